@@ -1,0 +1,1 @@
+"""Estimand: maximum-likelihood, MAP and Bayesian estimates over HTTP."""

@@ -1,0 +1,1 @@
+"""Estimation on NumPy and SciPy alone. Nothing here has heard of HTTP."""

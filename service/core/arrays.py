@@ -1,0 +1,19 @@
+"""Array types, and the block size that keeps temporaries in the processor's cache."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating[Any]]
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+BLOCK_VALUES = 32_768
+
+
+def blocks(count: int, width: int = 1, values: int = BLOCK_VALUES) -> Iterator[slice]:
+    """Split `count` items of `width` values each into runs of about `values` values."""
+    step = max(1, values // max(1, width))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))

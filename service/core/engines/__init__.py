@@ -1,0 +1,1 @@
+"""Optimisers and samplers. They see a `Target`, never a family."""

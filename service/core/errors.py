@@ -1,0 +1,52 @@
+"""The named reasons for giving no answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+Path = tuple[str | int, ...]
+"""Where a value sits in the request, such as ("observations", 17)."""
+
+MAX_FAULTS = 20
+
+
+class Refusal(Exception):
+    """There is no answer. The message names the cause and the way out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    path: Path
+    message: str
+
+
+class InvalidRequest(Refusal):
+    """One or more fields are wrong."""
+
+    def __init__(self, path: Path, message: str, others: Iterable[Fault] = ()) -> None:
+        super().__init__(message)
+        self.faults = (Fault(path, message), *others)[:MAX_FAULTS]
+
+
+class NoEstimate(Refusal):
+    """The request is valid, and the estimate that it asks for does not exist."""
+
+
+class NotConverged(Refusal):
+    """An optimiser or sampler could not vouch for its answer."""
+
+
+class TooLarge(Refusal):
+    """The request is past the limit that `setting` holds."""
+
+    def __init__(self, what: str, size: float, setting: str, limit: float) -> None:
+        super().__init__(f"{what}: {size:,.0f} is past the limit of {limit:,.0f}")
+        self.setting = setting
+
+
+def unknown_name(path: Path, kind: str, name: str, known: Iterable[str]) -> InvalidRequest:
+    """The refusal of a misspelt name, with the nearest known ones."""
+    names = list(known)
+    shown = names if len(names) <= 8 else get_close_matches(name, names, 3, 0.5) or names[:8]
+    choices = f"use one such as {', '.join(shown)}" if shown else "there is none here"
+    return InvalidRequest(path, f"unknown {kind} {name[:80]!r}; {choices}")

@@ -1,0 +1,80 @@
+"""Monotone maps between a value and the coordinate that computations use in its place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """The identity, and the base of the other links."""
+
+    range: tuple[float, float] = (-np.inf, np.inf)
+    """Where values lie."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    """Where coordinates lie."""
+    sign: float = 1.0
+    """−1 where the value falls as the coordinate rises."""
+
+    def to_coordinate(self, value: Array) -> Array:
+        return value
+
+    def to_value(self, coordinate: Array) -> Array:
+        return coordinate
+
+    def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
+        """log |d value / d coordinate|, and its first two derivatives."""
+        zero = np.zeros_like(coordinate)
+        return zero, zero, zero
+
+    def slope(self, coordinate: Array) -> Array:
+        """d value / d coordinate."""
+        return self.sign * np.exp(self.log_jacobian(coordinate)[0])
+
+
+class Log(Link):
+    def to_coordinate(self, value: Array) -> Array:
+        return np.log(value)
+
+    def to_value(self, coordinate: Array) -> Array:
+        return np.exp(coordinate)
+
+    def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
+        zero = np.zeros_like(coordinate)
+        return coordinate, zero + 1, zero
+
+
+class Logit(Link):
+    def to_coordinate(self, value: Array) -> Array:
+        return special.logit(value)
+
+    def to_value(self, coordinate: Array) -> Array:
+        return special.expit(coordinate)
+
+    def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
+        distance = np.abs(coordinate)
+        log_slope = -distance - 2 * np.log1p(np.exp(-distance))
+        return log_slope, -np.tanh(coordinate / 2), -2 * np.exp(log_slope)
+
+
+class Reciprocal(Link):
+    def to_coordinate(self, value: Array) -> Array:
+        return np.divide(1.0, value)
+
+    def to_value(self, coordinate: Array) -> Array:
+        return np.divide(1.0, coordinate)
+
+    def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
+        return -2 * np.log(coordinate), -2 / coordinate, 2 / coordinate**2
+
+
+IDENTITY = Link()
+LOG = Log(range=(0.0, np.inf))
+LOGIT = Logit(range=(0.0, 1.0))
+
+# These two keep an edge of the range (dispersion 0, df ∞) at a coordinate that can be reached.
+NON_NEGATIVE = Link(range=(0.0, np.inf), bounds=(0.0, np.inf))
+RECIPROCAL = Reciprocal(range=(0.0, np.inf), bounds=(0.0, np.inf), sign=-1.0)

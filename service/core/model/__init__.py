@@ -1,0 +1,1 @@
+"""Data, family, link and priors, put together as a `Target`."""

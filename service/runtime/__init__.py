@@ -1,0 +1,1 @@
+"""What a running server needs: settings, the work pool, metrics and logs."""
