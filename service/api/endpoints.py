@@ -1,0 +1,146 @@
+"""Every endpoint as a pure function from bytes to a reply, to run in any process."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import orjson
+
+from service.api.decoding import decode_json
+from service.api.operations import OPERATIONS, Operation, is_conjugate
+from service.api.problems import Malformed, Reply, problem, refusal_reply
+from service.api.requests import BatchRequest
+from service.api.results import encode
+from service.api.validation import validate
+from service.core.errors import Refusal
+from service.core.limits import Limits
+from service.core.problem import Labels, Problem
+
+__all__ = ["BATCH", "PATHS", "Reply", "answer", "answer_if_quick", "families", "warm_up"]
+
+BATCH = "/v1/batch"
+PATHS = (*OPERATIONS, BATCH)
+
+_QUICK_PATHS = frozenset({"/v1/mle", "/v1/map", "/v1/bayes"})
+_QUICK_BYTES = 4_096
+_QUICK_ITEMS = 16
+_QUICK_FIELDS = frozenset(
+    {"family", "observations", "summary", "success", "categories", "weights", "trials", "exposure"}
+    | {"std_errors", "drop_missing", "fixed", "prior", "level", "quantiles", "max_sd", "seed"}
+)
+
+_log = logging.getLogger(__name__)
+
+
+def answer(path: str, body: bytes, content_type: str, limits: Limits) -> Reply:
+    """The reply to a POST. Whatever is not a form is read as JSON, as curl's default type is."""
+    try:
+        limits.check("max_body_bytes", len(body), "bytes in the body")
+        if path not in PATHS:
+            return _not_found()
+        if _is_form(content_type):
+            raise Malformed("send JSON")
+        document = decode_json(body, limits)
+        if path == BATCH:
+            return _batch(document, limits)
+        return _run(OPERATIONS[path], document, limits)
+    except Refusal as refusal:
+        return refusal_reply(refusal)
+
+
+def answer_if_quick(path: str, body: bytes, content_type: str, limits: Limits) -> Reply | None:
+    """What `answer` returns, where the work is certainly tiny; otherwise None."""
+    small = len(body) <= min(_QUICK_BYTES, limits.max_body_bytes)
+    if not small or path not in _QUICK_PATHS or _is_form(content_type):
+        return None
+    operation = OPERATIONS[path]
+    try:
+        document = decode_json(body, limits)
+        if type(document) is dict and not _QUICK_FIELDS.issuperset(document):
+            return None
+        posed = operation.pose(validate(operation.request, document, limits), limits)
+        with np.errstate(all="ignore"):
+            return _solve(operation, posed, limits) if _is_quick(path, posed) else None
+    except Refusal as refusal:
+        return refusal_reply(refusal)
+
+
+@cache
+def families() -> Reply:
+    """The reply to GET /v1/families."""
+    listing = import_module("service.core.methods.catalogue").catalogue()
+    return Reply(200, encode(listing, _as_raised))
+
+
+def warm_up() -> None:
+    """Build the validators of the commonest requests before the first arrives."""
+    for path in sorted(_QUICK_PATHS):
+        with suppress(ModuleNotFoundError):
+            answer(path, b'{"family":"bernoulli","observations":[1,0,0]}', "", Limits())
+
+
+def _is_form(content_type: str) -> bool:
+    return content_type[:10].lower() == "multipart/"
+
+
+def _is_quick(path: str, posed: Problem) -> bool:
+    data = posed.data
+    seen = data.observations.names if isinstance(data.observations, Labels) else ()
+    if max(len(seen), len(data.categories or ()), len(posed.quantiles)) > _QUICK_ITEMS:
+        return False
+    return path != "/v1/bayes" or is_conjugate(posed)
+
+
+def _as_raised(refusal: Refusal) -> Refusal:
+    return refusal
+
+
+def _run(
+    operation: Operation,
+    document: Any,
+    limits: Limits,
+    locate: Callable[[Refusal], Refusal] = _as_raised,
+) -> Reply:
+    try:
+        posed = operation.pose(validate(operation.request, document, limits), limits)
+        with np.errstate(all="ignore"):
+            return _solve(operation, posed, limits, locate)
+    except Refusal as refusal:
+        return refusal_reply(locate(refusal))
+
+
+def _solve(
+    operation: Operation,
+    posed: object,
+    limits: Limits,
+    locate: Callable[[Refusal], Refusal] = _as_raised,
+) -> Reply:
+    return Reply(200, encode(operation.solve(posed), locate))
+
+
+def _batch(document: Any, limits: Limits) -> Reply:
+    results, values = [], 0
+    for item in validate(BatchRequest, document, limits)["requests"]:
+        reply = _batch_item(item.path, item.body, limits)
+        values += reply.body.count(b",") + 1
+        limits.check("max_answer_values", values, "values in the batch's answer")
+        results.append({"status": reply.status, "body": orjson.Fragment(reply.body)})
+    return Reply(200, orjson.dumps({"results": results}))
+
+
+def _batch_item(path: str, document: Any, limits: Limits) -> Reply:
+    if path not in OPERATIONS:
+        return _not_found()
+    try:
+        return _run(OPERATIONS[path], document, limits)
+    except Exception:
+        _log.exception("a request in a batch failed")
+        return problem("internal_error", "this request met a fault in the service")
+
+
+def _not_found() -> Reply:
+    return problem("not_found", f"no such path here; use one of {', '.join(OPERATIONS)}")
