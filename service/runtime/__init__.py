@@ -1,1 +1,1 @@
-"""What a running server needs: settings, the work pool, metrics and logs."""
+"""What it takes to run the endpoints as a service: settings, workers, limits, logs and metrics."""
