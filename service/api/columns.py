@@ -26,7 +26,7 @@ _KINDS = {
     bool: "a boolean",
     NoneType: "null",
 }
-_OUT_OF_RANGE = f"must be finite and within ±{LARGEST:g}; rescale it"
+OUT_OF_RANGE = f"must be finite and within ±{LARGEST:g}; rescale it"
 
 
 def kind_of(value: object) -> str:
@@ -37,7 +37,7 @@ def number(value: Any, path: Path = ()) -> float:
     if type(value) not in (int, float):
         raise InvalidRequest(path, f"must be a number, not {kind_of(value)}")
     if abs(value) > LARGEST:
-        raise InvalidRequest(path, _OUT_OF_RANGE)
+        raise InvalidRequest(path, OUT_OF_RANGE)
     return float(value)
 
 
@@ -157,7 +157,7 @@ def _numbers(items: list[Any], types: set[type], path: Path) -> Array:
     except OverflowError:
         too_large = True
     if too_large:
-        _refuse_items(items, lambda item: abs(item or 0) > LARGEST, _OUT_OF_RANGE, path)
+        _refuse_items(items, lambda item: abs(item or 0) > LARGEST, OUT_OF_RANGE, path)
     if bool in types and not set(items) <= {0, 1, None}:
         message = "is a boolean among numbers other than 0 and 1; send a number"
         _refuse_items(items, lambda item: type(item) is bool, message, path)

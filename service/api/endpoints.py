@@ -15,6 +15,7 @@ from service.api.operations import OPERATIONS, Operation, is_conjugate
 from service.api.problems import Malformed, Reply, problem, refusal_reply
 from service.api.requests import BatchRequest
 from service.api.results import encode
+from service.api.tables.upload import read_upload
 from service.api.validation import validate
 from service.core.errors import Refusal
 from service.core.limits import Limits
@@ -42,12 +43,14 @@ def answer(path: str, body: bytes, content_type: str, limits: Limits) -> Reply:
         limits.check("max_body_bytes", len(body), "bytes in the body")
         if path not in PATHS:
             return _not_found()
-        if _is_form(content_type):
-            raise Malformed("send JSON")
-        document = decode_json(body, limits)
         if path == BATCH:
-            return _batch(document, limits)
-        return _run(OPERATIONS[path], document, limits)
+            if _is_form(content_type):
+                raise Malformed("a batch takes JSON only; send a table to any other endpoint")
+            return _batch(decode_json(body, limits), limits)
+        if _is_form(content_type):
+            upload = read_upload(body, content_type, limits)
+            return _run(OPERATIONS[path], upload.document, limits, upload.locate)
+        return _run(OPERATIONS[path], decode_json(body, limits), limits)
     except Refusal as refusal:
         return refusal_reply(refusal)
 

@@ -19,7 +19,7 @@ from service.core.arrays import Array
 from service.core.errors import InvalidRequest, Path, unknown_name
 from service.core.families import FAMILIES
 from service.core.limits import Limits
-from service.core.problem import Column, Labels, Predictors, PriorSpec
+from service.core.problem import PriorSpec
 
 Item = TypeVar("Item")
 
@@ -154,15 +154,15 @@ NumberOrColumn = Annotated[
     _named("NumberOrColumn"),
 ]
 LabelColumn = Annotated[
-    Labels, _checked(lambda value, context: columns.labels(value, context.limits)), _named("Column")
+    Any, _checked(lambda value, context: columns.labels(value, context.limits)), _named("Column")
 ]
 Observations = Annotated[
-    Column,
+    Any,
     _checked(lambda value, c: columns.column(value, c.labels_outcome(), c.limits)),
     _named("Column"),
 ]
 PredictorColumns = Annotated[
-    Predictors,
+    Any,
     _checked(lambda value, c: columns.predictors(value, c.categorical_predictors(), c.limits)),
     _named("Predictors"),
 ]

@@ -1,6 +1,10 @@
 """JSON Schemas of the request models and the core's results."""
 
+import ast
+import inspect
 from collections.abc import Iterable
+from dataclasses import is_dataclass
+from itertools import pairwise
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
@@ -12,7 +16,7 @@ from service.api.fields import NAMED
 JsonSchema = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{model}"
-_RESULT_CONFIG = ConfigDict(arbitrary_types_allowed=True, use_attribute_docstrings=True)
+_RESULT_CONFIG = ConfigDict(arbitrary_types_allowed=True)
 
 # Any other number in a result is null where it is infinite or does not exist.
 _ALWAYS_FINITE = frozenset(
@@ -60,9 +64,12 @@ class _Generator(GenerateJsonSchema):
         found = super().dict_schema(schema)
         return {NAMED: "Prior"} if values["type"] == "dict" and _is_prior(found) else found
 
-    def dataclass_args_schema(self, schema: core_schema.DataclassArgsSchema) -> JsonSchema:
-        found = super().dataclass_args_schema(schema)
+    def dataclass_schema(self, schema: core_schema.DataclassSchema) -> JsonSchema:
+        found = super().dataclass_schema(schema)
+        descriptions = _descriptions(schema["cls"])
         for name, field in found["properties"].items():
+            if name in descriptions:
+                field["description"] = descriptions[name]
             if field.pop("default", None) is not None:
                 found.setdefault("required", []).append(name)
             if name in _ALWAYS_FINITE and field.get("type") == ["number", "null"]:
@@ -76,6 +83,19 @@ class _Generator(GenerateJsonSchema):
         """Groups[MleResult] is named MleGroups."""
         outer, _, inner = name.removesuffix("]").partition("[")
         return super().normalize_name(inner.removesuffix("Result") + outer)
+
+
+def _descriptions(result: type) -> dict[str, str]:
+    """The docstring under each field. Pydantic's own reader misses inherited fields."""
+    found: dict[str, str] = {}
+    for base in filter(is_dataclass, result.__bases__):
+        found |= _descriptions(base)
+    (definition,) = ast.parse(inspect.getsource(result)).body
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _is_prior(schema: JsonSchema) -> bool:
@@ -92,6 +112,8 @@ def _tidy(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     node = {key: _tidy(value) for key, value in node.items()}
+    if isinstance(node.get("title"), str):  # a schema's name is title enough
+        del node["title"]
     if NAMED in node:
         node |= ref(node.pop(NAMED))
     if (default := node.pop("default", None)) is not None:

@@ -73,13 +73,14 @@ def long_arrays(body: bytes) -> Iterator[Span]:
         start = opening.start(1)
         end = body.rfind(b"]", start, _find(body, b"}", start, after))
         try:
-            array = (_rows if opening[2] else _column)(body, start + 1, end)
+            array = (_rows if opening[2] else read_column)(body, start + 1, end)
         except (ValueError, TypeError):
             continue
         yield Span(start, end + 1, array)
 
 
-def _column(body: bytes, start: int, stop: int) -> Packed:
+def read_column(body: bytes, start: int, stop: int) -> Packed:
+    """The items between two places in `body`; ValueError unless they can be packed."""
     booleans = _has_booleans(body, start, stop)
     if booleans and any(body.find(digit, start, stop) >= 0 for digit in b"0123456789"):
         raise ValueError("booleans among numbers")

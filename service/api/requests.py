@@ -71,7 +71,7 @@ class Truncation(Schema):
 
 
 class Predict(Schema):
-    """What to report about new observations."""
+    """New observations to describe."""
 
     at: ListOf[Number] | None = optional("Values at which to give the density and the CDF.")
     quantiles: ListOf[Probability] | None = optional("Probabilities whose quantiles to give.")

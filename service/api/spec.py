@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from functools import cache
-from importlib import metadata
+from importlib import metadata, resources
 from typing import Any
+
+import orjson
 
 from service.api.endpoints import BATCH
 from service.api.json_schemas import JsonSchema, generate, ref
@@ -31,6 +33,11 @@ def openapi_document() -> dict[str, Any]:
         [operation.result for operation in operations],
     )
     schemas["BatchItem"]["properties"]["path"]["enum"] = list(OPERATIONS)
+    # Pydantic gives a field inherited from a generic dataclass its type variable's bound.
+    schemas["BayesGroups"]["properties"]["groups"]["additionalProperties"] = {
+        "anyOf": [ref("BayesResult"), ref("Failure")]
+    }
+    del schemas["Result"]
     paths = {}
     for path, operation in OPERATIONS.items():
         request, result = references[operation.request], references[operation.result]
@@ -66,7 +73,18 @@ def _json(schema: JsonSchema) -> dict[str, Any]:
 
 def _post(name: str, summary: str, content: dict[str, Any], result: JsonSchema) -> dict[str, Any]:
     operation = _operation(name, summary, "estimation", _json(result), _POST_STATUSES)
+    content[JSON]["examples"] = _examples(name)
     return {"post": operation | {"requestBody": {"required": True, "content": content}}}
+
+
+def _examples(operation: str) -> dict[str, Any]:
+    """The bodies in examples/OPERATION/, each titled by its file's name."""
+    folder = resources.files("service.api") / "examples" / operation
+    files = {file.name.removesuffix(".json"): file for file in folder.iterdir()}
+    return {
+        name: {"summary": name.replace("_", " ").capitalize(), "value": orjson.loads(content)}
+        for name, content in sorted((name, file.read_bytes()) for name, file in files.items())
+    }
 
 
 def _get_paths(catalogue: JsonSchema) -> dict[str, Any]:
@@ -117,6 +135,10 @@ def _envelopes() -> dict[str, JsonSchema]:
                 "The request as JSON, with a column's name in place of each column, "
                 '`{"column": NAME, "equals": LABEL}` for a boolean one, '
                 "and a list of names for `predictors`.",
+            ),
+            decimal=described(
+                _TEXT | {"enum": [".", ","]},
+                "The decimal mark, where the table leaves it in doubt.",
             ),
         ),
         "BatchResult": record(

@@ -1,0 +1,1 @@
+"""CSV uploads, turned into the same request that JSON gives."""
