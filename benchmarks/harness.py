@@ -6,7 +6,9 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +98,57 @@ class Server:
             with suppress(psutil.NoSuchProcess):
                 sizes.append(process.memory_info().rss / 1e6)
         return sizes
+
+
+@contextmanager
+def watching_memory(server):
+    """A list that fills with `resident_megabytes()`, every 20 ms, until the block ends."""
+    samples, done = [], threading.Event()
+
+    def watch():
+        samples.append(server.resident_megabytes())
+        while not done.wait(0.02):
+            samples.append(server.resident_megabytes())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
+
+
+@contextmanager
+def repeating(port, request, connections):
+    """A count of each status, or kind of error, as connections repeat `request` in the background.
+
+    Those in progress when the block ends are waited for.
+    """
+    outcomes, lock, done = Counter(), threading.Lock(), threading.Event()
+
+    def count(outcome):
+        with lock:
+            outcomes[outcome] += 1
+
+    def repeat():
+        while not done.is_set():
+            try:
+                with Client(port) as client:
+                    while not done.is_set():
+                        count(client.send(request).status)
+            except OSError as error:
+                count(type(error).__name__)
+
+    threads = [threading.Thread(target=repeat) for _ in range(connections)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield outcomes
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
 
 
 def free_port():

@@ -47,12 +47,14 @@ def serve(settings: Settings) -> None:
     # What is imported lives for ever, so the collector need never look at it.
     gc.disable()
     from service.app import create_app
+    from service.runtime.connection import Connection
 
     config = uvicorn.Config(
         create_app(settings, stopping=lambda: server.should_exit),
         host=settings.host,
         port=settings.port,
         workers=1,
+        http=Connection,
         ws="none",
         lifespan="on",
         log_config=None,

@@ -43,7 +43,7 @@ class Exchange:
         self._budget = budget
         self._stall = stall
         self._held = 0
-        self._declared = int(self.headers.get(b"content-length", 0))
+        self._declared = int(self.headers.get(b"content-length", b"").lstrip(b"0") or 0)
         self._uploading = self._declared > 0 or b"transfer-encoding" in self.headers
 
     async def read_body(self, limits: Limits) -> bytes | memoryview:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from service.runtime.child import Work
 from service.runtime.failures import Unserved, overloaded
 from service.runtime.settings import Settings
-from service.runtime.worker import Job, Outcome, Worker
+from service.runtime.worker import Job, Outcome, Worker, WorkerLost
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +52,17 @@ class Pool:
 
     async def run(self, job: Job, on_start: Callable[[], None]) -> Outcome:
         """The outcome of a job. Cancelling the call ends the work, as the deadline does."""
+        for _ in range(self.size + 1):
+            try:
+                return await self._attempt(job, on_start)
+            except WorkerLost as loss:
+                # A job that was under way may be what killed the worker, so it is not run again.
+                if loss.began:
+                    break
+        detail = "the worker was killed, perhaps for want of memory; try again, or send less"
+        raise Unserved("internal_error", detail, fault="worker lost")
+
+    async def _attempt(self, job: Job, on_start: Callable[[], None]) -> Outcome:
         worker = await self._acquire()
         self.busy += 1
         try:
@@ -65,7 +76,7 @@ class Pool:
                 f"the work was stopped after {self._settings.deadline_seconds:g} s; ask for less,"
                 " or raise ESTIMAND_DEADLINE_SECONDS",
             ) from None
-        except asyncio.CancelledError:
+        except BaseException:
             worker.kill()
             raise
         finally:

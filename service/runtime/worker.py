@@ -5,13 +5,11 @@ import multiprocessing
 import pickle
 import socket
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from typing import Any, Self
 
 from service.runtime import child, memory
-from service.runtime.failures import Unserved
 
 # A fork has everything imported already, so it starts in milliseconds. It is safe on Linux only.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -34,6 +32,14 @@ class Outcome:
     media_type: str
     code: str | None
     fault: str | None
+
+
+class WorkerLost(Exception):
+    """The process died with a job in hand, which it may not even have begun."""
+
+    def __init__(self, began: bool) -> None:
+        super().__init__()
+        self.began = began
 
 
 class Worker:
@@ -65,6 +71,8 @@ class Worker:
         await self._read_frame()
 
     async def run(self, job: Job) -> Outcome:
+        if self._writer.is_closing():
+            raise WorkerLost(began=False)
         self._pending = asyncio.get_running_loop().create_future()
         start = child.frame_start((job.path, job.content_type), len(job.body))
         self._writer.writelines([start, job.body])
@@ -75,21 +83,27 @@ class Worker:
 
     async def listen(self) -> None:
         """Hand each outcome to the request that waits for it, until the process is gone."""
-        with suppress(EOFError, ConnectionError):
+        try:
             while True:
                 await self._relay_outcome()
+        except EOFError:
+            self._fail(WorkerLost(began=True))
+        except ConnectionError:
+            # A socket is reset, rather than ended, if it closes with bytes still unread.
+            self._fail(WorkerLost(began=False))
 
     def kill(self) -> None:
         self.alive = False
         self.process.kill()
         self._writer.transport.abort()
-        if self._pending and not self._pending.done():
-            detail = "the worker was killed, perhaps for want of memory; try again, or send less"
-            self._pending.set_exception(Unserved("internal_error", detail, "worker lost"))
 
     async def ended(self) -> None:
         while self.process.exitcode is None:
             await asyncio.sleep(0.002)
+
+    def _fail(self, loss: WorkerLost) -> None:
+        if self._pending and not self._pending.done():
+            self._pending.set_exception(loss)
 
     async def _relay_outcome(self) -> None:
         (status, media_type, code, fault, self.peak_bytes), body = await self._read_frame()

@@ -1,0 +1,45 @@
+"""A built wheel and an install from a git URL each serve, from outside the checkout.
+
+python -m benchmarks.installs
+"""
+
+import re
+import subprocess
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from benchmarks.harness import free_port, run_server
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+COIN = {"family": "bernoulli", "observations": [1, 0, 0, 0]}
+
+
+def uv(*words):
+    subprocess.run(["uv", "--quiet", *words], check=True)
+
+
+def check(name, source):
+    uv("venv", name)
+    uv("pip", "install", "--python", name, "-c", CHECKOUT / "requirements.txt", source)
+    port = free_port()
+    command = [f"{name}/bin/estimand", "serve", "--port", port, "--workers", 1]
+    with run_server(command, port) as server, server.client() as client:
+        assert client.post("/v1/mle", COIN).json()["parameters"]["p"]["estimate"] == 0.25
+        for page in ("/", "/docs"):
+            response = client.get(page)
+            assert response.status == 200, page
+            for asset in re.findall(r'(?:src|href)="/?([\w/.-]+)"', response.body.decode()):
+                assert client.get(f"/{asset}").status == 200, asset
+    print(f"{name}: serves an estimate, the playground and /docs")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        uv("build", "--wheel", "--out-dir", "dist", CHECKOUT)
+        check("wheel", next(Path("dist").glob("*.whl")))
+        check("git", f"git+{CHECKOUT.as_uri()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""`estimand serve` with stand-in work, so that a test decides how long a request takes.
+
+The body is JSON, perhaps followed by spaces: {"wait_for": path, "answer_bytes": n, ...}.
+"""
+
+import hashlib
+import json
+import os
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.harness import free_port, run_server
+
+PATH = "/v1/select"
+
+
+def answer(path, body, content_type, limits):
+    from service.api.endpoints import Reply
+
+    order = json.loads(body)
+    if "announce" in order:
+        Path(order["announce"]).write_text(f"{os.getpid()}\n")
+    while "wait_for" in order and not Path(order["wait_for"]).exists():
+        time.sleep(0.005)
+    if "raise" in order:
+        raise {"value": ValueError, "memory": MemoryError}[order["raise"]](order["secret"])
+    ballast = b"x" * order.get("ballast", 0)
+    if "answer_bytes" in order:
+        return Reply(200, pattern(order["answer_bytes"]))
+    seen = {"pid": os.getpid(), "sha": hashlib.sha256(body).hexdigest(), "ballast": len(ballast)}
+    return Reply(200, json.dumps(seen).encode())
+
+
+def pattern(size):
+    return (bytes(range(251)) * (size // 251 + 1))[:size]
+
+
+@contextmanager
+def serve_jobs(*flags):
+    port = free_port()
+    command = [sys.executable, "-m", "tests.runtime.jobs", "serve", "--port", port, *flags]
+    env = {"PYTHONPATH": str(Path(__file__).parents[2]), "OPENBLAS_NUM_THREADS": "1"}
+    with run_server(command, port, env=env, probe="/readyz") as server:
+        yield server
+
+
+def eventually(condition, seconds=20):
+    """The first true value of `condition()`."""
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+def metric(server, name):
+    with server.client() as client:
+        lines = client.get("/metrics").body.decode().splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+
+def assert_problem(response, status, code):
+    assert (response.status, response.json().get("code")) == (status, code)
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json().keys() >= {"type", "title", "status", "detail"}
+
+
+if __name__ == "__main__":
+    from service.api import endpoints
+    from service.cli import main
+
+    endpoints.answer = answer
+    endpoints.warm_up = lambda: None
+    main()

@@ -1,0 +1,218 @@
+"""The queue, the deadline, disconnects, lost workers and shutdown, on a real server."""
+
+import hashlib
+import os
+import signal
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from benchmarks.harness import encode
+from tests.runtime.jobs import PATH, assert_problem, eventually, metric, pattern, serve_jobs
+
+MEGABYTE = 2**20
+
+
+@pytest.fixture(scope="module")
+def one_worker():
+    sizes = ["--max-body-bytes", 8 * MEGABYTE, "--queue-bytes", 10 * MEGABYTE]
+    with serve_jobs("--workers", 1, "--queue-requests", 2, *sizes) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    waits = ["--deadline-seconds", 1, "--queue-seconds", 0.3, "--stall-seconds", 0.3]
+    with serve_jobs("--workers", 1, "--keep-alive-seconds", 1, *waits) as server:
+        yield server
+
+
+class HeldJob:
+    """A request that keeps a worker busy until it is finished."""
+
+    def __init__(self, server, folder):
+        announcement, self._gate = folder / "pid", folder / "gate"
+        self.client = server.client()
+        order = {"announce": str(announcement), "wait_for": str(self._gate)}
+        self.client.socket.sendall(encode("POST", PATH, order))
+        self.pid = int(eventually(lambda: announcement.exists() and announcement.read_text()))
+
+    def finish(self):
+        self._gate.touch()
+        with self.client:
+            return self.client.read()
+
+
+@pytest.fixture
+def held(one_worker, tmp_path):
+    job = HeldJob(one_worker, tmp_path)
+    yield job
+    job.client.close()
+
+
+def send(server, body):
+    client = server.client()
+    client.socket.sendall(encode("POST", PATH, body))
+    return client
+
+
+def working_pid(server):
+    def attempt():
+        with server.client() as client:
+            return client.post(PATH, {}).json().get("pid")
+
+    return eventually(attempt)
+
+
+@pytest.mark.parametrize("size", [2, 2**16, 2**16 + 1, 2**18 + 1, 8 * MEGABYTE])
+def test_bodies_and_answers_cross_to_a_worker_intact(one_worker, size):
+    body = b"{}".ljust(size)
+    with one_worker.client() as client:
+        assert client.post(PATH, body).json()["sha"] == hashlib.sha256(body).hexdigest()
+        assert client.post(PATH, {"answer_bytes": size}).body == pattern(size)
+    eventually(lambda: metric(one_worker, "estimand_held_bytes") == 0)
+
+
+def test_a_full_queue_refuses_while_probes_and_small_estimates_go_on(one_worker, held):
+    with send(one_worker, {}) as first, send(one_worker, {}) as second:
+        eventually(lambda: metric(one_worker, "estimand_queued_requests") == 2)
+        with one_worker.client() as client:
+            refused = client.post(PATH, {})
+            assert client.get("/readyz").status == 200
+            coin = {"family": "bernoulli", "observations": [1, 0, 0]}
+            assert client.post("/v1/bayes", coin).json()["method"] == "conjugate"
+        assert [held.finish().status, first.read().status, second.read().status] == [200] * 3
+    assert_problem(refused, 503, "overloaded")
+    assert refused.headers["retry-after"] == "1"
+
+
+def test_the_queue_is_counted_in_bytes_too(one_worker, held):
+    large = b"{}".ljust(6 * MEGABYTE)
+    with send(one_worker, large) as first:
+        eventually(lambda: metric(one_worker, "estimand_queued_requests") == 1)
+        with send(one_worker, large) as second:
+            refused = second.read()
+        assert [held.finish().status, first.read().status] == [200, 200]
+    assert_problem(refused, 503, "overloaded")
+    assert "ESTIMAND_QUEUE_BYTES" in refused.json()["detail"]
+
+
+def test_a_client_that_leaves_the_queue_gives_up_its_place(one_worker, held, tmp_path):
+    with send(one_worker, {"announce": str(tmp_path / "ran")}):
+        eventually(lambda: metric(one_worker, "estimand_queued_requests") == 1)
+    eventually(lambda: metric(one_worker, "estimand_queued_requests") == 0)
+    assert held.finish().status == 200
+    assert working_pid(one_worker) == held.pid
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_disconnect_ends_the_work(one_worker, held):
+    held.client.close()
+    eventually(lambda: not psutil.pid_exists(held.pid))
+    assert working_pid(one_worker) != held.pid
+
+
+def test_a_worker_killed_at_work_fails_its_own_request_only(one_worker, held):
+    with send(one_worker, {}) as queued:
+        os.kill(held.pid, signal.SIGKILL)
+        assert_problem(held.finish(), 500, "internal_error")
+        assert queued.read().status == 200
+
+
+def test_an_idle_worker_that_is_killed_is_replaced_and_holds_no_connection(one_worker):
+    with one_worker.client() as client:
+        victim = client.post(PATH, {}).json()["pid"]
+        os.kill(victim, signal.SIGKILL)
+        eventually(lambda: not psutil.pid_exists(victim))
+        successor = psutil.Process(client.post(PATH, {}).json()["pid"])
+        assert successor.net_connections("tcp") == []
+
+
+def test_a_job_that_a_dying_worker_never_took_goes_to_another(one_worker):
+    victim = psutil.Process(working_pid(one_worker))
+    victim.suspend()
+    eventually(lambda: victim.status() == psutil.STATUS_STOPPED)
+    with send(one_worker, {}) as client:
+        eventually(lambda: metric(one_worker, "estimand_busy_workers") == 1)
+        victim.kill()
+        assert client.read().json()["pid"] != victim.pid
+
+
+def test_a_worker_gives_its_memory_back_once_idle(one_worker):
+    with one_worker.client() as client:
+        swollen = client.post(PATH, {"ballast": 200 * MEGABYTE}).json()["pid"]
+    eventually(lambda: not psutil.pid_exists(swollen))
+    assert working_pid(one_worker) != swollen
+    assert max(one_worker.resident_megabytes()) < 150
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "code"), [("value", 500, "internal_error"), ("memory", 413, "too_large")]
+)
+def test_a_fault_is_logged_with_its_place_and_without_its_data(one_worker, kind, status, code):
+    with one_worker.client() as client:
+        response = client.post(PATH, {"raise": kind, "secret": "patient 4711"})
+    assert_problem(response, status, code)
+    assert b"4711" not in response.body
+    assert b"jobs.py" not in response.body
+    tag = f'"{response.headers["x-request-id"]}"'
+    lines = eventually(lambda: [x for x in one_worker.log.read_text().splitlines() if tag in x])
+    assert f"{kind.title()}Error" in lines[0]
+    assert "jobs.py" in lines[0]
+    assert "patient" not in one_worker.log.read_text()
+
+
+def test_the_deadline_ends_the_work_and_a_long_wait_is_refused(impatient, tmp_path):
+    held = HeldJob(impatient, tmp_path)
+    with send(impatient, {}) as waiting:
+        assert_problem(waiting.read(), 503, "overloaded")
+    with held.client:
+        assert_problem(held.client.read(), 504, "deadline_exceeded")
+    eventually(lambda: not psutil.pid_exists(held.pid))
+    assert working_pid(impatient) != held.pid
+
+
+def test_a_stalled_upload_times_out(impatient):
+    with impatient.client() as client:
+        client.socket.sendall(encode("POST", PATH, b" " * MEGABYTE)[:-1])
+        assert_problem(client.read(), 408, "request_timeout")
+        assert client.socket.recv(1) == b""
+    assert metric(impatient, "estimand_held_bytes") == 0
+
+
+def test_an_answer_that_nobody_reads_is_dropped(impatient):
+    working_pid(impatient)
+    abandoned = 'estimand_requests_total{code="",route="/v1/select",status="499"}'
+    with send(impatient, {"answer_bytes": 32 * MEGABYTE}):
+        eventually(lambda: metric(impatient, abandoned) == 1)
+        assert metric(impatient, "estimand_held_bytes") == 0
+
+
+def test_headers_that_never_end_lose_their_connection(impatient):
+    with impatient.client(20) as silent, impatient.client(20) as reused:
+        assert reused.get("/healthz").status == 200
+        reused.socket.sendall(b"POST /v1/mle HTTP/1.1\r\nHost:")
+        assert (silent.socket.recv(1), reused.socket.recv(1)) == (b"", b"")
+
+
+def test_sigterm_drains_and_then_finishes_what_was_accepted(tmp_path):
+    def status_of(path):
+        try:
+            with server.client() as client:
+                return client.get(path).status
+        except ConnectionError:
+            return None
+
+    with ExitStack() as stack:
+        server = stack.enter_context(serve_jobs("--workers", 1, "--drain-seconds", 1))
+        held = HeldJob(server, tmp_path)
+        queued = stack.enter_context(send(server, {}))
+        eventually(lambda: metric(server, "estimand_queued_requests") == 1)
+        for pid in (server.process.pid, held.pid):
+            os.kill(pid, signal.SIGTERM)
+        eventually(lambda: status_of("/readyz") == 503)
+        eventually(lambda: status_of("/healthz") is None)
+        assert [held.finish().status, queued.read().status] == [200, 200]
+        assert server.process.wait(20) == 0
+    assert not psutil.pid_exists(held.pid)
