@@ -9,7 +9,8 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def _rows(body: bytes, start: int, stop: int) -> Packed:
     blocks = []
     for rows in _blocks(body, start, stop, b"]"):
         (width,) = set(map(len, rows))
-        values = to_array(list(chain.from_iterable(rows)))
+        values = to_array(reduce(iadd, rows, []))
         if values.ndim > 1:
             raise ValueError("arrays in rows")
         blocks.append(_exact(values).reshape(len(rows), width).T)

@@ -1,6 +1,7 @@
 """A column of cells as numbers, booleans or labels."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -30,11 +31,11 @@ class Cells:
     limits: Limits
 
     def numbers(self) -> Packed:
-        values = plain_numbers(self.table.columns[self.place], self.decimal)
+        values = self._plain_numbers()
         return self._checked(self._read_numbers() if values is None else values)
 
     def numbers_or_labels(self) -> Packed | Labels:
-        values = plain_numbers(self.table.columns[self.place], self.decimal)
+        values = self._plain_numbers()
         if values is not None:
             return self._checked(values)
         if has_amounts(self.table.cells(self.place)):
@@ -43,7 +44,8 @@ class Cells:
         return _spelled(found, _BOOLEANS) if set(found.names) <= _BOOLEANS.keys() else found
 
     def flags(self) -> Packed:
-        found = self._labels({text: _key(text) for text in self._distinct() - MISSING})
+        found = self._as_written()
+        found = self._renamed(found, {text: _key(text) for text in set(found.names) - MISSING})
         for code, name in enumerate(found.names):
             if name not in _FLAGS:
                 way_out = 'name the column as {"column": NAME, "equals": LABEL}'
@@ -60,22 +62,25 @@ class Cells:
 
     def labels(self, declared: Collection[str]) -> Labels:
         """`declared` are the labels that the request spells out; they decide the spelling."""
-        distinct = self._distinct() - MISSING.difference(declared)
+        found = self._as_written()
+        distinct = set(found.names) - MISSING.difference(declared)
         if {text.lower() for text in distinct} <= _BOOLEANS.keys():
             plain = {text: text.lower() for text in distinct}
         else:
-            plain = {text: text if text in declared else _whole(text) for text in distinct}
-        found = self._labels(plain)
+            plain = {text: text if text in declared else _tidy(text) for text in distinct}
+        found = self._renamed(found, plain)
         self._refuse_near_twins(found, declared)
         spelling = {_key(label): label for label in declared}
         names = (n if n in declared else spelling.get(_key(n), n) for n in found.names)
         return Labels(found.codes, tuple(names))
 
-    def _distinct(self) -> set[str]:
-        return set(self.table.cells(self.place))
+    def _renamed(self, found: Labels, names: dict[str, str]) -> Labels:
+        """Labels that get the same name become one; those that get none are missing."""
+        merged = columns.labels([*map(names.get, found.names), None], self.limits)
+        return Labels(merged.codes[found.codes], merged.names)
 
-    def _labels(self, names: dict[str, str]) -> Labels:
-        return columns.labels(list(map(names.get, self.table.cells(self.place))), self.limits)
+    def _as_written(self) -> Labels:
+        return columns.labels(self.table.cells(self.place), self.limits)
 
     def _refuse_near_twins(self, found: Labels, declared: Collection[str]) -> None:
         first: dict[str, int] = {}
@@ -87,9 +92,13 @@ class Cells:
                 line = self.table.lines[np.argmax(found.codes == twin)]
                 raise BadCell(
                     int(np.argmax(found.codes == code)),
-                    f"{name!r} differs only in case or spacing from {found.names[twin]!r} on line "
-                    f"{line}; spell them alike, or list both under `levels` or `categories`",
+                    f"{name!r} differs only in case, spacing or a full stop from "
+                    f"{found.names[twin]!r} on line {line}; spell them alike, "
+                    "or list both under `levels` or `categories`",
                 )
+
+    def _plain_numbers(self) -> Array | None:
+        return plain_numbers(self.table.columns[self.place], self.table, self.decimal)
 
     def _read_numbers(self) -> Array:
         return read_numbers(self.table.cells(self.place), self.table, self.decimal)
@@ -109,10 +118,11 @@ def _spelled(found: Labels, values: dict[str, float]) -> Packed:
     return Packed(np.array([*(values[name] for name in found.names), np.nan])[found.codes])
 
 
-def _whole(text: str) -> str:
+def _tidy(text: str) -> str:
+    """One spelling of what reads the same: 2.0 is 2, and é is one character."""
     match = _ZERO_DECIMALS.fullmatch(text)
-    return match[1] if match else text
+    return match[1] if match else unicodedata.normalize("NFC", text)
 
 
 def _key(text: str) -> str:
-    return fold(_whole(text)).replace(",", ".")
+    return fold(_tidy(text)).replace(",", ".").rstrip(".")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 
 import numpy as np
 
@@ -27,7 +26,8 @@ def _pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _pattern(mark) for mark in _OTHER_MARK}
-_SHOWS_POINT = re.compile(r"(?<![\d.])0\.|\.(?!\d{3}(?![\deE]))|\d{4}\.")
+_TO_JSON = bytes.maketrans(b"," + SEPARATOR.encode(), b".,")
+_SAMPLE_CHARACTERS = 2_000
 _AMOUNT = re.compile(rf"[-+−(<>~≈'={_CURRENCIES} ]*\d[\d.,{_SPACES}]*([%{_CURRENCIES})-]| \w+)?")
 
 
@@ -37,15 +37,29 @@ class BadCell(Exception):
         self.row = row
 
 
-def plain_numbers(text: str, decimal: str | None) -> Array | None:
-    """The quick way, for a column whose every cell is beyond doubt a JSON number."""
-    if decimal == "," or "," in text or ("." in text and not _SHOWS_POINT.search(text)):
+def plain_numbers(text: str, table: Table, decimal: str | None) -> Array | None:
+    """The quick way, where each cell is empty, NA or a JSON number under one decimal mark."""
+    marks = [mark for mark in _OTHER_MARK if mark in text]
+    array = b",%b," % text.encode().translate(_TO_JSON)
+    if not text or len(marks) > 1 or array.translate(None, b"0123456789.,-+eE NA"):
         return None
-    array = text.encode().replace(SEPARATOR.encode(), b",")
-    if not array.translate(None, b"0123456789.,-+eE "):
-        with suppress(ValueError):
-            return read_column(array, 0, len(array)).values
-    return None
+    for gap in (b",,", b",NA,") * 2:  # twice, since neighbours share a comma
+        array = array.replace(gap, b",null,")
+    try:
+        if marks and _mark_near(text.index(marks[0]), text, table, decimal) != marks[0]:
+            return None
+        return read_column(array, 1, len(array) - 1).values
+    except (BadCell, ValueError):
+        return None
+
+
+def _mark_near(position: int, text: str, table: Table, decimal: str | None) -> str:
+    """The decimal mark, judged from the cells around `position`."""
+    start = text.rfind(SEPARATOR, 0, max(0, position - _SAMPLE_CHARACTERS)) + 1
+    stop = text.find(SEPARATOR, position + _SAMPLE_CHARACTERS)
+    cells = map(str.strip, text[start : stop if stop > 0 else None].split(SEPARATOR))
+    texts = [cell for cell in cells if cell not in MISSING]
+    return _decimal_mark(texts, table, decimal)
 
 
 def has_amounts(cells: Iterable[str]) -> bool:

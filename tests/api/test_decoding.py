@@ -1,0 +1,172 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from service.api.decoding import decode_json
+from service.api.packed import Packed
+from service.api.problems import Malformed
+from service.api.requests import GroupsMleRequest, MleRequest
+from service.api.validation import validate
+from service.core.errors import InvalidRequest, TooLarge
+from service.core.limits import Limits
+
+LONG = 30_000
+VALUES = np.random.default_rng(0).normal(size=LONG).tolist()
+
+
+def decode(body, **limits):
+    return decode_json(body, Limits(**limits))
+
+
+def fields(schema=MleRequest, **request):
+    return validate(schema, decode(json.dumps({"family": "normal", **request}).encode()), Limits())
+
+
+def unpacked(node):
+    if isinstance(node, dict):
+        return {key: unpacked(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [unpacked(item) for item in node]
+    return node.unpack() if isinstance(node, Packed) else node
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"separators": (",", ":")}])
+@pytest.mark.parametrize(
+    "array",
+    [
+        VALUES,
+        [*VALUES[:9000], None, *VALUES[9000:], None],
+        [0, 1, 255, 256, -1] * 5000,
+        [True, False, None] * 5000,
+        np.reshape(VALUES, (-1, 3)).tolist(),
+        np.reshape(VALUES, (2, -1)).tolist(),
+    ],
+)
+def test_long_arrays_are_packed_without_changing_a_value(array, layout):
+    document = {"a": array, "b": [{"c": {"d": array}}], "e": 'text ] with } marks ": ['}
+    decoded = decode(json.dumps(document, **layout).encode())
+    assert isinstance(decoded["a"], Packed)
+    assert isinstance(decoded["b"][0]["c"]["d"], Packed)
+    assert unpacked(decoded) == document
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    st.sampled_from(["1.5", "[1,2]", "true"]),
+    st.sampled_from([0, 1, 2000, 5461, 5462, 6554, 8192, 8193, 9000]),
+    st.text('[]{},":1 -.e', max_size=4) | st.sampled_from(["null,", "[[1],[2]],", "{},", "7,"]),
+)
+def test_a_damaged_long_array_reads_as_the_standard_parser_reads_it(item, place, damage):
+    items = [f"{item},"] * 9000
+    items.insert(place, damage)
+    body = '{"a":[' + "".join(items) + item + "]}"
+    try:
+        expected = json.loads(body)
+    except ValueError:
+        with pytest.raises(Malformed):
+            decode(body.encode())
+    else:
+        assert unpacked(decode(body.encode())) == expected
+
+
+def test_long_columns_take_little_more_memory_than_their_arrays():
+    rows = 300_000
+    body = json.dumps({"a": VALUES * (rows // LONG)}).encode()
+    tracemalloc.start()
+    decode(body)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * 8 * rows
+
+
+@pytest.mark.parametrize("rows", [10, LONG])
+@pytest.mark.parametrize("bad", ["7", True, [1], {}, 1e101, -(10**400)])
+def test_a_bad_item_is_found_with_its_row(rows, bad):
+    with pytest.raises(InvalidRequest) as refusal:
+        fields(weights=[*VALUES[: rows - 2], bad, 1.5])
+    assert [fault.path for fault in refusal.value.faults] == [("weights", rows - 2)]
+
+
+@pytest.mark.parametrize("rows", [10, LONG])
+@pytest.mark.parametrize(("bad", "where"), [([1.5], ()), (3, ()), ([1.5, {}], (1,))])
+def test_a_bad_row_of_a_matrix_is_found(rows, bad, where):
+    with pytest.raises(InvalidRequest) as refusal:
+        fields(predictors=[[1.5, 2.5]] * rows + [bad])
+    assert refusal.value.faults[0].path == ("predictors", rows, *where)
+
+
+@pytest.mark.parametrize("repeats", [1, 5000])
+@pytest.mark.parametrize(
+    ("items", "names", "codes"),
+    [
+        ([1, "1", 1.0, 2.5, None], ("1", "2.5"), [0, 0, 0, 1, -1]),
+        ([7, 3.0, None, 7], ("7", "3"), [0, 1, -1, 0]),
+        ([True, 1, False, 0, "true"], ("true", "1", "false", "0"), [0, 1, 2, 3, 0]),
+        ([True, False], ("true", "false"), [0, 1]),
+        ([2**53, 2**53 + 1], ("9007199254740992", "9007199254740993"), [0, 1]),
+    ],
+)
+def test_labels_compare_as_text(items, names, codes, repeats):
+    groups = fields(GroupsMleRequest, groups=items * repeats)["groups"]
+    assert groups.names == names
+    assert groups.codes.tolist() == codes * repeats
+
+
+def test_a_label_that_would_lose_digits_is_refused():
+    with pytest.raises(InvalidRequest, match="put it in quotes"):
+        fields(clusters=[1, 10**20 + 1])
+
+
+@pytest.mark.parametrize("rows", [2, LONG // 3])
+def test_rows_become_named_columns(rows):
+    matrix = np.reshape(VALUES[: 3 * rows], (rows, 3))
+    predictors = fields(predictors=matrix.tolist())["predictors"]
+    assert not predictors.named
+    assert list(predictors.columns) == ["x1", "x2", "x3"]
+    assert np.array_equal(np.column_stack(list(predictors.columns.values())), matrix)
+
+
+def test_a_long_array_may_stand_where_no_column_does():
+    assert fields(predict={"at": VALUES})["predict"].at == VALUES
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_is_read(encoding):
+    assert decode('{"a": "größe"}'.encode(encoding)) == {"a": "größe"}
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b'{"a": [1, NaN]}', "NaN and Infinity"),
+        (b'{"a": -Infinity}', "NaN and Infinity"),
+        (b'{"a": [1e999, NaN]}', "not JSON"),
+        (b'{"a": 1,\n"b": }', "line 2"),
+        (b"", "not JSON"),
+        (b'{"a": "\xe9"}', "UTF-8"),
+        (b'{"a": "\\ud800"}', "not JSON"),
+        (b'{"a": 1, "a": 2}', "'a' appears twice"),
+        (b'{"a": [{"b": {"c": 1, "c": 2}}]}', "'c' appears twice"),
+        (b'{"a": %b, "a": 2}' % json.dumps(VALUES).encode(), "'a' appears twice"),
+    ],
+    ids=range(10),
+)
+def test_what_is_not_json_is_malformed(body, cause):
+    with pytest.raises(Malformed, match=cause):
+        decode(body)
+
+
+def test_marks_inside_text_are_not_structure():
+    document = {"a": '[[[[{{{{::::\\"[[[[', "b\\": "]:"}
+    assert decode(json.dumps(document).encode(), max_nesting=1, max_keys=2) == document
+
+
+def test_nesting_is_limited():
+    assert decode(b"[" * 16 + b"]" * 16)
+    for depth in (17, 100_000):
+        with pytest.raises(TooLarge, match="nesting"):
+            decode(b"[" * depth + b"]" * depth)
