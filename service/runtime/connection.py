@@ -1,6 +1,7 @@
-"""Bounds on what happens before a request reaches the app."""
+"""The HTTP connection under the app."""
 
 import asyncio
+from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -9,6 +10,26 @@ from service.api import problems
 from service.api.endpoints import Reply
 
 _MAX_HEAD_BYTES = 2**16
+
+
+class _HeadWithBody:
+    """Holds an answer's head until its body follows: a second packet costs more than routing."""
+
+    __slots__ = ("_head", "_transport")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def close(self) -> None:
+        self._transport.close()
 
 
 class Connection(HttpToolsProtocol):
@@ -38,7 +59,11 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._bytes_without_progress = 0
         self._stop_the_timer()
+        previous = self.cycle
         super().on_headers_complete()
+        posting = self.cycle is not previous and self.scope["method"] == "POST"
+        if posting and not self.expect_100_continue:
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
 
     def on_body(self, body: bytes) -> None:
         self._bytes_without_progress = 0

@@ -50,7 +50,7 @@ def create_pages(
         telemetry=_NO_TELEMETRY,
     )
     app.openapi = cache(spec.openapi_document)  # type: ignore[method-assign]
-    playground = _Playground(directory=_PLAYGROUND)
+    playground = _Playground(directory=_PLAYGROUND, check_dir=False)
 
     async def page(request: Request) -> Response:
         return await playground.get_response("index.html", request.scope)
