@@ -136,7 +136,10 @@ def repeating(port, request, connections):
             try:
                 with Client(port) as client:
                     while not done.is_set():
-                        count(client.send(request).status)
+                        response = client.send(request)
+                        count(response.status)
+                        if response.headers.get("connection") == "close":
+                            break
             except OSError as error:
                 count(type(error).__name__)
 

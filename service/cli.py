@@ -48,7 +48,9 @@ def serve(settings: Settings) -> None:
     gc.disable()
     from service.app import create_app
     from service.runtime.connection import Connection
+    from service.runtime.memory import keep_freed_memory
 
+    keep_freed_memory(megabytes=16)
     config = uvicorn.Config(
         create_app(settings, stopping=lambda: server.should_exit),
         host=settings.host,

@@ -36,7 +36,7 @@ def frame_start(head: object, body_size: int) -> bytes:
 
 def main(channel: socket.socket, work: Work) -> None:
     _leave_the_parent(channel)
-    memory.keep_freed_memory()
+    memory.keep_freed_memory(megabytes=256)
     work.prepare()
     with channel.makefile("rb") as incoming, suppress(ConnectionError):
         channel.sendall(frame_start(None, 0))

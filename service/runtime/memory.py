@@ -1,14 +1,16 @@
-"""Where bodies are held, how many bytes of them, and how workers keep their heap."""
+"""Where bodies are held, how many bytes of them, and how a process keeps its heap."""
 
 import ctypes
 import mmap
 import platform
 import resource
 import sys
+from contextlib import suppress
 
 from service.runtime.failures import overloaded
 
 _SMALL_BYTES = 2**16
+_HUGE_PAGE_BYTES = 2**21
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
@@ -24,6 +26,10 @@ def allocate(size: int) -> memoryview:
     pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     if sys.platform == "linux":
         pages.madvise(mmap.MADV_DONTFORK)
+        if size > _HUGE_PAGE_BYTES:
+            # Fewer page faults, for a body that really gets this far; not every kernel offers it.
+            with suppress(OSError):
+                pages.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE_BYTES)
     return memoryview(pages)
 
 
@@ -39,12 +45,12 @@ class ByteBudget:
             raise overloaded("the queue holds all the bytes that ESTIMAND_QUEUE_BYTES allows")
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from giving NumPy's temporaries back, only to fault them in on the next call."""
+def keep_freed_memory(megabytes: int) -> None:
+    """Stop glibc from giving large temporaries back, only to fault them in again at once."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, megabytes * 2**20)
 
 
 def peak_resident_bytes() -> int:
