@@ -1,6 +1,7 @@
 """The inside of a worker process, and the frames that it exchanges with the pool."""
 
 import gc
+import itertools
 import os
 import pickle
 import signal
@@ -19,6 +20,7 @@ from service.runtime.logs import describe_fault
 
 FRAME = struct.Struct("=IQ")
 """A frame starts with two sizes: of a pickled head, and of the raw body that follows it."""
+_JOBS_A_FULL_COLLECTION = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +42,13 @@ def main(channel: socket.socket, work: Work) -> None:
     work.prepare()
     with channel.makefile("rb") as incoming, suppress(ConnectionError):
         channel.sendall(frame_start(None, 0))
+        # The collector would walk a million parsed rows again and again while they are built, so
+        # it runs only between jobs.
+        gc.disable()
+        jobs = itertools.count(1)
         while sizes := incoming.read(FRAME.size):
-            # The collector would walk a million parsed rows again and again while they are built.
-            gc.disable()
             _serve_one(channel, incoming, sizes, work)
-            gc.enable()
+            gc.collect(generation=0 if next(jobs) % _JOBS_A_FULL_COLLECTION else 2)
 
 
 def _serve_one(channel: socket.socket, incoming: BufferedReader, sizes: bytes, work: Work) -> None:

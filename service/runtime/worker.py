@@ -86,11 +86,11 @@ class Worker:
         try:
             while True:
                 await self._relay_outcome()
-        except EOFError:
-            self._fail(WorkerLost(began=True))
         except ConnectionError:
             # A socket is reset, rather than ended, if it closes with bytes still unread.
             self._fail(WorkerLost(began=False))
+        except (EOFError, OSError):
+            self._fail(WorkerLost(began=True))
 
     def kill(self) -> None:
         self.alive = False

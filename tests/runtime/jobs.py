@@ -27,6 +27,8 @@ def answer(path, body, content_type, limits):
     if "raise" in order:
         raise {"value": ValueError, "memory": MemoryError}[order["raise"]](order["secret"])
     ballast = b"x" * order.get("ballast", 0)
+    cycle = [ballast]
+    cycle.append(cycle)
     if "answer_bytes" in order:
         return Reply(200, pattern(order["answer_bytes"]))
     seen = {"pid": os.getpid(), "sha": hashlib.sha256(body).hexdigest(), "ballast": len(ballast)}

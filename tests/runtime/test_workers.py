@@ -1,6 +1,7 @@
 """The queue, the deadline, disconnects, lost workers and shutdown, on a real server."""
 
 import hashlib
+import json
 import os
 import signal
 from contextlib import ExitStack
@@ -139,6 +140,28 @@ def test_a_job_that_a_dying_worker_never_took_goes_to_another(one_worker):
         assert client.read().json()["pid"] != victim.pid
 
 
+def test_a_worker_collects_the_garbage_of_each_job(one_worker):
+    with one_worker.client() as client:
+        for _ in range(30):
+            pid = client.post(PATH, {"ballast": 8 * MEGABYTE}).json()["pid"]
+    assert psutil.Process(pid).memory_info().rss < 200 * MEGABYTE
+
+
+@pytest.mark.parametrize("ending", ["stall", "disconnect", "deadline"])
+def test_the_listener_keeps_nothing_of_a_request_that_ends_badly(impatient, tmp_path, ending):
+    working_pid(impatient)
+    before = impatient.resident_megabytes()[0]
+    order = json.dumps({"wait_for": str(tmp_path / "never")}).encode()
+    request = encode("POST", PATH, order.ljust(50 * MEGABYTE))
+    with impatient.client() as client:
+        client.socket.sendall(request[:-1] if ending == "stall" else request)
+        if ending == "disconnect":
+            eventually(lambda: metric(impatient, "estimand_busy_workers") == 1)
+        else:
+            assert client.read().status == {"stall": 408, "deadline": 504}[ending]
+    eventually(lambda: impatient.resident_megabytes()[0] < before + 25, seconds=5)
+
+
 def test_a_worker_gives_its_memory_back_once_idle(one_worker):
     with one_worker.client() as client:
         swollen = client.post(PATH, {"ballast": 200 * MEGABYTE}).json()["pid"]
@@ -184,8 +207,9 @@ def test_a_stalled_upload_times_out(impatient):
 def test_an_answer_that_nobody_reads_is_dropped(impatient):
     working_pid(impatient)
     abandoned = 'estimand_requests_total{code="",route="/v1/select",status="499"}'
+    before = metric(impatient, abandoned)
     with send(impatient, {"answer_bytes": 32 * MEGABYTE}):
-        eventually(lambda: metric(impatient, abandoned) == 1)
+        eventually(lambda: metric(impatient, abandoned) > before)
         assert metric(impatient, "estimand_held_bytes") == 0
 
 
