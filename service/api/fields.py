@@ -26,6 +26,12 @@ Item = TypeVar("Item")
 NAMED = "x-named"
 """Marks a place in a schema that the OpenAPI document fills with a reference."""
 
+# Columns have no names of their own: a generated Python client fails its type check on a named
+# array that two fields share.
+COLUMN = {"type": "array", "items": {"type": ["number", "string", "boolean", "null"]}}
+_NUMBERS = {"type": "array", "items": {"type": ["number", "null"]}}
+_FLAGS = {"type": "array", "items": {"type": ["boolean", "number", "null"]}}
+
 
 @dataclass(slots=True)
 class Context:
@@ -146,20 +152,24 @@ FamilyName = Annotated[str, _checked(_family), _named("FamilyName")]
 Distribution = Annotated[PriorSpec, _checked(_distribution), _named("Distribution")]
 Prior = Annotated[ByName[Distribution], _named("Prior")]
 
-Numbers = Annotated[Array, _checked(lambda value, _: columns.numbers(value)), _named("Numbers")]
-Flags = Annotated[Array, _checked(lambda value, _: columns.numbers(value)), _named("Flags")]
+Numbers = Annotated[
+    Array, _checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_NUMBERS)
+]
+Flags = Annotated[Array, _checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_FLAGS)]
 NumberOrColumn = Annotated[
     Array | float,
     _checked(lambda value, _: columns.number_or_column(value)),
-    _named("NumberOrColumn"),
+    WithJsonSchema({"anyOf": [{"type": "number"}, _NUMBERS]}),
 ]
 LabelColumn = Annotated[
-    Any, _checked(lambda value, context: columns.labels(value, context.limits)), _named("Column")
+    Any,
+    _checked(lambda value, context: columns.labels(value, context.limits)),
+    WithJsonSchema(COLUMN),
 ]
 Observations = Annotated[
     Any,
     _checked(lambda value, c: columns.column(value, c.labels_outcome(), c.limits)),
-    _named("Column"),
+    WithJsonSchema(COLUMN),
 ]
 PredictorColumns = Annotated[
     Any,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from service.api.fields import COLUMN
 from service.api.json_schemas import JsonSchema, ref
 from service.api.problems import ERRORS
 from service.core.errors import MAX_FAULTS
@@ -42,25 +43,14 @@ def _by_name(values: JsonSchema) -> JsonSchema:
 
 
 def _columns() -> dict[str, JsonSchema]:
-    cell = {"type": ["number", "string", "boolean", "null"]}
     return {
         "FamilyName": described(_TEXT | {"enum": list(FAMILIES)}, "A family of distributions."),
         "Label": described(
             {"type": ["string", "number", "boolean"]}, 'Compared as text: 1 and "1" are one label.'
         ),
-        "Column": described(array(cell), "One number or label a row; null is a missing value."),
-        "Numbers": described(
-            array({"type": ["number", "null"]}), "One number a row, within ±1e100, or null."
-        ),
-        "Flags": described(
-            array({"type": ["boolean", "number", "null"]}), "One boolean, or 0 or 1, a row."
-        ),
-        "NumberOrColumn": described(
-            _either(_NUMBER, ref("Numbers")), "One number for all rows, or one for each."
-        ),
-        "NamedColumns": described(_by_name(ref("Column")), "A column for each predictor's name."),
+        "NamedColumns": described(_by_name(COLUMN), "A column for each predictor's name."),
         "Predictors": described(
-            _either(ref("NamedColumns"), array(array(cell))), "Named columns, or equal rows."
+            _either(ref("NamedColumns"), array(COLUMN)), "Named columns, or rows of equal length."
         ),
     }
 

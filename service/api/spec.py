@@ -17,6 +17,12 @@ from service.api.requests import BatchRequest
 _TEXT = {"type": "string"}
 _POST_STATUSES = (400, 401, 408, 413, 422, 500, 503, 504)
 _OPEN: dict[str, Any] = {"security": []}
+_REQUEST_ID = {
+    "name": "X-Request-ID",
+    "in": "header",
+    "description": "Names the request in the service's log, and comes back in the reply.",
+    "schema": _TEXT,
+}
 
 _DESCRIPTION = """\
 Maximum-likelihood, MAP and Bayesian estimates. Nothing is kept between requests.
@@ -74,7 +80,8 @@ def _json(schema: JsonSchema) -> dict[str, Any]:
 def _post(name: str, summary: str, content: dict[str, Any], result: JsonSchema) -> dict[str, Any]:
     operation = _operation(name, summary, "estimation", _json(result), _POST_STATUSES)
     content[JSON]["examples"] = _examples(name)
-    return {"post": operation | {"requestBody": {"required": True, "content": content}}}
+    body = {"required": True, "content": content}
+    return {"post": operation | {"parameters": [_REQUEST_ID], "requestBody": body}}
 
 
 def _examples(operation: str) -> dict[str, Any]:
