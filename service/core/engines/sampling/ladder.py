@@ -1,0 +1,32 @@
+"""The choice of sampler: the cheapest that passes its checks."""
+
+import numpy as np
+
+from service.core.arrays import Array
+from service.core.engines.sampling.coordinates import Unconstrained
+from service.core.engines.sampling.density import Density
+from service.core.engines.sampling.draws import Goal, Posterior
+from service.core.engines.sampling.hmc import hamiltonian
+from service.core.engines.sampling.importance import ImportanceSampler
+from service.core.engines.sampling.modes import at_modes
+from service.core.engines.target import Region, Target
+
+
+@np.errstate(all="ignore")
+def sample(
+    target: Target,
+    starts: Array,
+    region: Region,
+    goal: Goal,
+    rng: np.random.Generator,
+    cost: float = 1.0,
+) -> Posterior:
+    """Draw from the density `target` over `region`, or raise `NotConverged`.
+
+    Modes are sought from each of `starts` (S, k). `cost` is the work of one evaluation, in rows.
+    It sets the budget, and from 100 on the target is offered float32 points.
+    """
+    density = Density(Unconstrained(target, region, starts), max(cost, 1.0), goal.min_ess)
+    guess = at_modes(density)
+    found = ImportanceSampler(density, goal, rng).run(guess)
+    return found or hamiltonian(density, guess, goal, rng)

@@ -1,0 +1,58 @@
+"""How heavy a tail is. A Pareto shape k means that moments of order 1/k and above are infinite."""
+
+import numpy as np
+
+from service.core.arrays import Array
+
+MAX_PARETO_K = 0.7
+_DEPTHS = (100, 25)
+
+
+def tail_length(count: int) -> int:
+    """How many of the largest importance ratios count as their tail."""
+    return int(np.ceil(min(count / 5, 3 * np.sqrt(count))))
+
+
+def fit_pareto(excesses: Array) -> tuple[Array, Array]:
+    """Shape and scale of a generalised Pareto law, for each row of sorted excesses.
+
+    Zhang and Stephens's (2009) posterior mean of θ = −shape / scale over a grid, with the shape
+    then drawn towards ½ by ten observations' worth, as in Vehtari and others (2024).
+    """
+    count = excesses.shape[1]
+    nodes = 30 + int(np.sqrt(count))
+    quartile = excesses[:, int(count / 4 + 0.5) - 1, None]
+    grid = 1 / excesses[:, -1:] + (1 - np.sqrt(nodes / (np.arange(nodes) + 0.5))) / (3 * quartile)
+    shapes = np.log1p(-grid[:, :, None] * excesses[:, None, :]).sum(axis=2) / count
+    profile = count * (np.log(-grid / shapes) - shapes)
+    weights = np.exp(profile - profile.max(axis=1, keepdims=True))
+    theta = np.vecdot(weights, grid) / weights.sum(axis=1)
+    shape = np.log1p(-theta[:, None] * excesses).sum(axis=1) / count
+    return (count * shape + 5) / (count + 10), -shape / theta
+
+
+def pareto_k(weights: Array) -> float:
+    """The shape of the weights' upper tail; NaN where its weights are all equal."""
+    first = len(weights) - tail_length(len(weights)) - 1
+    tail = np.sort(np.partition(weights, first)[first:])
+    return float(fit_pareto(tail[None, 1:] - tail[0])[0][0])
+
+
+def tail_shape(distances: Array, weights: Array) -> Array:
+    """Hill's estimate for each row of weighted distances from the median, furthest first.
+
+    It is the mean of log(d / d₀) over the draws beyond d₀, set as far out as leaves enough
+    effective draws. A power law holds at every depth, whereas a lognormal tail or a distant mode
+    looks lighter further out, so the estimate at a second depth, plus its error, caps it.
+    """
+    logs = np.log(distances)
+    mass, total = weights.cumsum(axis=1), (weights * logs).cumsum(axis=1)
+    effective = mass**2 / (weights**2).cumsum(axis=1)
+    each, shapes = np.arange(len(logs)), []
+    for depth in _DEPTHS:
+        enough = effective[:, :-1] >= depth
+        enough[:, -1] = True
+        last = enough.argmax(axis=1)
+        shapes.append(total[each, last] / mass[each, last] - logs[each, last + 1])
+    shape = np.minimum(shapes[0], shapes[1] * (1 + 2 / np.sqrt(_DEPTHS[1])))
+    return np.where(np.isfinite(shape), shape, 0.0)

@@ -1,0 +1,92 @@
+"""Tuning HMC. Many chains show the acceptance rate and the posterior's shape in few iterations."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.core.arrays import Array
+from service.core.engines.sampling.density import Density
+from service.core.engines.sampling.mixture import Mixture
+from service.core.engines.sampling.trajectory import State, transition
+
+
+@dataclass(frozen=True, slots=True)
+class Effort:
+    windows: tuple[int, ...]
+    """Iterations between one estimate of the frame and the next."""
+    acceptance: float
+    duration: float
+    """Of a trajectory, where π / 2 would make draws from a Gaussian independent."""
+    max_leaps: int
+    divergent_share: float
+    """The share of trajectories that may diverge."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    state: State
+    centre: Array
+    factor: Array
+    step: float
+    leaps: int
+
+
+def first_tuning(density: Density, guess: Mixture, chains: int, rng: np.random.Generator) -> Tuning:
+    """Chains spread over every mode, so that R-hat shows it if they cannot cross between them."""
+    homes = np.arange(chains) % len(guess)
+    centres, offsets = guess.centres[homes], rng.standard_normal((chains, guess.size))
+    for home, factor in enumerate(guess.factors):
+        offsets[homes == home] @= factor.T
+    lowest = density.values(guess.centres)[homes] - 10 - 2 * guess.size
+    for _ in range(40):
+        astray = ~(density.values(centres + offsets) > lowest)
+        if not astray.any():
+            break
+        offsets[astray] /= 2
+    points = centres + offsets
+    state = State.at(density, points.astype(density.precision_at(points)))
+    main = guess.shares.argmax()
+    return Tuning(state, guess.centres[main], guess.factors[main], guess.size**-0.25, 1)
+
+
+def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.Generator) -> Tuning:
+    state, centre, factor, step = tuning.state, tuning.centre, tuning.factor, tuning.step
+    kind, reach = state.points.dtype, 1.0
+
+    def leaps() -> int:
+        return min(math.ceil(effort.duration * reach / step), effort.max_leaps)
+
+    for window, length in enumerate(effort.windows, 1):
+        visited, frame = [], factor.astype(kind)
+        for iteration in range(length):
+            moved = transition(density, state, frame, step, leaps(), rng)
+            miss = float(moved.acceptance.mean()) - effort.acceptance
+            gain = 0.3 / (1 - effort.acceptance) / math.sqrt(1 + iteration)
+            step *= math.exp(max(gain * miss, -1.0))
+            state = moved.state
+            visited.append(state)
+        if window < len(effort.windows):
+            centre, factor, reach = _frame(visited[length // 4 :], factor)
+    return Tuning(state, centre, factor, step, leaps())
+
+
+def _frame(visited: list[State], factor: Array) -> tuple[Array, Array, float]:
+    """The centre, a better factor, and the posterior's typical width in that factor's frame.
+
+    The covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x), which is exact for a Gaussian from any
+    sample, and so needs far fewer draws than Cov(x) alone.
+    """
+    points = np.concatenate([state.points for state in visited], dtype=float)
+    slopes = np.concatenate([state.gradients for state in visited], dtype=float) @ factor
+    centre = points.mean(axis=0)
+    whitened = (points - centre) @ np.linalg.inv(factor).T
+    slopes -= slopes.mean(axis=0)
+    count, size = points.shape
+    ridge = np.eye(size) * (1 + size / 10)
+    spread, stiffness = ((rows.T @ rows + ridge) / count for rows in (whitened, slopes))
+    root = np.linalg.cholesky(stiffness + 1e-14 * stiffness.trace() * np.eye(size))
+    squares, axes = np.linalg.eigh(root.T @ spread @ root)
+    variances = np.sqrt(np.maximum(squares, 1e-12))
+    change = np.linalg.solve(root.T, axes * np.sqrt(variances))
+    return centre, factor @ change, max(1.0, float(np.sqrt(variances.mean())))
