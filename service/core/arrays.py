@@ -17,3 +17,9 @@ def blocks(count: int, width: int = 1, values: int = BLOCK_VALUES) -> Iterator[s
     """Split `count` items of `width` values each into runs of about `values` values."""
     step = max(1, values // max(1, width))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def spread_rows(count: int, wanted: int) -> Index:
+    """`wanted` of `count` rows, evenly spread but out of step with any period in the data."""
+    order = np.arange(wanted)
+    return ((order + (order * 0.6180339887498949) % 1) * (count / wanted)).astype(np.intp)

@@ -13,6 +13,8 @@ class Limits:
     """Depth of nested JSON arrays and objects."""
     max_keys: int = 1_000_000
     """Keys in all the JSON objects of a request."""
+    max_arrays: int = 5_000_000
+    """Arrays and objects in a request, not counting long matrices of numbers."""
     max_label_length: int = 256
     """Characters in a label or a name."""
     max_parameters: int = 1_000

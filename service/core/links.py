@@ -34,6 +34,11 @@ class Link:
         """d value / d coordinate."""
         return self.sign * np.exp(self.log_jacobian(coordinate)[0])
 
+    def to_values(self, low: Array, high: Array) -> tuple[Array, Array]:
+        """An interval of coordinates as an interval of values."""
+        ends = self.to_value(low), self.to_value(high)
+        return ends if self.sign > 0 else (ends[1], ends[0])
+
 
 class Log(Link):
     def to_coordinate(self, value: Array) -> Array:
@@ -75,6 +80,12 @@ IDENTITY = Link()
 LOG = Log(range=(0.0, np.inf))
 LOGIT = Logit(range=(0.0, 1.0))
 
-# These two keep an edge of the range (dispersion 0, df ∞) at a coordinate that can be reached.
+# These keep an edge of the range (a share of 0, df = ∞) at a coordinate that can be reached.
+SHARE = Link(range=(0.0, 1.0), bounds=(0.0, 1.0))
 NON_NEGATIVE = Link(range=(0.0, np.inf), bounds=(0.0, np.inf))
 RECIPROCAL = Reciprocal(range=(0.0, np.inf), bounds=(0.0, np.inf), sign=-1.0)
+
+
+def unbounded(link: Link) -> Link:
+    """The link that maps this one's range of values onto the whole line."""
+    return {LOG.range: LOG, LOGIT.range: LOGIT}.get(link.range, IDENTITY)

@@ -82,7 +82,7 @@ class Quantity:
         inputs = (np.matvec(matrix, points) + self.shift[which]).T
         if self.function is None:
             return Expansion(inputs[0], matrix[:, 0])
-        varies = self.matrix.any(axis=(0, 2))
+        varies = np.abs(self.matrix).sum(axis=(0, 2)) > 0
         if self.stepped or not varies.any():
             return Expansion(self._apply(inputs), np.zeros_like(points))
         sizes = np.maximum(np.where(spreads > 0, _STEP * spreads, 1e-5).T, 1e-14 * np.abs(inputs))

@@ -1,0 +1,69 @@
+"""Fewer rows with the same likelihood, up to a constant. Each density stays written once."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from service.core.families.base import Sample
+from service.core.model.design import Design
+from service.core.model.likelihood import Likelihood
+from service.core.model.regression import LeastSquares, least_squares
+from service.core.model.terms import Term, merge_duplicates
+
+if TYPE_CHECKING:
+    from service.core.model.model import Model
+
+_WORTH_MERGING = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Condensed:
+    likelihood: Likelihood
+    least_squares: LeastSquares | None = None
+    """For linear regression, the solution that the rows were condensed around."""
+    fits_exactly: bool = False
+    """Its residuals are no more than rounding error."""
+
+
+def condense(model: "Model") -> Condensed:
+    whole = model.likelihood
+    if model.regression is None:
+        return Condensed(replace(whole, terms=[_shorten(term, model) for term in whole.terms]))
+    if model.is_least_squares and len(model.rows) and model.regression.design.width:
+        return _condense_regression(whole)
+    return Condensed(whole)
+
+
+def _shorten(term: Term, model: "Model") -> Term:
+    if term.kind == "exact" and term.log_sigma is None and len(term) > 8:
+        sample = Sample(term.y, term.weights, term.trials, term.offset)
+        if (sample.n > 0).all() and (few := model.family.condense(sample)) is not None:
+            return Term("exact", few.y, few.weights, None, few.trials, few.offset)
+    repeats = model.family.support.integer or term.kind != "exact"
+    if repeats and len(term.weights) == 1 and len(term) >= _WORTH_MERGING:
+        sampled = term.y[0, :: len(term) // 64]
+        if term.offset is None and len(np.unique(sampled)) < len(sampled):
+            return merge_duplicates(term)
+    return term
+
+
+def _condense_regression(whole: Likelihood) -> Condensed:
+    """Σ w (y − Zu)² = ‖R(û − u)‖² + the residual sum of squares, where RᵀR = ZᵀWZ."""
+    (term,) = whole.terms
+    assert term.design is not None
+    y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
+    weights = term.weights[0]
+    if term.log_sigma is not None:
+        weights = weights * np.exp(-2 * term.log_sigma[0])
+    solution = least_squares(term.design, y, weights)
+    squares = weights @ solution.residuals**2
+    rounding = (4 * np.finfo(float).eps) ** 2 * (weights @ y**2) or 1e-200
+
+    values, vectors = np.linalg.eigh(solution.gram)
+    share = term.weights.sum() / (len(values) + 1)
+    root = np.hstack([vectors * np.sqrt(np.maximum(values, 0) / share), np.zeros((len(values), 1))])
+    heights = solution.coefficients @ root
+    heights[-1] = np.sqrt(max(squares, rounding) / share)
+    few = Term("exact", heights[None], np.full((1, len(heights)), share), design=Design(root))
+    return Condensed(replace(whole, terms=[few]), solution, bool(squares <= rounding))

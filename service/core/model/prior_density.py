@@ -1,0 +1,208 @@
+"""The log prior as a `Target`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array, Index
+from service.core.differences import Term
+from service.core.engines.target import Expansion, Sum, Target
+from service.core.errors import InvalidRequest
+from service.core.links import IDENTITY, LOG, Link
+from service.core.model.distributions import ScalarPrior, read_scalar_prior
+from service.core.model.joint_priors import JointPrior
+from service.core.model.likelihood import Multinomial
+from service.core.model.parameterisation import Frame, Parameterisation
+from service.core.model.prior import Placed, Prior
+
+# How far below its centre, on the log scale, a density stands in for its limit at a closed edge.
+_NEAR_EDGE = 14.0
+
+
+@dataclass(frozen=True, slots=True)
+class Independent:
+    """Priors of one family on coordinates v = `matrix` @ point + `shift` that share a link."""
+
+    first: ScalarPrior
+    arguments: Sequence[Array]
+    """The family's arguments, with an entry for each coordinate."""
+    link: Link
+    matrix: Array
+    shift: Array
+    jacobian: bool
+    constant: float
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        value, slope, bend = self._by_coordinate(points @ self.matrix.T + self.shift, order)
+        total = value.sum(axis=1) + self.constant
+        total[~(total < np.inf)] = -np.inf
+        if not order:
+            return Expansion(total)
+        gradient = np.broadcast_to(slope, value.shape) @ self.matrix
+        if order < 2:
+            return Expansion(total, gradient)
+        bends = np.broadcast_to(bend, value.shape)[:, None]
+        return Expansion(total, gradient, (self.matrix.T * bends) @ self.matrix)
+
+    def _by_coordinate(self, v: Array, order: int) -> tuple[Array, Term, Term]:
+        """The family gives a density of y = transform(θ), where θ = link⁻¹(v)."""
+        link, transform = self.link, self.first.transform
+        if link is transform and (self.jacobian or link is IDENTITY):
+            return self._kernel(v, order)
+        stretch, stretch_slope, stretch_bend = link.log_jacobian(v)
+        y = v if link is transform else transform.to_coordinate(link.to_value(v))
+        if link is not transform and not self.first.is_limit and transform is not IDENTITY:
+            inside = transform.to_coordinate(np.array(self.first.centre))
+            at_edge = np.isinf(y) & np.isfinite(link.to_value(v)) & (not self.jacobian)
+            y = np.where(at_edge, inside + np.sign(y) * _NEAR_EDGE, y)
+        squeeze, squeeze_slope, squeeze_bend = transform.log_jacobian(y)
+        value, slope, bend = self._kernel(y, order)
+        value = value - squeeze + stretch if self.jacobian else value - squeeze
+        if not order:
+            return value, 0.0, 0.0
+        if self.first.family is not None:
+            dy = link.sign * np.exp(stretch - squeeze)
+            slope, bend = slope - squeeze_slope, bend - squeeze_bend
+            slope, bend = (
+                slope * dy,
+                (bend * dy + slope * (stretch_slope - squeeze_slope * dy)) * dy,
+            )
+        if self.jacobian:
+            return value, slope + stretch_slope, bend + stretch_bend
+        return value, slope, bend
+
+    def _kernel(self, y: Array, order: int) -> tuple[Array, Term, Term]:
+        family = self.first.family
+        if family is None:
+            return np.zeros_like(y), 0.0, 0.0
+        if self.first.is_limit:
+            return self.first.limit_kernel(y)
+        if not family.smooth and family.name != "laplace":
+            # A point on the edge of the support must not fall off it by rounding.
+            low, high = family.transform.to_coordinate(np.array(self.first.bounds))
+            y = np.where(
+                np.abs(np.clip(y, low, high) - y) < 1e-14 * np.abs(y), y.clip(low, high), y
+            )
+        value = family.log_density(y, *self.arguments)
+        if not order:
+            return value, 0.0, 0.0
+        slope, bend = family.slopes(y, self.arguments)
+        return value, slope, bend if family.smooth else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Gaussian:
+    """−‖r‖² / (2v) − (rank / 2) log(2πv) + log |R|, for residuals r = `matrix` @ point + `shift`."""
+
+    matrix: Array
+    shift: Array
+    log_variance: Array
+    """log v = this @ point."""
+    constant: float
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        residuals, log_variance = points @ self.matrix.T + self.shift, points @ self.log_variance
+        precision, half_rank = np.exp(-log_variance), len(self.matrix) / 2
+        spread = 0.5 * precision * np.vecdot(residuals, residuals)
+        value = self.constant - spread - half_rank * log_variance
+        value[~(value < np.inf)] = -np.inf
+        if not order:
+            return Expansion(value)
+        pull, along = precision[:, None] * (residuals @ self.matrix), self.log_variance
+        gradient = np.outer(spread - half_rank, along) - pull
+        if order < 2:
+            return Expansion(value, gradient)
+        cross = pull[:, :, None] * along
+        hessian = cross + cross.mT - precision[:, None, None] * (self.matrix.T @ self.matrix)
+        return Expansion(value, gradient, hessian - spread[:, None, None] * np.outer(along, along))
+
+
+@dataclass(frozen=True, slots=True)
+class Plus:
+    """A target and a constant."""
+
+    target: Target
+    constant: float
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        found = self.target.expand(points, order, problems)
+        return Expansion(found.value + self.constant, found.gradient, found.hessian)
+
+
+def add_prior(
+    target: Target, prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bool
+) -> Target:
+    """`target` + log prior: a density over the named quantities or, with `jacobian`, over points."""
+    scalars, constant = dict(prior.scalars), 0.0
+    if prior.joint is not None:
+        target = Sum(target, _gaussian(prior.joint, frame))
+        if prior.joint.variance_place is not None:
+            spec = {
+                "family": "inverse_gamma",
+                "shape": prior.joint.shape,
+                "scale": prior.joint.scale,
+            }
+            variance = read_scalar_prior(spec, ("prior", "joint"), LOG.range)
+            scalars[prior.joint.variance_place] = Placed(variance, "variance", 2, False)
+    if prior.dirichlet is not None and layout.size:
+        alpha, free = prior.dirichlet.alpha, list(layout.free)
+        target = Sum(target, Multinomial(alpha[None] - 1, frame.basis[free], frame.shift[free]))
+        if prior.dirichlet.proper:
+            room = math.log(1 - sum(layout.fixed.values()))
+            constant += special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
+            constant -= (alpha.sum() - 1) * room
+    elif jacobian and layout.size:
+        constant += np.linalg.slogdet(frame.basis[list(layout.free)])[1]
+        constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
+
+    alike: dict[object, list[int]] = {}
+    for place, placed in scalars.items():
+        own, link = placed.prior, layout.parameters[place].link
+        if not math.isfinite(own.log_normaliser):
+            message = "has next to no mass within the parameter's range; move or widen it"
+            raise InvalidRequest(("prior", placed.name), message)
+        if own.family is None and (link is IDENTITY or not jacobian):
+            constant -= own.log_normaliser if jacobian else 0.0
+        else:
+            batched = own.family is not None and own.family.smooth and not own.is_limit
+            batched = batched and link is IDENTITY is own.transform
+            alike.setdefault((own.family if batched else id(own), id(link)), []).append(place)
+    for places in alike.values():
+        members = [scalars[place] for place in places]
+        target = Sum(target, _independent(members, places, layout, frame, jacobian))
+    return Plus(target, float(constant)) if constant else target
+
+
+def _independent(
+    members: list[Placed], places: list[int], layout: Parameterisation, frame: Frame, jacobian: bool
+) -> Independent:
+    first, powers = members[0].prior, np.array([member.power for member in members])
+    arguments = []
+    if not first.is_limit:
+        arguments = [
+            np.hstack(a)[None] for a in zip(*(m.prior.arguments for m in members), strict=True)
+        ]
+    return Independent(
+        first=first,
+        arguments=arguments,
+        link=layout.parameters[places[0]].link,
+        matrix=frame.basis[places] * powers[:, None],
+        shift=frame.shift[places] * powers,
+        jacobian=jacobian,
+        constant=-sum(member.prior.log_normaliser for member in members),
+    )
+
+
+def _gaussian(joint: JointPrior, frame: Frame) -> Gaussian:
+    places, log_variance = list(joint.places), np.zeros(frame.basis.shape[1])
+    if joint.variance_place is not None:
+        log_variance = 2 * frame.basis[joint.variance_place]
+    return Gaussian(
+        matrix=joint.root @ frame.basis[places],
+        shift=joint.root @ (frame.shift[places] - joint.mean),
+        log_variance=log_variance,
+        constant=joint.log_determinant - len(joint.root) / 2 * math.log(2 * math.pi),
+    )

@@ -1,0 +1,162 @@
+"""Rows split by what is known of them. Each kind has one formula, for every family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from service.core.arrays import Array, Index, Mask
+from service.core.differences import Derivatives, differentiate
+from service.core.engines.target import of
+from service.core.families.base import Family
+from service.core.model.design import Design
+from service.core.model.rows import Rows
+
+Kind = Literal["exact", "above", "below", "between"]
+
+_STEP = 0.004
+_ARRAYS = ("y", "weights", "high", "trials", "offset", "log_sigma")
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """Σ weight × log P(row). Truncation is a censored row with a negative weight."""
+
+    kind: Kind
+    y: Array
+    weights: Array
+    high: Array | None = None
+    """The upper end, for rows between `y` and this."""
+    trials: Array | None = None
+    offset: Array | None = None
+    log_sigma: Array | None = None
+    design: Design | None = None
+    places: Index | None = None
+    """Which of one table's rows these are; None for all."""
+
+    def __len__(self) -> int:
+        return self.weights.shape[1]
+
+    def map(self, change: Any) -> "Term":
+        arrays = {n: change(a) for n in _ARRAYS if (a := getattr(self, n)) is not None}
+        return replace(self, **arrays)
+
+    def take(self, rows: Index | slice) -> "Term":
+        design = None if self.design is None else self.design.take(rows)
+        return replace(self.map(lambda array: array[:, rows]), design=design)
+
+    def astype(self, dtype: np.dtype[Any]) -> "Term":
+        design = None if self.design is None else self.design.astype(dtype)
+        return replace(self.map(lambda array: array.astype(dtype)), design=design)
+
+    def for_problems(self, problems: Index | slice) -> "Term":
+        return self.map(lambda array: of(array, problems))
+
+    def evaluate(
+        self,
+        family: Family,
+        arguments: list[Array],
+        order: int,
+        varies: Sequence[bool],
+        floors: Sequence[float],
+    ) -> Derivatives:
+        """Each row's log probability. Differencing is only in the arguments that `varies` marks."""
+        if self.offset is not None:
+            arguments[0] = arguments[0] + self.offset
+        if self.log_sigma is not None:
+            arguments[1] = arguments[1] + self.log_sigma
+        if self.trials is not None:
+            arguments.append(self.trials)
+        if not order:
+            return Derivatives(self._log_probability(family, *arguments))
+        found = None
+        if self.kind == "exact":
+            found = family.derivatives(self.y, arguments, order)
+        elif self.kind != "between":
+            found = family.tail_derivatives(self.y, arguments, order, self.kind == "above")
+        if found is not None:
+            return found
+        sizes = family.resolutions(*arguments)
+        steps = [_STEP * size if v else None for size, v in zip(sizes, varies, strict=False)]
+        return differentiate(
+            lambda *moved: self._log_probability(family, *moved), arguments, steps, order, floors
+        )
+
+    def _log_probability(self, family: Family, *arguments: Array) -> Array:
+        if self.kind == "exact":
+            return family.log_density(self.y, *arguments)
+        if self.high is not None:
+            return log_mass(family, self.y, self.high, arguments)
+        return (family.log_sf if self.kind == "above" else family.log_cdf)(self.y, *arguments)
+
+
+def log_mass(family: Family, low: Array, high: Array, arguments: Sequence[Array]) -> Array:
+    """log P(low < Y ≤ high), from whichever tail keeps the digits."""
+    below_low, below_high = family.log_cdf(low, *arguments), family.log_cdf(high, *arguments)
+    upper = below_low > -0.1
+    whole, rest = below_high, below_low
+    if upper.any():
+        whole = np.where(upper, family.log_sf(low, *arguments), whole)
+        rest = np.where(upper, family.log_sf(high, *arguments), rest)
+    return whole + np.log(-np.expm1(rest - whole))
+
+
+def split(rows: Rows, family: Family, design: Design | None) -> list[Term]:
+    to_y = family.transform.to_coordinate
+    log_sigma = None if rows.std_errors is None else np.log(rows.std_errors)
+    whole = Term(
+        "exact", to_y(rows.x), rows.weights, None, rows.trials, rows.offset, log_sigma, design
+    )
+    if rows.complete:
+        return [whole]
+    terms = [whole] if rows.censored is None else _select(whole, ~rows.censored)
+    intervals = (
+        (rows.low, rows.high, rows.censored, rows.weights),
+        (rows.floor, rows.ceiling, True, -rows.weights),
+    )
+    for low, high, applies, weights in intervals:
+        if low is None or high is None or applies is None:
+            continue
+        has_low, has_high = applies & np.isfinite(low), applies & np.isfinite(high)
+        base = replace(whole, y=to_y(low), weights=weights)
+        terms += _select(replace(base, kind="above"), has_low & ~has_high)
+        terms += _select(replace(base, kind="below", y=to_y(high)), has_high & ~has_low)
+        terms += _select(replace(base, kind="between", high=to_y(high)), has_low & has_high)
+    return terms
+
+
+def _select(term: Term, chosen: Mask) -> list[Term]:
+    """The chosen rows as a term, if there are any. Each stacked problem is padded to the longest."""
+    counts = chosen.sum(axis=1)
+    if not counts.any():
+        return []
+    if len(chosen) == 1:
+        places = np.flatnonzero(chosen[0])
+        return [replace(term.take(places), places=places)]
+    order = np.argsort(~chosen, axis=1, kind="stable")[:, : counts.max()]
+    real = np.arange(order.shape[1]) < counts[:, None]
+    order = np.where(real, order, order[:, :1])
+    # A problem with no such row borrows its padding from one that has.
+    lender = np.where(counts > 0, np.arange(len(counts)), counts.argmax())
+    packed = term.map(lambda array: array[lender[:, None], order[lender]])
+    return [replace(packed, weights=packed.weights * real)]
+
+
+def merge_duplicates(term: Term) -> Term:
+    """One row for each distinct row of a table, with their weights added."""
+    keys = [a[0] for n in _ARRAYS if n != "weights" and (a := getattr(term, n)) is not None]
+    keys = [key for key in keys if key.min() < key.max()] or keys[:1]
+    key = keys[0]
+    if len(keys) == 1 and 0 <= key.min() <= key.max() < 4 * len(key) and (key == key // 1).all():
+        codes = key.astype(np.intp)
+    else:
+        codes = np.unique(key, return_inverse=True)[1]
+        for other in keys[1:]:
+            pairs = codes * len(key) + np.unique(other, return_inverse=True)[1]
+            codes = np.unique(pairs, return_inverse=True)[1]
+    totals = np.bincount(codes, term.weights[0])
+    example = np.empty(len(totals), dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    used = np.flatnonzero(totals)
+    return replace(term.take(example[used]), weights=totals[None, used], places=None)
