@@ -24,6 +24,10 @@ from service.core.problem import PriorSpec
 FLAT: PriorSpec = {"family": "flat"}
 RECIPROCAL_PRIOR: PriorSpec = {"family": "gamma", "shape": 0.0, "rate": 0.0}
 """Density 1/θ: the same in any unit."""
+SHAPE_PRIOR: PriorSpec = {"family": "lognormal", "mu": 0.5, "sigma": 2.0}
+"""For a positive shape: 95% of it lies between 0.03 and 80, and data easily overrules it."""
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +88,14 @@ class Sample:
     offset: Array | None = None
     """Added to the first argument: log exposure, for counts."""
 
+    @staticmethod
+    def pair(centre: Array, reach: Array, n: Array) -> "Sample":
+        """Two rows at centre ± reach. The centre goes in the offset, to cost `reach` no digits."""
+        both = np.ones(2)
+        return Sample(
+            np.outer(reach, [-1, 1]), np.outer(n / 2, both), None, np.outer(-centre, both)
+        )
+
     @property
     def n(self) -> Array:
         return self.weights.sum(axis=1)
@@ -103,15 +115,25 @@ class Sample:
         slip = self.mean(centred)
         return rough + slip, np.sqrt(np.maximum(self.mean(centred * centred) - slip * slip, 0))
 
+    def extremes(self) -> tuple[Array, Array]:
+        """The least and the greatest y among rows that have weight."""
+        y, weighted = np.broadcast_arrays(self.y, self.weights > 0)
+        return y.min(1, where=weighted, initial=np.inf), y.max(1, where=weighted, initial=-np.inf)
+
     def quantile(self, q: float) -> Array:
-        """The weighted quantile of y; between two rows that tie for it, their midpoint."""
+        return self.quantiles(q)[0]
+
+    def quantiles(self, *levels: float) -> Array:
+        """Weighted quantiles (levels, G) of y; between two rows that tie for one, their midpoint."""
         y, weights = np.broadcast_arrays(self.y, self.weights)
-        order = y.argsort(axis=1)
+        goals = np.multiply.outer([1 - 1e-13, 1 + 1e-13], levels)
+        if (weights == weights[:, :1]).all():
+            places = np.minimum((goals * y.shape[1]).astype(np.intp), y.shape[1] - 1)
+            return np.sort(y, axis=1).T[places].mean(axis=0)
+        order, each = y.argsort(axis=1), np.arange(len(y))
         reached = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
-        goal, each = q * reached[:, -1:], np.arange(len(y))
-        ends = ((reached >= goal * (1 + slack)).argmax(axis=1) for slack in (-1e-13, 1e-13))
-        low, high = (y[each, order[each, end]] for end in ends)
-        return (low + high) / 2
+        places = (reached >= goals[:, :, None, None] * reached[:, -1:]).argmax(axis=-1)
+        return y[each, order[each, places]].mean(axis=0)
 
 
 Start = Sequence[Term]
@@ -213,6 +235,10 @@ class Family(ABC):
     def limited_mean(self, x: Array, *arguments: Any, **_: Any) -> Array | None:
         """E min(X, x)."""
         return None
+
+    def draw(self, rng: np.random.Generator, size: Shape, *arguments: Any, **_: Any) -> Array:
+        """Random values of y, by inversion unless the family has a faster way."""
+        return self.quantile(np.maximum(rng.random(size), 2.0**-54), *arguments)
 
     # Geometry
 

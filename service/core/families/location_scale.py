@@ -8,11 +8,14 @@ import numpy as np
 
 from service.core.arrays import Array
 from service.core.differences import Derivatives, Term
-from service.core.families.base import FLAT, REAL, RECIPROCAL_PRIOR, Family, Parameter
+from service.core.families.base import FLAT, REAL, RECIPROCAL_PRIOR, SHAPE_PRIOR, Family, Parameter
 from service.core.links import IDENTITY, LOG
 
 LOC = Parameter("loc", IDENTITY, FLAT)
 SCALE = Parameter("scale", LOG, RECIPROCAL_PRIOR)
+SHAPE = Parameter("shape", LOG, SHAPE_PRIOR)
+SHAPE_AND_SCALE_ON_LOGS = ((0.0, 1.0), (-1.0, 0.0))
+"""Where (x / scale) ** shape is standard, log x has location log scale and scale 1 / shape."""
 
 
 class Standard(ABC):
@@ -23,8 +26,8 @@ class Standard(ABC):
         """A new array, which the caller may change in place."""
 
     @abstractmethod
-    def derivatives(self, z: Array, *shape: Any, **_: Any) -> Derivatives:
-        """`log_density` with its first and second derivatives in z, then in the shape."""
+    def derivatives(self, z: Array, order: int, *shape: Any, **_: Any) -> Derivatives:
+        """`log_density` with its derivatives in z, then in the shape."""
 
     @abstractmethod
     def log_cdf(self, z: Array, *shape: Any, **_: Any) -> Array: ...
@@ -36,13 +39,27 @@ class Standard(ABC):
     @abstractmethod
     def quantile(self, q: Array, *shape: Any, **_: Any) -> Array: ...
 
-    def tail_derivatives(self, z: Array, upper: bool) -> Derivatives:
+    def tail_derivatives(
+        self, z: Array, order: int, upper: bool, *shape: Any, **_: Any
+    ) -> Derivatives | None:
         """For T = log S or log F, and no shape: T′ = ∓f / e^T and T″ = T′ ((log f)′ − T′)."""
+        if shape:
+            return None
         tail = self.log_sf(z) if upper else self.log_cdf(z)
-        density = self.derivatives(z)
+        density = self.derivatives(z, 1)
         slope = np.exp(density.value - tail) * (-1.0 if upper else 1.0)
+        if order < 2:
+            return Derivatives(tail, [slope])
         bend = np.where(slope == 0, 0.0, slope * (density.first[0] - slope))
         return Derivatives(tail, [slope], [[bend]])
+
+    def moments(self, *shape: Any, **_: Any) -> tuple[Term, Term]:
+        """Mean and standard deviation; inf or NaN where there is none."""
+        return np.nan, np.nan
+
+    def limited_mean(self, z: Array, *shape: Any, **_: Any) -> Array | None:
+        """E min(Z, z), where it has a closed form."""
+        return None
 
 
 class LocationScale(Family):
@@ -70,17 +87,28 @@ class LocationScale(Family):
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
         loc, log_scale, *shape = arguments
         z = _standardise(y, loc, log_scale)
-        return _chain(self.standard.derivatives(z, *shape), z, log_scale, order, is_density=True)
+        inner = self.standard.derivatives(z, order, *shape)
+        return _chain(inner, z, log_scale, order, is_density=True)
 
     def tail_derivatives(
         self, y: Array, arguments: Sequence[Array], order: int, upper: bool
     ) -> Derivatives | None:
         loc, log_scale, *shape = arguments
-        if shape:
-            return None
         z = _standardise(y, loc, log_scale)
-        tail = self.standard.tail_derivatives(z, upper)
-        return _chain(tail, z, log_scale, order, is_density=False)
+        tail = self.standard.tail_derivatives(z, order, upper, *shape)
+        return None if tail is None else _chain(tail, z, log_scale, order, is_density=False)
+
+    # A family with a `transform` overrides the next three, which are of x itself.
+
+    def mean(self, loc: Array, log_scale: Array, *shape: Array) -> Array:
+        return loc + np.exp(log_scale) * self.standard.moments(*shape)[0]
+
+    def sd(self, loc: Array, log_scale: Array, *shape: Array) -> Array:
+        return np.exp(log_scale) * self.standard.moments(*shape)[1]
+
+    def limited_mean(self, x: Array, loc: Array, log_scale: Array, *shape: Array) -> Array | None:
+        limited = self.standard.limited_mean(_standardise(x, loc, log_scale), *shape)
+        return None if limited is None else loc + np.exp(log_scale) * limited
 
     def units(self, loc: Array, log_scale: Array, *shape: Array) -> Sequence[Term]:
         return [np.exp(log_scale), 1.0, *[1.0] * len(shape)]

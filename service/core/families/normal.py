@@ -1,25 +1,28 @@
 """The normal family: f(x) = exp(−(x − mu)² / (2 sigma²)) / (sigma √(2π))."""
 
-import math
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from service.core.arrays import Array
 from service.core.differences import Derivatives
-from service.core.families.base import FLAT, Alias, Parameter, Sample, Start
+from service.core.families.base import FLAT, Alias, Parameter, Sample, Shape, Start
 from service.core.families.location_scale import LocationScale, Standard
+from service.core.families.pivots import gamma_limits
 from service.core.links import IDENTITY, LOG
-
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+from service.core.special import LOG_ROOT_TWO_PI
 
 
 class StandardNormal(Standard):
     def log_density(self, z: Array) -> Array:
-        return -0.5 * z * z - _LOG_ROOT_TWO_PI
+        value = z * z
+        value *= -0.5
+        value -= LOG_ROOT_TWO_PI
+        return value
 
-    def derivatives(self, z: Array) -> Derivatives:
+    def derivatives(self, z: Array, order: int) -> Derivatives:
         return Derivatives(self.log_density(z), [-z], [[-1.0]])
 
     def log_cdf(self, z: Array) -> Array:
@@ -27,6 +30,12 @@ class StandardNormal(Standard):
 
     def quantile(self, q: Array) -> Array:
         return special.ndtri(q)
+
+    def moments(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def limited_mean(self, z: Array) -> Array:
+        return z * special.ndtr(-z) - np.exp(self.log_density(z))
 
 
 class Normal(LocationScale):
@@ -45,23 +54,31 @@ class Normal(LocationScale):
             prior_on_alias=True,
         ),
     )
-    column = "std_errors"
+    column: Literal["std_errors"] | None = "std_errors"
     regressed = "mu"
 
-    def mean(self, mu: Array, log_sigma: Array) -> Array:
-        return mu
-
-    def sd(self, mu: Array, log_sigma: Array) -> Array:
-        return np.exp(log_sigma)
+    def draw(self, rng: np.random.Generator, size: Shape, mu: Array, log_sigma: Array) -> Array:
+        return mu + np.exp(log_sigma) * rng.standard_normal(size)
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         mean, sd = sample.moments()
         return [(mean, np.hypot(sd, mean - fixed.get("mu", mean)))]
 
     def condense(self, sample: Sample) -> Sample:
-        """Two rows at mean ± sd. The mean goes in the offset, where it costs the sd no digits."""
-        mean, sd = sample.moments()
-        pair = np.ones(2)
-        return Sample(
-            np.outer(sd, [-1, 1]), np.outer(sample.n / 2, pair), offset=np.outer(-mean, pair)
-        )
+        return Sample.pair(*sample.moments(), sample.n)
+
+    def exact_intervals(
+        self, sample: Sample, fixed: Mapping[str, float], level: float
+    ) -> Mapping[str, tuple[Array, Array]]:
+        """Student's t or the normal for mu, and chi-square for sigma."""
+        n, (mean, sd), tail = sample.n, sample.moments(), (1 - level) / 2
+        if "sigma" in fixed:
+            reach = -special.ndtri(tail) * fixed["sigma"] / np.sqrt(n)
+            return {} if "mu" in fixed else {"mu": (mean - reach, mean + reach)}
+        low, high = gamma_limits((n - ("mu" not in fixed)) / 2, level)
+        spread = np.hypot(sd, mean - fixed.get("mu", mean)) * np.sqrt(n / 2)
+        limits = {"sigma": (spread / np.sqrt(high), spread / np.sqrt(low))}
+        if "mu" not in fixed:
+            reach = -special.stdtrit(n - 1, tail) * sd / np.sqrt(n - 1)
+            limits["mu"] = (mean - reach, mean + reach)
+        return limits

@@ -1,0 +1,101 @@
+"""What the two families of extreme values share: a shape ξ that bends a standard distribution.
+
+t = log(1 + ξ z) / ξ has the `base` distribution, and is z itself at ξ = 0.
+"""
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array
+from service.core.differences import Derivatives, Term
+from service.core.families.base import Parameter
+from service.core.families.location_scale import Standard
+from service.core.links import IDENTITY
+from service.core.special import log1p_ratio, off_zero
+
+TAIL_SHAPE = Parameter(
+    "shape",
+    IDENTITY,
+    {"family": "normal", "mu": 0.0, "sigma": 0.5, "lower": -1.0},
+    regular_above=-1.0,
+)
+
+
+class Bent(Standard):
+    base: Standard
+
+    def log_density(self, z: Array, shape: Array) -> Array:
+        shape = off_zero(shape)
+        log_stretch = np.asarray(shape * z)
+        np.log1p(log_stretch, out=log_stretch)
+        value = self.base.log_density(log_stretch * (1 / shape))
+        value -= log_stretch
+        return value
+
+    def derivatives(self, z: Array, order: int, shape: Array) -> Derivatives:
+        """The base's log density at t, less ξ t."""
+        ratio = log1p_ratio(shape * z, order)
+        t = z * ratio[0]
+        base = self.base.derivatives(t, order)
+        value = base.value - shape * t
+        if not order:
+            return Derivatives(value)
+        outer = Derivatives(value, [base.first[0] - shape], base.second)
+        return _through_bend(outer, z, shape, ratio, is_density=True)
+
+    def log_cdf(self, z: Array, shape: Array) -> Array:
+        return self.base.log_cdf(straighten(z, shape))
+
+    def log_sf(self, z: Array, shape: Array) -> Array:
+        return self.base.log_sf(straighten(z, shape))
+
+    def tail_derivatives(self, z: Array, order: int, upper: bool, shape: Array) -> Derivatives:
+        value = self.log_sf(z, shape) if upper else self.log_cdf(z, shape)
+        inside = shape * z > -1
+        z = np.where(inside, z, 0)
+        ratio = log1p_ratio(shape * z, max(order, 1))
+        base = self.base.tail_derivatives(z * ratio[0], order, upper)
+        assert base is not None
+        second = [[row[0] * inside] for row in base.second]
+        outer = Derivatives(value, [base.first[0] * inside], second)
+        return _through_bend(outer, z, shape, ratio, is_density=False)
+
+    def quantile(self, q: Array, shape: Array) -> Array:
+        return bend(self.base.quantile(q), shape)
+
+
+def straighten(z: Array, shape: Array) -> Array:
+    """t, which is infinite past the end of the support."""
+    shape = off_zero(shape)
+    return np.log1p(np.maximum(shape * z, -1)) / shape
+
+
+def bend(t: Term, shape: Term) -> Array:
+    """z = (exp(ξ t) − 1) / ξ."""
+    shape = off_zero(np.asarray(shape))
+    return special.expm1(shape * t) / shape
+
+
+def scale_to_hold(scale: Array, shape: Array, distance: Array, t: Array) -> Array:
+    """A scale under which the extreme row, `distance` from loc, is not much rarer than t."""
+    crowded = 1 + shape * distance / scale < 0.5 * np.exp(shape * t)
+    return np.where(crowded & (shape * t < 0), distance / bend(t, shape), scale)
+
+
+def _through_bend(
+    outer: Derivatives, z: Array, shape: Array, ratio: list[Array], is_density: bool
+) -> Derivatives:
+    """From derivatives in t = z L(ξ z) to those in (z, ξ); a density's −ξ t adds its own."""
+    slope, square = outer.first[0], z * z
+    by_z, by_shape = 1 / (1 + shape * z), square * ratio[1]
+    first = [slope * by_z, slope * by_shape]
+    if is_density:
+        first[1] -= z * ratio[0]
+    if len(ratio) < 3:
+        return Derivatives(outer.value, first)
+    curve = outer.second[0][0]
+    pull = curve * by_shape - float(is_density)
+    in_z = (curve - slope * shape) * by_z * by_z
+    mixed = (pull - first[0] * z) * by_z
+    in_shape = (pull - float(is_density)) * by_shape + slope * square * z * ratio[2]
+    return Derivatives(outer.value, first, [[in_z], [mixed, in_shape]])

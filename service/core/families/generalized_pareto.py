@@ -1,0 +1,53 @@
+"""The generalised Pareto family: S(x) = (1 + shape x / scale)^(−1 / shape), for excesses x ≥ 0."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from service.core.arrays import Array
+from service.core.families.base import NON_NEGATIVE_REAL, Sample, Start
+from service.core.families.exponential import StandardExponential
+from service.core.families.extremes import TAIL_SHAPE, Bent, bend, scale_to_hold, straighten
+from service.core.families.location_scale import SCALE, LocationScale
+
+_SPACING = 1.2
+_LEVELS = [-math.expm1(-_SPACING), -math.expm1(-2 * _SPACING)]
+
+
+class StandardExcess(Bent):
+    base = StandardExponential()
+
+    def moments(self, shape: Array) -> tuple[Array, Array]:
+        mean = 1 / np.maximum(1 - shape, 0)
+        return mean, mean / np.sqrt(np.maximum(1 - 2 * shape, 0))
+
+    def limited_mean(self, z: Array, shape: Array) -> Array:
+        return bend(straighten(z, shape), shape - 1)
+
+
+class GeneralizedPareto(LocationScale):
+    name = "generalized_pareto"
+    density = "(1 + shape x / scale)^(−1 / shape − 1) / scale"
+    scipy = "genpareto(c=shape, scale=scale)"
+    r = "evd::dgpd(x, loc = 0, scale = scale, shape = shape)"
+    standard = StandardExcess()
+    parameters = (SCALE, TAIL_SHAPE)
+    support = NON_NEGATIVE_REAL
+    argument_matrix = ((0.0, 0.0), (1.0, 0.0), (0.0, 1.0))
+    additive = False
+    unimodal = False
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        """Two quantiles give the shape; a lighter and a heavier tail are tried too."""
+        middle, high = sample.quantiles(*_LEVELS)
+        greatest, rarest = sample.extremes()[1], np.log(sample.n + 3)
+        guess = np.nan_to_num(np.log(high / middle - 1) / _SPACING)
+        guess = np.clip(guess * sample.n / (sample.n + 10), -0.7, 4)
+        shapes = np.stack([guess, np.clip(guess - 0.5, -0.8, 0), np.maximum(guess + 1, 1)])
+        if "shape" in fixed:
+            shapes = np.full_like(shapes[:1], fixed["shape"])
+        scale = np.where(middle > 0, middle, greatest) / bend(_SPACING, shapes)
+        if "scale" in fixed:
+            shapes = np.maximum(shapes, -0.9 * fixed["scale"] / greatest)
+        return list(zip(scale_to_hold(scale, shapes, greatest, rarest), shapes, strict=True))

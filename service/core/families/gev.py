@@ -1,0 +1,66 @@
+"""The generalised extreme value family: F(x) = exp(−(1 + shape z)^(−1 / shape)).
+
+Here z = (x − loc) / scale. A positive shape is the heavy tail, and shape 0 is the Gumbel.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array
+from service.core.families.base import Sample, Start
+from service.core.families.extremes import TAIL_SHAPE, Bent, bend, scale_to_hold
+from service.core.families.gumbel import LargestExtreme
+from service.core.families.location_scale import LOC, SCALE, LocationScale
+from service.core.special import log_gamma_bend
+
+_SPACING = 1.7
+_GUMBEL_POINTS = (-0.9, -0.9 + _SPACING, -0.9 + 2 * _SPACING)
+_LEVELS = [math.exp(-math.exp(-t)) for t in _GUMBEL_POINTS]
+
+
+class StandardGev(Bent):
+    base = LargestExtreme()
+
+    def moments(self, shape: Array) -> tuple[Array, Array]:
+        """From E (1 + ξ Z)ᵏ = Γ(1 − k ξ)."""
+        curve = log_gamma_bend(-shape)
+        slope, excess = np.euler_gamma + shape * curve, 4 * log_gamma_bend(-2 * shape) - 2 * curve
+        sd = np.exp(shape * slope) * np.sqrt(excess * special.exprel(shape**2 * excess))
+        return np.where(shape < 1, bend(slope, shape), np.inf), np.where(shape < 0.5, sd, np.inf)
+
+
+class Gev(LocationScale):
+    name = "gev"
+    density = "u^(shape + 1) exp(−u) / scale, with u = (1 + shape (x − loc) / scale)^(−1 / shape)"
+    scipy = "genextreme(c=-shape, loc=loc, scale=scale)"
+    r = "evd::dgev(x, loc = loc, scale = scale, shape = shape)"
+    standard = StandardGev()
+    parameters = (LOC, SCALE, TAIL_SHAPE)
+    regressed = "loc"
+    unimodal = False
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        """Three quantiles give the shape; a lighter and a heavier tail are tried too."""
+        low, middle, high = sample.quantiles(*_LEVELS)
+        least, greatest = sample.extremes()
+        guess = np.nan_to_num(np.log((high - middle) / (middle - low)) / _SPACING)
+        guess = np.clip(guess * sample.n / (sample.n + 10), -0.7, 4)
+        shapes = np.stack([guess, np.clip(guess - 0.5, -0.8, 0), np.maximum(guess + 0.5, 0.3)])
+        if "shape" in fixed:
+            shapes = np.full_like(shapes[:2], fixed["shape"])
+        first, _, last = (bend(t, shapes) for t in _GUMBEL_POINTS)
+        scale = np.where(high > low, high - low, greatest - least) / (last - first)
+        if "shape" in fixed:
+            scale[1] *= 3
+        loc = np.full_like(scale, fixed.get("loc", low - scale * first))
+        distance = np.where(shapes > 0, least, greatest) - loc
+        rarest = np.where(shapes > 0, -np.log(np.log(sample.n + 3)), np.log(sample.n + 3))
+        if "scale" in fixed:
+            loc = loc + distance - fixed["scale"] * bend(rarest, shapes) * (shapes != 0)
+            loc = np.where(shapes == 0, middle, loc)
+        else:
+            scale = scale_to_hold(scale, shapes, distance, rarest)
+        return list(zip(loc, scale, shapes, strict=True))

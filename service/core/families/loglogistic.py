@@ -1,0 +1,47 @@
+"""The log-logistic family: F(x) = 1 / (1 + (x / scale)^−shape), so that log x is logistic."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from service.core.arrays import Array
+from service.core.families.base import POSITIVE, Sample, Start
+from service.core.families.location_scale import (
+    SCALE,
+    SHAPE,
+    SHAPE_AND_SCALE_ON_LOGS,
+    LocationScale,
+)
+from service.core.families.logistic import StandardLogistic, fit_logistic
+from service.core.links import LOG
+
+
+class Loglogistic(LocationScale):
+    name = "loglogistic"
+    density = "shape u / (x (1 + u)²), with u = (x / scale)^shape"
+    scipy = "fisk(c=shape, scale=scale)"
+    r = "flexsurv::dllogis(x, shape = shape, scale = scale)"
+    standard = StandardLogistic()
+    parameters = (SHAPE, SCALE)
+    support = POSITIVE
+    transform = LOG
+    argument_matrix = SHAPE_AND_SCALE_ON_LOGS
+    regressed = "scale"
+    regression_link = "log"
+
+    def mean(self, loc: Array, log_scale: Array, *_: Array) -> Array:
+        return np.where(log_scale < 0, np.exp(loc) / np.sinc(np.exp(log_scale)), np.inf)
+
+    def sd(self, loc: Array, log_scale: Array, *_: Array) -> Array:
+        angle = math.pi * np.exp(log_scale)
+        series = angle**2 * (1 / 3 + angle**2 * 2 / 15)
+        relative = np.where(angle < 2e-3, series, np.tan(angle) / angle - 1)
+        return np.where(angle < math.pi / 2, self.mean(loc, log_scale) * np.sqrt(relative), np.inf)
+
+    def limited_mean(self, x: Array, *arguments: Array) -> None:
+        """The standard distribution's is that of log x."""
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        loc, scale = fit_logistic(sample, math.log(fixed["scale"]) if "scale" in fixed else None)
+        return [(1 / scale, np.exp(loc))]

@@ -1,0 +1,55 @@
+"""The Weibull family: S(x) = exp(−(x / scale)^shape), so that log x is a smallest extreme."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array
+from service.core.families.base import POSITIVE, Sample, Start
+from service.core.families.gumbel import SmallestExtreme, fit_smallest
+from service.core.families.incomplete import log_gamma_tail
+from service.core.families.location_scale import (
+    SCALE,
+    SHAPE,
+    SHAPE_AND_SCALE_ON_LOGS,
+    LocationScale,
+)
+from service.core.links import LOG
+from service.core.special import log_gamma_bend
+
+
+class Weibull(LocationScale):
+    name = "weibull"
+    density = "shape u exp(−u) / x, with u = (x / scale)^shape"
+    scipy = "weibull_min(c=shape, scale=scale)"
+    r = "dweibull(x, shape = shape, scale = scale)"
+    standard = SmallestExtreme()
+    parameters = (SHAPE, SCALE)
+    support = POSITIVE
+    transform = LOG
+    argument_matrix = SHAPE_AND_SCALE_ON_LOGS
+    regressed = "scale"
+    regression_link = "log"
+
+    def mean(self, loc: Array, log_scale: Array, *_: Array) -> Array:
+        return np.exp(loc + special.gammaln(1 + np.exp(log_scale)))
+
+    def sd(self, loc: Array, log_scale: Array, *_: Array) -> Array:
+        power = np.exp(log_scale)
+        excess = power**2 * (4 * log_gamma_bend(2 * power) - 2 * log_gamma_bend(power))
+        return self.mean(loc, log_scale) * np.sqrt(np.expm1(excess))
+
+    def limited_mean(self, x: Array, loc: Array, log_scale: Array, *_: Array) -> Array:
+        power = np.exp(log_scale)
+        share = log_gamma_tail(log_scale, (np.log(x) - loc) / power - log_scale, upper=False)
+        return np.exp(loc + special.gammaln(1 + power) + share)
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        loc, scale = fit_smallest(
+            sample,
+            math.log(fixed["scale"]) if "scale" in fixed else None,
+            1 / fixed["shape"] if "shape" in fixed else None,
+        )
+        return [(1 / scale, np.exp(loc))]
