@@ -65,7 +65,7 @@ def _check_structure(text: bytes, limits: Limits) -> int:
     keys = marks.count(b":")
     containers = marks.count(b"[") + marks.count(b"{")
     limits.check("max_keys", keys, "keys in the request")
-    limits.check("max_keys", containers, "arrays and objects in the request")
+    limits.check("max_arrays", containers, "arrays and objects in the request")
     if containers > limits.max_nesting:
         steps = np.frombuffer(marks.translate(_DEPTH_STEPS), np.int8)
         limits.check("max_nesting", int(steps.cumsum(dtype=np.int32).max()), "depth of nesting")

@@ -81,6 +81,8 @@ class _Generator(GenerateJsonSchema):
 
     def normalize_name(self, name: str) -> str:
         """Groups[MleResult] is named MleGroups."""
+        if name == "Estimate":  # generated code would confuse the class with its own field
+            return "PointEstimate"
         outer, _, inner = name.removesuffix("]").partition("[")
         return super().normalize_name(inner.removesuffix("Result") + outer)
 

@@ -1,0 +1,53 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmarks.fuzz import check_reply, validator
+from service.api.endpoints import PATHS, families
+from service.api.spec import openapi_document
+from tests.support import ok
+
+DOCUMENT = openapi_document()
+SCHEMAS = DOCUMENT["components"]["schemas"]
+
+
+def content(path):
+    return DOCUMENT["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+
+
+def test_the_checked_in_document_is_current():
+    saved = Path(__file__).parents[2] / "openapi" / "openapi.json"
+    assert json.loads(saved.read_text("utf-8")) == DOCUMENT, "run `estimand openapi`"
+
+
+def test_every_schema_and_field_is_described():
+    bare = [name for name, schema in SCHEMAS.items() if not schema.get("description")]
+    bare += [
+        f"{name}.{field}"
+        for name, schema in SCHEMAS.items()
+        for field, details in schema.get("properties", {}).items()
+        if not details.get("description")
+    ]
+    assert bare == []
+
+
+def test_operation_ids_are_distinct():
+    ids = [each["operationId"] for path in DOCUMENT["paths"].values() for each in path.values()]
+    assert len(set(ids)) == len(ids)
+
+
+@pytest.mark.parametrize(
+    ("path", "name"), [(path, name) for path in PATHS for name in content(path)["examples"]]
+)
+def test_each_example_and_its_answer_fit_the_document(path, name):
+    body = content(path)["examples"][name]["value"]
+    validator(content(path)["schema"]["$ref"]).validate(body)
+    reply = ok(path, body)
+    check_reply(path, 200, reply)
+    assert '"error"' not in json.dumps(reply)
+
+
+def test_the_catalogue_fits_the_document():
+    answer = DOCUMENT["paths"]["/v1/families"]["get"]["responses"]["200"]["content"]
+    validator(answer["application/json"]["schema"]["$ref"]).validate(json.loads(families().body))
