@@ -58,7 +58,7 @@ class Exchange:
         while True:
             # Small requests go on being answered when large ones have filled the queue.
             if self.received > _PIECE_BYTES:
-                self.hold(self.received)
+                self.hold(memory.cost(body, self.received))
             body[self.received - len(piece) : self.received] = piece
             if not self._uploading:
                 return body[: self.received]

@@ -11,6 +11,7 @@ from service.runtime.failures import overloaded
 
 _SMALL_BYTES = 2**16
 _HUGE_PAGE_BYTES = 2**21
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
@@ -33,6 +34,13 @@ def allocate(size: int) -> memoryview:
     return memoryview(pages)
 
 
+def cost(room: memoryview, written: int) -> int:
+    """The memory that `room` may take, once its first bytes are written."""
+    if written <= _HUGE_PAGE_BYTES:
+        return written
+    return min(written + _HUGE_PAGE_BYTES, len(room))
+
+
 class ByteBudget:
     """Counts the bytes held for all requests in progress."""
 
@@ -47,10 +55,14 @@ class ByteBudget:
 
 def keep_freed_memory(megabytes: int) -> None:
     """Stop glibc from giving large temporaries back, only to fault them in again at once."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_M_TRIM_THRESHOLD, megabytes * 2**20)
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, megabytes * 2**20)
+
+
+def return_freed_memory() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def peak_resident_bytes() -> int:

@@ -55,6 +55,8 @@ class Worker:
 
     @classmethod
     async def start(cls, work: child.Work) -> Self:
+        # Workers are replaced after heavy traffic, and would inherit the heap that it left.
+        memory.return_freed_memory()
         ours, theirs = socket.socketpair()
         with theirs:
             reader, writer = await asyncio.open_connection(sock=ours, limit=_READ_BYTES)
