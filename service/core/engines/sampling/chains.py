@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft, special
 
-from service.core.arrays import Array
+from service.core.arrays import Array, Mask
 from service.core.engines.sampling.ranking import Ranking
 from service.core.engines.sampling.replicates import Accuracy
 
@@ -31,7 +31,7 @@ def chain_accuracy(values: Array, centred: Array, ranking: Ranking, chains: int)
     return Accuracy(mcse, effective_size(scores), np.minimum(low, high), r_hat)
 
 
-def effective_size(series: Array) -> Array:
+def effective_size(series: Array | Mask) -> Array:
     """N / (1 + 2 Σ ρₜ), summed over Geyer's initial monotone sequence; N for a constant."""
     count, chains, length = series.shape
     series = series.astype(np.float32)

@@ -1,4 +1,4 @@
-"""The density as samplers call it: counted against a budget, in the cheapest precision that holds."""
+"""The density as samplers call it: within a budget, in the cheapest precision that holds."""
 
 import numpy as np
 

@@ -52,6 +52,8 @@ class Summary:
     ess_bulk: Array
     ess_tail: Array
     r_hat: Array
+    tail_shape: Array
+    """Pareto k of the heavier tail; NaN where both are plainly light."""
 
     @property
     def least_ess(self) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from service.core.engines.sampling.tails import MAX_PARETO_K, pareto_k
 _RUNS, _LEAST_RUNS, _PILOT_RUNS = 16, 12, 3
 _CHEAP_WORK = 1_500_000
 _LEAST_ESS = 500
+_FAR_DRAWS = 6000
 
 # Up to this many dimensions weights can fit a mixture; past it, gradients do better.
 _FEW = 10
@@ -96,6 +98,7 @@ class ImportanceSampler:
         """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
         goal = self._goal
         shortfall, width = self._least_ess / sample.draws.effective_size, 2 * proposal.size
+        far_draws = cache(partial(self._far_draws, proposal))
         while True:
             runs = sample.draws.runs
             if shortfall > 1 or runs < _LEAST_RUNS:
@@ -113,10 +116,11 @@ class ImportanceSampler:
             shape = pareto_k(weights)
             if shape > MAX_PARETO_K:
                 return sample, None
-            sample.points[weights == 0] = sample.points[weights.argmax()]
-            points = self._density.target.to_points(sample.points)
+            points = self._valid_points(sample)
             values = goal.values(points)
-            summary = summarise(values, sample.draws, goal.level, goal.quantiles, goal.bounded)
+            summary = summarise(
+                values, sample.draws, goal.level, goal.quantiles, goal.bounded, far_draws
+            )
             shortfall, width = goal.min_ess / summary.least_ess, proposal.size + values.shape[1]
             if shortfall > 1:
                 shortfall *= 1.15
@@ -133,6 +137,16 @@ class ImportanceSampler:
                     "importance" if len(proposal) == 1 else "mixture_importance",
                     pareto_k=shape,
                 )
+
+    def _far_draws(self, proposal: Mixture) -> tuple[Array, Array]:
+        runs = math.ceil(_FAR_DRAWS / self._lattice)
+        sample = self._extended(None, proposal.widened(1 + 2 / proposal.size), runs)
+        return self._goal.values(self._valid_points(sample)), sample.draws.weights
+
+    def _valid_points(self, sample: _Weighted) -> Array:
+        weights = sample.draws.weights
+        sample.points[weights == 0] = sample.points[weights.argmax()]
+        return self._density.target.to_points(sample.points)
 
     def _extended(self, sample: _Weighted | None, proposal: Mixture, runs: int) -> _Weighted:
         points = [] if sample is None else [sample.points.T]

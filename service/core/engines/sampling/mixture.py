@@ -38,6 +38,10 @@ class Mixture:
     def size(self) -> int:
         return self.centres.shape[1]
 
+    def widened(self, stretch: float) -> "Mixture":
+        """Nearly all Cauchy, and `stretch` times as wide."""
+        return Mixture.of(self.shares, self.centres, stretch * self.factors, 0.95)
+
     def draw(self, uniforms: Array) -> Array:
         """Points (N, k) from uniforms (k + 1, N), whose first row picks component and radius."""
         normals, position = special.ndtri(uniforms[1:]), uniforms[0]

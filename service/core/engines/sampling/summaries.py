@@ -1,7 +1,8 @@
 """From draws of some quantities to their posterior summaries and Monte Carlo errors."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,16 +16,14 @@ from service.core.engines.sampling.tails import tail_shape
 # Mass that a few thousand independent draws would not meet.
 _NEGLIGIBLE = 1e-5
 # A little under 1 and ½, since the commonest heavy tails lie exactly there.
-_NO_MEAN, _NO_VARIANCE = 0.8, 0.43
+_NO_MEAN, _NO_VARIANCE = 0.8, 0.42
+_DOUBTFUL = (0.3, 1.5)
 _SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995])
 _LIGHT_REACH = 3.5
 
-# How the mass outside an HDI may be split between its tails. Widths are smoothed over this grid,
-# since the least of many noisy widths lands far from the true one.
-_LOGITS = np.linspace(-8, 8, 81)
+# How the mass outside an HDI may be split between its tails.
+_LOGITS = np.linspace(-8, 8, 129)
 _SPLITS = 1 / (1 + np.exp(-_LOGITS))
-_SMOOTHER = np.exp(-((np.subtract.outer(_LOGITS, _LOGITS) / 0.4) ** 2) / 2).round(4)
-_SMOOTHER /= _SMOOTHER.sum(axis=0)
 
 
 @np.errstate(all="ignore")
@@ -34,8 +33,13 @@ def summarise(
     level: float,
     quantiles: Sequence[float] = (),
     bounded: Mask | None = None,
+    far_draws: Callable[[], tuple[Array, Array]] | None = None,
 ) -> Summary:
-    """Summarise each column of `values` (N, m); those marked `bounded` keep their moments."""
+    """Summarise each column of `values` (N, m), leaving out moments that its tails rule out.
+
+    Columns marked `bounded` keep their moments. `far_draws` gives values and weights from further
+    into the tails, and is called only where these draws leave a moment in doubt.
+    """
     total, count = values.shape
     outside = 1 - level
     lows = outside * _SPLITS
@@ -46,10 +50,28 @@ def summarise(
         _summarise(np.ascontiguousarray(values.T[part], float), draws, probabilities, bounded[part])
         for part in blocks(max(count, 1), total, 2**14)
     ]
-    if len(parts) == 1:
-        return parts[0]
-    names = (field.name for field in fields(Summary))
-    return Summary(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+    found = parts[0]
+    if len(parts) > 1:
+        names = (field.name for field in fields(Summary))
+        found = Summary(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        )
+    shape = found.tail_shape
+    doubtful = np.flatnonzero((shape > _DOUBTFUL[0]) & (shape < _DOUBTFUL[1]))
+    if far_draws is not None and doubtful.size:
+        far, weights = far_draws()
+        ranking = Ranking.of(_without_strays(far.T[doubtful], weights)[0], weights)
+        deeper = tail_shape(
+            ranking, found.median[doubtful], np.ones((doubtful.size, 2), dtype=bool)
+        )
+        shape[doubtful] = np.where(np.isnan(deeper), shape[doubtful], deeper)
+    no_variance = (shape > _NO_VARIANCE) | np.isinf(found.sd)
+    return replace(
+        found,
+        mean=np.where(shape > _NO_MEAN, np.nan, found.mean),
+        sd=np.where(no_variance, np.nan, found.sd),
+        mcse=np.where(no_variance, np.nan, found.mcse),
+    )
 
 
 def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask) -> Summary:
@@ -68,19 +90,20 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         accuracy = chain_accuracy(values, centred, ranking, draws.runs)
     else:
         accuracy = replicate_accuracy(centred, ranking, draws)
-    shape = _heavier_tail(ranking, median, found[:, 3:7], bounded)
-    has_variance = (shape < _NO_VARIANCE) & np.isfinite(sd)
+    reach = np.abs(found[:, 3:7] - median[:, None])
+    suspect = (reach[:, ::3] > _LIGHT_REACH * reach[:, 1:3]) & ~bounded[:, None]
     summary = Summary(
-        mean=np.where(shape < _NO_MEAN, median + excess, np.nan),
-        sd=np.where(has_variance, sd, np.nan),
+        mean=median + excess,
+        sd=sd,
         median=median,
         interval=found[:, 1:3],
         hdi=_shortest(found[:, 7:ends].reshape(-1, 2, len(_SPLITS))),
         quantiles=found[:, ends:],
-        mcse=np.where(has_variance, accuracy.mcse, np.nan),
+        mcse=accuracy.mcse,
         ess_bulk=accuracy.ess_bulk,
         ess_tail=accuracy.ess_tail,
         r_hat=accuracy.r_hat,
+        tail_shape=tail_shape(ranking, median, suspect),
     )
     if undefined.any():
         for field in fields(Summary):
@@ -100,23 +123,23 @@ def _without_strays(values: Array, weights: Array) -> tuple[Array, Mask]:
 
 
 def _shortest(ends: Array) -> Array:
-    """The shortest of each row's candidate intervals, (m, 2, candidates)."""
-    widths = np.fmin(ends[:, 1] - ends[:, 0], 1e300)
-    return ends[np.arange(len(ends)), :, (widths @ _SMOOTHER).argmin(axis=1)]
+    """The shortest of each row's candidate intervals, (m, 2, candidates).
+
+    The least of many noisy widths lands far from the true one, so widths are smoothed first,
+    unless they jump, as they do between modes or discrete values.
+    """
+    each, widths = np.arange(len(ends)), np.fmin(ends[:, 1] - ends[:, 0], 1e300)
+    least = widths.min(axis=1)
+    smooth = (np.minimum(widths, 3 * least[:, None]) @ _smoother()).argmin(axis=1)
+    return ends[
+        each, :, np.where(widths[each, smooth] <= 1.03 * least, smooth, widths.argmin(axis=1))
+    ]
 
 
-def _heavier_tail(ranking: Ranking, median: Array, marks: Array, bounded: Mask) -> Array:
-    """The Pareto shape of the heavier tail; 0 where the far quantiles show both to be light."""
-    reach = np.abs(marks - median[:, None])
-    suspect = (reach[:, [0, 3]] > _LIGHT_REACH * reach[:, 1:3]) & ~bounded[:, None]
-    shape = np.zeros(len(median))
-    if not suspect.any():
-        return shape
-    outer = ranking.values.shape[1] // 4
-    for side, inwards in enumerate((np.s_[:outer], np.s_[: -outer - 1 : -1])):
-        rows = np.flatnonzero(suspect[:, side])
-        if rows.size:
-            distances = np.abs(ranking.values[rows, inwards] - median[rows, None])
-            found = tail_shape(distances, ranking.weights[rows, inwards])
-            shape[rows] = np.maximum(shape[rows], found)
-    return shape
+@cache
+def _smoother() -> Array:
+    """Local quadratic regression over the splits' logits, as a matrix."""
+    gaps = np.subtract.outer(_LOGITS, _LOGITS)
+    powers = gaps[:, None] ** np.arange(3)[:, None]
+    weighted = powers * np.exp(-((gaps[:, None] / 0.8) ** 2) / 2)
+    return np.linalg.solve(weighted @ powers.mT, weighted)[:, 0].T

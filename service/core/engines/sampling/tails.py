@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from service.core.arrays import Array
+from service.core.arrays import Array, Mask
+from service.core.engines.sampling.ranking import Ranking
 
 MAX_PARETO_K = 0.7
 _DEPTHS = (100, 25)
@@ -38,21 +39,38 @@ def pareto_k(weights: Array) -> float:
     return float(fit_pareto(tail[None, 1:] - tail[0])[0][0])
 
 
-def tail_shape(distances: Array, weights: Array) -> Array:
+def tail_shape(ranking: Ranking, median: Array, sides: Mask) -> Array:
+    """The Pareto shape of the heavier of each quantity's tails that `sides` (m, 2) marks.
+
+    NaN where no tail is marked, or too few draws show it.
+    """
+    shape, outer = np.full(len(median), np.nan), ranking.values.shape[1] // 4
+    for side, inwards in enumerate((np.s_[:outer], np.s_[: -outer - 1 : -1])):
+        rows = np.flatnonzero(sides[:, side])
+        if rows.size:
+            distances = np.abs(ranking.values[rows, inwards] - median[rows, None])
+            shape[rows] = np.fmax(shape[rows], _hill(distances, ranking.weights[rows, inwards]))
+    return shape
+
+
+def _hill(distances: Array, weights: Array) -> Array:
     """Hill's estimate for each row of weighted distances from the median, furthest first.
 
     It is the mean of log(d / d₀) over the draws beyond d₀, set as far out as leaves enough
     effective draws. A power law holds at every depth, whereas a lognormal tail or a distant mode
     looks lighter further out, so the estimate at a second depth, plus its error, caps it.
     """
-    logs = np.log(distances)
+    logs = np.log(distances.clip(1e-300, 1e300))
     mass, total = weights.cumsum(axis=1), (weights * logs).cumsum(axis=1)
     effective = mass**2 / (weights**2).cumsum(axis=1)
     each, shapes = np.arange(len(logs)), []
     for depth in _DEPTHS:
         enough = effective[:, :-1] >= depth
-        enough[:, -1] = True
         last = enough.argmax(axis=1)
-        shapes.append(total[each, last] / mass[each, last] - logs[each, last + 1])
-    shape = np.minimum(shapes[0], shapes[1] * (1 + 2 / np.sqrt(_DEPTHS[1])))
-    return np.where(np.isfinite(shape), shape, 0.0)
+        shape = total[each, last] / mass[each, last] - logs[each, last + 1]
+        # Short of the far tail it overshoots: for Student's t, by about twice the mass beyond d₀.
+        shape -= 2 * np.minimum(mass[each, last], 0.05)
+        # Where d₀ is 0 the draws are tied at the median, as a rare event's are.
+        shape[distances[each, last + 1] == 0] = 0
+        shapes.append(np.where(enough[each, last], shape, np.nan))
+    return np.fmin(shapes[0], shapes[1] * (1 + 2 / np.sqrt(_DEPTHS[1])))

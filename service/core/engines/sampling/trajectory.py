@@ -48,7 +48,7 @@ def transition(
     Each chain draws its own step size, which breaks resonance and lets some into narrow places.
     """
     kind = state.points.dtype
-    steps = (step * rng.uniform(*_JITTER, (len(state.points), 1))).astype(kind)
+    steps: Array = (step * rng.uniform(*_JITTER, (len(state.points), 1))).astype(kind)
     momenta = rng.standard_normal(state.points.shape, dtype=kind)
     before = state.values - np.vecdot(momenta, momenta) / 2
     end, kick = state, steps / 2
