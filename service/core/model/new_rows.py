@@ -1,0 +1,171 @@
+"""The rows that `predict` describes, checked, and their arguments as functions of a point."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from service.core.arrays import Array, Mask
+from service.core.errors import InvalidRequest, Path, unknown_name
+from service.core.model.columns import is_missing, refuse_rows
+from service.core.model.encoding import Block, dense
+from service.core.model.model import Model
+from service.core.problem import Column, Predict, Predictors
+
+UNKNOWN_SIGMA = "needs a new row's sigma, which is unknown where `std_errors` differ; remove it"
+
+_COLUMNS = ("trials", "exposure", "offset")
+
+
+@dataclass(frozen=True, slots=True)
+class NewRows:
+    model: Model
+    at: Array
+    quantiles: Array
+    offset: Array
+    """(rows,): `offset` + log `exposure`."""
+    trials: Array
+    blocks: list[Block] | None = None
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    @property
+    def values(self) -> int:
+        """How many things are asked of each row, each with an interval."""
+        return len(self.model.rows.categories) or 2 + len(self.at) + len(self.quantiles)
+
+    def lines(self, rows: slice) -> tuple[Array, Array]:
+        """The family's S arguments are matrix (rows, S, k) @ point + shift (rows, S)."""
+        model, offset = self.model, self.offset[rows]
+        arguments, count = model.arguments, len(offset)
+        size, takes_trials = len(arguments.matrix), model.family.column == "trials"
+        matrix = np.zeros((count, size + takes_trials, model.layout.size))
+        shift = np.empty((count, size + takes_trials))
+        matrix[:, :size], shift[:, :size] = arguments.matrix, arguments.shift
+        if self.blocks is not None:
+            design = dense([_take(block, rows) for block in self.blocks], count).T
+            for equation in range(arguments.equations):
+                own = slice(equation * design.shape[1], (equation + 1) * design.shape[1])
+                matrix[:, equation] = design @ model.frame.basis[own]
+                shift[:, equation] = design @ model.frame.shift[own]
+        shift[:, 0] += offset
+        if takes_trials:
+            shift[:, -1] = self.trials[rows]
+        if model.rows.std_errors is not None:
+            shift[:, 1] += np.log(_common_std_error(model))
+        return matrix, shift
+
+
+def plain_rows(model: Model) -> NewRows:
+    """One row, of one trial and unit exposure."""
+    return NewRows(model, np.empty(0), np.empty(0), np.zeros(1), np.ones(1))
+
+
+def has_unknown_sigma(model: Model) -> bool:
+    return model.rows.std_errors is not None and np.isnan(_common_std_error(model))
+
+
+def _common_std_error(model: Model) -> float:
+    """A new row is taken to have the `std_errors` that all rows share; NaN if they do not."""
+    given = np.ravel(np.asarray(model.problem.data.std_errors, dtype=float))
+    given = given[~np.isnan(given)]
+    return float(given[0]) if given.size and (given == given[0]).all() else np.nan
+
+
+def read_new_rows(model: Model) -> NewRows | None:
+    """None where the request has no `predict`."""
+    predict, limits = model.problem.predict, model.problem.limits
+    if predict is None:
+        return None
+    _refuse_unusable_fields(model, predict)
+    count = _count_rows(predict)
+    trials, exposure, offset = (
+        _column(predict, "trials", 1.0, count),
+        _column(predict, "exposure", 1.0, count),
+        _column(predict, "offset", 0.0, count),
+    )
+    _refuse(
+        predict, "trials", (trials < 0) | (trials % 1 != 0), "must be a whole number, 0 or more"
+    )
+    _refuse(predict, "exposure", exposure <= 0, "must be greater than 0")
+    at, quantiles = np.array(predict.at, dtype=float), np.array(predict.quantiles, dtype=float)
+    rows = NewRows(model, at, quantiles, offset + np.log(exposure), trials)
+    numbers = len(model.rows.weights) * count * (3 * rows.values + len(at))
+    limits.check("max_answer_values", numbers, "numbers in the predictions")
+    if model.encoding is None or predict.predictors is None:
+        return rows
+    cells = count * model.layout.n_coefficients
+    limits.check("max_design_cells", cells, "prediction rows × coefficients")
+    columns = _predictors(model, predict.predictors)
+    return replace(rows, blocks=model.encoding.blocks(columns, ("predict", "predictors")))
+
+
+def _refuse_unusable_fields(model: Model, predict: Predict) -> None:
+    family = model.family
+    for name in ("trials", "exposure"):
+        if getattr(predict, name) is not None and name != family.column:
+            message = f"the {family.name} family has no use for it; remove it"
+            raise InvalidRequest(("predict", name), message)
+    for name in ("predictors", "offset"):
+        if getattr(predict, name) is not None and model.encoding is None:
+            message = "only applies to regression; remove it, or fit with `predictors`"
+            raise InvalidRequest(("predict", name), message)
+    if model.encoding is not None and predict.predictors is None:
+        raise InvalidRequest(("predict", "predictors"), "is required: a regression's new rows")
+    if model.rows.categories and predict.offset is not None:
+        raise InvalidRequest(("predict", "offset"), "softmax takes no offset; remove it")
+    for name in ("at", "quantiles"):
+        if len(getattr(predict, name)) and model.rows.categories:
+            message = "does not apply to labels; remove it, and read `probabilities`"
+            raise InvalidRequest(("predict", name), message)
+        if len(getattr(predict, name)) and has_unknown_sigma(model):
+            raise InvalidRequest(("predict", name), UNKNOWN_SIGMA)
+
+
+def _count_rows(predict: Predict) -> int:
+    lengths: dict[Path, int] = {}
+    if predict.predictors is not None:
+        lengths = {("predictors", n): len(c) for n, c in predict.predictors.columns.items()}
+    lengths |= {(n,): len(c) for n in _COLUMNS if isinstance(c := getattr(predict, n), np.ndarray)}
+    first, count = next(iter(lengths.items()), ((), 1))
+    for path, length in lengths.items():
+        if length != count:
+            message = f"has {length} rows, but {'/'.join(map(str, first))} has {count}"
+            raise InvalidRequest(("predict", *path), f"{message}; give one entry for each new row")
+    return count
+
+
+def _column(predict: Predict, name: str, default: float, count: int) -> Array:
+    given = getattr(predict, name)
+    column = np.full(count, default if given is None else given, dtype=float)
+    _refuse(predict, name, np.isnan(column), "is null; give a value")
+    return column
+
+
+def _refuse(predict: Predict, name: str, bad: Mask, message: str) -> None:
+    if not np.ndim(getattr(predict, name)) and bad.any():
+        raise InvalidRequest(("predict", name), message)
+    refuse_rows(bad, ("predict", name), message)
+
+
+def _predictors(model: Model, given: Predictors) -> dict[str, Column]:
+    path, fitted = ("predict", "predictors"), model.problem.data.predictors
+    assert fitted is not None
+    if not given.named and fitted.named:
+        raise InvalidRequest(path, "must be named columns, as the model's predictors are")
+    if not given.named and len(given.columns) != len(fitted.columns):
+        message = f"has rows of {len(given.columns)} numbers, but the model's have"
+        raise InvalidRequest(path, f"{message} {len(fitted.columns)}")
+    for name, column in given.columns.items():
+        if name not in fitted.columns:
+            raise unknown_name((*path, name), "predictor", name, fitted.columns)
+        refuse_rows(is_missing(column), (*path, name), "is null; give a value, or remove the row")
+    for name in fitted.columns:
+        if name not in given.columns:
+            raise InvalidRequest((*path, name), "is required: the model uses this predictor")
+    return dict(given.columns)
+
+
+def _take(block: Block, rows: slice) -> Block:
+    values = None if block.values is None else block.values[rows]
+    return Block(block.width, values, None if block.places is None else block.places[rows])
