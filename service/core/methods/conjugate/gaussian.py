@@ -1,0 +1,216 @@
+"""The posterior of every normal and lognormal pair, with predictors or without.
+
+Given the variance v, the free means or coefficients are normal with covariance v × a matrix.
+v is fixed, or inverse gamma.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from service.core.arrays import Array, Mask
+from service.core.errors import NoEstimate
+from service.core.methods.conjugate.laws import Certain, Gamma, Law, Normal, StudentT
+from service.core.methods.conjugate.member import member
+from service.core.methods.conjugate.posterior import Block, ExactPosterior, Spec, finite, improper
+from service.core.methods.conjugate.predictives import Exponentiated, NewRows, Predictive
+from service.core.methods.conjugate.statistics import normal_constant
+from service.core.model.model import Model
+from service.core.results.common import Covariance
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """Least squares over the rows and the prior together, for k free means or coefficients."""
+
+    centre: Array
+    """(G, k): the minimum, in the model's frame."""
+    triangle: Array
+    """(G, k, k): upper triangular R, where the sum of squares grows by ‖R (u − centre)‖²."""
+    squares: Array
+    """The sum of squares at the minimum."""
+    flat: Array | int
+    """How many of the k directions the prior leaves flat."""
+    log_prior_determinant: Array | float
+    """log |R| of the prior alone, in the model's frame; −inf if any direction is flat."""
+    determined: Mask
+    """Whether R has full rank."""
+
+
+def conclude(model: Model, fit: Fit, prior: Gamma | None) -> ExactPosterior:
+    """shape + (n − flat) / 2, scale + squares / 2. `prior` is on 1 / variance; None if fixed."""
+    n, diagonal = model.rows.n, np.abs(fit.triangle.diagonal(axis1=1, axis2=2))
+    log_evidence = normal_constant(model) + fit.log_prior_determinant - np.log(diagonal).sum(axis=1)
+    if prior is None:
+        sigma = model.layout.fixed["sigma"]
+        log_evidence -= n * np.log(sigma) + fit.squares / sigma / sigma / 2
+        return GaussianPosterior(model, fit.determined, finite(log_evidence), fit, None)
+    law = prior.updated((n - fit.flat) / 2, fit.squares / 2)
+    log_evidence += law.log_normaliser() - prior.log_normaliser()
+    return GaussianPosterior(model, fit.determined & law.proper, finite(log_evidence), fit, law)
+
+
+@dataclass(frozen=True)
+class GaussianPosterior(ExactPosterior):
+    fit: Fit
+    precision: Gamma | None
+    """The law of 1 / variance; None where sigma is fixed."""
+
+    @cached_property
+    def _names(self) -> list[str]:
+        layout = self.model.layout
+        return [layout.parameters[place].name for place in layout.free[: self.fit.centre.shape[1]]]
+
+    @cached_property
+    def _basis(self) -> Array:
+        regression = self.model.regression
+        return np.eye(len(self._names)) if regression is None else regression.basis
+
+    @cached_property
+    def _inverse(self) -> Array:
+        triangle = self.fit.triangle
+        if triangle.shape[1] <= 1:
+            return 1 / triangle
+        return linalg.solve_triangular(triangle[0], np.eye(triangle.shape[1]))[None]
+
+    @cached_property
+    def _loadings(self) -> Array:
+        """L, where the caller's coefficients have covariance v L Lᵀ."""
+        return self._basis @ self._inverse
+
+    def _around(self, centre: Array, spread: Array) -> Normal | StudentT:
+        """The law of centre + spread × sigma × a standard normal. Problems run along the end."""
+        if self.precision is None:
+            parts = np.broadcast_arrays(centre, spread * self.model.layout.fixed["sigma"])
+            return Normal(*(part.ravel() for part in parts))
+        shape, rate = self.precision.shape, self.precision.rate
+        parts = np.broadcast_arrays(2 * shape, centre, spread * np.sqrt(rate / shape))
+        return StudentT(*(part.ravel() for part in parts))
+
+    @cached_property
+    def _coefficients(self) -> Normal | StudentT:
+        return self._around(self._basis @ self.fit.centre.T, _lengths(self._loadings).T)
+
+    def blocks(self) -> list[Block]:
+        found = [Block(self._names, self._coefficients)] if self._names else []
+        if self.precision is not None:
+            found.append(Block(["sigma"], self.precision.raised(-0.5)))
+            found.append(Block(["variance"], self.precision.raised(-1)))
+        return found
+
+    def covariances(self) -> list[Covariance]:
+        """sigma is uncorrelated with the rest, wherever the variance has a mean."""
+        width, product = len(self._names), self._loadings @ self._loadings.mT
+        if self.precision is None:
+            names, matrix = self._names, product * self.model.layout.fixed["sigma"] ** 2
+        else:
+            names = [*self._names, "sigma"]
+            matrix = np.zeros((len(product), width + 1, width + 1))
+            matrix[:, :width, :width] = product
+            matrix *= self.precision.raised(-1).mean()[:, None, None]
+            matrix[:, width, width] = self.precision.raised(-0.5).sd() ** 2
+        return [Covariance(names, rows) for rows in matrix.tolist()]
+
+    def specs(self) -> list[Spec]:
+        if self.precision is None:
+            if self.model.regression is not None:
+                return [{"joint": self._joint()}]
+            law = self._coefficients
+            normals = zip(law.mean().tolist(), law.sd().tolist(), strict=True)
+            return [{"mu": {"family": "normal", "mu": mu, "sigma": sd}} for mu, sd in normals]
+        pairs = zip(self.precision.shape.tolist(), self.precision.rate.tolist(), strict=True)
+        variances = [{"shape": shape, "scale": scale} for shape, scale in pairs]
+        if not self._names:
+            return [{"variance": {"family": "inverse_gamma", **rest}} for rest in variances]
+        if self.model.regression is not None:
+            return [{"joint": self._joint() | variances[0]}]
+        means, precisions = (
+            self.fit.centre.ravel().tolist(),
+            (self.fit.triangle**2).ravel().tolist(),
+        )
+        return [
+            {"joint": {"family": "normal_inverse_gamma", "mu": mu, "precision": precision, **rest}}
+            for mu, precision, rest in zip(means, precisions, variances, strict=True)
+        ]
+
+    def _joint(self) -> dict[str, object]:
+        root = np.linalg.solve(self._basis.T, self.fit.triangle[0].T).T
+        spec: dict[str, object] = {
+            "family": "multivariate_normal" if self.precision is None else "normal_inverse_gamma",
+            "names": self._names,
+            "mu": (self._basis @ self.fit.centre[0]).tolist(),
+        }
+        if self.precision is None:
+            spec["covariance"] = self.covariances()[0].matrix
+        else:
+            spec["precision"] = (root.T @ root).tolist()
+        return spec
+
+    def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
+        noise = rng.standard_normal((count, len(self._names))) @ self._inverse[problem].T
+        if self.precision is None:
+            return self.fit.centre[problem] + self.model.layout.fixed["sigma"] * noise
+        log_sigma = self.precision.take(problem).raised(-0.5).coordinates(rng, count)
+        return np.hstack([self.fit.centre[problem] + np.exp(log_sigma) * noise, log_sigma])
+
+    def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
+        if self.model.layout.size != 1:
+            return None
+        values = self.blocks()[0].law.take(problem).quantile(q)[:, None]
+        return values / self._basis if self._names else np.log(values)
+
+    def _locate(self, new: NewRows) -> tuple[Array, Array]:
+        """The mean of mu at each new row, and its standard deviation in units of sigma."""
+        layout = self.model.layout
+        design = np.ones((1, 1)) if new.design is None else new.design
+        columns = layout.fixed_coordinates()[: design.shape[1]]
+        known = design @ columns + (0.0 if new.offset is None else new.offset)
+        rows = design[:, layout.free[: len(self._names)]] @ self._basis
+        centre = (rows @ self.fit.centre.T).T + known
+        return centre.ravel(), _lengths(rows @ self._inverse).ravel()
+
+    def linear_predictor(self, new: NewRows) -> Law:
+        centre, spread = self._locate(new)
+        return self._around(centre, spread) if self._names else Certain(centre)
+
+    def predictive(self, new: NewRows) -> Predictive:
+        centre, spread = self._locate(new)
+        law = self._around(centre, np.hypot(spread, 1))
+        if self.model.family.name == "normal":
+            return law
+        if isinstance(law, Normal):
+            return member("lognormal", mu=law.mu, sigma=law.sigma)
+        return Exponentiated(law)
+
+    def refusal(self, problem: int) -> NoEstimate:
+        n, width, regression = self.model.rows.n[problem], len(self._names), self.model.regression
+        way_out = "add rows, or give a proper prior"
+        if not n:
+            return improper("there are no observations", way_out)
+        if not self.fit.determined[problem]:
+            assert regression is not None
+            if len(self.model.rows) < width:
+                return improper(f"there are more coefficients ({width}) than rows", way_out)
+            names = ", ".join(self._names[i] for i in self._collinear()[:20])
+            return improper(f"{names} are collinear", "remove one, or give them a proper prior")
+        assert self.precision is not None
+        if self.precision.shape[problem] <= 0:
+            return improper(f"n = {n:g} leaves nothing to estimate sigma from", way_out)
+        cause = "the data is constant" if regression is None else "the predictors fit exactly"
+        return improper(cause, "fix sigma, or give the variance a proper prior")
+
+    def _collinear(self) -> list[int]:
+        regression = self.model.regression
+        assert regression is not None
+        if regression.collinear.size:
+            return regression.collinear.tolist()
+        triangle = self.fit.triangle[0]
+        size = np.maximum(_lengths(triangle.T), 1e-300)
+        null = np.linalg.svd(triangle / size)[2][-1]
+        return np.flatnonzero(np.abs(null) > 1e-7).tolist()
+
+
+def _lengths(rows: Array) -> Array:
+    return np.sqrt(np.vecdot(rows, rows))

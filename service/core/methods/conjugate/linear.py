@@ -1,0 +1,94 @@
+"""The normal and lognormal pairs with predictors. A normal prior is so many more rows of data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from service.core.arrays import Array, blocks
+from service.core.methods.conjugate.gaussian import Fit, conclude
+from service.core.methods.conjugate.laws import Gamma
+from service.core.methods.conjugate.posterior import ExactPosterior
+from service.core.methods.conjugate.statistics import precisions
+from service.core.model.design import Design
+from service.core.model.model import Model
+
+# Cholesky loses the digits of the squared condition number, and QR half as many.
+_CHOLESKY_CONDITION = 1e3
+_SINGULAR = 1e-13
+_ROUNDING = 4 * np.finfo(float).eps
+
+
+@dataclass(frozen=True, slots=True)
+class LinearPrior:
+    """`root` (β − `mean`) ~ normal(0, variance × I), and flat in any other direction."""
+
+    mean: Array
+    root: Array
+    log_determinant: float
+    precision: Gamma | None
+    """The prior on 1 / variance; None where sigma is fixed."""
+
+
+def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
+    """Minimise Σ w (y − Xβ)² + ‖root (β − mean)‖², in the model's well-conditioned frame."""
+    regression, rows = model.regression, model.rows
+    assert regression is not None
+    design, basis, weights = regression.design, regression.basis, precisions(model)[0]
+    y = model.sample.y[0]
+    rounding = _ROUNDING**2 * (weights @ (y * y))
+    for offset in (rows.offset, regression.offset):
+        y = y if offset is None else y - offset[0]
+    added, width = prior.root @ basis, design.width
+    triangle = _triangle(design, weights, added)
+    flat = width - len(added)
+    determined = not flat or not (
+        regression.collinear.size or _inverse_condition(triangle) < _SINGULAR
+    )
+    centre, squares = np.zeros(width), 0.0
+    if determined:
+        centre, residuals = _solve(design, weights, y, triangle, prior, basis)
+        missed = prior.root @ (prior.mean - basis @ centre)
+        squares = weights @ residuals**2 + missed @ missed
+    log_determinant = -np.inf if flat else prior.log_determinant + np.linalg.slogdet(basis)[1]
+    squares_left = np.array([squares if squares > rounding else 0.0])
+    fit = Fit(
+        centre[None], triangle[None], squares_left, flat, log_determinant, np.array([determined])
+    )
+    return conclude(model, fit, prior.precision)
+
+
+def _triangle(design: Design, weights: Array, added: Array) -> Array:
+    """Upper triangular R with RᵀR = ZᵀWZ + addedᵀ added."""
+    triangle = np.zeros((design.width, design.width))
+    if not design.width:
+        return triangle
+    gram = design.gram(weights[None])[0] if len(weights) else triangle
+    factor, failed = linalg.lapack.dpotrf(gram + added.T @ added)
+    if not failed and _inverse_condition(factor) * _CHOLESKY_CONDITION > 1:
+        return factor
+    triangle[: len(added)] = added
+    triangle = np.linalg.qr(triangle, mode="r")
+    for rows in blocks(len(weights), values=max(1024, 8 * design.width)):
+        part = design.take(rows).dense() * np.sqrt(weights[rows])
+        triangle = np.linalg.qr(np.vstack([triangle, part.T]), mode="r")
+    return triangle
+
+
+def _inverse_condition(triangle: Array) -> float:
+    """An estimate, with the columns scaled to one length."""
+    lengths = np.linalg.norm(triangle, axis=0)
+    return linalg.lapack.dtrcon(triangle / lengths)[0] if lengths.all() else 0.0
+
+
+def _solve(
+    design: Design, weights: Array, y: Array, triangle: Array, prior: LinearPrior, basis: Array
+) -> tuple[Array, Array]:
+    """The minimum and its residuals. Later passes restore what the normal equations lose."""
+    centre, added = np.zeros(design.width), prior.root @ basis
+    for _ in range(3 if design.width else 0):
+        missed = prior.root @ (prior.mean - basis @ centre)
+        pull = design.pull((weights * y)[None])[0] + missed @ added
+        step = linalg.cho_solve((triangle, False), pull, check_finite=False)
+        centre, y = centre + step, y - design.predict(step[None])[0]
+    return centre, y

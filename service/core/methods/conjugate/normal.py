@@ -1,0 +1,43 @@
+"""The normal and lognormal pairs without predictors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.core.arrays import Array
+from service.core.methods.conjugate.gaussian import Fit, conclude
+from service.core.methods.conjugate.laws import Gamma, between
+from service.core.methods.conjugate.posterior import ExactPosterior
+from service.core.methods.conjugate.statistics import spread
+from service.core.model.model import Model
+
+
+@dataclass(frozen=True, slots=True)
+class NormalInverseGamma:
+    """mu ~ normal(`mu`, variance / `precision`). What the model fixes is ignored here."""
+
+    mu: Array
+    precision: Array
+    shape: Array
+    scale: Array
+
+
+def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
+    """precision + n; the squares gain precision n / (precision + n) × (mean − mu)²."""
+    seen, fixed = spread(model), model.layout.fixed
+    variance = None if "sigma" in fixed else Gamma(prior.shape, prior.scale)
+    if "mu" in fixed:
+        squares = seen.squares + seen.precision * (seen.mean - fixed["mu"]) ** 2
+        none = np.empty((len(squares), 0, 0))
+        return conclude(model, Fit(none.sum(axis=1), none, squares, 0, 0.0, squares >= 0), variance)
+    total = prior.precision + seen.precision
+    own, other = prior.precision / total, seen.precision / total
+    fit = Fit(
+        centre=between(prior.mu, own, seen.mean, other)[:, None],
+        triangle=np.sqrt(total)[:, None, None],
+        squares=seen.squares + own * seen.precision * (seen.mean - prior.mu) ** 2,
+        flat=1.0 * (prior.precision == 0),
+        log_prior_determinant=np.log(prior.precision) / 2,
+        determined=total > 0,
+    )
+    return conclude(model, fit, variance)

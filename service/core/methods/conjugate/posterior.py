@@ -1,0 +1,95 @@
+"""What every exact posterior gives. Arrays and lists have an entry for each stacked problem."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.core.arrays import Array, Mask
+from service.core.errors import NoEstimate
+from service.core.methods.conjugate.laws import Law
+from service.core.methods.conjugate.predictives import NewRows, Predictive
+from service.core.methods.conjugate.summaries import summarise
+from service.core.model.model import Model
+from service.core.problem import PriorSpec
+from service.core.results.common import Covariance
+from service.core.results.posterior import Marginal
+
+Spec = dict[str, PriorSpec]
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Marginals of one kind. For G problems, name i has the entries from i × G of `law`."""
+
+    names: Sequence[str]
+    law: Law
+
+
+@dataclass(frozen=True)
+class ExactPosterior(ABC):
+    model: Model
+    proper: Mask
+    """Where this is false, the problem has a `refusal`, and its other entries mean nothing."""
+    log_evidence: Array
+    """NaN where the prior is improper."""
+
+    @abstractmethod
+    def blocks(self) -> list[Block]:
+        """The marginal of every reported name, in order."""
+
+    @abstractmethod
+    def specs(self) -> list[Spec]:
+        """The posterior, written as a prior."""
+
+    @abstractmethod
+    def covariances(self) -> list[Covariance]: ...
+
+    @abstractmethod
+    def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
+        """Independent draws (count, k) in the model's frame."""
+
+    @abstractmethod
+    def predictive(self, new: NewRows) -> Predictive: ...
+
+    @abstractmethod
+    def refusal(self, problem: int) -> NoEstimate:
+        """Why this problem's posterior is improper."""
+
+    def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
+        """Where one parameter is free, the points (len(q), 1) at its quantiles."""
+        return None
+
+    def linear_predictor(self, new: NewRows) -> Law | None:
+        """For a normal or lognormal family, the posterior of mu at each new row."""
+        return None
+
+    def probabilities(self) -> Array | None:
+        """For a categorical family, the predictive probabilities: (problems, labels)."""
+        return None
+
+    def law(self, name: str) -> Law:
+        block = next(block for block in self.blocks() if name in block.names)
+        start = block.names.index(name) * len(self.proper)
+        return block.law.take(slice(start, start + len(self.proper)))
+
+    def marginals(
+        self, level: float, quantiles: Sequence[float] = (), include: Collection[str] | None = None
+    ) -> list[dict[str, Marginal]]:
+        names: list[str] = []
+        found: list[Marginal] = []
+        for block in self.blocks():
+            names += block.names
+            found += summarise(block.law, level, quantiles, include)
+        count = len(self.proper)
+        return [dict(zip(names, found[g::count], strict=True)) for g in range(count)]
+
+
+def improper(cause: str, way_out: str) -> NoEstimate:
+    return NoEstimate(f"the posterior is improper, because {cause}; {way_out}")
+
+
+def finite(log_evidence: Array) -> Array:
+    """An improper prior has an infinite normaliser, and so no evidence."""
+    return log_evidence + 0 * log_evidence
