@@ -124,7 +124,7 @@ class Sample:
         return self.quantiles(q)[0]
 
     def quantiles(self, *levels: float) -> Array:
-        """Weighted quantiles (levels, G) of y; between two rows that tie for one, their midpoint."""
+        """Weighted quantiles of y, as (levels, G). Two rows that tie give their midpoint."""
         y, weights = np.broadcast_arrays(self.y, self.weights)
         goals = np.multiply.outer([1 - 1e-13, 1 + 1e-13], levels)
         if (weights == weights[:, :1]).all():
@@ -153,6 +153,8 @@ class Family(ABC):
     """arguments = this @ the parameters' coordinates; by default they are the coordinates."""
     column: Literal["trials", "exposure", "std_errors"] | None = None
     """The extra column that it takes."""
+    takes_censoring: bool = True
+    """False where the values are labels, which have no order to be censored in."""
 
     regressed: str | None = None
     """The parameter that a linear predictor replaces; None refuses predictors."""

@@ -11,3 +11,4 @@ class Bernoulli(Binomial):
     r = "dbinom(x, size = 1, prob = p)"
     support = Support("0 or 1", lower=0.0, upper=1.0, integer=True)
     column = None
+    takes_censoring = False

@@ -24,6 +24,7 @@ class Categorical(Discrete):
     parameters = (
         Parameter("p", LOGIT, {"family": "dirichlet", "alpha": 1.0}, attains=(True, True)),
     )
+    takes_censoring = False
     regressed = "p"
     regression_link = "logit"
 
