@@ -3,6 +3,7 @@
 python -m benchmarks.installs
 """
 
+import math
 import re
 import subprocess
 import tempfile
@@ -25,7 +26,8 @@ def check(name, source):
     port = free_port()
     command = [f"{name}/bin/estimand", "serve", "--port", port, "--workers", 1]
     with run_server(command, port) as server, server.client() as client:
-        assert client.post("/v1/mle", COIN).json()["parameters"]["p"]["estimate"] == 0.25
+        fitted = client.post("/v1/mle", COIN).json()["parameters"]
+        assert math.isclose(fitted["p"]["estimate"], 0.25)
         for page in ("/", "/docs"):
             response = client.get(page)
             assert response.status == 200, page

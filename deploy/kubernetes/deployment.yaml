@@ -49,10 +49,10 @@ spec:
             # The CPU limit sets the number of workers.
             requests:
               cpu: "2"
-              memory: 6Gi
+              memory: 8Gi
             limits:
               cpu: "2"
-              memory: 6Gi
+              memory: 8Gi
           startupProbe:
             httpGet:
               path: /readyz

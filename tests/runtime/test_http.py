@@ -44,7 +44,7 @@ def test_a_wrong_key_is_refused(client, offered):
 @pytest.mark.parametrize("offered", ["Bearer first-key", "bearer second-key"])
 def test_each_key_is_accepted(client, offered):
     response = client.post("/v1/mle", COIN, {"Authorization": offered})
-    assert response.json()["parameters"]["p"]["estimate"] == 0.25
+    assert response.json()["parameters"]["p"]["estimate"] == pytest.approx(0.25)
 
 
 @pytest.mark.parametrize("path", ["/healthz", "/readyz", "/", "/docs", "/openapi.json"])
@@ -136,7 +136,7 @@ def test_an_offer_of_http_2_is_declined_and_the_body_is_kept(client, size):
     offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
     for _ in range(2):
         response = client.post("/v1/mle", padded(size), KEY | offer)
-        assert response.json()["parameters"]["p"]["estimate"] == 0.25
+        assert response.json()["parameters"]["p"]["estimate"] == pytest.approx(0.25)
 
 
 def test_endless_headers_are_a_problem(client):
