@@ -1,0 +1,60 @@
+// A request is `{path, body, table, decimal}`, where `table` is a File, pasted text or absent.
+
+const PASTED_NAME = "table.csv";
+
+/** The service's problem document, or one made up here where it sent none. */
+export class Refusal extends Error {
+  constructor(problem) {
+    super(problem.detail);
+    this.problem = problem;
+  }
+}
+
+async function call(path, key, options) {
+  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const response = await fetch(path, { ...options, headers }).catch(() => {
+    const detail = "Check that it is running, and open any file again if it has changed since.";
+    throw new Refusal({ title: "The request did not reach the service", detail });
+  });
+  const reply = await response.json().catch(() => null);
+  if (response.ok && reply) return reply;
+  const detail = `Its status was ${response.status}.`;
+  throw new Refusal(reply?.code ? reply : { title: "The reply cannot be read", detail });
+}
+
+export const get = (path, key) => call(path, key);
+
+export function post({ path, body, table, decimal }, key, signal) {
+  let payload = new Blob([JSON.stringify(body)], { type: "application/json" });
+  if (table) {
+    const form = new FormData();
+    form.append("table", table instanceof File ? table : new File([table], PASTED_NAME));
+    form.append("request", payload);
+    if (decimal) form.append("decimal", decimal);
+    payload = form;
+  }
+  return call(path, key, { method: "POST", body: payload, signal });
+}
+
+const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
+/** The request for a POSIX shell. The key itself is never shown. */
+export function asCurl({ path, body, table, decimal }, hasKey) {
+  const fields = Object.entries(body).filter(([, value]) => value !== undefined);
+  const lines = fields.map((field) => field.map((part) => JSON.stringify(part)).join(": "));
+  const json = `{\n    ${lines.join(",\n    ")}}`;
+  const words = [`curl ${shellWord(new URL(path, document.baseURI).href)}`];
+  if (hasKey) words.push('-H "Authorization: Bearer $ESTIMAND_API_KEY"');
+  if (!table) words.push("-H 'Content-Type: application/json'", `-d ${shellWord(json)}`);
+  // Unlike -F, --form-string gives no meaning to a semicolon in a name.
+  else words.push(`--form-string ${shellWord(`request=${json}`)}`);
+  if (table && decimal) words.push(`-F decimal=${decimal}`);
+  if (table instanceof File) {
+    words.push(`-F ${shellWord(`table=@"${table.name.replace(/["\\]/g, "\\$&")}"`)}`);
+  } else if (table) {
+    let end = "END";
+    while (table.includes(end)) end += "_";
+    words.push(`-F table=@- <<'${end}'\n${table.trimEnd()}\n${end}`);
+  }
+  return words.join(" \\\n  ");
+}
