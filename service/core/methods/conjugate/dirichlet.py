@@ -30,7 +30,7 @@ def update_dirichlet(model: Model, prior: Dirichlet) -> ExactPosterior:
     law = Dirichlet(prior.alpha + model.counts[:, free])
     constant = special.xlogy(model.counts, shares).sum(axis=1)
     log_evidence = law.log_normaliser() - prior.log_normaliser() + constant
-    proper = (law.alpha > 0).all(axis=1)
+    proper = law.alpha.min(axis=1) > 0
     return DirichletPosterior(model, proper, finite(log_evidence), law.alpha, float(left))
 
 

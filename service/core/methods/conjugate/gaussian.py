@@ -20,6 +20,9 @@ from service.core.methods.conjugate.statistics import normal_constant
 from service.core.model.model import Model
 from service.core.results.common import Covariance
 
+# A matrix loses twice the digits of this condition number of its root, which is then stored too.
+_NEEDS_ROOT = 1e3
+
 
 @dataclass(frozen=True, slots=True)
 class Fit:
@@ -37,6 +40,8 @@ class Fit:
     """log |R| of the prior alone, in the model's frame; −inf if any direction is flat."""
     determined: Mask
     """Whether R has full rank."""
+    precision: Array | float = 0.0
+    """Without predictors, R² before any rounding: it is stored, and is often a whole number."""
 
 
 def conclude(model: Model, fit: Fit, prior: Gamma | None) -> ExactPosterior:
@@ -128,7 +133,7 @@ class GaussianPosterior(ExactPosterior):
             return [{"joint": self._joint() | variances[0]}]
         means, precisions = (
             self.fit.centre.ravel().tolist(),
-            (self.fit.triangle**2).ravel().tolist(),
+            np.ravel(self.fit.precision).tolist(),
         )
         return [
             {"joint": {"family": "normal_inverse_gamma", "mu": mu, "precision": precision, **rest}}
@@ -136,7 +141,7 @@ class GaussianPosterior(ExactPosterior):
         ]
 
     def _joint(self) -> dict[str, object]:
-        root = np.linalg.solve(self._basis.T, self.fit.triangle[0].T).T
+        root = linalg.solve_triangular(self._basis, self.fit.triangle[0].T, trans="T").T
         spec: dict[str, object] = {
             "family": "multivariate_normal" if self.precision is None else "normal_inverse_gamma",
             "names": self._names,
@@ -144,8 +149,11 @@ class GaussianPosterior(ExactPosterior):
         }
         if self.precision is None:
             spec["covariance"] = self.covariances()[0].matrix
+            root = root / self.model.layout.fixed["sigma"]
         else:
             spec["precision"] = (root.T @ root).tolist()
+        if inverse_condition(root) * _NEEDS_ROOT < 1:
+            spec["root"] = root.tolist()
         return spec
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
@@ -177,7 +185,7 @@ class GaussianPosterior(ExactPosterior):
 
     def predictive(self, new: NewRows) -> Predictive:
         centre, spread = self._locate(new)
-        law = self._around(centre, np.hypot(spread, 1))
+        law = self._around(centre, np.hypot(spread, new.std_error))
         if self.model.family.name == "normal":
             return law
         if isinstance(law, Normal):
@@ -210,6 +218,12 @@ class GaussianPosterior(ExactPosterior):
         size = np.maximum(_lengths(triangle.T), 1e-300)
         null = np.linalg.svd(triangle / size)[2][-1]
         return np.flatnonzero(np.abs(null) > 1e-7).tolist()
+
+
+def inverse_condition(triangle: Array) -> float:
+    """An estimate, with the columns scaled to one length; 0 if singular."""
+    lengths = _lengths(triangle.T)
+    return linalg.lapack.dtrcon(triangle / lengths)[0] if lengths.all() else 0.0
 
 
 def _lengths(rows: Array) -> Array:

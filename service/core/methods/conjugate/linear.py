@@ -1,12 +1,13 @@
 """The normal and lognormal pairs with predictors. A normal prior is so many more rows of data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from service.core.arrays import Array, blocks
-from service.core.methods.conjugate.gaussian import Fit, conclude
+from service.core.methods.conjugate.gaussian import Fit, conclude, inverse_condition
 from service.core.methods.conjugate.laws import Gamma
 from service.core.methods.conjugate.posterior import ExactPosterior
 from service.core.methods.conjugate.statistics import precisions
@@ -43,9 +44,10 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
     triangle = _triangle(design, weights, added)
     flat = width - len(added)
     determined = not flat or not (
-        regression.collinear.size or _inverse_condition(triangle) < _SINGULAR
+        regression.collinear.size or inverse_condition(triangle) < _SINGULAR
     )
-    centre, squares = np.zeros(width), 0.0
+    centre: Array = np.zeros(width)
+    squares = 0.0
     if determined:
         centre, residuals = _solve(design, weights, y, triangle, prior, basis)
         missed = prior.root @ (prior.mean - basis @ centre)
@@ -60,12 +62,12 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
 
 def _triangle(design: Design, weights: Array, added: Array) -> Array:
     """Upper triangular R with RᵀR = ZᵀWZ + addedᵀ added."""
-    triangle = np.zeros((design.width, design.width))
+    triangle: Any = np.zeros((design.width, design.width))
     if not design.width:
         return triangle
     gram = design.gram(weights[None])[0] if len(weights) else triangle
     factor, failed = linalg.lapack.dpotrf(gram + added.T @ added)
-    if not failed and _inverse_condition(factor) * _CHOLESKY_CONDITION > 1:
+    if not failed and inverse_condition(factor) * _CHOLESKY_CONDITION > 1:
         return factor
     triangle[: len(added)] = added
     triangle = np.linalg.qr(triangle, mode="r")
@@ -73,12 +75,6 @@ def _triangle(design: Design, weights: Array, added: Array) -> Array:
         part = design.take(rows).dense() * np.sqrt(weights[rows])
         triangle = np.linalg.qr(np.vstack([triangle, part.T]), mode="r")
     return triangle
-
-
-def _inverse_condition(triangle: Array) -> float:
-    """An estimate, with the columns scaled to one length."""
-    lengths = np.linalg.norm(triangle, axis=0)
-    return linalg.lapack.dtrcon(triangle / lengths)[0] if lengths.all() else 0.0
 
 
 def _solve(

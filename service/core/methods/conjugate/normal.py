@@ -39,5 +39,6 @@ def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
         flat=1.0 * (prior.precision == 0),
         log_prior_determinant=np.log(prior.precision) / 2,
         determined=total > 0,
+        precision=total,
     )
     return conclude(model, fit, variance)

@@ -19,6 +19,8 @@ class NewRows:
     trials: Numbers | None = None
     offset: Numbers | None = None
     """`offset` + log `exposure`."""
+    std_error: Numbers = 1.0
+    """The new row's sigma, in a model with `std_errors`."""
 
 
 class Predictive(Protocol):

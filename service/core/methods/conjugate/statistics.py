@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from service.core.arrays import Array
 from service.core.families.base import Sample
@@ -49,8 +50,9 @@ def trials(model: Model) -> Trials:
         return Trials(rows.n, total, 0.0)
     if rows.trials is None:
         return Trials(total, np.vecdot(weights, 1 - rows.x), 0.0)
-    failures = np.vecdot(weights, rows.trials - rows.x)
-    return Trials(total, failures, np.vecdot(weights, model.row_constants))
+    failures = rows.trials - rows.x
+    orders = -np.log1p(rows.trials) - special.betaln(rows.x + 1, failures + 1)
+    return Trials(total, np.vecdot(weights, failures), np.vecdot(weights, orders))
 
 
 def events(model: Model) -> Events:
@@ -58,7 +60,7 @@ def events(model: Model) -> Events:
     rows, name, fixed = model.rows, model.family.name, model.layout.fixed
     weights, total = rows.weights, np.vecdot(rows.weights, rows.x)
     if name == "poisson":
-        constant = np.vecdot(weights, model.row_constants)
+        constant = -np.vecdot(weights, special.gammaln(rows.x + 1))
         if rows.offset is None:
             return Events(total, rows.n, constant)
         exposure = np.vecdot(weights, np.exp(rows.offset))

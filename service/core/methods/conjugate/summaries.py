@@ -35,7 +35,8 @@ def summarise(
         lists["quantiles"] = law.quantile(np.array(quantiles if single else np.c_[quantiles]))
     if single:
         found: dict[str, Any] = {name: float(value) for name, value in numbers.items()}
-        return [Marginal(**found, **{name: list(map(float, row)) for name, row in lists.items()})]
+        found |= {name: list(map(float, row)) for name, row in lists.items()}
+        return [Marginal(**found)]
     columns = {name: column.tolist() for name, column in numbers.items()}
     columns |= {name: np.transpose(rows).tolist() for name, rows in lists.items()}
     entries = zip(*columns.values(), strict=True) if columns else [()] * law.size
