@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from service.api.tables.upload import read_upload
 from service.api.validation import validate
 from service.core.errors import Refusal
 from service.core.limits import Limits
+from service.core.methods.catalogue import catalogue
 from service.core.problem import Labels, Problem
 
 __all__ = ["BATCH", "PATHS", "Reply", "answer", "answer_if_quick", "families", "warm_up"]
@@ -75,8 +75,7 @@ def answer_if_quick(path: str, body: bytes, content_type: str, limits: Limits) -
 @cache
 def families() -> Reply:
     """The reply to GET /v1/families."""
-    listing = import_module("service.core.methods.catalogue").catalogue()
-    return Reply(200, encode(listing, _as_raised))
+    return Reply(200, encode(catalogue(), _as_raised))
 
 
 def warm_up() -> None:

@@ -81,6 +81,13 @@ def limited(setting: str, what: str, size: Callable[[Any], int] = int) -> AfterV
     return AfterValidator(validate)
 
 
+def without_nulls(value: Any) -> Any:
+    """A null field is an absent one."""
+    if type(value) is dict and None in value.values():
+        return {key: item for key, item in value.items() if item is not None}
+    return value
+
+
 def _unpacked(value: Any) -> Any:
     return value.unpack() if type(value) is Packed else value
 
@@ -146,7 +153,7 @@ Label = Annotated[
     str, _checked(lambda value, context: columns.label(value, context.limits)), _named("Label")
 ]
 ListOf = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(_unpacked)]
-ByName = Annotated[dict[Name, Item], Field(fail_fast=True)]
+ByName = Annotated[dict[Name, Item], Field(fail_fast=True), BeforeValidator(without_nulls)]
 
 FamilyName = Annotated[str, _checked(_family), _named("FamilyName")]
 Distribution = Annotated[PriorSpec, _checked(_distribution), _named("Distribution")]

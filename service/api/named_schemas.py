@@ -95,7 +95,14 @@ def _other_priors() -> dict[str, JsonSchema]:
     scale = {"scale": described(_NUMBER, "The scale of the distribution before it is folded.")}
     df = {"df": described(_NUMBER, "Degrees of freedom.")}
     vector, matrix = array(_NUMBER), array(array(_NUMBER))
-    names = {"names": described(array(_TEXT), "The coefficients, in the order of `mu`.")}
+    joint = {
+        "names": described(array(_TEXT), "The coefficients, in the order of `mu`."),
+        "root": described(
+            matrix,
+            "Returned where the matrix is ill-conditioned: a triangular R whose RᵀR is the "
+            "precision, which keeps the digits that the matrix loses. Send it back as it came.",
+        ),
+    }
     mu = {"mu": described(_either(_NUMBER, vector), "The mean, or one for each coefficient.")}
     alpha = described(_either(_NUMBER, _by_name(_NUMBER)), "One for all labels, or one for each.")
     conjugate = mu | {
@@ -110,8 +117,8 @@ def _other_priors() -> dict[str, JsonSchema]:
         "half_student_t": ("The positive half of a Student t.", df | scale, _bounds()),
         "flat": ("A constant density: improper, unless it has both bounds.", {}, _bounds()),
         "dirichlet": ("For `p` of a `categorical`.", {"alpha": alpha}, {}),
-        "normal_inverse_gamma": ("Under `joint`: coefficients and variance.", conjugate, names),
-        "multivariate_normal": ("Under `joint`: the coefficients.", normal, names),
+        "normal_inverse_gamma": ("Under `joint`: coefficients and variance.", conjugate, joint),
+        "multivariate_normal": ("Under `joint`: the coefficients.", normal, joint),
     }
     return {
         family: _prior(family, description, list(required), required | optional)

@@ -1,5 +1,6 @@
 """The body of each endpoint. A null field is an absent one, and an unknown one is refused."""
 
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, FailFast, Field, WithJsonSchema, model_validator
@@ -25,6 +26,7 @@ from service.api.fields import (
     Seed,
     limited,
     summary_name,
+    without_nulls,
 )
 from service.core.errors import MAX_FAULTS
 from service.core.problem import IntervalChoice, LinkName
@@ -48,11 +50,10 @@ class Schema(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, value: Any) -> Any:
-        if type(value) is not dict:
-            return value
-        given = [item for item in value.items() if item[1] is not None]
+        value, most = without_nulls(value), len(cls.__pydantic_fields__) + MAX_FAULTS
         # Any more keys would only be more unknown ones than an error lists.
-        return dict(given[: len(cls.__pydantic_fields__) + MAX_FAULTS])
+        too_many = type(value) is dict and len(value) > most
+        return dict(islice(value.items(), most)) if too_many else value
 
 
 class Summary(Schema):

@@ -13,6 +13,7 @@ from service.api.named_schemas import array, described, named_schemas, record
 from service.api.operations import OPERATIONS
 from service.api.problems import ERRORS, JSON, PROBLEM_JSON
 from service.api.requests import BatchRequest
+from service.core.results.catalogue import Catalogue
 
 _TEXT = {"type": "string"}
 _POST_STATUSES = (400, 401, 408, 413, 422, 500, 503, 504)
@@ -36,7 +37,7 @@ def openapi_document() -> dict[str, Any]:
     operations = OPERATIONS.values()
     references, schemas = generate(
         [*(operation.request for operation in operations), BatchRequest],
-        [operation.result for operation in operations],
+        [*(operation.result for operation in operations), Catalogue],
     )
     schemas["BatchItem"]["properties"]["path"]["enum"] = list(OPERATIONS)
     # Pydantic gives a field inherited from a generic dataclass its type variable's bound.
@@ -58,7 +59,7 @@ def openapi_document() -> dict[str, Any]:
             "version": metadata.version("estimand"),
             "description": _DESCRIPTION,
         },
-        "paths": paths | _get_paths({"type": "object"}),
+        "paths": paths | _get_paths(references[Catalogue]),
         "security": [{}, {"bearer": []}],
         "components": {
             "schemas": dict(sorted((schemas | named_schemas() | _envelopes()).items())),
