@@ -1,5 +1,6 @@
 """Fewer rows with the same likelihood, up to a constant. Each density stays written once."""
 
+import operator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,9 @@ class Condensed:
 def condense(model: "Model") -> Condensed:
     whole = model.likelihood
     if model.regression is None:
-        return Condensed(replace(whole, terms=[_shorten(term, model) for term in whole.terms]))
+        terms = [_shorten(term, model) for term in whole.terms]
+        unchanged = all(map(operator.is_, terms, whole.terms))
+        return Condensed(whole if unchanged else replace(whole, terms=terms))
     if model.is_least_squares and len(model.rows) and model.regression.design.width:
         return _condense_regression(whole)
     return Condensed(whole)

@@ -25,6 +25,10 @@ class Block:
     places: Index | None
     """None for a single column; −1 for a row at a reference level."""
 
+    @property
+    def is_numeric(self) -> bool:
+        return self.places is None and self.values is not None
+
 
 @dataclass(frozen=True, slots=True)
 class Encoding:

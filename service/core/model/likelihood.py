@@ -116,6 +116,11 @@ class Likelihood:
                 scores[i, places] += (found.first[i] * np.sign(term.weights))[0]
         return scores
 
+    def row_arguments(self, points: Array) -> list[Array]:
+        """The family's arguments in each row, where no row is censored or truncated."""
+        (term,) = self.terms
+        return self._arguments(term, points, self._scalars(points))
+
     def thinned(self, wanted: int) -> "Likelihood":
         """Much the same function from about `wanted` rows of each kind."""
         terms = []
@@ -147,12 +152,16 @@ class Likelihood:
         return self._tiles[length, dtype]
 
     def _evaluate(self, term: Term, points: Array, scalars: Array, order: int) -> Derivatives:
+        layout, arguments = self.arguments, self._arguments(term, points, scalars)
+        return term.evaluate(self.family, arguments, order, layout.varies, layout.floors)
+
+    def _arguments(self, term: Term, points: Array, scalars: Array) -> list[Array]:
         layout, arguments = self.arguments, list(scalars)
         if term.design is not None:
             for i in range(layout.equations):
                 coefficients = points[:, i * layout.width : (i + 1) * layout.width]
                 arguments[i] = term.design.predict(coefficients)
-        return term.evaluate(self.family, arguments, order, layout.varies, layout.floors)
+        return term.completed(arguments)
 
     def _add_derivatives(
         self, total: Expansion, block: slice, term: Term, found: Derivatives, order: int

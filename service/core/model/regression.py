@@ -44,9 +44,7 @@ def build_regression(
     that their bounds and kinks stay simple.
     """
     free = np.isnan(fixed)
-    numeric = np.repeat(
-        [b.places is None and b.values is not None for b in parts], [b.width for b in parts]
-    )
+    numeric = np.repeat([b.is_numeric for b in parts], [b.width for b in parts])
     moved = numeric & free & centred
     centre = np.where(moved, moments.mean, 0.0)
     size = np.where(moved & (moments.sd > _COLLINEAR * moments.size), moments.sd, moments.size)

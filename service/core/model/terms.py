@@ -53,6 +53,16 @@ class Term:
     def for_problems(self, problems: Index | slice) -> "Term":
         return self.map(lambda array: of(array, problems))
 
+    def completed(self, arguments: list[Array]) -> list[Array]:
+        """The arguments with what each row adds to them."""
+        if self.offset is not None:
+            arguments[0] = arguments[0] + self.offset
+        if self.log_sigma is not None:
+            arguments[1] = arguments[1] + self.log_sigma
+        if self.trials is not None:
+            arguments.append(self.trials)
+        return arguments
+
     def evaluate(
         self,
         family: Family,
@@ -62,12 +72,6 @@ class Term:
         floors: Sequence[float],
     ) -> Derivatives:
         """Each row's log probability. Differencing is only in the arguments that `varies` marks."""
-        if self.offset is not None:
-            arguments[0] = arguments[0] + self.offset
-        if self.log_sigma is not None:
-            arguments[1] = arguments[1] + self.log_sigma
-        if self.trials is not None:
-            arguments.append(self.trials)
         if not order:
             return Derivatives(self._log_probability(family, *arguments))
         found = None

@@ -73,7 +73,7 @@ class MapResult(PointResult):
 
     method: Literal["map"] = "map"
     """Always `map`."""
-    prior: dict[str, PriorSpec]
+    prior: dict[str, PriorSpec] | None = None
     """The prior as used, defaults included, in a form that can be sent back."""
     log_posterior: float
     """Log likelihood + log prior at the mode."""

@@ -1,0 +1,185 @@
+"""Estimates of any quantity at a maximum, with the interval that the request asks for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array, Index, Mask, blocks
+from service.core.engines.quantity import Quantity
+from service.core.links import IDENTITY
+from service.core.methods.bootstrap import percentile_ends
+from service.core.methods.exact import exact_limits
+from service.core.methods.fit import Fit
+from service.core.methods.likelihood_intervals import (
+    calibrated_cut,
+    is_quadratic,
+    profile,
+    profile_points,
+)
+from service.core.methods.linearised import Linearised, at_limit
+from service.core.model.parameterisation import EDGE
+from service.core.results.point import IntervalMethod
+
+METHODS: tuple[IntervalMethod, ...] = ("exact", "wald", "profile", "bootstrap", "laplace")
+_EXACT, _WALD, _PROFILE, _BOOTSTRAP, _LAPLACE = range(len(METHODS))
+
+
+@dataclass(frozen=True, slots=True)
+class Estimates:
+    """Arrays (problems, functions), in the quantities' own units."""
+
+    value: Array
+    std_error: Array
+    low: Array
+    high: Array
+    method: Index
+    """Places in `METHODS`."""
+
+
+class _Intervals:
+    """Ends for the cases of a `Linearised`, settled by one method after another."""
+
+    def __init__(self, line: Linearised) -> None:
+        self.ends = np.full((len(line.which), 2), np.nan)
+        self.method = np.full(len(line.which), _WALD)
+        self.open = line.fit.optimum.converged[line.problems] & ~np.isnan(line.centre)
+
+    def pending(self, where: Mask | bool = True) -> Index:
+        return np.flatnonzero(self.open & where)
+
+    def settle(self, cases: Index, ends: Array, method: int) -> None:
+        self.ends[cases], self.method[cases], self.open[cases] = ends, method, False
+
+
+def estimate(fit: Fit, quantity: Quantity, with_intervals: bool = True) -> Estimates:
+    line = Linearised.of(fit, quantity)
+    found = _Intervals(line)
+    if with_intervals:
+        _find_intervals(line, found)
+    value, low, high = (line.shaped(a).copy() for a in (line.centre, *found.ends.T))
+    for link, places in quantity.by_link():
+        if link is not IDENTITY:
+            value[:, places] = link.to_value(value[:, places])
+            ends = (np.clip(end[:, places], *link.bounds) for end in (low, high))
+            low[:, places], high[:, places] = link.to_values(*ends)
+    return Estimates(value, line.std_error(), low, high, found.method.reshape(value.shape))
+
+
+def _find_intervals(line: Linearised, found: _Intervals) -> None:
+    fit, problem = line.fit, line.fit.model.problem
+    choice = "wald" if fit.robust or fit.model.with_prior else problem.interval_method
+    wald = _LAPLACE if fit.model.with_prior else _WALD
+    z = float(special.ndtri((1 + problem.level) / 2))
+    normal = np.array([z])
+
+    if not (varies := line.involves.any(axis=1)).all():
+        cases = found.pending(~varies[line.which])
+        found.settle(cases, line.centre[cases, None], _EXACT)
+    if choice == "bootstrap" and (cases := found.pending(~fit.on_edge[line.problems])).size:
+        values = line.quantity.coordinates(fit.refits)
+        ends = percentile_ends(values, line.centre, problem.level)[cases]
+        spread = ends[:, 0] < ends[:, 1]
+        spread &= (np.abs(ends) < 0.8 * EDGE).all(axis=1) | ~fit.far_out(fit.refits).any()
+        found.settle(cases[spread], ends[spread], _BOOTSTRAP)
+    if choice != "profile" and (cases := found.pending(_is_least_squares(line))).size:
+        t = normal if fit.dof is None else special.stdtrit(fit.dof, (1 + problem.level) / 2)
+        found.settle(cases, line.wald(t)[cases], _WALD if choice == "wald" else _EXACT)
+    if choice == "wald" and not line.quantity.stepped:
+        cases = found.pending(~line.irregular)
+        found.settle(cases, line.wald(normal)[cases], wald)
+    if choice != "profile" and not fit.model.with_prior and found.open.any():
+        _settle_exact(line, found, problem.level)
+    if not (cases := found.pending()).size:
+        return
+    cut = normal if choice == "profile" else calibrated_cut(fit, problem.level)
+    if line.quantity.stepped:
+        found.settle(
+            cases, _range_of_steps(line, cases, cut), _PROFILE if choice != "wald" else wald
+        )
+        return
+    if choice in ("auto", "bootstrap"):
+        quadratic = cases[is_quadratic(line, cases, z, cut)]
+        if quadratic.size:
+            found.settle(quadratic, line.wald(normal)[quadratic], _WALD)
+            cases = found.pending()
+    if cases.size:
+        tolerance = 1e-9 if choice == "profile" else 1e-3
+        found.settle(cases, profile(line, cases, cut, tolerance), _PROFILE)
+
+
+def _is_least_squares(line: Linearised) -> Mask | bool:
+    """Cases that are linear in the mean or the coefficients of a normal model."""
+    fit = line.fit
+    if not fit.model.is_least_squares or fit.model.with_prior or fit.robust:
+        return False
+    if line.quantity.function is not None:
+        return False
+    return True if fit.dof is None else ~line.involves[line.which, -1]
+
+
+def _settle_exact(line: Linearised, found: _Intervals, level: float) -> None:
+    """A function of one parameter has the range that it takes over that parameter's interval."""
+    fit, quantity = line.fit, line.quantity
+    frame, parameters = fit.model.frame, fit.model.layout.parameters
+    shares = np.linspace(0, 1, 2 if quantity.function is None else 65)
+    for place, limits in exact_limits(fit, level).items():
+        row = frame.basis[place]
+        chosen = np.flatnonzero((line.involves == (row != 0)).all(axis=1))
+        if np.count_nonzero(row) > 1:
+            matrix = quantity.matrix[chosen]
+            chosen = chosen[(matrix == matrix[:, :, :1]).all(axis=(1, 2))]
+        if not (cases := found.pending(np.isin(line.which, chosen))).size:
+            continue
+        link, problems = parameters[place].link, line.problems[cases]
+        low, high = (link.to_coordinate(np.asarray(end))[problems] for end in limits)
+        if link.range != IDENTITY.range and any(parameters[place].attains):
+            low, high = np.maximum(low, -EDGE), np.minimum(high, EDGE)
+        grid = np.outer(low, 1 - shares) + np.outer(high, shares)
+        grid[:, 0], grid[:, -1] = low, high
+        along = row / (row @ row)
+        rest = fit.optimum.point[problems]
+        rest = rest - np.outer(rest @ row, along)
+        moves = np.where(along != 0, (grid - frame.shift[place])[:, :, None] * along, 0.0)
+        points = (rest[:, None] + moves).reshape(-1, len(row))
+        values = at_limit(fit, quantity, points, line.which[cases].repeat(len(shares)))
+        found.settle(cases, _extremes(values.reshape(grid.shape), line.centre[cases]), _EXACT)
+
+
+def _extremes(values: Array, centre: Array) -> Array:
+    low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    return np.stack([np.fmin(low, centre), np.fmax(high, centre)], axis=1)
+
+
+def _range_of_steps(line: Linearised, cases: Index, cut: Array) -> Array:
+    """A step function's range over points at the edge of the confidence region.
+
+    They are the profile ends of each coordinate, where there are few, and points spread over the
+    ellipsoid of its inputs.
+    """
+    fit, quantity = line.fit, line.quantity
+    (count, size), inputs = fit.optimum.point.shape, quantity.shift.shape[1]
+    corners = fit.optimum.point[:, None]
+    if size <= 3:
+        axes = Quantity([""] * size, [IDENTITY] * size, np.eye(size)[:, None], np.zeros((size, 1)))
+        own = np.flatnonzero(fit.optimum.converged.repeat(size))
+        corners = corners.repeat(2 * size, axis=1)
+        points, _ = profile_points(Linearised.of(fit, axes), own, cut, 1e-3)
+        corners[fit.optimum.converged] = points.reshape(-1, 2 * size, size)
+    fan = np.random.default_rng(0).standard_normal((0 if size == 1 else 48, inputs))
+    ends = np.empty((len(cases), 2))
+    for block in blocks(len(cases), 100 * size * inputs, 2**20):
+        problems, which = line.problems[cases[block]], line.which[cases[block]]
+        matrix = quantity.matrix[which]
+        covariance = fit.optimum.covariance if count == 1 else fit.optimum.covariance[problems]
+        spreads = line.spreads[cases[block]][:, :, None]
+        gradients = fan @ (matrix / np.where(spreads > 0, spreads, np.inf))
+        steps = gradients @ covariance
+        steps = np.nan_to_num(steps / np.sqrt(np.vecdot(steps, gradients))[:, :, None])
+        steps *= np.broadcast_to(cut, count)[problems, None, None]
+        centre = fit.optimum.point[problems, None]
+        points = np.concatenate([corners[problems], centre - steps, centre + steps], axis=1)
+        points = fit.region.take(problems).clip(points.swapaxes(0, 1)).swapaxes(0, 1)
+        values = quantity.paired(points.reshape(-1, size), which.repeat(points.shape[1]))
+        ends[block] = _extremes(values.reshape(len(which), -1), line.centre[cases[block]])
+    return ends

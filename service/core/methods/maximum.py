@@ -1,0 +1,135 @@
+"""Find a model's regular maximum, for each stacked problem."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from service.core.arrays import Array, Index, Mask
+from service.core.engines.newton import Optimum, Status, maximise
+from service.core.engines.search import pattern_search
+from service.core.engines.step import invert
+from service.core.engines.target import Region, Target
+from service.core.links import IDENTITY
+from service.core.model.likelihood import Likelihood
+from service.core.model.model import Model
+from service.core.model.parameterisation import EDGE
+from service.core.model.starts import ROUGH_ROWS, find_starts
+
+
+def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
+    if not model.layout.size:
+        return _given(target, len(model.rows.weights))
+    if (corners := corner_coordinates(model)).any():
+        return _maximise_with_corners(model, target, region, corners)
+    careful = model.with_prior or not model.family.unimodal
+    starts = find_starts(model, target, region) if careful else model.guesses[:1]
+    best = _best_from(model, target, region, _roughly(model, region, starts))
+    if not careful and (best.value == -np.inf).any():
+        lost = np.flatnonzero(best.value == -np.inf)
+        again = find_starts(model, target, region)[0, lost]
+        best.put(lost, maximise(target, again, region.take(lost), lost))
+    return settle_on_edges(target, region, best)
+
+
+def corner_coordinates(model: Model) -> Mask:
+    """Coordinates in which the function has corners that the active set does not know of."""
+    layout, found = model.layout, np.zeros(model.layout.size, dtype=bool)
+    if layout.is_simplex or layout.size > 3:
+        return found
+    for j, place in enumerate(layout.free):
+        parameter, placed = layout.parameters[place], model.prior.scalars.get(place)
+        shifts = parameter.link is IDENTITY
+        found[j] = not model.family.smooth and (parameter.edge_of_support or shifts)
+        found[j] |= placed is not None and placed.prior.spec["family"] == "laplace" and not shifts
+    return found
+
+
+def _given(target: Target, count: int) -> Optimum:
+    """The maximum over no coordinates at all."""
+    nothing = np.zeros((count, 0))
+    value = target.expand(nothing).value
+    status = np.where(value > -np.inf, Status.CONVERGED, Status.STALLED)
+    return Optimum(
+        nothing, value, np.zeros((count, 0, 0)), nothing > 0, nothing, status, 0 * status
+    )
+
+
+def _best_from(model: Model, target: Target, region: Region, starts: Array) -> Optimum:
+    """The highest regular maximum from (starts, problems, k). A spike may well be higher."""
+    copies, count, size = starts.shape
+    owners = np.tile(np.arange(count), copies)
+    found = maximise(target, starts.reshape(-1, size), region.take(owners), owners)
+    for j, place in enumerate(model.layout.free[:size]):
+        if (least := model.layout.parameters[place].regular_above) > -np.inf:
+            found.status[found.point[:, j] <= least + 1e-3] = Status.RUNAWAY
+    if copies == 1:
+        return found
+    rank = np.lexsort((-found.value.reshape(copies, count), found.status.reshape(copies, count)), 0)
+    return found.take(rank[0] * count + np.arange(count))
+
+
+def _roughly(model: Model, region: Region, starts: Array) -> Array:
+    """With many rows, most of the climbing can be done on a few of them."""
+    kernel = model.kernel
+    wanted = max(ROUGH_ROWS, 160 * model.layout.size)
+    if not isinstance(kernel, Likelihood) or kernel.rows < 4 * wanted:
+        return starts
+    thinned = kernel.thinned(wanted)
+    rough = _best_from(model, model.with_log_prior(thinned, jacobian=False), region, starts)
+    if rough.converged.all() and _is_feasible(model, rough.point):
+        return rough.point[None]
+    return starts
+
+
+def _is_feasible(model: Model, points: Array) -> bool:
+    """Rows that were left out may be past the end of a support that moves."""
+    return model.family.unimodal or bool((model.kernel.expand(points).value > -np.inf).all())
+
+
+def settle_on_edges(target: Target, region: Region, best: Optimum) -> Optimum:
+    """A runaway towards an edge that the family attains has its maximum there."""
+    if best.converged.all():
+        return best
+    heading = best.heading
+    ways = np.sign(heading) * (np.abs(heading) > 0.2 * np.abs(heading).max(axis=1, keepdims=True))
+    wall = np.where(ways > 0, region.upper, region.lower)
+    closed = ((ways == 0) | (np.abs(wall) == EDGE)).all(axis=1) & ways.any(axis=1)
+    lost = np.flatnonzero((best.status == Status.RUNAWAY) & closed)
+    if lost.size:
+        room = np.where(ways == 0, np.inf, (wall - best.point) * ways)[lost]
+        first = room == room.min(axis=1, keepdims=True)
+        points = best.point[lost] + room.min(axis=1, keepdims=True) * ways[lost]
+        best.put(
+            lost, _maximise_pinned(target, region, np.where(first, wall[lost], points), first, lost)
+        )
+    return best
+
+
+def _maximise_pinned(
+    target: Target, region: Region, points: Array, pinned: Mask, problems: Index
+) -> Optimum:
+    region = region.take(problems)
+    lower, upper = np.where(pinned, points, region.lower), np.where(pinned, points, region.upper)
+    return maximise(target, points, replace(region, lower=lower, upper=upper), problems)
+
+
+def _maximise_with_corners(model: Model, target: Target, region: Region, corners: Mask) -> Optimum:
+    """Search for the corner, unless a formula gives it; then polish the smooth coordinates."""
+    problems = np.arange(len(model.rows.weights))
+    if model.rows.complete and not model.with_prior:
+        start = points = region.clip(model.guesses[0])
+    else:
+        starts = find_starts(model, target, region)
+        ends = np.array([pattern_search(target, start, region, problems) for start in starts])
+        highest = np.argmax([target.expand(end).value for end in ends], axis=0)
+        start, points = starts[highest, problems], ends[highest, problems]
+    found = _maximise_pinned(
+        target, region, points, np.broadcast_to(corners, points.shape), problems
+    )
+    found.status[(np.abs(points - start) > 1e6 * region.unit).any(axis=1)] = Status.RUNAWAY
+    # A corner within the support has errors like any other estimate.
+    edges = [model.layout.parameters[place].edge_of_support for place in model.layout.free]
+    held = edges | (found.point <= region.lower) | (found.point >= region.upper)
+    covariance, concave = invert(-target.expand(found.point, 2).hessian, held, region.unit)
+    found.status[found.converged & ~concave] = Status.RUNAWAY
+    return replace(found, held=held, covariance=covariance)
