@@ -50,7 +50,7 @@ class Fit:
     @cached_property
     def on_edge(self) -> Mask:
         """Problems with such a coordinate."""
-        return self.on_bound.any(axis=1)
+        return self.on_bound.max(axis=1, initial=False)
 
     @cached_property
     def refits(self) -> Array:

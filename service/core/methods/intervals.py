@@ -73,7 +73,7 @@ def _find_intervals(line: Linearised, found: _Intervals) -> None:
     z = float(special.ndtri((1 + problem.level) / 2))
     normal = np.array([z])
 
-    if not (varies := line.involves.any(axis=1)).all():
+    if not (varies := line.involves.max(axis=1, initial=False)).all():
         cases = found.pending(~varies[line.which])
         found.settle(cases, line.centre[cases, None], _EXACT)
     if choice == "bootstrap" and (cases := found.pending(~fit.on_edge[line.problems])).size:

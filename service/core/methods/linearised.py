@@ -32,7 +32,7 @@ class Linearised:
         count, size = fit.optimum.point.shape
         problems, which = np.divmod(np.arange(count * len(quantity)), len(quantity))
         points, covariance = fit.optimum.point[problems], fit.optimum.covariance
-        spreads = np.zeros((len(which), 1))
+        spreads: Array = np.zeros((len(which), 1))
         if quantity.function is not None:
             spreads = quantity.spreads(covariance).reshape(len(which), -1)
         found = quantity.expand(points, which, spreads, 1)

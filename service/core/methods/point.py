@@ -118,7 +118,7 @@ def _coefficient_summaries(fit: Fit, found: Estimates, interval: Array) -> dict[
 
 
 def _at_zero(found: Estimate) -> Estimate:
-    """A sigma that is only rounding error is 0; its interval still says how small it is known to be."""
+    """A sigma that is only rounding error is 0. Its interval says how small it is known to be."""
     changes: dict[str, Any] = {"estimate": 0.0, "std_error": np.nan}
     if found.interval is not None:
         changes["interval"] = [0.0, found.interval[1]]

@@ -86,8 +86,8 @@ class Moments:
 
 def column_moments(parts: list[Block], weights: Array) -> Moments:
     share = weights / weights.sum() if len(weights) else weights
-    means: list[Array | float] = []
-    variances: list[Array | float] = []
+    means: list[Any] = []
+    variances: list[Any] = []
     for block in parts:
         if block.places is not None:
             values = 1.0 if block.values is None else block.values

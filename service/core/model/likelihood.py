@@ -210,7 +210,7 @@ def _total(entry: Entry, weights: Array) -> Array:
 
 @dataclass(frozen=True, slots=True)
 class Multinomial:
-    """Σ countⱼ log pⱼ, for p = `basis` @ point + `shift`: a categorical, or a Dirichlet's kernel."""
+    """Σ countⱼ log pⱼ, for p = `basis` @ point + `shift`: a categorical or a Dirichlet."""
 
     counts: Array
     """(1, labels), or one row for each stacked problem."""

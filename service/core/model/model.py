@@ -99,7 +99,7 @@ class Model:
             for p in placed
         ]
         flat_in_all, default_in_all, simple_in_all = (
-            np.array(mask, dtype=bool).reshape(layout.equations, -1).all(axis=0)
+            np.array(mask, dtype=bool).reshape(layout.equations, -1).min(axis=0)
             for mask in (flat, default, simple)
         )
         return build_regression(
@@ -118,7 +118,7 @@ class Model:
         problems, labels = len(self.rows.weights), len(self.rows.categories)
         cells = self.rows.x.astype(np.intp) + labels * np.arange(problems)[:, None]
         totals = np.bincount(cells.ravel(), self.rows.weights.ravel(), problems * labels)
-        return totals.reshape(problems, labels)
+        return totals.reshape(problems, labels).astype(float)
 
     @cached_property
     def frame(self) -> Frame:

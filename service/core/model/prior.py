@@ -52,7 +52,7 @@ NO_PRIOR = Prior({}, {})
 def read_prior(
     given: Priors, layout: Parameterisation, slope_scale: Callable[[int], float | None]
 ) -> Prior:
-    """`slope_scale` gives the sd of a coefficient's default normal prior, or None for a flat one."""
+    """`slope_scale` gives the sd of a slope's default normal prior, or None for a flat one."""
     if layout.is_simplex:
         for key in given.keys() - {"p"}:
             raise unknown_name(("prior", key), "prior key", key, ["p"])

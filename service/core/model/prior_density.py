@@ -95,7 +95,7 @@ class Independent:
 
 @dataclass(frozen=True, slots=True)
 class Gaussian:
-    """−‖r‖² / (2v) − (rank / 2) log(2πv) + log |R|, for residuals r = `matrix` @ point + `shift`."""
+    """−‖r‖² / (2v) − (rank / 2) log(2πv) + log |R|, where r = `matrix` @ point + `shift`."""
 
     matrix: Array
     shift: Array
@@ -135,7 +135,7 @@ class Plus:
 def add_prior(
     target: Target, prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bool
 ) -> Target:
-    """`target` + log prior: a density over the named quantities or, with `jacobian`, over points."""
+    """`target` + log prior, over the named quantities; with `jacobian`, over points."""
     scalars, constant = dict(prior.scalars), 0.0
     if prior.joint is not None:
         target = Sum(target, _gaussian(prior.joint, frame))

@@ -58,7 +58,7 @@ def read_rows(problem: Problem, family: Family) -> Rows:
     if any(getattr(data, name) is not None for name in _CENSORING):
         rows = with_censoring(rows, table, family)
     outside = ~family.support.contains(rows.x, rows.trials)
-    if outside.any():
+    if not categories and outside.any():
         outside = outside if rows.censored is None else outside & ~rows.censored
         message = f"is outside the support of {family.name}, which needs {family.support.text}"
         table.refuse(outside[0], ("observations",), message + _hint(family))

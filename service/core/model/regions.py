@@ -54,7 +54,7 @@ def build_region(model: "Model") -> Region:
 def _units(model: "Model") -> Array:
     arguments, guess = model.arguments, model.guesses[0]
     unit = np.ones((1, model.layout.size))
-    if model.layout.parameters[0].link is not IDENTITY:
+    if all(parameter.link is not IDENTITY for parameter in model.layout.parameters):
         return unit
     scalars = arguments.matrix @ guess.T + arguments.shift[:, None]
     sizes = model.family.units(*scalars)

@@ -95,7 +95,7 @@ def _triangle(design: Design, mixed: Index, share: Array) -> Array:
     triangle = np.zeros((len(mixed), len(mixed)))
     for rows in blocks(len(share), values=max(1024, 8 * len(mixed))):
         part = design.take(rows).dense()[mixed] * np.sqrt(share[rows])
-        triangle = np.linalg.qr(np.vstack([triangle, part.T]), mode="r")
+        triangle = linalg.qr(np.vstack([triangle, part.T]), mode="r")[0][: len(mixed)]
     return triangle
 
 
@@ -121,7 +121,7 @@ class LeastSquares:
 
 
 def least_squares(design: Design, y: Array, weights: Array) -> LeastSquares:
-    """Minimise Σ w (y − Z u)². A second pass on the residuals restores what the Gram matrix loses."""
+    """Minimise Σ w (y − Z u)². A pass on the residuals restores what the Gram matrix loses."""
     gram = design.gram(weights[None])[0]
     inverse = np.linalg.pinv(gram, rtol=1e-13, hermitian=True)
     coefficients, residuals = np.zeros(design.width), y

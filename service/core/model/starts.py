@@ -79,7 +79,9 @@ def _regression_guesses(model: "Model") -> Array:
     if len(model.rows) > 2 * ROUGH_ROWS and not design.is_sparse:
         rows = spread_rows(len(model.rows), ROUGH_ROWS)
         design, sample, offset = design.take(rows), _thin(sample, rows), offset[:, rows]
-    weights, slopes, level = sample.weights[0], np.zeros(design.width), np.zeros(design.width)
+    slopes: Array = np.zeros(design.width)
+    level: Array = np.zeros(design.width)
+    weights = sample.weights[0]
     if design.width and design.is_constant(0):
         level[0] = 1 / design.take(slice(1)).dense()[0, 0]
     elif design.width:

@@ -131,7 +131,7 @@ def split(rows: Rows, family: Family, design: Design | None) -> list[Term]:
 
 
 def _select(term: Term, chosen: Mask) -> list[Term]:
-    """The chosen rows as a term, if there are any. Each stacked problem is padded to the longest."""
+    """The chosen rows as a term, if there are any. Stacked problems are padded to the longest."""
     counts = chosen.sum(axis=1)
     if not counts.any():
         return []
@@ -159,7 +159,7 @@ def merge_duplicates(term: Term) -> Term:
         for other in keys[1:]:
             pairs = codes * len(key) + np.unique(other, return_inverse=True)[1]
             codes = np.unique(pairs, return_inverse=True)[1]
-    totals = np.bincount(codes, term.weights[0])
+    totals = np.bincount(codes, term.weights[0]).astype(float)
     example = np.empty(len(totals), dtype=np.intp)
     example[codes] = np.arange(len(codes))
     used = np.flatnonzero(totals)
