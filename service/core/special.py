@@ -10,12 +10,10 @@ import numpy as np
 from numpy.polynomial.polynomial import polyder
 from scipy import special
 
-from service.core.arrays import Array, Mask
+from service.core.arrays import Array, Index, Mask
 from service.core.differences import Term
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-LARGE_COUNT = 2_000
-"""Past this, y log y is so much larger than a log probability that it must not be formed."""
 
 _EXP_IS_FINITE = 80.0  # in float32 too
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -64,7 +62,7 @@ def log1mexp(x: Array) -> Array:
 def log1p_ratio(u: Array, order: int) -> list[Array]:
     """L(u) = log(1 + u) / u, which is smooth through u = 0."""
     inverse = 1 / u
-    found = [np.asarray(np.log1p(u) * inverse)]
+    found: list[Array] = [np.asarray(np.log1p(u) * inverse)]
     if order > 0:
         shrink = 1 / (1 + u)
         found.append(np.asarray((shrink - found[0]) * inverse))
@@ -92,7 +90,7 @@ def stirling_remainder(v: Array, order: int) -> list[Array]:
         return _remainder_from_gamma(1 / v, order)
     square = v * v
     odd = [(2 * k + 1, term) for k, term in enumerate(_STIRLING)]
-    found = [v * _polynomial(square, _STIRLING)]
+    found: list[Array] = [v * _polynomial(square, _STIRLING)]
     if order > 0:
         found.append(_polynomial(square, [n * term for n, term in odd]))
     if order > 1:
@@ -175,7 +173,7 @@ def log_rising(y: Term, d: Array, order: int) -> list[Array]:
     return found
 
 
-def _rising_from_table(counts: np.ndarray, top: int, d: Array, order: int) -> list[Array]:
+def _rising_from_table(counts: Index, top: int, d: Array, order: int) -> list[Array]:
     steps = np.maximum(np.arange(-1, top, dtype=d.dtype), 0)
     terms = [np.log1p(steps * d)]
     if order > 0:

@@ -126,7 +126,7 @@ class Sample:
     def quantiles(self, *levels: float) -> Array:
         """Weighted quantiles of y, as (levels, G). Two rows that tie give their midpoint."""
         y, weights = np.broadcast_arrays(self.y, self.weights)
-        goals = np.multiply.outer([1 - 1e-13, 1 + 1e-13], levels)
+        goals = np.minimum(np.multiply.outer([1 - 1e-13, 1 + 1e-13], levels), 1)
         if (weights == weights[:, :1]).all():
             places = np.minimum((goals * y.shape[1]).astype(np.intp), y.shape[1] - 1)
             return np.sort(y, axis=1).T[places].mean(axis=0)

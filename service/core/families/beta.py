@@ -82,21 +82,26 @@ class Beta(Family):
         return [np.minimum(np.sqrt(np.exp(-log_a) + np.exp(-log_b)), 1)] * 2
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
-        """The likelihood equations, solved with ψ(a) ≈ log(a − ½)."""
+        """The likelihood equations with ψ(a) ≈ log(a − ½), then Newton steps if that is rough."""
         centre, gap = _centre_and_gap(sample)
-        p, q = special.expit(centre), special.expit(-centre)
+        shares = special.expit([centre, -centre])
         size = 0.5 / np.expm1(gap)
-        if "alpha" in fixed or "beta" in fixed:
-            known, share = (fixed["alpha"], p) if "alpha" in fixed else (fixed["beta"], q)
-            size = np.maximum(known - 0.5, known / 2) / share
-        # That approximation cannot go below ½; there, −E log x is about 1 / alpha.
-        floor_a, floor_b = (1 / (1.5 + gap + softplus(side)) for side in (-centre, centre))
-        return [
-            (
-                size * p + np.minimum(0.5, floor_a + size * p),
-                size * q + np.minimum(0.5, floor_b + size * q),
+        free = np.array([[parameter.name not in fixed] for parameter in self.parameters])
+        known = np.array([[fixed.get(parameter.name, 0.0)] for parameter in self.parameters])
+        if not free.all():
+            size = (np.maximum(known - 0.5, known / 2) / shares).sum(axis=0)
+        mean_logs = np.log(shares) - gap
+        both = np.where(free, size * shares + 1 / (2 - mean_logs), known)
+        for _ in range(3):
+            total = both.sum(axis=0)
+            slope = mean_logs + special.digamma(total) - special.digamma(both)
+            inverse = free / special.zeta(2, both)
+            shared = (slope * inverse).sum(axis=0) / (
+                1 / special.zeta(2, total) - inverse.sum(axis=0)
             )
-        ]
+            moved = both * np.clip(1 + (slope + shared) * inverse / both, 0.3, 3)
+            both = np.where(total < 1e6, moved, both)
+        return [tuple(both)]
 
     def condense(self, sample: Sample) -> Sample:
         """Two rows at centre ± h, with sinh(h / 2) = √(exp(2 gap) − 1) cosh(centre / 2)."""

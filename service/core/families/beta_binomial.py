@@ -58,7 +58,7 @@ class BetaBinomial(Discrete):
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
         log_a, log_b, trials = arguments
-        a, b, both = (_in_log_size(*at, order) for at in _counts(y, log_a, log_b, trials))
+        a, b, both = (_in_log_size(order, *at) for at in _counts(y, log_a, log_b, trials))
         p, q = special.expit(log_a - log_b), special.expit(log_b - log_a)
         value, first = a[0] + b[0] - both[0], [a[1] - p * both[1], b[1] - q * both[1]]
         if order < 2:
@@ -132,7 +132,7 @@ def _counts(y: Array, log_a: Array, log_b: Array, trials: Array) -> list[tuple[A
     ]
 
 
-def _in_log_size(y: Array, log_mean: Array, d: Array, order: int) -> list[Array]:
+def _in_log_size(order: int, y: Array, log_mean: Array, d: Array) -> list[Array]:
     """A negative binomial's log density and derivatives as log mean and log(1 / d) rise alike."""
     found = _COUNT.derivatives(y, [log_mean, d], order)
     in_log_d = d * found.first[1]
@@ -170,13 +170,14 @@ def _integrated_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Arra
     a, b, c, d = np.exp(log_a), np.exp(log_b), y + 1, trials - y
     over_p = 1 / a + 1 / b < 1 / c + 1 / d
     lower_is_small = c * b < a * d
-    narrow = np.where(over_p, a, c), np.where(over_p, b, d)
-    wide = np.where(over_p, c, a), np.where(over_p, d, b)
+    narrow, wide = np.where(over_p, [a, b, c, d], [c, d, a, b]).reshape(2, 2, -1, 1)
     width = np.sqrt(1 / (a + c) + 1 / (b + d))
     at = np.log((a + c) / (b + d)) + width * _NODES
     above = over_p == lower_is_small
-    tail = log_beta_tail(*np.where(above, wide[::-1], wide), np.where(above, -at, at))
-    density = log_beta_kernel(*np.log(narrow), at) + np.log(width) + _LOG_WEIGHTS
+    wide = np.where(above, wide[::-1], wide)
+    tail = log_beta_tail(wide[0], wide[1], np.where(above, -at, at))
+    density = log_beta_kernel(np.log(narrow[0]), np.log(narrow[1]), at)
+    density += np.log(width) + _LOG_WEIGHTS
     # So narrow a p is a point, and too narrow for a grid.
     small = np.where(width[:, 0] < 1e-11, tail[:, len(_NODES) // 2], _log_sum(density + tail))
     small = np.minimum(small, 0)

@@ -10,7 +10,7 @@ from scipy import special
 from service.core.arrays import Array, Index, Mask
 from service.core.differences import Term
 from service.core.families.base import COUNT, Family
-from service.core.special import LARGE_COUNT, gamma_peak, patch
+from service.core.special import gamma_peak, patch
 
 # A probability that equals q in exact arithmetic must count as reaching it.
 _SLACK = 1e-13
@@ -44,7 +44,7 @@ class Discrete(Family):
         never, always = (above & ~below, below) if upper else (below, above)
         return np.where(never, -np.inf, np.where(always, 0.0, inside))
 
-    def quantile(self, q: Array, *arguments: Array) -> Array:
+    def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
         """Stride out from a normal approximation until the answer is bracketed, then bisect."""
         shape = np.broadcast_shapes(np.shape(q), *map(np.shape, arguments))
         q, *parts = (np.broadcast_to(part, shape).ravel() for part in (q, *arguments))
@@ -72,7 +72,7 @@ class Discrete(Family):
             live, trial = live[open_], trial[open_]
         return high.reshape(shape)
 
-    def limited_mean(self, x: Array, *arguments: Array) -> Array | None:
+    def limited_mean(self, x: Array, *arguments: Any, **_: Any) -> Array | None:
         biased = self.size_biased(*arguments)
         if biased is None:
             return None
@@ -104,4 +104,6 @@ def log_poisson_ratio(y: Array, log_mean: Array, mean: Array | None = None) -> A
 
 
 def are_large(counts: Term) -> bool:
-    return bool(np.asarray(counts).max(initial=0) > LARGE_COUNT)
+    """Whether y log y so dwarfs a log probability that forming it would cost too many digits."""
+    counts = np.asarray(counts)
+    return bool(counts.max(initial=0) > (500 if counts.dtype == np.float32 else 2_000))

@@ -4,7 +4,6 @@ t = log(1 + ξ z) / ξ has the `base` distribution, and is z itself at ξ = 0.
 """
 
 import numpy as np
-from scipy import special
 
 from service.core.arrays import Array
 from service.core.differences import Derivatives, Term
@@ -72,14 +71,13 @@ def straighten(z: Array, shape: Array) -> Array:
 
 def bend(t: Term, shape: Term) -> Array:
     """z = (exp(ξ t) − 1) / ξ."""
-    shape = off_zero(np.asarray(shape))
-    return special.expm1(shape * t) / shape
+    return np.where(shape == 0, t, np.expm1(shape * t) / shape)
 
 
-def scale_to_hold(scale: Array, shape: Array, distance: Array, t: Array) -> Array:
-    """A scale under which the extreme row, `distance` from loc, is not much rarer than t."""
-    crowded = 1 + shape * distance / scale < 0.5 * np.exp(shape * t)
-    return np.where(crowded & (shape * t < 0), distance / bend(t, shape), scale)
+def held_inside(z: Array, shape: Array, rarest: Array) -> Array:
+    """The extreme row's z, moved in to t = `rarest` if it is near or past the support's end."""
+    crowded = (1 + shape * z < 0.5 * np.exp(shape * rarest)) & (shape * rarest < 0)
+    return np.where(crowded, bend(rarest, shape), z)
 
 
 def _through_bend(

@@ -8,7 +8,7 @@ import numpy as np
 from service.core.arrays import Array
 from service.core.families.base import NON_NEGATIVE_REAL, Sample, Start
 from service.core.families.exponential import StandardExponential
-from service.core.families.extremes import TAIL_SHAPE, Bent, bend, scale_to_hold, straighten
+from service.core.families.extremes import TAIL_SHAPE, Bent, bend, held_inside, straighten
 from service.core.families.location_scale import SCALE, LocationScale
 
 _SPACING = 1.2
@@ -50,4 +50,5 @@ class GeneralizedPareto(LocationScale):
         scale = np.where(middle > 0, middle, greatest) / bend(_SPACING, shapes)
         if "scale" in fixed:
             shapes = np.maximum(shapes, -0.9 * fixed["scale"] / greatest)
-        return list(zip(scale_to_hold(scale, shapes, greatest, rarest), shapes, strict=True))
+        scale = greatest / held_inside(greatest / scale, shapes, rarest)
+        return list(zip(scale, shapes, strict=True))

@@ -11,7 +11,7 @@ from scipy import special
 
 from service.core.arrays import Array
 from service.core.families.base import Sample, Start
-from service.core.families.extremes import TAIL_SHAPE, Bent, bend, scale_to_hold
+from service.core.families.extremes import TAIL_SHAPE, Bent, bend, held_inside
 from service.core.families.gumbel import LargestExtreme
 from service.core.families.location_scale import LOC, SCALE, LocationScale
 from service.core.special import log_gamma_bend
@@ -51,16 +51,19 @@ class Gev(LocationScale):
         shapes = np.stack([guess, np.clip(guess - 0.5, -0.8, 0), np.maximum(guess + 0.5, 0.3)])
         if "shape" in fixed:
             shapes = np.full_like(shapes[:2], fixed["shape"])
-        first, _, last = (bend(t, shapes) for t in _GUMBEL_POINTS)
+        first, second, last = (bend(t, shapes) for t in _GUMBEL_POINTS)
         scale = np.where(high > low, high - low, greatest - least) / (last - first)
         if "shape" in fixed:
             scale[1] *= 3
-        loc = np.full_like(scale, fixed.get("loc", low - scale * first))
-        distance = np.where(shapes > 0, least, greatest) - loc
+        scale = np.full_like(scale, fixed.get("scale", scale))
+        # The row nearest the end of the support pins loc down more than a central one.
+        loc = np.where(shapes > 0.3, low - scale * first, middle - scale * second)
+        loc = np.full_like(loc, fixed.get("loc", loc))
+        extreme = np.where(shapes > 0, least, greatest)
         rarest = np.where(shapes > 0, -np.log(np.log(sample.n + 3)), np.log(sample.n + 3))
-        if "scale" in fixed:
-            loc = loc + distance - fixed["scale"] * bend(rarest, shapes) * (shapes != 0)
-            loc = np.where(shapes == 0, middle, loc)
+        z = held_inside((extreme - loc) / scale, shapes, rarest)
+        if "loc" in fixed:
+            scale = np.where(z == 0, scale, (extreme - loc) / z)
         else:
-            scale = scale_to_hold(scale, shapes, distance, rarest)
+            loc = extreme - scale * z
         return list(zip(loc, scale, shapes, strict=True))

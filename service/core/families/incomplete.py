@@ -16,9 +16,8 @@ UNDERFLOW = 1e-250
 def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     """log Q(a, x) if `upper`, else log P(a, x), at x = a exp(distance)."""
     value = _gamma_tail(log_a, distance, upper)
-    return patch(
-        value, value > -0.01, lambda *at: log1mexp(_gamma_tail(*at, not upper)), log_a, distance
-    )
+    other = partial(_gamma_tail, upper=not upper)
+    return patch(value, value > -0.01, lambda *at: log1mexp(other(*at)), log_a, distance)
 
 
 def _gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:

@@ -46,7 +46,7 @@ class Laplace(LocationScale):
         found = super().derivatives(y, arguments, order)
         if order < 2:
             return found
-        second = [[-np.exp(-2 * arguments[1])], [0.0, found.second[1][1]]]
+        second: list[list[Term]] = [[-np.exp(-2 * arguments[1])], [0.0, found.second[1][1]]]
         return Derivatives(found.value, found.first, second)
 
     def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:

@@ -63,7 +63,7 @@ class NegativeBinomial(Discrete):
         if order < 2:
             return Derivatives(in_d[0], [score, *in_d[1:]])
         pull = -mean * shrink
-        second = [[pull * shrink * (1 + d * y)], [pull * score, in_d[2]]]
+        second: list[list[Term]] = [[pull * shrink * (1 + d * y)], [pull * score, in_d[2]]]
         return Derivatives(in_d[0], [score, in_d[1]], second)
 
     def log_tail(self, y: Array, upper: bool, log_mean: Array, d: Array) -> Array:
@@ -113,7 +113,8 @@ def _small_counts(y: Array, log_mean: Array, mean: Array, d: Array, order: int) 
     """The log density and its derivatives in d, with L(u) = log(1 + u) / u at u = d m."""
     u = d * mean
     rising, ratio = log_rising(y, d, order), log1p_ratio(u, order)
-    found = [rising[0] + y * (log_mean - (log_or_zero(y) - 1)) - (1 + d * y) * mean * ratio[0]]
+    found: list[Array] = [y * (log_mean - (log_or_zero(y) - 1)) - (1 + d * y) * mean * ratio[0]]
+    found[0] += rising[0]
     if order > 0:
         share, square = mean / (1 + u), mean * mean
         found.append(rising[1] - y * share - square * ratio[1])
@@ -126,13 +127,13 @@ def _large_counts(y: Array, log_mean: Array, mean: Array, d: Array, order: int) 
     """The same from Stirling's formula: y log(1 − w / y) + w L(d w), at the score w."""
     shrink = 1 / (1 + d * mean)
     w, grown = (y - mean) * shrink, (1 + d * y) * shrink
-    u, log_grown = d * w, np.log(grown)
+    u = d * w
     # Near u = −1, `grown` holds digits of 1 + u that u has lost.
     low = u < -0.5
     ratio, found = log1p_ratio(u, order), rising_remainder(y, d, order)
-    level = np.where(low, log_grown / u, ratio[0])
-    fall = np.where(np.abs(w) < y / 2, np.log1p(-w / y), log_mean - log_or_zero(y) + log_grown)
-    found[0] = found[0] + y * fall + w * level
+    level = np.where(low, np.log(grown) / u, ratio[0])
+    fall = np.where(np.abs(w) < y / 2, np.log1p(-w / y), np.log(mean * grown / y))
+    found[0] = found[0] + np.where(y > 0, y * fall, 0) + w * level
     if order > 0:
         slope = np.where(low, (1 - level) / u, ratio[1] + 1 / grown)
         found[1] = found[1] + w * w * slope
