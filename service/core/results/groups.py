@@ -55,6 +55,8 @@ class BayesGroups(Groups[BayesResult]):
     """Under partial pooling, the evidence of the whole model."""
     log_evidence_error: float | None = None
     """Its Monte Carlo standard error."""
+    draws: dict[str, list[float]] | None = None
+    """Under partial pooling, the population's draws, in step with each group's."""
     diagnostics: SamplerDiagnostics | None = None
     """Under partial pooling, how the population's posterior was found."""
     comparison: dict[str, Comparison] | None = None

@@ -1,0 +1,1 @@
+"""Which group is best, by how much, and what a wrong choice would cost."""

@@ -1,0 +1,56 @@
+"""Maximum likelihood and MAP for each group."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from service.core.arrays import Index
+from service.core.errors import Refusal
+from service.core.methods.bootstrap import check_bootstrap
+from service.core.methods.groups.partition import Partition
+from service.core.methods.groups.streams import own_seed
+from service.core.methods.point import point_results
+from service.core.methods.sandwich import check_robust
+from service.core.problem import GroupsProblem
+from service.core.results.groups import Groups
+from service.core.results.point import MapResult, MleResult
+
+
+def groups_mle(request: GroupsProblem) -> Groups[MleResult]:
+    partition = Partition(request, with_prior=False)
+    check_robust(request.problem, partition.whole)
+    check_bootstrap(partition.whole)
+    return _fit(partition, request)
+
+
+def groups_map(request: GroupsProblem) -> Groups[MapResult]:
+    return _fit(Partition(request, with_prior=True), request)
+
+
+def _fit(partition: Partition, request: GroupsProblem) -> Groups[Any]:
+    problem = request.problem
+
+    def solve(groups: Index) -> Sequence[MleResult | MapResult | Refusal]:
+        model = partition.model(groups)
+        if problem.interval_method != "bootstrap":
+            return point_results(model, request.include)
+        seed = problem.seed or 0
+        own = replace(model.problem, seed=own_seed(seed, partition.labels[groups[0]]))
+        (found,) = point_results(replace(model, problem=own), request.include)
+        if isinstance(found, Refusal):
+            return [found]
+        return [replace(found, diagnostics=replace(found.diagnostics, seed=seed))]
+
+    found = partition.answers(_batches(partition), solve)
+    return Groups(groups=found, n_dropped=partition.whole.rows.n_dropped)
+
+
+def _batches(partition: Partition) -> list[Index]:
+    model, problem = partition.whole, partition.whole.problem
+    resampled = problem.interval_method == "bootstrap"
+    sandwiched = problem.robust or model.rows.clusters is not None
+    if model.encoding or resampled or sandwiched or problem.predict or problem.curves:
+        return list(np.arange(len(partition.labels))[:, None])
+    return [stack for alike in partition.by_prior() for stack in partition.stacks(alike)]

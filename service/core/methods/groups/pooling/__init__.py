@@ -1,0 +1,1 @@
+"""Partial pooling: the groups are integrated out, and then recovered from their conditionals."""

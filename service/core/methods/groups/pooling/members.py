@@ -1,0 +1,77 @@
+"""The groups of a sampled population: their summaries, and their draws."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from service.core.arrays import Array, Index, blocks
+from service.core.engines.quantity import Quantity
+from service.core.engines.sampling.draws import Posterior
+from service.core.engines.sampling.summaries import summarise
+from service.core.methods.groups.pooling.mixture import Mixtures
+from service.core.methods.groups.pooling.population import Population
+from service.core.methods.marginals import marginals
+from service.core.model.model import Model
+from service.core.results.posterior import Marginal
+
+_DRAWS_AT_ONCE = 2**17
+
+
+class Members:
+    """`model` is that of the rows: its points are a group's parameter, then a free sigma."""
+
+    def __init__(
+        self, model: Model, population: Population, found: Posterior, rng: np.random.Generator
+    ) -> None:
+        self._model, self._pool, self._found, self._rng = model, population.pool, found, rng
+        self._values = population.values(found.points)
+        # The spread comes first: how far the mean may stray depends on it.
+        order = np.argsort([place != 1 for place in population.layout.free], kind="stable")
+        self._varying = found.points.T[order]
+        sds = dict(zip(population.parameters.names, found.summary.sd, strict=True))
+        self.have_moments = self._pool.has_rows & np.isfinite(sds.get("sigma", 0.0))
+        """By kind. Rows hold a group's parameter in, however wide the population may be."""
+
+    def marginals(self) -> list[Marginal]:
+        """Of the parameter, for each kind of group."""
+        problem = self._model.problem
+        found: dict[int, Marginal] = {}
+        held, loose = np.flatnonzero(self.have_moments), np.flatnonzero(~self.have_moments)
+        if held.size:
+            mixtures = Mixtures(
+                self._pool, self._values, self._varying, self._found.draws, problem.min_ess
+            )
+            summary = mixtures.summarise(held, problem.level, problem.quantiles)
+            found.update(zip(held.tolist(), marginals(summary), strict=True))
+        if loose.size:
+            own = self._model.parameters.take(np.array([0]))
+            found.update(zip(loose.tolist(), self.drawn_marginals(own, loose), strict=True))
+        return [found[kind] for kind in range(len(found))]
+
+    def drawn_marginals(self, quantity: Quantity, kinds: Index) -> list[Marginal]:
+        problem, draws, found = self._model.problem, self._found.draws, []
+        low, high = quantity.links[0].range
+        for block in blocks(len(kinds), len(draws.weights), _DRAWS_AT_ONCE):
+            (values,) = self.values([quantity], kinds[block])
+            bounded = np.full(len(values), high - low < np.inf)
+            summary = summarise(values.T, draws, problem.level, problem.quantiles, bounded)
+            found += marginals(summary)
+        return found
+
+    def values(
+        self, quantities: Sequence[Quantity], kinds: Index, chosen: Index | slice = slice(None)
+    ) -> list[Array]:
+        """Each quantity at one fresh draw for each of the population's `chosen`: (kinds, N)."""
+        points = self.points(kinds, chosen)
+        flat = points.reshape(-1, points.shape[2])
+        return [quantity.values(flat)[:, 0].reshape(len(kinds), -1) for quantity in quantities]
+
+    def points(self, kinds: Index, chosen: Index | slice = slice(None)) -> Array:
+        """(kinds, N, k)."""
+        pool, values = self._pool, [value[chosen] for value in self._values]
+        moments = pool.moments(values, kinds)
+        points = np.empty((*moments.mean.shape, self._model.layout.size))
+        points[..., 0] = pool.conditional.draw(self._rng, points.shape[:2], *pool.matched(moments))
+        if points.shape[2] > 1:
+            points[..., 1] = np.log(values[2])
+        return points

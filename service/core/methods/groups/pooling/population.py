@@ -1,0 +1,169 @@
+"""The posterior of the population's parameters, with every group integrated out."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from service.core.arrays import Array, Index, blocks
+from service.core.differences import differentiate
+from service.core.engines.quantity import Quantity
+from service.core.engines.sampling.draws import Goal, Posterior
+from service.core.engines.sampling.ladder import sample
+from service.core.engines.target import Expansion, Region, Target
+from service.core.errors import InvalidRequest, NoEstimate
+from service.core.links import LOGIT
+from service.core.methods.groups.pooling.pool import Pool
+from service.core.model.model import Model
+from service.core.model.parameterisation import Frame, read_parameterisation
+from service.core.model.prior import Placed, read_prior
+from service.core.model.prior_density import add_prior
+from service.core.problem import Problem
+
+_STEP = 0.01
+_TILE = 2_048
+_SPREADS = np.arange(-9.0, 9.5, 0.5)
+_NEGLIGIBLE = 20.0
+_FAR = np.array([-300.0, 300.0])
+
+
+@dataclass(frozen=True)
+class Integrated:
+    """The log likelihood of the population's parameters, as a `Target`."""
+
+    pool: Pool
+    frame: Frame
+    unit: Array
+
+    @cached_property
+    def kinds(self) -> Index:
+        return np.flatnonzero(self.pool.has_rows)
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        columns = list(points.T.astype(float))
+        if not order:
+            return Expansion(self._value(*columns))
+        found = differentiate(self._value, columns, list(_STEP * self.unit), order)
+        gradient = np.stack(found.first, axis=1)
+        if order < 2:
+            return Expansion(found.value, gradient)
+        hessian = np.empty((*gradient.shape, len(columns)))
+        for i, row in enumerate(found.second):
+            for j, entry in enumerate(row):
+                hessian[:, i, j] = hessian[:, j, i] = entry
+        return Expansion(found.value, gradient, hessian)
+
+    def _value(self, *columns: Array) -> Array:
+        pool, free = self.pool, np.reshape(columns, (len(columns), -1))
+        coordinates = self.frame.basis @ free + self.frame.shift[:, None]
+        total = np.full(free.shape[1], pool.constant) + pool.log_shared(list(coordinates))
+        for tile in blocks(len(self.kinds), values=_TILE):
+            kinds = self.kinds[tile]
+            repeats = pool.repeats[kinds].astype(float)
+            for block in blocks(len(total), len(kinds)):
+                total[block] += (
+                    pool.log_marginal(list(coordinates[:, block, None]), kinds) @ repeats
+                )
+        return np.where(total < np.inf, total, -np.inf).reshape(columns[0].shape)
+
+
+class Population:
+    """The population's parameters, with `fixed` and `prior` read as for any family."""
+
+    def __init__(self, pool: Pool, model: Model, problem: Problem) -> None:
+        self.pool, self._problem = pool, problem
+        family = copy(pool.conditional)
+        family.parameters = tuple(pool.parameters)
+        self.layout = layout = read_parameterisation(family, model.rows, None, problem.fixed)
+        if not layout.free:
+            message = "leaves nothing to pool; drop `pooling`, and give the population as `prior`"
+            raise InvalidRequest(("fixed",), message)
+        self.prior = read_prior(problem.prior, layout, lambda _: None)
+        basis = np.eye(len(layout.parameters))[:, layout.free]
+        self._frame = Frame(basis, layout.fixed_coordinates())
+        self.parameters: Quantity = self._frame.quantity(layout, layout.reported)
+
+    @property
+    def has_evidence(self) -> bool:
+        defaults = {placed.name for placed in self.prior.scalars.values() if placed.is_default}
+        return self.prior.proper and not defaults & self.pool.scaled_defaults
+
+    def _coordinates(self, points: Array) -> Array:
+        """Of every parameter, fixed ones too: (parameters, N)."""
+        return self._frame.basis @ points.T + self._frame.shift[:, None]
+
+    def values(self, points: Array) -> list[Array]:
+        pairs = zip(self.layout.parameters, self._coordinates(points), strict=True)
+        return [parameter.link.to_value(coordinate) for parameter, coordinate in pairs]
+
+    def sample(self, min_ess: float, rng: np.random.Generator) -> Posterior:
+        self._refuse_if_improper()
+        problem, region = self._problem, self._region()
+        likelihood = Integrated(self.pool, self._frame, region.unit[0])
+        target = add_prior(likelihood, self.prior, self.layout, self._frame, jacobian=True)
+        goal = Goal(
+            self.parameters.values,
+            min_ess,
+            problem.level,
+            problem.quantiles,
+            bounded=np.array([link is LOGIT for link in self.parameters.links]),
+            evidence=self.has_evidence,
+        )
+        return sample(
+            target, self._starts(target, region), region, goal, rng, len(likelihood.kinds)
+        )
+
+    def _region(self) -> Region:
+        layout = self.layout
+        ends = np.empty((2, 1, layout.size))
+        for j, place in enumerate(layout.free):
+            placed, link = self.prior.scalars[place], layout.parameters[place].link
+            ends[:, 0, j] = link.to_coordinate(np.array(placed.prior.bounds)) / placed.power
+        unit = np.array([[1.0 if place else self.pool.unit for place in layout.free]])
+        return Region(ends[0], ends[1], unit)
+
+    def _starts(self, target: Target, region: Region) -> Array:
+        """Each peak along the spread, at the data's mean and at the prior's.
+
+        A prior that disagrees with the data makes two modes: one believes it and has a wide
+        population, the other overrules it.
+        """
+        free = list(self.layout.free)
+        means = [self.pool.guess[0]]
+        if (placed := self.prior.scalars.get(0)) and not placed.is_default and placed.prior.proper:
+            link = self.layout.parameters[0].link
+            means.append(link.to_coordinate(np.array(placed.prior.centre)))
+        grid = np.tile(self.pool.guess, (len(means), len(_SPREADS), 1))
+        grid[:, :, 0] = np.array(means)[:, None]
+        grid[:, :, 1] += _SPREADS
+        margin = np.minimum(0.1 * region.unit, (region.upper - region.lower) / 4)
+        points = grid[:, :, free].clip(region.lower + margin, region.upper - margin)
+        heights = target.expand(points.reshape(-1, len(free))).value.reshape(len(means), -1)
+        edge = np.full((len(means), 1), -np.inf)
+        before, after = np.hstack((edge, heights[:, :-1])), np.hstack((heights[:, 1:], edge))
+        peaks = (heights > before) & (heights >= after)
+        peaks &= heights > heights.max(axis=1, keepdims=True) - _NEGLIGIBLE
+        return points[peaks][np.argsort(-heights[peaks])] if peaks.any() else points[0]
+
+    def _refuse_if_improper(self) -> None:
+        """Where a prior has infinite mass, the likelihood must fall faster than the prior rises."""
+        layout, scalars = self.layout, self.prior.scalars
+        priors = {layout.parameters[place].name: placed.prior for place, placed in scalars.items()}
+        decays = self.pool.decays(priors, layout.fixed)
+        for place, placed in scalars.items():
+            ends = zip(placed.prior.open_ends, decays[place], strict=True)
+            for end, (is_open, decay) in enumerate(ends):
+                if is_open and decay <= _growths(placed)[end]:
+                    raise NoEstimate(
+                        f"The posterior is improper: these groups do not rule out very "
+                        f"{('small', 'large')[end]} values of {placed.name}. "
+                        "Give it a proper prior."
+                    )
+
+
+def _growths(placed: Placed) -> Sequence[float]:
+    """How steeply an improper log prior rises towards the two ends of its log or logit."""
+    slopes = np.ones(2) if placed.prior.family is None else placed.prior.limit_kernel(_FAR)[1]
+    return list((slopes * placed.power * [-1, 1]).round(12))
