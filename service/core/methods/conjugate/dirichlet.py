@@ -31,7 +31,7 @@ def update_dirichlet(model: Model, prior: Dirichlet) -> ExactPosterior:
     constant = special.xlogy(model.counts, shares).sum(axis=1)
     log_evidence = law.log_normaliser() - prior.log_normaliser() + constant
     proper = law.alpha.min(axis=1) > 0
-    return DirichletPosterior(model, proper, finite(log_evidence), law.alpha, float(left))
+    return DirichletPosterior(model, proper, finite(log_evidence), law.alpha, float(left), prior)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +74,7 @@ class DirichletPosterior(ExactPosterior):
     alpha: Array
     left: float
     """The share that the free labels divide."""
+    prior: Dirichlet
 
     @property
     def _labels(self) -> list[str]:
@@ -107,6 +108,10 @@ class DirichletPosterior(ExactPosterior):
         matrix[:, each, each] = mean * self._others / total
         matrix *= self.left**2 / (total[:, None] + 1)
         return [Covariance(names, rows) for rows in matrix.tolist()]
+
+    def prior_shares(self) -> Array:
+        share = self.prior.alpha.sum(axis=1) / self.alpha.sum(axis=1)
+        return np.broadcast_to(share[:, None], self.alpha.shape)
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         shares = special.softmax(log_gamma_draws(rng, self.alpha[problem], count), axis=1)

@@ -34,6 +34,8 @@ class Fit:
     """(G, k, k): upper triangular R, where the sum of squares grows by ‖R (u − centre)‖²."""
     squares: Array
     """The sum of squares at the minimum."""
+    prior_root: Array
+    """(G, rows, k): what the prior adds to the sum of squares, as R does for both."""
     flat: Array | int
     """How many of the k directions the prior leaves flat."""
     log_prior_determinant: Array | float
@@ -51,10 +53,12 @@ def conclude(model: Model, fit: Fit, prior: Gamma | None) -> ExactPosterior:
     if prior is None:
         sigma = model.layout.fixed["sigma"]
         log_evidence -= n * np.log(sigma) + fit.squares / sigma / sigma / 2
-        return GaussianPosterior(model, fit.determined, finite(log_evidence), fit, None)
+        return GaussianPosterior(model, fit.determined, finite(log_evidence), fit, None, None)
     law = prior.updated((n - fit.flat) / 2, fit.squares / 2)
     log_evidence += law.log_normaliser() - prior.log_normaliser()
-    return GaussianPosterior(model, fit.determined & law.proper, finite(log_evidence), fit, law)
+    return GaussianPosterior(
+        model, fit.determined & law.proper, finite(log_evidence), fit, law, prior
+    )
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class GaussianPosterior(ExactPosterior):
     fit: Fit
     precision: Gamma | None
     """The law of 1 / variance; None where sigma is fixed."""
+    prior_precision: Gamma | None
 
     @cached_property
     def _names(self) -> list[str]:
@@ -155,6 +160,14 @@ class GaussianPosterior(ExactPosterior):
         if inverse_condition(root) * _NEEDS_ROOT < 1:
             spec["root"] = root.tolist()
         return spec
+
+    def prior_shares(self) -> Array:
+        """(Σ P Σ)ⱼⱼ / Σⱼⱼ, for prior precision P and posterior covariance Σ."""
+        pulled = self._loadings @ (self.fit.prior_root @ self._inverse).mT
+        shares = (_lengths(pulled) / _lengths(self._loadings)) ** 2
+        if self.precision is None or self.prior_precision is None:
+            return shares
+        return np.column_stack([shares, self.prior_precision.shape / self.precision.shape])
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         noise = rng.standard_normal((count, len(self._names))) @ self._inverse[problem].T

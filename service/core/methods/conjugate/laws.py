@@ -87,6 +87,10 @@ class Beta(Law):
     def log_normaliser(self) -> Array:
         return special.betaln(self.alpha, self.beta)
 
+    def strength(self) -> Array:
+        """How much data it is worth: trials."""
+        return self.alpha + self.beta
+
     def mean(self) -> Array:
         return self.alpha / (self.alpha + self.beta)
 
@@ -148,6 +152,10 @@ class Gamma(Law):
 
     def log_normaliser(self) -> Array:
         return special.gammaln(self.shape) - self.shape * np.log(self.rate)
+
+    def strength(self) -> Array:
+        """How much data it is worth: exposure."""
+        return self.rate
 
     def mean(self) -> Array:
         """Γ(shape + power) / (Γ(shape) rate^power)."""
@@ -287,6 +295,10 @@ class Pareto(Law):
 
     def log_normaliser(self) -> Array:
         return -np.log(self.shape) - self.shape * np.log(self.scale)
+
+    def strength(self) -> Array:
+        """How much data it is worth: rows."""
+        return self.shape
 
     def mean(self) -> Array:
         return self.scale * self.shape / np.maximum(self.shape - 1, 0)

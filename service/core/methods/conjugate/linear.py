@@ -53,9 +53,14 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
         missed = prior.root @ (prior.mean - basis @ centre)
         squares = weights @ residuals**2 + missed @ missed
     log_determinant = -np.inf if flat else prior.log_determinant + np.linalg.slogdet(basis)[1]
-    squares_left = np.array([squares if squares > rounding else 0.0])
     fit = Fit(
-        centre[None], triangle[None], squares_left, flat, log_determinant, np.array([determined])
+        centre=centre[None],
+        triangle=triangle[None],
+        squares=np.array([squares if squares > rounding else 0.0]),
+        prior_root=added[None],
+        flat=flat,
+        log_prior_determinant=log_determinant,
+        determined=np.array([determined]),
     )
     return conclude(model, fit, prior.precision)
 

@@ -29,13 +29,16 @@ def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
     if "mu" in fixed:
         squares = seen.squares + seen.precision * (seen.mean - fixed["mu"]) ** 2
         none = np.empty((len(squares), 0, 0))
-        return conclude(model, Fit(none.sum(axis=1), none, squares, 0, 0.0, squares >= 0), variance)
+        return conclude(
+            model, Fit(none.sum(axis=1), none, squares, none, 0, 0.0, squares >= 0), variance
+        )
     total = prior.precision + seen.precision
     own, other = prior.precision / total, seen.precision / total
     fit = Fit(
         centre=between(prior.mu, own, seen.mean, other)[:, None],
         triangle=np.sqrt(total)[:, None, None],
         squares=seen.squares + own * seen.precision * (seen.mean - prior.mu) ** 2,
+        prior_root=np.sqrt(prior.precision)[:, None, None],
         flat=1.0 * (prior.precision == 0),
         log_prior_determinant=np.log(prior.precision) / 2,
         determined=total > 0,

@@ -47,6 +47,10 @@ class ExactPosterior(ABC):
     def covariances(self) -> list[Covariance]: ...
 
     @abstractmethod
+    def prior_shares(self) -> Array:
+        """The prior's part in each free parameter's posterior precision: (problems, free)."""
+
+    @abstractmethod
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         """Independent draws (count, k) in the model's frame."""
 

@@ -45,13 +45,14 @@ def _posterior(
     model: Model, prior: Beta | Gamma | Pareto, law: Beta | Gamma | Pareto, constant: Array | float
 ) -> ExactPosterior:
     log_evidence = law.log_normaliser() - prior.log_normaliser() + constant
-    return ScalarPosterior(model, law.proper, finite(log_evidence), law)
+    return ScalarPosterior(model, law.proper, finite(log_evidence), law, prior)
 
 
 @dataclass(frozen=True)
 class ScalarPosterior(ExactPosterior):
     main: Beta | Gamma | Pareto
     """The law of the free parameter under its main name."""
+    prior: Beta | Gamma | Pareto
 
     @property
     def name(self) -> str:
@@ -74,6 +75,9 @@ class ScalarPosterior(ExactPosterior):
     def covariances(self) -> list[Covariance]:
         name = self.name
         return [Covariance([name], [[sd * sd]]) for sd in self.main.sd().tolist()]
+
+    def prior_shares(self) -> Array:
+        return (self.prior.strength() / self.main.strength())[:, None]
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         layout, drawn = self.model.layout, self.main.take(problem).coordinates(rng, count)
