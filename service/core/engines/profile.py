@@ -14,6 +14,8 @@ from service.core.engines.target import Expansion, Region, Target
 _FEW = 16
 _NEWTON_STEPS = 12
 _BRACKET_STEPS = 60
+_ARRIVED = 1e-6
+_FAR_OUT = 30.0
 _UNBOUNDED = 1e6
 
 
@@ -64,7 +66,7 @@ def solve_ends(ends: Ends, starts: Array, pulls: Array, tolerance: float) -> tup
     for _ in range(_NEWTON_STEPS * (3 - order)):
         here, goal = ends.target.expand(points, order, ends.problems), ends.outward(points, order)
         pull = here.gradient + pulls[:, None] * goal.gradient
-        held = ((points <= region.lower) & (pull <= 0)) | ((points >= region.upper) & (pull >= 0))
+        held = region.holds(points, pull)
         if order == 2:
             bend = pulls[:, None, None] * goal.hessian if goal.hessian.size else 0.0
             inverse, _ = invert(-(here.hessian + bend), held, region.unit)
@@ -136,43 +138,44 @@ def bracket_ends(ends: Ends, reach: Array) -> tuple[Array, Mask]:
 
 
 def _bracket(ends: Ends, reach: Array) -> tuple[Array, Mask]:
-    count, region, cut = len(reach), ends.region.take(ends.problems), np.sqrt(2 * ends.drop)
+    count, cut = len(reach), np.sqrt(2 * ends.drop)
     inside = ends.optimum.point[ends.problems].copy()
     centre = ends.side * ends.quantity.paired(inside, ends.which)
-    # Distances of g from its estimate, and signed roots √(2(ℓ̂ − ℓ)), on each side of the level.
-    near, near_root = np.zeros(count), np.zeros(count)
-    far, far_root = np.full(count, np.inf), np.full(count, np.inf)
-    aim, lag, live = reach.copy(), np.zeros(count), np.flatnonzero(np.isfinite(centre + reach))
-    unbounded = np.zeros(count, dtype=bool)
-    for step in range(_BRACKET_STEPS):
+    # Distances of g from its estimate, and how far √(2(ℓ̂ − ℓ)) is from the cut, on each side.
+    near, near_gap = np.zeros(count), -cut
+    far, far_gap = np.full(count, np.inf), np.full(count, np.inf)
+    aim, slope, last_side = reach.copy(), cut**2 / reach, np.zeros(count)
+    live = np.flatnonzero(np.isfinite(centre + reach))
+    for _ in range(_BRACKET_STEPS):
         if not live.size:
             break
-        width = np.minimum(aim, 8 * (far - near))
-        tethered = _Tethered(ends, centre + aim + lag * width**2, 0.03 * width)
-        found = maximise(
-            tethered, inside[live], region.take(live), live, precision=1e-4, max_iterations=40
-        ).point
-        part = ends.take(live)
+        # The tether stretches by the profile's slope × slack²: a hundredth of this step.
+        part, stride = ends.take(live), (aim - near)[live]
+        tethered = _Tethered(part, (centre + aim)[live], np.sqrt(0.01 * stride / slope[live]))
+        region = part.region.take(part.problems)
+        found = maximise(tethered, inside[live], region, precision=1e-4, max_iterations=25).point
         distance = part.side * part.quantity.paired(found, part.which) - centre[live]
-        value = ends.target.expand(found, 0, part.problems).value
-        root = np.sqrt(2 * np.maximum(ends.optimum.value[part.problems] - value, 0))
-        arrived = np.abs(root - cut[live]) < 1e-6
-        within = (root <= cut[live]) | arrived
-        stuck = within & (distance - near[live] <= 1e-3 * (aim[live] - near[live]))
-        inside[live[within]] = found[within]
-        near[live[within]], near_root[live[within]] = distance[within], root[within]
-        far[live[~within]], far_root[live[~within]] = distance[~within], root[~within]
+        drop = part.optimum.value[part.problems] - part.target.expand(found, 0, part.problems).value
+        gap = np.sqrt(2 * np.maximum(drop, 0)) - cut[live]
+        felt = np.clip((aim[live] - distance) / tethered.slack**2, 0, 10 * slope[live])
+        slope[live] = np.maximum(felt, cut[live] ** 2 / (4 * aim[live]))
 
-        closed = np.isfinite(far)
-        share = np.clip(np.nan_to_num((cut - near_root) / (far_root - near_root)), 1e-3, 1 - 1e-3)
-        share = np.where((step % 4 == 3) | np.isinf(far_root), 0.5, share)
-        aim = np.where(closed, near + share * (far - near), 4 * np.maximum(aim, near))
-        # The tether stretches by slope × slack², so aim that much further.
-        lag = np.where(
-            closed, np.nan_to_num(0.03**2 * cut * (far_root - near_root) / (far - near)), 0
-        )
-        lag = np.where(np.isfinite(far_root) & (lag * (far - near) < 0.01), lag, 0)
-        unbounded[live] = ~closed[live] & (near[live] > _UNBOUNDED * reach[live])
-        narrow = closed[live] & (far[live] - near[live] <= 1e-7 * np.abs(far[live]))
-        live = live[~(arrived | (stuck & ~closed[live]) | unbounded[live] | narrow)]
-    return inside, unbounded
+        within = gap < _ARRIVED
+        stuck = within & (distance - near[live] <= 1e-4 * stride)
+        came, went = live[within], live[~within]
+        inside[came], near[came], near_gap[came] = found[within], distance[within], gap[within]
+        far[went], far_gap[went] = distance[~within], gap[~within]
+        # The Illinois rule: an end that stays put twice counts for half.
+        far_gap[came[last_side[came] < 0]] /= 2
+        near_gap[went[last_side[went] > 0]] /= 2
+        last_side[came], last_side[went] = -1, 1
+
+        share = np.clip(near_gap / (near_gap - far_gap), 1e-3, 1 - 1e-3)
+        share = np.where(np.isfinite(far_gap) & (near_gap > -0.4 * cut), share, 0.5)
+        aim = np.where(np.isfinite(far), near + share * (far - near), 3 * np.maximum(near, reach))
+        narrow = (far - near <= 1e-7 * near) | (near > _UNBOUNDED * reach)
+        live = live[~((np.abs(gap) < _ARRIVED) | stuck | narrow[live])]
+    # A walk that ends far out with ℓ still high was stopped by rounding, not by the likelihood.
+    at_bound = ends.region.take(ends.problems).on_bound(inside).any(axis=1)
+    far_out = near > np.where(at_bound, _UNBOUNDED, _FAR_OUT) * reach
+    return inside, np.isinf(far) & (near_gap < -_ARRIVED) & far_out

@@ -27,8 +27,8 @@ class Step:
 
 
 def newton_step(points: Array, here: Expansion, region: Region) -> Step:
-    pull, lower, upper = _within_kinks(points, here.gradient, region)
-    held = ((points <= lower) & (pull <= 0)) | ((points >= upper) & (pull >= 0))
+    pull, region = _within_kinks(points, here.gradient, region)
+    held, lower, upper = region.holds(points, pull), region.lower, region.upper
     covariance, concave = invert(-here.hessian, held, region.unit)
     goal = points + np.matvec(covariance, pull)
     outside = ((goal < lower) | (goal > upper)).any(axis=1)
@@ -65,17 +65,17 @@ def invert(curvature: Array, held: Mask, unit: Array) -> tuple[Array, Mask]:
     return (vectors / values[:, None, :]) @ vectors.mT * scales, concave
 
 
-def _within_kinks(points: Array, gradient: Array, region: Region) -> tuple[Array, Array, Array]:
-    """The one-sided gradient, and the bounds of the smooth piece that it points into."""
+def _within_kinks(points: Array, gradient: Array, region: Region) -> tuple[Array, Region]:
+    """The one-sided gradient, and the smooth piece that it points into."""
     if region.kinks is None:
-        return gradient, region.lower, region.upper
+        return gradient, region
     at, slope = region.kinks.at, region.kinks.slope
     on_kink = (points == at) & (slope > 0)
     pull = np.where(on_kink, gradient - np.clip(gradient, -slope, slope), gradient)
     side = np.sign(np.where(on_kink, pull, points - at))
     lower = np.where((slope > 0) & (side >= 0), np.maximum(at, region.lower), region.lower)
     upper = np.where((slope > 0) & (side <= 0), np.minimum(at, region.upper), region.upper)
-    return pull, lower, upper
+    return pull, Region(lower, upper, region.unit)
 
 
 def _walk_along_bounds(
@@ -83,10 +83,12 @@ def _walk_along_bounds(
 ) -> Array:
     """Follow the step to the first bound, hold that coordinate, re-aim, and go on.
 
-    Holding coordinate j conditions the quadratic model on it: Σ ← Σ − Σⱼ Σⱼᵀ / Σⱼⱼ.
+    Holding coordinate j conditions the quadratic model on it: Σ ← Σ − Σⱼ Σⱼᵀ / Σⱼⱼ. Only the
+    columns that are needed are formed, from the factors Σⱼ / √Σⱼⱼ so far.
     """
-    each = np.arange(len(points))
-    for _ in range(points.shape[1] + 1):
+    each, factors = np.arange(len(points)), np.zeros_like(covariance)
+    free = np.ones(points.shape, dtype=bool)
+    for count in range(points.shape[1]):
         wall = np.where(step > 0, upper, lower)
         room = np.where(step == 0, np.inf, (wall - points) / step)
         first = room.argmin(axis=1)
@@ -97,9 +99,11 @@ def _walk_along_bounds(
             break
         stopped = first[blocked]
         points[blocked, stopped] = wall[blocked, stopped]
-        column = covariance[blocked, stopped]
-        slope = column / covariance[blocked, stopped, stopped][:, None]
-        step[blocked] -= slope * step[blocked, stopped][:, None]
-        covariance[blocked] -= slope[:, :, None] * column[:, None, :]
-        covariance[blocked, :, stopped] = 0
+        free[blocked, stopped] = False
+        column = covariance[each, first] - np.vecmat(
+            factors[each, :count, first], factors[:, :count]
+        )
+        pivot = np.maximum(column[each, first], 1e-14 * covariance[each, first, first])[:, None]
+        factors[:, count] = np.where(share < 1, column / np.sqrt(pivot), 0.0)
+        step = np.where(free & (share < 1), step - column * (step[each, first, None] / pivot), 0.0)
     return np.clip(points, lower, upper)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from service.core.arrays import Array, Index
+from service.core.arrays import Array, Index, Mask
 
 _ABSENT = np.empty(0)
 
@@ -84,6 +84,13 @@ class Region:
             return self
         lower, upper, unit = (of(part, problems) for part in (self.lower, self.upper, self.unit))
         return replace(self, lower=lower, upper=upper, unit=unit)
+
+    def on_bound(self, points: Array) -> Mask:
+        return (points <= self.lower) | (points >= self.upper)
+
+    def holds(self, points: Array, pull: Array) -> Mask:
+        """Coordinates on a bound that `pull` presses against."""
+        return ((points <= self.lower) & (pull <= 0)) | ((points >= self.upper) & (pull >= 0))
 
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.lower), self.upper)

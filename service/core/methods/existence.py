@@ -77,6 +77,11 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
             "Every observation is the same, so the spread cannot be estimated. "
             f"Fix a parameter, or {_PRIOR_WAY_OUT}."
         )
+    if model.encoding and "variance" in model.layout.reported and model.condensed.fits_exactly:
+        return NoEstimate(
+            "The predictors fit every row exactly, so the density has no bound as sigma shrinks. "
+            "Fix sigma, or give it a proper prior."
+        )
     if rows.censored is not None and rows.censored[problem, used].all():
         for side, end in zip(("left", "right"), rows.extents()[::-1], strict=True):
             if np.isinf(end[problem, used]).all():
@@ -86,8 +91,13 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
                 )
     if model.encoding is not None and (places := separating_columns(model)):
         slopes = [p for p in places if not model.layout.parameters[p].name.startswith("intercept")]
+        if not slopes:
+            return NoEstimate(
+                f"Some outcome never occurs, so {_listed(model, places)} would be infinite "
+                f"(separation). Add rows that have it, or {_PRIOR_WAY_OUT}."
+            )
         return NoEstimate(
-            f"The outcomes are separated by {_listed(model, slopes or places)}: the likelihood "
+            f"The outcomes are separated by {_listed(model, slopes)}: the likelihood "
             f"keeps rising as these grow without bound. Remove or merge them, or {_PRIOR_WAY_OUT}."
         )
     return None

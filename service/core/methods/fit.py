@@ -14,6 +14,7 @@ from service.core.methods.bootstrap import refit
 from service.core.methods.existence import explain, has_no_spread, refuse_if_collinear
 from service.core.methods.maximum import find_maximum
 from service.core.methods.sandwich import sandwich
+from service.core.model.likelihood import Multinomial
 from service.core.model.model import Model
 from service.core.model.parameterisation import EDGE
 from service.core.model.regions import regular_region
@@ -53,6 +54,15 @@ class Fit:
         return self.on_bound.max(axis=1, initial=False)
 
     @cached_property
+    def spiked(self) -> Mask:
+        """Problems whose posterior density is infinite at the edge where its mode is."""
+        far = self.far_out(self.optimum.point)
+        if self.model.with_prior and far.any():
+            far &= np.abs(self.target.expand(self.optimum.point, 1).gradient) > 1e-9
+            return far.max(axis=1)
+        return np.zeros(len(far), dtype=bool)
+
+    @cached_property
     def refits(self) -> Array:
         """The maxima of a single problem's bootstrap resamples."""
         return refit(self.model, self.optimum)
@@ -72,9 +82,7 @@ class Fit:
 def fit_model(model: Model) -> Fit:
     """Raises a Refusal that applies to every problem, and lists those that apply to some."""
     refuse_if_collinear(model)
-    target = (
-        model.with_log_prior(model.kernel, jacobian=False) if model.with_prior else model.kernel
-    )
+    target = _objective(model)
     region = regular_region(model)
     optimum = find_maximum(model, target, region)
     if not model.with_prior and model.layout.size:
@@ -91,6 +99,17 @@ def fit_model(model: Model) -> Fit:
             fit, optimum=replace(optimum, covariance=sandwich(model, optimum)), robust=True
         )
     return _with_least_squares_errors(fit)
+
+
+def _objective(model: Model) -> Target:
+    if not model.with_prior:
+        return model.kernel
+    if model.prior.dirichlet is None:
+        return model.with_log_prior(model.kernel, jacobian=False)
+    # A label whose exponent is negative has its mode at 0, and leaves the others to share the rest.
+    exponents = model.counts.copy()
+    exponents[:, list(model.layout.free)] += model.prior.dirichlet.alpha - 1
+    return Multinomial(np.maximum(exponents, 0), model.frame.basis, model.frame.shift)
 
 
 def _with_least_squares_errors(fit: Fit) -> Fit:

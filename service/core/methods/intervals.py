@@ -12,10 +12,12 @@ from service.core.methods.bootstrap import percentile_ends
 from service.core.methods.exact import exact_limits
 from service.core.methods.fit import Fit
 from service.core.methods.likelihood_intervals import (
+    FEW_COORDINATES,
     calibrated_cut,
+    extremes,
     is_quadratic,
     profile,
-    profile_points,
+    region_corners,
 )
 from service.core.methods.linearised import Linearised, at_limit
 from service.core.model.parameterisation import EDGE
@@ -88,8 +90,10 @@ def _find_intervals(line: Linearised, found: _Intervals) -> None:
     if choice == "wald" and not line.quantity.stepped:
         cases = found.pending(~line.irregular)
         found.settle(cases, line.wald(normal)[cases], wald)
-    if choice != "profile" and not fit.model.with_prior and found.open.any():
-        _settle_exact(line, found, problem.level)
+    # An infinite mode has no profile, but the likelihood's own interval still bounds it.
+    allowed = fit.spiked[line.problems] if fit.model.with_prior else choice != "profile"
+    if found.pending(allowed).size:
+        _settle_exact(line, found, problem.level, allowed)
     if not (cases := found.pending()).size:
         return
     cut = normal if choice == "profile" else calibrated_cut(fit, problem.level)
@@ -118,18 +122,18 @@ def _is_least_squares(line: Linearised) -> Mask | bool:
     return True if fit.dof is None else ~line.involves[line.which, -1]
 
 
-def _settle_exact(line: Linearised, found: _Intervals, level: float) -> None:
+def _settle_exact(line: Linearised, found: _Intervals, level: float, allowed: Mask | bool) -> None:
     """A function of one parameter has the range that it takes over that parameter's interval."""
     fit, quantity = line.fit, line.quantity
     frame, parameters = fit.model.frame, fit.model.layout.parameters
     shares = np.linspace(0, 1, 2 if quantity.function is None else 65)
+    counts = line.involves.sum(axis=1)
     for place, limits in exact_limits(fit, level).items():
         row = frame.basis[place]
-        chosen = np.flatnonzero((line.involves == (row != 0)).all(axis=1))
+        chosen = (counts == np.count_nonzero(row)) & line.involves[:, np.abs(row).argmax()]
         if np.count_nonzero(row) > 1:
-            matrix = quantity.matrix[chosen]
-            chosen = chosen[(matrix == matrix[:, :, :1]).all(axis=(1, 2))]
-        if not (cases := found.pending(np.isin(line.which, chosen))).size:
+            chosen &= (quantity.matrix == quantity.matrix[:, :, :1]).all(axis=(1, 2))
+        if not (cases := found.pending(chosen[line.which] & allowed)).size:
             continue
         link, problems = parameters[place].link, line.problems[cases]
         low, high = (link.to_coordinate(np.asarray(end))[problems] for end in limits)
@@ -143,12 +147,7 @@ def _settle_exact(line: Linearised, found: _Intervals, level: float) -> None:
         moves = np.where(along != 0, (grid - frame.shift[place])[:, :, None] * along, 0.0)
         points = (rest[:, None] + moves).reshape(-1, len(row))
         values = at_limit(fit, quantity, points, line.which[cases].repeat(len(shares)))
-        found.settle(cases, _extremes(values.reshape(grid.shape), line.centre[cases]), _EXACT)
-
-
-def _extremes(values: Array, centre: Array) -> Array:
-    low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    return np.stack([np.fmin(low, centre), np.fmax(high, centre)], axis=1)
+        found.settle(cases, extremes(np.c_[values.reshape(grid.shape), line.centre[cases]]), _EXACT)
 
 
 def _range_of_steps(line: Linearised, cases: Index, cut: Array) -> Array:
@@ -159,13 +158,9 @@ def _range_of_steps(line: Linearised, cases: Index, cut: Array) -> Array:
     """
     fit, quantity = line.fit, line.quantity
     (count, size), inputs = fit.optimum.point.shape, quantity.shift.shape[1]
-    corners = fit.optimum.point[:, None]
-    if size <= 3:
-        axes = Quantity([""] * size, [IDENTITY] * size, np.eye(size)[:, None], np.zeros((size, 1)))
-        own = np.flatnonzero(fit.optimum.converged.repeat(size))
-        corners = corners.repeat(2 * size, axis=1)
-        points, _ = profile_points(Linearised.of(fit, axes), own, cut, 1e-3)
-        corners[fit.optimum.converged] = points.reshape(-1, 2 * size, size)
+    corners = fit.optimum.point[line.problems[cases], None]
+    if size <= FEW_COORDINATES:
+        corners = np.hstack([corners, region_corners(fit, line.problems[cases], cut)])
     fan = np.random.default_rng(0).standard_normal((0 if size == 1 else 48, inputs))
     ends = np.empty((len(cases), 2))
     for block in blocks(len(cases), 100 * size * inputs, 2**20):
@@ -178,8 +173,8 @@ def _range_of_steps(line: Linearised, cases: Index, cut: Array) -> Array:
         steps = np.nan_to_num(steps / np.sqrt(np.vecdot(steps, gradients))[:, :, None])
         steps *= np.broadcast_to(cut, count)[problems, None, None]
         centre = fit.optimum.point[problems, None]
-        points = np.concatenate([corners[problems], centre - steps, centre + steps], axis=1)
+        points = np.concatenate([corners[block], centre - steps, centre + steps], axis=1)
         points = fit.region.take(problems).clip(points.swapaxes(0, 1)).swapaxes(0, 1)
         values = quantity.paired(points.reshape(-1, size), which.repeat(points.shape[1]))
-        ends[block] = _extremes(values.reshape(len(which), -1), line.centre[cases[block]])
+        ends[block] = extremes(values.reshape(len(which), -1))
     return ends

@@ -6,17 +6,24 @@ from scipy import special
 from service.core.arrays import Array, Index, Mask
 from service.core.engines.contour import trace_ends
 from service.core.engines.profile import Ends, bracket_ends, solve_ends
+from service.core.engines.quantity import Quantity
 from service.core.engines.target import of
+from service.core.links import IDENTITY
 from service.core.methods.fit import Fit
 from service.core.methods.linearised import Linearised, at_limit
 from service.core.methods.maximum import corner_coordinates
 from service.core.model.likelihood import Likelihood
+from service.core.model.parameterisation import EDGE
 from service.core.model.starts import ROUGH_ROWS
 
 QUADRATIC_ENOUGH = 0.03
 """How far a Wald end may be from the profile's, as a share of the half width."""
 
+FEW_COORDINATES = 3
+
 _SIDES = np.array([-1.0, 1.0])
+_SCAN = np.geomspace(1e-9, 1e3, 41)
+_SCAN_FROM_FAR = EDGE + np.arange(-40.0, 41.0)
 
 
 def calibrated_cut(fit: Fit, level: float) -> Array:
@@ -83,35 +90,95 @@ def _drop_at(fit: Fit, points: Array, problems: Index, z: float) -> Array:
     return drop
 
 
-def profile_points(
+def profile(line: Linearised, cases: Index, cut: Array, tolerance: float) -> Array:
+    """Ends (cases, 2), in the quantity's coordinates."""
+    fit, quantity, which = line.fit, line.quantity, line.which[cases]
+    points, solved, unbounded = _profile_points(line, cases, cut, tolerance)
+    found = at_limit(fit, quantity, points, which.repeat(2)).reshape(-1, 2)
+    found = np.where(unbounded.reshape(-1, 2), _SIDES * np.inf, found)
+    hard = np.flatnonzero(~solved.reshape(-1, 2).all(axis=1))
+    if hard.size and quantity.function is not None and 1 < points.shape[1] <= FEW_COORDINATES:
+        # A walk can miss a part of the region where the quantity is infinite, as a mean may be.
+        corners = region_corners(fit, line.problems[cases[hard]], cut)
+        flat = corners.reshape(-1, points.shape[1])
+        values = at_limit(fit, quantity, flat, which[hard].repeat(corners.shape[1]))
+        found[hard] = extremes(np.hstack([found[hard], values.reshape(len(hard), -1)]))
+    return found
+
+
+def extremes(values: Array) -> Array:
+    """The least and greatest of each row, passing over NaN."""
+    return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)], axis=1)
+
+
+def region_corners(fit: Fit, problems: Index, cut: Array) -> Array:
+    """Where each coordinate is least and greatest in the confidence region: (problems, 2k, k)."""
+    size = fit.optimum.point.shape[1]
+    axes = Quantity([""] * size, [IDENTITY] * size, np.eye(size)[:, None], np.zeros((size, 1)))
+    distinct, places = np.unique(problems, return_inverse=True)
+    cases = (distinct[:, None] * size + np.arange(size)).ravel()
+    points = _profile_points(Linearised.of(fit, axes), cases, cut, 1e-3)[0]
+    return points.reshape(len(distinct), 2 * size, size)[places]
+
+
+def _profile_points(
     line: Linearised, cases: Index, cut: Array, tolerance: float
-) -> tuple[Array, Mask]:
-    """Where the low and high end of each case are reached, in turn; and which are unbounded."""
+) -> tuple[Array, Mask, Mask]:
+    """Where each case's low and high end is; which needed no walk; and which are unbounded."""
     fit, ends = line.fit, _ends(line, cases, cut)
     error, reach = line.error[cases].repeat(2), np.sqrt(2 * ends.drop)
-    points, unbounded = fit.optimum.point[ends.problems], np.zeros(len(error), dtype=bool)
-    unit = np.broadcast_to(of(fit.region.unit, ends.problems), points.shape)
-    n = np.maximum(fit.model.rows.n[ends.problems], 1)
+    points, solved = fit.optimum.point[ends.problems], np.zeros(len(error), dtype=bool)
+    unit, n = of(fit.region.unit, ends.problems), np.maximum(fit.model.rows.n[ends.problems], 1)
     if points.shape[1] <= 2 and corner_coordinates(fit.model).any():
         variance = fit.optimum.covariance.diagonal(axis1=1, axis2=2)[ends.problems]
         scale = np.where(variance > 0, np.sqrt(variance), unit / n[:, None])
-        return trace_ends(ends, scale * reach[:, None])
+        points, unbounded = trace_ends(ends, scale * reach[:, None])
+        return points, ~solved, unbounded
 
-    regular = (error > 0) & ~fit.far_out(points).any(axis=1)
-    solved = np.zeros(len(error), dtype=bool)
-    if (tried := np.flatnonzero(regular)).size:
-        starts = _straight(line, cases, ends, reach)[tried]
-        some = ends if regular.all() else ends.take(tried)
-        points[tried], solved[tried] = solve_ends(some, starts, (reach / error)[tried], tolerance)
+    starts, pulls, regular = _straight(line, cases, ends, reach), reach / error, error > 0
+    if fit.on_edge.any():
+        gradient = line.gradient[cases].repeat(2, axis=0) * ends.side[:, None]
+        regular &= ~(fit.far_out(points) & line.involves[ends.which]).any(axis=1)
+        solved = _leave_edges(fit, ends, gradient, ~regular, starts, pulls)
+    if (tried := np.flatnonzero(np.isfinite(pulls) & ~solved)).size:
+        some = ends if len(tried) == len(error) else ends.take(tried)
+        points[tried], solved[tried] = solve_ends(some, starts[tried], pulls[tried], tolerance)
+    unbounded = np.zeros(len(error), dtype=bool)
     if (left := np.flatnonzero(~solved)).size:
         guess = np.abs(line.gradient[cases].repeat(2, axis=0) * unit).sum(axis=1) / np.sqrt(n)
-        guess = np.where(regular, error * reach, np.where(guess > 0, guess, 1.0))
+        guess = np.where(regular, error * reach, np.where(guess > 1e-30, guess, 1.0))
         points[left], unbounded[left] = bracket_ends(ends.take(left), guess[left])
-    return points, unbounded
+    return points, solved, unbounded
 
 
-def profile(line: Linearised, cases: Index, cut: Array, tolerance: float) -> Array:
-    """Ends (cases, 2), in the quantity's coordinates."""
-    points, unbounded = profile_points(line, cases, cut, tolerance)
-    found = at_limit(line.fit, line.quantity, points, line.which[cases].repeat(2))
-    return np.where(unbounded.reshape(-1, 2), _SIDES * np.inf, found.reshape(-1, 2))
+def _leave_edges(
+    fit: Fit, ends: Ends, gradient: Array, chosen: Mask, starts: Array, pulls: Array
+) -> Mask:
+    """Set the `chosen` starts and pulls from a scan inwards, for want of a standard error.
+
+    Returns those ends that are the edge itself.
+    """
+    points, region = fit.optimum.point[ends.problems], fit.region.take(ends.problems)
+    inward = np.where(points - region.lower < region.upper - points, 1.0, -1.0) * region.unit
+    inward *= fit.on_bound[ends.problems]
+    rises = np.vecdot(inward, gradient)
+    pulls[chosen] = np.nan
+    if (scanned := np.flatnonzero(chosen & (rises > 0))).size:
+        radii = _SCAN_FROM_FAR if fit.far_out(points[scanned]).any() else _SCAN
+        some = ends.take(scanned.repeat(len(radii)))
+        trials = points[scanned, None] + radii[:, None] * inward[scanned, None]
+        trials = trials.reshape(-1, points.shape[1])
+        outside = ~(some.target.expand(trials, 0, some.problems).value > some.level)
+        last = np.maximum(outside.reshape(-1, len(radii)).argmax(axis=1) - 1, 0)
+        starts[scanned] = trials[np.arange(len(scanned)) * len(radii) + last]
+        some = ends.take(scanned)
+        here, goal = (
+            some.target.expand(starts[scanned], 1, some.problems),
+            some.outward(starts[scanned], 1),
+        )
+        pulls[scanned] = -np.vecdot(here.gradient, inward[scanned]) / np.vecdot(
+            goal.gradient, inward[scanned]
+        )
+    is_linear = ends.quantity.function is None
+    pressed = ((gradient == 0) | (gradient * inward < 0)).all(axis=1)
+    return chosen & pressed & is_linear

@@ -10,7 +10,7 @@ from service.core.engines.search import pattern_search
 from service.core.engines.step import invert
 from service.core.engines.target import Region, Target
 from service.core.links import IDENTITY
-from service.core.model.likelihood import Likelihood
+from service.core.model.likelihood import Likelihood, Multinomial
 from service.core.model.model import Model
 from service.core.model.parameterisation import EDGE
 from service.core.model.starts import ROUGH_ROWS, find_starts
@@ -19,6 +19,8 @@ from service.core.model.starts import ROUGH_ROWS, find_starts
 def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
     if not model.layout.size:
         return _given(target, len(model.rows.weights))
+    if isinstance(target, Multinomial):
+        return _commonest_shares(model, target)
     if (corners := corner_coordinates(model)).any():
         return _maximise_with_corners(model, target, region, corners)
     careful = model.with_prior or not model.family.unimodal
@@ -52,6 +54,18 @@ def _given(target: Target, count: int) -> Optimum:
     return Optimum(
         nothing, value, np.zeros((count, 0, 0)), nothing > 0, nothing, status, 0 * status
     )
+
+
+def _commonest_shares(model: Model, target: Multinomial) -> Optimum:
+    """pⱼ ∝ countⱼ, with covariance (diag p − p pᵀ) / n, within what fixed labels leave."""
+    free, room = list(model.layout.free), 1 - sum(model.layout.fixed.values())
+    total = target.counts[:, free].sum(axis=1)
+    shares = target.counts[:, (target.basis > 0).argmax(axis=0)] / total[:, None]
+    spread = shares[:, :, None] * (np.eye(shares.shape[1]) - shares[:, None, :])
+    point, covariance = room * shares, spread * (room**2 / total)[:, None, None]
+    status = np.where(total > 0, Status.CONVERGED, Status.RUNAWAY)
+    value = target.expand(point).value
+    return Optimum(point, value, covariance, point == 0, 0 * point, status, 0 * status)
 
 
 def _best_from(model: Model, target: Target, region: Region, starts: Array) -> Optimum:
@@ -129,7 +143,7 @@ def _maximise_with_corners(model: Model, target: Target, region: Region, corners
     found.status[(np.abs(points - start) > 1e6 * region.unit).any(axis=1)] = Status.RUNAWAY
     # A corner within the support has errors like any other estimate.
     edges = [model.layout.parameters[place].edge_of_support for place in model.layout.free]
-    held = edges | (found.point <= region.lower) | (found.point >= region.upper)
+    held = edges | region.on_bound(found.point)
     covariance, concave = invert(-target.expand(found.point, 2).hessian, held, region.unit)
     found.status[found.converged & ~concave] = Status.RUNAWAY
     return replace(found, held=held, covariance=covariance)

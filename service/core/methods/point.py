@@ -12,12 +12,15 @@ from service.core.engines.quantity import Quantity
 from service.core.errors import Refusal
 from service.core.methods.bootstrap import check_bootstrap
 from service.core.methods.criticism import boundary_warning, criticise
+from service.core.methods.curves import point_curves
 from service.core.methods.fit import Fit, fit_model
 from service.core.methods.intervals import METHODS, Estimates, estimate
 from service.core.methods.maximum import corner_coordinates
+from service.core.methods.predict import point_predictions
 from service.core.methods.sandwich import check_robust
 from service.core.model.expression import derived_quantities
 from service.core.model.model import Model
+from service.core.model.new_rows import read_new_rows
 from service.core.model.parameterisation import Name
 from service.core.results.common import Covariance
 from service.core.results.point import Estimate, MapResult, MleResult, OptimiserDiagnostics
@@ -36,6 +39,7 @@ def point_results(
         check_robust(problem, model)
         check_bootstrap(model)
     derived = derived_quantities(model) if problem.derived else []
+    read_new_rows(model)
     fit = fit_model(model)
     if len(fit.refusals) == count:
         return [fit.refusals[g] for g in range(count)]
@@ -48,10 +52,14 @@ def results_of(
     model, count = fit.model, len(fit.optimum.value)
     kept = SUMMARIES if include is None else include
     warnings, log_likelihood = criticise(fit), _log_likelihood(fit)
+    # The stand-in for an edge leaves a trace of 1e-100 where the answer is 0.
+    log_likelihood[np.abs(log_likelihood) < 1e-60] = 0
     parameters = _summaries(fit, model.parameters, kept)
     if model.layout.equations and fit.dof is not None and model.condensed.fits_exactly:
         warnings[0], log_likelihood = [boundary_warning(["sigma"])], log_likelihood + np.inf
-        parameters[0] |= {name: _at_zero(parameters[0][name]) for name in ("sigma", "variance")}
+        parameters[0] |= {
+            name: _at_zero(parameters[0][name], fit) for name in ("sigma", "variance")
+        }
     columns: dict[str, Sequence[Any]] = {
         "parameters": parameters,
         "log_likelihood": log_likelihood.tolist(),
@@ -60,6 +68,10 @@ def results_of(
     if derived:
         each = zip(*(_summaries(fit, quantity, kept) for quantity in derived), strict=True)
         columns["derived"] = [{k: v for part in parts for k, v in part.items()} for parts in each]
+    if (predictions := point_predictions(fit)) is not None:
+        columns["predictions"] = predictions
+    if model.problem.curves and not fit.refusals:
+        columns["curves"] = [point_curves(fit)]
     if include is None:
         columns["covariance"] = _covariances(fit)
     kind: type[MleResult | MapResult] = MleResult
@@ -117,11 +129,14 @@ def _coefficient_summaries(fit: Fit, found: Estimates, interval: Array) -> dict[
     return table
 
 
-def _at_zero(found: Estimate) -> Estimate:
+def _at_zero(found: Estimate, fit: Fit) -> Estimate:
     """A sigma that is only rounding error is 0. Its interval says how small it is known to be."""
     changes: dict[str, Any] = {"estimate": 0.0, "std_error": np.nan}
     if found.interval is not None:
-        changes["interval"] = [0.0, found.interval[1]]
+        changes["interval"] = [
+            0.0,
+            found.interval[1] if fit.model.rows.n[0] >= fit.model.layout.size else np.inf,
+        ]
     return replace(found, **{k: v for k, v in changes.items() if getattr(found, k) is not None})
 
 
@@ -133,13 +148,10 @@ def _log_likelihood(fit: Fit) -> Array:
 
 
 def _log_posterior(fit: Fit, log_likelihood: Array) -> Array:
-    point, kernel = fit.optimum.point, fit.model.kernel
-    log_prior = fit.target.expand(point).value - kernel.expand(point).value
-    if (far := fit.far_out(point)).any():
-        # A density that still rises at an edge is infinite there.
-        rising = far & (np.abs(fit.target.expand(point, 1).gradient) > 1e-9)
-        log_prior = np.where(rising.any(axis=1), np.inf, log_prior)
-    return log_likelihood + log_prior
+    point, model = fit.optimum.point, fit.model
+    posterior = model.with_log_prior(model.kernel, jacobian=False)
+    log_prior = posterior.expand(point).value - model.kernel.expand(point).value
+    return np.where(fit.spiked, np.inf, log_likelihood + log_prior)
 
 
 def _covariances(fit: Fit) -> list[Covariance]:

@@ -25,8 +25,14 @@ def separating_columns(model: Model) -> list[int]:
     scale = np.hypot(moments.mean - centre, moments.sd)
     design = assemble(model.blocks, len(model.rows), centre, np.where(scale > 0, scale, 1.0))
     margins = _margins(model, sparse.csr_array(design.columns.T))[:, flat]
-    direction = np.abs(_widest_direction(margins))
-    return [int(flat[j]) for j in np.argsort(-direction) if direction[j] > 1e-6]
+    # Where the intercepts alone can do it, the outcomes never vary, and no predictor is to blame.
+    levels = [layout.parameters[place].name.startswith("intercept") for place in flat]
+    direction: Array = np.zeros(len(flat))
+    if any(levels):
+        direction[levels] = np.abs(_widest_direction(margins[:, np.flatnonzero(levels)]))
+    if not direction.any():
+        direction = np.abs(_widest_direction(margins))
+    return [int(flat[j]) for j in np.argsort(-direction) if direction[j] > 0.02 * direction.max()]
 
 
 def _margins(model: Model, design: sparse.csr_array) -> sparse.csr_array:

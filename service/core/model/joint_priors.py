@@ -92,13 +92,19 @@ def read_joint(spec: PriorSpec, layout: Parameterisation) -> JointPrior:
     mean = _array(spec, "mu", (len(names),))[order]
     key = _FIELDS[family][1]
     matrix = _array(spec, key, (len(names), len(names)))[np.ix_(order, order)]
-    root, log_determinant = _root(matrix, key)
+    if "root" in spec:
+        root = _array(spec, "root", matrix.shape)[:, order]
+        log_determinant = _check_root(root, matrix, key)
+    else:
+        root, log_determinant = _root(matrix, key)
+        if key == "covariance":
+            if len(root) < len(names):
+                raise InvalidRequest((*_PATH, key), "must be positive definite")
+            root, log_determinant = np.linalg.inv(root).T, -log_determinant
     if layout.n_coefficients:
         spec = {**spec, "names": spec.get("names") or names}
     if family == "multivariate_normal":
-        if len(root) < len(names):
-            raise InvalidRequest((*_PATH, key), "must be positive definite")
-        return JointPrior(spec, places, mean, np.linalg.inv(root).T, -log_determinant)
+        return JointPrior(spec, places, mean, root, log_determinant)
     if "variance" not in layout.reported:
         message = "normal_inverse_gamma needs a normal or lognormal family whose sigma is free"
         raise InvalidRequest((*_PATH, "family"), f"{message}; use multivariate_normal")
@@ -134,6 +140,18 @@ def _array(spec: PriorSpec, key: str, shape: tuple[int, ...]) -> Array:
         size = " × ".join(map(str, shape))
         raise InvalidRequest((*_PATH, key), f"must have {size} entries, one for each coefficient")
     return array.reshape(shape)
+
+
+def _check_root(root: Array, matrix: Array, key: str) -> float:
+    """log |R| of a stored root, which keeps digits that the matrix beside it has lost."""
+    sign, log_determinant = np.linalg.slogdet(root)
+    factor = np.linalg.inv(root).T if sign and key == "covariance" else root
+    size = np.sqrt(np.abs(matrix.diagonal()))
+    if not (sign and (np.abs(factor.T @ factor - matrix) <= 1e-6 * np.outer(size, size)).all()):
+        raise InvalidRequest(
+            (*_PATH, "root"), f"is not a root of `{key}`; if that was edited, remove it"
+        )
+    return float(log_determinant)
 
 
 def _root(matrix: Array, key: str) -> tuple[Array, float]:

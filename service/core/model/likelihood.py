@@ -220,6 +220,7 @@ class Multinomial:
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         counts = self.counts if problems is None or len(self.counts) == 1 else self.counts[problems]
         p = points @ self.basis.T + self.shift
+        p[(p < 0) & (p > -1e-13)] = 0
         value = np.where((p >= 0).all(axis=1), special.xlogy(counts, p).sum(axis=1), -np.inf)
         if not order:
             return Expansion(value)
