@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.core.arrays import Array
 from service.core.engines.quantity import Quantity
 from service.core.errors import InvalidRequest, Path, unknown_name
 from service.core.links import IDENTITY
@@ -106,8 +105,7 @@ class _Reader:
         if name == "quantile" and given[0] is not None and not 0 < given[0] < 1:
             raise fault(self.path, position, "quantile() needs a probability between 0 and 1")
         feature = _FEATURES[name](model.family)
-        matrix, shift = plain_rows(model).lines(slice(0, 1))
-        lines: Array = np.column_stack([matrix[0], shift[0]])
+        lines = plain_rows(model).lines[0]
         first, *others = arguments = [Formula(IDENTITY, line) for line in lines]
         leading = [value for value in given if value is not None]
         if len(leading) == len(given):

@@ -1,6 +1,7 @@
 """The rows that `predict` describes, checked, and their arguments as functions of a point."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ UNKNOWN_SIGMA = "needs a new row's sigma, which is unknown where `std_errors` di
 _COLUMNS = ("trials", "exposure", "offset")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NewRows:
     model: Model
     at: Array
@@ -34,26 +35,47 @@ class NewRows:
         """How many things are asked of each row, each with an interval."""
         return len(self.model.rows.categories) or 2 + len(self.at) + len(self.quantiles)
 
-    def lines(self, rows: slice) -> tuple[Array, Array]:
-        """The family's S arguments are matrix (rows, S, k) @ point + shift (rows, S)."""
-        model, offset = self.model, self.offset[rows]
-        arguments, count = model.arguments, len(offset)
+    def take(self, rows: slice) -> "NewRows":
+        blocks = None if self.blocks is None else [_take(block, rows) for block in self.blocks]
+        return replace(self, offset=self.offset[rows], trials=self.trials[rows], blocks=blocks)
+
+    @cached_property
+    def design(self) -> Array | None:
+        """(rows, coefficients of one equation)."""
+        return None if self.blocks is None else dense(self.blocks, len(self)).T
+
+    @cached_property
+    def lines(self) -> Array:
+        """(rows, S, k + 1): the family's S arguments, `trials` too, are this @ (point, 1)."""
+        model, arguments = self.model, self.model.arguments
         size, takes_trials = len(arguments.matrix), model.family.column == "trials"
-        matrix = np.zeros((count, size + takes_trials, model.layout.size))
-        shift = np.empty((count, size + takes_trials))
-        matrix[:, :size], shift[:, :size] = arguments.matrix, arguments.shift
-        if self.blocks is not None:
-            design = dense([_take(block, rows) for block in self.blocks], count).T
-            for equation in range(arguments.equations):
-                own = slice(equation * design.shape[1], (equation + 1) * design.shape[1])
-                matrix[:, equation] = design @ model.frame.basis[own]
-                shift[:, equation] = design @ model.frame.shift[own]
-        shift[:, 0] += offset
+        lines = np.zeros((len(self), size + takes_trials, model.layout.size + 1))
+        lines[:, :size] = np.column_stack([arguments.matrix, arguments.shift])
+        if self.design is not None:
+            shape = (arguments.equations, self.design.shape[1], -1)
+            frame = np.column_stack([model.frame.basis, model.frame.shift])
+            coefficients = frame[: model.layout.n_coefficients].reshape(shape)
+            lines[:, : arguments.equations] = (self.design @ coefficients).swapaxes(0, 1)
+        lines[:, 0, -1] += self.offset
         if takes_trials:
-            shift[:, -1] = self.trials[rows]
+            lines[:, -1, -1] = self.trials
         if model.rows.std_errors is not None:
-            shift[:, 1] += np.log(_common_std_error(model))
-        return matrix, shift
+            lines[:, 1, -1] += np.log(_common_std_error(model))
+        return lines
+
+    def arguments(self, points: Array) -> list[Array]:
+        """At N points: each (rows, N), with an axis of 1 where it does not vary along it."""
+        found = []
+        for lines in self.lines.swapaxes(0, 1):
+            own = lines[:1] if (lines == lines[0]).all() else lines
+            slopes, shift = own[:, :-1], own[:, -1:]
+            found.append(slopes @ points.T + shift if slopes.any() else shift)
+        return found
+
+    @property
+    def first_decides(self) -> bool:
+        """Only the first argument varies; means, quantiles and tails are monotone in it."""
+        return not any(self.model.arguments.varies[1:])
 
 
 def plain_rows(model: Model) -> NewRows:

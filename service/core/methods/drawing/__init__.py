@@ -1,0 +1,1 @@
+"""What `curves` returns: points that a client can draw."""

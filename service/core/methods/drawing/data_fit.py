@@ -1,0 +1,118 @@
+"""The data's distribution against the fitted one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from service.core.arrays import Array
+from service.core.families.base import Family
+from service.core.families.distribution import Distribution
+from service.core.links import LOGIT
+from service.core.methods.drawing.empirical import empirical_cdf
+from service.core.methods.prediction.at_maximum import AtMaximum
+from service.core.methods.prediction.forecaster import Forecaster
+from service.core.methods.prediction.sampled import Sampled
+from service.core.model.features import Feature
+from service.core.model.model import Model
+from service.core.model.new_rows import NewRows, has_unknown_sigma, plain_rows
+from service.core.model.rows import Rows
+from service.core.model.terms import log_mass
+from service.core.results.curves import FitCurve
+
+_POINTS = 121
+_BULK = np.linspace(0.02, 0.98, 25)
+
+
+def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> FitCurve | None:
+    """None where rows do not share one distribution over numbers."""
+    row = _typical_row(model)
+    if row is None:
+        return None
+    forecaster, rows = forecaster_of(row), model.rows
+    x = _grid(model, forecaster)
+    if len(x) == 0:
+        return None
+    if rows.floor is None or rows.ceiling is None:
+        band, density = forecaster.cdf(x), forecaster.density(x)
+    else:
+        assert isinstance(forecaster, AtMaximum | Sampled)
+        window = model.family, rows.floor.min(), rows.ceiling.max()
+        band = forecaster.band(Feature(LOGIT, partial(_log_odds_within, *window)), x)
+        density = forecaster.average(partial(_density_within, *window), x)
+    empirical = empirical_cdf(rows, x)
+    return FitCurve(
+        x=x.tolist(),
+        empirical_cdf=None if empirical is None else empirical.tolist(),
+        cdf=band.value.ravel().tolist(),
+        cdf_low=band.interval[..., 0].ravel().tolist(),
+        cdf_high=band.interval[..., 1].ravel().tolist(),
+        density=density.ravel().tolist(),
+    )
+
+
+def _typical_row(model: Model) -> NewRows | None:
+    rows, row = model.rows, plain_rows(model)
+    if model.encoding is not None or rows.categories or has_unknown_sigma(model):
+        return None
+    shared = {"trials": rows.trials, "offset": rows.offset}
+    columns = {name: np.unique(c) for name, c in shared.items() if c is not None and c.size}
+    if any(len(column) > 1 for column in columns.values()):
+        return None
+    trials, offset = columns.get("trials", row.trials), columns.get("offset", row.offset)
+    return replace(row, trials=trials, offset=offset)
+
+
+def _grid(model: Model, forecaster: Forecaster) -> Array:
+    """Even over the data's range; with more points in its bulk, where a long tail hides that."""
+    rows, support = model.rows, model.family.support
+    seen = _values_seen(rows)
+    if len(seen) < 2 or seen[0] == seen[-1] or rows.summarised:
+        ends = forecaster.quantiles(np.array([0.005, 0.995])).value.ravel()
+        seen = np.sort(np.append(seen, ends[np.isfinite(ends)]))
+        if not len(seen):
+            return seen
+    low, high, margin = seen[0], seen[-1], (seen[-1] - seen[0]) / 25
+    if support.integer:
+        largest = forecaster.rows.trials[0] if model.family.column == "trials" else support.upper
+        low, high = max(np.floor(low - margin), 0), min(np.ceil(high + margin), largest)
+    else:
+        # Halfway to an edge of the support at most, since a density may be infinite there.
+        low = max(low - margin, (low + support.lower) / 2)
+        high = min(high + margin, (high + support.upper) / 2)
+    if rows.floor is not None and rows.ceiling is not None:
+        low, high = max(low, rows.floor.min() + support.integer), min(high, rows.ceiling.max())
+    x, bulk = np.linspace(low, high, _POINTS), seen[(_BULK * len(seen)).astype(np.intp)]
+    if np.ptp(bulk[6:-6]) < (high - low) / 12:
+        x = np.append(x, np.clip(bulk, low, high))
+    return np.unique(np.round(x) if support.integer else x)
+
+
+def _values_seen(rows: Rows) -> Array:
+    values = np.concatenate(rows.extents(), axis=None) if rows.censored is not None else rows.x[0]
+    return np.sort(values[np.isfinite(values)])
+
+
+def _log_between(family: Family, low: Array, high: Array, arguments: tuple[Array, ...]) -> Array:
+    """log P(low < X ≤ high), where `low` may be all −inf or `high` all inf."""
+    distribution = Distribution(family, arguments)
+    if np.isinf(low).all():
+        return distribution.log_tail(high, upper=False)
+    if np.isinf(high).all():
+        return distribution.log_tail(low, upper=True)
+    low, high = family.transform.to_coordinate(low), family.transform.to_coordinate(high)
+    return np.nan_to_num(log_mass(family, low, high, arguments), nan=-np.inf, neginf=-np.inf)
+
+
+def _log_odds_within(
+    family: Family, floor: Array, ceiling: Array, x: Array, *arguments: Array
+) -> Array:
+    return _log_between(family, floor, x, arguments) - _log_between(family, x, ceiling, arguments)
+
+
+def _density_within(
+    family: Family, floor: Array, ceiling: Array, x: Array, *arguments: Array
+) -> Array:
+    log_density = Distribution(family, arguments).log_density(x)
+    return np.exp(log_density - _log_between(family, floor, ceiling, arguments))

@@ -1,0 +1,103 @@
+"""A likelihood or posterior, maximised over all parameters but one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array, Index
+from service.core.engines.newton import maximise
+from service.core.engines.target import Expansion, Region, Target
+from service.core.methods.fit import Fit
+from service.core.methods.likelihood_intervals import profile
+from service.core.methods.linearised import Linearised
+from service.core.methods.maximum import corner_coordinates
+from service.core.model.model import Model
+from service.core.model.parameterisation import EDGE, Name
+
+# A span ends where the density has fallen to exp(−3.4² / 2), or 0.3% of its peak.
+_CUT = np.array([3.4])
+_RESTARTS = 4
+
+
+def spans(fit: Fit, places: list[int]) -> Array:
+    """For each parameter, the two values between which its profile is visible."""
+    layout = fit.model.layout
+    quantity = fit.model.frame.quantity(layout, {str(place): Name(place) for place in places})
+    line = Linearised.of(fit, quantity)
+    if fit.region.kinks is None:
+        ends = profile(line, np.arange(len(places)), _CUT, 1e-2)
+    else:
+        # A lasso's zero has no error; its prior alone says how far the profile can reach.
+        stretch = np.abs(quantity.matrix[:, 0] / fit.region.kinks.slope)
+        reach = np.where(line.error > 0, _CUT * line.error, 3 * np.nan_to_num(stretch).max(axis=1))
+        ends = line.centre[:, None] + np.outer(reach, [-1, 1])
+    bounds = np.array([link.bounds for link in quantity.links])
+    return np.sort(quantity.to_values(np.clip(ends.T, *bounds.T)).T)
+
+
+def log_profile(fit: Fit, place: int, values: Array) -> Array:
+    """Up to a constant, at these values of the parameter at `place`."""
+    model = fit.model
+    if model.layout.is_simplex:
+        return _log_profile_of_share(model, place, values)
+    row, link = model.frame.basis[place], model.layout.parameters[place].link
+    aims = link.to_coordinate(values)
+    aims = np.where(np.isinf(aims), np.sign(aims) * EDGE, aims)
+    centre, pull = fit.optimum.point[0], fit.optimum.covariance[0] @ row
+    pull = pull if pull @ row > 0 else row
+    starts = centre + np.outer(aims - centre @ row, pull / (pull @ row))
+    pinned = np.tile(corner_coordinates(model), (len(aims), 1))
+    starts = np.where(pinned, centre, starts)
+    target, region, possible = fit.target, fit.region, np.ones(len(aims), dtype=bool)
+    if np.count_nonzero(row) == 1:
+        own = np.flatnonzero(row)[0]
+        wanted = aims / row[own]
+        starts[:, own] = np.clip(wanted, region.lower[0, own], region.upper[0, own])
+        pinned[:, own], possible = True, np.isclose(starts[:, own], wanted, rtol=1e-14, atol=0)
+    else:
+        target = _Tethered(target, row, aims, 1e-4 * float(np.ptp(aims)))
+    lower, upper = np.where(pinned, starts, region.lower), np.where(pinned, starts, region.upper)
+    found = _climb(target, starts, replace(region, lower=lower, upper=upper))
+    return np.where(possible, np.minimum(found, fit.optimum.value[0]), -np.inf)
+
+
+def _climb(target: Target, starts: Array, region: Region) -> Array:
+    """A start outside a support that moves tries again from beyond its nearest solved neighbour."""
+    every = np.arange(len(starts))
+    if (region.lower == region.upper).all():
+        return target.expand(starts, 0, 0 * every).value
+    best = maximise(target, starts, region, every, precision=1e-2, max_iterations=25)
+    for _ in range(_RESTARTS):
+        lost, solved = every[best.value == -np.inf], every[best.value > -np.inf]
+        if not (lost.size and solved.size):
+            break
+        nearest = solved[np.abs(lost[:, None] - solved).argmin(axis=1)]
+        again = best.point[nearest]
+        found = maximise(target, again, region.take(lost), lost, precision=1e-2, max_iterations=25)
+        best.put(lost, found)
+    return best.value
+
+
+@dataclass(frozen=True, slots=True)
+class _Tethered:
+    """ℓ − ((row · point − aim) / slack)² / 2, which holds a combination of coordinates still."""
+
+    target: Target
+    row: Array
+    aims: Array
+    slack: float
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        row = self.row / self.slack
+        gap = points @ row - self.aims[problems] / self.slack
+        parts = -gap * gap / 2, -np.outer(gap, row), -np.outer(row, row)
+        return self.target.expand(points, order) + Expansion(*parts[: order + 1])
+
+
+def _log_profile_of_share(model: Model, place: int, values: Array) -> Array:
+    """The other labels divide what this one leaves in the same proportions, whatever that is."""
+    free, dirichlet = list(model.layout.free), model.prior.dirichlet
+    counts = model.counts[0, free] + (0.0 if dirichlet is None else dirichlet.alpha - 1)
+    own, room = counts[free.index(place)], 1 - sum(model.layout.fixed.values())
+    return special.xlogy(own, values) + special.xlogy(counts.sum() - own, room - values)

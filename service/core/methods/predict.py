@@ -1,0 +1,30 @@
+"""`predictions` for each method. Each is None where the request has no `predict`."""
+
+from service.core.arrays import Array
+from service.core.methods.conjugate.posterior import ExactPosterior
+from service.core.methods.fit import Fit
+from service.core.methods.prediction.at_maximum import AtMaximum
+from service.core.methods.prediction.conjugate import Conjugate
+from service.core.methods.prediction.forecaster import forecast
+from service.core.methods.prediction.sampled import Sampled
+from service.core.model.model import Model
+from service.core.model.new_rows import read_new_rows
+from service.core.results.common import Prediction
+
+
+def point_predictions(fit: Fit) -> list[list[Prediction]] | None:
+    """For each stacked problem."""
+    rows = read_new_rows(fit.model)
+    return None if rows is None else forecast(AtMaximum(rows, fit))
+
+
+def posterior_predictions(
+    model: Model, points: Array, weights: Array, exact: ExactPosterior | None = None
+) -> list[Prediction] | None:
+    """From weighted draws, which are not used where the posterior is `exact`."""
+    rows = read_new_rows(model)
+    if rows is None:
+        return None
+    if exact is not None:
+        return forecast(Conjugate(rows, exact))[0]
+    return forecast(Sampled.of(rows, points, weights))[0]

@@ -1,0 +1,1 @@
+"""The distribution of a new observation under each method, with intervals."""

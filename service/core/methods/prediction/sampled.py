@@ -1,0 +1,120 @@
+"""The posterior predictive, from weighted draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from service.core.arrays import Array, blocks
+from service.core.engines.sampling.draws import Draws
+from service.core.engines.sampling.ranking import Ranking
+from service.core.engines.sampling.summaries import summarise
+from service.core.links import IDENTITY, LOGIT
+from service.core.methods.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
+from service.core.methods.prediction.mixture import Mixture
+from service.core.model.features import Feature, cdf_feature, mean_feature, quantile_feature
+from service.core.model.new_rows import NewRows
+
+# Up to this many values of new rows, every draw goes into each one's mixture.
+_FEW_VALUES = 200
+# Strata of the posterior, narrower towards its tails, where they hold one draw each.
+_EDGES = np.concatenate([[0.0], special.ndtr(np.linspace(-3.6, 3.6, 319)), [1.0]])
+
+
+@dataclass(frozen=True)
+class Sampled(Forecaster):
+    points: Array
+    weights: Array
+    """All above 0."""
+    stratified: bool = False
+    """Mix over one draw from each stratum of the first argument, at a tenth of the cost."""
+
+    @staticmethod
+    def of(rows: NewRows, points: Array, weights: Array) -> "Sampled":
+        kept, many = weights > 0, len(rows) * rows.values > _FEW_VALUES
+        return Sampled(rows, points[kept], weights[kept], stratified=many)
+
+    @property
+    def effort(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def _arguments(self) -> list[Array]:
+        first, *others = self.rows.arguments(self.points)
+        return [np.broadcast_to(first, (len(first), len(self.weights))), *others]
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking.of(self._arguments[0], self.weights)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        if not self.stratified:
+            return Mixture(self.family, self._arguments, self.weights)
+        places = replace(self._ranking, values=self._ranking.order)  # type: ignore[arg-type]
+        chosen = places.quantiles((_EDGES[1:] + _EDGES[:-1]) / 2).astype(np.intp)
+        arguments = [
+            a if a.shape[1] == 1 else np.take_along_axis(a, chosen, axis=1) for a in self._arguments
+        ]
+        return Mixture(self.family, arguments, np.diff(_EDGES))
+
+    def mean(self) -> Band:
+        feature = mean_feature(self.family)
+        values = self._draws_of(feature, None)[:, 0]
+        if feature.link is LOGIT:
+            return Band((values @ self.weights)[None, :, None], self._intervals(feature, None))
+        level = self.rows.model.problem.level
+        found = summarise(values.T, Draws(self.weights, 1, "independent"), level)
+        return Band(found.mean[None, :, None], found.interval[None, :, None])
+
+    def cdf(self, x: Array) -> Band:
+        return Band(self._mixture.cdf(x)[None], self._intervals(cdf_feature(self.family), x))
+
+    def quantiles(self, q: Array) -> Band:
+        intervals = self._intervals(quantile_feature(self.family), q)
+        return Band(self._mixture.quantile(q)[None], intervals)
+
+    def band(self, feature: Feature, leading: Array) -> Band:
+        """The posterior mean of a bounded feature at each of the `leading` values."""
+        return self._band_of(self._draws_of(feature, leading))
+
+    def average(self, function: Callable[..., Array], x: Array) -> Array:
+        """The posterior mean of a function of x and the arguments."""
+        return (self._draws_of(Feature(IDENTITY, function), x) @ self.weights)[None]
+
+    def probabilities(self) -> Band:
+        model = self.rows.model
+        if model.layout.is_simplex:
+            shares = model.frame.basis @ self.points.T + model.frame.shift[:, None]
+            return self._band_of(shares[None])
+        log_odds = np.stack(np.broadcast_arrays(0.0, *self._arguments), axis=1)
+        return self._band_of(special.softmax(log_odds, axis=1))
+
+    def density(self, x: Array) -> Array:
+        return self._mixture.density(x)[None]
+
+    def interval(self) -> Array:
+        return self._mixture.quantile(self.tails)[None]
+
+    def _draws_of(self, feature: Feature, leading: Array | None) -> Array:
+        return carry(feature, leading, self._arguments)
+
+    def _band_of(self, values: Array) -> Band:
+        """From draws (rows, m, N)."""
+        return Band((values @ self.weights)[None], self._ends(values)[None])
+
+    def _ends(self, values: Array) -> Array:
+        ranking = Ranking.of(values.reshape(-1, len(self.weights)), self.weights)
+        return ranking.quantiles(self.tails).reshape(*values.shape[:2], 2)
+
+    def _intervals(self, feature: Feature, leading: Array | None) -> Array:
+        if self.rows.first_decides:
+            ends = [self._ranking.quantiles(self.tails), *self._arguments[1:]]
+            return np.sort(carry(feature, leading, ends))[None]
+        if leading is None:
+            return self._ends(self._draws_of(feature, None))[None]
+        runs = blocks(len(leading), len(self.rows) * len(self.weights), HELD_VALUES)
+        parts = [self._ends(self._draws_of(feature, leading[run])) for run in runs]
+        return np.concatenate(parts, axis=1)[None]
