@@ -34,7 +34,8 @@ def test_chain_diagnostics_match_arviz(kind):
     chains = _chains(kind, np.random.default_rng(0))
     draws = Draws(np.full(chains.size, 1 / chains.size), len(chains), "chains")
     found = summarise(chains.reshape(-1, 1), draws, 0.95, bounded=np.array([True]))
-    assert found.r_hat[0] == pytest.approx(arviz.rhat(chains), rel=1e-6)
+    # Draws within 0.0001 sd of each other may swap ranks.
+    assert found.r_hat[0] == pytest.approx(arviz.rhat(chains), rel=1e-4)
     assert found.ess_bulk[0] == pytest.approx(arviz.ess(chains, method="bulk"), rel=1e-4)
     assert found.ess_tail[0] == pytest.approx(arviz.ess(chains, method="tail"), rel=1e-4)
     assert found.mcse[0] == pytest.approx(arviz.mcse(chains), rel=1e-4)

@@ -29,7 +29,7 @@ def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Gener
         min_ess=max(problem.min_ess, min(2 * problem.draws, room // 4)),
         level=problem.level,
         quantiles=problem.quantiles,
-        bounded=bounded(model, derived),
+        bounded=np.concatenate((_bounded_parameters(model), bounded(derived))),
         evidence=has_evidence(model),
     )
     try:
@@ -57,8 +57,14 @@ def values_of(quantities: Sequence[Quantity], points: Array) -> Array:
     return np.concatenate([quantity.values(points).T for quantity in quantities]).T
 
 
-def bounded(model: Model, derived: Sequence[Quantity]) -> Mask:
-    """Which parameters, then derived quantities, have a finite range, or a prior that does."""
+def bounded(derived: Sequence[Quantity]) -> Mask:
+    """Which quantities have a finite range."""
+    ranges = (link.range for quantity in derived for link in quantity.links)
+    return np.array([high - low < np.inf for low, high in ranges], dtype=bool)
+
+
+def _bounded_parameters(model: Model) -> Mask:
+    """Which reported parameters have a finite range, or a prior that does."""
     layout, scalars = model.layout, model.prior.scalars
     marks = []
     for name in layout.reported.values():
@@ -68,8 +74,7 @@ def bounded(model: Model, derived: Sequence[Quantity]) -> Mask:
             if name.power * scalars[name.place].power < 0:
                 high = 1 / low if low > 0 else np.inf
         marks.append(high - low < np.inf)
-    ranges = (link.range for quantity in derived for link in quantity.links)
-    return np.array(marks + [high - low < np.inf for low, high in ranges], dtype=bool)
+    return np.array(marks, dtype=bool)
 
 
 def covariance_of(values: Array, weights: Array) -> Array:

@@ -15,7 +15,7 @@ from service.core.engines.target import Target
 from service.core.errors import NoEstimate
 from service.core.families.location_scale import LocationScale
 from service.core.links import IDENTITY, LOG, LOGIT
-from service.core.methods.existence import refuse_if_no_maximum
+from service.core.methods.existence import has_no_spread, refuse_if_collinear, refuse_if_no_maximum
 from service.core.model.model import Model
 from service.core.model.parameterisation import family_matrix
 from service.core.model.regression import least_squares
@@ -81,8 +81,7 @@ def _check_flat_coefficients(model: Model, target: Target) -> None:
     """Collinearity and separation. A strict maximum rules out both, and costs less to find."""
     if model.regression is None:
         return
-    if model.regression.collinear.size:
-        refuse_if_no_maximum(model)
+    refuse_if_collinear(model)
     flat = sum(model.prior.is_flat(p) for p in model.layout.free if p < model.layout.n_coefficients)
     if flat > 1 and not model.is_least_squares:
         found = maximise(target, model.starts()[:1], model.region, max_iterations=60)
@@ -169,9 +168,8 @@ def _check_exact_fit(model: Model, target: Target, spread: int) -> None:
 def _may_have_a_ridge(model: Model) -> bool:
     """Whether parameters might run off together. Otherwise the checks along axes suffice."""
     rows, parameters = model.rows, model.layout.parameters
-    if not model.family.support.integer and not isinstance(model.family, LocationScale):
-        if rows.x.min() == rows.x.max():
-            return True
+    if not isinstance(model.family, LocationScale) and has_no_spread(model)[0]:
+        return True
     if model.prior.proper or model.is_least_squares:
         return False
     uncensored = rows.weights if rows.censored is None else rows.weights * ~rows.censored

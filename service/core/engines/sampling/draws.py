@@ -20,6 +20,8 @@ class Draws:
     """(N,), adding up to 1. Each run's draws are adjacent, in the order that they were made."""
     runs: int
     kind: Literal["lattices", "chains", "independent"]
+    nest: int = 1
+    """How many adjacent chains set out from each starting point."""
 
     @staticmethod
     def independent(count: int) -> "Draws":

@@ -12,17 +12,26 @@ from service.core.engines.sampling.draws import MAX_R_HAT, Draws, Goal, Posterio
 from service.core.engines.sampling.mixture import Mixture
 from service.core.engines.sampling.summaries import summarise
 from service.core.engines.sampling.trajectory import State, transition
-from service.core.engines.sampling.warmup import Effort, Tuning, first_tuning, warmed_up
+from service.core.engines.sampling.warmup import (
+    Effort,
+    Tuning,
+    first_tuning,
+    fitted_frame,
+    warmed_up,
+)
 from service.core.errors import NotConverged
 
 _EFFORTS = (
-    Effort((6, 12, 6), acceptance=0.8, duration=1.6, max_leaps=16, divergent_share=0.002),
+    Effort((5, 10, 5), acceptance=0.8, duration=1.6, max_leaps=16, divergent_share=0.002),
     Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
     Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
 )
 # Draws for each effective one, past which better tuning is cheaper than more draws.
 _PATIENCE = 12
-_FIRST_DRAWS = 4096
+_FIRST_DRAWS = 2.6
+_LEAST_LENGTH = 32
+_WORK_A_CALL = 6_000
+_NEST_SIZES = (4, 16)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,30 +48,35 @@ def hamiltonian(
 ) -> Posterior:
     """Tune with more and more care until the chains pass their checks."""
     # More chains share the overhead of a call; fewer share the warm-up.
-    count = 32 if density.cost < 2_000 else 16
-    tuning = first_tuning(density, guess, count, rng)
+    nest = int(np.clip(_WORK_A_CALL / (density.cost + 2 * guess.size), *_NEST_SIZES))
+    tuning = first_tuning(density, guess, nest, rng)
     for effort in _EFFORTS:
         tuning = warmed_up(density, tuning, effort, rng)
-        found = _sample(density, tuning, effort, goal, rng)
+        found = _sample(density, tuning, effort, goal, nest, rng)
         if isinstance(found, Posterior):
             return found
     raise NotConverged(f"{found}; give more informative priors, or simplify the model")
 
 
 def _sample(
-    density: Density, tuning: Tuning, effort: Effort, goal: Goal, rng: np.random.Generator
+    density: Density,
+    tuning: Tuning,
+    effort: Effort,
+    goal: Goal,
+    nest: int,
+    rng: np.random.Generator,
 ) -> Posterior | str:
     """The posterior, or the check that failed."""
     count, size = tuning.state.points.shape
     chains = _Chains(tuning.state, np.empty((count, 0, size)), np.empty((count, 0)), 0)
-    wanted = float(_FIRST_DRAWS)
+    wanted = min(max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), capacity(2 * size))
     while True:
         chains = _extended(density, chains, tuning, 2 * math.ceil(wanted / count / 2), rng)
         total = chains.values.size
         if chains.divergences > effort.divergent_share * total:
             return f"{chains.divergences} of {total} HMC trajectories diverged"
         points = density.target.to_points(chains.points.reshape(total, size))
-        values, draws = goal.values(points), Draws(np.full(total, 1 / total), count, "chains")
+        values, draws = goal.values(points), Draws(np.full(total, 1 / total), count, "chains", nest)
         summary = summarise(values, draws, goal.level, goal.quantiles, goal.bounded)
         ess, r_hat = summary.least_ess, summary.greatest_r_hat
         # R-hat − 1 falls as 1 / draws in chains that mix.
@@ -75,7 +89,8 @@ def _sample(
         wanted = min(total * min(1.2 * shortfall, 10), room)
     evidence = np.nan, np.nan
     if goal.evidence:
-        proposal = Mixture.of(np.ones(1), tuning.centre[None], tuning.factor[None], 0.01)
+        centre, factor, _ = fitted_frame(tuning.visited, tuning.factor)
+        proposal = Mixture.of(np.ones(1), centre[None], factor[None], 0.01)
         evidence = bridge_evidence(density, proposal, chains.points, chains.values, rng)
     return Posterior(
         points, draws, values, summary, *evidence, "hmc", divergences=chains.divergences

@@ -12,7 +12,7 @@ from service.core.engines.sampling.density import Density
 from service.core.engines.sampling.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
 from service.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from service.core.engines.sampling.mixture import Mixture
-from service.core.engines.sampling.modes import recentred, rescaled
+from service.core.engines.sampling.modes import rescaled
 from service.core.engines.sampling.replicates import error_variance
 from service.core.engines.sampling.summaries import summarise
 from service.core.engines.sampling.tails import MAX_PARETO_K, pareto_k
@@ -23,10 +23,10 @@ _LEAST_ESS = 500
 _FAR_DRAWS = 6000
 
 # Up to this many dimensions weights can fit a mixture; past it, gradients do better.
-_FEW = 10
+FEW = 12
 # The share of its draws that a proposal must make effective, at each successive attempt.
 _BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
-_BARS_IN_MANY = (0.55, 0.25, 0.15)
+_BARS_IN_MANY = (0.35, 0.15)
 _HOPELESS = 0.04
 
 
@@ -70,7 +70,7 @@ class ImportanceSampler:
 
     def run(self, proposal: Mixture) -> Posterior | None:
         """None where no proposal that it can fit covers the posterior."""
-        few = proposal.size <= _FEW or (len(proposal) > 1 and proposal.size <= 4 * _FEW)
+        few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
         bars, runs = _BARS_IN_FEW if few else _BARS_IN_MANY, self._pilot_runs
         for attempt, bar in enumerate(bars):
             sample = self._extended(None, proposal, runs)
@@ -83,11 +83,9 @@ class ImportanceSampler:
             hopeless = not sample.efficiency > _HOPELESS
             if np.isnan(sample.efficiency) or (attempt == 0 and few and hopeless):
                 proposal = rescaled(self._density, proposal)
-            elif few or (attempt > 0 and not hopeless):
+            elif few or not hopeless:
                 proposal = refitted(proposal, sample.points, sample.log_ratios, few and attempt > 0)
                 runs = max(runs, 4 * _PILOT_RUNS, math.ceil(2000 / self._lattice))
-            elif attempt == 0 and len(proposal) == 1:
-                proposal = recentred(self._density, proposal, self._rng)
             else:
                 break
         return None

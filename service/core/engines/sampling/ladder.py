@@ -7,8 +7,8 @@ from service.core.engines.sampling.coordinates import Unconstrained
 from service.core.engines.sampling.density import Density
 from service.core.engines.sampling.draws import Goal, Posterior
 from service.core.engines.sampling.hmc import hamiltonian
-from service.core.engines.sampling.importance import ImportanceSampler
-from service.core.engines.sampling.modes import at_modes
+from service.core.engines.sampling.importance import FEW, ImportanceSampler
+from service.core.engines.sampling.modes import at_modes, recentred
 from service.core.engines.target import Region, Target
 
 
@@ -28,5 +28,7 @@ def sample(
     """
     density = Density(Unconstrained(target, region, starts), max(cost, 1.0), goal.min_ess)
     guess = at_modes(density)
+    if guess.size > FEW and len(guess) == 1:
+        guess = recentred(density, guess, rng)
     found = ImportanceSampler(density, goal, rng).run(guess)
     return found or hamiltonian(density, guess, goal, rng)

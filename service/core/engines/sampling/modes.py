@@ -23,9 +23,7 @@ def at_modes(density: Density) -> Mixture:
     """Laplace's approximation at every distinct mode whose mass is not negligible."""
     target = density.target
     shared = np.zeros(len(target.starts), dtype=np.intp)
-    found = maximise(
-        target, target.starts, target.region, shared, precision=1e-2, max_iterations=60
-    )
+    found = maximise(target, target.starts, target.region, shared, precision=0.2, max_iterations=60)
     centres: list[Array] = []
     factors: list[Array] = []
     heights = []

@@ -48,7 +48,7 @@ def summarise(
     bounded = np.zeros(count, dtype=bool) if bounded is None else bounded
     parts = [
         _summarise(np.ascontiguousarray(values.T[part], float), draws, probabilities, bounded[part])
-        for part in blocks(max(count, 1), total, 2**14)
+        for part in blocks(max(count, 1), total, 2**15)
     ]
     found = parts[0]
     if len(parts) > 1:
@@ -87,7 +87,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
     centred -= excess[:, None]
     sd = np.sqrt(np.vecdot(centred * weights, centred))
     if draws.kind == "chains":
-        accuracy = chain_accuracy(values, centred, ranking, draws.runs)
+        accuracy = chain_accuracy(values, centred, ranking, draws)
     else:
         accuracy = replicate_accuracy(centred, ranking, draws)
     reach = np.abs(found[:, 3:7] - median[:, None])

@@ -1,6 +1,7 @@
 """Tuning HMC. Many chains show the acceptance rate and the posterior's shape in few iterations."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from service.core.arrays import Array
 from service.core.engines.sampling.density import Density
 from service.core.engines.sampling.mixture import Mixture
 from service.core.engines.sampling.trajectory import State, transition
+
+_NESTS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +29,18 @@ class Effort:
 @dataclass(frozen=True, slots=True)
 class Tuning:
     state: State
-    centre: Array
     factor: Array
     step: float
     leaps: int
+    visited: Sequence[State] = ()
+    """The end of the warm-up."""
 
 
-def first_tuning(density: Density, guess: Mixture, chains: int, rng: np.random.Generator) -> Tuning:
-    """Chains spread over every mode, so that R-hat shows it if they cannot cross between them."""
-    homes = np.arange(chains) % len(guess)
-    centres, offsets = guess.centres[homes], rng.standard_normal((chains, guess.size))
+def first_tuning(density: Density, guess: Mixture, nest: int, rng: np.random.Generator) -> Tuning:
+    """Nests spread over every mode, so that R-hat shows it if chains cannot cross between them."""
+    nests = max(_NESTS, len(guess))
+    homes = np.arange(nests) % len(guess)
+    centres, offsets = guess.centres[homes], rng.standard_normal((nests, guess.size))
     for home, factor in enumerate(guess.factors):
         offsets[homes == home] @= factor.T
     lowest = density.values(guess.centres)[homes] - 10 - 2 * guess.size
@@ -45,18 +50,18 @@ def first_tuning(density: Density, guess: Mixture, chains: int, rng: np.random.G
             break
         offsets[astray] /= 2
     points = centres + offsets
-    state = State.at(density, points.astype(density.precision_at(points)))
-    main = guess.shares.argmax()
-    return Tuning(state, guess.centres[main], guess.factors[main], guess.size**-0.25, 1)
+    state = State.at(density, points.astype(density.precision_at(points)).repeat(nest, axis=0))
+    return Tuning(state, guess.factors[guess.shares.argmax()], guess.size**-0.25, 1)
 
 
 def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.Generator) -> Tuning:
-    state, centre, factor, step = tuning.state, tuning.centre, tuning.factor, tuning.step
+    state, factor, step = tuning.state, tuning.factor, tuning.step
     kind, reach = state.points.dtype, 1.0
 
     def leaps() -> int:
         return min(math.ceil(effort.duration * reach / step), effort.max_leaps)
 
+    recent: list[State] = []
     for window, length in enumerate(effort.windows, 1):
         visited, frame = [], factor.astype(kind)
         for iteration in range(length):
@@ -67,11 +72,14 @@ def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.G
             state = moved.state
             visited.append(state)
         if window < len(effort.windows):
-            centre, factor, reach = _frame(visited[length // 4 :], factor)
-    return Tuning(state, centre, factor, step, leaps())
+            recent = visited[length // 4 :]
+            _, factor, reach = fitted_frame(recent, factor)
+        else:
+            recent += visited
+    return Tuning(state, factor, step, leaps(), recent)
 
 
-def _frame(visited: list[State], factor: Array) -> tuple[Array, Array, float]:
+def fitted_frame(visited: Sequence[State], factor: Array) -> tuple[Array, Array, float]:
     """The centre, a better factor, and the posterior's typical width in that factor's frame.
 
     The covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x), which is exact for a Gaussian from any

@@ -1,0 +1,201 @@
+"""The whole posterior: exact where the prior is conjugate, and sampled otherwise."""
+
+import secrets
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from service.core.arrays import Array
+from service.core.engines.quantity import Quantity
+from service.core.engines.sampling.draws import Draws, Posterior
+from service.core.engines.sampling.summaries import summarise
+from service.core.errors import InvalidRequest, NoEstimate, Refusal
+from service.core.methods import conjugate, monte_carlo
+from service.core.methods.conjugate import ExactPosterior
+from service.core.methods.loo import MOST_DRAWS
+from service.core.methods.marginals import named_marginals
+from service.core.methods.posterior_extras import (
+    prior_warnings,
+    read_extras,
+    with_extras,
+    with_max_sd,
+)
+from service.core.model.model import Model, build_model
+from service.core.problem import Problem
+from service.core.results.common import Covariance
+from service.core.results.posterior import BayesResult, SamplerDiagnostics
+
+_LEAST_EXACT_DRAWS = 4000
+
+
+def bayes(problem: Problem) -> BayesResult:
+    model, seed = build_model(problem), seed_of(problem)
+    derived = read_extras(model)
+    if (exact := exact_posterior(model)) is not None:
+        (result,) = exact_results(exact, derived, seed, lambda _: np.random.default_rng(seed))
+        if isinstance(result, Refusal):
+            raise result
+        return result
+    if not model.layout.size:
+        return settled_result(model, derived, seed, np.random.default_rng(seed))
+    return sampled_result(model, derived, seed, np.random.default_rng(seed))[0]
+
+
+def is_conjugate(problem: Problem) -> bool:
+    return problem.method != "monte_carlo" and conjugate.applies(build_model(problem))
+
+
+def seed_of(problem: Problem) -> int:
+    """Answers repeat by default, but draws must not: a bandit would pull one arm for ever."""
+    if problem.seed is not None:
+        return problem.seed
+    return secrets.randbits(53) if problem.draws else 0
+
+
+def exact_posterior(model: Model) -> ExactPosterior | None:
+    """The conjugate posterior, if there is one and `method` allows it."""
+    method = model.problem.method
+    exact = None if method == "monte_carlo" else conjugate.match(model)
+    if exact is None and method == "conjugate" and model.layout.size:
+        known = "; ".join(conjugate.describe(model.family.name))
+        way_out = f"use auto, or a conjugate prior ({known})" if known else "use auto"
+        raise InvalidRequest(("method",), f"this model is not conjugate; {way_out}")
+    return exact
+
+
+def exact_results(
+    exact: ExactPosterior,
+    derived: Sequence[Quantity],
+    seed: int,
+    stream: Callable[[int], np.random.Generator],
+    include: Collection[str] | None = None,
+) -> list[BayesResult | Refusal]:
+    """One for each stacked problem. `predict`, `curves` and `loo` take one problem at a time.
+
+    `stream` gives a problem's random numbers, and is called only if the request needs draws.
+    """
+    model, problem, whole = exact.model, exact.model.problem, include is None
+    if include is not None and problem.max_sd:
+        include = {*include, "sd"}
+    marginals = exact.marginals(problem.level, problem.quantiles, include)
+    covariances, specs = exact.covariances() if whole else None, exact.specs()
+    shares, log_evidences = exact.prior_shares().tolist(), exact.log_evidence.tolist()
+    count, diagnostics = (
+        _draws_needed(model, derived),
+        SamplerDiagnostics(sampler="exact", seed=seed),
+    )
+    results: list[BayesResult | Refusal] = []
+    for g, proper in enumerate(exact.proper.tolist()):
+        if not proper:
+            results.append(exact.refusal(g))
+            continue
+        result = BayesResult(
+            **model.describe(g),
+            method="conjugate",
+            parameters=marginals[g],
+            covariance=covariances[g] if covariances else None,
+            prior=model.prior.spec if whole else None,
+            posterior=specs[g],
+            log_evidence=log_evidences[g],
+            log_evidence_error=abs(0 * log_evidences[g]),
+            diagnostics=diagnostics,
+            warnings=prior_warnings(model, shares[g]),
+        )
+        if count:
+            rng = stream(g)
+            result = _with_exact_draws(
+                result, model, derived, exact.points(rng, count, g), rng, exact
+            )
+        results.append(with_max_sd(result, model))
+    return results
+
+
+def settled_result(
+    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
+) -> BayesResult:
+    """For a model with nothing free, whose evidence is its likelihood."""
+    log_evidence = model.log_likelihood(np.empty((1, 0))).item()
+    if log_evidence == -np.inf:
+        raise NoEstimate("The data is impossible under the fixed values. Correct or free them.")
+    points = np.empty((max(_draws_needed(model, derived), _LEAST_EXACT_DRAWS), 0))
+    left_over = summarise(
+        model.parameters.values(points),
+        Draws.independent(len(points)),
+        0.5,
+        model.problem.quantiles,
+    )
+    result = BayesResult(
+        **model.describe(),
+        method="conjugate",
+        parameters=named_marginals(model.parameters.names, left_over),
+        prior=model.prior.spec,
+        log_evidence=log_evidence,
+        log_evidence_error=0.0,
+        diagnostics=SamplerDiagnostics(sampler="exact", seed=seed),
+        warnings=[],
+    )
+    return with_max_sd(_with_exact_draws(result, model, derived, points, rng), model)
+
+
+def sampled_result(
+    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
+) -> tuple[BayesResult, Posterior]:
+    """The result by Monte Carlo, and the draws behind it."""
+    found, layout = monte_carlo.sample_model(model, derived, rng), model.layout
+    marginals = named_marginals([*layout.reported, *model.problem.derived], found.summary)
+    main = [column for column, name in enumerate(layout.reported.values()) if name.power == 1]
+    matrix = monte_carlo.covariance_of(found.values[:, main], found.weights)
+    no_variance = np.isnan(found.summary.sd[main])
+    matrix[no_variance] = matrix[:, no_variance] = np.nan
+    has_evidence = monte_carlo.has_evidence(model)
+    result = BayesResult(
+        **model.describe(),
+        method="monte_carlo",
+        parameters={name: marginals[name] for name in layout.reported},
+        derived={name: marginals[name] for name in model.problem.derived} or None,
+        covariance=Covariance([layout.parameters[p].name for p in layout.free], matrix.tolist()),
+        prior=model.prior.spec,
+        log_evidence=found.log_evidence if has_evidence else np.nan,
+        log_evidence_error=found.log_evidence_error if has_evidence else np.nan,
+        diagnostics=SamplerDiagnostics(
+            sampler=found.sampler,
+            seed=seed,
+            n_draws=len(found.points),
+            pareto_k=found.pareto_k,
+            divergences=found.divergences,
+        ),
+        warnings=prior_warnings(model, monte_carlo.prior_shares(model, found).tolist()),
+    )
+    result = with_extras(result, model, derived, found.points, found.draws, rng)
+    return with_max_sd(result, model), found
+
+
+def _draws_needed(model: Model, derived: Sequence[Quantity]) -> int:
+    """How many draws from an exact posterior the request takes."""
+    problem = model.problem
+    count = max(problem.draws, MOST_DRAWS if problem.loo else 0)
+    if derived:
+        monte_carlo.room_for_draws(model, [model.parameters, *derived])
+        count = max(count, 2 * problem.min_ess)
+    return max(count, _LEAST_EXACT_DRAWS) if derived or problem.predict or problem.curves else count
+
+
+def _with_exact_draws(
+    result: BayesResult,
+    model: Model,
+    derived: Sequence[Quantity],
+    points: Array,
+    rng: np.random.Generator,
+    exact: ExactPosterior | None = None,
+) -> BayesResult:
+    problem, draws = model.problem, Draws.independent(len(points))
+    if derived:
+        values, bounded = monte_carlo.values_of(derived, points), monte_carlo.bounded(derived)
+        summary = summarise(values, draws, problem.level, problem.quantiles, bounded)
+        result = replace(
+            result,
+            derived=named_marginals(list(problem.derived), summary),
+            diagnostics=replace(result.diagnostics, n_draws=len(points)),
+        )
+    return with_extras(result, model, derived, points, draws, rng, exact)
