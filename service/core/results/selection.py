@@ -13,11 +13,12 @@ class GoodnessOfFit:
     ks: float | None = None
     """Kolmogorov–Smirnov statistic, for a continuous family."""
     anderson_darling: float | None = None
-    """Anderson–Darling statistic, for a continuous family."""
+    """Anderson–Darling statistic, for a continuous family; null where it is infinite."""
     chi_square: float | None = None
     """Pearson's statistic, for a discrete family."""
     p_value: float | None = None
-    """Share of `bootstrap` refits with a larger Anderson–Darling or Pearson statistic."""
+    """Share of `bootstrap` refits with as large a Pearson or Anderson–Darling statistic (or
+    Kolmogorov–Smirnov, where that is infinite); null where most refits have no estimate."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
