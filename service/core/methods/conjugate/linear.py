@@ -37,7 +37,7 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
     assert regression is not None
     design, basis, weights = regression.design, regression.basis, precisions(model)[0]
     y = model.sample.y[0]
-    rounding = _ROUNDING**2 * (weights @ (y * y))
+    magnitude = weights @ (y * y)
     for offset in (rows.offset, regression.offset):
         y = y if offset is None else y - offset[0]
     added, width = prior.root @ basis, design.width
@@ -52,11 +52,14 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
         centre, residuals = _solve(design, weights, y, triangle, prior, basis)
         missed = prior.root @ (prior.mean - basis @ centre)
         squares = weights @ residuals**2 + missed @ missed
+        # What rounding the caller's y and x could leave of an exact fit is no residual.
+        terms = model.moments.size[model.layout.free[:width]] * (basis @ centre)
+        squares *= squares > _ROUNDING**2 * (magnitude + weights.sum() * (terms @ terms))
     log_determinant = -np.inf if flat else prior.log_determinant + np.linalg.slogdet(basis)[1]
     fit = Fit(
         centre=centre[None],
         triangle=triangle[None],
-        squares=np.array([squares if squares > rounding else 0.0]),
+        squares=np.array([squares]),
         prior_root=added[None],
         flat=flat,
         log_prior_determinant=log_determinant,
