@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -10,14 +9,16 @@ import numpy as np
 import orjson
 
 from service.api.decoding import decode_json
-from service.api.operations import OPERATIONS, Operation, is_conjugate
+from service.api.operations import OPERATIONS, Operation
 from service.api.problems import Malformed, Reply, problem, refusal_reply
 from service.api.requests import BatchRequest
 from service.api.results import encode
 from service.api.tables.upload import read_upload
 from service.api.validation import validate
-from service.core.errors import Refusal
+from service.core.errors import InvalidRequest, Refusal
+from service.core.families import FAMILIES
 from service.core.limits import Limits
+from service.core.methods.bayes import is_conjugate
 from service.core.methods.catalogue import catalogue
 from service.core.problem import Labels, Problem
 
@@ -65,11 +66,17 @@ def answer_if_quick(path: str, body: bytes, content_type: str, limits: Limits) -
         document = decode_json(body, limits)
         if type(document) is dict and not _QUICK_FIELDS.issuperset(document):
             return None
-        posed = operation.pose(validate(operation.request, document, limits), limits)
+        given = validate(operation.request, document, limits)
+        if path == "/v1/bayes":
+            # Insisting on conjugacy builds the model once, where asking first would build it twice.
+            given["method"] = "conjugate"
+        posed = operation.pose(given, limits)
         with np.errstate(all="ignore"):
-            return _solve(operation, posed, limits) if _is_quick(path, posed) else None
+            if not _is_quick(path, posed):
+                return None
+            return Reply(200, encode(operation.solve(posed), _as_raised))
     except Refusal as refusal:
-        return refusal_reply(refusal)
+        return None if _is_not_conjugate(refusal) else refusal_reply(refusal)
 
 
 @cache
@@ -81,8 +88,7 @@ def families() -> Reply:
 def warm_up() -> None:
     """Build the validators of the commonest requests before the first arrives."""
     for path in sorted(_QUICK_PATHS):
-        with suppress(ModuleNotFoundError):
-            answer(path, b'{"family":"bernoulli","observations":[1,0,0]}', "", Limits())
+        answer(path, b'{"family":"bernoulli","observations":[1,0,0]}', "", Limits())
 
 
 def _is_form(content_type: str) -> bool:
@@ -94,7 +100,18 @@ def _is_quick(path: str, posed: Problem) -> bool:
     seen = data.observations.names if isinstance(data.observations, Labels) else ()
     if max(len(seen), len(data.categories or ()), len(posed.quantiles)) > _QUICK_ITEMS:
         return False
-    return path != "/v1/bayes" or is_conjugate(posed)
+    if path == "/v1/bayes":
+        return True
+    # Several starts, corners, and profiles along the edge of a range can take tens of milliseconds.
+    family = FAMILIES[posed.family]
+    has_edge = len(family.parameters) > 1 and any(any(p.attains) for p in family.parameters)
+    if has_edge or not (family.smooth and family.unimodal):
+        return False
+    return not posed.prior or is_conjugate(posed)
+
+
+def _is_not_conjugate(refusal: Refusal) -> bool:
+    return isinstance(refusal, InvalidRequest) and refusal.faults[0].path == ("method",)
 
 
 def _as_raised(refusal: Refusal) -> Refusal:
@@ -110,18 +127,9 @@ def _run(
     try:
         posed = operation.pose(validate(operation.request, document, limits), limits)
         with np.errstate(all="ignore"):
-            return _solve(operation, posed, limits, locate)
+            return Reply(200, encode(operation.solve(posed), locate))
     except Refusal as refusal:
         return refusal_reply(locate(refusal))
-
-
-def _solve(
-    operation: Operation,
-    posed: object,
-    limits: Limits,
-    locate: Callable[[Refusal], Refusal] = _as_raised,
-) -> Reply:
-    return Reply(200, encode(operation.solve(posed), locate))
 
 
 def _batch(document: Any, limits: Limits) -> Reply:

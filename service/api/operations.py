@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 from service.api import requests
@@ -11,25 +10,16 @@ from service.api.results import Estimates
 from service.api.validation import Fields, to_groups_problem, to_problem, to_select_problem
 from service.core.errors import InvalidRequest, Refusal, TooLarge
 from service.core.limits import Limits
+from service.core.methods.bayes import bayes
+from service.core.methods.groups import groups_bayes, groups_map, groups_mle
+from service.core.methods.map import map_estimate
+from service.core.methods.mle import mle
+from service.core.methods.select import select
 from service.core.problem import Problem
 from service.core.results.groups import BayesGroups, Groups
 from service.core.results.point import MapResult, MleResult
 from service.core.results.posterior import BayesResult
 from service.core.results.selection import Selection
-
-
-def _method(module: str, name: str) -> Callable[[Any], Any]:
-    return lambda problem: getattr(import_module(f"service.core.methods.{module}"), name)(problem)
-
-
-mle = _method("mle", "mle")
-map_estimate = _method("map", "map_estimate")
-bayes = _method("bayes", "bayes")
-is_conjugate = _method("bayes", "is_conjugate")
-select = _method("select", "select")
-groups_mle = _method("groups", "groups_mle")
-groups_map = _method("groups", "groups_map")
-groups_bayes = _method("groups", "groups_bayes")
 
 
 @dataclass(frozen=True, slots=True)

@@ -169,6 +169,9 @@ def test_a_batchs_answers_count_together():
         ("/v1/mle", {"interval_method": "bootstrap"}, False),
         ("/v1/mle", {"observations": [0, 1] * 2000}, False),
         ("/v1/mle", {"family": "categorical", "observations": list(range(500))}, False),
+        ("/v1/mle", {"family": "student_t"}, False),
+        ("/v1/map", {"prior": BETA}, True),
+        ("/v1/map", {"prior": {"p": {"family": "cauchy", "loc": 0, "scale": 1}}}, False),
         ("/v1/estimate", {}, False),
     ],
 )
