@@ -3,6 +3,7 @@
 import numpy as np
 
 from service.core.arrays import Array
+from service.core.engines.sampling.draws import Draws
 from service.core.methods.conjugate.posterior import ExactPosterior
 from service.core.methods.drawing.data_fit import fit_curve
 from service.core.methods.drawing.parameters import Drawn, Exact, Profiled, parameter_curves
@@ -12,6 +13,9 @@ from service.core.methods.prediction.conjugate import Conjugate
 from service.core.methods.prediction.sampled import Sampled
 from service.core.model.model import Model
 from service.core.results.curves import Curves
+
+# Enough to place a band to within the width of its line.
+_BAND_DRAWS = 1200
 
 
 @np.errstate(all="ignore")
@@ -37,7 +41,9 @@ def posterior_curves(
             parameters=parameter_curves(model, None, Exact(exact)),
             fit=fit_curve(model, lambda rows: Conjugate(rows, exact)),
         )
+    kept = Draws(weights, 1, "independent").resample(_BAND_DRAWS, np.random.default_rng(0))
+    even = Draws.independent(_BAND_DRAWS).weights
     return Curves(
         parameters=parameter_curves(model, None, Drawn(model, points, weights)),
-        fit=fit_curve(model, lambda rows: Sampled.of(rows, points, weights)),
+        fit=fit_curve(model, lambda rows: Sampled(rows, points[kept], even)),
     )

@@ -23,8 +23,12 @@ class Feature:
     stepped: bool = False
     may_shift: bool = False
     """For some families the coordinate is the first argument plus a constant."""
+    direct: Callable[..., Array] | None = None
+    """Its value, where that costs less than its coordinate."""
 
     def value(self, *inputs: Array) -> Array:
+        if self.direct is not None:
+            return self.direct(*inputs)
         return self.link.to_value(self.coordinate(*inputs))
 
     def shift(self, leading: Sequence[float], others: Sequence[float | None]) -> float | None:
@@ -42,9 +46,14 @@ class Feature:
 def mean_feature(family: Family) -> Feature:
     """Of one trial, where the family counts successes."""
     if counts_successes(family):
-        return Feature(LOGIT, partial(_log_odds_of_success, family), may_shift=True)
+        log_odds = partial(_log_odds_of_success, family)
+        return Feature(LOGIT, log_odds, may_shift=True, direct=partial(_chance_of_success, family))
     link = _link_of_values(family)
-    return Feature(link, lambda *a: link.to_coordinate(Distribution(family, a).mean()), False, True)
+
+    def mean(*arguments: Array) -> Array:
+        return Distribution(family, arguments).mean()
+
+    return Feature(link, lambda *a: link.to_coordinate(mean(*a)), may_shift=True, direct=mean)
 
 
 def sd_feature(family: Family) -> Feature:
@@ -62,7 +71,11 @@ def quantile_feature(family: Family) -> Feature:
 
 
 def cdf_feature(family: Family) -> Feature:
-    return Feature(LOGIT, lambda x, *arguments: _log_odds_below(family, x, arguments))
+    return Feature(
+        LOGIT,
+        lambda x, *arguments: _log_odds_below(family, x, arguments),
+        direct=lambda x, *arguments: Distribution(family, arguments).cdf(x),
+    )
 
 
 def sf_feature(family: Family) -> Feature:
@@ -88,6 +101,15 @@ def _log_odds_below(family: Family, x: Array, arguments: Sequence[Array]) -> Arr
     return distribution.log_tail(x, upper=False) - distribution.log_tail(x, upper=True)
 
 
-def _log_odds_of_success(family: Family, *arguments: Array) -> Array:
+def _one_trial(family: Family, arguments: Sequence[Array]) -> Distribution:
     single = [*arguments[:-1], np.ones(1)] if family.column == "trials" else arguments
-    return -_log_odds_below(family, np.zeros(1), single)
+    return Distribution(family, single)
+
+
+def _log_odds_of_success(family: Family, *arguments: Array) -> Array:
+    trial = _one_trial(family, arguments)
+    return trial.log_density(1.0) - trial.log_density(0.0)
+
+
+def _chance_of_success(family: Family, *arguments: Array) -> Array:
+    return _one_trial(family, arguments).mean()

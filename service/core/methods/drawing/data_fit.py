@@ -12,9 +12,9 @@ from service.core.families.distribution import Distribution
 from service.core.links import LOGIT
 from service.core.methods.drawing.empirical import empirical_cdf
 from service.core.methods.prediction.at_maximum import AtMaximum
-from service.core.methods.prediction.forecaster import Forecaster
+from service.core.methods.prediction.forecaster import Band, Forecaster
 from service.core.methods.prediction.sampled import Sampled
-from service.core.model.features import Feature
+from service.core.model.features import Feature, cdf_feature
 from service.core.model.model import Model
 from service.core.model.new_rows import NewRows, has_unknown_sigma, plain_rows
 from service.core.model.rows import Rows
@@ -34,13 +34,10 @@ def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> F
     x = _grid(model, forecaster)
     if len(x) == 0:
         return None
-    if rows.floor is None or rows.ceiling is None:
-        band, density = forecaster.cdf(x), forecaster.density(x)
+    if isinstance(forecaster, AtMaximum | Sampled):
+        band, density = _within_truncation(forecaster, x)
     else:
-        assert isinstance(forecaster, AtMaximum | Sampled)
-        window = model.family, rows.floor.min(), rows.ceiling.max()
-        band = forecaster.band(Feature(LOGIT, partial(_log_odds_within, *window)), x)
-        density = forecaster.average(partial(_density_within, *window), x)
+        band, density = forecaster.cdf(x), forecaster.density(x)
     empirical = empirical_cdf(rows, x)
     return FitCurve(
         x=x.tolist(),
@@ -50,6 +47,20 @@ def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> F
         cdf_high=band.interval[..., 1].ravel().tolist(),
         density=density.ravel().tolist(),
     )
+
+
+def _within_truncation(forecaster: AtMaximum | Sampled, x: Array) -> tuple[Band, Array]:
+    """The distribution function and density, given the widest `truncation` if there is one."""
+    rows, family = forecaster.rows.model.rows, forecaster.family
+    if rows.floor is None or rows.ceiling is None:
+        feature, density = cdf_feature(family), forecaster.density(x)
+    else:
+        window = family, rows.floor.min(), rows.ceiling.max()
+        feature = Feature(LOGIT, partial(_log_odds_within, *window))
+        density = forecaster.average(partial(_density_within, *window), x)
+    # With several maxima a profile at every x is slow and ragged. As a step function, the band is
+    # the envelope of the curves on the edge of the confidence region.
+    return forecaster.band(replace(feature, stepped=not family.unimodal), x), density
 
 
 def _typical_row(model: Model) -> NewRows | None:

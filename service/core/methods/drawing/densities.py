@@ -92,9 +92,11 @@ def kernel_density(draws: Array, size: float, link: Link, x: Array) -> Array:
     link = unbounded(link)
     centres, at = np.clip(link.to_coordinate(draws), -700, 700), link.to_coordinate(x)
     quarter = len(centres) // 4
-    width = 1.5 * (centres[quarter:] - centres[:-quarter]).min() / _NORMAL_QUARTER * size**-0.2
+    width = (
+        1.3 * (centres[quarter:] - centres[:-quarter]).min() / _NORMAL_QUARTER * size ** (-1 / 9)
+    )
     low, high = 1.5 * centres[0] - 0.5 * centres[1], 1.5 * centres[-1] - 0.5 * centres[-2]
     squares = ((np.stack([at, 2 * low - at, 2 * high - at])[:, :, None] - centres) / width) ** 2
     kernels = (3 - squares) * np.exp(-squares / 2) / (2 * np.sqrt(2 * np.pi) * width)
     density = np.maximum(kernels.sum(axis=0).mean(axis=1), 0) / link.slope(at)
-    return np.where((at >= low) & (at <= high), density, 0.0)
+    return np.where((at >= low - width / 4) & (at <= high + width / 4), density, 0.0)

@@ -9,7 +9,7 @@ from service.core.arrays import Array, Index
 from service.core.engines.newton import maximise
 from service.core.engines.target import Expansion, Region, Target
 from service.core.methods.fit import Fit
-from service.core.methods.likelihood_intervals import profile
+from service.core.methods.likelihood_intervals import extremes, region_corners
 from service.core.methods.linearised import Linearised
 from service.core.methods.maximum import corner_coordinates
 from service.core.model.model import Model
@@ -17,23 +17,31 @@ from service.core.model.parameterisation import EDGE, Name
 
 # A span ends where the density has fallen to exp(−3.4² / 2), or 0.3% of its peak.
 _CUT = np.array([3.4])
+# A regression's span comes from standard errors, and a profile may be skewed.
+_MARGIN = 1.15
 _RESTARTS = 4
 
 
 def spans(fit: Fit, places: list[int]) -> Array:
     """For each parameter, the two values between which its profile is visible."""
-    layout = fit.model.layout
-    quantity = fit.model.frame.quantity(layout, {str(place): Name(place) for place in places})
-    line = Linearised.of(fit, quantity)
-    if fit.region.kinks is None:
-        ends = profile(line, np.arange(len(places)), _CUT, 1e-2)
+    model, layout = fit.model, fit.model.layout
+    if layout.is_simplex:
+        own, others, room = _split_of_shares(model, places)
+        tails = special.ndtr(_CUT * [-1, 1])
+        return room * special.betaincinv(own[:, None] + 1, others[:, None] + 1, tails)
+    quantity = model.frame.quantity(layout, {str(place): Name(place) for place in places})
+    if model.encoding is None:
+        corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT)[0]
+        ends = extremes(quantity.coordinates(corners).T)
     else:
-        # A lasso's zero has no error; its prior alone says how far the profile can reach.
-        stretch = np.abs(quantity.matrix[:, 0] / fit.region.kinks.slope)
-        reach = np.where(line.error > 0, _CUT * line.error, 3 * np.nan_to_num(stretch).max(axis=1))
+        line, rows = Linearised.of(fit, quantity), np.abs(quantity.matrix[:, 0])
+        # A coordinate that is held, as a lasso's zero is, has no error to go by.
+        rough = rows @ fit.region.unit[0] / np.sqrt(max(model.rows.n[0], 1))
+        reach = _MARGIN * _CUT * np.where(line.error > 0, line.error, rough)
         ends = line.centre[:, None] + np.outer(reach, [-1, 1])
     bounds = np.array([link.bounds for link in quantity.links])
-    return np.sort(quantity.to_values(np.clip(ends.T, *bounds.T)).T)
+    values = np.sort(quantity.to_values(np.clip(ends.T, *bounds.T)).T)
+    return np.where(values > np.exp(0.8 * EDGE), np.inf, values)
 
 
 def log_profile(fit: Fit, place: int, values: Array) -> Array:
@@ -97,7 +105,13 @@ class _Tethered:
 
 def _log_profile_of_share(model: Model, place: int, values: Array) -> Array:
     """The other labels divide what this one leaves in the same proportions, whatever that is."""
+    own, others, room = _split_of_shares(model, [place])
+    return special.xlogy(own, values) + special.xlogy(others, room - values)
+
+
+def _split_of_shares(model: Model, places: list[int]) -> tuple[Array, Array, float]:
+    """The count of each of these labels, that of the other free ones, and the share they divide."""
     free, dirichlet = list(model.layout.free), model.prior.dirichlet
     counts = model.counts[0, free] + (0.0 if dirichlet is None else dirichlet.alpha - 1)
-    own, room = counts[free.index(place)], 1 - sum(model.layout.fixed.values())
-    return special.xlogy(own, values) + special.xlogy(counts.sum() - own, room - values)
+    own = counts[np.searchsorted(free, places)]
+    return own, counts.sum() - own, 1 - sum(model.layout.fixed.values())

@@ -1,7 +1,7 @@
 """Predictions of maximum likelihood and MAP: plug-in values, with intervals that are not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from service.core.families.distribution import Distribution
 from service.core.links import IDENTITY, LOGIT, Link
 from service.core.methods.fit import Fit
 from service.core.methods.intervals import estimate
+from service.core.methods.likelihood_intervals import cut_on_root, region_corners
 from service.core.methods.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
 from service.core.methods.prediction.quadrature import mixed_quantiles
 from service.core.model.features import Feature, cdf_feature, mean_feature, quantile_feature
@@ -97,17 +98,31 @@ class AtMaximum(Forecaster):
         rows, places = np.divmod(np.arange(len(self.rows) * each), each)
         found = np.empty((count, len(rows), 3))
         for run in blocks(len(rows), count * self._width, HELD_VALUES):
-            part = estimate(self.fit, build(rows[run], places[run]))
-            found[:, run] = np.stack([part.value, part.low, part.high], axis=2)
+            found[:, run] = self._estimate_cells(build(rows[run], places[run]))
         table = found.reshape(count, len(self.rows), each, 3)
         return Band(table[..., 0], table[..., 1:])
+
+    def _estimate_cells(self, quantity: Quantity) -> Array:
+        """Value, low and high: (problems, m, 3)."""
+        # Past the end of the support a tail is flat, so only a search finds how far it can move.
+        flat = np.isinf(quantity.coordinates(self.fit.optimum.point)) & (quantity.links[0] is LOGIT)
+        flat = flat.any(axis=0) & (quantity.function is not None)
+        found = np.empty((len(self.fit.optimum.value), len(quantity), 3))
+        for chosen, stepped in ((~flat, quantity.stepped), (flat, True)):
+            if chosen.any():
+                part = quantity if chosen.all() else quantity.take(np.flatnonzero(chosen))
+                own = estimate(self.fit, replace(part, stepped=stepped))
+                found[:, chosen] = np.stack([own.value, own.low, own.high], axis=2)
+        return found
 
     @cached_property
     def arguments(self) -> Array:
         """At the maximum: (problems, rows, S)."""
-        point, lines = self.fit.optimum.point, self.rows.lines
-        point = point + _PAST_THE_EDGE * np.sign(point) * self.fit.far_out(point)
-        return np.matvec(lines[..., :-1], point[:, None]) + lines[..., -1]
+        point = self.fit.optimum.point
+        return self._arguments_at(point + _PAST_THE_EDGE * np.sign(point) * self.fit.far_out(point))
+
+    def _arguments_at(self, points: Array) -> Array:
+        return np.matvec(self.rows.lines[..., :-1], points[:, None]) + self.rows.lines[..., -1]
 
     def average(self, function: Callable[..., Array], x: Array) -> Array:
         """A function of x and the arguments, at the maximum."""
@@ -117,38 +132,54 @@ class AtMaximum(Forecaster):
         return np.exp(self.average(lambda x, *a: Distribution(self.family, a).log_density(x), x))
 
     def interval(self) -> Array:
-        fit, slopes = self.fit, self.rows.lines[..., :-1]
-        count, (rows, inputs, size) = len(fit.optimum.value), slopes.shape
-        spread = slopes.reshape(rows * inputs, size) @ fit.optimum.covariance
-        covariance = spread.reshape(count, rows, inputs, size) @ slopes.mT
-        if fit.dof is not None or (
-            "variance" in fit.model.layout.names and self.rows.first_decides
-        ):
-            return self._least_squares_interval(covariance[..., 0, 0])
-        found = np.full((count, rows, 2), np.nan)
-        if (regular := fit.optimum.converged & ~fit.on_edge).any():
-            found[regular] = mixed_quantiles(
-                self.family,
-                self.arguments[regular].reshape(-1, inputs),
-                covariance[regular].reshape(-1, inputs, inputs),
-                fit.model.arguments.floors,
-                self.tails,
-            ).reshape(-1, rows, 2)
-        if fit.on_edge.any():
-            # No normal approximation holds here. Each tail's quantile goes to its outer limit.
-            limits = self.quantiles(self.tails).interval[fit.on_edge]
-            found[fit.on_edge] = limits.diagonal(axis1=2, axis2=3)
+        fit = self.fit
+        sigma_known = "variance" in fit.model.layout.names and self.rows.first_decides
+        if fit.dof is not None or (sigma_known and not fit.on_edge.any()):
+            return self._least_squares_interval()
+        found = np.full((len(fit.on_edge), len(self.rows), 2), np.nan)
+        solved = np.flatnonzero(fit.optimum.converged)
+        found[solved] = self._mixed(self._arguments_at(fit.optimum.point[solved]), solved)
+        if fit.on_edge[solved].any():
+            # A coordinate on a bound has no normal approximation, so its limits are covered too.
+            problems, points = _limits_of_held(fit)
+            for run in blocks(len(points), len(self.rows) * self._width, HELD_VALUES):
+                ends = self._mixed(self._arguments_at(points[run]), problems[run])
+                np.fmin.at(found[..., 0], problems[run], ends[..., 0])
+                np.fmax.at(found[..., 1], problems[run], ends[..., 1])
         return found
 
-    def _least_squares_interval(self, variance_of_mean: Array) -> Array:
+    @cached_property
+    def _covariance(self) -> Array:
+        """Of the arguments: (problems, rows, S, S)."""
+        slopes, covariance = self.rows.lines[..., :-1], self.fit.optimum.covariance
+        rows, inputs, size = slopes.shape
+        spread = slopes.reshape(rows * inputs, size) @ covariance
+        return spread.reshape(len(covariance), rows, inputs, size) @ slopes.mT
+
+    def _mixed(self, arguments: Array, problems: Index) -> Array:
+        inputs, floors = arguments.shape[-1], self.fit.model.arguments.floors
+        covariance = self._covariance[problems].reshape(-1, inputs, inputs)
+        centre = arguments.reshape(-1, inputs)
+        found = mixed_quantiles(self.family, centre, covariance, floors, self.tails)
+        return found.reshape(len(problems), len(self.rows), 2)
+
+    def _least_squares_interval(self) -> Array:
         """mu ± t √(s² + se²), with s² on n − k degrees of freedom; z where sigma is known."""
         dof, mu, sigma = self.fit.dof, self.arguments[..., 0], np.exp(self.arguments[..., 1])
         multiplier = special.ndtri(self.tails)
         if dof is not None:
             sigma = sigma * np.sqrt(self.fit.model.rows.n / dof)[:, None]
             multiplier = special.stdtrit(dof[:, None, None], self.tails)
-        reach = np.hypot(sigma, np.sqrt(variance_of_mean))
+        reach = np.hypot(sigma, np.sqrt(self._covariance[..., 0, 0]))
         return self.family.transform.to_value(mu[..., None] + multiplier * reach[..., None])
+
+
+def _limits_of_held(fit: Fit) -> tuple[Index, Array]:
+    """The points where coordinates on a bound reach their profile limits, and their problems."""
+    problems, axes = np.nonzero(fit.on_bound & fit.optimum.converged[:, None])
+    corners = region_corners(fit, problems, cut_on_root(fit))
+    own = corners[np.arange(len(axes))[:, None], 2 * axes[:, None] + [0, 1]]
+    return problems.repeat(2), own.reshape(2 * len(axes), -1)
 
 
 def _quantity(

@@ -62,23 +62,34 @@ class Sampled(Forecaster):
 
     def mean(self) -> Band:
         feature = mean_feature(self.family)
-        values = self._draws_of(feature, None)[:, 0]
-        if feature.link is LOGIT:
-            return Band((values @ self.weights)[None, :, None], self._intervals(feature, None))
+        values = self._draws_of(feature, None)
+        if feature.link is LOGIT and self.rows.first_decides:
+            return Band((values @ self.weights)[None], self._at_limits(feature, None))
         level = self.rows.model.problem.level
-        found = summarise(values.T, Draws(self.weights, 1, "independent"), level)
+        found = summarise(values[:, 0].T, Draws(self.weights, 1, "independent"), level)
         return Band(found.mean[None, :, None], found.interval[None, :, None])
 
     def cdf(self, x: Array) -> Band:
-        return Band(self._mixture.cdf(x)[None], self._intervals(cdf_feature(self.family), x))
+        feature = cdf_feature(self.family)
+        if not self.rows.first_decides:
+            return self.band(feature, x)
+        return Band(self._mixture.cdf(x)[None], self._at_limits(feature, x))
 
     def quantiles(self, q: Array) -> Band:
-        intervals = self._intervals(quantile_feature(self.family), q)
+        feature = quantile_feature(self.family)
+        intervals = (
+            self._at_limits(feature, q)
+            if self.rows.first_decides
+            else self.band(feature, q).interval
+        )
         return Band(self._mixture.quantile(q)[None], intervals)
 
     def band(self, feature: Feature, leading: Array) -> Band:
-        """The posterior mean of a bounded feature at each of the `leading` values."""
-        return self._band_of(self._draws_of(feature, leading))
+        """A feature's average over the draws, and its interval, at each `leading` value."""
+        runs = blocks(len(leading), len(self.rows) * len(self.weights), HELD_VALUES)
+        parts = [self._band_of(self._draws_of(feature, leading[run])) for run in runs]
+        values, intervals = [p.value for p in parts], [p.interval for p in parts]
+        return Band(np.concatenate(values, axis=2), np.concatenate(intervals, axis=2))
 
     def average(self, function: Callable[..., Array], x: Array) -> Array:
         """The posterior mean of a function of x and the arguments."""
@@ -103,18 +114,11 @@ class Sampled(Forecaster):
 
     def _band_of(self, values: Array) -> Band:
         """From draws (rows, m, N)."""
-        return Band((values @ self.weights)[None], self._ends(values)[None])
-
-    def _ends(self, values: Array) -> Array:
         ranking = Ranking.of(values.reshape(-1, len(self.weights)), self.weights)
-        return ranking.quantiles(self.tails).reshape(*values.shape[:2], 2)
+        ends = ranking.quantiles(self.tails).reshape(1, *values.shape[:2], 2)
+        return Band((values @ self.weights)[None], ends)
 
-    def _intervals(self, feature: Feature, leading: Array | None) -> Array:
-        if self.rows.first_decides:
-            ends = [self._ranking.quantiles(self.tails), *self._arguments[1:]]
-            return np.sort(carry(feature, leading, ends))[None]
-        if leading is None:
-            return self._ends(self._draws_of(feature, None))[None]
-        runs = blocks(len(leading), len(self.rows) * len(self.weights), HELD_VALUES)
-        parts = [self._ends(self._draws_of(feature, leading[run])) for run in runs]
-        return np.concatenate(parts, axis=1)[None]
+    def _at_limits(self, feature: Feature, leading: Array | None) -> Array:
+        """The interval of a feature that is monotone in the first argument."""
+        ends = [self._ranking.quantiles(self.tails), *self._arguments[1:]]
+        return np.sort(carry(feature, leading, ends))[None]
