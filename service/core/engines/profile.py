@@ -8,9 +8,9 @@ from service.core.arrays import Array, Index, Mask, blocks
 from service.core.engines.newton import Optimum, maximise
 from service.core.engines.quantity import Quantity
 from service.core.engines.step import invert
-from service.core.engines.target import Expansion, Region, Target
+from service.core.engines.target import Expansion, Region, Target, of
 
-# Past this many coordinates, the curvature at the maximum serves for every step.
+# Past this many coordinates and ends, the curvature at the maximum serves for every step.
 _FEW = 16
 _NEWTON_STEPS = 12
 _BRACKET_STEPS = 60
@@ -50,45 +50,49 @@ class Ends:
         return Expansion(found.value * side, found.gradient * side[:, None], hessian)
 
 
-def solve_ends(ends: Ends, starts: Array, pulls: Array, tolerance: float) -> tuple[Array, Mask]:
+def solve_ends(
+    ends: Ends, starts: Array, pulls: Array, tolerance: float, modified: float | None = None
+) -> tuple[Array, Mask]:
     """Newton's method on {ℓ = level, ∇ℓ + λ∇g = 0} from `starts` and λ = `pulls`.
 
     With C the inverse curvature, the step C(∇ℓ + λ∇g) reaches the level of the quadratic model
-    at λ² = (2(ℓ − level) + ∇ℓ·C∇ℓ) / ∇g·C∇g. Returns the points, and which of them are ends.
+    at λ² = (2(ℓ − level) + ∇ℓ·C∇ℓ) / ∇g·C∇g. Given `modified`, the level is where r* has that
+    size, wherever r* exists. Returns the points, and which of them are ends.
     """
-    region, order = ends.region.take(ends.problems), 2 if starts.shape[1] <= _FEW else 1
-    found, solved = starts.copy(), np.zeros(len(starts), dtype=bool)
-    points, previous, live = (
-        region.clip(starts),
-        ends.optimum.point[ends.problems],
-        np.arange(len(starts)),
-    )
+    region, order = ends.region.take(ends.problems), 2 if min(starts.shape) <= _FEW else 1
+    found, solved, live = starts.copy(), np.zeros(len(starts), dtype=bool), np.arange(len(starts))
+    points, previous = region.clip(starts), ends.optimum.point[ends.problems]
     for _ in range(_NEWTON_STEPS * (3 - order)):
         here, goal = ends.target.expand(points, order, ends.problems), ends.outward(points, order)
-        pull = here.gradient + pulls[:, None] * goal.gradient
-        held = region.holds(points, pull)
+        held = region.holds(points, here.gradient + pulls[:, None] * goal.gradient)
         if order == 2:
-            bend = pulls[:, None, None] * goal.hessian if goal.hessian.size else 0.0
-            inverse, _ = invert(-(here.hessian + bend), held, region.unit)
+            curvature = -here.hessian
+            if goal.hessian.size:
+                curvature -= pulls[:, None, None] * goal.hessian
+            inverse = invert(curvature, held, region.unit)[0]
             uphill, outward = np.matvec(inverse, here.gradient), np.matvec(inverse, goal.gradient)
         else:
             (inverse,) = ends.optimum.covariance
             uphill, outward = here.gradient @ inverse, goal.gradient @ inverse
-        slack, room = 2 * (here.value - ends.level), np.vecdot(outward, goal.gradient)
-        wanted = np.sqrt(np.maximum(slack + np.vecdot(uphill, here.gradient), 0) / room)
-        pulls = np.where(room > 0, wanted, pulls)
+        room, rise = np.vecdot(outward, goal.gradient), np.vecdot(uphill, here.gradient)
+        fallen, allowed = 2 * (ends.optimum.value[ends.problems] - here.value), 2 * ends.drop
+        if modified is not None and order == 2:
+            slope = -np.vecdot(uphill, goal.gradient) / room
+            root = np.sqrt(fallen - rise + slope**2 * room)
+            cut = modified - _modification(ends, curvature, goal.gradient, slope, root)
+            allowed = np.where(np.isfinite(cut) & ~held.any(axis=1), cut**2, allowed)
+        slack = allowed - fallen
+        wanted = np.sqrt(np.maximum(slack + rise, 0) / room)
+        pulls = np.where((room > 0) & (wanted < np.inf), wanted, pulls)
         step = uphill + pulls[:, None] * outward
         size = np.vecdot(step, here.gradient + pulls[:, None] * goal.gradient)
+        moved = region.clip(points + step * np.minimum(1, np.sqrt(allowed / size))[:, None])
         # With no room, g is at a bound of its own. That is its end if ℓ allows it.
-        done = (size < tolerance) & np.where(room > 0, pulls > 0, held.any(axis=1) & (slack >= 0))
-        moved = region.clip(points + step * np.minimum(1, np.sqrt(2 * ends.drop / size))[:, None])
-        lost = ~np.isfinite(size + slack)[:, None]
-        points, previous = (
-            np.where(lost, (points + previous) / 2, moved),
-            np.where(lost, previous, points),
-        )
-        pulls = np.where(np.isfinite(pulls), pulls, 0.0)
-        done &= ~lost[:, 0]
+        on_level = (pulls > 0) & (slack**2 < 9 * allowed * tolerance)
+        done = (size < tolerance) & np.where(room > 0, on_level, held.any(axis=1) & (slack >= 0))
+        if (lost := ~np.isfinite(size + slack)).any():
+            moved[lost], points[lost], done[lost] = (points + previous)[lost] / 2, previous[lost], 0
+        points, previous = moved, points
         if done.any():
             found[live[done]], solved[live[done]] = points[done], True
             if done.all():
@@ -97,6 +101,23 @@ def solve_ends(ends: Ends, starts: Array, pulls: Array, tolerance: float) -> tup
             ends, region = ends.take(kept), region.take(kept)
             points, previous, pulls, live = points[kept], previous[kept], pulls[kept], live[kept]
     return found, solved
+
+
+def _modification(ends: Ends, curvature: Array, normal: Array, slope: Array, root: Array) -> Array:
+    """r* − r = log(q / r) / r, in DiCiccio and Martin's form for a flat prior on the coordinates.
+
+    q = λ √(−|W ∇g; ∇gᵀ 0| × |Σ|), for the curvature W here and the covariance Σ at the maximum.
+    """
+    count, size = normal.shape
+    bordered = np.zeros((count, size + 1, size + 1))
+    bordered[:, :size, :size] = curvature
+    bordered[:, size, :size] = bordered[:, :size, size] = normal
+    sign, log_here = np.linalg.slogdet(bordered)
+    log_top = np.linalg.slogdet(of(ends.optimum.covariance, ends.problems))[1]
+    change = (np.log(-sign * slope / root) + (log_here + log_top) / 2) / root
+    return np.where(
+        np.abs(change) < np.inf, np.clip(change, -3, 0.4 * np.sqrt(2 * ends.drop)), np.nan
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from service.core.methods.exact import exact_limits
 from service.core.methods.fit import Fit
 from service.core.methods.likelihood_intervals import (
     FEW_COORDINATES,
-    calibrated_cut,
+    cut_on_root,
     extremes,
     is_quadratic,
     profile,
@@ -96,7 +96,7 @@ def _find_intervals(line: Linearised, found: _Intervals) -> None:
         _settle_exact(line, found, problem.level, allowed)
     if not (cases := found.pending()).size:
         return
-    cut = normal if choice == "profile" else calibrated_cut(fit, problem.level)
+    cut = cut_on_root(fit)
     if line.quantity.stepped:
         found.settle(
             cases, _range_of_steps(line, cases, cut), _PROFILE if choice != "wald" else wald
@@ -108,8 +108,7 @@ def _find_intervals(line: Linearised, found: _Intervals) -> None:
             found.settle(quadratic, line.wald(normal)[quadratic], _WALD)
             cases = found.pending()
     if cases.size:
-        tolerance = 1e-9 if choice == "profile" else 1e-3
-        found.settle(cases, profile(line, cases, cut, tolerance), _PROFILE)
+        found.settle(cases, profile(line, cases, cut), _PROFILE)
 
 
 def _is_least_squares(line: Linearised) -> Mask | bool:

@@ -26,20 +26,45 @@ _SCAN = np.geomspace(1e-9, 1e3, 41)
 _SCAN_FROM_FAR = EDGE + np.arange(-40.0, 41.0)
 
 
-def calibrated_cut(fit: Fit, level: float) -> Array:
-    """The cut on √(2(ℓ̂ − ℓ)) that `auto` uses, for each problem.
+def _is_plain(fit: Fit) -> bool:
+    """The request names the profile, and so gets the textbook one."""
+    return fit.model.problem.interval_method == "profile" and not fit.model.with_prior
 
-    Where a spread or shape is estimated beside other parameters it is √(n log(1 + t² / (n − k))),
-    which is exact for least squares and tends to the normal quantile. At an edge of the support
-    ℓ̂ − ℓ is exponential, not half a chi-squared.
+
+def _has_nuisance_shape(fit: Fit) -> bool:
+    """A spread or a shape is estimated beside other parameters, and small samples bias it."""
+    layout = fit.model.layout
+    return layout.size > 1 and not layout.is_simplex and layout.free[-1] >= layout.n_coefficients
+
+
+def cut_on_root(fit: Fit) -> Array:
+    """The cut on r = √(2(ℓ̂ − ℓ)), for each problem.
+
+    With a nuisance shape `auto` uses √(n log(1 + t² / (n − k))), which is exact for least squares
+    and tends to the normal quantile. At an edge of the support ℓ̂ − ℓ is exponential, not half a
+    chi-squared.
     """
-    layout, tail = fit.model.layout, (1 - level) / 2
+    layout, tail = fit.model.layout, (1 - fit.model.problem.level) / 2
     if any(layout.parameters[place].edge_of_support for place in layout.free):
-        return np.array([np.sqrt(-2 * np.log(tail))])
-    if layout.size < 2 or layout.is_simplex or layout.free[-1] < layout.n_coefficients:
+        return np.array([np.sqrt(-2 * np.log(2 * tail if _is_plain(fit) else tail))])
+    if _is_plain(fit) or not _has_nuisance_shape(fit):
         return np.array([-special.ndtri(tail)])
     dof = np.maximum(fit.model.rows.n - layout.size, 1)
     return np.sqrt((dof + layout.size) * np.log1p(special.stdtrit(dof, tail) ** 2 / dof))
+
+
+def _accuracy(fit: Fit) -> tuple[float, float | None]:
+    """The solver's tolerance, and the cut on r* where `auto` uses that in place of r.
+
+    Its expansion fails near an edge that the family attains, and at a bound.
+    """
+    if _is_plain(fit):
+        return 1e-9, None
+    layout = fit.model.layout
+    attains = any(any(layout.parameters[place].attains) for place in layout.free)
+    if attains or fit.model.with_prior or not _has_nuisance_shape(fit):
+        return 1e-3, None
+    return 1e-3, float(special.ndtri((1 + fit.model.problem.level) / 2))
 
 
 def _ends(line: Linearised, cases: Index, cut: Array) -> Ends:
@@ -70,7 +95,12 @@ def is_quadratic(line: Linearised, cases: Index, z: float, cut: Array) -> Mask:
         close &= (
             np.abs(moved * ends.side / (z * line.error[cases].repeat(2)) - 1) <= QUADRATIC_ENOUGH
         )
-    return close.reshape(-1, 2).all(axis=1) & ~line.irregular[cases]
+    passed = close.reshape(-1, 2).all(axis=1) & ~line.irregular[cases]
+    if _has_nuisance_shape(line.fit) and (width := line.fit.model.arguments.width):
+        # Fitting c coefficients shrinks a spread by about c / √(2n) standard errors.
+        biased = width / np.sqrt(2 * line.fit.model.rows.n[0]) > 2 * QUADRATIC_ENOUGH * z
+        passed &= ~(biased & line.involves[line.which[cases], width:].any(axis=1))
+    return passed
 
 
 def _drop_at(fit: Fit, points: Array, problems: Index, z: float) -> Array:
@@ -90,10 +120,10 @@ def _drop_at(fit: Fit, points: Array, problems: Index, z: float) -> Array:
     return drop
 
 
-def profile(line: Linearised, cases: Index, cut: Array, tolerance: float) -> Array:
+def profile(line: Linearised, cases: Index, cut: Array) -> Array:
     """Ends (cases, 2), in the quantity's coordinates."""
     fit, quantity, which = line.fit, line.quantity, line.which[cases]
-    points, solved, unbounded = _profile_points(line, cases, cut, tolerance)
+    points, solved, unbounded = _profile_points(line, cases, cut)
     found = at_limit(fit, quantity, points, which.repeat(2)).reshape(-1, 2)
     found = np.where(unbounded.reshape(-1, 2), _SIDES * np.inf, found)
     hard = np.flatnonzero(~solved.reshape(-1, 2).all(axis=1))
@@ -117,13 +147,11 @@ def region_corners(fit: Fit, problems: Index, cut: Array) -> Array:
     axes = Quantity([""] * size, [IDENTITY] * size, np.eye(size)[:, None], np.zeros((size, 1)))
     distinct, places = np.unique(problems, return_inverse=True)
     cases = (distinct[:, None] * size + np.arange(size)).ravel()
-    points = _profile_points(Linearised.of(fit, axes), cases, cut, 1e-3)[0]
+    points = _profile_points(Linearised.of(fit, axes), cases, cut)[0]
     return points.reshape(len(distinct), 2 * size, size)[places]
 
 
-def _profile_points(
-    line: Linearised, cases: Index, cut: Array, tolerance: float
-) -> tuple[Array, Mask, Mask]:
+def _profile_points(line: Linearised, cases: Index, cut: Array) -> tuple[Array, Mask, Mask]:
     """Where each case's low and high end is; which needed no walk; and which are unbounded."""
     fit, ends = line.fit, _ends(line, cases, cut)
     error, reach = line.error[cases].repeat(2), np.sqrt(2 * ends.drop)
@@ -142,7 +170,9 @@ def _profile_points(
         solved = _leave_edges(fit, ends, gradient, ~regular, starts, pulls)
     if (tried := np.flatnonzero(np.isfinite(pulls) & ~solved)).size:
         some = ends if len(tried) == len(error) else ends.take(tried)
-        points[tried], solved[tried] = solve_ends(some, starts[tried], pulls[tried], tolerance)
+        points[tried], solved[tried] = solve_ends(
+            some, starts[tried], pulls[tried], *_accuracy(fit)
+        )
     unbounded = np.zeros(len(error), dtype=bool)
     if (left := np.flatnonzero(~solved)).size:
         guess = np.abs(line.gradient[cases].repeat(2, axis=0) * unit).sum(axis=1) / np.sqrt(n)
