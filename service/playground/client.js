@@ -35,26 +35,3 @@ export function post({ path, body, table, decimal }, key, signal) {
   }
   return call(path, key, { method: "POST", body: payload, signal });
 }
-
-const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-
-/** The request for a POSIX shell. The key itself is never shown. */
-export function asCurl({ path, body, table, decimal }, hasKey) {
-  const fields = Object.entries(body).filter(([, value]) => value !== undefined);
-  const lines = fields.map((field) => field.map((part) => JSON.stringify(part)).join(": "));
-  const json = `{\n    ${lines.join(",\n    ")}}`;
-  const words = [`curl ${shellWord(new URL(path, document.baseURI).href)}`];
-  if (hasKey) words.push('-H "Authorization: Bearer $ESTIMAND_API_KEY"');
-  if (!table) words.push("-H 'Content-Type: application/json'", `-d ${shellWord(json)}`);
-  // Unlike -F, --form-string gives no meaning to a semicolon in a name.
-  else words.push(`--form-string ${shellWord(`request=${json}`)}`);
-  if (table && decimal) words.push(`-F decimal=${decimal}`);
-  if (table instanceof File) {
-    words.push(`-F ${shellWord(`table=@"${table.name.replace(/["\\]/g, "\\$&")}"`)}`);
-  } else if (table) {
-    let end = "END";
-    while (table.includes(end)) end += "_";
-    words.push(`-F table=@- <<'${end}'\n${table.trimEnd()}\n${end}`);
-  }
-  return words.join(" \\\n  ");
-}

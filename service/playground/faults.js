@@ -24,10 +24,21 @@ export function showFaults(error, apply) {
   return notice(
     "failure",
     `${title}.`,
-    (mistakes.length ? mistakes : [error]).map(({ message }) => html("p", {}, message)),
+    (mistakes.length ? mistakes : [error]).map(({ message }, place) =>
+      html("p", {}, controls[place] && `${nameOf(controls[place])}: `, message),
+    ),
     controls[0] && html("button", { type: "button", class: "link", click }, "Go to the field"),
   );
 }
+
+/** A reply is a 200 even where some methods refuse a field, such as a prior that MLE ignores. */
+export function markParts(reply, apply) {
+  const refused = Object.values(reply).find((part) => part?.error?.errors);
+  mistakesOf(refused?.error ?? {}).forEach((each, place) => mark(each, `mistake-${place}`, apply));
+}
+
+const nameOf = (control) =>
+  control.dataset.name ?? control.ariaLabel ?? control.labels[0].innerText.split("\n")[0];
 
 function mistakesOf({ code, detail, errors = [] }) {
   if (code === "unauthorized") return [new Mistake("key", "Enter one of this service's API keys.")];

@@ -97,7 +97,7 @@ export function arrange(catalogue) {
   offer(fields.link, family?.regression?.links ?? []);
   holderOf("link").hidden = !regresses || fields.link.length < 2;
 
-  byId("density").textContent = family?.density;
+  byId("density").textContent = `f(x) = ${family?.density}`;
   byId("density").hidden = !family;
   // Under pooling the priors are the population's, and keep their defaults.
   byId("priors-field").hidden = !family || isPooled();
@@ -147,7 +147,7 @@ function readComparison(header) {
   return {
     groups: given("groups"),
     compare: { quantity, goal: given("goal"), baseline: fields.baseline.value || undefined },
-    derived: { [quantity]: quantity },
+    derived: { compared: quantity },
     pooling: isPooled() ? "partial" : undefined,
   };
 }

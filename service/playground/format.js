@@ -20,11 +20,11 @@ export function toPlace(value, place) {
 /** Three significant digits, or more where the interval `within` is too narrow for three. */
 export function number(value, within) {
   if (value == null) return NONE;
-  const width = within?.includes(null) ? 0 : within?.[1] - within?.[0];
-  return toPlace(
-    value,
-    Math.min(magnitude(value) - 2, width > 0 ? magnitude(width) - 1 : Infinity),
-  );
+  const [low, high] = within?.every(Number.isFinite) ? within : [0, 0];
+  const needed = high > low ? magnitude(high - low) - 1 : Infinity;
+  // Where even the sign is open, a value near 0 needs no more decimals than the others.
+  const usual = low < 0 && high > 0 ? Math.min(needed - 1, magnitude(value)) : magnitude(value) - 2;
+  return toPlace(value, Math.min(usual, needed));
 }
 
 export function interval(ends) {

@@ -1,10 +1,11 @@
 // Wires the page: every change arranges the form, sends its request and shows the reply.
 
 import { loadCatalogue } from "./catalogue.js";
-import { asCurl, post } from "./client.js";
+import { post } from "./client.js";
+import { showCurl } from "./curl.js";
 import { byId, html, offer } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
-import { clearFaults, showFaults } from "./faults.js";
+import { clearFaults, markParts, showFaults } from "./faults.js";
 import { arrange, choosePredictors, fields, fill, readRequest } from "./form.js";
 import * as format from "./format.js";
 import { setPriors } from "./priors.js";
@@ -50,8 +51,8 @@ async function run(prepare) {
   } catch (error) {
     if (signal.aborted) return;
     if (error.problem?.code === "unauthorized") byId("access").hidden = false;
-    clearFaults();
-    finish(showFaults(error, apply), "No answer", true);
+    finish([], "No answer");
+    byId("answer").append(showFaults(error, apply));
   }
 }
 
@@ -65,9 +66,7 @@ function begin() {
 
 async function answer(request, signal) {
   signal.throwIfAborted();
-  byId("curl").textContent = asCurl(request, Boolean(fields.key.value));
-  byId("copy").textContent = "Copy as curl";
-  byId("request").hidden = false;
+  showCurl(request, Boolean(fields.key.value));
   const started = performance.now();
   const reply = await post(request, fields.key.value, signal);
   signal.throwIfAborted();
@@ -78,16 +77,25 @@ async function answer(request, signal) {
     body: request.body,
     level: format.level(request.body.level),
     observed: request.table ? request.body.observations : "value",
-    isDiscrete: (family) => catalogue.families.get(family).kind === "discrete",
+    family: catalogue.families.get(request.body.family),
   });
   finish(view, `Answered in ${format.count(took)} ms`);
+  markParts(reply, apply);
 }
 
-function finish(view, status, keepFaults) {
-  if (!keepFaults) clearFaults();
+function finish(view, status) {
+  clearFaults();
   byId("answer").replaceChildren(...[view].flat(Infinity).filter(Boolean));
   byId("answer").ariaBusy = false;
   byId("status").textContent = status;
+}
+
+/** On a narrow screen they are below the form. */
+function revealResults() {
+  const isBelow = byId("results").offsetTop > byId("form").offsetTop;
+  if (!isBelow || document.querySelector(".mistake")) return;
+  byId("results").focus({ preventScroll: true });
+  byId("results").scrollIntoView();
 }
 
 function apply(values) {
@@ -154,12 +162,9 @@ fields.text.addEventListener(
   },
 );
 
-byId("form").addEventListener("submit", async (event) => {
+byId("form").addEventListener("submit", (event) => {
   event.preventDefault();
-  await run();
-  // On a narrow screen the results are below the form.
-  const isBelow = byId("results").offsetTop > byId("form").offsetTop;
-  if (isBelow && !document.querySelector(".mistake")) byId("results").focus();
+  run().then(revealResults);
 });
 
 byId("choose").addEventListener("click", () => byId("picker").click());
@@ -186,20 +191,13 @@ for (const type of ["dragover", "dragleave", "drop"]) {
   });
 }
 
-byId("copy").addEventListener("click", async ({ target }) => {
-  try {
-    await navigator.clipboard.writeText(byId("curl").textContent);
-    target.textContent = "Copied";
-  } catch {
-    // Browsers keep the clipboard from a page served over plain HTTP.
-    getSelection().selectAllChildren(byId("curl"));
-    target.textContent = "Selected: now copy it";
-  }
-});
-
 byId("examples").append(
   ...EXAMPLES.map((example) =>
-    html("button", { type: "button", click: () => run(showExample(example)) }, example.name),
+    html(
+      "button",
+      { type: "button", click: () => run(showExample(example)).then(revealResults) },
+      example.name,
+    ),
   ),
 );
 offer(fields.baseline, [], "none");

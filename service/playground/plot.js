@@ -57,7 +57,7 @@ function xAxis(domain, [left, right], y, title, leastStep) {
   const room = Math.max(56, longest(ticks(domain, 5)) + 24);
   return [
     svg("line", { class: "axis", x1: left, x2: right, y1: y, y2: y }),
-    ticks(domain, (right - left) / room, leastStep).map(({ value, label }) => [
+    ticks(domain, Math.min((right - left) / room, 9), leastStep).map(({ value, label }) => [
       svg("line", { class: "axis", x1: x(value), x2: x(value), y1: y, y2: y + 4 }),
       svg("text", { x: x(value), y: y + 17, "text-anchor": "middle" }, label),
     ]),

@@ -20,7 +20,9 @@ def browser():
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    return browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+    return browser.new_page(
+        permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce"
+    )
 
 
 @pytest.fixture

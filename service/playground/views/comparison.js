@@ -1,4 +1,4 @@
-// The reply of /v1/groups/bayes with `compare`.
+// The reply of /v1/groups/bayes with `compare`, whose quantity is also derived as `compared`.
 
 import { html } from "../dom.js";
 import * as format from "../format.js";
@@ -36,7 +36,7 @@ export function comparisonView(reply, context) {
       refusals,
       parts.warnings(criticisms),
     ),
-    posteriors(shown),
+    posteriors(shown, context),
     differences(shown, context.body.compare),
     reply.population && population(reply.population),
   ];
@@ -55,7 +55,7 @@ function standings(groups, { quantity, baseline }) {
     const { label, result, probability_best: best, lift } = group;
     const row = [
       parts.stacked(label, label === baseline ? "baseline" : ""),
-      parts.estimate(result.derived[quantity]),
+      parts.estimate(result.derived.compared),
       best == null ? "–" : parts.share(best),
       format.number(group.expected_loss),
     ];
@@ -67,12 +67,12 @@ function standings(groups, { quantity, baseline }) {
   return parts.table("Comparison", headings, rows);
 }
 
-function posteriors(groups) {
+function posteriors(groups, { family }) {
   const drawn = groups
     .filter(({ result }) => result.curves)
     .slice(0, parts.SERIES_TONES.length)
     .map((group, place) => ({ ...group, tone: parts.SERIES_TONES[place] }));
-  const plots = Object.keys(drawn[0]?.result.curves.parameters ?? {}).map((name) => {
+  const plots = parts.curvesOf(drawn[0]?.result, family).map(([name]) => {
     const series = drawn.flatMap(({ tone, result }) => {
       const curve = result.curves.parameters[name];
       return curve?.posterior ? { shape: "area", tone, x: curve.x, y: curve.posterior } : [];
@@ -91,15 +91,15 @@ function posteriors(groups) {
 /** Each group's difference from the baseline or, with none, its own value. */
 function differences(groups, { quantity, baseline }) {
   const rows = groups.flatMap(({ label, result, difference }, place) => {
-    const summary = baseline ? difference : result.derived[quantity];
+    const summary = baseline ? difference : result.derived.compared;
     if (!summary) return [];
     const tone = groups.length > parts.SERIES_TONES.length ? "first" : parts.SERIES_TONES[place];
     return { label, marks: [{ tone, value: parts.centre(summary), interval: summary.interval }] };
   });
   if (!rows.length) return null;
   const description = baseline ? `Difference from ${baseline}` : "Group by group";
-  const reference = baseline ? 0 : undefined;
-  return parts.card(description, null, forest({ description, title: quantity, rows, reference }));
+  const [title, reference] = baseline ? [`difference in ${quantity}`, 0] : [quantity];
+  return parts.card(description, null, forest({ description, title, rows, reference }));
 }
 
 function population(parameters) {

@@ -22,11 +22,15 @@ const MOST_INTERVALS = 60;
 export function estimateView(reply, context) {
   const methods = METHODS.map((method) => ({ ...method, result: reply[method.key] }));
   const answered = methods.filter(({ result }) => !result.error);
-  const refusals = methods
-    .filter(({ result }) => result.error)
-    .map(({ label, result }) =>
-      parts.notice("failure", `No ${label} estimate:`, result.error.detail),
-    );
+  const refused = methods.filter(({ result }) => result.error);
+  const refusals = [...Map.groupBy(refused, ({ result }) => result.error.detail)].map(
+    ([detail, group]) =>
+      parts.notice(
+        "failure",
+        `No ${group.map(({ label }) => label).join(" or ")} estimate:`,
+        detail,
+      ),
+  );
   if (!answered.length) return refusals;
   const fullest = answered.at(-1);
   const criticisms = answered.flatMap(({ result }) => result.warnings.map((each) => each.message));
@@ -42,7 +46,7 @@ export function estimateView(reply, context) {
     ),
     intervals(answered, "coef[", { heading: "Coefficients", title: "coefficient", reference: 0 }),
     intervals(answered, "p[", { heading: "Probabilities", title: "probability" }),
-    parameterCurves(fullest.result),
+    parameterCurves(fullest.result, context),
     fit(fullest, context),
   ];
 }
@@ -98,8 +102,8 @@ function intervals(answered, prefix, { heading, title, reference }) {
   );
 }
 
-function parameterCurves(result) {
-  const curves = Object.entries(result.curves?.parameters ?? {});
+function parameterCurves(result, { family }) {
+  const curves = parts.curvesOf(result, family);
   if (!curves.length) return null;
   const present = CURVES.filter(({ key }) => curves.some(([, curve]) => curve[key]));
   const plots = curves.slice(0, MOST_CURVES).map(([name, curve]) => {
@@ -119,14 +123,14 @@ function parameterCurves(result) {
   );
 }
 
-function fit({ result, label, tone }, { level, observed, isDiscrete }) {
+function fit({ result, label, tone }, { level, observed, family }) {
   const curve = result.curves?.fit;
   if (!curve) return null;
   return dataAgainstFit({
     result,
     fits: [{ label: `${label} fit`, tone, curve }],
     title: observed,
-    whole: isDiscrete(result.family),
+    whole: family.kind === "discrete",
     band: `${level} band`,
   });
 }

@@ -60,6 +60,13 @@ export function share(value) {
   return html("span", { class: "share" }, html("span", {}, bar), format.probability(value));
 }
 
+/** Each parameter's name and curves, less those that repeat another under its alias. */
+export function curvesOf(result, family) {
+  const aliases = family.parameters.map(({ alias }) => alias);
+  const curves = Object.entries(result?.curves?.parameters ?? {});
+  return curves.filter(([name]) => !aliases.includes(name));
+}
+
 export function rowsUsed({ n, n_censored, n_dropped }) {
   const facts = [`n = ${format.count(n)}`];
   if (n_censored) facts.push(`${format.count(n_censored)} censored`);
