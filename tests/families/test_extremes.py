@@ -119,6 +119,7 @@ def test_tails_of_counts(name, numbers, x, upper):
     [
         ("gamma", (2.0, 1.0), 800.0, True),
         ("gamma", (300.0, 1.0), 2.0, False),
+        ("gamma", (0.001, 1.0), 900.0, True),
         ("gamma", (1e12, 1e12), 1 - 5e-6, False),
         ("gamma", (1e12, 1e12), 1 + 5e-6, True),
         ("gamma", (1e9, 1e9), 1 - 2e-3, False),

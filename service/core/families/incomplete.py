@@ -15,18 +15,19 @@ UNDERFLOW = 1e-250
 
 def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     """log Q(a, x) if `upper`, else log P(a, x), at x = a exp(distance)."""
-    value = _gamma_tail(log_a, distance, upper)
-    other = partial(_gamma_tail, upper=not upper)
-    return patch(value, value > -0.01, lambda *at: log1mexp(other(*at)), log_a, distance)
-
-
-def _gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
-    a, x = np.exp(log_a), np.exp(log_a, dtype=float) * np.exp(distance, dtype=float)
-    tail = (special.gammaincc if upper else special.gammainc)(a, x)
+    a = np.exp(log_a, dtype=float)
+    x = a * np.exp(distance, dtype=float)
+    below = special.gammainc(a, x)
+    is_upper = below > 0.95
+    tail = patch(below, is_upper, special.gammaincc, a, x)
     # For a large shape SciPy cuts a series short, from 4.5 standard deviations below the mean.
-    far = (tail < np.where(a > 1e4, 1e-5, UNDERFLOW)) & (np.abs(distance) < np.inf) & (x < np.inf)
-    value = np.log(tail).astype(np.result_type(log_a, distance))
-    return patch(value, far, partial(_far_gamma_tail, upper=upper), log_a, distance)
+    far = (tail < np.where(a > 1e4, 1e-5, UNDERFLOW)) | ((x < UNDERFLOW) & ~is_upper)
+    far &= (distance > -np.inf) & (x < np.inf)
+    value = np.log(tail).astype(np.result_type(log_a, distance), copy=False)
+    for side in (False, True) if far.any() else ():
+        fraction = partial(_far_gamma_tail, upper=side)
+        value = patch(value, far & (is_upper == side), fraction, log_a, distance)
+    return np.where(is_upper == upper, value, log1mexp(value))
 
 
 def _far_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
