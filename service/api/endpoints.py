@@ -20,7 +20,7 @@ from service.core.families import FAMILIES
 from service.core.limits import Limits
 from service.core.methods.bayes import is_conjugate
 from service.core.methods.catalogue import catalogue
-from service.core.problem import Labels, Problem
+from service.core.problem import Column, Labels, Problem
 
 __all__ = ["BATCH", "PATHS", "Reply", "answer", "answer_if_quick", "families", "warm_up"]
 
@@ -107,7 +107,16 @@ def _is_quick(path: str, posed: Problem) -> bool:
     has_edge = len(family.parameters) > 1 and any(any(p.attains) for p in family.parameters)
     if has_edge or not (family.smooth and family.unimodal):
         return False
-    return not posed.prior or is_conjugate(posed)
+    # So can finding out that constant data has its maximum on an edge, or has none.
+    if not _varies(data.observations):
+        return False
+    return path == "/v1/mle" or is_conjugate(posed)
+
+
+def _varies(column: Column | None) -> bool:
+    if isinstance(column, Labels):
+        return len(column.names) > 1
+    return column is not None and column.size > 1 and bool(column.min() < column.max())
 
 
 def _is_not_conjugate(refusal: Refusal) -> bool:

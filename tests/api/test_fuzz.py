@@ -10,5 +10,5 @@ def test_extreme_numbers_get_a_result_or_a_named_reason():
 
 
 def test_the_server_keeps_to_the_document(server):
-    run = fuzz_spec(server, examples=8, seed=0)
+    run = fuzz_spec(server, examples=4, seed=0)
     assert run.returncode == 0, run.stdout

@@ -172,6 +172,7 @@ def test_a_batchs_answers_count_together():
         ("/v1/mle", {"family": "student_t"}, False),
         ("/v1/map", {"prior": BETA}, True),
         ("/v1/map", {"prior": {"p": {"family": "cauchy", "loc": 0, "scale": 1}}}, False),
+        ("/v1/map", {"family": "gamma", "observations": [3, 3]}, False),
         ("/v1/estimate", {}, False),
     ],
 )
