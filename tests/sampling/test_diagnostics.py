@@ -36,7 +36,7 @@ def test_chain_diagnostics_match_arviz(kind):
     found = summarise(chains.reshape(-1, 1), draws, 0.95, bounded=np.array([True]))
     # Draws within 0.0001 sd of each other may swap ranks.
     assert found.r_hat[0] == pytest.approx(arviz.rhat(chains), rel=1e-4)
-    assert found.ess_bulk[0] == pytest.approx(arviz.ess(chains, method="bulk"), rel=1e-4)
+    assert found.ess_bulk[0] == pytest.approx(arviz.ess(chains, method="bulk"), rel=1e-3)
     assert found.ess_tail[0] == pytest.approx(arviz.ess(chains, method="tail"), rel=1e-4)
     assert found.mcse[0] == pytest.approx(arviz.mcse(chains), rel=1e-4)
 

@@ -21,10 +21,11 @@ from service.core.methods.posterior_extras import (
     with_extras,
     with_max_sd,
 )
+from service.core.methods.predict import check_predictions
 from service.core.model.model import Model, build_model
 from service.core.problem import Problem
 from service.core.results.common import Covariance
-from service.core.results.posterior import BayesResult, SamplerDiagnostics
+from service.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
 
 _LEAST_EXACT_DRAWS = 4000
 
@@ -102,10 +103,10 @@ def exact_results(
             diagnostics=diagnostics,
             warnings=prior_warnings(model, shares[g]),
         )
-        if count:
+        if count or problem.predict or problem.curves:
             rng = stream(g)
             result = _with_exact_draws(
-                result, model, derived, exact.points(rng, count, g), rng, exact
+                result, model, derived, exact.points(rng, max(count, 1), g), rng, exact
             )
         results.append(with_max_sd(result, model))
     return results
@@ -119,16 +120,10 @@ def settled_result(
     if log_evidence == -np.inf:
         raise NoEstimate("The data is impossible under the fixed values. Correct or free them.")
     points = np.empty((max(_draws_needed(model, derived), _LEAST_EXACT_DRAWS), 0))
-    left_over = summarise(
-        model.parameters.values(points),
-        Draws.independent(len(points)),
-        0.5,
-        model.problem.quantiles,
-    )
     result = BayesResult(
         **model.describe(),
         method="conjugate",
-        parameters=named_marginals(model.parameters.names, left_over),
+        parameters=_summarised(model, [model.parameters], points) if model.layout.free else {},
         prior=model.prior.spec,
         log_evidence=log_evidence,
         log_evidence_error=0.0,
@@ -142,6 +137,7 @@ def sampled_result(
     model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
 ) -> tuple[BayesResult, Posterior]:
     """The result by Monte Carlo, and the draws behind it."""
+    check_predictions(model, model.problem.min_ess)
     found, layout = monte_carlo.sample_model(model, derived, rng), model.layout
     marginals = named_marginals([*layout.reported, *model.problem.derived], found.summary)
     main = [column for column, name in enumerate(layout.reported.values()) if name.power == 1]
@@ -177,8 +173,15 @@ def _draws_needed(model: Model, derived: Sequence[Quantity]) -> int:
     count = max(problem.draws, MOST_DRAWS if problem.loo else 0)
     if derived:
         monte_carlo.room_for_draws(model, [model.parameters, *derived])
-        count = max(count, 2 * problem.min_ess)
-    return max(count, _LEAST_EXACT_DRAWS) if derived or problem.predict or problem.curves else count
+        count = max(count, 2 * problem.min_ess, _LEAST_EXACT_DRAWS)
+    return count
+
+
+def _summarised(model: Model, quantities: Sequence[Quantity], points: Array) -> dict[str, Marginal]:
+    values, bounded = monte_carlo.values_of(quantities, points), monte_carlo.bounded(quantities)
+    problem, draws = model.problem, Draws.independent(len(points))
+    summary = summarise(values, draws, problem.level, problem.quantiles, bounded)
+    return named_marginals([name for each in quantities for name in each.names], summary)
 
 
 def _with_exact_draws(
@@ -189,13 +192,9 @@ def _with_exact_draws(
     rng: np.random.Generator,
     exact: ExactPosterior | None = None,
 ) -> BayesResult:
-    problem, draws = model.problem, Draws.independent(len(points))
     if derived:
-        values, bounded = monte_carlo.values_of(derived, points), monte_carlo.bounded(derived)
-        summary = summarise(values, draws, problem.level, problem.quantiles, bounded)
+        diagnostics = replace(result.diagnostics, n_draws=len(points))
         result = replace(
-            result,
-            derived=named_marginals(list(problem.derived), summary),
-            diagnostics=replace(result.diagnostics, n_draws=len(points)),
+            result, derived=_summarised(model, derived, points), diagnostics=diagnostics
         )
-    return with_extras(result, model, derived, points, draws, rng, exact)
+    return with_extras(result, model, derived, points, Draws.independent(len(points)), rng, exact)

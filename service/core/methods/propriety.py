@@ -17,11 +17,10 @@ from service.core.families.location_scale import LocationScale
 from service.core.links import IDENTITY, LOG, LOGIT
 from service.core.methods.existence import has_no_spread, refuse_if_collinear, refuse_if_no_maximum
 from service.core.model.model import Model
-from service.core.model.parameterisation import family_matrix
 from service.core.model.regression import least_squares
 
 _AXIS = np.array([16.0, 17.0])
-_RIDGE = np.array([0.0, 7.0, 10.0, -7.0, -10.0])
+_RIDGE = np.array([0.0, 3.0, 5.0, 7.0, 10.0, -3.0, -5.0, -7.0, -10.0])
 _LEVEL = -0.01
 # A ridge that lies this far below the peak would hold no mass under any reasonable proper prior.
 _NEGLIGIBLE = 15.0
@@ -63,8 +62,8 @@ def _flat_locations(model: Model) -> list[int]:
     layout, joint = model.layout, model.prior.joint
     if joint is not None and joint.variance_place is not None:
         return list(joint.places)
-    names = [model.family.parameters[int(np.flatnonzero(family_matrix(model.family)[0])[0])].name]
-    places = range(layout.n_coefficients) if layout.equations else [layout.names[names[0]].place]
+    shifts = np.flatnonzero(layout.argument_matrix()[0]).tolist()
+    places = [*range(layout.n_coefficients), *shifts]
     scalars = model.prior.scalars
     return [place for place in places if place in scalars and not scalars[place].prior.proper]
 
@@ -198,6 +197,8 @@ def _check_ridges(model: Model, target: Target) -> None:
         found = maximise(free, starts, region, shared, precision=1e-3, max_iterations=60)
         volumes = np.linalg.slogdet(found.covariance[:, ~held][:, :, ~held])[1] / 2
         masses = np.where(found.converged, found.value + volumes, np.nan)
-        near, far = masses[1::2], masses[2::2]
-        if ((far - near > 3 * _LEVEL) & (far > masses[0] - _NEGLIGIBLE)).any():
-            raise _improper(model, place, "other parameters can make up for any value of it")
+        for side in masses[1:].reshape(2, -1):
+            # Rounding can defeat the search far out; the furthest two that it reached then decide.
+            *_, near, far = np.nan, np.nan, *side[~np.isnan(side)]
+            if far - near > 2 * _LEVEL and far > masses[0] - _NEGLIGIBLE:
+                raise _improper(model, place, "other parameters can make up for any value of it")

@@ -12,7 +12,7 @@ _MAX_COMPONENTS = 16
 _MAX_DRAWS = 16_384
 _LEAST_SHARE = 0.02
 _NEW_SHARE = 0.1
-_HEAVY = 0.25
+_HEAVY = 0.3
 
 
 def refitted(proposal: Mixture, points: Array, log_ratios: Array, grow: bool) -> Mixture:

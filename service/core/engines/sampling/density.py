@@ -7,8 +7,9 @@ from service.core.engines.sampling.coordinates import Unconstrained
 from service.core.engines.target import Expansion
 from service.core.errors import NotConverged
 
+_CHEAP = 500
 _WORK = 2e10
-_EVALUATIONS = 3_000_000
+_EVALUATIONS = 2_000_000
 _SINGLE_PRECISION_COSTS = (100, 50_000)
 _AGREEMENT = 2e-3
 _CHECKED = 8
@@ -20,6 +21,7 @@ class Density:
     def __init__(self, target: Unconstrained, cost: float, min_ess: float) -> None:
         self.target, self.cost = target, cost
         self._left = max(min(_WORK / cost, _EVALUATIONS + 100 * min_ess), 15 * min_ess, 30_000)
+        self.is_cheap = cost <= _CHEAP
         self._shared = np.zeros(0, dtype=np.intp)
         # With few rows single precision saves nothing, and with many it cannot be accurate.
         self._single = _SINGLE_PRECISION_COSTS[0] <= cost <= _SINGLE_PRECISION_COSTS[1]

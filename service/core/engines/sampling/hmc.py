@@ -16,7 +16,6 @@ from service.core.engines.sampling.warmup import (
     Effort,
     Tuning,
     first_tuning,
-    fitted_frame,
     warmed_up,
 )
 from service.core.errors import NotConverged
@@ -89,9 +88,7 @@ def _sample(
         wanted = min(total * min(1.2 * shortfall, 10), room)
     evidence = np.nan, np.nan
     if goal.evidence:
-        centre, factor, _ = fitted_frame(tuning.visited, tuning.factor)
-        proposal = Mixture.of(np.ones(1), centre[None], factor[None], 0.01)
-        evidence = bridge_evidence(density, proposal, chains.points, chains.values, rng)
+        evidence = bridge_evidence(density, chains.points, chains.values, tuning, rng)
     return Posterior(
         points, draws, values, summary, *evidence, "hmc", divergences=chains.divergences
     )

@@ -1,7 +1,7 @@
 """Importance sampling from a proposal that is refined only while its weights say that it pays."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -18,7 +18,6 @@ from service.core.engines.sampling.summaries import summarise
 from service.core.engines.sampling.tails import MAX_PARETO_K, pareto_k
 
 _RUNS, _LEAST_RUNS, _PILOT_RUNS = 16, 12, 3
-_CHEAP_WORK = 1_500_000
 _LEAST_ESS = 500
 _FAR_DRAWS = 6000
 
@@ -28,6 +27,8 @@ FEW = 12
 _BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
 _BARS_IN_MANY = (0.35, 0.15)
 _HOPELESS = 0.04
+# A little too wide costs a few draws; a little too narrow costs the tails many.
+_MARGIN = 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,18 +65,19 @@ class ImportanceSampler:
         self._density, self._goal, self._rng = density, goal, rng
         self._least_ess = max(goal.min_ess, _LEAST_ESS)
         self._lattice = lattice_size(1.5 * self._least_ess / _RUNS)
-        # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
-        cheap = density.cost * _RUNS * self._lattice <= _CHEAP_WORK
-        self._pilot_runs = _RUNS if cheap else _PILOT_RUNS
 
     def run(self, proposal: Mixture) -> Posterior | None:
         """None where no proposal that it can fit covers the posterior."""
         few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
-        bars, runs = _BARS_IN_FEW if few else _BARS_IN_MANY, self._pilot_runs
+        bars = _BARS_IN_FEW if few else _BARS_IN_MANY
+        # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
+        runs = _RUNS if few and self._density.is_cheap else _PILOT_RUNS
+        margin = _MARGIN if self._density.is_cheap else _MARGIN / 2
         for attempt, bar in enumerate(bars):
-            sample = self._extended(None, proposal, runs)
+            wide = proposal.widened(1 + margin / proposal.size**0.75)
+            sample = self._extended(None, wide, runs)
             if sample.efficiency >= bar:
-                sample, posterior = self._complete(sample, proposal, 0.7 * bar)
+                sample, posterior = self._complete(sample, wide, 0.7 * bar)
                 if posterior is not None:
                     return posterior
             if attempt == len(bars) - 1:
@@ -138,7 +140,9 @@ class ImportanceSampler:
 
     def _far_draws(self, proposal: Mixture) -> tuple[Array, Array]:
         runs = math.ceil(_FAR_DRAWS / self._lattice)
-        sample = self._extended(None, proposal.widened(1 + 2 / proposal.size), runs)
+        sample = self._extended(
+            None, replace(proposal.widened(1 + 2 / proposal.size), heavy=0.95), runs
+        )
         return self._goal.values(self._valid_points(sample)), sample.draws.weights
 
     def _valid_points(self, sample: _Weighted) -> Array:

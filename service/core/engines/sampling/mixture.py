@@ -5,7 +5,7 @@ enough out to show a heavy tail or a missed mode.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -39,8 +39,12 @@ class Mixture:
         return self.centres.shape[1]
 
     def widened(self, stretch: float) -> "Mixture":
-        """Nearly all Cauchy, and `stretch` times as wide."""
-        return Mixture.of(self.shares, self.centres, stretch * self.factors, 0.95)
+        return replace(
+            self,
+            factors=self.factors * stretch,
+            inverses=self.inverses / stretch,
+            log_volumes=self.log_volumes + self.size * math.log(stretch),
+        )
 
     def draw(self, uniforms: Array) -> Array:
         """Points (N, k) from uniforms (k + 1, N), whose first row picks component and radius."""

@@ -44,7 +44,8 @@ def at_modes(density: Density) -> Mixture:
             "positive; widen the prior"
         )
     size = len(centres[0])
-    heavy = 0.2 if size <= 4 else 0.1 if size <= 8 else 0.05
+    # Many rows make a posterior nearly Gaussian, and many dimensions make wide draws miss it.
+    heavy = (0.3 if size <= 4 else 0.15 if size <= 8 else 0.08) * (1 if density.is_cheap else 0.5)
     modes = Mixture.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
     if len(modes) == 1:
         return modes

@@ -47,10 +47,10 @@ class Ranking:
     def quantiles(self, probabilities: Array) -> Array:
         """The smallest draws at which the weight reaches each probability, as (m, q)."""
         marks = probabilities.clip(1e-12, 1 - 1e-10)
-        pairs = zip(self.values, self.reached, strict=True)
-        return np.array(
-            [row.take(reached.searchsorted(marks), mode="clip") for row, reached in pairs]
-        )
+        found = np.empty((len(self.values), len(marks)))
+        for row, values, reached in zip(found, self.values, self.reached, strict=True):
+            values.take(reached.searchsorted(marks), mode="clip", out=row)
+        return found
 
     def mid_ranks(self) -> Array:
         """P(X < x) + P(X = x) / 2 at each draw."""

@@ -1,14 +1,19 @@
 """One transition of Hamiltonian Monte Carlo, for many chains in lockstep."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from service.core.arrays import Array, Mask
-from service.core.engines.sampling.density import Density
+from service.core.engines.target import Expansion
 
 _DIVERGENCE = 1000.0
 _JITTER = (0.6, 1.2)
+
+
+class Smooth(Protocol):
+    def expand(self, points: Array, order: int) -> Expansion: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +25,7 @@ class State:
     gradients: Array
 
     @staticmethod
-    def at(density: Density, points: Array) -> "State":
+    def at(density: Smooth, points: Array) -> "State":
         found = density.expand(points, 1)
         return State(points, found.value, found.gradient.astype(points.dtype, copy=False))
 
@@ -41,7 +46,7 @@ class Transition:
 
 
 def transition(
-    density: Density, state: State, factor: Array, step: float, leaps: int, rng: np.random.Generator
+    density: Smooth, state: State, factor: Array, step: float, leaps: int, rng: np.random.Generator
 ) -> Transition:
     """Leapfrog in the frame x = factor @ z, then accept or reject each chain's end point.
 

@@ -1,7 +1,6 @@
 """Tuning HMC. Many chains show the acceptance rate and the posterior's shape in few iterations."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,8 +31,6 @@ class Tuning:
     factor: Array
     step: float
     leaps: int
-    visited: Sequence[State] = ()
-    """The end of the warm-up."""
 
 
 def first_tuning(density: Density, guess: Mixture, nest: int, rng: np.random.Generator) -> Tuning:
@@ -61,7 +58,6 @@ def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.G
     def leaps() -> int:
         return min(math.ceil(effort.duration * reach / step), effort.max_leaps)
 
-    recent: list[State] = []
     for window, length in enumerate(effort.windows, 1):
         visited, frame = [], factor.astype(kind)
         for iteration in range(length):
@@ -73,22 +69,19 @@ def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.G
             visited.append(state)
         if window < len(effort.windows):
             recent = visited[length // 4 :]
-            _, factor, reach = fitted_frame(recent, factor)
-        else:
-            recent += visited
-    return Tuning(state, factor, step, leaps(), recent)
+            points = np.concatenate([past.points for past in recent], dtype=float)
+            gradients = np.concatenate([past.gradients for past in recent], dtype=float)
+            factor, reach = fitted_frame(points, gradients, factor)
+    return Tuning(state, factor, step, leaps())
 
 
-def fitted_frame(visited: Sequence[State], factor: Array) -> tuple[Array, Array, float]:
-    """The centre, a better factor, and the posterior's typical width in that factor's frame.
+def fitted_frame(points: Array, gradients: Array, factor: Array) -> tuple[Array, float]:
+    """A better factor, and the posterior's typical width in that factor's frame.
 
     The covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x), which is exact for a Gaussian from any
     sample, and so needs far fewer draws than Cov(x) alone.
     """
-    points = np.concatenate([state.points for state in visited], dtype=float)
-    slopes = np.concatenate([state.gradients for state in visited], dtype=float) @ factor
-    centre = points.mean(axis=0)
-    whitened = (points - centre) @ np.linalg.inv(factor).T
+    whitened, slopes = (points - points.mean(axis=0)) @ np.linalg.inv(factor).T, gradients @ factor
     slopes -= slopes.mean(axis=0)
     count, size = points.shape
     ridge = np.eye(size) * (1 + size / 10)
@@ -97,4 +90,4 @@ def fitted_frame(visited: Sequence[State], factor: Array) -> tuple[Array, Array,
     squares, axes = np.linalg.eigh(root.T @ spread @ root)
     variances = np.sqrt(np.maximum(squares, 1e-12))
     change = np.linalg.solve(root.T, axes * np.sqrt(variances))
-    return centre, factor @ change, max(1.0, float(np.sqrt(variances.mean())))
+    return factor @ change, max(1.0, float(np.sqrt(variances.mean())))

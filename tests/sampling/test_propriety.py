@@ -1,0 +1,111 @@
+"""Improper posteriors are refused, and their nearest proper neighbours are not."""
+
+import numpy as np
+import pytest
+
+from tests.support import call
+
+FLAT = {"family": "flat"}
+RECIPROCAL = {"family": "gamma", "shape": 0, "rate": 0}
+WIDE = {"family": "normal", "mu": 0, "sigma": 5}
+POSITIVE = {"family": "lognormal", "mu": 0, "sigma": 1}
+HALF_CAUCHY = {"family": "half_cauchy", "scale": 1}
+ROWS = [1.3, 2.9, 0.4, 2.2, 5.1, 1.8, 3.3, 0.9, 2.6, 1.1]
+DOSES = {"dose": [-2, -1, -0.5, 0.5, 1, 2]}
+SHIFTED = (10 + np.random.default_rng(0).exponential(2, 25)).tolist()
+
+
+def body(family, observations, prior=None, **rest):
+    return {"family": family, "observations": observations, "prior": prior, **rest}
+
+
+# Each is an improper posterior, and the change that makes it proper.
+PAIRS = {
+    "flat sigma": (body("normal", ROWS[:2], {"sigma": FLAT}), {"observations": ROWS[:3]}),
+    "flat variance": (body("normal", ROWS[:3], {"variance": FLAT}), {"observations": ROWS[:4]}),
+    "one row": (body("logistic", ROWS[:1]), {"observations": ROWS[:2]}),
+    "one row with corners": (body("laplace", ROWS[:1]), {"observations": ROWS[:3]}),
+    "no rows": (body("gumbel", []), {"prior": {"loc": WIDE, "scale": POSITIVE}}),
+    "as many coefficients as spare rows": (
+        body("normal", ROWS[:3], {"sigma": FLAT}, predictors={"x": [1, 2, 4]}),
+        {"observations": ROWS[:5], "predictors": {"x": [1, 2, 4, 5, 7]}},
+    ),
+    "constant rows under proper priors": (
+        body("normal", [2.0] * 4, {"mu": WIDE, "sigma": HALF_CAUCHY}),
+        {"prior": {"mu": WIDE, "sigma": POSITIVE}},
+    ),
+    "an exact fit": (
+        body("normal", [1, 3, 5, 7, 9], {"sigma": HALF_CAUCHY}, predictors={"x": [0, 1, 2, 3, 4]}),
+        {"observations": [1, 3, 5.5, 7, 9]},
+    ),
+    "every row censored": (
+        body("weibull", ROWS, right_censored=[1] * 10),
+        {"prior": {"scale": POSITIVE}},
+    ),
+    "one uncensored row": (
+        body("lognormal", ROWS, right_censored=[0] + [1] * 9),
+        {"right_censored": [0] * 4 + [1] * 6},
+    ),
+    "no events": (body("poisson", [0, 0, 0], {"rate": RECIPROCAL}), {"observations": [0, 1, 0]}),
+    "all heads": (
+        body("bernoulli", [1, 1, 1], {"p": {"family": "beta", "alpha": 0, "beta": 0}}),
+        {"observations": [1, 0, 1]},
+    ),
+    "an unseen label": (
+        body(
+            "categorical",
+            ["a", "b"],
+            {"p": {"family": "dirichlet", "alpha": 0}},
+            categories=["a", "b", "c"],
+        ),
+        {"observations": ["a", "b", "c"]},
+    ),
+    "one outcome and a flat intercept": (
+        body("bernoulli", [1] * 6, predictors=DOSES),
+        {"prior": {"intercept": WIDE}},
+    ),
+    "separation": (
+        body("bernoulli", [0, 0, 0, 1, 1, 1], {"coef": FLAT}, predictors=DOSES),
+        {"observations": [0, 0, 1, 0, 1, 1]},
+    ),
+    "separation by the only flat slope": (
+        body("bernoulli", [0, 0, 0, 1, 1, 1], {"intercept": WIDE, "coef": FLAT}, predictors=DOSES),
+        {"prior": {"intercept": WIDE, "coef": FLAT | {"upper": 0}}},
+    ),
+    "collinearity": (
+        body(
+            "poisson",
+            [1, 0, 2, 4, 3, 6],
+            {"coef": FLAT},
+            predictors=DOSES | {"twin": DOSES["dose"]},
+        ),
+        {"prior": {"coef": WIDE}},
+    ),
+    "flat df": (body("student_t", ROWS, {"df": FLAT}), {"prior": {"df": FLAT | {"upper": 50}}}),
+    "dispersion piled at 0": (
+        body("negative_binomial", [1, 0, 2, 4, 3, 9], {"dispersion": RECIPROCAL}),
+        {"prior": {"dispersion": POSITIVE}},
+    ),
+    "both ends of a uniform": (body("uniform", ROWS[:2]), {"observations": ROWS[:5]}),
+    "a constant uniform": (body("uniform", [2.0] * 6), {"observations": ROWS[:6]}),
+    "a constant gamma": (body("gamma", [2.0] * 6, {"shape": FLAT}), {"observations": ROWS[:6]}),
+    "the binomial limit": (
+        body("beta_binomial", [3, 5, 4, 6, 2, 8], {"alpha": FLAT, "beta": FLAT}, trials=10),
+        {"prior": {"alpha": POSITIVE, "beta": POSITIVE}},
+    ),
+    "the exponential limit of a truncated normal": (
+        body("normal", SHIFTED, truncation={"lower": 10}),
+        {"prior": {"mu": WIDE}},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_an_improper_posterior_is_refused_and_a_proper_one_is_not(name):
+    improper, change = PAIRS[name]
+    improper = improper | {"method": "monte_carlo"}
+    status, reply = call("/v1/bayes", improper)
+    assert (status, reply.get("code")) == (422, "no_estimate"), reply
+    assert "prior" in reply["detail"]
+    status, reply = call("/v1/bayes", improper | change)
+    assert status == 200, reply
