@@ -10,6 +10,7 @@ from service.core.engines.step import newton_step
 from service.core.engines.target import Expansion, Region, Target
 
 MAX_ITERATIONS = 200
+PRECISION = 1e-6
 _FIRST_RADIUS = 4.0
 _NO_GAIN = 1e-9
 _IDLE_ITERATIONS = 12
@@ -58,7 +59,7 @@ def maximise(
     region: Region,
     problems: Index | None = None,
     *,
-    precision: float = 1e-6,
+    precision: float = PRECISION,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Optimum:
     """Climb from each start; `region` has one row for each start, or one for all.
@@ -87,8 +88,8 @@ def maximise(
         length = ((np.abs(move) - _ROUNDING * np.abs(points)) / region.unit).max(axis=1, initial=0)
         noise = _ROUNDING * np.abs(here.value)
         # Either measure alone would mislead: a runaway has no decrement, a sharp peak no length.
-        settled = (length < precision) & (step.decrement < 1e-4 + noise) | (length <= 0)
-        settled |= (length < 100 * precision) & (step.decrement < precision**2)
+        settled = (length < precision) & (step.decrement < 100 * precision + noise) | (length <= 0)
+        settled |= (length < 1e-4) & (step.decrement < precision**2)
         converged = settled & step.concave & (here.value > -np.inf)
         idle = (idle + 1) * (step.decrement < _NO_GAIN + noise)
         ended = converged | stuck | (idle > _IDLE_ITERATIONS) | (iteration == max_iterations)

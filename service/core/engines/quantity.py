@@ -69,7 +69,7 @@ class Quantity:
 
     def spreads(self, covariance: Array) -> Array:
         """Standard errors (B, m, s) of the inputs, given covariances (B, k, k) of the points."""
-        rows = self.matrix.reshape(-1, self.matrix.shape[-1])
+        rows = self.matrix.reshape(self.shift.size, self.matrix.shape[-1])
         variance = np.vecdot(rows @ covariance, rows)
         return np.sqrt(np.maximum(variance, 0)).reshape(len(covariance), *self.shift.shape)
 

@@ -87,22 +87,23 @@ def _find_intervals(line: Linearised, found: _Intervals) -> None:
     if choice != "profile" and (cases := found.pending(_is_least_squares(line))).size:
         t = normal if fit.dof is None else special.stdtrit(fit.dof, (1 + problem.level) / 2)
         found.settle(cases, line.wald(t)[cases], _WALD if choice == "wald" else _EXACT)
-    if choice == "wald" and not line.quantity.stepped:
-        cases = found.pending(~line.irregular)
+    # A quantity at an end of its own range, such as sf(x) past the support, is flat there too.
+    flat = (np.isinf(line.centre) & ~fit.on_edge[line.problems]) | line.quantity.stepped
+    if choice == "wald":
+        cases = found.pending(~line.irregular & ~flat)
         found.settle(cases, line.wald(normal)[cases], wald)
     # An infinite mode has no profile, but the likelihood's own interval still bounds it.
     allowed = fit.spiked[line.problems] if fit.model.with_prior else choice != "profile"
     if found.pending(allowed).size:
         _settle_exact(line, found, problem.level, allowed)
-    if not (cases := found.pending()).size:
+    if not found.open.any():
         return
     cut = cut_on_root(fit)
-    if line.quantity.stepped:
-        found.settle(
-            cases, _range_of_steps(line, cases, cut), _PROFILE if choice != "wald" else wald
-        )
-        return
-    if choice in ("auto", "bootstrap"):
+    if (cases := found.pending(flat)).size:
+        ends = _range_of_steps(line, cases, cut)
+        found.settle(cases, ends, wald if choice == "wald" else _PROFILE)
+    cases = found.pending()
+    if cases.size and choice in ("auto", "bootstrap"):
         quadratic = cases[is_quadratic(line, cases, z, cut)]
         if quadratic.size:
             found.settle(quadratic, line.wald(normal)[quadratic], _WALD)

@@ -14,7 +14,6 @@ from service.core.methods.linearised import Linearised, at_limit
 from service.core.methods.maximum import corner_coordinates
 from service.core.model.likelihood import Likelihood
 from service.core.model.parameterisation import EDGE
-from service.core.model.starts import ROUGH_ROWS
 
 QUADRATIC_ENOUGH = 0.03
 """How far a Wald end may be from the profile's, as a share of the half width."""
@@ -107,9 +106,9 @@ def _drop_at(fit: Fit, points: Array, problems: Index, z: float) -> Array:
     """ℓ̂ − ℓ at Wald ends. With very many rows, its departure from z²/2 comes from a few of them."""
     target, top = fit.target, fit.optimum
     shared = len(top.value) == 1 and fit.model.family.smooth
-    if not (shared and isinstance(target, Likelihood) and target.rows * len(points) > 2e6):
+    if not (shared and isinstance(target, Likelihood) and target.thinned):
         return top.value[problems] - target.expand(points, 0, problems).value
-    thinned, steps = target.thinned(ROUGH_ROWS), points - top.point
+    thinned, steps = target.thinned, points - top.point
     here = thinned.expand(top.point, 2)
     bend = np.vecdot(steps @ here.hessian[0], steps) / 2
     rest = thinned.expand(points).value - here.value - steps @ here.gradient[0] - bend

@@ -1,19 +1,23 @@
 """Find a model's regular maximum, for each stacked problem."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from service.core.arrays import Array, Index, Mask
-from service.core.engines.newton import Optimum, Status, maximise
+from service.core.engines.newton import PRECISION, Optimum, Status, maximise
 from service.core.engines.search import pattern_search
 from service.core.engines.step import invert
-from service.core.engines.target import Region, Target
+from service.core.engines.target import Expansion, Region, Target
 from service.core.links import IDENTITY
 from service.core.model.likelihood import Likelihood, Multinomial
 from service.core.model.model import Model
 from service.core.model.parameterisation import EDGE
-from service.core.model.starts import ROUGH_ROWS, find_starts
+from service.core.model.starts import find_starts
+
+# Each Hessian is dear here, and one taken this near the maximum is good to five digits.
+_PRECISION_WITH_MANY_ROWS = 3e-5
+_WIDE = 8
 
 
 def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
@@ -25,7 +29,11 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
         return _maximise_with_corners(model, target, region, corners)
     careful = model.with_prior or not model.family.unimodal
     starts = find_starts(model, target, region) if careful else model.guesses[:1]
-    best = _best_from(model, target, region, _roughly(model, region, starts))
+    nearby = _roughly(model, region, starts)
+    if nearby is None:
+        best = _best_from(model, target, region, starts)
+    else:
+        best = _best_from(model, target, region, nearby, _PRECISION_WITH_MANY_ROWS)
     if not careful and (best.value == -np.inf).any():
         lost = np.flatnonzero(best.value == -np.inf)
         again = find_starts(model, target, region)[0, lost]
@@ -68,11 +76,15 @@ def _commonest_shares(model: Model, target: Multinomial) -> Optimum:
     return Optimum(point, value, covariance, point == 0, 0 * point, status, 0 * status)
 
 
-def _best_from(model: Model, target: Target, region: Region, starts: Array) -> Optimum:
+def _best_from(
+    model: Model, target: Target, region: Region, starts: Array, precision: float = PRECISION
+) -> Optimum:
     """The highest regular maximum from (starts, problems, k). A spike may well be higher."""
     copies, count, size = starts.shape
     owners = np.tile(np.arange(count), copies)
-    found = maximise(target, starts.reshape(-1, size), region.take(owners), owners)
+    found = maximise(
+        target, starts.reshape(-1, size), region.take(owners), owners, precision=precision
+    )
     for j, place in enumerate(model.layout.free[:size]):
         if (least := model.layout.parameters[place].regular_above) > -np.inf:
             found.status[found.point[:, j] <= least + 1e-3] = Status.RUNAWAY
@@ -82,17 +94,33 @@ def _best_from(model: Model, target: Target, region: Region, starts: Array) -> O
     return found.take(rank[0] * count + np.arange(count))
 
 
-def _roughly(model: Model, region: Region, starts: Array) -> Array:
+@dataclass(frozen=True, slots=True)
+class _Sketched:
+    """The value and gradient from every row, and the Hessian from a few."""
+
+    whole: Target
+    thinned: Target
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        found = self.whole.expand(points, min(order, 1), problems)
+        if order < 2:
+            return found
+        return replace(found, hessian=self.thinned.expand(points, 2, problems).hessian)
+
+
+def _roughly(model: Model, region: Region, starts: Array) -> Array | None:
     """With many rows, most of the climbing can be done on a few of them."""
     kernel = model.kernel
-    wanted = max(ROUGH_ROWS, 160 * model.layout.size)
-    if not isinstance(kernel, Likelihood) or kernel.rows < 4 * wanted:
-        return starts
-    thinned = kernel.thinned(wanted)
-    rough = _best_from(model, model.with_log_prior(thinned, jacobian=False), region, starts)
-    if rough.converged.all() and _is_feasible(model, rough.point):
-        return rough.point[None]
-    return starts
+    if not isinstance(kernel, Likelihood) or kernel.thinned is None:
+        return None
+    thinned, whole = (model.with_log_prior(t, jacobian=False) for t in (kernel.thinned, kernel))
+    rough = _best_from(model, thinned, region, starts, precision=0.03)
+    if not (rough.converged.all() and _is_feasible(model, rough.point)):
+        return None
+    if model.layout.size >= _WIDE:
+        sketched = _Sketched(whole, thinned)
+        rough = maximise(sketched, rough.point, region, precision=1e-3, max_iterations=6)
+    return rough.point[None]
 
 
 def _is_feasible(model: Model, points: Array) -> bool:
@@ -137,6 +165,10 @@ def _maximise_with_corners(model: Model, target: Target, region: Region, corners
         ends = np.array([pattern_search(target, start, region, problems) for start in starts])
         highest = np.argmax([target.expand(end).value for end in ends], axis=0)
         start, points = starts[highest, problems], ends[highest, problems]
+        # Where the top is level, as between two middle rows, keep the formula's choice.
+        usual, top = np.where(corners, starts[0], points), target.expand(points).value
+        level = target.expand(usual).value >= top - 1e-13 * np.abs(top)
+        points = np.where(level[:, None], usual, points)
     found = _maximise_pinned(
         target, region, points, np.broadcast_to(corners, points.shape), problems
     )

@@ -16,11 +16,10 @@ from service.core.methods.curves import point_curves
 from service.core.methods.fit import Fit, fit_model
 from service.core.methods.intervals import METHODS, Estimates, estimate
 from service.core.methods.maximum import corner_coordinates
-from service.core.methods.predict import point_predictions
+from service.core.methods.predict import check_predictions, point_predictions
 from service.core.methods.sandwich import check_robust
 from service.core.model.expression import derived_quantities
 from service.core.model.model import Model
-from service.core.model.new_rows import read_new_rows
 from service.core.model.parameterisation import Name
 from service.core.results.common import Covariance
 from service.core.results.point import Estimate, MapResult, MleResult, OptimiserDiagnostics
@@ -39,7 +38,7 @@ def point_results(
         check_robust(problem, model)
         check_bootstrap(model)
     derived = derived_quantities(model) if problem.derived else []
-    read_new_rows(model)
+    check_predictions(model)
     fit = fit_model(model)
     if len(fit.refusals) == count:
         return [fit.refusals[g] for g in range(count)]

@@ -28,7 +28,9 @@ class Design:
         return not isinstance(self.columns, np.ndarray)
 
     def take(self, rows: Index | slice) -> "Design":
-        return Design(self.columns[:, rows])
+        if isinstance(rows, slice) or self.is_sparse:
+            return Design(self.columns[:, rows])
+        return Design(self.columns.take(rows, axis=1))
 
     def astype(self, dtype: np.dtype[Any]) -> "Design":
         return Design(self.columns.astype(dtype, copy=False))
@@ -86,6 +88,7 @@ class Moments:
 
 def column_moments(parts: list[Block], weights: Array) -> Moments:
     share = weights / weights.sum() if len(weights) else weights
+    equal = len(weights) > 0 and weights.min() == weights.max()
     means: list[Any] = []
     variances: list[Any] = []
     for block in parts:
@@ -104,9 +107,9 @@ def column_moments(parts: list[Block], weights: Array) -> Moments:
             centre = block.values @ share
             centred = block.values - centre
             slip = centred @ share
-            centred *= centred
+            squares = centred @ centred * share[0] if equal else centred @ (centred * share)
             means.append(centre + slip)
-            variances.append(max(centred @ share - slip * slip, 0.0))
+            variances.append(max(squares - slip * slip, 0.0))
     return Moments(np.hstack(means), np.sqrt(np.hstack(variances)))
 
 

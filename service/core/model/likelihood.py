@@ -15,6 +15,9 @@ from service.core.engines.target import Expansion
 from service.core.families.base import Family
 from service.core.model.terms import Term
 
+ROUGH_ROWS = 4096
+"""Enough rows for a start, or for the shape of a likelihood."""
+
 _TILE_ROWS = 512
 
 
@@ -121,9 +124,12 @@ class Likelihood:
         (term,) = self.terms
         return self._arguments(term, points, self._scalars(points))
 
-    def thinned(self, wanted: int) -> "Likelihood":
-        """Much the same function from about `wanted` rows of each kind."""
-        terms = []
+    @cached_property
+    def thinned(self) -> "Likelihood | None":
+        """Much the same function from a few rows of each kind; None if there are few already."""
+        wanted, terms = max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1]), []
+        if self.rows < 4 * wanted:
+            return None
         for term in self.terms:
             if len(term) > 2 * wanted:
                 kept = term.take(spread_rows(len(term), wanted))

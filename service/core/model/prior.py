@@ -98,6 +98,9 @@ def read_prior(
                 continue
             if key == "coef" and (sigma := slope_scale(place)) is not None:
                 default, data_scaled = {"family": "normal", "mu": 0.0, "sigma": sigma}, True
+        elif name == "upper" and layout.fixed.get("lower") == 0:
+            # The limit of the uniform's conjugate prior: 1/upper.
+            default = {"family": "pareto", "shape": 0.0, "scale": 0.0}
         elif parameter.prior_on_alias and parameter.alias:
             name, power = parameter.alias.name, parameter.alias.power
         prior = read_scalar_prior(default, ("prior", name), parameter.link.range)

@@ -10,14 +10,12 @@ from service.core.engines.search import make_feasible
 from service.core.engines.target import Region, Target
 from service.core.families.base import Sample
 from service.core.links import IDENTITY
+from service.core.model.likelihood import ROUGH_ROWS
 from service.core.model.parameterisation import EDGE, family_matrix
 from service.core.model.regression import least_squares
 
 if TYPE_CHECKING:
     from service.core.model.model import Model
-
-ROUGH_ROWS = 4096
-"""A start needs no more rows than this."""
 
 
 def first_guesses(model: "Model") -> Array:
@@ -76,13 +74,15 @@ def _regression_guesses(model: "Model") -> Array:
             others = np.log(model.condensed.likelihood.terms[0].y[:, -1])
         return np.hstack([solution.coefficients, others])[None, None, : model.layout.size]
 
+    has_intercept = design.width > 0 and design.is_constant(0)
     if len(model.rows) > 2 * ROUGH_ROWS and not design.is_sparse:
         rows = spread_rows(len(model.rows), ROUGH_ROWS)
-        design, sample, offset = design.take(rows), _thin(sample, rows), offset[:, rows]
+        sample, offset = _thin(sample, rows), offset[:, rows]
+        design = design.take(rows) if family.additive or not has_intercept else design
     slopes: Array = np.zeros(design.width)
     level: Array = np.zeros(design.width)
     weights = sample.weights[0]
-    if design.width and design.is_constant(0):
+    if has_intercept:
         level[0] = 1 / design.take(slice(1)).dense()[0, 0]
     elif design.width:
         level = least_squares(design, np.ones(len(weights)), weights).coefficients

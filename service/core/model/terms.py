@@ -1,6 +1,6 @@
 """Rows split by what is known of them. Each kind has one formula, for every family."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -38,17 +38,17 @@ class Term:
     def __len__(self) -> int:
         return self.weights.shape[1]
 
-    def map(self, change: Any) -> "Term":
-        arrays = {n: change(a) for n in _ARRAYS if (a := getattr(self, n)) is not None}
-        return replace(self, **arrays)
+    def map(self, change: Callable[[Array], Array], design: Design | None = None) -> "Term":
+        optional = (self.high, self.trials, self.offset, self.log_sigma)
+        high, trials, offset, log_sigma = [None if a is None else change(a) for a in optional]
+        y, weights, design = change(self.y), change(self.weights), design or self.design
+        return Term(self.kind, y, weights, high, trials, offset, log_sigma, design, self.places)
 
     def take(self, rows: Index | slice) -> "Term":
-        design = None if self.design is None else self.design.take(rows)
-        return replace(self.map(lambda array: array[:, rows]), design=design)
+        return self.map(lambda array: array[:, rows], self.design and self.design.take(rows))
 
     def astype(self, dtype: np.dtype[Any]) -> "Term":
-        design = None if self.design is None else self.design.astype(dtype)
-        return replace(self.map(lambda array: array.astype(dtype)), design=design)
+        return self.map(lambda a: a.astype(dtype), self.design and self.design.astype(dtype))
 
     def for_problems(self, problems: Index | slice) -> "Term":
         return self.map(lambda array: of(array, problems))

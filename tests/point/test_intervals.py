@@ -1,0 +1,131 @@
+"""Intervals against their definitions, and a slice of the coverage study."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from benchmarks import coverage
+from tests.support import call, ok
+
+LIVES = np.random.default_rng(5).weibull(1.6, 25) * 40
+DROP = stats.chi2.ppf(0.95, 1) / 2
+
+
+def profile_ends(log_likelihood, estimate, nuisance):
+    """Nested optimisation: log_likelihood(value, nuisance) falls by DROP at each end."""
+
+    def at(value):
+        search = optimize.minimize_scalar(
+            lambda other: -log_likelihood(value, other),
+            bounds=nuisance,
+            method="bounded",
+            options={"xatol": 1e-10},
+        )
+        return -search.fun
+
+    top = at(estimate)
+    return [
+        optimize.brentq(lambda v: top - at(v) - DROP, estimate, estimate * far, xtol=1e-12)
+        for far in (0.1, 5)
+    ]
+
+
+def test_the_profile_of_a_derived_quantity():
+    request = {"family": "weibull", "observations": LIVES, "derived": {"b10": "quantile(0.1)"}}
+    b10 = ok("/v1/mle", request | {"interval_method": "profile"})["derived"]["b10"]
+
+    def log_likelihood(value, shape):
+        scale = value / (-np.log(0.9)) ** (1 / shape)
+        return stats.weibull_min.logpdf(LIVES, shape, scale=scale).sum()
+
+    assert b10["interval"] == pytest.approx(profile_ends(log_likelihood, b10["estimate"], (0.2, 9)))
+
+
+def test_the_profile_of_a_likelihood_with_corners():
+    request = {"family": "laplace", "observations": LIVES, "interval_method": "profile"}
+    loc = ok("/v1/mle", request)["parameters"]["loc"]
+    expected = profile_ends(
+        lambda at, scale: stats.laplace.logpdf(LIVES, at, scale).sum(), loc["estimate"], (1, 300)
+    )
+    assert loc["interval"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_profile_from_an_edge():
+    request = {"family": "bernoulli", "observations": [1] * 8, "derived": {"odds": "p / (1 - p)"}}
+    reply = ok("/v1/mle", request | {"interval_method": "profile"})
+    least = np.exp(-DROP / 8)
+    assert reply["parameters"]["p"]["interval"] == pytest.approx([least, 1])
+    assert reply["derived"]["odds"]["estimate"] is None
+    assert reply["derived"]["odds"]["interval"] == [pytest.approx(least / (1 - least)), None]
+
+
+def test_a_mean_that_may_be_infinite_has_no_upper_end():
+    x = stats.genpareto.ppf((np.arange(12) + 0.5) / 12, 0.6)
+    request = {"family": "generalized_pareto", "observations": x, "derived": {"m": "mean()"}}
+    reply = ok("/v1/mle", request)
+    assert (
+        reply["parameters"]["shape"]["estimate"] < 1 < reply["parameters"]["shape"]["interval"][1]
+    )
+    assert reply["derived"]["m"]["interval"][1] is None
+
+
+def test_a_function_of_one_parameter_inherits_its_exact_interval():
+    request = {"family": "binomial", "observations": [3], "trials": 20}
+    reply = ok("/v1/mle", request | {"derived": {"failure": "1 - p", "spread": "p * (1 - p)"}})
+    low, high = stats.binomtest(3, 20).proportion_ci()
+    assert reply["parameters"]["p"]["interval"] == pytest.approx([low, high])
+    assert reply["derived"]["failure"]["interval"] == pytest.approx([1 - high, 1 - low])
+    assert reply["derived"]["spread"]["interval_method"] == "exact"
+
+
+def test_the_default_interval_of_a_normal_quantile_is_close_to_the_noncentral_t():
+    x = np.random.default_rng(1).normal(size=12)
+    request = {"family": "normal", "observations": x, "derived": {"q": "quantile(0.99)"}}
+    factors = stats.nct.ppf([0.025, 0.975], 11, stats.norm.ppf(0.99) * np.sqrt(12)) / np.sqrt(12)
+    exact = x.mean() + factors * x.std(ddof=1)
+    assert ok("/v1/mle", request)["derived"]["q"]["interval"] == pytest.approx(exact, rel=0.02)
+
+
+def test_auto_takes_wald_only_where_the_profile_agrees():
+    lives = np.random.default_rng(2).weibull(1.6, 40_000)
+    few, many, profiled = (
+        ok("/v1/mle", {"family": "weibull", "observations": x, "interval_method": method})
+        for x, method in [(lives[:20], "auto"), (lives, "auto"), (lives, "profile")]
+    )
+    assert few["parameters"]["shape"]["interval_method"] == "profile"
+    shape = many["parameters"]["shape"]
+    assert shape["interval_method"] == "wald"
+    expected = profiled["parameters"]["shape"]["interval"]
+    assert shape["interval"] == pytest.approx(expected, abs=0.06 * shape["std_error"])
+
+
+def test_the_bootstrap_agrees_with_scipy_and_repeats():
+    x = np.random.default_rng(3).gamma(3, 2, 200)
+    request = {"family": "exponential", "observations": x, "interval_method": "bootstrap"}
+    scale = ok("/v1/mle", request)["parameters"]["scale"]
+    expected = stats.bootstrap((x,), np.mean, rng=0).confidence_interval
+    assert scale["interval_method"] == "bootstrap"
+    assert scale["interval"] == pytest.approx(expected, abs=0.2 * stats.sem(x))
+    assert ok("/v1/mle", request)["parameters"]["scale"] == scale
+    assert ok("/v1/mle", request | {"seed": 9})["parameters"]["scale"] != scale
+
+
+def test_a_bootstrap_whose_resamples_separate_is_refused():
+    request = {
+        "family": "bernoulli",
+        "observations": [0, 0, 0, 1, 0, 1, 1, 1],
+        "predictors": {"x": list(range(8))},
+        "interval_method": "bootstrap",
+        "bootstrap": 200,
+    }
+    status, reply = call("/v1/mle", request)
+    assert (status, reply["code"]) == (422, "not_converged")
+
+
+@pytest.mark.parametrize("family", ["weibull", "generalized_pareto", "negative_binomial"])
+def test_default_intervals_hold_their_level(family):
+    misses, count, _ = coverage.study(family, 600)
+    noise = 3 * np.sqrt(0.05 * 0.95 / count)
+    for name, (above, below) in misses.items():
+        assert coverage.bar(family, name) - noise <= 1 - above - below < 0.99
+        assert max(above, below) <= 0.05 + noise
