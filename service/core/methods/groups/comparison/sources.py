@@ -5,7 +5,7 @@ from functools import cache
 from typing import Protocol
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebpts1, chebvander
+from numpy.polynomial.chebyshev import chebvander
 from scipy import special
 
 from service.core.arrays import Array, Index
@@ -16,6 +16,7 @@ from service.core.links import Link, unbounded
 from service.core.methods.conjugate import ExactPosterior
 from service.core.methods.conjugate.laws import Law
 from service.core.methods.groups.comparison.verdict import parameter_that_is
+from service.core.methods.groups.interpolation import chebyshev_nodes
 
 _NODES, _STEPS, _REACH = 24, 512, 5.5
 _SMOOTH = 1e-4
@@ -121,7 +122,6 @@ def exact_source(
 @cache
 def _interpolation() -> tuple[Array, Array, Array]:
     """Levels at Chebyshev's nodes, and the maps from values there to a series and to a table."""
-    nodes = chebpts1(_NODES)
-    to_series = np.linalg.inv(chebvander(nodes, _NODES - 1)).T
+    nodes, to_series = chebyshev_nodes(_NODES)
     to_table = chebvander(np.linspace(-1, 1, _STEPS + 1), _NODES - 1).T
-    return special.ndtr(_REACH * nodes), to_series, to_table
+    return special.ndtr(_REACH * nodes), to_series.T, to_table

@@ -8,10 +8,13 @@ from service.core.arrays import Array, Index, blocks
 from service.core.engines.quantity import Quantity
 from service.core.engines.sampling.draws import Posterior
 from service.core.engines.sampling.summaries import summarise
-from service.core.methods.groups.pooling.mixture import Mixtures
-from service.core.methods.groups.pooling.population import Population
+from service.core.links import IDENTITY
+from service.core.methods.groups.pooling.cells import Axis
+from service.core.methods.groups.pooling.mixture import mixtures
+from service.core.methods.groups.pooling.population import SPREAD, Population
 from service.core.methods.marginals import marginals
 from service.core.model.model import Model
+from service.core.results.curves import ParameterCurve
 from service.core.results.posterior import Marginal
 
 _DRAWS_AT_ONCE = 2**17
@@ -25,28 +28,36 @@ class Members:
     ) -> None:
         self._model, self._pool, self._found, self._rng = model, population.pool, found, rng
         self._values = population.values(found.points)
+        layout, columns = (
+            population.layout,
+            dict(zip(population.layout.free, found.points.T, strict=True)),
+        )
         # The spread comes first: how far the mean may stray depends on it.
-        order = np.argsort([place != 1 for place in population.layout.free], kind="stable")
-        self._varying = found.points.T[order]
+        self._axes = [
+            Axis(columns[place], layout.parameters[place].link is not IDENTITY)
+            for place in sorted(columns, key=lambda place: place != SPREAD)
+        ]
         sds = dict(zip(population.parameters.names, found.summary.sd, strict=True))
         self.have_moments = self._pool.has_rows & np.isfinite(sds.get("sigma", 0.0))
         """By kind. Rows hold a group's parameter in, however wide the population may be."""
 
-    def marginals(self) -> list[Marginal]:
-        """Of the parameter, for each kind of group."""
-        problem = self._model.problem
+    def posteriors(self) -> tuple[list[Marginal], dict[int, ParameterCurve]]:
+        """For each kind of group, the parameter's summaries and, if asked for, its density."""
+        problem, draws = self._model.problem, self._found.draws
         found: dict[int, Marginal] = {}
+        curves: dict[int, ParameterCurve] = {}
         held, loose = np.flatnonzero(self.have_moments), np.flatnonzero(~self.have_moments)
         if held.size:
-            mixtures = Mixtures(
-                self._pool, self._values, self._varying, self._found.draws, problem.min_ess
-            )
-            summary = mixtures.summarise(held, problem.level, problem.quantiles)
-            found.update(zip(held.tolist(), marginals(summary), strict=True))
+            for mixed in mixtures(self._pool, held, self._values, self._axes, draws, problem):
+                kinds = mixed.kinds.tolist()
+                found.update(zip(kinds, marginals(mixed.summary), strict=True))
+                if problem.curves:
+                    rows = zip(kinds, *(part.tolist() for part in mixed.grid.curves()), strict=True)
+                    curves |= {kind: ParameterCurve(x=x, posterior=y) for kind, x, y in rows}
         if loose.size:
             own = self._model.parameters.take(np.array([0]))
             found.update(zip(loose.tolist(), self.drawn_marginals(own, loose), strict=True))
-        return [found[kind] for kind in range(len(found))]
+        return [found[kind] for kind in range(len(found))], curves
 
     def drawn_marginals(self, quantity: Quantity, kinds: Index) -> list[Marginal]:
         problem, draws, found = self._model.problem, self._found.draws, []

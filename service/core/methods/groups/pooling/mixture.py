@@ -1,213 +1,112 @@
 """A group's posterior: the mixture of its exact conditionals over the population's draws.
 
-Means and variances are averages of conditional moments. For quantiles, neighbouring draws are
-merged into a few dozen cells, each standing for one conditional with the cell's own mean and
-variance, and that short mixture is integrated on a grid. Nothing is drawn for a group.
+Nothing is drawn for a group. Its mean and variance are averages of conditional moments. For its
+quantiles, each cell of draws stands for one conditional with the cell's own mean and variance.
+What that costs is measured against cells twice as wide, and counted in the effective sample size.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from service.core.arrays import Array, Index, blocks
 from service.core.engines.sampling.draws import Draws, Summary
-from service.core.engines.sampling.replicates import error_variance
-from service.core.methods.groups.pooling.pool import Extent, Moments, Pool
+from service.core.methods.groups.pooling.cells import Axis, Cells
+from service.core.methods.groups.pooling.grid import Grid
+from service.core.methods.groups.pooling.pool import Moments, Pool
+from service.core.problem import Problem
 
-_DEFAULT_ESS = 2_000
-# Merging cells moves a probability by less than the error of this many times `min_ess` draws.
-_BEST_GAIN = 20
-_CELL_REACH = 2.4
-_CELLS = {1: (12,), 2: (8, 4), 3: (8, 3, 3)}
-_GRID_STEP = 0.11
-_GROUPS_AT_ONCE = 256
-_SCORE_LIMIT = 8.3
-_TAILS = np.array([0.05, 0.95])
-_SPLITS = np.linspace(-12, 12, 25)
-_NEARBY = np.linspace(-1, 1, 21)
+_CHECKED = np.array([0.05, 0.95, 0.25, 0.5, 0.75])
+_COMPONENTS_AT_ONCE = 2**13
+# The grid's step is chosen to place quantiles as well as this many draws would, at the least.
+_GRID_STEP, _GRID_ESS = 0.11, 100_000
+# Cells are halved while merging alone would leave less than this many times `min_ess`.
+_MARGIN = 3
+_FINENESS = (1, 2, 4)
 
 
 @dataclass(frozen=True, slots=True)
-class Cells:
-    """The population's draws, in the order of the cells that they fall in."""
+class Mixed:
+    """The posteriors of some kinds. Where a kind is not `settled`, a better one follows."""
 
-    values: list[Array]
-    weights: Array
-    starts: Index
-    masses: Array
-    """The weight of each cell."""
-    by_run: Array
-    """(N, runs): a draw's weight, in the column of its run."""
-    draws: Draws
-
-    @staticmethod
-    def of(values: Sequence[Array], varying: Array, draws: Draws, fineness: float) -> "Cells":
-        """Slice along each row of `varying` in turn, standardising it within the slices so far."""
-        kept = np.flatnonzero(draws.weights > 1e-13)
-        weights, cell = draws.weights[kept], np.zeros(len(kept), dtype=np.intp)
-        for row, coarse in zip(varying[:, kept], _CELLS[len(varying)], strict=True):
-            count, mass = round(coarse * fineness), np.bincount(cell, weights) + 1e-300
-            centred = row - (np.bincount(cell, weights * row) / mass)[cell]
-            sd = np.sqrt(np.bincount(cell, weights * centred**2) / mass) + 1e-300
-            place = (centred / (2 * _CELL_REACH * sd)[cell] + 0.5) * count
-            cell = cell * count + place.clip(0, count - 1).astype(np.intp)
-        order = cell.astype(np.int16).argsort(kind="stable")
-        kept, weights = kept[order], weights[order]
-        starts = np.flatnonzero(np.diff(cell[order], prepend=-1))
-        by_run = np.zeros((len(kept), draws.runs))
-        by_run[np.arange(len(kept)), kept * draws.runs // len(draws.weights)] = weights
-        masses = np.add.reduceat(weights, starts)
-        return Cells([value[kept] for value in values], weights, starts, masses, by_run, draws)
-
-    def average(self, values: Array) -> Array:
-        """Within each cell: (rows, N) to (rows, cells)."""
-        return np.add.reduceat(values * self.weights, self.starts, axis=1) / self.masses
-
-    def error_variance(self, run_totals: Array, if_independent: Array) -> Array:
-        """A chain's draws are no better than its runs show, whatever their number."""
-        cap = if_independent + (np.inf if self.draws.kind == "chains" else 0)
-        return error_variance(run_totals, cap, self.draws)
+    kinds: Index
+    summary: Summary
+    grid: Grid
+    settled: np.ndarray
 
 
-@dataclass(frozen=True, slots=True)
-class Grid:
-    """Each group's mixture at points centre + scale × sinh(t), for evenly spaced t: (groups, M)."""
-
-    points: Array
-    """On the scale of the conditional's transform, less `centre`."""
-    centre: Array
-    parts: Array
-    """(groups, cells, M): the share of each cell's conditional that each point holds."""
-    masses: Array
-    edges: Array
-    """Between neighbouring points: (groups, M − 1)."""
-    scores: Array
-    """Φ⁻¹ of the mass below each edge, in which the edges are nearly linear."""
-
-    def quantiles(self, probabilities: Array) -> Array:
-        """For probabilities that all groups share, or a row of them for each."""
-        apart = 4 * _SCORE_LIMIT * np.arange(len(self.scores))[:, None]
-        wanted = special.ndtri(probabilities).clip(self.scores[:, :1], self.scores[:, -1:])
-        found = np.interp(wanted + apart, (self.scores + apart).ravel(), self.edges.ravel())
-        return found + self.centre
+def mixtures(
+    pool: Pool,
+    kinds: Index,
+    values: Sequence[Array],
+    axes: Sequence[Axis],
+    draws: Draws,
+    problem: Problem,
+) -> Iterator[Mixed]:
+    """For `kinds` that have rows, given the `values` of the population's parameters."""
+    for fineness in _FINENESS:
+        cells, left = Cells.of(values, axes, draws, fineness), []
+        for block in blocks(len(kinds), len(cells.masses), _COMPONENTS_AT_ONCE):
+            found = _mix(pool, kinds[block], cells, problem)
+            left.append(found.kinds[~found.settled])
+            yield found
+        kinds = np.concatenate(left)
+        if not kinds.size:
+            return
 
 
-class Mixtures:
-    """The posteriors of the kinds of group that have rows."""
+def _mix(pool: Pool, kinds: Index, cells: Cells, problem: Problem) -> Mixed:
+    mean, error = np.empty((2, len(kinds)))
+    shifts, squares = np.empty((2, len(kinds), len(cells.masses)))
+    for block in blocks(len(kinds), len(cells.weights)):
+        given = pool.moments(cells.values, kinds[block])
+        mean[block] = given.mean @ cells.weights / cells.masses.sum()
+        centred = given.mean - mean[block, None]
+        between = centred * centred
+        shifts[block], squares[block] = map(cells.average, (centred, between + given.variance))
+        error[block] = cells.error_variance(centred @ cells.by_run, between @ cells.weights**2)
+    variance = squares @ cells.masses
 
-    def __init__(
-        self, pool: Pool, values: Sequence[Array], varying: Array, draws: Draws, min_ess: float
-    ) -> None:
-        wanted = max(min_ess, _DEFAULT_ESS)
-        self._pool, self._best_ess = pool, _BEST_GAIN * wanted
-        self._fineness = (wanted / _DEFAULT_ESS) ** 0.25
-        self._cells = Cells.of(values, varying, draws, self._fineness)
+    shifts, squares = (np.hstack((part, part @ cells.merging)) for part in (shifts, squares))
+    components = Moments(mean[:, None] + shifts, np.maximum(squares - shifts**2, 1e-12 * squares))
+    weights = np.concatenate((cells.masses, np.zeros(cells.merging.shape[1])))
+    outside = 1 - problem.level
+    wanted = np.array([0.5, outside / 2, 1 - outside / 2, *problem.quantiles])
+    least = min(max(1e-3 * np.minimum(wanted, 1 - wanted).min(), 1e-15), 1e-6)
+    grid_ess = max(_GRID_ESS, 10 * problem.min_ess)
+    grid = Grid.of(pool, components, weights, least, _GRID_STEP * (_GRID_ESS / grid_ess) ** 0.25)
 
-    def summarise(self, kinds: Index, level: float, quantiles: Sequence[float]) -> Summary:
-        parts = [
-            self._summarise(kinds[block], level, quantiles)
-            for block in blocks(len(kinds), values=max(int(_GROUPS_AT_ONCE / self._fineness**4), 1))
-        ]
-        names = (field.name for field in fields(Summary))
-        return Summary(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
-
-    def _summarise(self, kinds: Index, level: float, quantiles: Sequence[float]) -> Summary:
-        cells, to_value = self._cells, self._pool.conditional.transform.to_value
-        mean, error = np.empty((2, len(kinds)))
-        shifts, variances = np.empty((2, len(kinds), len(cells.masses)))
-        for block in blocks(len(kinds), len(cells.weights)):
-            given = self._pool.moments(cells.values, kinds[block])
-            first = given.mean[:, :1]
-            centred = given.mean - first
-            excess = centred @ cells.weights
-            centred -= excess[:, None]
-            squares = centred * centred
-            mean[block], shifts[block] = first[:, 0] + excess, cells.average(centred)
-            variances[block] = cells.average(squares + given.variance)
-            error[block] = cells.error_variance(centred @ cells.by_run, squares @ cells.weights**2)
-        variance = variances @ cells.masses
-        within = np.maximum(variances - shifts**2, 1e-12 * variances)
-
-        outside = 1 - level
-        wanted = np.array([0.5, outside / 2, 1 - outside / 2, *quantiles])
-        least = np.clip(1e-3 * np.minimum(wanted, 1 - wanted).min(), 1e-15, 1e-6)
-        grid = self._grid(Moments(mean[:, None] + shifts, within), least)
-        found = to_value(grid.quantiles(wanted))
-        return Summary(
-            mean=mean,
-            sd=np.sqrt(variance),
-            median=found[:, 0],
-            interval=found[:, 1:3],
-            hdi=self._shortest(grid, level),
-            quantiles=found[:, 3:],
-            mcse=np.sqrt(error),
-            ess_bulk=np.fmin(variance / error, self._best_ess),
-            ess_tail=self._tail_ess(grid),
-            r_hat=np.sqrt(1 + np.nan_to_num(cells.draws.runs * error / variance)),
-            tail_shape=np.full(len(kinds), np.nan),
-        )
-
-    def _grid(self, moments: Moments, least: float) -> Grid:
-        """It leaves out no more than `least` of the mass for any one cell."""
-        pool, weights = self._pool, self._cells.masses
-        arguments = pool.matched(moments)
-        extent = pool.extent(arguments, np.maximum(np.log(weights / least), 0.1))
-        centre, scale, steps = _spacing(extent, weights, _GRID_STEP / self._fineness)
-        points = scale * np.sinh(steps)
-        parts = np.empty((len(points), len(weights), points.shape[1]))
-        for block in blocks(len(points), parts[0].size):
-            at = (centre[block] + points[block])[:, None]
-            log = pool.conditional.log_density(at, *(a[block, :, None] for a in arguments))
-            log -= np.fmax.reduce(log, axis=2, keepdims=True)
-            # Terms that underflow are slow, and count for nothing.
-            np.exp(np.fmax(log, -60.0, out=log), out=parts[block])
-        parts *= np.cosh(steps)[:, None]
-        # A conditional that is too narrow for the grid keeps its mass, at the nearest point.
-        parts /= parts.sum(axis=2, keepdims=True)
-        masses = weights @ parts
-        # Euler and Maclaurin's correction to the midpoint rule.
-        below = masses.cumsum(axis=1)[:, :-1]
-        correction = np.diff(masses, axis=1) / 24
-        room = np.minimum(masses[:, 1:], masses[:, :-1]) / 2
-        below = (below + correction.clip(-room, room)) / masses.sum(axis=1, keepdims=True)
-        scores = special.ndtri(below.clip(0, 1)).clip(-_SCORE_LIMIT, _SCORE_LIMIT)
-        edges = scale * np.sinh((steps[:, 1:] + steps[:, :-1]) / 2)
-        return Grid(points, centre, parts, masses, edges, scores)
-
-    def _shortest(self, grid: Grid, level: float) -> Array:
-        """Search how the mass outside is split between the tails, coarsely and then finely."""
-        to_value, each = self._pool.conditional.transform.to_value, np.arange(len(grid.masses))
-        best = np.zeros(len(each))
-        for offsets in (_SPLITS, _NEARBY):
-            splits = best[:, None] + offsets
-            below = (1 - level) * special.expit(splits)
-            ends = to_value(grid.quantiles(np.hstack((below, below + level))))
-            ends = ends.reshape(len(each), 2, -1)
-            chosen = (ends[:, 1] - ends[:, 0]).argmin(axis=1)
-            best = splits[each, chosen]
-        return ends[each, :, chosen]
-
-    def _tail_ess(self, grid: Grid) -> Array:
-        """From how each run's estimate of the mass below the 5% and 95% quantiles varies."""
-        cells, masses = self._cells, grid.masses[:, :, None]
-        below = ((_TAILS - masses.cumsum(axis=1)) / masses + 1).clip(0, 1)
-        excess = (grid.parts @ below - _TAILS).mT
-        error = cells.error_variance(
-            excess @ np.add.reduceat(cells.by_run, cells.starts),
-            excess**2 @ np.add.reduceat(cells.weights**2, cells.starts),
-        )
-        return np.fmin(_TAILS[0] * _TAILS[1] / error.max(axis=1), self._best_ess)
+    sampling, merging = _quantile_errors(grid, cells)
+    ess = 1 / (sampling + merging + 1 / grid_ess)
+    found = grid.quantiles(wanted)
+    summary = Summary(
+        mean=mean,
+        sd=np.sqrt(variance),
+        median=found[:, 0],
+        interval=found[:, 1:3],
+        hdi=grid.shortest(problem.level),
+        quantiles=found[:, 3:],
+        mcse=np.sqrt(error),
+        ess_bulk=np.fmin(variance / error, ess[:, 2:].min(axis=1)),
+        ess_tail=ess[:, :2].min(axis=1),
+        r_hat=np.sqrt(1 + np.fmax(cells.draws.runs * error / variance, 0)),
+        tail_shape=np.full(len(kinds), np.nan),
+    )
+    return Mixed(kinds, summary, grid, merging.max(axis=1) * _MARGIN * problem.min_ess <= 1)
 
 
-def _spacing(extent: Extent, weights: Array, step: float) -> tuple[Array, Array, Array]:
-    """Each group's centre and scale, and the values of t that cover every cell's conditional."""
-    first = extent.centre[:, :1]
-    centre = first + (extent.centre - first) @ weights[:, None]
-    scatter = (extent.centre - centre) ** 2 @ weights[:, None]
-    scale = np.exp(np.log(extent.width**2 + scatter) @ weights[:, None] / 2)
-    low = np.arcsinh((extent.low.min(axis=1, keepdims=True) - centre) / scale) - step
-    high = np.arcsinh((extent.high.max(axis=1, keepdims=True) - centre) / scale) + step
-    count = int(np.clip((high - low).max() / step, 32, 60 / step))
-    return centre, scale, low + (high - low) * np.linspace(0, 1, count)
+def _quantile_errors(grid: Grid, cells: Cells) -> tuple[Array, Array]:
+    """Squared errors of the mass below some quantiles, from sampling and from merging, as 1 / ESS.
+
+    Doubling the cells multiplies merging's error by four; it is taken here to do so by three.
+    """
+    count, one_draw = len(cells.masses), _CHECKED * (1 - _CHECKED)
+    excess = grid.below(_CHECKED) - _CHECKED[:, None]
+    fine, coarse = excess[..., :count], excess[..., count:]
+    sampling = cells.error_variance(
+        fine @ np.add.reduceat(cells.by_run, cells.starts),
+        fine**2 @ np.add.reduceat(cells.weights**2, cells.starts),
+    )
+    merging = (coarse @ (cells.masses @ (cells.merging > 0)) / 2) ** 2
+    return sampling / one_draw, merging / one_draw

@@ -50,9 +50,9 @@ class Pool(ABC):
 
     def __init__(self, statistic: Array, size: Array) -> None:
         kinds, self.kind_of, self.repeats = np.unique(
-            statistic + 1j * size, return_inverse=True, return_counts=True
+            size + 1j * statistic, return_inverse=True, return_counts=True
         )
-        self.statistic, self.size = kinds.real.copy(), kinds.imag.copy()
+        self.size, self.statistic = kinds.real.copy(), kinds.imag.copy()
         self.has_rows = self.size > 0
 
     def count(self, chosen: np.ndarray) -> int:

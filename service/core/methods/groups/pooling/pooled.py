@@ -31,6 +31,7 @@ from service.core.model.expression import derived_quantities
 from service.core.model.model import Model, build_model
 from service.core.model.new_rows import read_new_rows
 from service.core.problem import GroupsProblem
+from service.core.results.curves import Curves
 from service.core.results.groups import BayesGroups, Comparison
 from service.core.results.posterior import BayesResult, SamplerDiagnostics
 
@@ -140,8 +141,9 @@ def _results(
     problem, kinds = request.problem, np.arange(len(pool.repeats))
     name = model.parameters.names[0]
     of_derived = [members.drawn_marginals(quantity, kinds) for quantity in derived]
+    marginals, curves = members.posteriors()
     by_kind: list[dict[str, Any]] = []
-    for marginal, *others in zip(members.marginals(), *of_derived, strict=True):
+    for marginal, *others in zip(marginals, *of_derived, strict=True):
         parts = {"parameters": {name: marginal}}
         if others:
             parts["derived"] = dict(zip(problem.derived, others, strict=True))
@@ -151,7 +153,9 @@ def _results(
                 for key, part in parts.items()
             }
         by_kind.append(parts)
-    for kind in kinds if problem.predict else ():
+    for kind, curve in curves.items():
+        by_kind[kind]["curves"] = Curves(parameters={name: curve})
+    for kind in kinds.tolist() if problem.predict else ():
         (points,) = members.points(kinds[kind, None])
         by_kind[kind]["predictions"] = posterior_predictions(model, points, found.weights, None)
     diagnostics = SamplerDiagnostics(sampler=found.sampler, seed=seed)

@@ -10,20 +10,25 @@ import numpy as np
 from service.core.arrays import Array, Index, blocks
 from service.core.differences import differentiate
 from service.core.engines.quantity import Quantity
+from service.core.engines.sampling.coordinates import Unconstrained
 from service.core.engines.sampling.draws import Goal, Posterior
 from service.core.engines.sampling.ladder import sample
 from service.core.engines.target import Expansion, Region, Target
 from service.core.errors import InvalidRequest, NoEstimate
-from service.core.links import LOGIT
+from service.core.links import IDENTITY, LOGIT
+from service.core.methods.groups.interpolation import interpolated
 from service.core.methods.groups.pooling.pool import Pool
+from service.core.methods.groups.pooling.ridge import sample_along_ridge
 from service.core.model.model import Model
 from service.core.model.parameterisation import Frame, read_parameterisation
 from service.core.model.prior import Placed, read_prior
 from service.core.model.prior_density import add_prior
 from service.core.problem import Problem
 
+MEAN, SPREAD = 0, 1
 _STEP = 0.01
-_TILE = 2_048
+_TILE = 1_024
+_CHEAP, _FEW_POINTS = 24, 400
 _SPREADS = np.arange(-9.0, 9.5, 0.5)
 _NEGLIGIBLE = 20.0
 _FAR = np.array([-300.0, 300.0])
@@ -42,10 +47,16 @@ class Integrated:
         return np.flatnonzero(self.pool.has_rows)
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        columns = list(points.T.astype(float))
+        columns = points.T.astype(float)
         if not order:
-            return Expansion(self._value(*columns))
-        found = differentiate(self._value, columns, list(_STEP * self.unit), order)
+            costly = len(columns) == 2 and len(self.kinds) > _CHEAP and len(points) > _FEW_POINTS
+            return Expansion(interpolated(self._value, columns) if costly else self._value(columns))
+        found = differentiate(
+            lambda *moved: self._value(np.reshape(moved, (len(moved), -1))).reshape(moved[0].shape),
+            list(columns),
+            list(_STEP * self.unit),
+            order,
+        )
         gradient = np.stack(found.first, axis=1)
         if order < 2:
             return Expansion(found.value, gradient)
@@ -55,8 +66,9 @@ class Integrated:
                 hessian[:, i, j] = hessian[:, j, i] = entry
         return Expansion(found.value, gradient, hessian)
 
-    def _value(self, *columns: Array) -> Array:
-        pool, free = self.pool, np.reshape(columns, (len(columns), -1))
+    def _value(self, free: Array) -> Array:
+        """At points (k, N). Kinds are in order of size, so each tile takes its fastest formula."""
+        pool = self.pool
         coordinates = self.frame.basis @ free + self.frame.shift[:, None]
         total = np.full(free.shape[1], pool.constant) + pool.log_shared(list(coordinates))
         for tile in blocks(len(self.kinds), values=_TILE):
@@ -66,7 +78,7 @@ class Integrated:
                 total[block] += (
                     pool.log_marginal(list(coordinates[:, block, None]), kinds) @ repeats
                 )
-        return np.where(total < np.inf, total, -np.inf).reshape(columns[0].shape)
+        return np.where(total < np.inf, total, -np.inf)
 
 
 class Population:
@@ -111,9 +123,21 @@ class Population:
             bounded=np.array([link is LOGIT for link in self.parameters.links]),
             evidence=self.has_evidence,
         )
-        return sample(
-            target, self._starts(target, region), region, goal, rng, len(likelihood.kinds)
-        )
+        cost, free, found = len(likelihood.kinds), list(self.layout.free), None
+        if SPREAD in free and not self._may_have_two_means():
+            start = _inside(self.pool.guess[None, free], region)
+            logarithmic = np.array([self.layout.parameters[p].link is not IDENTITY for p in free])
+            unconstrained = Unconstrained(target, region, start)
+            found = sample_along_ridge(
+                unconstrained, free.index(SPREAD), logarithmic, goal, rng, cost
+            )
+        return found or sample(target, self._starts(target, region), region, goal, rng, cost)
+
+    def _may_have_two_means(self) -> bool:
+        """A heavy-tailed prior can keep a mode of its own beside the data's, at the same spread."""
+        placed = self.prior.scalars.get(MEAN)
+        family = placed and placed.prior.family
+        return bool(family and not family.unimodal)
 
     def _region(self) -> Region:
         layout = self.layout
@@ -121,7 +145,7 @@ class Population:
         for j, place in enumerate(layout.free):
             placed, link = self.prior.scalars[place], layout.parameters[place].link
             ends[:, 0, j] = link.to_coordinate(np.array(placed.prior.bounds)) / placed.power
-        unit = np.array([[1.0 if place else self.pool.unit for place in layout.free]])
+        unit = np.array([[self.pool.unit if place == MEAN else 1.0 for place in layout.free]])
         return Region(ends[0], ends[1], unit)
 
     def _starts(self, target: Target, region: Region) -> Array:
@@ -131,15 +155,18 @@ class Population:
         population, the other overrules it.
         """
         free = list(self.layout.free)
-        means = [self.pool.guess[0]]
-        if (placed := self.prior.scalars.get(0)) and not placed.is_default and placed.prior.proper:
-            link = self.layout.parameters[0].link
+        means = [self.pool.guess[MEAN]]
+        if (
+            (placed := self.prior.scalars.get(MEAN))
+            and not placed.is_default
+            and placed.prior.proper
+        ):
+            link = self.layout.parameters[MEAN].link
             means.append(link.to_coordinate(np.array(placed.prior.centre)))
         grid = np.tile(self.pool.guess, (len(means), len(_SPREADS), 1))
-        grid[:, :, 0] = np.array(means)[:, None]
-        grid[:, :, 1] += _SPREADS
-        margin = np.minimum(0.1 * region.unit, (region.upper - region.lower) / 4)
-        points = grid[:, :, free].clip(region.lower + margin, region.upper - margin)
+        grid[:, :, MEAN] = np.array(means)[:, None]
+        grid[:, :, SPREAD] += _SPREADS
+        points = _inside(grid[:, :, free], region)
         heights = target.expand(points.reshape(-1, len(free))).value.reshape(len(means), -1)
         edge = np.full((len(means), 1), -np.inf)
         before, after = np.hstack((edge, heights[:, :-1])), np.hstack((heights[:, 1:], edge))
@@ -161,6 +188,11 @@ class Population:
                         f"{('small', 'large')[end]} values of {placed.name}. "
                         "Give it a proper prior."
                     )
+
+
+def _inside(points: Array, region: Region) -> Array:
+    margin = np.minimum(0.5 * region.unit, (region.upper - region.lower) / 4)
+    return points.clip(region.lower + margin, region.upper - margin)
 
 
 def _growths(placed: Placed) -> Sequence[float]:
