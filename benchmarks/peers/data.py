@@ -1,0 +1,69 @@
+"""Seeded data, as the bodies of requests whose columns are arrays."""
+
+import numpy as np
+import orjson
+
+from benchmarks.harness import encode
+
+
+def post(path, body):
+    return encode("POST", path, orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def sample(name, rows):
+    rng = np.random.default_rng(1)
+    if name == "censored_weibull":
+        lives, ends = 10 * rng.weibull(1.7, rows), rng.uniform(0, 30, rows)
+        observed = np.minimum(lives, ends)
+        return {"family": "weibull", "observations": observed, "right_censored": lives > ends}
+    draw = {
+        "weibull": lambda: 10 * rng.weibull(1.7, rows),
+        "student_t": lambda: 3 + 2 * rng.standard_t(5, rows),
+        "gev": lambda: 10 + 2 * (rng.exponential(size=rows) ** -0.1 - 1) / 0.1,
+        "gamma": lambda: rng.gamma(2.5, 4, rows),
+        "negative_binomial": lambda: rng.negative_binomial(2, 0.25, rows),
+    }[name]
+    return {"family": name, "observations": draw()}
+
+
+def regression(family, rows, slopes, correlation=0.0, signal=1.0):
+    """Standard normal predictors, each pair with this correlation; x·β has sd `signal`."""
+    rng = np.random.default_rng(2)
+    shared, own = rng.normal(size=(rows, 1)), rng.normal(size=(rows, slopes))
+    x = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
+    effect = x @ rng.normal(size=slopes)
+    eta = 0.3 + signal * effect / effect.std()
+    draw = {
+        "normal": lambda: rng.normal(eta),
+        "bernoulli": lambda: (rng.logistic(eta) > 0).astype(int),
+        "poisson": lambda: rng.poisson(np.exp(eta)),
+        "negative_binomial": lambda: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, rows)),
+    }[family]
+    return {"family": family, "observations": draw(), "predictors": x}
+
+
+def coefficient_names(slopes):
+    return ["intercept", *(f"coef[x{j + 1}]" for j in range(slopes))]
+
+
+def binomial_groups(count):
+    rng = np.random.default_rng(3)
+    trials = rng.integers(10, 53, count)
+    return {
+        "family": "binomial",
+        "observations": rng.binomial(trials, rng.beta(2.4, 14, count)),
+        "trials": trials,
+        "groups": np.arange(count),
+        "pooling": "partial",
+    }
+
+
+def eight_schools():
+    """Coaching effects, from Rubin (1981), "Estimation in parallel randomized experiments"."""
+    return {
+        "family": "normal",
+        "observations": np.array([28.0, 8, -3, 7, -1, 1, 18, 12]),
+        "std_errors": np.array([15.0, 10, 16, 11, 9, 11, 10, 18]),
+        "groups": np.arange(8),
+        "pooling": "partial",
+    }

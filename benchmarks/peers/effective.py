@@ -1,0 +1,159 @@
+"""Effective sample sizes and their cost, on each side. Each is measured once and then shared."""
+
+import statistics
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+
+import arviz
+import numpy as np
+from scipy import special
+
+from benchmarks.peers import data
+from benchmarks.peers.machine import WITHOUT_AVX512, our_server
+from benchmarks.peers.posteriors import INTEGRATED, POSTERIORS, draw_groups
+from benchmarks.peers.run import answered, once
+
+LEVELS = np.array([0.05, 0.5, 0.95])
+PEER_RUNS, TIMED_REQUESTS = 3, 21
+_KNOTS = np.array([0.005, 0.025, 0.1, 0.3, 0.7, 0.9, 0.975, 0.995])
+
+
+@dataclass(frozen=True)
+class Chains:
+    """A peer's runs: the medians of their times and ESS, and all their draws by name."""
+
+    seconds: float
+    ess: float
+    draws: dict[str, np.ndarray]
+
+    @property
+    def rate(self):
+        return self.ess / self.seconds
+
+    def cdf(self, name, x):
+        """Straight on the probit scale between wide quantiles, so that its slope is not noise."""
+        knots = np.quantile(self.draws[name], _KNOTS)
+        return special.ndtr(np.interp(x, knots, special.ndtri(_KNOTS)))
+
+
+def _by_parameter(arrays):
+    columns = {}
+    for name, values in arrays.items():
+        if values.ndim == 2:
+            columns[name] = values.astype(float)
+            continue
+        for j in range(values.shape[2]):
+            key = f"coef[x{j + 1}]" if name == "coef" else f"group[{j}]"
+            columns[key] = values[..., j].astype(float)
+    return columns
+
+
+def _least_ess(columns):
+    return min(
+        arviz.ess(each, method=kind) for each in columns.values() for kind in ("bulk", "tail")
+    )
+
+
+@cache
+def peer_chains(peer, name):
+    posterior = (POSTERIORS | INTEGRATED)[name]
+    sample = import_module(f"benchmarks.peers.with_{peer.lower()}").sampler(posterior)
+
+    def complete(seed):
+        arrays = sample(seed)
+        if posterior.integrated:
+            arrays["group"] = draw_groups(posterior.body, arrays, np.random.default_rng(seed))
+        return arrays
+
+    complete(0)
+    runs = [once(lambda seed=seed: complete(seed + 1)) for seed in range(PEER_RUNS)]
+    columns = [_by_parameter(run.result) for run in runs]
+    return Chains(
+        statistics.median(run.seconds for run in runs),
+        statistics.median(map(_least_ess, columns)),
+        {key: np.concatenate([each[key].ravel() for each in columns]) for key in columns[0]},
+    )
+
+
+def marginals(reply):
+    if "groups" not in reply:
+        return reply["parameters"]
+    groups = {
+        f"group[{label}]": marginal
+        for label, group in reply["groups"].items()
+        for marginal in group["parameters"].values()
+    }
+    return reply["population"] | groups
+
+
+@dataclass(frozen=True)
+class Replies:
+    """Our marginals by name, for each seed."""
+
+    each: list[dict]
+
+    def _over_seeds(self, name, summary):
+        return np.array([reply[name][summary] for reply in self.each], dtype=float)
+
+    @property
+    def reported_ess(self):
+        return statistics.median(
+            min(min(marginal["ess_bulk"], marginal["ess_tail"]) for marginal in reply.values())
+            for reply in self.each
+        )
+
+    def measured_ess(self, reference):
+        """The least of Var θ / Var mean and p(1 − p) / Var F(quantile), over the parameters.
+
+        The median stands in for a mean that does not exist.
+        """
+        sizes = []
+        for name in self.each[0]:
+            reached = reference.cdf(name, self._over_seeds(name, "quantiles"))
+            low, median, high = LEVELS * (1 - LEVELS) / reached.var(axis=0, ddof=1)
+            variance, means = self._over_seeds(name, "variance"), self._over_seeds(name, "mean")
+            bulk = variance.mean() / means.var(ddof=1)
+            sizes += [low, high, bulk if np.isfinite(bulk) else median]
+        return min(sizes)
+
+    def gap(self, chains):
+        """The farthest of our quantiles from a peer's, in Monte Carlo standard errors."""
+        noise = 1 / (PEER_RUNS * chains.ess) + 1 / (len(self.each) * self.reported_ess)
+        errors = np.sqrt(LEVELS * (1 - LEVELS) * noise)
+        shares = [
+            (draws[:, None] <= self._over_seeds(name, "quantiles").mean(axis=0)).mean(axis=0)
+            for name, draws in chains.draws.items()
+        ]
+        return (np.abs(np.array(shares) - LEVELS) / errors).max()
+
+
+def _requests(name, seeds, **fields):
+    posterior = POSTERIORS[name]
+    return [data.post(posterior.path, posterior.body | fields | {"seed": s}) for s in range(seeds)]
+
+
+@cache
+def our_replies(name, seeds):
+    with our_server() as server, server.client() as client:
+        requests = _requests(name, seeds, quantiles=LEVELS)
+        return Replies([marginals(answered(client.send(request))) for request in requests])
+
+
+@cache
+def our_seconds(name, avx512=True):
+    """The median over default requests that differ only in their seed."""
+    with our_server(None if avx512 else WITHOUT_AVX512) as server, server.client() as client:
+        requests = _requests(name, TIMED_REQUESTS)
+        sent = [once(lambda request=request: client.send(request)) for request in requests]
+    for each in sent:
+        answered(each.result)
+    return statistics.median(each.seconds for each in sent)
+
+
+def agreeing_chains(run, peer, name):
+    """A peer's chains, held to our quantiles: to 5 standard errors, as hundreds are compared."""
+    chains = peer_chains(peer, name)
+    ours = our_replies(name.removesuffix("_integrated"), run.seeds)
+    run.check(f"{name}, {peer}", ours.gap(chains), tolerance=5)
+    return chains

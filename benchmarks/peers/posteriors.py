@@ -1,0 +1,91 @@
+"""The posteriors that the samplers are compared on. Both sides read each prior from its body."""
+
+from dataclasses import dataclass, replace
+
+from benchmarks.peers import data
+
+CHAINS, WARM_UP, DRAWS = 4, 400, 1_000
+
+
+@dataclass(frozen=True)
+class Posterior:
+    body: dict
+    dense: bool = False
+    """NumPyro adapts a dense mass matrix, as it does better with one here."""
+    integrated: bool = False
+    """The peers get the groups integrated out by hand, and draw them exactly afterwards."""
+
+    @property
+    def path(self):
+        return "/v1/groups/bayes" if "groups" in self.body else "/v1/bayes"
+
+
+def _normal(sigma):
+    return {"family": "normal", "mu": 0.0, "sigma": sigma}
+
+
+def _lognormal(mu, sigma):
+    return {"family": "lognormal", "mu": mu, "sigma": sigma}
+
+
+def _regression(family, rows, slopes, signal=1.0, **others):
+    prior = {"intercept": _normal(2.5), "coef": _normal(2.5), **others}
+    return Posterior(data.regression(family, rows, slopes, signal=signal) | {"prior": prior})
+
+
+def _with_prior(body, **prior):
+    return body | {"prior": prior}
+
+
+POSTERIORS = {
+    "weibull": Posterior(
+        _with_prior(data.sample("weibull", 200), shape=_lognormal(0.5, 2), scale=_lognormal(0, 5)),
+        dense=True,
+    ),
+    "student_t": Posterior(
+        _with_prior(
+            data.sample("student_t", 500),
+            df={"family": "gamma", "shape": 2.0, "rate": 0.1},
+            loc=_normal(10.0),
+            scale=_lognormal(0, 2),
+        ),
+        dense=True,
+    ),
+    "logistic_1000x10": _regression("bernoulli", 1_000, 10),
+    "logistic_3000x50": _regression("bernoulli", 3_000, 50),
+    "logistic_100x40": _regression("bernoulli", 100, 40),
+    "negative_binomial_2000x8": _regression(
+        "negative_binomial", 2_000, 8, signal=0.5, dispersion=_lognormal(0, 2)
+    ),
+    "eight_schools": Posterior(
+        _with_prior(
+            data.eight_schools(),
+            population_mean=_normal(5.0),
+            population_sd={"family": "half_cauchy", "scale": 5.0},
+        )
+    ),
+    "binomial_70_groups": Posterior(
+        _with_prior(
+            data.binomial_groups(70),
+            population_mean={"family": "beta", "alpha": 1.0, "beta": 1.0},
+            population_concentration={"family": "inverse_gamma", "shape": 0.5, "scale": 0.5},
+        )
+    ),
+}
+POOLED = [name for name, posterior in POSTERIORS.items() if "groups" in posterior.body]
+INTEGRATED = {f"{name}_integrated": replace(POSTERIORS[name], integrated=True) for name in POOLED}
+
+
+def hyperparameters(spec):
+    return [float(value) for key, value in spec.items() if key != "family"]
+
+
+def draw_groups(body, population, rng):
+    """Each group's parameter, given each draw of the population: a conjugate update."""
+    y, mean = body["observations"], population["population_mean"][..., None]
+    if body["family"] == "binomial":
+        size = population["population_concentration"][..., None]
+        return rng.beta(mean * size + y, (1 - mean) * size + body["trials"] - y)
+    between, within = population["population_sd"][..., None] ** 2, body["std_errors"] ** 2
+    share = between / (between + within)
+    return rng.normal(mean + share * (y - mean), (share * within) ** 0.5)

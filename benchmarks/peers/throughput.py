@@ -1,0 +1,77 @@
+"""Small requests a second, each server on one core and eight connections from another."""
+
+import statistics
+import time
+from contextlib import ExitStack
+
+from benchmarks.peers import data
+from benchmarks.peers.machine import our_server
+from benchmarks.peers.run import answered, at_least, figure, gap, send, table
+from benchmarks.peers.wrapper import their_server
+from benchmarks.traffic import COIN
+
+CONNECTIONS, ROUNDS, SECONDS = 8, 3, 1.0
+
+
+def rate(server, request):
+    with ExitStack() as stack:
+        clients = [stack.enter_context(server.client()) for _ in range(CONNECTIONS)]
+        for client in clients:
+            client.socket.sendall(request)
+        count, began = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - began) < SECONDS:
+            for client in clients:
+                if (status := client.read().status) != 200:
+                    raise RuntimeError(f"status {status} under load")
+                client.socket.sendall(request)
+            count += CONNECTIONS
+        for client in clients:
+            client.read()
+        return count / elapsed
+
+
+def rates(*contenders):
+    """The median rate of each (server, request). They take turns, so drift touches all alike."""
+    rounds = [[rate(*contender) for contender in contenders] for _ in range(ROUNDS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+def ask(server, request):
+    return answered(send(server, request))
+
+
+def conjugate(run, ours, theirs):
+    request = data.post("/v1/bayes", COIN)
+    found, prior, flips = (
+        ask(ours, request)["parameters"]["p"],
+        COIN["prior"]["p"],
+        COIN["observations"],
+    )
+    mean = (prior["alpha"] + sum(flips)) / (prior["alpha"] + prior["beta"] + len(flips))
+    run.check("conjugate, by hand", abs(found["mean"] - mean) / found["sd"], 1e-9)
+    us, empty, unread = rates(
+        (ours, request), (theirs, data.post("/empty", COIN)), (theirs, data.post("/unread", COIN))
+    )
+    return [
+        [figure(us), "an empty endpoint", figure(empty), *at_least(us / empty, 0.5)],
+        [figure(us), "one that never reads the body", figure(unread), figure(us / unread), ""],
+    ]
+
+
+def weibull(run, ours, theirs):
+    request = data.post("/v1/mle", data.sample("weibull", 100))
+    run.check("weibull, SciPy", gap(ask(ours, request)["parameters"], ask(theirs, request)))
+    us, them = rates((ours, request), (theirs, request))
+    return [[figure(us), "around SciPy's fit, n = 100", figure(them), *at_least(us / them, 3)]]
+
+
+ROWS = {"conjugate": conjugate, "weibull": weibull}
+
+
+def compare(run):
+    if not (names := run.chosen(ROWS)):
+        return
+    with our_server() as ours, their_server() as theirs:
+        rows = [[name, *row] for name in names for row in ROWS[name](run, ours, theirs)]
+    header = ["Row", "Estimand", "FastAPI", "Its rate", "Ratio", "Target"]
+    table("Requests a second", __doc__, header, rows)

@@ -1,0 +1,73 @@
+"""The posteriors in NumPyro, in single precision, with warm-up and all chains under `jax.jit`."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from numpyro import distributions as dist
+from numpyro.infer import MCMC, NUTS
+
+from benchmarks.peers.posteriors import CHAINS, DRAWS, WARM_UP, hyperparameters
+
+numpyro.enable_validation(False)
+
+_PRIORS = {
+    "normal": dist.Normal,
+    "lognormal": dist.LogNormal,
+    "gamma": dist.Gamma,
+    "inverse_gamma": dist.InverseGamma,
+    "beta": dist.Beta,
+    "half_cauchy": dist.HalfCauchy,
+}
+
+
+def _likelihood(body, at, integrated):
+    rows, x = len(body["observations"]), body.get("predictors")
+    match body["family"]:
+        case "weibull":
+            return dist.Weibull(at["scale"], at["shape"])
+        case "student_t":
+            return dist.StudentT(at["df"], at["loc"], at["scale"])
+        case "bernoulli":
+            return dist.Bernoulli(logits=at["intercept"] + jnp.dot(x, at["coef"]))
+        case "negative_binomial":
+            mean = jnp.exp(at["intercept"] + jnp.dot(x, at["coef"]))
+            return dist.NegativeBinomial2(mean, 1 / at["dispersion"])
+        case "normal":
+            mean, sd, errors = at["population_mean"], at["population_sd"], body["std_errors"]
+            if integrated:
+                return dist.Normal(mean, jnp.sqrt(sd**2 + errors**2))
+            z = numpyro.sample("z", dist.Normal().expand([rows]))
+            return dist.Normal(numpyro.deterministic("group", mean + sd * z), errors)
+        case "binomial":
+            mean, size = at["population_mean"], at["population_concentration"]
+            alpha, beta, trials = mean * size, (1 - mean) * size, body["trials"]
+            if integrated:
+                return dist.BetaBinomial(alpha, beta, trials)
+            p = numpyro.sample("group", dist.Beta(alpha, beta).expand([rows]))
+            return dist.Binomial(trials, p)
+
+
+def sampler(posterior):
+    """A function from a seed to arrays (chains, draws, …) by name. Its first call compiles."""
+    body = posterior.body
+
+    def model():
+        at = {}
+        for name, spec in body["prior"].items():
+            prior = _PRIORS[spec["family"]](*hyperparameters(spec))
+            shape = body["predictors"].shape[1:] if name == "coef" else ()
+            at[name] = numpyro.sample(name, prior.expand(shape))
+        numpyro.sample("y", _likelihood(body, at, posterior.integrated), obs=body["observations"])
+
+    def chain(key):
+        kernel = NUTS(model, dense_mass=posterior.dense)
+        mcmc = MCMC(kernel, num_warmup=WARM_UP, num_samples=DRAWS, progress_bar=False)
+        mcmc.run(key)
+        return mcmc.get_samples()
+
+    @jax.jit
+    def chains(seed):
+        return jax.lax.map(chain, jax.random.split(jax.random.key(seed), CHAINS))
+
+    return lambda seed: {k: np.asarray(v) for k, v in chains(seed).items() if k != "z"}
