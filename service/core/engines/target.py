@@ -1,5 +1,6 @@
 """What an engine sees of a model: a batched log density, and the region it is defined on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -21,18 +22,15 @@ class Expansion:
     hessian: Array = field(default_factory=lambda: _ABSENT)
     """(B, k, k)."""
 
-    def __add__(self, other: "Expansion") -> "Expansion":
-        return Expansion(
-            self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian
-        )
-
     def take(self, kept: Index) -> "Expansion":
         parts = (self.value, self.gradient, self.hessian)
         return Expansion(*(part if part is _ABSENT else part[kept] for part in parts))
 
     @staticmethod
     def zeros(count: int, size: int, order: int) -> "Expansion":
-        return Expansion(*(np.zeros((count, *[size] * rank)) for rank in range(order + 1)))
+        gradient = np.zeros((count, size)) if order > 0 else _ABSENT
+        hessian = np.zeros((count, size, size)) if order > 1 else _ABSENT
+        return Expansion(np.zeros(count), gradient, hessian)
 
 
 class Target(Protocol):
@@ -46,14 +44,23 @@ class Target(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Sum:
-    """The sum of log densities, such as a likelihood and a prior."""
+    """The sum of log densities, such as a likelihood and a prior, and a constant."""
 
-    first: Target
-    second: Target
+    parts: Sequence[Target]
+    constant: float = 0.0
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        first = self.first.expand(points, order, problems)
-        return first + self.second.expand(points, order, problems)
+        total = Expansion.zeros(*points.shape, order)
+        value, gradient, hessian = total.value, total.gradient, total.hessian
+        value += self.constant
+        for part in self.parts:
+            found = part.expand(points, order, problems)
+            value += found.value
+            if order > 0:
+                gradient += found.gradient
+            if order > 1:
+                hessian += found.hessian
+        return total
 
 
 @dataclass(frozen=True, slots=True)

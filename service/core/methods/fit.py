@@ -7,7 +7,7 @@ import numpy as np
 
 from service.core.arrays import Array, Mask
 from service.core.engines.newton import Optimum, Status
-from service.core.engines.target import Region, Target
+from service.core.engines.target import Region, Sum, Target
 from service.core.errors import Refusal
 from service.core.links import IDENTITY
 from service.core.methods.bootstrap import refit
@@ -105,7 +105,7 @@ def _objective(model: Model) -> Target:
     if not model.with_prior:
         return model.kernel
     if model.prior.dirichlet is None:
-        return model.with_log_prior(model.kernel, jacobian=False)
+        return Sum([model.kernel, *model.log_prior.parts])
     # A label whose exponent is negative has its mode at 0, and leaves the others to share the rest.
     exponents = model.counts.copy()
     exponents[:, list(model.layout.free)] += model.prior.dirichlet.alpha - 1

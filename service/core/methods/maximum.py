@@ -8,7 +8,7 @@ from service.core.arrays import Array, Index, Mask
 from service.core.engines.newton import PRECISION, Optimum, Status, maximise
 from service.core.engines.search import pattern_search
 from service.core.engines.step import invert
-from service.core.engines.target import Expansion, Region, Target
+from service.core.engines.target import Expansion, Region, Sum, Target
 from service.core.links import IDENTITY
 from service.core.model.likelihood import Likelihood, Multinomial
 from service.core.model.model import Model
@@ -113,7 +113,7 @@ def _roughly(model: Model, region: Region, starts: Array) -> Array | None:
     kernel = model.kernel
     if not isinstance(kernel, Likelihood) or kernel.thinned is None:
         return None
-    thinned, whole = (model.with_log_prior(t, jacobian=False) for t in (kernel.thinned, kernel))
+    thinned, whole = Sum([kernel.thinned, model.log_prior]), Sum([kernel, model.log_prior])
     rough = _best_from(model, thinned, region, starts, precision=0.03)
     if not (rough.converged.all() and _is_feasible(model, rough.point)):
         return None

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from service.core.arrays import Array, Index, Mask
+from service.core.arrays import Array, Mask
 from service.core.engines.quantity import Quantity
 from service.core.engines.sampling.draws import Goal, Posterior, capacity
 from service.core.engines.sampling.ladder import sample
-from service.core.engines.target import Expansion
 from service.core.errors import InvalidRequest, NotConverged
 from service.core.methods.propriety import refuse_if_improper
 from service.core.model.model import Model
 
 # One row's density costs about as much as this many columns of its linear predictor.
 _COLUMNS_A_ROW = 40
+_CONFLICT = 3.0
 
 
 def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Posterior:
@@ -33,7 +33,7 @@ def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Gener
         evidence=has_evidence(model),
     )
     try:
-        return sample(target, model.starts(), model.region, goal, rng, _cost(model))
+        return sample(target, _starts(model), model.region, goal, rng, _cost(model))
     except NotConverged as failure:
         doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
         raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
@@ -91,7 +91,7 @@ def prior_shares(model: Model, found: Posterior) -> Array:
     for a coordinate aᵀθ is aᵀ Σ P Σ a / aᵀ Σ a: under conjugacy, the prior's share of the rows.
     """
     centre, kinks = found.weights @ found.points, model.region.kinks
-    curvature = -model.with_log_prior(_Level(), jacobian=True).expand(centre[None], 2).hessian[0]
+    curvature = -model.log_prior_of_points.expand(centre[None], 2).hessian[0]
     if kinks is not None:
         curvature += np.diag(kinks.slope**2 / 2)
     rows = model.frame.basis[list(model.layout.free)]
@@ -99,11 +99,15 @@ def prior_shares(model: Model, found: Posterior) -> Array:
     return np.vecdot(spread @ curvature, spread) / np.vecdot(spread, rows)
 
 
-class _Level:
-    """The likelihood of no data."""
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        return Expansion.zeros(*points.shape, order)
+def _starts(model: Model) -> Array:
+    """Where the likelihood has one mode, only a prior at odds with it can make another."""
+    starts = model.starts()
+    if len(starts) == 1 or not model.family.unimodal:
+        return starts
+    log_prior = model.log_prior_of_points.expand(starts).value
+    kept = ~(log_prior < log_prior[0] + _CONFLICT)
+    kept[0] = True
+    return starts[kept]
 
 
 def _cost(model: Model) -> float:

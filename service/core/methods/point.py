@@ -147,9 +147,7 @@ def _log_likelihood(fit: Fit) -> Array:
 
 
 def _log_posterior(fit: Fit, log_likelihood: Array) -> Array:
-    point, model = fit.optimum.point, fit.model
-    posterior = model.with_log_prior(model.kernel, jacobian=False)
-    log_prior = posterior.expand(point).value - model.kernel.expand(point).value
+    log_prior = fit.model.log_prior.expand(fit.optimum.point).value
     return np.where(fit.spiked, np.inf, log_likelihood + log_prior)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from service.core.arrays import Array
 from service.core.engines.quantity import Quantity
-from service.core.engines.target import Region, Target
+from service.core.engines.target import Region, Sum, Target
 from service.core.errors import InvalidRequest, unknown_name
 from service.core.families import FAMILIES
 from service.core.families.base import Family, Sample
@@ -22,7 +22,7 @@ from service.core.model.encoding import Block, Encoding, read_encoding
 from service.core.model.likelihood import Arguments, Likelihood, Multinomial
 from service.core.model.parameterisation import Frame, Parameterisation, read_parameterisation
 from service.core.model.prior import NO_PRIOR, Prior, read_prior
-from service.core.model.prior_density import Plus, add_prior
+from service.core.model.prior_density import log_prior
 from service.core.model.reading import read_rows
 from service.core.model.regions import build_region
 from service.core.model.regression import Regression, build_regression
@@ -185,14 +185,23 @@ class Model:
             return np.log(shares)[:, self.rows.x[0, rows].astype(np.intp)]
         return self.likelihood.pointwise(points, rows, len(self.rows)) + self.row_constants[:, rows]
 
-    def with_log_prior(self, target: Target, jacobian: bool) -> Target:
-        return add_prior(target, self.prior, self.layout, self.frame, jacobian)
+    @cached_property
+    def log_prior(self) -> Sum:
+        """As a density over the quantities that it names: what MAP adds."""
+        return log_prior(self.prior, self.layout, self.frame, jacobian=False)
+
+    @cached_property
+    def log_prior_of_points(self) -> Sum:
+        """As a density over points: what sampling adds."""
+        return log_prior(self.prior, self.layout, self.frame, jacobian=True)
 
     def posterior(self) -> Target:
         """log likelihood + log prior as a density over points: its integral is the evidence."""
-        start = self.starts()[:1]
-        constant = (self.log_likelihood(start) - self.kernel.expand(start).value).item()
-        return Plus(self.with_log_prior(self.kernel, jacobian=True), constant)
+        prior, constant = self.log_prior_of_points, np.vdot(self.rows.weights, self.row_constants)
+        if not self.layout.is_simplex and self.kernel is not self.likelihood:
+            start = self.starts()[:1]
+            constant = (self.log_likelihood(start) - self.kernel.expand(start).value).item()
+        return Sum([self.kernel, *prior.parts], prior.constant + float(constant))
 
     @cached_property
     def guesses(self) -> Array:
@@ -210,7 +219,7 @@ class Model:
 
     @cached_property
     def _starts(self) -> Array:
-        return find_starts(self, self.with_log_prior(self.kernel, True), self.region)[:, 0]
+        return find_starts(self, Sum([self.kernel, self.log_prior_of_points]), self.region)[:, 0]
 
     @cached_property
     def parameters(self) -> Quantity:

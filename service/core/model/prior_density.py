@@ -37,14 +37,15 @@ class Independent:
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         value, slope, bend = self._by_coordinate(points @ self.matrix.T + self.shift, order)
-        total = value.sum(axis=1) + self.constant
+        total = value @ np.ones(len(self.shift)) + self.constant
         total[~(total < np.inf)] = -np.inf
         if not order:
             return Expansion(total)
-        gradient = np.broadcast_to(slope, value.shape) @ self.matrix
+        zero = np.zeros(value.shape)
+        gradient = (slope + zero) @ self.matrix
         if order < 2:
             return Expansion(total, gradient)
-        bends = np.broadcast_to(bend, value.shape)[:, None]
+        bends = (bend + zero)[:, None]
         return Expansion(total, gradient, (self.matrix.T * bends) @ self.matrix)
 
     def _by_coordinate(self, v: Array, order: int) -> tuple[Array, Term, Term]:
@@ -120,25 +121,12 @@ class Gaussian:
         return Expansion(value, gradient, hessian - spread[:, None, None] * np.outer(along, along))
 
 
-@dataclass(frozen=True, slots=True)
-class Plus:
-    """A target and a constant."""
-
-    target: Target
-    constant: float
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        found = self.target.expand(points, order, problems)
-        return Expansion(found.value + self.constant, found.gradient, found.hessian)
-
-
-def add_prior(
-    target: Target, prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bool
-) -> Target:
-    """`target` + log prior, over the named quantities; with `jacobian`, over points."""
+def log_prior(prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bool) -> Sum:
+    """A density over the quantities that the prior names or, with `jacobian`, over points."""
+    parts: list[Target] = []
     scalars, constant = dict(prior.scalars), 0.0
     if prior.joint is not None:
-        target = Sum(target, _gaussian(prior.joint, frame))
+        parts.append(_gaussian(prior.joint, frame))
         if prior.joint.variance_place is not None:
             spec = {
                 "family": "inverse_gamma",
@@ -149,7 +137,7 @@ def add_prior(
             scalars[prior.joint.variance_place] = Placed(variance, "variance", 2, False)
     if prior.dirichlet is not None and layout.size:
         alpha, free = prior.dirichlet.alpha, list(layout.free)
-        target = Sum(target, Multinomial(alpha[None] - 1, frame.basis[free], frame.shift[free]))
+        parts.append(Multinomial(alpha[None] - 1, frame.basis[free], frame.shift[free]))
         if prior.dirichlet.proper:
             room = math.log(1 - sum(layout.fixed.values()))
             constant += special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
@@ -172,19 +160,17 @@ def add_prior(
             alike.setdefault((own.family if batched else id(own), id(link)), []).append(place)
     for places in alike.values():
         members = [scalars[place] for place in places]
-        target = Sum(target, _independent(members, places, layout, frame, jacobian))
-    return Plus(target, float(constant)) if constant else target
+        parts.append(_independent(members, places, layout, frame, jacobian))
+    return Sum(parts, float(constant))
 
 
 def _independent(
     members: list[Placed], places: list[int], layout: Parameterisation, frame: Frame, jacobian: bool
 ) -> Independent:
     first, powers = members[0].prior, np.array([member.power for member in members])
-    arguments = []
-    if not first.is_limit:
-        arguments = [
-            np.hstack(a)[None] for a in zip(*(m.prior.arguments for m in members), strict=True)
-        ]
+    arguments = [] if first.is_limit else first.arguments
+    if any(member.prior is not first for member in members):
+        arguments = list(np.array([member.prior.arguments for member in members]).T)
     return Independent(
         first=first,
         arguments=arguments,

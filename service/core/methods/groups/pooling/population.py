@@ -13,7 +13,7 @@ from service.core.engines.quantity import Quantity
 from service.core.engines.sampling.coordinates import Unconstrained
 from service.core.engines.sampling.draws import Goal, Posterior
 from service.core.engines.sampling.ladder import sample
-from service.core.engines.target import Expansion, Region, Target
+from service.core.engines.target import Expansion, Region, Sum, Target
 from service.core.errors import InvalidRequest, NoEstimate
 from service.core.links import IDENTITY, LOGIT
 from service.core.methods.groups.interpolation import interpolated
@@ -22,7 +22,7 @@ from service.core.methods.groups.pooling.ridge import sample_along_ridge
 from service.core.model.model import Model
 from service.core.model.parameterisation import Frame, read_parameterisation
 from service.core.model.prior import Placed, read_prior
-from service.core.model.prior_density import add_prior
+from service.core.model.prior_density import log_prior
 from service.core.problem import Problem
 
 MEAN, SPREAD = 0, 1
@@ -114,7 +114,7 @@ class Population:
         self._refuse_if_improper()
         problem, region = self._problem, self._region()
         likelihood = Integrated(self.pool, self._frame, region.unit[0])
-        target = add_prior(likelihood, self.prior, self.layout, self._frame, jacobian=True)
+        target = Sum([likelihood, log_prior(self.prior, self.layout, self._frame, jacobian=True)])
         goal = Goal(
             self.parameters.values,
             min_ess,
