@@ -3,13 +3,19 @@
 from service.core.arrays import Array
 from service.core.methods.conjugate.posterior import ExactPosterior
 from service.core.methods.fit import Fit
-from service.core.methods.prediction.at_maximum import AtMaximum
+from service.core.methods.prediction.at_maximum import AtMaximum, effort_at_maximum
 from service.core.methods.prediction.conjugate import Conjugate
-from service.core.methods.prediction.forecaster import forecast
+from service.core.methods.prediction.forecaster import check_effort, forecast
 from service.core.methods.prediction.sampled import Sampled
 from service.core.model.model import Model
 from service.core.model.new_rows import read_new_rows
 from service.core.results.common import Prediction
+
+
+def check_predictions(model: Model, draws: int | None = None) -> None:
+    """Refuse a bad `predict` before a fit is paid for, or a sample of at least `draws`."""
+    if (rows := read_new_rows(model)) is not None:
+        check_effort(rows, effort_at_maximum(model) if draws is None else draws)
 
 
 def point_predictions(fit: Fit) -> list[list[Prediction]] | None:

@@ -59,7 +59,7 @@ class NewRows:
         lines[:, 0, -1] += self.offset
         if takes_trials:
             lines[:, -1, -1] = self.trials
-        if model.rows.std_errors is not None:
+        if model.rows.std_errors is not None and not has_unknown_sigma(model):
             lines[:, 1, -1] += np.log(_common_std_error(model))
         return lines
 

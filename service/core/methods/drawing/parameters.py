@@ -118,7 +118,7 @@ def _work_of_a_point(model: Model) -> float:
     if model.layout.is_simplex:
         return 1.0
     size = model.layout.size
-    return (model.condensed.likelihood.rows + 20 * size + 1) * (size**2 + 100)
+    return (model.condensed.likelihood.rows + 3 * size + 1) * (size**2 + 100)
 
 
 def _maximum_likelihood(model: Model) -> Fit | None:

@@ -1,7 +1,7 @@
 """Predictions of maximum likelihood and MAP: plug-in values, with intervals that are not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,12 +11,15 @@ from service.core.arrays import Array, Index, blocks
 from service.core.engines.quantity import Quantity
 from service.core.families.distribution import Distribution
 from service.core.links import IDENTITY, LOGIT, Link
+from service.core.methods.bootstrap import DEFAULT_REFITS
 from service.core.methods.fit import Fit
 from service.core.methods.intervals import estimate
 from service.core.methods.likelihood_intervals import cut_on_root, region_corners
 from service.core.methods.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
 from service.core.methods.prediction.quadrature import mixed_quantiles
 from service.core.model.features import Feature, cdf_feature, mean_feature, quantile_feature
+from service.core.model.model import Model
+from service.core.model.parameterisation import EDGE
 
 _TYPICAL_NODES = 50
 # Added to a log or logit that stands for an edge, this makes what vanishes there exactly 0.
@@ -29,16 +32,7 @@ class AtMaximum(Forecaster):
 
     @property
     def effort(self) -> int:
-        model = self.fit.model
-        if model.problem.interval_method == "bootstrap" and not model.with_prior:
-            return len(self.fit.refits) + self._width
-        return _TYPICAL_NODES + self._width
-
-    @property
-    def _width(self) -> int:
-        """The numbers that one function holds: its lines, and the stencil of its gradient."""
-        inputs = len(self.fit.model.arguments.matrix) + 1
-        return inputs * (self.fit.model.layout.size + 4 * inputs)
+        return effort_at_maximum(self.fit.model)
 
     def mean(self) -> Band:
         feature, lines = mean_feature(self.family), self.rows.lines[0, 1:]
@@ -56,7 +50,8 @@ class AtMaximum(Forecaster):
     def band(self, feature: Feature, leading: Array | None) -> Band:
         """A feature at each of the `leading` values."""
         lines = self.rows.lines
-        if self.rows.first_decides and self.rows.blocks is not None:
+        is_regression, size = self.rows.blocks is not None, self.fit.model.layout.size
+        if self.rows.first_decides and (is_regression or not size):
             others = list(lines[:, 1:, -1:].swapaxes(0, 1))
             found = carry(feature, leading, [self._linear_predictor, *others])
             return Band(found[..., 0], np.sort(found[..., 1:]))
@@ -97,23 +92,11 @@ class AtMaximum(Forecaster):
         count = len(self.fit.optimum.value)
         rows, places = np.divmod(np.arange(len(self.rows) * each), each)
         found = np.empty((count, len(rows), 3))
-        for run in blocks(len(rows), count * self._width, HELD_VALUES):
-            found[:, run] = self._estimate_cells(build(rows[run], places[run]))
+        for run in blocks(len(rows), count * _width(self.fit.model), HELD_VALUES):
+            part = estimate(self.fit, build(rows[run], places[run]))
+            found[:, run] = np.stack([part.value, part.low, part.high], axis=2)
         table = found.reshape(count, len(self.rows), each, 3)
         return Band(table[..., 0], table[..., 1:])
-
-    def _estimate_cells(self, quantity: Quantity) -> Array:
-        """Value, low and high: (problems, m, 3)."""
-        # Past the end of the support a tail is flat, so only a search finds how far it can move.
-        flat = np.isinf(quantity.coordinates(self.fit.optimum.point)) & (quantity.links[0] is LOGIT)
-        flat = flat.any(axis=0) & (quantity.function is not None)
-        found = np.empty((len(self.fit.optimum.value), len(quantity), 3))
-        for chosen, stepped in ((~flat, quantity.stepped), (flat, True)):
-            if chosen.any():
-                part = quantity if chosen.all() else quantity.take(np.flatnonzero(chosen))
-                own = estimate(self.fit, replace(part, stepped=stepped))
-                found[:, chosen] = np.stack([own.value, own.low, own.high], axis=2)
-        return found
 
     @cached_property
     def arguments(self) -> Array:
@@ -142,7 +125,7 @@ class AtMaximum(Forecaster):
         if fit.on_edge[solved].any():
             # A coordinate on a bound has no normal approximation, so its limits are covered too.
             problems, points = _limits_of_held(fit)
-            for run in blocks(len(points), len(self.rows) * self._width, HELD_VALUES):
+            for run in blocks(len(points), len(self.rows) * _width(self.fit.model), HELD_VALUES):
                 ends = self._mixed(self._arguments_at(points[run]), problems[run])
                 np.fmin.at(found[..., 0], problems[run], ends[..., 0])
                 np.fmax.at(found[..., 1], problems[run], ends[..., 1])
@@ -174,11 +157,27 @@ class AtMaximum(Forecaster):
         return self.family.transform.to_value(mu[..., None] + multiplier * reach[..., None])
 
 
+def effort_at_maximum(model: Model) -> int:
+    problem = model.problem
+    resampled = problem.interval_method == "bootstrap" and not model.with_prior
+    return _width(model) + ((problem.bootstrap or DEFAULT_REFITS) if resampled else _TYPICAL_NODES)
+
+
+def _width(model: Model) -> int:
+    """The numbers that one function holds: its lines, and the stencil of its gradient."""
+    inputs = max(model.layout.equations, len(model.family.parameters)) + 1
+    return inputs * (model.layout.size + 4 * inputs)
+
+
 def _limits_of_held(fit: Fit) -> tuple[Index, Array]:
     """The points where coordinates on a bound reach their profile limits, and their problems."""
     problems, axes = np.nonzero(fit.on_bound & fit.optimum.converged[:, None])
+    if fit.model.layout.size == 1:
+        found = estimate(fit, _quantity(np.array([[[1.0, 0.0]]]), IDENTITY))
+        ends = np.hstack([found.low, found.high])[problems].reshape(-1, 1)
+        return problems.repeat(2), np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
     corners = region_corners(fit, problems, cut_on_root(fit))
-    own = corners[np.arange(len(axes))[:, None], 2 * axes[:, None] + [0, 1]]
+    own = corners[np.arange(len(axes))[:, None], 2 * axes[:, None] + np.arange(2)]
     return problems.repeat(2), own.reshape(2 * len(axes), -1)
 
 

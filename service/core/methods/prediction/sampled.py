@@ -19,6 +19,8 @@ from service.core.model.new_rows import NewRows
 
 # Up to this many values of new rows, every draw goes into each one's mixture.
 _FEW_VALUES = 200
+# Draws with this much weight in all say nothing reliable, yet one of them can swamp a mean.
+_WEIGHTLESS = 1e-5
 # Strata of the posterior, narrower towards its tails, where they hold one draw each.
 _EDGES = np.concatenate([[0.0], special.ndtr(np.linspace(-3.6, 3.6, 319)), [1.0]])
 
@@ -33,8 +35,8 @@ class Sampled(Forecaster):
 
     @staticmethod
     def of(rows: NewRows, points: Array, weights: Array) -> "Sampled":
-        kept, many = weights > 0, len(rows) * rows.values > _FEW_VALUES
-        return Sampled(rows, points[kept], weights[kept], stratified=many)
+        kept, many = weights > _WEIGHTLESS / len(weights), len(rows) * rows.values > _FEW_VALUES
+        return Sampled(rows, points[kept], weights[kept] / weights[kept].sum(), stratified=many)
 
     @property
     def effort(self) -> int:
@@ -53,7 +55,7 @@ class Sampled(Forecaster):
     def _mixture(self) -> Mixture:
         if not self.stratified:
             return Mixture(self.family, self._arguments, self.weights)
-        places = replace(self._ranking, values=self._ranking.order)  # type: ignore[arg-type]
+        places = replace(self._ranking, values=self._ranking.order.astype(float))
         chosen = places.quantiles((_EDGES[1:] + _EDGES[:-1]) / 2).astype(np.intp)
         arguments = [
             a if a.shape[1] == 1 else np.take_along_axis(a, chosen, axis=1) for a in self._arguments
