@@ -69,10 +69,34 @@ def test_beta_hdis_over_many_sizes(level):
     assert mirrored[0][alpha < beta] == pytest.approx(1 - high[alpha < beta], abs=1e-15)
 
 
-def test_a_huge_beta_has_the_normal_hdi():
-    low, high = summarise(Beta(*one(1e12, 1e12)), 0.95)[0].hdi
-    reach = stats.norm.ppf(0.975) / 2 / np.sqrt(2e12)
+@pytest.mark.parametrize("size", [1e12, 1e20])
+def test_a_huge_beta_has_the_normal_hdi(size):
+    low, high = summarise(Beta(*one(size, size)), 0.95)[0].hdi
+    reach = stats.norm.ppf(0.975) / 2 / np.sqrt(2 * size)
     assert [0.5 - low, high - 0.5] == pytest.approx([reach, reach], rel=1e-5, abs=0)
+
+
+def test_the_series_for_huge_shapes_agree_with_scipy_where_both_hold():
+    q = np.array([[0.001], [0.4], [0.999]])
+    for law, reference in [
+        (Beta(*one(2e10, 9e10)), stats.beta(2e10, 9e10)),
+        (Gamma(*one(2e5, 1)), stats.gamma(2e5)),
+        (Gamma(*one(2e5, 1), -1), stats.invgamma(2e5)),
+    ]:
+        assert reference.cdf(law.quantile(q)) == pytest.approx(q, abs=1e-9)
+
+
+def test_the_far_lower_tail_of_a_huge_gamma():
+    """The cube root of a gamma is normal, to within about 1 / shape (Wilson and Hilferty)."""
+    (found,) = summarise(Gamma(*one(1e9, 1)), 1 - 1e-7)
+    root = stats.norm(1 - 1 / 9e9, 1 / np.sqrt(9e9))
+    assert found.interval == pytest.approx(1e9 * root.ppf([5e-8, 1 - 5e-8]) ** 3, abs=0.01)
+    low, high = np.cbrt(np.divide(found.hdi, 1e9))
+    assert root.cdf(low) + root.sf(high) == pytest.approx(1e-7, rel=1e-5)
+
+
+def test_an_hdi_of_almost_no_mass_is_at_the_mode():
+    assert summarise(Gamma(*one(6.5, 2)), 1e-17)[0].hdi == pytest.approx([2.75, 2.75])
 
 
 @pytest.mark.parametrize("level", LEVELS)

@@ -123,6 +123,20 @@ def test_an_improper_posterior_names_its_cause(family, body, cause):
     assert "prior" in reply["detail"]
 
 
+def test_a_prior_too_narrow_for_doubles_is_refused():
+    body = {"family": "normal", "observations": [1], "prior": {"mu": NORMAL | {"sigma": 1e-170}}}
+    status, reply = call("/v1/bayes", body | {"fixed": {"sigma": 1}})
+    assert (status, reply["errors"][0]["pointer"]) == (422, "/prior/mu")
+
+
+def test_a_limit_past_the_largest_double_is_null():
+    prior = {"rate": {"family": "gamma", "shape": 0.001, "rate": 0.001}}
+    body = {"family": "exponential", "observations": [5], "right_censored": [1], "prior": prior}
+    reply = ok("/v1/bayes", body | {"predict": {}})
+    assert reply["parameters"]["scale"]["interval"][1] is None
+    assert reply["predictions"][0]["mean_interval"][1] is None
+
+
 def test_a_single_label_is_certain():
     found = ok("/v1/bayes", {"family": "categorical", "observations": ["a", "a"]})
     assert found["parameters"]["p[a]"]["hdi"] == [1, 1]

@@ -224,3 +224,14 @@ def test_draws_in_the_frame_follow_the_marginals(name):
     if points is not None:
         expected = posterior.law(covariance.names[0]).quantile(0.2)
         assert model.parameters.values(points)[:, 0] == pytest.approx(expected)
+
+
+def test_the_priors_share_is_its_part_of_the_precision():
+    columns = CASES["log_linear"].draw(8, 6)
+    covariance = np.linalg.inv(MATRIX + design_of(columns).T @ design_of(columns))
+    shares = np.diag(covariance @ MATRIX @ covariance) / np.diag(covariance)
+    linear = match(model_of(CASES["log_linear"].body(columns)))
+    assert linear.prior_shares()[0] == pytest.approx([*shares, 3 / (3 + 6 / 2)])
+    for name, expected in [("bernoulli", 6.5 / 12.5), ("mean", 0.25 / (0.25 + 6 / 1.5**2))]:
+        posterior = match(model_of(CASES[name].body(CASES[name].draw(8, 6))))
+        assert posterior.prior_shares()[0] == pytest.approx([expected])

@@ -152,3 +152,16 @@ def test_a_vague_prior_alone_separates_identical_columns():
     found = bayes(body | {"prior": prior, "fixed": {"sigma": 1}})["parameters"]
     assert found["coef[a]"]["sd"] == pytest.approx(1e7 / np.sqrt(2), rel=1e-6)
     assert found["coef[a]"]["mean"] + found["coef[b]"]["mean"] == pytest.approx(3, rel=1e-7)
+
+
+@each_pair
+def test_forced_monte_carlo_agrees(name):
+    body = CASES[name].body(CASES[name].draw(6, 20))
+    exact, sampled = bayes(body), ok("/v1/bayes", body | {"method": "monte_carlo"})
+    for parameter, found in sampled["parameters"].items():
+        assert found["mean"] == pytest.approx(
+            exact["parameters"][parameter]["mean"], abs=5 * found["mcse"]
+        )
+    assert sampled["log_evidence"] == pytest.approx(
+        exact["log_evidence"], abs=5 * sampled["log_evidence_error"]
+    )

@@ -7,7 +7,8 @@ from scipy import special
 
 from service.core.arrays import Array
 from service.core.errors import NoEstimate
-from service.core.methods.conjugate.laws import Beta, Certain, Ends, Law, Numbers, log_gamma_draws
+from service.core.methods.conjugate.confined import Certain, Share
+from service.core.methods.conjugate.laws import log_gamma_draws
 from service.core.methods.conjugate.posterior import Block, ExactPosterior, Spec, finite, improper
 from service.core.methods.conjugate.predictives import NewRows, Predictive
 from service.core.model.model import Model
@@ -32,41 +33,6 @@ def update_dirichlet(model: Model, prior: Dirichlet) -> ExactPosterior:
     log_evidence = law.log_normaliser() - prior.log_normaliser() + constant
     proper = law.alpha.min(axis=1) > 0
     return DirichletPosterior(model, proper, finite(log_evidence), law.alpha, float(left), prior)
-
-
-@dataclass(frozen=True, slots=True)
-class Share(Law):
-    """`whole` × beta(alpha, beta)."""
-
-    alpha: Array
-    beta: Array
-    whole: float
-
-    @property
-    def _unit(self) -> Beta:
-        return Beta(self.alpha, self.beta)
-
-    def mean(self) -> Array:
-        return self.whole * self._unit.mean()
-
-    def sd(self) -> Array:
-        return self.whole * self._unit.sd()
-
-    def density(self, x: Array) -> Array:
-        return self._unit.density(x / self.whole) / self.whole
-
-    def cdf(self, x: Array) -> Array:
-        return self._unit.cdf(x / self.whole)
-
-    def quantile(self, q: Numbers) -> Array:
-        return self.whole * self._unit.quantile(q)
-
-    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return self.whole * self._unit.draw(rng, count)
-
-    def hdi(self, level: float) -> Ends:
-        low, high = self._unit.hdi(level)
-        return self.whole * low, self.whole * high
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from scipy import linalg
 
 from service.core.arrays import Array, Mask
 from service.core.errors import NoEstimate
-from service.core.methods.conjugate.laws import Certain, Gamma, Law, Normal, StudentT
+from service.core.methods.conjugate.confined import Certain
+from service.core.methods.conjugate.laws import Gamma, Law, Normal, StudentT
 from service.core.methods.conjugate.member import member
 from service.core.methods.conjugate.posterior import Block, ExactPosterior, Spec, finite, improper
 from service.core.methods.conjugate.predictives import Exponentiated, NewRows, Predictive
@@ -83,7 +84,7 @@ class GaussianPosterior(ExactPosterior):
         triangle = self.fit.triangle
         if triangle.shape[1] <= 1:
             return 1 / triangle
-        return linalg.solve_triangular(triangle[0], np.eye(triangle.shape[1]))[None]
+        return linalg.lapack.dtrtri(triangle[0])[0][None]
 
     @cached_property
     def _loadings(self) -> Array:
@@ -92,12 +93,14 @@ class GaussianPosterior(ExactPosterior):
 
     def _around(self, centre: Array, spread: Array) -> Normal | StudentT:
         """The law of centre + spread × sigma × a standard normal. Problems run along the end."""
+        each = np.ones(np.broadcast(centre, spread).shape)
+        centre, spread = (centre * each).ravel(), spread * each
         if self.precision is None:
-            parts = np.broadcast_arrays(centre, spread * self.model.layout.fixed["sigma"])
-            return Normal(*(part.ravel() for part in parts))
+            return Normal(centre, spread.ravel() * self.model.layout.fixed["sigma"])
         shape, rate = self.precision.shape, self.precision.rate
-        parts = np.broadcast_arrays(2 * shape, centre, spread * np.sqrt(rate / shape))
-        return StudentT(*(part.ravel() for part in parts))
+        return StudentT(
+            (2 * shape * each).ravel(), centre, (spread * np.sqrt(rate / shape)).ravel()
+        )
 
     @cached_property
     def _coefficients(self) -> Normal | StudentT:
@@ -146,7 +149,8 @@ class GaussianPosterior(ExactPosterior):
         ]
 
     def _joint(self) -> dict[str, object]:
-        root = linalg.solve_triangular(self._basis, self.fit.triangle[0].T, trans="T").T
+        # The basis only ever adds earlier columns to later ones, so it is triangular too.
+        root = linalg.lapack.dtrtrs(self._basis, self.fit.triangle[0].T, trans=1)[0].T
         spec: dict[str, object] = {
             "family": "multivariate_normal" if self.precision is None else "normal_inverse_gamma",
             "names": self._names,
@@ -157,7 +161,7 @@ class GaussianPosterior(ExactPosterior):
             root = root / self.model.layout.fixed["sigma"]
         else:
             spec["precision"] = (root.T @ root).tolist()
-        if inverse_condition(root) * _NEEDS_ROOT < 1:
+        if not is_conditioned(root, _NEEDS_ROOT):
             spec["root"] = root.tolist()
         return spec
 
@@ -215,7 +219,7 @@ class GaussianPosterior(ExactPosterior):
             if len(self.model.rows) < width:
                 return improper(f"there are more coefficients ({width}) than rows", way_out)
             names = ", ".join(self._names[i] for i in self._collinear()[:20])
-            return improper(f"{names} are collinear", "remove one, or give them a proper prior")
+            return improper(f"{names} are collinear", "remove one, or give them a firmer prior")
         assert self.precision is not None
         if self.precision.shape[problem] <= 0:
             return improper(f"n = {n:g} leaves nothing to estimate sigma from", way_out)
@@ -233,10 +237,14 @@ class GaussianPosterior(ExactPosterior):
         return np.flatnonzero(np.abs(null) > 1e-7).tolist()
 
 
-def inverse_condition(triangle: Array) -> float:
-    """An estimate, with the columns scaled to one length; 0 if singular."""
+def is_conditioned(triangle: Array, bound: float) -> bool:
+    """With its columns scaled to one length, its condition number is below `bound`."""
     lengths = _lengths(triangle.T)
-    return linalg.lapack.dtrcon(triangle / lengths)[0] if lengths.all() else 0.0
+    if not (lengths > 0).all():
+        return False
+    # LAPACK's quick estimate is in a norm that overstates it for a wide matrix.
+    scaled = triangle / lengths
+    return bool(linalg.lapack.dtrcon(scaled)[0] * bound > 1 or np.linalg.cond(scaled) < bound)
 
 
 def _lengths(rows: Array) -> Array:

@@ -14,7 +14,14 @@ from scipy import special
 from service.core.arrays import Array, Mask
 from service.core.links import IDENTITY, LOG, LOGIT, Link
 from service.core.methods.conjugate.member import member
-from service.core.methods.conjugate.shortest import beta_ends, gamma_below, gamma_log_ends
+from service.core.methods.conjugate.shortest import (
+    HUGE_COUNT,
+    HUGE_SHAPE,
+    anywhere,
+    beta_ends,
+    gamma_below,
+    gamma_log_ends,
+)
 
 Numbers = Array | float
 Ends = tuple[Array, Array]
@@ -108,15 +115,21 @@ class Beta(Law):
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def quantile(self, q: Numbers) -> Array:
-        return special.betaincinv(self.alpha, self.beta, q)
+        found = special.betaincinv(self.alpha, self.beta, q)
+        if anywhere(huge := (self.alpha > HUGE_COUNT) & (self.beta > HUGE_COUNT)):
+            z, lean = special.ndtri(q), (self.beta - self.alpha) / (self.alpha + self.beta) ** 2
+            series = self.mean() + z * self.sd() + (z * z - 1) * lean / 3
+            found = np.where(huge & np.isfinite(z), series, found)
+        return found
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         return log_gamma_draws(rng, self.alpha, count) - log_gamma_draws(rng, self.beta, count)
 
     def hdi(self, level: float) -> Ends:
         """Found with the mass leaning to 0, and mirrored back. Without a peak it starts at 0."""
-        alpha, beta = np.minimum(self.alpha, self.beta), np.maximum(self.alpha, self.beta)
-        if not np.count_nonzero(alpha <= 1):
+        mirrored = self.alpha > self.beta
+        alpha, beta = _swap(mirrored, self.alpha, self.beta)
+        if not anywhere(alpha <= 1):
             low, high = beta_ends(alpha, beta, level)
         else:
             # Every interval of a uniform density is as short as any other: take the middle one.
@@ -125,10 +138,13 @@ class Beta(Law):
             high[~peaked] = special.betaincinv(alpha[~peaked], beta[~peaked], high[~peaked])
             if peaked.any():
                 low[peaked], high[peaked] = beta_ends(alpha[peaked], beta[peaked], level)
-        mirrored = self.alpha > self.beta
-        if not np.count_nonzero(mirrored):
-            return low, high
-        return np.where(mirrored, 1 - high, low), np.where(mirrored, 1 - low, high)
+        return _swap(mirrored, abs(mirrored - low), abs(mirrored - high))
+
+
+def _swap(where: Mask, first: Array, second: Array) -> Ends:
+    if not where.ndim:
+        return (second, first) if where else (first, second)
+    return np.where(where, second, first), np.where(where, first, second)
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +186,7 @@ class Gamma(Law):
         # Var / E X² = 1 − Γ(m + ½)² / (m Γ(m)²) for m = shape − 1, which cancels where m is large.
         m = self.shape - 1
         series = -np.expm1(1 / (96 * m**3) - 1 / (4 * m) - 1 / (320 * m**5))
-        share = np.where(m > 50, series, 1 - special.poch(m, 0.5) ** 2 / m)
+        share = _swap(m > 50, 1 - special.poch(m, 0.5) ** 2 / m, series)[0]
         return (self.rate / m * share) ** 0.5 / (m > 0)
 
     def _log_unit(self, x: Array) -> Array:
@@ -189,7 +205,14 @@ class Gamma(Law):
 
     def quantile(self, q: Numbers) -> Array:
         inverse = special.gammaincinv if self.power > 0 else special.gammainccinv
-        return (inverse(self.shape, q) / self.rate) ** self.power
+        unit = inverse(self.shape, q)
+        if anywhere(huge := self.shape > HUGE_SHAPE):
+            # Cornish and Fisher's series, which at this size is good to a billionth of the sd.
+            z, root = special.ndtri(q) * np.sign(self.power), self.shape**0.5
+            rest = (z**3 - 7 * z) / 36 - (3 * z**4 + 7 * z * z - 16) / (810 * root)
+            series = self.shape + z * root + (z * z - 1) / 3 + rest / root
+            unit = np.where(huge & np.isfinite(z), series, unit)
+        return (unit / self.rate) ** self.power
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         return self.power * (log_gamma_draws(rng, self.shape, count) - np.log(self.rate))
@@ -197,7 +220,7 @@ class Gamma(Law):
     def hdi(self, level: float) -> Ends:
         """As a function of G the density is G^(shape − power) exp(−rate G)."""
         rise = self.shape - self.power
-        if np.count_nonzero(rise <= 0):
+        if anywhere(rise <= 0):
             low, high, peaked = np.zeros_like(rise), np.array(self.quantile(level)), rise > 0
             if peaked.any():
                 low[peaked], high[peaked] = self.take(peaked).hdi(level)
@@ -211,20 +234,8 @@ class Gamma(Law):
 
 @dataclass(frozen=True, slots=True)
 class Normal(Law):
-    """An infinite `sigma` is the flat prior."""
-
     mu: Array
     sigma: Array
-
-    def updated(self, mean: Array, std_error: Array) -> "Normal":
-        """Each mean weighs by its precision. An infinite `std_error` is no data."""
-        own, other = (
-            1 / (1 + (self.sigma / std_error) ** 2),
-            1 / (1 + (std_error / self.sigma) ** 2),
-        )
-        return Normal(
-            between(self.mu, own, mean, other), 1 / np.hypot(1 / self.sigma, 1 / std_error)
-        )
 
     def mean(self) -> Array:
         return self.mu
@@ -243,12 +254,6 @@ class Normal(Law):
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         return self.mu + self.sigma * rng.standard_normal((count, self.size))
-
-
-def between(first: Array, first_share: Array, second: Array, second_share: Array) -> Array:
-    """A weighted mean, reached from the heavier end so that a far, light one costs no digits."""
-    gap = second - first
-    return np.where(first_share > 0.5, first + second_share * gap, second - first_share * gap)
 
 
 @dataclass(frozen=True, slots=True)
@@ -320,28 +325,3 @@ class Pareto(Law):
 
     def hdi(self, level: float) -> Ends:
         return self.scale, self.quantile(level)
-
-
-@dataclass(frozen=True, slots=True)
-class Certain(Law):
-    """All the mass is at one value."""
-
-    value: Array
-
-    def mean(self) -> Array:
-        return self.value
-
-    def sd(self) -> Array:
-        return 0 * self.value
-
-    def density(self, x: Array) -> Array:
-        return np.where(x == self.value, np.inf, 0.0)
-
-    def cdf(self, x: Array) -> Array:
-        return 1.0 * (x >= self.value)
-
-    def quantile(self, q: Numbers) -> Array:
-        return self.value + 0 * q
-
-    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return np.tile(self.value, (count, 1))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from service.core.arrays import Array, blocks
-from service.core.methods.conjugate.gaussian import Fit, conclude, inverse_condition
+from service.core.methods.conjugate.gaussian import Fit, conclude, is_conditioned
 from service.core.methods.conjugate.laws import Gamma
 from service.core.methods.conjugate.posterior import ExactPosterior
 from service.core.methods.conjugate.statistics import precisions
@@ -15,8 +15,8 @@ from service.core.model.design import Design
 from service.core.model.model import Model
 
 # Cholesky loses the digits of the squared condition number, and QR half as many.
-_CHOLESKY_CONDITION = 1e3
-_SINGULAR = 1e-13
+_CHOLESKY_CONDITION = 3e3
+_SINGULAR_CONDITION = 1e13
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -43,9 +43,8 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
     added, width = prior.root @ basis, design.width
     triangle = _triangle(design, weights, added)
     flat = width - len(added)
-    determined = not flat or not (
-        regression.collinear.size or inverse_condition(triangle) < _SINGULAR
-    )
+    singular = width > 0 and not is_conditioned(triangle, _SINGULAR_CONDITION)
+    determined = not (singular or regression.collinear.size)
     centre: Array = np.zeros(width)
     squares = 0.0
     if determined:
@@ -75,7 +74,7 @@ def _triangle(design: Design, weights: Array, added: Array) -> Array:
         return triangle
     gram = design.gram(weights[None])[0] if len(weights) else triangle
     factor, failed = linalg.lapack.dpotrf(gram + added.T @ added)
-    if not failed and inverse_condition(factor) * _CHOLESKY_CONDITION > 1:
+    if not failed and is_conditioned(factor, _CHOLESKY_CONDITION):
         return factor
     triangle[: len(added)] = added
     triangle = np.linalg.qr(triangle, mode="r")
@@ -93,6 +92,6 @@ def _solve(
     for _ in range(3 if design.width else 0):
         missed = prior.root @ (prior.mean - basis @ centre)
         pull = design.pull((weights * y)[None])[0] + missed @ added
-        step = linalg.cho_solve((triangle, False), pull, check_finite=False)
+        step = linalg.lapack.dpotrs(triangle, pull)[0]
         centre, y = centre + step, y - design.predict(step[None])[0]
     return centre, y

@@ -6,7 +6,7 @@ import numpy as np
 
 from service.core.arrays import Array
 from service.core.methods.conjugate.gaussian import Fit, conclude
-from service.core.methods.conjugate.laws import Gamma, between
+from service.core.methods.conjugate.laws import Gamma
 from service.core.methods.conjugate.posterior import ExactPosterior
 from service.core.methods.conjugate.statistics import spread
 from service.core.model.model import Model
@@ -35,7 +35,7 @@ def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
     total = prior.precision + seen.precision
     own, other = prior.precision / total, seen.precision / total
     fit = Fit(
-        centre=between(prior.mu, own, seen.mean, other)[:, None],
+        centre=_between(prior.mu, own, seen.mean, other)[:, None],
         triangle=np.sqrt(total)[:, None, None],
         squares=seen.squares + own * seen.precision * (seen.mean - prior.mu) ** 2,
         prior_root=np.sqrt(prior.precision)[:, None, None],
@@ -45,3 +45,9 @@ def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
         precision=total,
     )
     return conclude(model, fit, variance)
+
+
+def _between(first: Array, first_share: Array, second: Array, second_share: Array) -> Array:
+    """A weighted mean, reached from the heavier end so that a far, light one costs no digits."""
+    gap = second - first
+    return np.where(first_share > 0.5, first + second_share * gap, second - first_share * gap)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from service.core.errors import InvalidRequest
 from service.core.methods.conjugate.dirichlet import Dirichlet
 from service.core.methods.conjugate.laws import Beta, Gamma, Pareto
 from service.core.methods.conjugate.linear import LinearPrior
@@ -10,6 +11,8 @@ from service.core.model.model import Model
 from service.core.model.prior import Placed, Prior
 
 _ZERO, _ONE = np.zeros(1), np.ones(1)
+# The family's sigma over the prior's: the square of anything larger overflows.
+_NARROWEST = 1e150
 
 
 def as_beta(model: Model, prior: Prior) -> Beta | None:
@@ -70,6 +73,9 @@ def as_linear(model: Model, prior: Prior) -> LinearPrior | None:
         return None
     mean = np.array([each.prior.values.get("mu", 0.0) for each in placed])
     weight = np.array([sigma / each.prior.values.get("sigma", np.inf) for each in placed])
+    for place in np.flatnonzero(weight > _NARROWEST):
+        path = ("prior", placed[place].name) if placed[place].name in prior.spec else ("prior",)
+        raise InvalidRequest(path, "is too narrow to compute with; put the value in `fixed`")
     held = weight > 0
     return LinearPrior(mean, np.diag(weight)[held], float(np.log(weight[held]).sum()), None)
 

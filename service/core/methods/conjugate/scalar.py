@@ -90,8 +90,8 @@ class ScalarPosterior(ExactPosterior):
     def _to_points(self, values: Array) -> Array:
         layout = self.model.layout
         link = layout.parameters[layout.free[0]].link
-        # A value that rounds onto an edge of the range keeps a coordinate that can be worked with.
-        return np.nan_to_num(link.to_coordinate(values), nan=np.nan, posinf=700.0, neginf=-700.0)
+        # A value that rounds onto an edge of the range gets a finite coordinate that rounds back.
+        return np.nan_to_num(link.to_coordinate(values), nan=np.nan, posinf=750.0, neginf=-750.0)
 
     def predictive(self, new: NewRows) -> Predictive:
         law, family, fixed = self.main, self.model.family.name, self.model.layout.fixed
