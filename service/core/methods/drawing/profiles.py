@@ -7,7 +7,7 @@ from scipy import special
 
 from service.core.arrays import Array, Index
 from service.core.engines.newton import maximise
-from service.core.engines.target import Expansion, Region, Target
+from service.core.engines.target import Expansion, Region, Sum, Target
 from service.core.methods.fit import Fit
 from service.core.methods.likelihood_intervals import extremes, region_corners
 from service.core.methods.linearised import Linearised
@@ -64,7 +64,7 @@ def log_profile(fit: Fit, place: int, values: Array) -> Array:
         starts[:, own] = np.clip(wanted, region.lower[0, own], region.upper[0, own])
         pinned[:, own], possible = True, np.isclose(starts[:, own], wanted, rtol=1e-14, atol=0)
     else:
-        target = _Tethered(target, row, aims, 1e-4 * float(np.ptp(aims)))
+        target = Sum([target, _Tether(row, aims, 1e-4 * float(np.ptp(aims)))])
     lower, upper = np.where(pinned, starts, region.lower), np.where(pinned, starts, region.upper)
     found = _climb(target, starts, replace(region, lower=lower, upper=upper))
     return np.where(possible, np.minimum(found, fit.optimum.value[0]), -np.inf)
@@ -88,10 +88,9 @@ def _climb(target: Target, starts: Array, region: Region) -> Array:
 
 
 @dataclass(frozen=True, slots=True)
-class _Tethered:
-    """ℓ − ((row · point − aim) / slack)² / 2, which holds a combination of coordinates still."""
+class _Tether:
+    """−((row · point − aim) / slack)² / 2, which holds a combination of coordinates still."""
 
-    target: Target
     row: Array
     aims: Array
     slack: float
@@ -99,8 +98,8 @@ class _Tethered:
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         row = self.row / self.slack
         gap = points @ row - self.aims[problems] / self.slack
-        parts = -gap * gap / 2, -np.outer(gap, row), -np.outer(row, row)
-        return self.target.expand(points, order) + Expansion(*parts[: order + 1])
+        parts = -gap * gap / 2, -np.outer(gap, row), -np.outer(row, row)[None]
+        return Expansion(*parts[: order + 1])
 
 
 def _log_profile_of_share(model: Model, place: int, values: Array) -> Array:
