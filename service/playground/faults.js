@@ -4,7 +4,7 @@ import { byId, html } from "./dom.js";
 import { DECIMAL_REMEDIES, Mistake } from "./mistake.js";
 import { notice } from "./views/parts.js";
 
-const MOST_SHOWN = 4;
+const MOST_SHOWN = 3;
 
 export function clearFaults() {
   for (const message of document.querySelectorAll(".mistake")) message.remove();

@@ -97,7 +97,7 @@ export function arrange(catalogue) {
   offer(fields.link, family?.regression?.links ?? []);
   holderOf("link").hidden = !regresses || fields.link.length < 2;
 
-  byId("density").textContent = `f(x) = ${family?.density}`;
+  byId("density").textContent = family && `f(x) = ${family.density}`;
   byId("density").hidden = !family;
   // Under pooling the priors are the population's, and keep their defaults.
   byId("priors-field").hidden = !family || isPooled();
@@ -109,7 +109,7 @@ const isPooled = () => given("pooling") && fields.pooling.checked;
 
 export async function readRequest(header) {
   const task = fields.task.value;
-  const { table, values } = await source.read(header, given("family") === "categorical");
+  const { table, values } = await source.read(header, given("family"));
   const [censored, equals, derived] = ["censored", "equals", "derived"].map(given);
   const body = {
     family: given("family"),

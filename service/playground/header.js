@@ -17,7 +17,7 @@ function cellsOf(line, delimiter) {
 }
 
 /**
- * `{names, numeric}`, where `numeric` are the names with a number below them; null for a plain list.
+ * `{line, names, numeric}`, where `numeric` are the names with a number below; null for a list.
  * `line` is the header's line from 1, or "0" for none, or "" to find it.
  */
 export function findHeader(text, line) {
@@ -32,13 +32,14 @@ export function findHeader(text, line) {
       const fits = alike[0] && alike.filter(Boolean).length * 2 >= alike.length;
       const named = cells.filter(isName).length;
       const unnamedIndex = named > 0 && !cells[0];
-      return { cells, rows, score: (fits ? 1 : 0.1) * (named + unnamedIndex) };
+      return { line: place + 1, cells, rows, score: (fits ? 1 : 0.1) * (named + unnamedIndex) };
     });
   });
   const [best] = candidates.sort((a, b) => b.score - a.score || b.cells.length - a.cells.length);
   if (!best || !(line || headsTable(best, lines))) return null;
   const hasNumber = (place) => best.rows.some((row) => startsAsNumber(row[place] ?? ""));
   return {
+    line: best.line,
     names: [...new Set(best.cells.filter(Boolean))],
     numeric: best.cells.filter((name, place) => name && hasNumber(place)),
   };

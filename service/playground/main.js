@@ -22,6 +22,7 @@ const USUAL = {
   family: "normal",
   derived: "",
   quantity: "",
+  censored: "",
   equals: "",
   baseline: "",
 };

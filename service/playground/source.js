@@ -7,7 +7,8 @@ import { Mistake } from "./mistake.js";
 import { readList } from "./values.js";
 
 const LINES_SHOWN = 4;
-const LABELS_SHOWN = 6;
+const NAMES_SHOWN = 5;
+const TAKE_LABELS = ["bernoulli", "categorical"];
 const fields = byId("form").elements;
 let opened = null;
 
@@ -38,18 +39,42 @@ export const header = () =>
   isBinary() ? null : findHeader(opened?.head ?? fields.text.value, fields.header.value);
 
 /** `{table}` for the service to read, or the `{values}` of a list. Says which it found. */
-export async function read(columns, asLabels) {
+export async function read(columns, family) {
   if (isBinary()) throw new Mistake("data", "This file is not text. Export it as CSV first.");
   if (columns) {
-    byId("reading").textContent = `A table of ${plural(columns.names.length, "column")}`;
+    refuseRowAsHeader(columns);
+    byId("reading").textContent =
+      `${plural(columns.names.length, "column")}: ${some(columns.names)}`;
     return { table: opened?.file ?? fields.text.value };
   }
-  const isWhole = !opened || opened.file.size <= HEAD_BYTES;
-  const text = isWhole ? (opened?.head ?? fields.text.value) : await opened.file.text();
-  const list = readList(text, fields.decimal.value, asLabels);
+  const text = opened ? await textOf(opened) : fields.text.value;
+  const list = readList(text, fields.decimal.value, family === "categorical");
   byId("reading").textContent = describe(list);
+  if (list.kind === "label" && family && !TAKE_LABELS.includes(family)) {
+    const remedies = TAKE_LABELS.map((each) => ({
+      label: `Use ${each}`,
+      values: { family: each },
+    }));
+    throw new Mistake("data", `These are labels, and ${family} needs numbers.`, remedies);
+  }
   return { values: list.values };
 }
+
+const textOf = ({ file, head }) => (file.size > HEAD_BYTES ? file.text() : head);
+
+/** A table with no header would lose its first row. */
+function refuseRowAsHeader({ line, names }) {
+  const number = names.find((name) => /^[-+−]?[.,]?\d[\d.,]*$/.test(name));
+  if (!number || fields.header.value) return;
+  throw new Mistake(
+    "data",
+    `Line ${line} holds the number ${number}. If it is data, add a line of column names above it.`,
+    [{ label: `Line ${line} names the columns`, values: { header: String(line) } }],
+  );
+}
+
+const some = (names) =>
+  names.slice(0, NAMES_SHOWN).join(" · ") + (names.length > NAMES_SHOWN ? " …" : "");
 
 function describe({ kind, mark, values }) {
   const present = values.filter((value) => value !== null);
@@ -59,8 +84,7 @@ function describe({ kind, mark, values }) {
     facts[0] += ` from ${low} to ${high}`;
     if (mark === ",") facts.push("with decimal commas");
   } else if (present.length) {
-    const labels = [...new Set(present)];
-    facts[0] += `: ${labels.slice(0, LABELS_SHOWN).join(" · ")}${labels.length > LABELS_SHOWN ? " …" : ""}`;
+    facts[0] += `: ${some([...new Set(present)])}`;
   }
   if (present.length < values.length)
     facts.push(`${count(values.length - present.length)} missing`);

@@ -15,7 +15,7 @@ def browser():
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("the browser tests need `chromium` on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +56,9 @@ def blank(tab):
 @pytest.fixture
 def page(blank, server):
     """The playground, with its opening example answered."""
-    blank.goto(server)
+    if blank.url == f"{server}/":
+        blank.get_by_role("button", name="Lifetimes").click()
+    else:
+        blank.goto(server)
     expect(blank.get_by_role("status")).to_contain_text("Answered")
     return blank

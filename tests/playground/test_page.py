@@ -62,7 +62,10 @@ def plot(page, name):
     return page.get_by_role("img", name=name)
 
 
-def test_it_opens_on_censored_lifetimes_with_every_plot(page):
+def test_it_opens_on_censored_lifetimes_with_every_plot(blank, server):
+    page = blank
+    page.goto(server)
+    settled(page)
     hours, status = np.loadtxt(EXAMPLES / "pumps.csv", str, delimiter=",", skiprows=1).T
     lifetimes = stats.CensoredData.right_censored(hours.astype(float), status == "running")
     shape, _, scale = stats.weibull_min.fit(lifetimes, floc=0)
@@ -111,6 +114,21 @@ def test_a_doubtful_mark_is_put_to_the_user(page, text):
     settled(page)
     assert estimates(page, "mu")[0] == 1200
     expect(page.locator(".mistake")).to_have_count(0)
+
+
+def test_a_first_row_is_not_taken_for_names_unasked(page):
+    submit(page, text="arm,2024\nb,2\nc,4\nd,1\ne,5")
+    expect(page.locator(".mistake")).to_contain_text("add a line of column names")
+    page.get_by_role("button", name="Line 1 names the columns").click()
+    settled(page)
+    assert estimates(page, "mu")[0] == 3
+
+
+def test_pasted_labels_lead_to_a_family_that_takes_them(page):
+    submit(page, text="red green red red")
+    page.get_by_role("button", name="Use categorical").click()
+    settled(page)
+    assert estimates(page, "p[red]") == pytest.approx([3 / 4, 3 / 4, 4 / 6], abs=6e-4)
 
 
 def test_a_dropped_file_is_read_by_the_service(page):

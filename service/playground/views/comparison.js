@@ -43,7 +43,7 @@ export function comparisonView(reply, context) {
 }
 
 function verdict({ label, probability_best }, { quantity, goal }) {
-  const claim = ` has the ${goal === "max" ? "largest" : "smallest"} ${quantity} with probability `;
+  const claim = ` is likeliest to have the ${goal === "max" ? "largest" : "smallest"} ${quantity}, at `;
   const probability = html("b", {}, format.probability(probability_best));
   return html("p", { class: "verdict" }, html("b", {}, label), claim, probability, ".");
 }

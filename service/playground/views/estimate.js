@@ -109,6 +109,8 @@ function parameterCurves(result, { family }) {
   const plots = curves.slice(0, MOST_CURVES).map(([name, curve]) => {
     const drawn = present.filter(({ key }) => curve[key]);
     const series = drawn.map((each) => ({ ...each, x: curve.x, y: curve[each.key] }));
+    // Broken lines go on top, so that they show where they coincide with the posterior.
+    series.reverse();
     // A prior may be unbounded, so the other curves set the height.
     const heights = series.filter(({ key }) => key !== "prior").flatMap(({ y }) => y);
     const top = 1.08 * Math.max(...heights) || undefined;
