@@ -145,6 +145,16 @@ def test_two_leaders_among_a_thousand():
     assert column(reply, "probability_best").sum() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("goal", ["max", "min"])
+def test_groups_without_a_chance_keep_their_expected_loss(goal):
+    wins, rng = np.arange(100, 900, 8), np.random.default_rng(0)
+    reply = ok(PATH, arms(wins, 1000, include=[], compare={"goal": goal}))
+    drawn = rng.beta(1 + wins, 1001 - wins, (20_000, 100))
+    best = getattr(drawn, goal)(axis=1, keepdims=True)
+    assert column(reply, "expected_loss") == pytest.approx(abs(best - drawn).mean(0), abs=5e-4)
+    assert column(reply, "probability_best") == pytest.approx((best == drawn).mean(0), abs=0.012)
+
+
 def test_pooled_groups_are_compared_jointly():
     body, grid, _ = solved("studies")
     found = ok(PATH, body | {"compare": {"baseline": "1"}})["comparison"]

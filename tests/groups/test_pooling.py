@@ -257,6 +257,13 @@ def test_derived_quantities_draws_and_predictions():
     assert [parameter(reply, g)["precise"] for g in (1, 2)] == [grid.sd(g) < 0.5 for g in (1, 2)]
 
 
+def test_curves_are_each_groups_density():
+    body, grid, _ = solved("faults")
+    curve = ok(PATH, body | {"curves": True})["groups"]["2"]["curves"]["parameters"]["rate"]
+    density = grid.conditional(2, *grid.values).pdf(np.c_[curve["x"]]) @ grid.weights
+    assert curve["posterior"] == pytest.approx(density, abs=0.01 * density.max())
+
+
 def test_draws_of_groups_are_in_step_with_the_populations():
     body, grid, _ = solved("studies")
     reply = ok(PATH, body | {"draws": 4000, "seed": 2})

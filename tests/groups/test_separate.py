@@ -86,6 +86,7 @@ def test_point_estimates(family, method):
         table("exponential", right_censored=SOME_CENSORED, weights=POSITIVE),
         table("normal", std_errors=POSITIVE),
         table("lognormal", truncation={"lower": 0.1}, interval_method="wald"),
+        table("lognormal", truncation={"lower": np.where(GROUPS == "a", 0.1, 0)}),
         table("gamma", fixed={"shape": 2}, predict={"at": [4], "quantiles": [0.9]}),
         table("poisson", predictors={"x": X}),
         table("poisson", robust=True),

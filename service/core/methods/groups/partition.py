@@ -16,6 +16,7 @@ from service.core.problem import GroupsProblem, Priors, Problem
 
 Found = TypeVar("Found")
 
+_TRUNCATED = 3
 _SHORT = 8
 _STACK_CELLS = 2**18
 _STACK_GROUPS = 4_096
@@ -69,7 +70,7 @@ class Partition:
         return _split(np.arange(len(self.labels)), np.array([*map(id, self.priors)]))
 
     def by_censoring(self, groups: Index) -> list[Index]:
-        """Uncensored, censored to the right only, or otherwise: this decides what is exact."""
+        """What is exact depends on whether rows are truncated, and on how they are censored."""
         return _split(groups, self._censoring[groups])
 
     @cached_property
@@ -78,6 +79,9 @@ class Partition:
         if rows.censored is not None and rows.high is not None:
             kinds[self._codes[rows.censored[0]]] = 1
             kinds[self._codes[(rows.censored & np.isfinite(rows.high))[0]]] = 2
+        if rows.floor is not None and rows.ceiling is not None:
+            truncated = np.isfinite(rows.floor[0]) | np.isfinite(rows.ceiling[0])
+            kinds[np.unique(self._codes[truncated])] += _TRUNCATED
         return kinds
 
     def stacks(self, groups: Index) -> Iterator[Index]:
@@ -97,6 +101,8 @@ class Partition:
         index = self._order[starts + places * real]
         table = self.whole.rows
         rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
+        if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
+            rows = replace(rows, floor=None, ceiling=None)
         return replace(self.whole, rows=rows, chosen_prior=self.priors[groups[0]])
 
     def answers(

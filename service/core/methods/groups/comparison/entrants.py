@@ -1,7 +1,7 @@
 """Groups that were fitted apart, gathered for comparison as their posteriors are found."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -28,6 +28,8 @@ _RUNS, _LEAST_ESS = 8, 2_000
 _FEW, _FINE_ESS = 50, 16_000
 # Plain draws, where quantiles are not known: for one group, and for all together.
 _DRAWS_EACH, _DRAWS_IN_ALL = 500_000, 20_000_000
+# The best falls short of all the 25 highest medians with probability 2⁻²⁵.
+_LEADERS, _NO_CHANCE = 25, 1e-8
 
 
 class Entrants:
@@ -103,15 +105,24 @@ class Entrants:
         if len(laws) < len(self._sources):
             return None
         entry = np.cumsum([0, *(law.size for law in laws)])[self._source_of] + self._place
-        mean = np.concatenate([law.mean() for law in laws])[entry[answered]]
-        sd = np.concatenate([law.sd() for law in laws])[entry[answered]]
+
+        def gather(summary: Callable[[Law], Array]) -> Array:
+            return np.concatenate([summary(law) for law in laws])[entry[answered]]
+
+        hopeless = np.zeros(len(answered), dtype=bool)
+        if len(answered) > _FEW:
+            sign = 1.0 if self._compare.goal == "max" else -1.0
+            medians = sign * gather(lambda law: law.quantile(0.5))
+            reach = sign * gather(lambda law: law.quantile(0.5 + sign * (0.5 - _NO_CHANCE)))
+            hopeless = reach < np.sort(medians)[-_LEADERS]
         reciprocal = None
         if self._compare.baseline is not None:
             baseline = self._labels.index(self._compare.baseline)
             if baseline in answered:
                 law = laws[self._source_of[baseline]].take(self._place[baseline])
                 reciprocal = _reciprocal_moments(law)
-        return KnownMoments(mean, sd * sd, reciprocal)
+        mean, sd = gather(lambda law: law.mean()), gather(lambda law: law.sd())
+        return KnownMoments(mean, sd * sd, reciprocal, hopeless)
 
 
 def _reciprocal_moments(law: Law) -> tuple[float, float] | None:

@@ -34,6 +34,8 @@ class KnownMoments:
     variance: Array
     reciprocal: tuple[float, float] | None
     """Those of 1 / the baseline's, where a formula gives them."""
+    hopeless: Mask
+    """Groups with no chance of being best. Without a baseline they need no draws."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,12 +81,14 @@ def compare(field: Field, request: GroupsProblem) -> dict[str, Comparison]:
     weights = field.draws.weights.reshape(runs, -1)
     shares = weights.sum(axis=1)
     weights = weights / shares[:, None]
-    means, beats = np.empty((2, len(labels), runs))
+    means, beats = np.zeros((2, len(labels), runs))
     heavy = np.zeros((2, len(labels)), dtype=bool)
     against: list[dict[str, Any]] = [{}] * len(labels)
 
     first = labels.index(request.compare.baseline) if request.compare.baseline in labels else None
     others = np.delete(np.arange(len(labels)), [] if first is None else first)
+    if first is None and field.known is not None and field.has_moments:
+        others, means[:] = others[~field.known.hopeless], sign * field.known.mean[:, None]
     batches = [others[block] for block in blocks(len(others), weights.size, _VALUES_AT_ONCE)]
     baseline = None
     for groups in batches if first is None else [np.array([first]), *batches]:

@@ -20,7 +20,7 @@ from service.core.problem import Problem
 _CHECKED = np.array([0.05, 0.95, 0.25, 0.5, 0.75])
 _COMPONENTS_AT_ONCE = 2**13
 # The grid's step is chosen to place quantiles as well as this many draws would, at the least.
-_GRID_STEP, _GRID_ESS = 0.11, 100_000
+_GRID_STEP, _GRID_ESS = 0.15, 100_000
 # Cells are halved while merging alone would leave less than this many times `min_ess`.
 _MARGIN = 3
 _FINENESS = (1, 2, 4)
@@ -59,7 +59,7 @@ def mixtures(
 def _mix(pool: Pool, kinds: Index, cells: Cells, problem: Problem) -> Mixed:
     mean, error = np.empty((2, len(kinds)))
     shifts, squares = np.empty((2, len(kinds), len(cells.masses)))
-    for block in blocks(len(kinds), len(cells.weights)):
+    for block in blocks(len(kinds), len(cells.weights), 2**14):
         given = pool.moments(cells.values, kinds[block])
         mean[block] = given.mean @ cells.weights / cells.masses.sum()
         centred = given.mean - mean[block, None]
