@@ -52,7 +52,7 @@ class Cells:
             row, mass = axis.values[kept], np.bincount(cell, weights) + 1e-300
             centred = row - (np.bincount(cell, weights * row) / mass)[cell]
             sd = np.sqrt(np.bincount(cell, weights * centred**2) / mass) + 1e-300
-            count = axis.slices(mass @ sd) * fineness
+            count = axis.slices(float(mass @ sd)) * fineness
             place = (centred * (count / (2 * _REACH * sd))[cell] + count / 2).clip(0, count - 1)
             cell = cell * count + place.astype(np.intp)
             coarse = coarse * count + place.astype(np.intp) // 2
