@@ -19,8 +19,8 @@ from service.api.endpoints import answer
 from service.core.families import FAMILIES
 from service.core.limits import Limits
 
-FAULTS = ("crash", "refused", "wrong_likelihood", "worse", "missed")
-"""`missed` is a `no_estimate` where a regular maximum exists."""
+FAULTS = ("crash", "refused", "wrong_likelihood", "worse", "missed", "unidentified")
+"""`missed` is a `no_estimate` where a regular maximum exists; `unidentified` is the reverse."""
 
 # Each parameter's least and greatest value; a positive range is covered evenly on the log scale.
 _PLACE, _SHAPE = (-1e3, 1e3), (0.1, 200)
@@ -111,6 +111,15 @@ class Trial:
             ):
                 return 1e300
         return min(-self.log_likelihood(self.values(point)), 1e300)
+
+    @property
+    def is_unidentified(self):
+        """Rows are known only between fewer cut points than there are parameters."""
+        exact, support = self.low == self.high, self.family.support
+        if exact.any() and not support.integer:
+            return False
+        cuts = np.unique([self.low - exact, self.high])
+        return np.count_nonzero(np.isfinite(cuts) & (cuts >= support.lower)) < len(self.truth)
 
     @property
     def start(self):
@@ -217,7 +226,10 @@ def judge(trial, by_grid=False):
         exists = _is_regular(trial, found) or (by_grid and has_maximum_on_a_grid(trial))
         return "missed" if exists else "no_estimate"
     ours, slack = result["log_likelihood"], 1e-5 + 1e-8 * abs(result["log_likelihood"])
-    if trial.family.smooth and not any(w["code"] == "boundary" for w in result["warnings"]):
+    on_edge = any(warning["code"] == "boundary" for warning in result["warnings"])
+    if trial.is_unidentified and not on_edge:
+        return "unidentified"
+    if trial.family.smooth and not on_edge:
         values = [result["parameters"][p.name]["estimate"] for p in trial.family.parameters]
         if not abs(trial.log_likelihood(values, trial.unit) - ours) < 10 * slack:
             return "wrong_likelihood"

@@ -26,7 +26,7 @@ from the same registry.
 
 A parameter with no `prior` gets the default in its table below. `flat` is constant, and both
 gamma(shape=0, rate=0) and inverse_gamma(shape=0, scale=0) have density 1 / θ. These are improper,
-and give the same answer in any unit of measurement. Shapes have no unit, and get weak proper priors.
+and give the same answer in any unit of measurement. Shapes get weak proper priors.
 """
 
 PRIORS = """\

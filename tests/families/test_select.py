@@ -160,3 +160,6 @@ def test_a_fault_in_the_request_is_not_a_skipped_family():
 def test_labels_are_categorical():
     reply = ok("/v1/select", {"observations": ["a", "b", "c", "a"]})
     assert [fit["family"] for fit in reply["discrete"]] == ["categorical"]
+    separated = {"observations": ["a", "a", "b", "b"], "predictors": {"x": [1, 2, 3, 4]}}
+    reasons = {e["family"]: e["reason"] for e in ok("/v1/select", separated)["skipped"]}
+    assert "separated" in reasons["categorical"]

@@ -69,10 +69,11 @@ def test_tail_derivatives(case, upper, order):
         ),
     ],
 )
-def test_derivatives_of_regression_forms(family, y, arguments):
+@pytest.mark.parametrize("order", [1, 2])
+def test_derivatives_of_regression_forms(family, y, arguments, order):
     y, arguments = np.array([y], float), [np.full((1, 1), float(a)) for a in arguments]
-    found = family.derivatives(y, arguments, 2)
-    assert_derivatives(family, lambda *at: family.log_density(y, *at), found, arguments)
+    found = family.derivatives(y, arguments, order)
+    assert_derivatives(family, lambda *at: family.log_density(y, *at), found, arguments, order == 2)
 
 
 def test_laplace_has_its_expected_curvature():

@@ -164,7 +164,7 @@ def _curve_terms(
         found = curve.tail_derivatives(z, order, upper)
         assert found is not None
         parts = [found.value, *found.first, *(row[0] for row in found.second)]
-        return [np.asarray(part) for part in parts]
+        return [np.asarray(part) for part in parts[: order + 1]]
 
     if trials is None and isinstance(curve, StandardNormal):
         sign = 2 * y - 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from service.core.arrays import Array
 from service.core.differences import Derivatives, Term
-from service.core.families.base import Parameter
+from service.core.families.base import Parameter, Sample
 from service.core.families.location_scale import Standard
 from service.core.links import IDENTITY
 from service.core.special import log1p_ratio, off_zero
@@ -22,6 +22,8 @@ TAIL_SHAPE = Parameter(
 
 class Bent(Standard):
     base: Standard
+    # A longer stride can jump a shallow maximum, onto the slope that leads to shape −1.
+    shape_unit = 0.1
 
     def log_density(self, z: Array, shape: Array) -> Array:
         shape = off_zero(shape)
@@ -72,6 +74,15 @@ def straighten(z: Array, shape: Array) -> Array:
 def bend(t: Term, shape: Term) -> Array:
     """z = (exp(ξ t) − 1) / ξ."""
     return np.where(shape == 0, t, np.expm1(shape * t) / shape)
+
+
+def shapes_to_try(guess: Array, sample: Sample, heavier: float) -> Array:
+    """(3, G): a rough estimate, then a lighter and a heavier tail. Few rows leave more doubt."""
+    rows = (sample.weights > 0).sum(axis=1)
+    guess = np.clip(np.nan_to_num(guess) * rows / (rows + 10), -0.7, 4)
+    doubt = np.minimum(1, np.sqrt(100 / rows))
+    others = np.stack([np.clip(guess - 0.5, -0.8, 0), np.maximum(guess, 0) + heavier])
+    return np.vstack([guess, guess + doubt * (others - guess)])
 
 
 def held_inside(z: Array, shape: Array, rarest: Array) -> Array:

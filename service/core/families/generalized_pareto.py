@@ -8,7 +8,14 @@ import numpy as np
 from service.core.arrays import Array
 from service.core.families.base import NON_NEGATIVE_REAL, Sample, Start
 from service.core.families.exponential import StandardExponential
-from service.core.families.extremes import TAIL_SHAPE, Bent, bend, held_inside, straighten
+from service.core.families.extremes import (
+    TAIL_SHAPE,
+    Bent,
+    bend,
+    held_inside,
+    shapes_to_try,
+    straighten,
+)
 from service.core.families.location_scale import SCALE, LocationScale
 
 _SPACING = 1.2
@@ -39,16 +46,15 @@ class GeneralizedPareto(LocationScale):
     unimodal = False
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
-        """Two quantiles give the shape; a lighter and a heavier tail are tried too."""
+        """Two quantiles give the shape; other tails, and the exponential, are tried too."""
         middle, high = sample.quantiles(*_LEVELS)
         greatest, rarest = sample.extremes()[1], np.log(sample.n + 3)
-        guess = np.nan_to_num(np.log(high / middle - 1) / _SPACING)
-        guess = np.clip(guess * sample.n / (sample.n + 10), -0.7, 4)
-        shapes = np.stack([guess, np.clip(guess - 0.5, -0.8, 0), np.maximum(guess + 1, 1)])
+        shapes = shapes_to_try(np.log(high / middle - 1) / _SPACING, sample, 1.0)
         if "shape" in fixed:
             shapes = np.full_like(shapes[:1], fixed["shape"])
         scale = np.where(middle > 0, middle, greatest) / bend(_SPACING, shapes)
         if "scale" in fixed:
             shapes = np.maximum(shapes, -0.9 * fixed["scale"] / greatest)
         scale = greatest / held_inside(greatest / scale, shapes, rarest)
-        return list(zip(scale, shapes, strict=True))
+        starts = list(zip(scale, shapes, strict=True))
+        return starts if fixed else [*starts, (sample.mean(sample.y), 0.0)]

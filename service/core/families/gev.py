@@ -11,7 +11,7 @@ from scipy import special
 
 from service.core.arrays import Array
 from service.core.families.base import Sample, Start
-from service.core.families.extremes import TAIL_SHAPE, Bent, bend, held_inside
+from service.core.families.extremes import TAIL_SHAPE, Bent, bend, held_inside, shapes_to_try
 from service.core.families.gumbel import LargestExtreme
 from service.core.families.location_scale import LOC, SCALE, LocationScale
 from service.core.special import log_gamma_bend
@@ -46,9 +46,7 @@ class Gev(LocationScale):
         """Three quantiles give the shape; a lighter and a heavier tail are tried too."""
         low, middle, high = sample.quantiles(*_LEVELS)
         least, greatest = sample.extremes()
-        guess = np.nan_to_num(np.log((high - middle) / (middle - low)) / _SPACING)
-        guess = np.clip(guess * sample.n / (sample.n + 10), -0.7, 4)
-        shapes = np.stack([guess, np.clip(guess - 0.5, -0.8, 0), np.maximum(guess + 0.5, 0.3)])
+        shapes = shapes_to_try(np.log((high - middle) / (middle - low)) / _SPACING, sample, 0.4)
         if "shape" in fixed:
             shapes = np.full_like(shapes[:2], fixed["shape"])
         first, second, last = (bend(t, shapes) for t in _GUMBEL_POINTS)

@@ -21,6 +21,9 @@ SHAPE_AND_SCALE_ON_LOGS = ((0.0, 1.0), (-1.0, 0.0))
 class Standard(ABC):
     """A distribution with location 0 and scale 1."""
 
+    shape_unit: float = 1.0
+    """A change in its shape that is neither slight nor drastic."""
+
     @abstractmethod
     def log_density(self, z: Array, *shape: Any, **_: Any) -> Array:
         """A new array, which the caller may change in place."""
@@ -111,7 +114,7 @@ class LocationScale(Family):
         return None if limited is None else loc + np.exp(log_scale) * limited
 
     def units(self, loc: Array, log_scale: Array, *shape: Array) -> Sequence[Term]:
-        return [np.exp(log_scale), 1.0, *[1.0] * len(shape)]
+        return [np.exp(log_scale), 1.0, *[self.standard.shape_unit] * len(shape)]
 
 
 def _standardise(y: Array, loc: Array, log_scale: Array) -> Array:

@@ -15,6 +15,7 @@ from service.core.methods.maximum import find_maximum
 from service.core.methods.simulation import fitted_rows, plan_simulation
 from service.core.model.model import Model
 from service.core.model.regions import regular_region
+from service.core.model.terms import merge_duplicates
 from service.core.results.selection import GoodnessOfFit
 from service.core.special import softplus
 
@@ -138,13 +139,16 @@ class _Test:
 def _refit(fit: Fit, places: Index, x: Array, weights: Array) -> tuple[Array, Index]:
     """The maxima of stacked tables that differ from the fit's in x alone, and which ones exist."""
     model = fit.model
+    exact, *truncation = model.likelihood.terms
     if model.encoding is None:
         rows = model.rows.stack(np.broadcast_to(places, x.shape))
         stack = replace(model, rows=replace(rows, x=x, weights=weights))
-        found = find_maximum(stack, stack.kernel, regular_region(stack))
+        # Every table has the same weight behind each truncation limit, so they share those terms.
+        terms = [stack.condensed.likelihood.terms[0], *map(merge_duplicates, truncation)]
+        target = replace(stack.likelihood, terms=terms)
+        found = find_maximum(stack, target, regular_region(stack))
         kept = found.converged & ~has_no_spread(stack)
     else:
-        exact, *truncation = model.likelihood.terms
         y = model.family.transform.to_coordinate(x)
         terms = [replace(exact.take(places), y=y, weights=weights), *truncation]
         starts = fit.optimum.point.repeat(len(x), axis=0)

@@ -11,6 +11,7 @@ from service.core.methods.bootstrap import check_bootstrap
 from service.core.methods.fit import fit_model
 from service.core.methods.goodness import goodness_of_fit
 from service.core.methods.point import results_of
+from service.core.methods.predict import check_predictions
 from service.core.model.expression import derived_quantities
 from service.core.model.model import build_model
 from service.core.problem import Labels, Problem, SelectProblem
@@ -58,6 +59,7 @@ def _suited(problem: Problem) -> list[str]:
 def _candidate(problem: Problem, request: SelectProblem) -> _Candidate:
     model = build_model(problem, with_prior=False)
     check_bootstrap(model)
+    check_predictions(model)
     derived, fit = derived_quantities(model), fit_model(model)
     if fit.refusals:
         raise fit.refusals[0]
@@ -88,9 +90,11 @@ def _ranked(candidates: list[_Candidate], criterion: str) -> list[RankedFit]:
 
 def _raise_if_no_family_is_to_blame(refusals: dict[str, Refusal]) -> None:
     """A fault that comes from the choice of family names it. Any other is the request's own."""
-    for name, refusal in refusals.items():
-        if isinstance(refusal, InvalidRequest) and name not in str(refusal):
-            raise refusal
+    if all(isinstance(refusal, InvalidRequest) for refusal in refusals.values()):
+        # Where categorical was tried, the others' fault is only that they cannot read labels.
+        for name in sorted(refusals, key=lambda name: name != "categorical"):
+            if name not in str(refusals[name]):
+                raise refusals[name]
 
 
 def _reason(refusal: Refusal) -> str:
