@@ -24,8 +24,8 @@ from service.core.problem import GroupsProblem
 from service.core.results.groups import Comparison
 
 _RUNS, _LEAST_ESS = 8, 2_000
-# Exact posteriors get a finer lattice and twice the runs while they are this few.
-_FEW, _FINE_ESS = 50, 16_000
+# Exact posteriors get a finer lattice while they are this few.
+_FEW, _FINE_ESS = 50, 8_000
 # Plain draws, where quantiles are not known: for one group, and for all together.
 _DRAWS_EACH, _DRAWS_IN_ALL = 500_000, 20_000_000
 # The best falls short of all the 25 highest medians with probability 2⁻²⁵.

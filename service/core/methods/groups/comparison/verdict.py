@@ -138,7 +138,10 @@ def _defined(field: Field, groups: Index) -> Array:
     missing = np.isnan(values) @ weights
     if missing.max() > _NEGLIGIBLE:
         label = field.labels[groups[missing.argmax()]]
-        message = f"has no value for part of the posterior of group {label!r}; compare another one"
+        message = (
+            f"has no value for part of the posterior of group {label!r}; compare one that always "
+            "has, such as a parameter or quantile(0.5)"
+        )
         raise InvalidRequest(("compare", "quantity"), message)
     odd = ~np.isfinite(values)
     typical = values[np.arange(len(values)), (~odd * weights).argmax(axis=1), None]

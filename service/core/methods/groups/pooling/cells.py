@@ -1,7 +1,7 @@
 """The population's draws, gathered into cells of neighbours."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from service.core.engines.sampling.replicates import error_variance
 _REACH = 3.0
 _WIDTH = 0.3
 _FEWEST, _MOST = 4, 24
+_MOST_RUNS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ class Cells:
     merging: Array
     """(cells, coarse cells): each one's share of a cell that is twice as wide on every axis."""
     by_run: Array
-    """(N, runs): a draw's weight, in the column of its run."""
+    """(N, runs): a draw's weight, in the column of its run. Many runs share the columns."""
     draws: Draws
 
     @staticmethod
@@ -61,8 +62,9 @@ class Cells:
         starts = np.flatnonzero(np.concatenate(([True], cell[1:] != cell[:-1])))
         masses, coarse = np.add.reduceat(weights, starts), coarse[order[starts]]
         merging = (coarse[:, None] == np.flatnonzero(np.bincount(coarse))) * masses[:, None]
-        by_run = np.zeros((len(kept), draws.runs))
-        by_run[np.arange(len(kept)), kept * draws.runs // len(draws.weights)] = weights
+        run, runs = kept * draws.runs // len(draws.weights), min(draws.runs, _MOST_RUNS)
+        by_run, draws = np.zeros((len(kept), runs)), replace(draws, runs=runs)
+        by_run[np.arange(len(kept)), run % runs] = weights
         ordered = [value[kept] for value in values]
         return Cells(ordered, weights, starts, masses, merging / merging.sum(axis=0), by_run, draws)
 
