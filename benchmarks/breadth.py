@@ -93,7 +93,7 @@ class Sample:
 
 
 def _least_seconds(work):
-    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
+    return min(timeit.repeat(work, timer=time.thread_time, number=1, repeat=3))
 
 
 def _dumps(document):

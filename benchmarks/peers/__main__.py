@@ -46,4 +46,5 @@ def main():
     print("All answers agree.")
 
 
-main()
+if __name__ == "__main__":
+    main()

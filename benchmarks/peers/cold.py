@@ -27,7 +27,7 @@ def our_first(name):
 
 def their_first(peer, name):
     """Timed to the answer, not to the exit."""
-    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.peers.first_posterior", peer, name]
+    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.peers.peer_runs", peer, name]
     began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         medians = json.loads(process.stdout.readline())

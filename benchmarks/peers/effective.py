@@ -1,9 +1,10 @@
 """Effective sample sizes and their cost, on each side. Each is measured once and then shared."""
 
 import statistics
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
+from multiprocessing import get_context
 
 import arviz
 import numpy as np
@@ -11,11 +12,12 @@ from scipy import special
 
 from benchmarks.peers import data
 from benchmarks.peers.machine import WITHOUT_AVX512, our_server
-from benchmarks.peers.posteriors import INTEGRATED, POSTERIORS, draw_groups
+from benchmarks.peers.peer_runs import RUNS, settings, timed_runs
+from benchmarks.peers.posteriors import POSTERIORS
 from benchmarks.peers.run import answered, once
 
 LEVELS = np.array([0.05, 0.5, 0.95])
-PEER_RUNS, TIMED_REQUESTS = 3, 21
+TIMED_REQUESTS = 21
 _KNOTS = np.array([0.005, 0.025, 0.1, 0.3, 0.7, 0.9, 0.975, 0.995])
 
 
@@ -23,6 +25,7 @@ _KNOTS = np.array([0.005, 0.025, 0.1, 0.3, 0.7, 0.9, 0.975, 0.995])
 class Chains:
     """A peer's runs: the medians of their times and ESS, and all their draws by name."""
 
+    setting: str
     seconds: float
     ess: float
     draws: dict[str, np.ndarray]
@@ -55,25 +58,26 @@ def _least_ess(columns):
     )
 
 
-@cache
-def peer_chains(peer, name):
-    posterior = (POSTERIORS | INTEGRATED)[name]
-    sample = import_module(f"benchmarks.peers.with_{peer.lower()}").sampler(posterior)
-
-    def complete(seed):
-        arrays = sample(seed)
-        if posterior.integrated:
-            arrays["group"] = draw_groups(posterior.body, arrays, np.random.default_rng(seed))
-        return arrays
-
-    complete(0)
-    runs = [once(lambda seed=seed: complete(seed + 1)) for seed in range(PEER_RUNS)]
+def _chains(peer, name, setting):
+    if peer == "nutpie":
+        runs = timed_runs(peer, name, setting)
+    else:
+        with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+            runs = apart.submit(timed_runs, peer, name, setting).result()
     columns = [_by_parameter(run.result) for run in runs]
     return Chains(
+        setting,
         statistics.median(run.seconds for run in runs),
         statistics.median(map(_least_ess, columns)),
         {key: np.concatenate([each[key].ravel() for each in columns]) for key in columns[0]},
     )
+
+
+@cache
+def peer_chains(peer, name):
+    """At the best of its settings."""
+    tried = [_chains(peer, name, setting) for setting in settings(peer, name)]
+    return max(tried, key=lambda chains: chains.rate)
 
 
 def marginals(reply):
@@ -119,7 +123,7 @@ class Replies:
 
     def gap(self, chains):
         """The farthest of our quantiles from a peer's, in Monte Carlo standard errors."""
-        noise = 1 / (PEER_RUNS * chains.ess) + 1 / (len(self.each) * self.reported_ess)
+        noise = 1 / (RUNS * chains.ess) + 1 / (len(self.each) * self.reported_ess)
         errors = np.sqrt(LEVELS * (1 - LEVELS) * noise)
         shares = [
             (draws[:, None] <= self._over_seeds(name, "quantiles").mean(axis=0)).mean(axis=0)

@@ -42,7 +42,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-def against_fastest(run, name, ours, calls, target):
+def against_fastest(run, name, ours, calls, target=None):
     """A row against the fastest of the peer's `calls` that reaches the same answer."""
     parameters = {key: asdict(value) for key, value in ours.result.parameters.items()}
     tried = {route: timed(call, budget=0.3) for route, call in calls.items()}
@@ -51,7 +51,7 @@ def against_fastest(run, name, ours, calls, target):
     best = min(agreeing or tried, key=lambda route: tried[route].seconds)
     run.check(f"{name}, {best}", gaps[best])
     others = [
-        f"{route} {duration(tried[route].seconds)}{'' if route in agreeing else ' (off target)'}"
+        f"{route} {duration(tried[route].seconds)}{'' if route in agreeing else ' (disagrees)'}"
         for route in tried
         if route != best
     ]
@@ -85,6 +85,8 @@ def compare(run):
         ours = timed(fit)
         rows.append(against_fastest(run, name, ours, routes.by_statsmodels(body), 4))
         rows.append(against_fastest(run, name, ours, routes.by_scikit_learn(body), 1.5))
+        if family == "normal":
+            rows.append(against_fastest(run, name, ours, routes.by_normal_equations(body)))
         memory.append([name, *under(peak_bytes(fit) / body["predictors"].nbytes, 3)])
     note = (
         "In process. Correlated predictors have 0.9 between each pair. "

@@ -11,7 +11,7 @@ CHAINS, WARM_UP, DRAWS = 4, 400, 1_000
 class Posterior:
     body: dict
     dense: bool = False
-    """NumPyro adapts a dense mass matrix, as it does better with one here."""
+    """NumPyro adapts a dense mass matrix, as these few parameters are correlated."""
     integrated: bool = False
     """The peers get the groups integrated out by hand, and draw them exactly afterwards."""
 

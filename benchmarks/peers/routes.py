@@ -1,5 +1,6 @@
 """The peers' ways to each maximum-likelihood fit. Each gives estimates under our names."""
 
+from contextlib import redirect_stdout
 from functools import partial
 
 import numpy as np
@@ -31,7 +32,8 @@ def gamma(x):
 
 
 def _student_t_model(x):
-    loc, df, scale = TLinearModel(x, np.ones((len(x), 1))).fit(method="bfgs", disp=0).params
+    with redirect_stdout(None):  # The model prints as it starts, whatever `disp` says.
+        loc, df, scale = TLinearModel(x, np.ones((len(x), 1))).fit(method="bfgs", disp=0).params
     return {"df": df, "loc": loc, "scale": abs(scale)}
 
 
@@ -87,19 +89,22 @@ def by_statsmodels(body):
 
 
 def by_scikit_learn(body):
-    """Newton's method, which gives no standard errors. Least squares needs just its first step."""
+    """Newton's method, which gives no standard errors."""
     newton = {"solver": "newton-cholesky"}
-    estimators = {
-        "normal": {
-            "newton-cholesky": linear_model.TweedieRegressor(power=0, alpha=0, **newton),
-            "cholesky": linear_model.Ridge(alpha=0, solver="cholesky"),
-        },
-        "bernoulli": {"newton-cholesky": linear_model.LogisticRegression(C=np.inf, **newton)},
-        "poisson": {"newton-cholesky": linear_model.PoissonRegressor(alpha=0, **newton)},
+    estimator = {
+        "normal": linear_model.TweedieRegressor(power=0, alpha=0, **newton),
+        "bernoulli": linear_model.LogisticRegression(C=np.inf, **newton),
+        "poisson": linear_model.PoissonRegressor(alpha=0, **newton),
     }[body["family"]]
+    return {"scikit-learn newton-cholesky": partial(_estimates, estimator, body)}
 
-    def fit(estimator):
-        estimator.fit(body["predictors"], body["observations"])
-        return _named(np.append(estimator.intercept_, estimator.coef_))
 
-    return {f"scikit-learn {name}": partial(fit, each) for name, each in estimators.items()}
+def by_normal_equations(body):
+    """Least squares alone: no standard errors, and no guard against an ill-conditioned design."""
+    estimator = linear_model.Ridge(alpha=0, solver="cholesky")
+    return {"scikit-learn Ridge, cholesky": partial(_estimates, estimator, body)}
+
+
+def _estimates(estimator, body):
+    estimator.fit(body["predictors"], body["observations"])
+    return _named(np.append(estimator.intercept_, estimator.coef_))

@@ -75,7 +75,9 @@ def duration(seconds):
 
 
 def at_least(value, target):
-    """Two cells: a figure, and whether it meets its target."""
+    """Two cells: a figure, and whether it meets its target, if it has one."""
+    if target is None:
+        return [figure(value), ""]
     return [figure(value), f"≥ {target}: {'met' if value >= target else '**missed**'}"]
 
 

@@ -39,7 +39,13 @@ class Row:
             for peer in (self.nutpie, self.numpyro)
             for cell in (duration(peer.seconds), figure(peer.ess), figure(peer.rate))
         ]
-        return [self.name, *ours, figure(self.measured / self.seconds), *theirs]
+        return [
+            self.name,
+            *ours,
+            figure(self.measured / self.seconds),
+            *theirs,
+            self.numpyro.setting,
+        ]
 
     def ratios(self):
         best = max(self.nutpie.rate, self.numpyro.rate)
@@ -61,15 +67,14 @@ def measure(run, name):
 
 
 def _cells(name, ratios, target=None):
-    first = at_least(ratios[0], target) if target else [figure(ratios[0]), ""]
-    return [name, *first, *map(figure, ratios[1:])]
+    return [name, *at_least(ratios[0], target), *map(figure, ratios[1:])]
 
 
 def compare(run):
     rows = [measure(run, name) for name in run.chosen(POSTERIORS)]
     extra = [measure(run, name) for name in run.chosen(INTEGRATED)]
     header = ["Row", "Estimand", "ESS measured", "ESS reported", "ESS/s"]
-    header += ["nutpie", "ESS", "ESS/s", "NumPyro", "ESS", "ESS/s"]
+    header += ["nutpie", "ESS", "ESS/s", "NumPyro", "ESS", "ESS/s", "Its setting"]
     method = METHOD.format(seeds=run.seeds, noise=(2 / (run.seeds - 1)) ** 0.5)
     table("Effective draws", method, header, [row.figures() for row in rows + extra])
 

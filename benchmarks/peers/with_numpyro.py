@@ -48,7 +48,7 @@ def _likelihood(body, at, integrated):
             return dist.Binomial(trials, p)
 
 
-def sampler(posterior):
+def sampler(posterior, lockstep):
     """A function from a seed to arrays (chains, draws, …) by name. Its first call compiles."""
     body = posterior.body
 
@@ -68,6 +68,7 @@ def sampler(posterior):
 
     @jax.jit
     def chains(seed):
-        return jax.lax.map(chain, jax.random.split(jax.random.key(seed), CHAINS))
+        keys = jax.random.split(jax.random.key(seed), CHAINS)
+        return jax.vmap(chain)(keys) if lockstep else jax.lax.map(chain, keys)
 
     return lambda seed: {k: np.asarray(v) for k, v in chains(seed).items() if k != "z"}
