@@ -8,14 +8,20 @@ import numpy as np
 
 from service.core.arrays import Array
 from service.core.differences import Derivatives, Term
-from service.core.families.base import FLAT, REAL, RECIPROCAL_PRIOR, SHAPE_PRIOR, Family, Parameter
+from service.core.families.base import (
+    FLAT,
+    POSITIVE,
+    REAL,
+    RECIPROCAL_PRIOR,
+    SHAPE_PRIOR,
+    Family,
+    Parameter,
+)
 from service.core.links import IDENTITY, LOG
 
 LOC = Parameter("loc", IDENTITY, FLAT)
 SCALE = Parameter("scale", LOG, RECIPROCAL_PRIOR)
 SHAPE = Parameter("shape", LOG, SHAPE_PRIOR)
-SHAPE_AND_SCALE_ON_LOGS = ((0.0, 1.0), (-1.0, 0.0))
-"""Where (x / scale) ** shape is standard, log x has location log scale and scale 1 / shape."""
 
 
 class Standard(ABC):
@@ -115,6 +121,19 @@ class LocationScale(Family):
 
     def units(self, loc: Array, log_scale: Array, *shape: Array) -> Sequence[Term]:
         return [np.exp(log_scale), 1.0, *[self.standard.shape_unit] * len(shape)]
+
+
+class ShapeScale(LocationScale):
+    """Positive values, where (x / scale) ** shape has a standard distribution.
+
+    So log x has location log scale, and scale 1 / shape.
+    """
+
+    parameters: tuple[Parameter, ...] = (SHAPE, SCALE)
+    support = POSITIVE
+    transform = LOG
+    argument_matrix = ((0.0, 1.0), (-1.0, 0.0))
+    regression_link = "log"
 
 
 def _standardise(y: Array, loc: Array, log_scale: Array) -> Array:

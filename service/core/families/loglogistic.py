@@ -6,29 +6,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from service.core.arrays import Array
-from service.core.families.base import POSITIVE, Sample, Start
-from service.core.families.location_scale import (
-    SCALE,
-    SHAPE,
-    SHAPE_AND_SCALE_ON_LOGS,
-    LocationScale,
-)
+from service.core.families.base import Sample, Start
+from service.core.families.location_scale import ShapeScale
 from service.core.families.logistic import StandardLogistic, fit_logistic
-from service.core.links import LOG
 
 
-class Loglogistic(LocationScale):
+class Loglogistic(ShapeScale):
     name = "loglogistic"
     density = "shape u / (x (1 + u)²), with u = (x / scale)^shape"
     scipy = "fisk(c=shape, scale=scale)"
     r = "flexsurv::dllogis(x, shape = shape, scale = scale)"
     standard = StandardLogistic()
-    parameters = (SHAPE, SCALE)
-    support = POSITIVE
-    transform = LOG
-    argument_matrix = SHAPE_AND_SCALE_ON_LOGS
     regressed = "scale"
-    regression_link = "log"
 
     def mean(self, loc: Array, log_scale: Array, *_: Array) -> Array:
         return np.where(log_scale < 0, np.exp(loc) / np.sinc(np.exp(log_scale)), np.inf)

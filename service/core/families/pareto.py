@@ -9,19 +9,13 @@ from scipy import special
 
 from service.core.arrays import Array
 from service.core.differences import Term
-from service.core.families.base import POSITIVE, RECIPROCAL_PRIOR, Sample, Start
+from service.core.families.base import RECIPROCAL_PRIOR, Sample, Start
 from service.core.families.exponential import StandardExponential
-from service.core.families.location_scale import (
-    SCALE,
-    SHAPE,
-    SHAPE_AND_SCALE_ON_LOGS,
-    LocationScale,
-)
+from service.core.families.location_scale import SCALE, SHAPE, ShapeScale
 from service.core.families.pivots import edge_reach, gamma_limits
-from service.core.links import LOG
 
 
-class Pareto(LocationScale):
+class Pareto(ShapeScale):
     name = "pareto"
     density = "shape scale^shape / x^(shape + 1), for x ≥ scale"
     scipy = "pareto(b=shape, scale=scale)"
@@ -31,9 +25,6 @@ class Pareto(LocationScale):
         replace(SHAPE, default_prior=RECIPROCAL_PRIOR),
         replace(SCALE, edge_of_support=True),
     )
-    support = POSITIVE
-    transform = LOG
-    argument_matrix = SHAPE_AND_SCALE_ON_LOGS
     smooth = False
 
     def mean(self, loc: Array, log_scale: Array, *_: Array) -> Array:

@@ -7,31 +7,20 @@ import numpy as np
 from scipy import special
 
 from service.core.arrays import Array
-from service.core.families.base import POSITIVE, Sample, Start
+from service.core.families.base import Sample, Start
 from service.core.families.gumbel import SmallestExtreme, fit_smallest
 from service.core.families.incomplete import log_gamma_tail
-from service.core.families.location_scale import (
-    SCALE,
-    SHAPE,
-    SHAPE_AND_SCALE_ON_LOGS,
-    LocationScale,
-)
-from service.core.links import LOG
+from service.core.families.location_scale import ShapeScale
 from service.core.special import log_gamma_bend
 
 
-class Weibull(LocationScale):
+class Weibull(ShapeScale):
     name = "weibull"
     density = "shape u exp(−u) / x, with u = (x / scale)^shape"
     scipy = "weibull_min(c=shape, scale=scale)"
     r = "dweibull(x, shape = shape, scale = scale)"
     standard = SmallestExtreme()
-    parameters = (SHAPE, SCALE)
-    support = POSITIVE
-    transform = LOG
-    argument_matrix = SHAPE_AND_SCALE_ON_LOGS
     regressed = "scale"
-    regression_link = "log"
 
     def mean(self, loc: Array, log_scale: Array, *_: Array) -> Array:
         return np.exp(loc + special.gammaln(1 + np.exp(log_scale)))
