@@ -209,10 +209,7 @@ class Study:
 
 def dropped_jacobian():
     """The planted fault: priors on positive parameters lose the Jacobian of the logarithm."""
-    right = Model.with_log_prior
-    return mock.patch.object(
-        Model, "with_log_prior", lambda model, target, jacobian: right(model, target, False)
-    )
+    return mock.patch.object(Model, "log_prior_of_points", property(lambda model: model.log_prior))
 
 
 def main():

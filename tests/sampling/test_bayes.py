@@ -89,6 +89,47 @@ def test_with_nothing_free_the_evidence_is_the_likelihood():
     assert reply["derived"]["mean"]["interval"] == pytest.approx([4, 4])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_draws_of_no_weight_cannot_spoil_a_moment(seed):
+    """Γ(1 + 1/shape) overflows where the likelihood of 30 rows is all but 0."""
+    rows = 10 * np.random.default_rng(0).weibull(2, 30)
+    wide = {"family": "lognormal", "mu": 1, "sigma": 3}
+    body = {"family": "weibull", "observations": rows, "prior": {"shape": wide, "scale": wide}}
+    found = ok("/v1/bayes", body | {"derived": {"m": "mean()"}, "seed": seed})["derived"]["m"]
+    shape, scale = np.geomspace(0.5, 6, 80)[:, None], np.geomspace(4, 30, 80)
+    log_mass = sum(stats.weibull_min.logpdf(x, shape, scale=scale) for x in rows)
+    mass = special.softmax(log_mass - ((np.log(shape) - 1) ** 2 + (np.log(scale) - 1) ** 2) / 18)
+    means = scale * special.gamma(1 + 1 / shape)
+    mean = (mass * means).sum()
+    assert found["mean"] == pytest.approx(mean, abs=4 * found["mcse"])
+    assert found["sd"] == pytest.approx(np.sqrt((mass * (means - mean) ** 2).sum()), rel=0.03)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(10, 25), (14, 10), (60, 40)])
+def test_regression_on_few_rows_matches_quadrature_over_sigma(rows, columns):
+    """Given sigma the rows are jointly normal, so only sigma needs integrating."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((rows, columns))
+    y = x[:, :3].sum(axis=1) + rng.standard_normal(rows)
+    prior = {
+        "coef": {"family": "normal", "mu": 0.1, "sigma": 0.5},
+        "sigma": {"family": "half_cauchy", "scale": 1},
+    }
+    body = {"family": "normal", "observations": y, "predictors": x, "intercept": False}
+    reply = ok("/v1/bayes", body | {"prior": prior})
+    sigmas, gap = np.arange(0.005, 8, 0.01), y - 0.1 * x.sum(axis=1)
+    spread, axes = np.linalg.eigh(0.25 * x @ x.T)
+    variances = spread + sigmas[:, None] ** 2
+    log_mass = stats.norm.logpdf(gap @ axes, 0, np.sqrt(variances)).sum(axis=1)
+    log_mass += stats.halfcauchy.logpdf(sigmas) + np.log(0.01)
+    mass, error = special.softmax(log_mass), reply["log_evidence_error"]
+    slopes = 0.1 + 0.25 * (mass @ (gap @ axes / variances)) @ axes.T @ x
+    assert reply["log_evidence"] == pytest.approx(special.logsumexp(log_mass), abs=4 * error)
+    for name, wanted in [("sigma", mass @ sigmas), ("coef[x1]", slopes[0])]:
+        found = reply["parameters"][name]
+        assert found["mean"] == pytest.approx(wanted, abs=4 * found["mcse"])
+
+
 def test_evidence_is_null_under_an_improper_prior():
     reply = ok("/v1/bayes", {"family": "gumbel", "observations": [1, 4, 2, 6, 3, 3.5]})
     assert (reply["log_evidence"], reply["log_evidence_error"]) == (None, None)
@@ -152,6 +193,28 @@ def test_many_coefficients_under_a_lasso_prior_match_their_separate_integrals():
     assert (np.abs(means - joint @ grid / joint.sum(axis=1)) < 4.5 * errors).all()
     error = reply["log_evidence_error"]
     assert reply["log_evidence"] == pytest.approx(np.log(joint.sum(axis=1)).sum(), abs=4 * error)
+
+
+@pytest.mark.parametrize("others", [1, 14])
+def test_a_separating_slope_keeps_the_tail_of_its_cauchy_prior(others):
+    """Six rows, all successes, have the flag. The rest pin every other coefficient near 0."""
+    x = np.vstack([np.eye(others), -np.eye(others), np.zeros((1, others))])
+    flag = np.arange(len(x)) == len(x) - 1
+    cauchy = {"family": "cauchy", "loc": 0, "scale": 2.5}
+    body = {
+        "family": "binomial",
+        "observations": np.where(flag, 6, 5000),
+        "trials": np.where(flag, 6, 10_000),
+        "predictors": np.column_stack([flag, x]),
+        "prior": {"intercept": cauchy, "coef": cauchy},
+    }
+    found = ok("/v1/bayes", body)["parameters"]["coef[x1]"]
+    grid = stats.cauchy.ppf((np.arange(20_000) + 0.5) / 20_000, 0, 2.5)
+    reached = np.cumsum(special.expit(grid) ** 6)
+    below = np.interp([found["median"], *found["interval"]], grid, reached / reached[-1])
+    assert below[0] == pytest.approx(0.5, abs=0.04)
+    assert below[1:] == pytest.approx([0.025, 0.975], abs=0.012)
+    assert found["sd"] is None
 
 
 def _calibrate(designs, size):

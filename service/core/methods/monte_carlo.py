@@ -1,6 +1,7 @@
 """A model's posterior by sampling: what the samplers need to know, and what their draws show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,13 +9,19 @@ from service.core.arrays import Array, Mask
 from service.core.engines.quantity import Quantity
 from service.core.engines.sampling.draws import Goal, Posterior, capacity
 from service.core.engines.sampling.ladder import sample
+from service.core.engines.sampling.modes import kink_curvature
+from service.core.engines.target import Target
 from service.core.errors import InvalidRequest, NotConverged
+from service.core.links import LOG
+from service.core.methods.funnel import Standardised, has_funnel
+from service.core.methods.heavy_tails import Uncentred, uncentred
 from service.core.methods.propriety import refuse_if_improper
 from service.core.model.model import Model
 
 # One row's density costs about as much as this many columns of its linear predictor.
 _COLUMNS_A_ROW = 40
 _CONFLICT = 3.0
+_LOG_FACTORS = np.arange(-12, 12.1, 0.5)
 
 
 def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Posterior:
@@ -33,10 +40,26 @@ def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Gener
         evidence=has_evidence(model),
     )
     try:
-        return sample(target, _starts(model), model.region, goal, rng, _cost(model))
+        return _sample(model, target, goal, rng)
     except NotConverged as failure:
         doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
         raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
+
+
+def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) -> Posterior:
+    """In the model's own coordinates, unless it has a shape that others would straighten."""
+    view: Standardised | Uncentred
+    starts, tails = _starts(model, target), None
+    if has_funnel(model):
+        centre = model.starts()[-1]
+        view = Standardised.of(model, target, centre, _prior_curvature(model, centre))
+    elif (loose := uncentred(model, target, starts)) is not None:
+        view, tails = loose, loose.tails
+    else:
+        return sample(target, starts, model.region, goal, rng, _cost(model))
+    within = replace(goal, values=lambda points: goal.values(view.to_points(points)))
+    found = sample(view, view.starts, view.region, within, rng, _cost(model), tails)
+    return replace(found, points=view.to_points(found.points))
 
 
 def room_for_draws(model: Model, quantities: Sequence[Quantity]) -> int:
@@ -90,24 +113,36 @@ def prior_shares(model: Model, found: Posterior) -> Array:
     With Σ the posterior covariance and P the prior's curvature at the posterior mean, the share
     for a coordinate aᵀθ is aᵀ Σ P Σ a / aᵀ Σ a: under conjugacy, the prior's share of the rows.
     """
-    centre, kinks = found.weights @ found.points, model.region.kinks
-    curvature = -model.log_prior_of_points.expand(centre[None], 2).hessian[0]
-    if kinks is not None:
-        curvature += np.diag(kinks.slope**2 / 2)
+    curvature = _prior_curvature(model, found.weights @ found.points)
     rows = model.frame.basis[list(model.layout.free)]
     spread = rows @ covariance_of(found.points, found.weights)
     return np.vecdot(spread @ curvature, spread) / np.vecdot(spread, rows)
 
 
-def _starts(model: Model) -> Array:
-    """Where the likelihood has one mode, only a prior at odds with it can make another."""
+def _prior_curvature(model: Model, point: Array) -> Array:
+    curvature = -model.log_prior_of_points.expand(point[None], 2).hessian[0]
+    kinks = model.region.kinks
+    return curvature if kinks is None else curvature + kink_curvature(kinks)
+
+
+def _starts(model: Model, target: Target) -> Array:
+    """The model's starts, of which a last one may be at the prior's centre.
+
+    That one matters only if the prior is at odds with the data. It then has a mode of its own
+    where some scale grows to cover the gap, which a Newton step from the centre can leap over.
+    """
     starts = model.starts()
-    if len(starts) == 1 or not model.family.unimodal:
+    if len(starts) == 1:
         return starts
-    log_prior = model.log_prior_of_points.expand(starts).value
-    kept = ~(log_prior < log_prior[0] + _CONFLICT)
-    kept[0] = True
-    return starts[kept]
+    at_data, at_centre = model.log_prior_of_points.expand(starts[[0, -1]]).value
+    if at_centre < at_data + _CONFLICT:
+        return starts[:1] if model.family.unimodal else starts
+    is_scale = [model.layout.parameters[place].link is LOG for place in model.layout.free]
+    moves = _LOG_FACTORS[:, None, None] * np.eye(len(is_scale))[is_scale]
+    trials = model.region.clip(starts[-1] + moves.reshape(-1, len(is_scale)))
+    if not len(trials):
+        return starts
+    return np.vstack((starts, trials[target.expand(trials).value.argmax()]))
 
 
 def _cost(model: Model) -> float:

@@ -74,8 +74,8 @@ def bridge_evidence(
     if error < _DIRECT_ERROR:
         return log_evidence, error
     # The variance of a path's log ratio is about the gap between the two means over its stages.
-    stages = int(np.clip(1.5 * (own.mean() - np.median(fresh)), *_STAGES))
-    if density.affords(4 * _PATHS * stages * (tuning.leaps + 2)):
+    stages = int(np.clip(0.8 * (own.mean() - np.median(fresh)), *_STAGES))
+    if density.affords(2 * _PATHS * stages * (tuning.leaps + 2)):
         starts = points[np.linspace(0, len(points) - 1, _PATHS).astype(np.intp)]
         log_evidence, error = _solve(*_annealed(density, gaussian, starts, stages, tuning, rng))
         if error < _ANNEALED_ERROR:

@@ -26,6 +26,23 @@ class Chart(Protocol):
         """From log p in x to log p + log |dx/dy| in y."""
 
 
+class _Sinh(Link):
+    """Linear near 0 and exponential beyond, which turns a power-law tail into a light one."""
+
+    def to_coordinate(self, value: Array) -> Array:
+        return np.arcsinh(value)
+
+    def to_value(self, coordinate: Array) -> Array:
+        return np.sinh(coordinate)
+
+    def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
+        slope = np.tanh(coordinate)
+        return np.log(np.cosh(coordinate)), slope, 1 - slope**2
+
+
+_SINH = _Sinh()
+
+
 @dataclass(frozen=True, slots=True)
 class _Stretch:
     """x = origin + span × link⁻¹(y), in some of the coordinates."""
@@ -38,16 +55,20 @@ class _Stretch:
 
 
 class _Box:
-    """Logarithms of the distance from one bound, and logits between two."""
+    """Logarithms of the distance from one bound, logits between two, and asinh for `tails`."""
 
-    def __init__(self, lower: Array, upper: Array, unit: Array) -> None:
+    def __init__(self, lower: Array, upper: Array, unit: Array, tails: Array) -> None:
         low, high = np.isfinite(lower), np.isfinite(upper)
-        origin = np.where(low, lower, upper)
-        span = np.where(low & high, upper - lower, np.where(low, unit, -unit))
+        heavy = (tails > 0) & ~low & ~high
+        origin = np.where(heavy, 0.0, np.where(low, lower, upper))
+        span = np.where(
+            low & high, upper - lower, np.where(low, unit, np.where(high, -unit, tails))
+        )
         nudge = _NUDGE * np.minimum(unit / np.abs(span), 1)
-        kinds = ((LOG, np.flatnonzero(low ^ high)), (LOGIT, np.flatnonzero(low & high)))
         self.stretches = [
-            _Stretch(link, at, origin[at], span[at], nudge[at]) for link, at in kinds if at.size
+            _Stretch(link, at, origin[at], span[at], nudge[at])
+            for link, chosen in ((LOG, low ^ high), (LOGIT, low & high), (_SINH, heavy))
+            if (at := np.flatnonzero(chosen)).size
         ]
 
     def to_points(self, free: Array) -> Array:
@@ -61,8 +82,9 @@ class _Box:
         free = points.copy()
         for part in self.stretches:
             share = (points[:, part.places] - part.origin) / part.span
-            share = np.where(share > 1e-12 * part.nudge, share, part.nudge)
-            share = np.where(share < part.link.range[1], share, 1 - part.nudge)
+            if part.link is not _SINH:
+                share = np.where(share > 1e-12 * part.nudge, share, part.nudge)
+                share = np.where(share < part.link.range[1], share, 1 - part.nudge)
             free[:, part.places] = part.link.to_coordinate(share)
         return free
 
@@ -124,9 +146,12 @@ class _Simplex:
 class Unconstrained:
     """A `Target` in free coordinates, Jacobian included, so that its integral is unchanged."""
 
-    def __init__(self, target: Target, region: Region, starts: Array) -> None:
+    def __init__(
+        self, target: Target, region: Region, starts: Array, tails: Array | None = None
+    ) -> None:
         self._target, self._bounds = target, region
         lower, upper, unit = region.lower[0], region.upper[0], region.unit[0]
+        tails = np.zeros_like(unit) if tails is None else tails
         self._chart: Chart | None = None
         low, high = starts[0] - lower < _FAR * unit, upper - starts[0] < _FAR * unit
         if region.simplex is not None:
@@ -135,11 +160,11 @@ class Unconstrained:
             low = high = np.ones_like(low)
         else:
             self._cuts = bool(((np.isfinite(lower) ^ low) | (np.isfinite(upper) ^ high)).any())
-            if low.any() or high.any():
+            if low.any() or high.any() or tails.any():
                 near = np.where(low, lower, -np.inf), np.where(high, upper, np.inf)
-                self._chart = _Box(*near, unit)
+                self._chart = _Box(*near, unit, tails)
         self.starts = starts if self._chart is None else self._chart.to_free(starts)
-        mapped, kinks = low | high, region.kinks
+        mapped, kinks = low | high | (tails > 0), region.kinks
         if kinks is not None:
             kinks = Kinks(kinks.at, np.where(mapped, 0.0, kinks.slope))
         everywhere = np.full((1, len(unit)), np.inf)

@@ -8,8 +8,8 @@ from service.core.engines.target import Expansion
 from service.core.errors import NotConverged
 
 _CHEAP = 500
-_WORK = 2e10
-_EVALUATIONS = 2_000_000
+_WORK = 1e10
+_EVALUATIONS = 5_000_000
 _SINGLE_PRECISION_COSTS = (100, 50_000)
 _AGREEMENT = 2e-3
 _CHECKED = 8
@@ -30,7 +30,7 @@ class Density:
         return evaluations <= self._left
 
     def expand(self, points: Array, order: int) -> Expansion:
-        self._left -= len(points) * (1 + order)
+        self._left -= len(points)
         if self._left < 0:
             raise NotConverged(
                 "no sampler passed its checks within the work budget; give more informative "

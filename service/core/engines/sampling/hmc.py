@@ -26,7 +26,7 @@ _EFFORTS = (
     Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
 )
 # Draws for each effective one, past which better tuning is cheaper than more draws.
-_PATIENCE = 12
+_PATIENCE = 20
 _FIRST_DRAWS = 2.6
 _LEAST_LENGTH = 32
 _WORK_A_CALL = 6_000

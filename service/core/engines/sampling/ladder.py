@@ -20,13 +20,15 @@ def sample(
     goal: Goal,
     rng: np.random.Generator,
     cost: float = 1.0,
+    tails: Array | None = None,
 ) -> Posterior:
     """Draw from the density `target` over `region`, or raise `NotConverged`.
 
     Modes are sought from each of `starts` (S, k). `cost` is the work of one evaluation, in rows.
     It sets the budget, and from 100 on the target is offered float32 points.
+    `tails` is, for each coordinate, the size past which to take it on a logarithmic scale, or 0.
     """
-    density = Density(Unconstrained(target, region, starts), max(cost, 1.0), goal.min_ess)
+    density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0), goal.min_ess)
     guess = at_modes(density)
     if guess.size > FEW and len(guess) == 1:
         guess = recentred(density, guess, rng)

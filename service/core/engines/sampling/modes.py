@@ -10,8 +10,10 @@ from service.core.engines.newton import maximise
 from service.core.engines.sampling.density import Density
 from service.core.engines.sampling.mixture import Mixture
 from service.core.engines.step import invert
+from service.core.engines.target import Kinks
 from service.core.errors import NotConverged
 
+_LONG_CLIMB = 15
 _MAX_MODES = 12
 _NEGLIGIBLE = np.log(1e-7)
 _LEAST_SHARE = 0.05
@@ -47,9 +49,17 @@ def at_modes(density: Density) -> Mixture:
     # Many rows make a posterior nearly Gaussian, and many dimensions make wide draws miss it.
     heavy = (0.3 if size <= 4 else 0.15 if size <= 8 else 0.08) * (1 if density.is_cheap else 0.5)
     modes = Mixture.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
+    masses = modes.log_volumes + heights
+    if found.iterations.min() > _LONG_CLIMB or not found.converged.any():
+        # A long climb may end on a spike, which is high and yet holds less mass than its start.
+        start, height = target.starts[:1], density.values(target.starts[:1])[0]
+        factor = _probed(density, start[0], height, _curvature_factor(density, start[0]))
+        plain = Mixture.of(np.ones(1), start, factor[None], heavy)
+        if plain.log_volumes[0] + height > masses.max() - _NEGLIGIBLE:
+            return plain
     if len(modes) == 1:
         return modes
-    masses = special.log_softmax(modes.log_volumes + heights)
+    masses = special.log_softmax(masses)
     kept = masses > _NEGLIGIBLE
     shares = np.exp(masses[kept]) + _LEAST_SHARE
     return Mixture.of(shares, modes.centres[kept], modes.factors[kept], heavy)
@@ -94,13 +104,17 @@ def square_root(covariance: Array) -> Array:
         return scale[:, None] * vectors * np.sqrt(np.maximum(values, 1e-15))
 
 
+def kink_curvature(kinks: Kinks) -> Array:
+    """That of the Gaussian with the same variance as a Laplace density, 2 / slope²."""
+    return np.diag(kinks.slope.ravel() ** 2 / 2)
+
+
 def _curvature_factor(density: Density, point: Array, otherwise: Array | None = None) -> Array:
-    """From the Hessian, with a kink counted as the Gaussian of equal variance, 2 / slope²."""
     region = density.target.region
     curvature = -density.expand(point[None], 2).hessian
     curvature[~np.isfinite(curvature)] = 0
     if region.kinks is not None:
-        curvature += np.diag(region.kinks.slope.ravel() ** 2 / 2)
+        curvature += kink_curvature(region.kinks)
     covariance, concave = invert(curvature, np.zeros((1, len(point)), dtype=bool), region.unit)
     if concave[0]:
         return square_root(covariance[0])

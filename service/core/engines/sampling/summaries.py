@@ -18,12 +18,16 @@ _NEGLIGIBLE = 1e-5
 # A little under 1 and ½, since the commonest heavy tails lie exactly there.
 _NO_MEAN, _NO_VARIANCE = 0.8, 0.42
 _DOUBTFUL = (0.3, 1.5)
-_SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995])
+# Moments leave out this much of each tail. Defensive draws reach so far that a weight of 1e-200 can
+# meet a value of 1e300, as the mean of a Weibull does when its shape nears 0.
+_CLIPPED = 1e-6
+_SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995, _CLIPPED, 1 - _CLIPPED])
 _LIGHT_REACH = 3.5
 
 # How the mass outside an HDI may be split between its tails.
 _LOGITS = np.linspace(-8, 8, 129)
 _SPLITS = 1 / (1 + np.exp(-_LOGITS))
+_SECTIONS = np.cumsum([3, len(_SCREEN), 2 * len(_SPLITS)]).tolist()
 
 
 @np.errstate(all="ignore")
@@ -65,7 +69,7 @@ def summarise(
             ranking, found.median[doubtful], np.ones((doubtful.size, 2), dtype=bool)
         )
         shape[doubtful] = np.where(np.isnan(deeper), shape[doubtful], deeper)
-    no_variance = (shape > _NO_VARIANCE) | np.isinf(found.sd)
+    no_variance = (shape > _NO_VARIANCE) | ~np.isfinite(found.sd)
     return replace(
         found,
         mean=np.where(shape > _NO_MEAN, np.nan, found.mean),
@@ -81,8 +85,10 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         values, undefined = _without_strays(values, weights)
     ranking = Ranking.of(values, weights)
     found = ranking.quantiles(probabilities)
-    median, ends = found[:, 0], 7 + 2 * len(_SPLITS)
-    centred = values - median[:, None]
+    central, marks, candidates, asked = np.split(found, _SECTIONS, axis=1)
+    median = central[:, 0]
+    centred = values.clip(marks[:, 4:5], marks[:, 5:])
+    centred -= median[:, None]
     excess = centred @ weights
     centred -= excess[:, None]
     sd = np.sqrt(np.vecdot(centred * weights, centred))
@@ -90,15 +96,23 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         accuracy = chain_accuracy(values, centred, ranking, draws)
     else:
         accuracy = replicate_accuracy(centred, ranking, draws)
-    reach = np.abs(found[:, 3:7] - median[:, None])
-    suspect = (reach[:, ::3] > _LIGHT_REACH * reach[:, 1:3]) & ~bounded[:, None]
+    reach, mean = np.abs(marks - median[:, None]), median + excess
+    suspect = (reach[:, [0, 3]] > _LIGHT_REACH * reach[:, 1:3]) & ~bounded[:, None]
+    width = marks[:, 2] - marks[:, 1]
+    # A moment that rests on one far draw is not known, whatever the shape of the tail before it.
+    for row in np.flatnonzero((reach[:, 4:].max(axis=1) > 20 * width) & (width > 0) & ~bounded):
+        pulls = np.abs(centred[row]) * weights
+        if (pulls * np.abs(centred[row])).max() > sd[row] ** 2 / 2:
+            sd[row] = np.nan
+        if pulls.max() > 0.1 * width[row]:
+            mean[row] = sd[row] = np.nan
     summary = Summary(
-        mean=median + excess,
+        mean=mean,
         sd=sd,
         median=median,
-        interval=found[:, 1:3],
-        hdi=_shortest(found[:, 7:ends].reshape(-1, 2, len(_SPLITS))),
-        quantiles=found[:, ends:],
+        interval=central[:, 1:],
+        hdi=_shortest(candidates.reshape(-1, 2, len(_SPLITS))),
+        quantiles=asked,
         mcse=accuracy.mcse,
         ess_bulk=accuracy.ess_bulk,
         ess_tail=accuracy.ess_tail,
