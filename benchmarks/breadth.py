@@ -81,6 +81,8 @@ class Case:
             return pools and kind in ("plain", "weighted", "csv") and self.option in OPTIONS[:2]
         if endpoint in ("batch", "estimate", "select", "compare"):
             return self.option == "none" and (endpoint, kind) != ("batch", "csv")
+        if self.option in ("wald", "robust") and self.family in ("pareto", "uniform"):
+            return False
         if self.option in (*INTERVALS, "robust"):
             return endpoint.endswith("mle")
         return self.option != "loo" or endpoint in ("bayes", "monte_carlo")
@@ -189,6 +191,8 @@ def build_request(case, sample):
         body["family"] = case.family
     if path.startswith("/v1/groups"):
         body["groups"] = np.arange(case.rows) % max(2, round(case.rows**0.5 / 3))
+    if case.endpoint == "compare" and case.family in ("cauchy", "student_t"):
+        body["compare"] = body["compare"] | {"quantity": "loc"}
     if case.endpoint == "batch":
         body = {"requests": [{"path": "/v1/mle", "body": body}]}
     if case.kind == "csv":
