@@ -52,7 +52,7 @@ def uncentred(model: Model, target: Target, starts: Array) -> Uncentred | None:
                 tails[own] = prior.values["scale"] / abs(basis[own, own])
     if not tails.any():
         return None
-    mode = maximise(target, starts[:1], model.region, precision=0.2, max_iterations=30)
+    mode = maximise(target, starts[:1], model.region, precision=0.02, max_iterations=30)
     if not (mode.covariance[0].diagonal() > (_LOOSE * tails) ** 2)[tails > 0].any():
         return None
     matrix = np.linalg.solve(basis, np.diag(basis.diagonal()))

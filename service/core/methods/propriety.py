@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from service.core.arrays import Array
-from service.core.engines.newton import maximise
+from service.core.engines.newton import Optimum, maximise
 from service.core.engines.sampling.coordinates import Unconstrained
 from service.core.engines.target import Target
 from service.core.errors import NoEstimate
@@ -82,10 +82,12 @@ def _check_flat_coefficients(model: Model, target: Target) -> None:
         return
     refuse_if_collinear(model)
     flat = sum(model.prior.is_flat(p) for p in model.layout.free if p < model.layout.n_coefficients)
-    if flat > 1 and not model.is_least_squares:
-        found = maximise(target, model.starts()[:1], model.region, max_iterations=60)
-        if not found.converged[0]:
-            refuse_if_no_maximum(model)
+    if flat > 1 and not model.is_least_squares and not _peak(model, target).converged[0]:
+        refuse_if_no_maximum(model)
+
+
+def _peak(model: Model, target: Target) -> Optimum:
+    return maximise(target, model.starts()[:1], model.region, max_iterations=60)
 
 
 def _check_axes(model: Model, target: Target) -> None:
@@ -113,7 +115,7 @@ def _check_axes(model: Model, target: Target) -> None:
             # Each flat location spreads out in proportion to the scale.
             stretch += len(_flat_locations(model))
         if far - near + stretch > _LEVEL and (model.region.clip(points) == points).all():
-            if model.rows.floor is not None and near < target.expand(start[None]).value[0] - 60:
+            if model.rows.floor is not None and near < _peak(model, target).value[0] - _NEGLIGIBLE:
                 continue
             raise _improper(model, place, "too few rows, or too few uncensored ones, limit it")
 

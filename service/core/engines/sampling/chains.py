@@ -68,7 +68,8 @@ def _lagged_products(series: Array) -> Array:
         products = (series.mT @ series).reshape(count, -1)
         lags = np.subtract.outer(np.arange(length), np.arange(length)).ravel()
         lags = np.where(lags < 0, length, lags) + (length + 1) * np.arange(count)[:, None]
-        return np.bincount(lags.ravel(), products.ravel()).reshape(count, -1)[:, :length]
+        sums = np.bincount(lags.ravel(), products.ravel()).astype(float)
+        return sums.reshape(count, -1)[:, :length]
     spectrum = fft.rfft(series, 2 * fft.next_fast_len(length, real=True)).view(np.float32)
     power = np.einsum("mcf,mcf->mf", spectrum, spectrum).astype(float)
     return fft.irfft(power[:, ::2] + power[:, 1::2])[:, :length]

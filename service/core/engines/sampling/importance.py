@@ -27,6 +27,8 @@ FEW = 12
 _BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
 _BARS_IN_MANY = (0.35, 0.15)
 _HOPELESS = 0.04
+# Even weights can hide a thin tail. Past this shortfall in ESS a refit beats more draws.
+_WORTH_REFITTING = 2.5
 # A little too wide costs a few draws; a little too narrow costs the tails many.
 _MARGIN = 0.4
 
@@ -77,7 +79,7 @@ class ImportanceSampler:
             wide = proposal.widened(1 + margin / proposal.size**0.75)
             sample = self._extended(None, wide, runs)
             if sample.efficiency >= bar:
-                sample, posterior = self._complete(sample, wide, 0.7 * bar)
+                sample, posterior = self._complete(sample, wide, 0.7 * bar, few and attempt < 2)
                 if posterior is not None:
                     return posterior
             if attempt == len(bars) - 1:
@@ -93,7 +95,7 @@ class ImportanceSampler:
         return None
 
     def _complete(
-        self, sample: _Weighted, proposal: Mixture, bar: float
+        self, sample: _Weighted, proposal: Mixture, bar: float, is_early: bool
     ) -> tuple[_Weighted, Posterior | None]:
         """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
         goal = self._goal
@@ -122,6 +124,8 @@ class ImportanceSampler:
                 values, sample.draws, goal.level, goal.quantiles, goal.bounded, far_draws
             )
             shortfall, width = goal.min_ess / summary.least_ess, proposal.size + values.shape[1]
+            if is_early and shortfall > _WORTH_REFITTING:
+                return sample, None
             if shortfall > 1:
                 shortfall *= 1.15
             elif summary.greatest_r_hat > MAX_R_HAT + 1 / (self._lattice * sample.efficiency):

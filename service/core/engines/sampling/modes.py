@@ -25,7 +25,9 @@ def at_modes(density: Density) -> Mixture:
     """Laplace's approximation at every distinct mode whose mass is not negligible."""
     target = density.target
     shared = np.zeros(len(target.starts), dtype=np.intp)
-    found = maximise(target, target.starts, target.region, shared, precision=0.2, max_iterations=60)
+    found = maximise(
+        target, target.starts, target.region, shared, precision=0.02, max_iterations=60
+    )
     centres: list[Array] = []
     factors: list[Array] = []
     heights = []
@@ -78,20 +80,23 @@ def recentred(density: Density, proposal: Mixture, rng: np.random.Generator) -> 
     In many dimensions a slight skew in each puts the two far apart, and a few gradients show the
     way better than thousands of weights.
     """
-    for _ in range(3):
+    best, best_bound = proposal, -np.inf
+    for _ in range(4):
         centre, factor = proposal.centres[0], proposal.factors[0]
         steps = rng.standard_normal((_RECENTRING_PAIRS, proposal.size)) @ factor.T
         found = density.expand(centre + np.concatenate((steps, -steps)), 1)
         move = found.gradient.mean(axis=0) @ factor
-        if not np.isfinite(found.value.sum() + move.sum()):
+        # E log p + the entropy, a lower bound on the evidence, falls where a move overshot.
+        bound, length = found.value.mean() + proposal.log_volumes[0], np.linalg.norm(move)
+        if not (bound > best_bound - 2 and length < np.inf):
             break
-        length = np.linalg.norm(move)
-        centre = centre + factor @ move * min(1.0, np.sqrt(proposal.size) / length)
+        best, best_bound = proposal, max(bound, best_bound)
+        centre = centre + factor @ move * min(1.0, np.sqrt(proposal.size) / 2 / length)
         if length < 0.5:
             return replace(proposal, centres=centre[None])
         factor = _curvature_factor(density, centre, otherwise=factor)
         proposal = Mixture.of(proposal.shares, centre[None], factor[None], proposal.heavy)
-    return proposal
+    return best
 
 
 def square_root(covariance: Array) -> Array:

@@ -56,10 +56,10 @@ def transition(
     steps: Array = (step * rng.uniform(*_JITTER, (len(state.points), 1))).astype(kind)
     momenta = rng.standard_normal(state.points.shape, dtype=kind)
     before = state.values - np.vecdot(momenta, momenta) / 2
-    end, kick = state, steps / 2
-    for _ in range(leaps):
-        momenta += kick * (end.gradients @ factor)
-        end, kick = State.at(density, end.points + (steps * momenta) @ factor.T), steps
+    end = state
+    for leap in range(leaps):
+        momenta += (steps if leap else steps / 2) * (end.gradients @ factor)
+        end = State.at(density, end.points + (steps * momenta) @ factor.T)
     momenta += steps / 2 * (end.gradients @ factor)
     gain = np.fmax(end.values - np.vecdot(momenta, momenta) / 2 - before, -np.inf)
     acceptance = np.exp(np.minimum(gain, 0))

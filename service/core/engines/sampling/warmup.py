@@ -40,12 +40,12 @@ def first_tuning(density: Density, guess: Mixture, nest: int, rng: np.random.Gen
     centres, offsets = guess.centres[homes], rng.standard_normal((nests, guess.size))
     for home, factor in enumerate(guess.factors):
         offsets[homes == home] @= factor.T
-    lowest = density.values(guess.centres)[homes] - 10 - 2 * guess.size
-    for _ in range(40):
+    lowest = density.values(guess.centres)[homes] - 5 - guess.size
+    for _ in range(80):
         astray = ~(density.values(centres + offsets) > lowest)
         if not astray.any():
             break
-        offsets[astray] /= 2
+        offsets[astray] *= 0.7
     points = centres + offsets
     state = State.at(density, points.astype(density.precision_at(points)).repeat(nest, axis=0))
     return Tuning(state, guess.factors[guess.shares.argmax()], guess.size**-0.25, 1)
@@ -62,9 +62,9 @@ def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.G
         visited, frame = [], factor.astype(kind)
         for iteration in range(length):
             moved = transition(density, state, frame, step, leaps(), rng)
-            miss = float(moved.acceptance.mean()) - effort.acceptance
-            gain = 0.3 / (1 - effort.acceptance) / math.sqrt(1 + iteration)
-            step *= math.exp(max(gain * miss, -1.0))
+            # Rejections grow about as the square of the step.
+            room = (1.01 - effort.acceptance) / (1.01 - float(moved.acceptance.mean()))
+            step *= room ** (0.4 / math.sqrt(1 + iteration / 2))
             state = moved.state
             visited.append(state)
         if window < len(effort.windows):
