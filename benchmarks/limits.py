@@ -61,15 +61,6 @@ def grouped(groups):
     return {"family": "poisson", "observations": [1 + g % 7 for g in labels], "groups": labels}
 
 
-def long_sum(trials):
-    return {
-        "family": "beta_binomial",
-        "observations": [1, 9, 4, 7, 2, 5],
-        "trials": 10,
-        "predict": {"trials": trials, "at": [trials // 2]},
-    }
-
-
 CASES = [
     Case("max_body_bytes", "/v1/mle", zeros_and_ones),
     Case("max_nesting", "/v1/mle", lambda n: b"[" * n + b"]" * n, status_under=422),
@@ -100,7 +91,6 @@ CASES = [
     ),
     Case("max_expression_length", "/v1/bayes", lambda n: derived("p*1.".ljust(n, "0"))),
     Case("max_expression_depth", "/v1/bayes", lambda n: derived("abs(" * n + "p" + ")" * n)),
-    Case("max_summed_terms", "/v1/mle", long_sum, start=3 * LIMITS.max_summed_terms),
     Case("max_prediction_cells", "/v1/bayes", predictions, start=10_000),
     Case("max_min_ess", "/v1/bayes", lambda n: traffic.lifetimes(200) | {"min_ess": n}),
     Case("max_draws", "/v1/bayes", lambda n: traffic.lifetimes(200) | {"draws": n}),

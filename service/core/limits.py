@@ -33,8 +33,6 @@ class Limits:
     """Characters in an expression."""
     max_expression_depth: int = 50
     """Depth of an expression's tree."""
-    max_summed_terms: int = 100_000_000
-    """Terms added up one by one where a distribution function has no closed form."""
     max_prediction_cells: int = 1_000_000_000
     """Prediction rows × values asked of each × draws."""
     max_min_ess: int = 200_000

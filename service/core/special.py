@@ -163,6 +163,10 @@ def log_rising(y: Term, d: Array, order: int) -> list[Array]:
             counts = y.astype(np.intp)
             if (counts == y).all():
                 return _rising_from_table(counts, int(top), np.atleast_1d(d), order)
+    if not order and isinstance(y, float) and d.dtype == np.float32:
+        # Its few lost digits are past single precision, and it is one call in place of sixty.
+        wide = off_zero(d).astype(float)
+        return [np.log(special.poch(1 / wide, y) * wide**y).astype(np.float32)]
     u = y * d
     found, ratio = rising_remainder(y, d, order), log1p_ratio(u, order)
     found[0] = found[0] + y * ((1 + u) * ratio[0] - 1)

@@ -53,6 +53,7 @@ def test_an_edge_of_the_support_has_no_error_and_no_warning():
         ("normal", [], {}, "no rows"),
         ("weibull", [0.1] * 30, {}, "is the same"),
         ("normal", [1, 2], {"left_censored": [1, 1]}, "left-censored"),
+        ("negative_binomial", [0, 0], {"weights": [22, 4], "right_censored": [0, 1]}, "each side"),
         ("gev", -(TIME**4), {}, "shape goes down to -1"),
         ("student_t", [0] * 20 + [1, -2, 3], {}, "scale shrinks"),
         ("normal", TIME**4, {"truncation": {"lower": 0}}, "mu shrinks"),

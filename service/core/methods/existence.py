@@ -48,6 +48,30 @@ def has_no_spread(model: Model) -> Mask:
     return same if rows.censored is None else same & ~rows.censored.any(axis=1)
 
 
+def is_unidentified(model: Model) -> Mask:
+    """Problems whose rows lie between fewer cut points than there are parameters: a ridge."""
+    rows, support, size = model.rows, model.family.support, model.layout.size
+    found = np.zeros(len(rows.weights), dtype=bool)
+    if model.encoding or rows.categories or size < 2 or not len(rows):
+        return found
+    if rows.censored is None and not support.integer:
+        return found
+    exact = np.ones(rows.x.shape, dtype=bool) if rows.censored is None else ~rows.censored
+    high, low = rows.extents()
+    # An exact count x lies in (x − 1, x].
+    cuts = np.stack([low - exact, high])
+    inside = (cuts >= support.lower) & (cuts > -np.inf) & (rows.weights > 0)
+    inside &= cuts < (support.upper if rows.trials is None else rows.trials)
+    least = cuts.min(axis=(0, 2), where=inside, initial=np.inf)[:, None]
+    most = cuts.max(axis=(0, 2), where=inside, initial=-np.inf)[:, None]
+    third = (inside & (cuts > least) & (cuts < most)).any(axis=(0, 2))
+    found = ~third & ((least >= most)[:, 0] | (size > 2))
+    for column in (rows.trials, rows.offset, rows.std_errors, rows.floor, rows.ceiling):
+        if column is not None:
+            found &= (column == column[:, :1]).all(axis=1)
+    return found if support.integer else found & ~exact.any(axis=1)
+
+
 def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
     """The reason that `problem` has no maximum to report."""
     if (known := _known_cause(model, problem)) is not None:
@@ -89,6 +113,11 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
                     f"Every row is {side}-censored, so the data bounds the distribution on one "
                     f"side only. Add rows that are not, or {_PRIOR_WAY_OUT}."
                 )
+    if is_unidentified(model)[problem]:
+        return NoEstimate(
+            "The rows tell only how many lie on each side of one or two values, which cannot "
+            f"settle this many parameters. Fix one, or {_PRIOR_WAY_OUT}."
+        )
     if model.encoding is not None and (places := separating_columns(model)):
         slopes = [p for p in places if not model.layout.parameters[p].name.startswith("intercept")]
         if not slopes:

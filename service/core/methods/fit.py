@@ -11,7 +11,12 @@ from service.core.engines.target import Region, Sum, Target
 from service.core.errors import Refusal
 from service.core.links import IDENTITY
 from service.core.methods.bootstrap import refit
-from service.core.methods.existence import explain, has_no_spread, refuse_if_collinear
+from service.core.methods.existence import (
+    explain,
+    has_no_spread,
+    is_unidentified,
+    refuse_if_collinear,
+)
 from service.core.methods.maximum import find_maximum
 from service.core.methods.sandwich import sandwich
 from service.core.model.likelihood import Multinomial
@@ -86,7 +91,8 @@ def fit_model(model: Model) -> Fit:
     region = regular_region(model)
     optimum = find_maximum(model, target, region)
     if not model.with_prior and model.layout.size:
-        optimum.status[has_no_spread(model) | (model.rows.n == 0)] = Status.RUNAWAY
+        ridge = is_unidentified(model) & ~optimum.held.any(axis=1)
+        optimum.status[has_no_spread(model) | ridge | (model.rows.n == 0)] = Status.RUNAWAY
     elif "variance" in model.layout.reported and model.condensed.fits_exactly:
         # The maximum that rounding error leaves is not one.
         optimum.status[optimum.point[:, -1] < model.guesses[0, :, -1] + 3] = Status.RUNAWAY

@@ -114,8 +114,8 @@ def _drop_at(fit: Fit, points: Array, problems: Index, z: float) -> Array:
     rest = thinned.expand(points).value - here.value - steps @ here.gradient[0] - bend
     drop = z**2 / 2 - rest
     # Rows that lack a direction's information cannot speak for it.
-    doubtful = np.flatnonzero(~(np.abs(bend / (z**2 / 2) + 1) < 0.3))
-    drop[doubtful] = top.value - target.expand(points[doubtful]).value
+    if (doubtful := np.flatnonzero(~(np.abs(bend / (z**2 / 2) + 1) < 0.3))).size:
+        drop[doubtful] = top.value - target.expand(points[doubtful]).value
     return drop
 
 

@@ -15,8 +15,8 @@ from service.core.model.model import Model
 from service.core.model.parameterisation import EDGE
 from service.core.model.starts import find_starts
 
-# Each Hessian is dear here, and one taken this near the maximum is good to five digits.
-_PRECISION_WITH_MANY_ROWS = 3e-5
+# Each Hessian is dear here, and one taken this near the maximum gives errors to four digits.
+_PRECISION_WITH_MANY_ROWS = 1e-4
 _WIDE = 8
 
 
@@ -27,18 +27,22 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
         return _commonest_shares(model, target)
     if (corners := corner_coordinates(model)).any():
         return _maximise_with_corners(model, target, region, corners)
-    careful = model.with_prior or not model.family.unimodal
-    starts = find_starts(model, target, region) if careful else model.guesses[:1]
-    nearby = _roughly(model, region, starts)
-    if nearby is None:
-        best = _best_from(model, target, region, starts)
-    else:
+    if (nearby := _roughly(model, region)) is not None:
         best = _best_from(model, target, region, nearby, _PRECISION_WITH_MANY_ROWS)
-    if not careful and (best.value == -np.inf).any():
+    else:
+        best = _best_from(model, target, region, _starts(model, target, region))
+    if (best.value == -np.inf).any():
         lost = np.flatnonzero(best.value == -np.inf)
         again = find_starts(model, target, region)[0, lost]
         best.put(lost, maximise(target, again, region.take(lost), lost))
     return settle_on_edges(target, region, best)
+
+
+def _starts(model: Model, target: Target, region: Region) -> Array:
+    """A likelihood with one mode nearly always has a feasible first guess: do not pay to check."""
+    if model.with_prior or not model.family.unimodal:
+        return find_starts(model, target, region)
+    return model.guesses[:1]
 
 
 def corner_coordinates(model: Model) -> Mask:
@@ -108,24 +112,19 @@ class _Sketched:
         return replace(found, hessian=self.thinned.expand(points, 2, problems).hessian)
 
 
-def _roughly(model: Model, region: Region, starts: Array) -> Array | None:
+def _roughly(model: Model, region: Region) -> Array | None:
     """With many rows, most of the climbing can be done on a few of them."""
     kernel = model.kernel
     if not isinstance(kernel, Likelihood) or kernel.thinned is None:
         return None
     thinned, whole = Sum([kernel.thinned, model.log_prior]), Sum([kernel, model.log_prior])
-    rough = _best_from(model, thinned, region, starts, precision=0.03)
-    if not (rough.converged.all() and _is_feasible(model, rough.point)):
+    rough = _best_from(model, thinned, region, _starts(model, thinned, region), precision=0.03)
+    if not rough.converged.all():
         return None
     if model.layout.size >= _WIDE:
         sketched = _Sketched(whole, thinned)
-        rough = maximise(sketched, rough.point, region, precision=1e-3, max_iterations=6)
+        rough = maximise(sketched, rough.point, region, precision=5e-4, max_iterations=8)
     return rough.point[None]
-
-
-def _is_feasible(model: Model, points: Array) -> bool:
-    """Rows that were left out may be past the end of a support that moves."""
-    return model.family.unimodal or bool((model.kernel.expand(points).value > -np.inf).all())
 
 
 def settle_on_edges(target: Target, region: Region, best: Optimum) -> Optimum:

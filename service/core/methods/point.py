@@ -33,16 +33,20 @@ def point_results(
     model: Model, include: Collection[str] | None = None
 ) -> list[MleResult | MapResult | Refusal]:
     """MAP if the model has a prior. Bootstraps and sandwich errors take one problem at a time."""
-    problem, count = model.problem, len(model.rows.weights)
-    if not model.with_prior:
-        check_robust(problem, model)
-        check_bootstrap(model)
-    derived = derived_quantities(model) if problem.derived else []
-    check_predictions(model)
-    fit = fit_model(model)
-    if len(fit.refusals) == count:
-        return [fit.refusals[g] for g in range(count)]
+    fit, derived = checked_fit(model)
+    if len(fit.refusals) == len(model.rows.weights):
+        return list(fit.refusals.values())
     return results_of(fit, derived, include)
+
+
+def checked_fit(model: Model) -> tuple[Fit, list[Quantity]]:
+    """The fit and the derived quantities. Bad fields are refused before any fitting is paid for."""
+    if not model.with_prior:
+        check_robust(model.problem, model)
+        check_bootstrap(model)
+    derived = derived_quantities(model) if model.problem.derived else []
+    check_predictions(model)
+    return fit_model(model), derived
 
 
 def results_of(

@@ -7,12 +7,8 @@ import numpy as np
 
 from service.core.errors import InvalidRequest, NoEstimate, NotConverged, Refusal
 from service.core.families import FAMILIES
-from service.core.methods.bootstrap import check_bootstrap
-from service.core.methods.fit import fit_model
 from service.core.methods.goodness import goodness_of_fit
-from service.core.methods.point import results_of
-from service.core.methods.predict import check_predictions
-from service.core.model.expression import derived_quantities
+from service.core.methods.point import checked_fit, results_of
 from service.core.model.model import build_model
 from service.core.problem import Labels, Problem, SelectProblem
 from service.core.results.point import MleResult
@@ -58,9 +54,7 @@ def _suited(problem: Problem) -> list[str]:
 
 def _candidate(problem: Problem, request: SelectProblem) -> _Candidate:
     model = build_model(problem, with_prior=False)
-    check_bootstrap(model)
-    check_predictions(model)
-    derived, fit = derived_quantities(model), fit_model(model)
+    fit, derived = checked_fit(model)
     if fit.refusals:
         raise fit.refusals[0]
     n, size = model.rows.n.item(), model.layout.size

@@ -63,7 +63,7 @@ class Design:
         sign = -1.0 if weights[0, 0] < 0 else 1.0
         roots = np.sqrt(sign * weights[0]) if (sign * weights).min() >= 0 else None
         total = np.zeros((self.width, self.width))
-        for rows in blocks(weights.shape[1], min(self.width, 64), 65_536):
+        for rows in blocks(weights.shape[1], min(self.width, 64), 2**17):
             part = self.columns[:, rows]
             if roots is None:
                 total += (part * weights[0, rows]) @ part.T

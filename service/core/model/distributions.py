@@ -94,7 +94,7 @@ class ScalarPrior:
     def log_normaliser(self) -> float:
         """The log of the mass that `kernel` has within the bounds; 0 where that is infinite."""
         low, high = self.bounds
-        if not self.proper:
+        if not self.proper or (math.isinf(low) and math.isinf(high)):
             return 0.0
         if self.family is None:
             return math.log(high - low)

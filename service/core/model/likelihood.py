@@ -132,9 +132,8 @@ class Likelihood:
             return None
         for term in self.terms:
             if len(term) > 2 * wanted:
-                kept = term.take(spread_rows(len(term), wanted))
-                share = term.weights.sum(axis=1) / kept.weights.sum(axis=1)
-                term = replace(kept, weights=kept.weights * np.nan_to_num(share)[:, None])
+                rows, share = thin(term.y, term.weights, wanted)
+                term = replace(term.take(rows), weights=share)
             terms.append(term)
         return Likelihood(self.family, terms, self.arguments)
 
@@ -148,7 +147,8 @@ class Likelihood:
 
     def _tiled(self, count: int, dtype: np.dtype[Any]) -> list[Term]:
         """The terms in runs of rows: long for a few points, and short for many."""
-        length = _TILE_ROWS * (1 if count > 16 else 4 if count > 2 else 16)
+        longest = 16 if self.arguments.width else 32
+        length = _TILE_ROWS * (1 if count > 16 else 4 if count > 2 else longest)
         if (length, dtype) not in self._tiles:
             self._tiles[length, dtype] = [
                 tile if dtype == np.float64 else tile.astype(dtype)
@@ -193,6 +193,17 @@ class Likelihood:
                 total.hessian[block, row, column] += entry
                 if i != j:
                     total.hessian[block, column, row] += entry
+
+
+def thin(y: Array, weights: Array, wanted: int) -> tuple[Index, Array]:
+    """Some rows, and weights that let them stand for all.
+
+    The least and the greatest stand only for themselves: they are there to mark the support.
+    """
+    rows = np.append(spread_rows(weights.shape[1], wanted), [y[0].argmin(), y[0].argmax()])
+    kept = weights[:, rows]
+    kept[:, :-2] *= np.nan_to_num(weights.sum(axis=1) / kept[:, :-2].sum(axis=1))[:, None]
+    return rows, kept
 
 
 def _cut(term: Term, length: int) -> Iterator[Term]:

@@ -100,19 +100,29 @@ class Gaussian:
 
     matrix: Array
     shift: Array
-    log_variance: Array
-    """log v = this @ point."""
     constant: float
+    log_variance: Array | None = None
+    """log v = this @ point; by default v is 1."""
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        residuals, log_variance = points @ self.matrix.T + self.shift, points @ self.log_variance
-        precision, half_rank = np.exp(-log_variance), len(self.matrix) / 2
-        spread = 0.5 * precision * np.vecdot(residuals, residuals)
+        residuals = points @ self.matrix.T + self.shift
+        spread = 0.5 * np.einsum("ij,ij->i", residuals, residuals)
+        if (along := self.log_variance) is None:
+            if not order:
+                return Expansion(self.constant - spread)
+            gradient = -(residuals @ self.matrix)
+            if order < 2:
+                return Expansion(self.constant - spread, gradient)
+            hessian = -(self.matrix.T @ self.matrix)[None].repeat(len(points), axis=0)
+            return Expansion(self.constant - spread, gradient, hessian)
+        log_variance, half_rank = points @ along, len(self.matrix) / 2
+        precision = np.exp(-log_variance)
+        spread *= precision
         value = self.constant - spread - half_rank * log_variance
         value[~(value < np.inf)] = -np.inf
         if not order:
             return Expansion(value)
-        pull, along = precision[:, None] * (residuals @ self.matrix), self.log_variance
+        pull = precision[:, None] * (residuals @ self.matrix)
         gradient = np.outer(spread - half_rank, along) - pull
         if order < 2:
             return Expansion(value, gradient)
@@ -160,7 +170,10 @@ def log_prior(prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bo
             alike.setdefault((own.family if batched else id(own), id(link)), []).append(place)
     for places in alike.values():
         members = [scalars[place] for place in places]
-        parts.append(_independent(members, places, layout, frame, jacobian))
+        if _are_whole_normals(members, layout.parameters[places[0]].link):
+            parts.append(_gaussian(_as_joint(members, places), frame))
+        else:
+            parts.append(_independent(members, places, layout, frame, jacobian))
     return Sum(parts, float(constant))
 
 
@@ -182,8 +195,19 @@ def _independent(
     )
 
 
+def _are_whole_normals(members: list[Placed], link: Link) -> bool:
+    plain = (m.prior.spec["family"] == "normal" and not m.prior.has_own_bounds for m in members)
+    return link is IDENTITY and all(plain)
+
+
+def _as_joint(members: list[Placed], places: list[int]) -> JointPrior:
+    """Independent normals are one multivariate normal, which takes far fewer operations."""
+    mean, sigma = np.array([[m.prior.values["mu"], m.prior.values["sigma"]] for m in members]).T
+    return JointPrior({}, places, mean, np.diag(1 / sigma), -np.log(sigma).sum())
+
+
 def _gaussian(joint: JointPrior, frame: Frame) -> Gaussian:
-    places, log_variance = list(joint.places), np.zeros(frame.basis.shape[1])
+    places, log_variance = list(joint.places), None
     if joint.variance_place is not None:
         log_variance = 2 * frame.basis[joint.variance_place]
     return Gaussian(

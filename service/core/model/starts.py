@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from service.core.arrays import Array, Index, spread_rows
+from service.core.arrays import Array, Index
 from service.core.engines.search import make_feasible
 from service.core.engines.target import Region, Target
 from service.core.families.base import Sample
 from service.core.links import IDENTITY
-from service.core.model.likelihood import ROUGH_ROWS
+from service.core.model.likelihood import ROUGH_ROWS, thin
 from service.core.model.parameterisation import EDGE, family_matrix
 from service.core.model.regression import least_squares
 
@@ -34,15 +34,15 @@ def first_guesses(model: "Model") -> Array:
         (term,) = model.condensed.likelihood.terms
         sample = Sample(term.y, term.weights, term.trials, term.offset)
     if model.family.smooth and len(sample.y[0]) > 2 * ROUGH_ROWS:
-        sample = _thin(sample, spread_rows(len(sample.y[0]), ROUGH_ROWS))
+        sample = _take(sample, *thin(sample.y, sample.weights, ROUGH_ROWS))
     may_be_at_edge = model.rows.complete and not model.with_prior
     return _family_coordinates(model, sample, may_be_at_edge)[:, :, list(layout.free)]
 
 
-def _thin(sample: Sample, rows: Index) -> Sample:
+def _take(sample: Sample, rows: Index, weights: Array) -> Sample:
     parts = (sample.trials, sample.offset)
     trials, offset = (None if part is None else part[:, rows] for part in parts)
-    return Sample(sample.y[:, rows], sample.weights[:, rows], trials, offset)
+    return Sample(sample.y[:, rows], weights, trials, offset)
 
 
 def _family_coordinates(model: "Model", sample: Sample, may_be_at_edge: bool) -> Array:
@@ -76,8 +76,8 @@ def _regression_guesses(model: "Model") -> Array:
 
     has_intercept = design.width > 0 and design.is_constant(0)
     if len(model.rows) > 2 * ROUGH_ROWS and not design.is_sparse:
-        rows = spread_rows(len(model.rows), ROUGH_ROWS)
-        sample, offset = _thin(sample, rows), offset[:, rows]
+        rows, shares = thin(sample.y, sample.weights, ROUGH_ROWS)
+        sample, offset = _take(sample, rows, shares), offset[:, rows]
         design = design.take(rows) if family.additive or not has_intercept else design
     slopes: Array = np.zeros(design.width)
     level: Array = np.zeros(design.width)
