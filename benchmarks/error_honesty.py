@@ -72,6 +72,7 @@ def cases():
             },
         },
         "logistic, 100 × 40": _logistic(100, 40, 0.5, rng),
+        "logistic, 5000 × 2": _logistic(5000, 2, 0.5, rng),
     }
 
 

@@ -37,9 +37,9 @@ class Known:
         ones = np.ones((1, len(self.mean)))
         return Region(ones * self.lower, ones * self.upper, ones, simplex=self.simplex)
 
-    def sample(self, seed, min_ess=2000, values=lambda points: points):
+    def sample(self, seed, min_ess=2000, values=lambda points: points, cost=1):
         starts, rng = np.array(self.starts, dtype=float), np.random.default_rng(seed)
-        return sample(self, starts, self.region, Goal(values, min_ess), rng)
+        return sample(self, starts, self.region, Goal(values, min_ess), rng, cost)
 
 
 def _differences(function, points, step=1e-5):

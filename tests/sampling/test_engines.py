@@ -1,13 +1,16 @@
 """The samplers, on densities whose moments and integrals are known exactly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from service.core.engines.sampling import bridge
 from service.core.engines.sampling.coordinates import Unconstrained
 from service.core.engines.sampling.lattice import shifted_lattices
 from service.core.errors import NotConverged
-from tests.sampling.targets import KNOWN, Known, normal, student
+from tests.sampling.targets import KNOWN, Known, log_gammas, normal, student
 
 
 @pytest.mark.parametrize("name", KNOWN)
@@ -79,6 +82,27 @@ def test_steps_constants_and_undefined_quantities_do_not_stall_sampling(name):
     assert np.isnan([summary.mean[3], summary.median[3], summary.sd[4]]).all()
     assert not np.isfinite(summary.mean[4])
     assert np.isfinite([summary.median[4], *summary.sd[[0, 1, 5]]]).all()
+
+
+@pytest.mark.parametrize(("shape", "is_spared"), [(1e5, True), (3.0, False)])
+def test_a_costly_density_is_interpolated_only_where_that_is_exact(shape, is_spared):
+    plain, evaluated = log_gammas(2, shape), []
+
+    def counted(points):
+        evaluated.append(len(points))
+        return plain.log_density(points)
+
+    found = replace(plain, log_density=counted, starts=[plain.mean]).sample(0, cost=1e6)
+    assert (sum(evaluated) < 400) == is_spared
+    assert (np.abs(found.summary.mean - plain.mean) < 4.5 * found.summary.mcse).all()
+    assert abs(found.log_evidence) < 4.5 * found.log_evidence_error
+
+
+def test_annealed_evidence_is_right_to_its_stated_error(monkeypatch):
+    monkeypatch.setattr(bridge, "_DIRECT_ERROR", 0.0)
+    found = log_gammas(20, 1.0).sample(0, min_ess=500)
+    assert found.sampler == "hmc"
+    assert abs(found.log_evidence) < 4 * found.log_evidence_error < 0.6
 
 
 def test_a_large_min_ess_is_met():

@@ -100,6 +100,13 @@ PAIRS = {
 }
 
 
+@pytest.mark.parametrize("family", ["loglogistic", "lognormal", "weibull"])
+def test_truncation_that_leaves_a_clear_peak_needs_no_prior(family):
+    rows = np.exp(np.random.default_rng(0).logistic(0, 0.3, 300))
+    status, reply = call("/v1/bayes", body(family, rows[rows > 0.4], truncation={"lower": 0.4}))
+    assert status == 200, reply
+
+
 @pytest.mark.parametrize("name", PAIRS)
 def test_an_improper_posterior_is_refused_and_a_proper_one_is_not(name):
     improper, change = PAIRS[name]

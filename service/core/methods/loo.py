@@ -13,8 +13,8 @@ from service.core.model.model import Model
 from service.core.results.posterior import Loo
 
 MOST_DRAWS = 16_000
-_LEAST_DRAWS = 1_000
-_CELLS = 100_000_000
+_LEAST_DRAWS, _AMPLE_DRAWS = 1_000, 3_000
+_CELLS = 3_000_000
 # A row whose removal keeps this share of the effective draws has no tail worth smoothing.
 _HARMLESS = 0.95
 
@@ -30,7 +30,9 @@ def check_loo(model: Model) -> None:
 def leave_one_out(model: Model, points: Array, weights: Array) -> Loo:
     """A row of weight w is w observations, of which one is left out (all of it, if w < 1)."""
     count, frequencies = len(model.rows), model.rows.weights[0]
-    wanted = min(max(_CELLS // count, _LEAST_DRAWS), MOST_DRAWS)
+    # The more rows, the less any one of them moves the posterior, and the fewer draws show it.
+    wanted = min(max(_CELLS // count, _AMPLE_DRAWS), MOST_DRAWS)
+    wanted = min(wanted, model.problem.limits.max_prediction_cells // count)
     kept = np.flatnonzero(weights[:wanted] > 1e-15 * weights.max())
     points, weights = points[kept], weights[kept] / weights[kept].sum()
     held_out, fitted, worst = np.empty(count), np.empty(count), np.nan

@@ -196,7 +196,7 @@ def _check_ridges(model: Model, target: Target) -> None:
         lower, upper = np.where(held, starts, -np.inf), np.where(held, starts, np.inf)
         region = replace(free.region, lower=lower, upper=upper)
         shared = np.zeros(len(starts), dtype=np.intp)
-        found = maximise(free, starts, region, shared, precision=1e-3, max_iterations=60)
+        found = maximise(free, starts, region, shared, precision=1e-3, max_iterations=30)
         volumes = np.linalg.slogdet(found.covariance[:, ~held][:, :, ~held])[1] / 2
         masses = np.where(found.converged, found.value + volumes, np.nan)
         for side in masses[1:].reshape(2, -1):

@@ -4,10 +4,12 @@ import numpy as np
 
 from service.core.arrays import Array, blocks
 from service.core.engines.sampling.coordinates import Unconstrained
+from service.core.engines.sampling.interpolant import Interpolant, interpolate
+from service.core.engines.sampling.mixture import Mixture
 from service.core.engines.target import Expansion
 from service.core.errors import NotConverged
 
-_CHEAP = 500
+_CHEAP, _COSTLY = 500, 2_000
 _WORK = 1e10
 _EVALUATIONS = 5_000_000
 _SINGLE_PRECISION_COSTS = (100, 50_000)
@@ -22,9 +24,15 @@ class Density:
         self.target, self.cost = target, cost
         self._left = max(min(_WORK / cost, _EVALUATIONS + 100 * min_ess), 15 * min_ess, 30_000)
         self.is_cheap = cost <= _CHEAP
+        self._interpolant: Interpolant | None = None
         self._shared = np.zeros(0, dtype=np.intp)
         # With few rows single precision saves nothing, and with many it cannot be accurate.
         self._single = _SINGLE_PRECISION_COSTS[0] <= cost <= _SINGLE_PRECISION_COSTS[1]
+
+    def approximate_near(self, guess: Mixture, rng: np.random.Generator) -> None:
+        """Where evaluations are costly, try to spare most of them."""
+        if self.cost >= _COSTLY:
+            self._interpolant = interpolate(self.values, guess, rng)
 
     def affords(self, evaluations: float) -> bool:
         return evaluations <= self._left
@@ -46,6 +54,11 @@ class Density:
 
     def log_ratios(self, points: Array, log_proposal: Array) -> Array:
         """log p − log q. Single precision stands only if the largest ratios agree with double."""
+        if self._interpolant is not None:
+            inside, values = self._interpolant.values(points)
+            if not inside.all():
+                values[~inside] = self.values(points[~inside])
+            return values - log_proposal
         if self._single:
             rough = self.values(points.astype(np.float32))
             ratios = rough - log_proposal

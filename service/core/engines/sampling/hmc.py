@@ -21,7 +21,7 @@ from service.core.engines.sampling.warmup import (
 from service.core.errors import NotConverged
 
 _EFFORTS = (
-    Effort((5, 10, 5), acceptance=0.8, duration=1.6, max_leaps=12, divergent_share=0.002),
+    Effort((5, 10, 5), acceptance=0.8, duration=1.9, max_leaps=12, divergent_share=0.002),
     Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
     Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
 )

@@ -32,5 +32,6 @@ def sample(
     guess = at_modes(density)
     if guess.size > FEW and len(guess) == 1:
         guess = recentred(density, guess, rng)
+    density.approximate_near(guess, rng)
     found = ImportanceSampler(density, goal, rng).run(guess)
     return found or hamiltonian(density, guess, goal, rng)
