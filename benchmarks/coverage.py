@@ -7,7 +7,6 @@ A cell fails where it misses the bar by more than two standard errors of the stu
 """
 
 import argparse
-import time
 from collections import Counter
 
 import numpy as np
@@ -81,7 +80,6 @@ def main():
     options = parser.parse_args()
     failures = 0
     for family in options.families:
-        began = time.perf_counter()
         misses, count, refusals = study(family, options.samples)
         cells = []
         for name, (above, below) in misses.items():
@@ -92,9 +90,7 @@ def main():
             cells.append(
                 f"{name} {1 - above - below:.1%} ({above:.1%}, {below:.1%}){' FAIL' * int(failed)}"
             )
-        print(
-            f"{family}: {'; '.join(cells)}  {dict(refusals) or ''} [{time.perf_counter() - began:.1f} s]"
-        )
+        print(f"{family}: {'; '.join(cells)} {dict(refusals) or ''}", flush=True)
     raise SystemExit(int(failures > 0))
 
 

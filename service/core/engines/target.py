@@ -50,7 +50,7 @@ class Sum:
     constant: float = 0.0
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        total = Expansion.zeros(*points.shape, order)
+        total = Expansion.zeros(len(points), points.shape[1], order)
         value, gradient, hessian = total.value, total.gradient, total.hessian
         value += self.constant
         for part in self.parts:

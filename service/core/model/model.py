@@ -197,12 +197,13 @@ class Model:
 
     def posterior(self) -> Target:
         """log likelihood + log prior as a density over points: its integral is the evidence."""
-        prior, constant = self.log_prior_of_points, np.vdot(self.rows.weights, self.row_constants)
+        prior = self.log_prior_of_points
+        constant = float(np.vdot(self.rows.weights, self.row_constants))
         if not self.layout.is_simplex and self.kernel is not self.likelihood:
             # At an exact fit sigma is rounding error, and so is the likelihood.
             start = self.starts()[[-1 if self.condensed.fits_exactly else 0]]
             constant = (self.log_likelihood(start) - self.kernel.expand(start).value).item()
-        return Sum([self.kernel, *prior.parts], prior.constant + float(constant))
+        return Sum([self.kernel, *prior.parts], prior.constant + constant)
 
     @cached_property
     def guesses(self) -> Array:
