@@ -55,8 +55,6 @@ def results_of(
     model, count = fit.model, len(fit.optimum.value)
     kept = SUMMARIES if include is None else include
     warnings, log_likelihood = criticise(fit), _log_likelihood(fit)
-    # The stand-in for an edge leaves a trace of 1e-100 where the answer is 0.
-    log_likelihood[np.abs(log_likelihood) < 1e-60] = 0
     parameters = _summaries(fit, model.parameters, kept)
     if model.layout.equations and fit.dof is not None and model.condensed.fits_exactly:
         warnings[0], log_likelihood = [boundary_warning(["sigma"])], log_likelihood + np.inf
@@ -144,10 +142,10 @@ def _at_zero(found: Estimate, fit: Fit) -> Estimate:
 
 
 def _log_likelihood(fit: Fit) -> Array:
-    model = fit.model
-    if not model.layout.is_simplex and fit.target is model.likelihood:
-        return fit.optimum.value + np.vecdot(model.rows.weights, model.row_constants)
-    return model.log_likelihood(fit.optimum.point)
+    kernel = None if fit.model.with_prior else fit.optimum.value
+    found = fit.model.log_likelihood(fit.optimum.point, kernel)
+    # The stand-in for an edge leaves a trace of 1e-100 where the answer is 0.
+    return np.where(np.abs(found) < 1e-60, 0.0, found)
 
 
 def _log_posterior(fit: Fit, log_likelihood: Array) -> Array:

@@ -21,6 +21,8 @@ _WORTH_MERGING = 128
 @dataclass(frozen=True, slots=True)
 class Condensed:
     likelihood: Likelihood
+    shortfall: float | None = None
+    """What to add to it for the value of the whole, where that is known without the rows."""
     least_squares: LeastSquares | None = None
     """For linear regression, the solution that the rows were condensed around."""
     fits_exactly: bool = False
@@ -32,10 +34,10 @@ def condense(model: "Model") -> Condensed:
     if model.regression is None:
         terms = [_shorten(term, model) for term in whole.terms]
         unchanged = all(map(operator.is_, terms, whole.terms))
-        return Condensed(whole if unchanged else replace(whole, terms=terms))
+        return Condensed(whole, 0.0) if unchanged else Condensed(replace(whole, terms=terms))
     if model.is_least_squares and len(model.rows) and model.regression.design.width:
         return _condense_regression(whole)
-    return Condensed(whole)
+    return Condensed(whole, 0.0)
 
 
 def _shorten(term: Term, model: "Model") -> Term:
@@ -56,8 +58,9 @@ def _condense_regression(whole: Likelihood) -> Condensed:
     (term,) = whole.terms
     assert term.design is not None
     y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
-    weights = term.weights[0]
+    weights, shortfall = term.weights[0], 0.0
     if term.log_sigma is not None:
+        shortfall = -float(weights @ term.log_sigma[0])
         weights = weights * np.exp(-2 * term.log_sigma[0])
     solution = least_squares(term.design, y, weights)
     squares = weights @ solution.residuals**2
@@ -69,4 +72,4 @@ def _condense_regression(whole: Likelihood) -> Condensed:
     heights = solution.coefficients @ root
     heights[-1] = np.sqrt(max(squares, rounding) / share)
     few = Term("exact", heights[None], np.full((1, len(heights)), share), design=Design(root))
-    return Condensed(replace(whole, terms=[few]), solution, bool(squares <= rounding))
+    return Condensed(replace(whole, terms=[few]), shortfall, solution, bool(squares <= rounding))

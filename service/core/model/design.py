@@ -59,6 +59,8 @@ class Design:
             )
         if len(weights) > 1 or self.columns.size < 30_000:
             return (self.columns * weights[:, None, :]) @ self.columns.T
+        if weights.min() == weights.max():
+            return (self.columns @ self.columns.T * weights[0, 0])[None]
         # Weights of one sign allow a symmetric product, at half the cost.
         sign = -1.0 if weights[0, 0] < 0 else 1.0
         roots = np.sqrt(sign * weights[0]) if (sign * weights).min() >= 0 else None

@@ -173,10 +173,21 @@ class Model:
         constants = self.family.log_constant(self.sample.y, rows.trials) + np.zeros_like(rows.x)
         return constants if rows.censored is None else np.where(rows.censored, 0.0, constants)
 
-    def log_likelihood(self, points: Array) -> Array:
-        """With every constant, at one point for each problem."""
-        whole = self.kernel if self.layout.is_simplex else self.likelihood
-        return whole.expand(points).value + np.vecdot(self.rows.weights, self.row_constants)
+    def log_likelihood(self, points: Array, kernel: Array | None = None) -> Array:
+        """With every constant, at one point for each problem; `kernel` is its value, if known."""
+        if (constant := self._kernel_constant) is None:
+            return self.likelihood.expand(points).value + self._total_of_constants
+        return (self.kernel.expand(points).value if kernel is None else kernel) + constant
+
+    @cached_property
+    def _total_of_constants(self) -> Array:
+        return np.vecdot(self.rows.weights, self.row_constants)
+
+    @property
+    def _kernel_constant(self) -> Array | None:
+        """log likelihood − `kernel`, where that is known without a pass over the rows."""
+        shortfall = 0.0 if self.layout.is_simplex else self.condensed.shortfall
+        return None if shortfall is None else self._total_of_constants + shortfall
 
     def pointwise(self, points: Array, rows: slice) -> Array:
         """The log likelihood of one observation in each of these rows: (B, rows)."""
@@ -197,13 +208,11 @@ class Model:
 
     def posterior(self) -> Target:
         """log likelihood + log prior as a density over points: its integral is the evidence."""
-        prior = self.log_prior_of_points
-        constant = float(np.vdot(self.rows.weights, self.row_constants))
-        if not self.layout.is_simplex and self.kernel is not self.likelihood:
-            # At an exact fit sigma is rounding error, and so is the likelihood.
-            start = self.starts()[[-1 if self.condensed.fits_exactly else 0]]
-            constant = (self.log_likelihood(start) - self.kernel.expand(start).value).item()
-        return Sum([self.kernel, *prior.parts], prior.constant + constant)
+        prior, constant = self.log_prior_of_points, self._kernel_constant
+        if constant is None:
+            start = self.starts()[:1]
+            constant = self.log_likelihood(start) - self.kernel.expand(start).value
+        return Sum([self.kernel, *prior.parts], prior.constant + constant.item())
 
     @cached_property
     def guesses(self) -> Array:
