@@ -181,6 +181,20 @@ def test_a_prior_at_odds_with_the_data_has_both_its_modes_found(centre):
     assert reply["log_evidence"] == pytest.approx(log_evidence, abs=4 * reply["log_evidence_error"])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_every_cluster_of_rows_is_a_mode_that_is_weighed(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.repeat(rng.uniform(-60, 60, 9), rng.integers(1, 4, 9))
+    rows += rng.normal(0, 0.2, len(rows))
+    prior = {"loc": {"family": "normal", "mu": 0, "sigma": 50}}
+    body = {"family": "cauchy", "observations": rows, "fixed": {"scale": 0.1}, "prior": prior}
+    reply = ok("/v1/bayes", body)
+    grid = np.arange(-100, 100, 0.02)
+    log_mass = stats.cauchy.logpdf(rows[:, None], grid, 0.1).sum(axis=0)
+    wanted = special.logsumexp(log_mass + stats.norm.logpdf(grid, 0, 50)) + np.log(0.02)
+    assert reply["log_evidence"] == pytest.approx(wanted, abs=4 * reply["log_evidence_error"])
+
+
 def test_many_coefficients_under_a_lasso_prior_match_their_separate_integrals():
     """With one row for each coefficient and sigma known, the posterior is a product."""
     y = np.random.default_rng(0).normal(0, 2, 30)

@@ -12,16 +12,14 @@ from service.core.engines.sampling.ladder import sample
 from service.core.engines.sampling.modes import kink_curvature
 from service.core.engines.target import Target
 from service.core.errors import InvalidRequest, NotConverged
-from service.core.links import LOG
 from service.core.methods.funnel import Standardised, has_funnel
 from service.core.methods.heavy_tails import Uncentred, uncentred
+from service.core.methods.other_modes import mode_starts
 from service.core.methods.propriety import refuse_if_improper
 from service.core.model.model import Model
 
 # One row's density costs about as much as this many columns of its linear predictor.
 _COLUMNS_A_ROW = 40
-_CONFLICT = 3.0
-_LOG_FACTORS = np.arange(-12, 12.1, 0.5)
 
 
 def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Posterior:
@@ -49,7 +47,7 @@ def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Gener
 def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) -> Posterior:
     """In the model's own coordinates, unless it has a shape that others would straighten."""
     view: Standardised | Uncentred
-    starts, tails = _starts(model, target), None
+    starts, tails = mode_starts(model, target), None
     if has_funnel(model):
         centre = model.starts()[-1]
         view = Standardised.of(model, target, centre, _prior_curvature(model, centre))
@@ -123,26 +121,6 @@ def _prior_curvature(model: Model, point: Array) -> Array:
     curvature = -model.log_prior_of_points.expand(point[None], 2).hessian[0]
     kinks = model.region.kinks
     return curvature if kinks is None else curvature + kink_curvature(kinks)
-
-
-def _starts(model: Model, target: Target) -> Array:
-    """The model's starts, of which a last one may be at the prior's centre.
-
-    That one matters only if the prior is at odds with the data. It then has a mode of its own
-    where some scale grows to cover the gap, which a Newton step from the centre can leap over.
-    """
-    starts = model.starts()
-    if len(starts) == 1:
-        return starts
-    at_data, at_centre = model.log_prior_of_points.expand(starts[[0, -1]]).value
-    if at_centre < at_data + _CONFLICT:
-        return starts[:1] if model.family.unimodal else starts
-    is_scale = [model.layout.parameters[place].link is LOG for place in model.layout.free]
-    moves = _LOG_FACTORS[:, None, None] * np.eye(len(is_scale))[is_scale]
-    trials = model.region.clip(starts[-1] + moves.reshape(-1, len(is_scale)))
-    if not len(trials):
-        return starts
-    return np.vstack((starts, trials[target.expand(trials).value.argmax()]))
 
 
 def _cost(model: Model) -> float:
