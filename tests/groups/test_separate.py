@@ -260,3 +260,25 @@ def test_limits_count_all_the_groups(limits, change, setting):
     status, reply = call("/v1/groups/bayes", body | change, limits)
     assert status == 413
     assert setting in reply["detail"]
+
+
+def test_a_group_that_lacks_the_first_groups_commonest_label():
+    request = {
+        "family": "categorical",
+        "observations": list("aaabbbcc"),
+        "groups": list("xxxxyyyy"),
+    }
+    found = ok("/v1/groups/mle", request)["groups"]["y"]["parameters"]
+    assert (found["p[a]"]["estimate"], found["p[a]"]["std_error"]) == (0, None)
+    assert found["p[b]"]["std_error"] == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("method", ["mle", "map", "bayes"])
+def test_a_group_that_lacks_a_level_gets_the_answer_of_its_own_request(method):
+    y, t = [1, 2, 3, 5, 4, 2, 4, 3, 7, 6, 9], list("bbcccaabbcc")
+    request = {"family": "normal", "observations": y, "predictors": {"t": t}}
+    found = ok(f"/v1/groups/{method}", request | {"groups": list("xxxxxyyyyyy")})["groups"]["x"]
+    assert found == ok(
+        f"/v1/{method}", request | {"observations": y[:5], "predictors": {"t": t[:5]}}
+    )
+    assert found["levels"] == {"t": ["b", "c"]}

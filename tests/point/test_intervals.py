@@ -129,3 +129,50 @@ def test_default_intervals_hold_their_level(family):
     for name, (above, below) in misses.items():
         assert coverage.bar(family, name) - noise <= 1 - above - below < 0.99
         assert max(above, below) <= 0.05 + noise
+
+
+@pytest.mark.parametrize("method", ["auto", "profile", "bootstrap"])
+def test_a_denominator_that_may_be_zero_leaves_a_ratio_unbounded(method):
+    derived = {"inverse": "1 / mu", "cv": "sigma / mu", "power": "mu ** -2", "log": "log(mu)"}
+    request = {"family": "normal", "observations": [-1, 1, 2, -0.5, 0.3], "interval_method": method}
+    found = ok("/v1/mle", request | {"derived": derived | {"size": "abs(mu)"}})["derived"]
+    assert found["inverse"]["interval"] == found["cv"]["interval"] == [None, None]
+    assert found["power"]["interval"][0] > 0
+    assert found["power"]["interval"][1] is None
+    assert found["log"]["interval"][0] is None
+    assert found["size"]["interval"][0] == 0
+
+
+@pytest.mark.parametrize("dead", [[0, 1, 0, 0, 1, 1, 0, 1], [0, 1, 1, 0, 1, 1, 1, 1]])
+def test_no_median_dose_is_ruled_out_where_the_dose_may_do_nothing(dead):
+    request = {"family": "bernoulli", "observations": dead, "predictors": {"d": np.arange(1, 9)}}
+    reply = ok("/v1/mle", request | {"derived": {"ld50": "-intercept / coef[d]"}})
+    assert reply["derived"]["ld50"]["interval"] == [None, None]
+
+
+@pytest.mark.parametrize("slope", [0.25, 0.35, 0.7])
+def test_a_ratio_has_fiellers_interval(slope):
+    """The root of a line with known sigma, whose two estimates are 0 and `slope`."""
+    x = np.arange(-4.0, 5.0) * 1.1
+    request = {"family": "normal", "observations": slope * x, "predictors": {"x": x}}
+    request |= {"fixed": {"sigma": 1}, "derived": {"root": "-intercept / coef[x]"}}
+    z = stats.norm.ppf(0.975)
+    reach = z / np.sqrt(len(x) * (slope**2 - z**2 / (x @ x)))
+    found = ok("/v1/mle", request)["derived"]["root"]["interval"]
+    assert found == pytest.approx([-reach, reach], rel=1e-3)
+
+
+def test_a_turning_point_has_an_interval():
+    request = {"family": "bernoulli", "observations": [0, 1] * 10, "derived": {"v": "p * (1 - p)"}}
+    # The likelihood is (p (1 − p))¹⁰, and the default prior is flat.
+    expected = [np.exp(-DROP / 10) / 4, 1 / 4]
+    assert ok("/v1/map", request)["derived"]["v"]["interval"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_sd_is_unbounded_where_df_may_be_below_two():
+    request = {"family": "student_t", "observations": [2.1, 3.4, 1.9, 5.6, 4.2, 3.3, 2.8, 4.9]}
+    reply = ok("/v1/mle", request | {"derived": {"sd": "sd()"}, "predict": {}})
+    assert reply["parameters"]["df"]["interval"][0] < 2
+    assert reply["derived"]["sd"]["interval"][1] is None
+    # Least squares predicts 3.525 ± 3.27.
+    assert reply["predictions"][0]["interval"] == pytest.approx([0.25, 6.8], abs=0.5)

@@ -248,3 +248,21 @@ def test_ranks_of_true_values_are_uniform():
 def test_calibration_catches_a_dropped_jacobian():
     with dropped_jacobian():
         assert _calibrate([Design("beta", 5)], 120).failures()
+
+
+def test_a_sliver_without_a_mean_leaves_the_means_interval():
+    request = {"family": "student_t", "observations": [2.1, 3.4, 1.9, 5.6, 4.2, 3.3, 2.8, 4.9]}
+    reply = ok("/v1/bayes", request | {"derived": {"mean": "mean()"}, "predict": {}})
+    expected = pytest.approx(reply["parameters"]["loc"]["interval"], abs=0.03)
+    assert reply["derived"]["mean"]["mean"] is None
+    assert reply["derived"]["mean"]["interval"] == expected
+    assert reply["predictions"][0]["mean_interval"] == expected
+
+
+def test_moments_that_a_conjugate_posteriors_far_tail_rules_out():
+    """E exp(σ² / 2) is infinite under an inverse gamma, though 4,000 draws do not show it."""
+    request = {"family": "lognormal", "observations": [2.1, 3.4, 1.9, 5.6, 4.2, 3.3, 2.8, 4.9]}
+    found = ok("/v1/bayes", request | {"derived": {"mean": "mean()", "twice": "2 * mu"}})["derived"]
+    assert (found["mean"]["mean"], found["mean"]["sd"]) == (None, None)
+    logs = np.log(request["observations"])
+    assert found["twice"]["sd"] == pytest.approx(2 * stats.t(7, 0, stats.sem(logs)).std(), rel=0.05)

@@ -95,7 +95,8 @@ def maximise(
         ended = converged | stuck | (idle > _IDLE_ITERATIONS) | (iteration == max_iterations)
         if ended.any():
             done, places = np.flatnonzero(ended), live[ended]
-            far = (np.abs(points - origin[live]) / region.unit).max(axis=1, initial=0) > _FAR
+            travelled = points - origin[live]
+            far = (np.abs(travelled) / region.unit).max(axis=1, initial=0) > _FAR
             level = (idle > 0) & ((length > 1e-2) | ~step.concave) & (here.value > -np.inf)
             failure = np.where(far | level, Status.RUNAWAY, Status.STALLED)
             result.status[places] = np.where(converged, Status.CONVERGED, failure)[done]
@@ -103,7 +104,7 @@ def maximise(
             result.value[places] = (here.value + np.where(converged, step.decrement / 2, 0))[done]
             result.covariance[places] = step.covariance[done]
             result.held[places] = step.held[done]
-            result.heading[places] = (move / region.unit)[done]
+            result.heading[places] = (np.where(np.isnan(move), travelled, move) / region.unit)[done]
             result.iterations[places] = iteration
             if len(done) == len(live):
                 break

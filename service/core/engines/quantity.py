@@ -31,6 +31,8 @@ class Quantity:
     """Of s arrays; None passes a single input through."""
     stepped: bool = False
     """It moves in jumps, like a count's quantile or a comparison, so it has no derivative."""
+    pivots: Sequence["Pivot"] = ()
+    """Only a single function has any."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -106,3 +108,12 @@ class Quantity:
             return inputs[0]
         shape = np.broadcast_shapes(*(part.shape for part in inputs))
         return np.broadcast_to(self.function(*inputs), shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Pivot:
+    """A part of a function at whose zero it has a pole or turns back, such as a denominator."""
+
+    part: Quantity
+    limits: Sequence[Quantity]
+    """The function as that part goes to 0, from below and from above."""

@@ -58,8 +58,7 @@ class StandardT(Standard):
         return np.where(q == 0, -np.inf, special.stdtrit(1 / v, q))
 
     def moments(self, v: Array) -> tuple[Array, Array]:
-        sd = np.where(v < 1, 1 / np.sqrt(np.maximum(1 - 2 * v, 0)), np.nan)
-        return np.where(v < 1, 0.0, np.nan), sd
+        return np.where(v < 1, 0.0, np.nan), 1 / np.sqrt(np.maximum(1 - 2 * v, 0))
 
     def limited_mean(self, z: Array, v: Array) -> Array:
         below = (1 + v * z * z) / (v - 1) * np.exp(self.log_density(z, v))

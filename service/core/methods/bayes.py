@@ -5,11 +5,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from service.core.arrays import Array
 from service.core.engines.quantity import Quantity
 from service.core.engines.sampling.draws import Draws, Posterior
-from service.core.engines.sampling.summaries import summarise
+from service.core.engines.sampling.ranking import Ranking
+from service.core.engines.sampling.summaries import summarise, within_tails
+from service.core.engines.sampling.tails import shape_between_depths
 from service.core.errors import InvalidRequest, NoEstimate, Refusal
 from service.core.methods import conjugate, monte_carlo
 from service.core.methods.conjugate import ExactPosterior
@@ -28,6 +31,9 @@ from service.core.results.common import Covariance
 from service.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
 
 _LEAST_EXACT_DRAWS = 4000
+# Quantiles that reach much further into the tails than draws do, and the mass around each.
+_FAR_LEVELS = special.expit(np.linspace(-20, 20, 401))
+_FAR_WEIGHTS = special.softmax(np.log(_FAR_LEVELS * (1 - _FAR_LEVELS)))
 
 
 def bayes(problem: Problem) -> BayesResult:
@@ -106,7 +112,7 @@ def exact_results(
         if count or problem.predict or problem.curves:
             rng = stream(g)
             result = _with_exact_draws(
-                result, model, derived, exact.points(rng, max(count, 1), g), rng, exact
+                result, model, derived, exact.points(rng, max(count, 1), g), rng, exact, g
             )
         results.append(with_max_sd(result, model))
     return results
@@ -177,10 +183,16 @@ def _draws_needed(model: Model, derived: Sequence[Quantity]) -> int:
     return count
 
 
-def _summarised(model: Model, quantities: Sequence[Quantity], points: Array) -> dict[str, Marginal]:
+def _summarised(
+    model: Model, quantities: Sequence[Quantity], points: Array, far_points: Array | None = None
+) -> dict[str, Marginal]:
     values, bounded = monte_carlo.values_of(quantities, points), monte_carlo.bounded(quantities)
     problem, draws = model.problem, Draws.independent(len(points))
     summary = summarise(values, draws, problem.level, problem.quantiles, bounded)
+    if far_points is not None:
+        ranking = Ranking.of(monte_carlo.values_of(quantities, far_points).T, _FAR_WEIGHTS)
+        shape = np.where(bounded, 0.0, shape_between_depths(ranking, summary.median))
+        summary = within_tails(summary, shape)
     return named_marginals([name for each in quantities for name in each.names], summary)
 
 
@@ -191,10 +203,13 @@ def _with_exact_draws(
     points: Array,
     rng: np.random.Generator,
     exact: ExactPosterior | None = None,
+    problem: int = 0,
 ) -> BayesResult:
     if derived:
-        diagnostics = replace(result.diagnostics, n_draws=len(points))
+        far_points = exact.points_at(_FAR_LEVELS, rng, problem) if exact else None
         result = replace(
-            result, derived=_summarised(model, derived, points), diagnostics=diagnostics
+            result,
+            derived=_summarised(model, derived, points, far_points),
+            diagnostics=replace(result.diagnostics, n_draws=len(points)),
         )
     return with_extras(result, model, derived, points, Draws.independent(len(points)), rng, exact)

@@ -58,7 +58,7 @@ def estimate(fit: Fit, quantity: Quantity, with_intervals: bool = True) -> Estim
     line = Linearised.of(fit, quantity)
     found = _Intervals(line)
     if with_intervals:
-        _find_intervals(line, found)
+        _find_intervals_past_pivots(line, found)
     value, low, high = (line.shaped(a).copy() for a in (line.centre, *found.ends.T))
     for link, places in quantity.by_link():
         if link is not IDENTITY:
@@ -68,9 +68,32 @@ def estimate(fit: Fit, quantity: Quantity, with_intervals: bool = True) -> Estim
     return Estimates(value, line.std_error(), low, high, found.method.reshape(value.shape))
 
 
+def _choice(fit: Fit) -> str:
+    return "wald" if fit.robust or fit.model.with_prior else fit.model.problem.interval_method
+
+
+def _find_intervals_past_pivots(line: Linearised, found: _Intervals) -> None:
+    """Where a denominator's own interval holds 0, a ratio's has no bound (Fieller, 1954).
+
+    Likewise a square, a root or a logarithm reaches the end of its range.
+    """
+    fit, quantity = line.fit, line.quantity
+    if not quantity.pivots or _choice(fit) == "wald":
+        return _find_intervals(line, found)
+    bounds, reached = quantity.links[0].bounds, np.zeros(found.ends.shape, dtype=bool)
+    for pivot in quantity.pivots:
+        part = estimate(fit, pivot.part)
+        limits = np.hstack([limit.coordinates(fit.optimum.point) for limit in pivot.limits])
+        reached |= (part.low <= 0) & (part.high >= 0) & (limits[:, :, None] == bounds).any(axis=1)
+    reached &= found.open[:, None]
+    found.settle(np.flatnonzero(reached.all(axis=1)), np.array(bounds), _PROFILE)
+    _find_intervals(line, found)
+    found.ends = np.where(reached, bounds, found.ends)
+    return None
+
+
 def _find_intervals(line: Linearised, found: _Intervals) -> None:
-    fit, problem = line.fit, line.fit.model.problem
-    choice = "wald" if fit.robust or fit.model.with_prior else problem.interval_method
+    fit, problem, choice = line.fit, line.fit.model.problem, _choice(line.fit)
     wald = _LAPLACE if fit.model.with_prior else _WALD
     z = float(special.ndtri((1 + problem.level) / 2))
     normal = np.array([z])
@@ -89,6 +112,7 @@ def _find_intervals(line: Linearised, found: _Intervals) -> None:
         found.settle(cases, line.wald(t)[cases], _WALD if choice == "wald" else _EXACT)
     # A quantity at an end of its own range, such as sf(x) past the support, is flat there too.
     flat = (np.isinf(line.centre) & ~fit.on_edge[line.problems]) | line.quantity.stepped
+    flat |= line.stationary
     if choice == "wald":
         cases = found.pending(~line.irregular & ~flat)
         found.settle(cases, line.wald(normal)[cases], wald)
@@ -100,7 +124,7 @@ def _find_intervals(line: Linearised, found: _Intervals) -> None:
         return
     cut = cut_on_root(fit)
     if (cases := found.pending(flat)).size:
-        ends = _range_of_steps(line, cases, cut)
+        ends = _range_on_rim(line, cases, cut)
         found.settle(cases, ends, wald if choice == "wald" else _PROFILE)
     cases = found.pending()
     if cases.size and choice in ("auto", "bootstrap"):
@@ -150,11 +174,11 @@ def _settle_exact(line: Linearised, found: _Intervals, level: float, allowed: Ma
         found.settle(cases, extremes(np.c_[values.reshape(grid.shape), line.centre[cases]]), _EXACT)
 
 
-def _range_of_steps(line: Linearised, cases: Index, cut: Array) -> Array:
-    """A step function's range over points at the edge of the confidence region.
+def _range_on_rim(line: Linearised, cases: Index, cut: Array) -> Array:
+    """The range of a function with no slope to follow, over the rim of the confidence region.
 
-    They are the profile ends of each coordinate, where there are few, and points spread over the
-    ellipsoid of its inputs.
+    The points are the profile ends of each coordinate, where there are few, and others spread over
+    the ellipsoid of its inputs.
     """
     fit, quantity = line.fit, line.quantity
     (count, size), inputs = fit.optimum.point.shape, quantity.shift.shape[1]

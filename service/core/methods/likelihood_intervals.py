@@ -90,16 +90,27 @@ def is_quadratic(line: Linearised, cases: Index, z: float, cut: Array) -> Mask:
     close = np.abs(np.sqrt(drop / ends.drop) - 1) <= QUADRATIC_ENOUGH
     close &= (points == ends.region.take(ends.problems).clip(points)).all(axis=1)
     if line.quantity.function is not None:
-        moved = line.quantity.paired(points, ends.which) - line.centre[cases].repeat(2)
-        close &= (
-            np.abs(moved * ends.side / (z * line.error[cases].repeat(2)) - 1) <= QUADRATIC_ENOUGH
-        )
+        close &= _is_linear(line, cases, ends, points, z)
     passed = close.reshape(-1, 2).all(axis=1) & ~line.irregular[cases]
     if _has_nuisance_shape(line.fit) and (width := line.fit.model.arguments.width):
         # Fitting c coefficients shrinks a spread by about c / √(2n) standard errors.
         biased = width / np.sqrt(2 * line.fit.model.rows.n[0]) > 2 * QUADRATIC_ENOUGH * z
         passed &= ~(biased & line.involves[line.which[cases], width:].any(axis=1))
     return passed
+
+
+def _is_linear(line: Linearised, cases: Index, ends: Ends, points: Array, z: float) -> Mask:
+    """g has moved by z errors at `points`, and turning to follow its gradient would add little.
+
+    A ratio can be linear along that one path, and yet reach much further beside it.
+    """
+    optimum, goal = line.fit.optimum, ends.outward(points, 1)
+    moved = goal.value - ends.side * line.centre[cases].repeat(2)
+    direction = np.matvec(of(optimum.covariance, ends.problems), goal.gradient)
+    along = np.vecdot(goal.gradient, points - optimum.point[ends.problems])
+    beside = z * np.sqrt(np.vecdot(direction, goal.gradient)) - along
+    reach = z * line.error[cases].repeat(2)
+    return np.maximum(np.abs(moved - reach), moved + beside - reach) <= QUADRATIC_ENOUGH * reach
 
 
 def _drop_at(fit: Fit, points: Array, problems: Index, z: float) -> Array:
@@ -172,6 +183,9 @@ def _profile_points(line: Linearised, cases: Index, cut: Array) -> tuple[Array, 
         points[tried], solved[tried] = solve_ends(
             some, starts[tried], pulls[tried], *_accuracy(fit)
         )
+        if line.quantity.pivots:
+            # A step across a pole comes to rest on the wrong side of the estimate.
+            solved &= ~(ends.outward(points, 1).value < ends.side * line.centre[cases].repeat(2))
     unbounded = np.zeros(len(error), dtype=bool)
     if (left := np.flatnonzero(~solved)).size:
         guess = np.abs(line.gradient[cases].repeat(2, axis=0) * unit).sum(axis=1) / np.sqrt(n)

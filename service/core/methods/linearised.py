@@ -72,6 +72,12 @@ class Linearised:
             return np.zeros(len(self.which), dtype=bool)
         return (self.error == 0) & (at_kink[self.problems] & self.involves[self.which]).any(axis=1)
 
+    @cached_property
+    def stationary(self) -> Mask:
+        """Cases at a turning point, like p (1 − p) at ½, where the delta method sees no error."""
+        level = (self.error <= 1e-13 * np.abs(self.centre)) & (self.quantity.function is not None)
+        return level & ~(self.pinned | self.irregular)
+
     def shaped(self, cases: Array) -> Array:
         return cases.reshape(len(self.fit.optimum.value), len(self.quantity))
 

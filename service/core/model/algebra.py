@@ -12,8 +12,10 @@ import numpy as np
 from scipy import special
 
 from service.core.arrays import Array
-from service.core.engines.quantity import Quantity
+from service.core.engines.quantity import Pivot, Quantity
 from service.core.links import IDENTITY, LOG, LOGIT, NON_NEGATIVE, RECIPROCAL, SHARE, Link
+
+_ZEROS = np.array([[-0.0], [0.0]])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +27,8 @@ class Formula:
     function: Callable[..., Array] | None = None
     operands: tuple["Formula", ...] = ()
     stepped: bool = False
+    pivot: "Formula | None" = None
+    """An operand of either sign, at whose zero `function` has a pole or turns back."""
 
     @property
     def constant(self) -> float | None:
@@ -37,6 +41,14 @@ class Formula:
         return replace(self, link=link)
 
     def quantity(self, name: str) -> Quantity:
+        parts = dict.fromkeys(step.pivot for step in _in_order(self, {}) if step.pivot)
+        pivots = [
+            Pivot(part._quantity(name, {}), [self._quantity(name, {part: z}) for z in _ZEROS])
+            for part in parts
+        ]
+        return replace(self._quantity(name, {}), pivots=pivots)
+
+    def _quantity(self, name: str, held: Mapping["Formula", Array]) -> Quantity:
         if self.line is not None:
             return Quantity([name], [self.link], self.line[None, None, :-1], self.line[None, -1:])
         steps = _in_order(self, {})
@@ -46,7 +58,7 @@ class Formula:
             if step.line is not None and step.constant is None
         }
         inputs = np.array([list(lines.values())])
-        function = partial(_evaluate, steps, list(lines))
+        function = partial(_evaluate, steps, list(lines), held)
         matrix, shift = inputs[..., :-1], inputs[..., -1]
         return Quantity([name], [self.link], matrix, shift, function, self.stepped)
 
@@ -60,10 +72,14 @@ def _in_order(formula: Formula, seen: dict[Formula, None]) -> list[Formula]:
     return list(seen)
 
 
-def _evaluate(steps: list[Formula], keys: list[bytes], *inputs: Array) -> Array:
+def _evaluate(
+    steps: list[Formula], keys: list[bytes], held: Mapping[Formula, Array], *inputs: Array
+) -> Array:
     given, found = dict(zip(keys, inputs, strict=True)), {}
     for step in steps:
-        if step.line is not None:
+        if step in held:
+            found[step] = held[step]
+        elif step.line is not None:
             found[step] = given.get(step.line.tobytes(), step.line[-1:])
         elif step.function is not None:
             found[step] = step.function(*(found[operand] for operand in step.operands))
@@ -86,6 +102,13 @@ def apply(
         value = function(*(line[-1:] for line in lines)).item()
         return constant(value, len(lines[0]) - 1).on(link)
     return Formula(link, None, function, operands, stepped or any(o.stepped for o in operands))
+
+
+def _pivoting(result: Formula, place: int, operand: Formula) -> Formula:
+    """`result`, whose operand at `place` is the value of `operand`: a pivot if it has any sign."""
+    if operand.link is not IDENTITY or operand.constant is not None or operand.stepped:
+        return result
+    return replace(result, pivot=result.operands[place])
 
 
 def plain(a: Formula) -> Formula:
@@ -158,7 +181,7 @@ def divide(a: Formula, b: Formula) -> Formula:
     top = plain(a)
     if top.line is not None and b.constant:
         return _sign_kept(Formula(IDENTITY, top.line / b.constant), a, b)
-    return _sign_kept(apply(np.divide, top, plain(b)), a, b)
+    return _sign_kept(_pivoting(apply(np.divide, top, plain(b)), 1, b), a, b)
 
 
 def _are_opposite(a: Formula, b: Formula) -> bool:
@@ -172,7 +195,7 @@ def power(a: Formula, b: Formula) -> Formula:
         logarithm = multiply(plain(b), log(a))
         below_one = a.link is LOGIT and exponent is not None and exponent > 0
         return _probability(logarithm) if below_one else logarithm.on(LOG)
-    result = apply(np.power, plain(a), plain(b))
+    result = _pivoting(apply(np.power, plain(a), plain(b)), 0, a)
     may_be_negative = exponent is None or exponent % 2 == 1
     return _sign_kept(result, a) if may_be_negative else result.on(NON_NEGATIVE)
 
@@ -184,18 +207,20 @@ def exp(a: Formula) -> Formula:
 def log(a: Formula) -> Formula:
     if a.link is LOG:
         return a.on(IDENTITY)
-    return apply(special.log_expit, a) if a.link is LOGIT else apply(np.log, plain(a))
+    if a.link is LOGIT:
+        return apply(special.log_expit, a)
+    return _pivoting(apply(np.log, plain(a)), 0, a)
 
 
 def sqrt(a: Formula) -> Formula:
     if _are_positive(a):
         half = _scaled(log(a), 0.5)
         return _probability(half) if a.link is LOGIT else half.on(LOG)
-    return apply(np.sqrt, plain(a), link=NON_NEGATIVE)
+    return _pivoting(apply(np.sqrt, plain(a), link=NON_NEGATIVE), 0, a)
 
 
 def absolute(a: Formula) -> Formula:
-    return a if a.link.range[0] >= 0 else apply(np.abs, a, link=NON_NEGATIVE)
+    return a if a.link.range[0] >= 0 else _pivoting(apply(np.abs, a, link=NON_NEGATIVE), 0, a)
 
 
 def logit(a: Formula) -> Formula:

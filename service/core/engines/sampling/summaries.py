@@ -15,6 +15,8 @@ from service.core.engines.sampling.tails import tail_shape
 
 # Mass that a few thousand independent draws would not meet.
 _NEGLIGIBLE = 1e-5
+# Mass that moves a 2.5% quantile by less than its Monte Carlo error at an ESS of 2,000.
+_UNSEEN_BY_QUANTILES = 0.0025
 # A little under 1 and ½, since the commonest heavy tails lie exactly there.
 _NO_MEAN, _NO_VARIANCE = 0.8, 0.42
 _DOUBTFUL = (0.3, 1.5)
@@ -69,6 +71,11 @@ def summarise(
             ranking, found.median[doubtful], np.ones((doubtful.size, 2), dtype=bool)
         )
         shape[doubtful] = np.where(np.isnan(deeper), shape[doubtful], deeper)
+    return within_tails(found, shape)
+
+
+def within_tails(found: Summary, shape: Array) -> Summary:
+    """Without the moments that tails of this Pareto shape rule out."""
     no_variance = (shape > _NO_VARIANCE) | ~np.isfinite(found.sd)
     return replace(
         found,
@@ -80,7 +87,7 @@ def summarise(
 
 def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask) -> Summary:
     weights = draws.weights
-    undefined = np.zeros(len(values), dtype=bool)
+    undefined: Array = np.zeros(len(values))
     if not np.isfinite(values.sum()):
         values, undefined = _without_strays(values, weights)
     ranking = Ranking.of(values, weights)
@@ -106,6 +113,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
             sd[row] = np.nan
         if pulls.max() > 0.1 * width[row]:
             mean[row] = sd[row] = np.nan
+    mean[undefined > _NEGLIGIBLE] = sd[undefined > _NEGLIGIBLE] = np.nan
     summary = Summary(
         mean=mean,
         sd=sd,
@@ -119,21 +127,18 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         r_hat=accuracy.r_hat,
         tail_shape=tail_shape(ranking, median, suspect),
     )
-    if undefined.any():
+    if (void := undefined > _UNSEEN_BY_QUANTILES).any():
         for field in fields(Summary):
-            getattr(summary, field.name)[undefined] = np.nan
+            getattr(summary, field.name)[void] = np.nan
     return summary
 
 
-def _without_strays(values: Array, weights: Array) -> tuple[Array, Mask]:
-    """Replace NaN, and infinities of negligible mass, by a typical value.
-
-    A quantity that is NaN on more than negligible mass has no posterior, and is marked so.
-    """
+def _without_strays(values: Array, weights: Array) -> tuple[Array, Array]:
+    """NaN, and infinities of negligible mass, replaced by a typical value; and NaN's mass."""
     missing, finite = np.isnan(values), np.isfinite(values)
     typical = values[np.arange(len(values)), (finite * weights).argmax(axis=1)]
     stray = missing | ~finite & (~finite @ weights < _NEGLIGIBLE)[:, None] | (weights == 0)
-    return np.where(stray, np.nan_to_num(typical)[:, None], values), missing @ weights > _NEGLIGIBLE
+    return np.where(stray, np.nan_to_num(typical)[:, None], values), missing @ weights
 
 
 def _shortest(ends: Array) -> Array:

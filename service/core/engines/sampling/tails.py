@@ -53,6 +53,15 @@ def tail_shape(ranking: Ranking, median: Array, sides: Mask) -> Array:
     return shape
 
 
+def shape_between_depths(ranking: Ranking, median: Array) -> Array:
+    """The heavier tail's shape, from draws that reach to 1e-7: d log distance / d log(1 / mass)."""
+    near, far = 1e-5, 1e-7
+    marks = ranking.quantiles(np.array([near, 1 - near, far, 1 - far]))
+    distance = np.abs(marks - median[:, None])
+    growth = np.where(distance[:, :2] > 0, distance[:, 2:] / distance[:, :2], 1.0)
+    return np.log(growth.max(axis=1)) / np.log(near / far)
+
+
 def _hill(distances: Array, weights: Array) -> Array:
     """Hill's estimate for each row of weighted distances from the median, furthest first.
 

@@ -174,11 +174,21 @@ class GaussianPosterior(ExactPosterior):
         return np.column_stack([shares, self.prior_precision.shape / self.precision.shape])
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
-        noise = rng.standard_normal((count, len(self._names))) @ self._inverse[problem].T
         if self.precision is None:
-            return self.fit.centre[problem] + self.model.layout.fixed["sigma"] * noise
+            return self._given(np.full((count, 1), self.model.layout.fixed["sigma"]), rng, problem)
         log_sigma = self.precision.take(problem).raised(-0.5).coordinates(rng, count)
-        return np.hstack([self.fit.centre[problem] + np.exp(log_sigma) * noise, log_sigma])
+        return np.hstack([self._given(np.exp(log_sigma), rng, problem), log_sigma])
+
+    def points_at(self, q: Array, rng: np.random.Generator, problem: int = 0) -> Array | None:
+        if self.precision is None:
+            return None
+        sigma = self.precision.take(problem).raised(-0.5).quantile(q)[:, None]
+        return np.hstack([self._given(sigma, rng, problem), np.log(sigma)])
+
+    def _given(self, sigma: Array, rng: np.random.Generator, problem: int) -> Array:
+        """One draw of the mean or the coefficients for each row of `sigma`."""
+        noise = rng.standard_normal((len(sigma), len(self._names))) @ self._inverse[problem].T
+        return self.fit.centre[problem] + sigma * noise
 
     def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
         if self.model.layout.size != 1:

@@ -10,7 +10,9 @@ import numpy as np
 from service.core.arrays import Index, blocks
 from service.core.errors import Fault, InvalidRequest, Refusal, TooLarge
 from service.core.methods.groups.include import check_answer_size
+from service.core.model.encoding import read_encoding
 from service.core.model.model import Model, build_model
+from service.core.model.parameterisation import read_parameterisation
 from service.core.model.prior import Prior, read_prior
 from service.core.problem import GroupsProblem, Priors, Problem
 
@@ -47,7 +49,7 @@ class Partition:
         assert codes is not None
         self.labels = list(dict.fromkeys((*column.names, *request.group_priors)))
         check_answer_size(request, built, len(self.labels))
-        self._own_priors = request.group_priors
+        self._own_priors, self._compares = request.group_priors, request.compare is not None
         self.priors = self._read_priors()
         self._codes, self._order = codes, np.argsort(codes, kind="stable")
         self.sizes = np.bincount(codes, minlength=len(self.labels))
@@ -68,6 +70,15 @@ class Partition:
 
     def by_prior(self) -> list[Index]:
         return _split(np.arange(len(self.labels)), np.array([*map(id, self.priors)]))
+
+    def by_commonest_label(self, groups: Index) -> list[Index]:
+        """A stack of categorical fits writes one label as what the others leave: never a 0."""
+        layout, rows = self.whole.layout, self.whole.rows
+        if not (layout.is_simplex and layout.free):
+            return [groups]
+        counts = np.zeros((len(self.labels), len(rows.categories)))
+        np.add.at(counts, (self._codes, rows.x[0].astype(np.intp)), rows.weights[0])
+        return _split(groups, counts[groups][:, layout.free].argmax(axis=1))
 
     def by_censoring(self, groups: Index) -> list[Index]:
         """What is exact depends on whether rows are truncated, and on how they are censored."""
@@ -103,7 +114,22 @@ class Partition:
         rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
         if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
             rows = replace(rows, floor=None, ceiling=None)
-        return replace(self.whole, rows=rows, chosen_prior=self.priors[groups[0]])
+        model = replace(self.whole, rows=rows, chosen_prior=self.priors[groups[0]])
+        return model if self._compares else self._with_own_levels(model, self.labels[groups[0]])
+
+    def _with_own_levels(self, model: GroupModel, label: str) -> GroupModel:
+        """Only a prior could settle the coefficient of a level that the group lacks."""
+        layout, problem, rows = model.layout, model.problem, model.rows
+        if not (model.encoding and model.encoding.levels and len(rows)):
+            return model
+        if not all(map(model.prior.is_flat, range(layout.n_coefficients))):
+            return model
+        encoding = read_encoding(problem, rows)
+        if encoding == model.encoding:
+            return model
+        layout = read_parameterisation(model.family, rows, encoding, problem.fixed)
+        problem = replace(problem, prior=self._own_priors.get(label, problem.prior))
+        return GroupModel(problem, rows, layout, encoding, model.with_prior)
 
     def answers(
         self, batches: Iterable[Index], solve: Callable[[Index], Sequence[Found | Refusal]]

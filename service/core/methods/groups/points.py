@@ -53,4 +53,5 @@ def _batches(partition: Partition) -> list[Index]:
     sandwiched = problem.robust or model.rows.clusters is not None
     if model.encoding or resampled or sandwiched or problem.predict or problem.curves:
         return list(np.arange(len(partition.labels))[:, None])
-    return [stack for alike in partition.by_prior() for stack in partition.stacks(alike)]
+    parts = (part for alike in partition.by_prior() for part in partition.by_commonest_label(alike))
+    return [stack for part in parts for stack in partition.stacks(part)]

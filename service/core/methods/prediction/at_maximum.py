@@ -170,13 +170,18 @@ def _width(model: Model) -> int:
 
 
 def _limits_of_held(fit: Fit) -> tuple[Index, Array]:
-    """The points where coordinates on a bound reach their profile limits, and their problems."""
+    """The points where coordinates on a bound reach their profile limits, and their problems.
+
+    A shape goes out only by r = 1, its typical error: the tails at its 95% limit can be absurd.
+    """
     problems, axes = np.nonzero(fit.on_bound & fit.optimum.converged[:, None])
     if fit.model.layout.size == 1:
         found = estimate(fit, _quantity(np.array([[[1.0, 0.0]]]), IDENTITY))
         ends = np.hstack([found.low, found.high])[problems].reshape(-1, 1)
         return problems.repeat(2), np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
-    corners = region_corners(fit, problems, cut_on_root(fit))
+    corners = region_corners(
+        fit, problems, np.ones(1) if fit.model.family.smooth else cut_on_root(fit)
+    )
     own = corners[np.arange(len(axes))[:, None], 2 * axes[:, None] + np.arange(2)]
     return problems.repeat(2), own.reshape(2 * len(axes), -1)
 
