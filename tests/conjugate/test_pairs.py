@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from service.core.methods.conjugate import NewRows, match
+from service.core.methods.conjugate import Conditions, match
 from tests.conjugate.cases import CASES, MATRIX, NAMES, model_of
 
 NODES, WEIGHTS = special.roots_legendre(400)
@@ -71,7 +71,7 @@ def test_a_scalar_predictive_is_its_integral(name):
     rows = SCALAR[name][3](grid, NEW_ROW)
     trials, std_error = 7.0 if name == "binomial" else None, 0.7 if name == "std_errors" else 1.0
     offset = np.log(2.5) if name == "poisson" else None
-    predictive = posterior.predictive(NewRows(None, trials, offset, std_error))
+    predictive = posterior.predictive(Conditions(None, trials, offset, std_error))
     x, q = np.array([[-1], [0], [1], [1.5], [4], [9]]), np.array([[0.03], [0.5], [0.99]])
     # The uniform's integrand has a step, which the rule resolves only to its spacing.
     slack = 2e-4 if name == "uniform" else 1e-10
@@ -120,7 +120,7 @@ def test_normal_inverse_gamma_is_the_textbooks(name):
     evidence = stats.multivariate_t(x @ mu, spread, df=6).logpdf(y) - logged * y.sum()
     assert posterior.log_evidence[0] == pytest.approx(evidence, abs=1e-10)
 
-    new = NewRows(x[:2], offset=np.array([0.5, 0])) if len(mu) > 1 else NewRows()
+    new = Conditions(x[:2], offset=np.array([0.5, 0])) if len(mu) > 1 else Conditions()
     rows = x[: 1 + (len(mu) > 1)]
     loc = rows @ centre + (0 if new.offset is None else new.offset)
     leverage = np.diag(rows @ np.linalg.solve(updated, rows.T))
@@ -156,7 +156,7 @@ def test_a_known_sigma_gives_the_conditional_normal(name, free, mu, covariance):
     assert np.array(spec["covariance"]) == pytest.approx(left)
     evidence = stats.multivariate_normal(x @ mu, spread).logpdf(y)
     assert posterior.log_evidence[0] == pytest.approx(evidence, abs=1e-10)
-    line = posterior.linear_predictor(NewRows(whole))
+    line = posterior.linear_predictor(Conditions(whole))
     assert line.mean() == pytest.approx(x @ centre + known)
     assert line.sd() ** 2 == pytest.approx(np.diag(x @ left @ x.T))
 

@@ -160,13 +160,7 @@ def sampled_result(
         prior=model.prior.spec,
         log_evidence=found.log_evidence if has_evidence else np.nan,
         log_evidence_error=found.log_evidence_error if has_evidence else np.nan,
-        diagnostics=SamplerDiagnostics(
-            sampler=found.sampler,
-            seed=seed,
-            n_draws=len(found.points),
-            pareto_k=found.pareto_k,
-            divergences=found.divergences,
-        ),
+        diagnostics=monte_carlo.diagnostics_of(found, seed),
         warnings=prior_warnings(model, monte_carlo.prior_shares(model, found).tolist()),
     )
     result = with_extras(result, model, derived, found.points, found.draws, rng)

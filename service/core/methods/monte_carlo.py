@@ -17,6 +17,7 @@ from service.core.methods.heavy_tails import Uncentred, uncentred
 from service.core.methods.other_modes import mode_starts
 from service.core.methods.propriety import refuse_if_improper
 from service.core.model.model import Model
+from service.core.results.posterior import SamplerDiagnostics
 
 # One row's density costs about as much as this many columns of its linear predictor.
 _COLUMNS_A_ROW = 40
@@ -67,6 +68,16 @@ def room_for_draws(model: Model, quantities: Sequence[Quantity]) -> int:
         message = f"needs more draws than fit in memory for this model; use at most {room // 2}"
         raise InvalidRequest(("min_ess",), message)
     return room
+
+
+def diagnostics_of(found: Posterior, seed: int) -> SamplerDiagnostics:
+    return SamplerDiagnostics(
+        sampler=found.sampler,
+        seed=seed,
+        n_draws=len(found.points),
+        pareto_k=found.pareto_k,
+        divergences=found.divergences,
+    )
 
 
 def has_evidence(model: Model) -> bool:

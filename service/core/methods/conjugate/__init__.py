@@ -2,12 +2,12 @@
 
 from service.core.methods.conjugate.pairs import applies, describe, match, match_stack
 from service.core.methods.conjugate.posterior import ExactPosterior
-from service.core.methods.conjugate.predictives import NewRows, Predictive
+from service.core.methods.conjugate.predictives import Conditions, Predictive
 from service.core.methods.conjugate.summaries import summarise
 
 __all__ = [
+    "Conditions",
     "ExactPosterior",
-    "NewRows",
     "Predictive",
     "applies",
     "describe",

@@ -10,7 +10,7 @@ from service.core.errors import NoEstimate
 from service.core.methods.conjugate.confined import Certain, Share
 from service.core.methods.conjugate.laws import log_gamma_draws
 from service.core.methods.conjugate.posterior import Block, ExactPosterior, Spec, finite, improper
-from service.core.methods.conjugate.predictives import NewRows, Predictive
+from service.core.methods.conjugate.predictives import Conditions, Predictive
 from service.core.model.model import Model
 from service.core.results.common import Covariance
 
@@ -90,7 +90,7 @@ class DirichletPosterior(ExactPosterior):
         shares[:, layout.free] = self.left * self.alpha / self.alpha.sum(axis=1, keepdims=True)
         return shares
 
-    def predictive(self, new: NewRows) -> Predictive:
+    def predictive(self, new: Conditions) -> Predictive:
         raise TypeError("labels have no order, so their predictive is `probabilities`")
 
     def refusal(self, problem: int) -> NoEstimate:

@@ -16,7 +16,7 @@ from service.core.methods.conjugate.confined import Certain
 from service.core.methods.conjugate.laws import Gamma, Law, Normal, StudentT
 from service.core.methods.conjugate.member import member
 from service.core.methods.conjugate.posterior import Block, ExactPosterior, Spec, finite, improper
-from service.core.methods.conjugate.predictives import Exponentiated, NewRows, Predictive
+from service.core.methods.conjugate.predictives import Conditions, Exponentiated, Predictive
 from service.core.methods.conjugate.statistics import normal_constant
 from service.core.model.model import Model
 from service.core.results.common import Covariance
@@ -196,7 +196,7 @@ class GaussianPosterior(ExactPosterior):
         values = self.blocks()[0].law.take(problem).quantile(q)[:, None]
         return values / self._basis if self._names else np.log(values)
 
-    def _locate(self, new: NewRows) -> tuple[Array, Array]:
+    def _locate(self, new: Conditions) -> tuple[Array, Array]:
         """The mean of mu at each new row, and its standard deviation in units of sigma."""
         layout = self.model.layout
         design = np.ones((1, 1)) if new.design is None else new.design
@@ -206,11 +206,11 @@ class GaussianPosterior(ExactPosterior):
         centre = (rows @ self.fit.centre.T).T + known
         return centre.ravel(), _lengths(rows @ self._inverse).ravel()
 
-    def linear_predictor(self, new: NewRows) -> Law:
+    def linear_predictor(self, new: Conditions) -> Law:
         centre, spread = self._locate(new)
         return self._around(centre, spread) if self._names else Certain(centre)
 
-    def predictive(self, new: NewRows) -> Predictive:
+    def predictive(self, new: Conditions) -> Predictive:
         centre, spread = self._locate(new)
         law = self._around(centre, np.hypot(spread, new.std_error))
         if self.model.family.name == "normal":

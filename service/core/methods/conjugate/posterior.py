@@ -9,7 +9,7 @@ import numpy as np
 from service.core.arrays import Array, Mask
 from service.core.errors import NoEstimate
 from service.core.methods.conjugate.laws import Law
-from service.core.methods.conjugate.predictives import NewRows, Predictive
+from service.core.methods.conjugate.predictives import Conditions, Predictive
 from service.core.methods.conjugate.summaries import summarise
 from service.core.model.model import Model
 from service.core.problem import PriorSpec
@@ -55,7 +55,7 @@ class ExactPosterior(ABC):
         """Independent draws (count, k) in the model's frame."""
 
     @abstractmethod
-    def predictive(self, new: NewRows) -> Predictive: ...
+    def predictive(self, new: Conditions) -> Predictive: ...
 
     @abstractmethod
     def refusal(self, problem: int) -> NoEstimate:
@@ -69,7 +69,7 @@ class ExactPosterior(ABC):
         """Draws given that the parameter which sets the tails is at its quantiles `q`."""
         return self.quantile_points(q, problem)
 
-    def linear_predictor(self, new: NewRows) -> Law | None:
+    def linear_predictor(self, new: Conditions) -> Law | None:
         """For a normal or lognormal family, the posterior of mu at each new row."""
         return None
 

@@ -11,7 +11,7 @@ from service.core.methods.conjugate.laws import Beta, Numbers, Pareto
 
 
 @dataclass(frozen=True, slots=True)
-class NewRows:
+class Conditions:
     """Each array has one entry for each new row."""
 
     design: Array | None = None

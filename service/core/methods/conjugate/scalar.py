@@ -13,8 +13,8 @@ from service.core.methods.conjugate.posterior import Block, ExactPosterior, Spec
 from service.core.methods.conjugate.predictives import (
     BetaGeometric,
     BetaPrime,
+    Conditions,
     Exponentiated,
-    NewRows,
     Predictive,
     UniformPareto,
 )
@@ -93,7 +93,7 @@ class ScalarPosterior(ExactPosterior):
         # A value that rounds onto an edge of the range gets a finite coordinate that rounds back.
         return np.nan_to_num(link.to_coordinate(values), nan=np.nan, posinf=750.0, neginf=-750.0)
 
-    def predictive(self, new: NewRows) -> Predictive:
+    def predictive(self, new: Conditions) -> Predictive:
         law, family, fixed = self.main, self.model.family.name, self.model.layout.fixed
         if isinstance(law, Pareto):
             return UniformPareto(law)

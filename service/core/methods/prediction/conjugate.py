@@ -36,21 +36,21 @@ class Conjugate(Forecaster):
     def effort(self) -> int:
         return _SIGMA_NODES + self.rows.model.layout.size
 
-    def _new_rows(self, trials: Array) -> predictives.NewRows:
+    def _conditions(self, trials: Array) -> predictives.Conditions:
         rows, has_std_errors = self.rows, self.rows.model.rows.std_errors is not None
         std_error = np.exp(rows.lines[:, 1, -1]) if has_std_errors else 1.0
-        return predictives.NewRows(rows.design, trials, rows.offset, std_error)
+        return predictives.Conditions(rows.design, trials, rows.offset, std_error)
 
     @cached_property
     def _predictive(self) -> predictives.Predictive:
-        return self.posterior.predictive(self._new_rows(self.rows.trials))
+        return self.posterior.predictive(self._conditions(self.rows.trials))
 
     def mean(self) -> Band:
-        one_trial = self.posterior.predictive(self._new_rows(np.ones(len(self.rows))))
+        one_trial = self.posterior.predictive(self._conditions(np.ones(len(self.rows))))
         value = (one_trial if counts_successes(self.family) else self._predictive).mean()
         if self.family.name == "normal" and self.rows.model.arguments.varies[0]:
             # Without a new row's sigma there is no predictive, but there is still its centre.
-            law = self.posterior.linear_predictor(self._new_rows(self.rows.trials))
+            law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
             assert law is not None
             ends = law.quantile(self.tails[:, None]).T
             return Band(law.mean().reshape(1, -1, 1), ends[None, :, None])
@@ -94,7 +94,7 @@ class Conjugate(Forecaster):
         points = self.posterior.quantile_points(self.tails)
         if points is not None:
             return np.sort(carry(feature, leading, self.rows.arguments(points)))[None]
-        law = self.posterior.linear_predictor(self._new_rows(self.rows.trials))
+        law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
         assert law is not None
         arguments = [law.quantile(self.tails[:, None]).T, self.rows.lines[:, 1, -1:]]
         return np.sort(carry(feature, leading, arguments))[None]
@@ -102,7 +102,7 @@ class Conjugate(Forecaster):
     @cached_property
     def _mu(self) -> StudentT | None:
         """Each row's mu, where it and sigma are both unknown."""
-        law = self.posterior.linear_predictor(self._new_rows(self.rows.trials))
+        law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
         return law if isinstance(law, StudentT) else None
 
     @cached_property

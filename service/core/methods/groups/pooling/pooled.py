@@ -26,6 +26,7 @@ from service.core.methods.groups.pooling.members import Members
 from service.core.methods.groups.pooling.pool import Pool, group_totals
 from service.core.methods.groups.pooling.population import Population
 from service.core.methods.marginals import named_marginals, with_precision
+from service.core.methods.monte_carlo import diagnostics_of
 from service.core.methods.predict import posterior_predictions
 from service.core.model.expression import derived_quantities
 from service.core.model.model import Model, build_model
@@ -93,13 +94,7 @@ def pooled(request: GroupsProblem) -> BayesGroups:
         log_evidence=found.log_evidence if population.has_evidence else np.nan,
         log_evidence_error=found.log_evidence_error if population.has_evidence else np.nan,
         draws=draws,
-        diagnostics=SamplerDiagnostics(
-            sampler=found.sampler,
-            seed=seed,
-            n_draws=len(found.points),
-            pareto_k=found.pareto_k,
-            divergences=found.divergences,
-        ),
+        diagnostics=diagnostics_of(found, seed),
         comparison=comparison,
     )
 
