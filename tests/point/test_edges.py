@@ -52,6 +52,12 @@ def test_an_edge_of_the_support_has_no_error_and_no_warning():
     [
         ("normal", [], {}, "no rows"),
         ("weibull", [0.1] * 30, {}, "is the same"),
+        (
+            "laplace",
+            [7] * 6,
+            {"left_censored": [1, 0, 0, 0, 0, 0], "right_censored": [0, 1, 1, 1, 1, 0]},
+            "censored so that it may be",
+        ),
         ("normal", [1, 2], {"left_censored": [1, 1]}, "left-censored"),
         ("negative_binomial", [0, 0], {"weights": [22, 4], "right_censored": [0, 1]}, "each side"),
         ("gev", -(TIME**4), {}, "shape goes down to -1"),

@@ -176,3 +176,12 @@ def test_an_sd_is_unbounded_where_df_may_be_below_two():
     assert reply["derived"]["sd"]["interval"][1] is None
     # Least squares predicts 3.525 ± 3.27.
     assert reply["predictions"][0]["interval"] == pytest.approx([0.25, 6.8], abs=0.5)
+
+
+def test_an_end_that_truncation_leaves_open_is_null():
+    """As mu falls, a truncated normal becomes an exponential, and that fits these rows well."""
+    x = 1 + stats.weibull_min.ppf((np.arange(30) + 0.5) / 30, 1.2)
+    reply = ok("/v1/mle", {"family": "normal", "observations": x, "truncation": {"lower": 1}})
+    assert reply["log_likelihood"] - stats.expon.logpdf(x, 1, x.mean() - 1).sum() < DROP
+    assert reply["parameters"]["mu"]["interval"][0] is None
+    assert reply["parameters"]["sigma"]["interval"][1] is None

@@ -116,3 +116,13 @@ def test_an_improper_posterior_is_refused_and_a_proper_one_is_not(name):
     assert "prior" in reply["detail"]
     status, reply = call("/v1/bayes", improper | change)
     assert status == 200, reply
+
+
+@pytest.mark.parametrize("family", ["gumbel", "laplace", "logistic"])
+def test_truncation_lets_a_flat_location_run_off(family):
+    """The far tail of each is an exponential, whatever the location."""
+    x = 1 + np.random.default_rng(3).weibull(1.3, 100)
+    request = {"family": family, "observations": x, "truncation": {"lower": 1}}
+    status, reply = call("/v1/bayes", request)
+    assert (status, reply["code"]) == (422, "no_estimate")
+    assert "loc is improper" in reply["detail"]

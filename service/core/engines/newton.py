@@ -82,6 +82,7 @@ def maximise(
     owners = live if problems is None else problems
     here = target.expand(points, 2, owners)
     radius, idle, stuck = np.full(count, _FIRST_RADIUS), np.zeros(count), ~_is_finite(here)
+    patience = min(_IDLE_ITERATIONS, max_iterations // 6)
     for iteration in range(max_iterations + 1):
         step = newton_step(points, here, region)
         move = step.goal - points
@@ -92,7 +93,7 @@ def maximise(
         settled |= (length < 1e-4) & (step.decrement < precision**2)
         converged = settled & step.concave & (here.value > -np.inf)
         idle = (idle + 1) * (step.decrement < _NO_GAIN + noise)
-        ended = converged | stuck | (idle > _IDLE_ITERATIONS) | (iteration == max_iterations)
+        ended = converged | stuck | (idle > patience) | (iteration == max_iterations)
         if ended.any():
             done, places = np.flatnonzero(ended), live[ended]
             travelled = points - origin[live]

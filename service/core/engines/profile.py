@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from service.core.arrays import Array, Index, Mask, blocks
-from service.core.engines.newton import Optimum, maximise
+from service.core.engines.newton import Optimum, Status, maximise
 from service.core.engines.quantity import Quantity
 from service.core.engines.step import invert
 from service.core.engines.target import Expansion, Region, Target, of
@@ -14,9 +14,10 @@ from service.core.engines.target import Expansion, Region, Target, of
 _FEW = 16
 _NEWTON_STEPS = 12
 _BRACKET_STEPS = 60
-_ARRIVED = 1e-6
+_ARRIVED, _SHORT = 1e-6, 0.01
 _FAR_OUT = 30.0
 _UNBOUNDED = 1e6
+_LEVEL = 50.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,8 +88,8 @@ def solve_ends(
         step = uphill + pulls[:, None] * outward
         size = np.vecdot(step, here.gradient + pulls[:, None] * goal.gradient)
         moved = region.clip(points + step * np.minimum(1, np.sqrt(allowed / size))[:, None])
-        # With no room, g is at a bound of its own. That is its end if ℓ allows it.
         on_level = (pulls > 0) & (slack**2 < 9 * allowed * tolerance)
+        # With no room, g is at a bound of its own. That is its end if ℓ allows it.
         done = (size < tolerance) & np.where(room > 0, on_level, held.any(axis=1) & (slack >= 0))
         if (lost := ~np.isfinite(size + slack)).any():
             moved[lost], points[lost], done[lost] = (points + previous)[lost] / 2, previous[lost], 0
@@ -167,6 +168,7 @@ def _bracket(ends: Ends, reach: Array) -> tuple[Array, Mask]:
     far, far_gap = np.full(count, np.inf), np.full(count, np.inf)
     aim, slope, last_side = reach.copy(), cut**2 / reach, np.zeros(count)
     live = np.flatnonzero(np.isfinite(centre + reach))
+    levelled, fell, short = np.zeros((3, count), dtype=bool)
     for _ in range(_BRACKET_STEPS):
         if not live.size:
             break
@@ -174,7 +176,8 @@ def _bracket(ends: Ends, reach: Array) -> tuple[Array, Mask]:
         part, stride = ends.take(live), (aim - near)[live]
         tethered = _Tethered(part, (centre + aim)[live], np.sqrt(0.01 * stride / slope[live]))
         region = part.region.take(part.problems)
-        found = maximise(tethered, inside[live], region, precision=1e-4, max_iterations=25).point
+        climbed = maximise(tethered, inside[live], region, precision=1e-4, max_iterations=25)
+        found = climbed.point
         distance = part.side * part.quantity.paired(found, part.which) - centre[live]
         drop = part.optimum.value[part.problems] - part.target.expand(found, 0, part.problems).value
         gap = np.sqrt(2 * np.maximum(drop, 0)) - cut[live]
@@ -183,9 +186,16 @@ def _bracket(ends: Ends, reach: Array) -> tuple[Array, Mask]:
 
         within = gap < _ARRIVED
         stuck = within & (distance - near[live] <= 1e-4 * stride)
+        # Far out, a profile that no longer falls will meet only rounding error.
+        doubled = distance > np.maximum(2 * near[live], _FAR_OUT * reach[live])
+        still = _LEVEL * np.abs(gap - near_gap[live]) < np.minimum(-gap, gap + cut[live])
+        levelled[live] = doubled & still & np.isinf(far[live])
         came, went = live[within], live[~within]
         inside[came], near[came], near_gap[came] = found[within], distance[within], gap[within]
         far[went], far_gap[went] = distance[~within], gap[~within]
+        # A climb that is still running along a ridge does not show that the profile fell.
+        fell[went] |= climbed.status[~within] != Status.RUNAWAY
+        short[came] = gap[within] < -_SHORT
         # The Illinois rule: an end that stays put twice counts for half.
         far_gap[came[last_side[came] < 0]] /= 2
         near_gap[went[last_side[went] > 0]] /= 2
@@ -195,8 +205,9 @@ def _bracket(ends: Ends, reach: Array) -> tuple[Array, Mask]:
         share = np.where(np.isfinite(far_gap) & (near_gap > -0.4 * cut), share, 0.5)
         aim = np.where(np.isfinite(far), near + share * (far - near), 3 * np.maximum(near, reach))
         narrow = (far - near <= 1e-7 * near) | (near > _UNBOUNDED * reach)
-        live = live[~((np.abs(gap) < _ARRIVED) | stuck | narrow[live])]
+        live = live[~((np.abs(gap) < _ARRIVED) | stuck | (narrow | levelled)[live])]
     # A walk that ends far out with ℓ still high was stopped by rounding, not by the likelihood.
     at_bound = ends.region.take(ends.problems).on_bound(inside).any(axis=1)
     far_out = near > np.where(at_bound, _UNBOUNDED, _FAR_OUT) * reach
-    return inside, np.isinf(far) & (near_gap < -_ARRIVED) & far_out
+    lost = np.where(np.isinf(far), (near_gap < -_ARRIVED) & far_out, short & ~fell)
+    return inside, levelled | lost

@@ -40,12 +40,17 @@ def refuse_if_collinear(model: Model) -> None:
 
 
 def has_no_spread(model: Model) -> Mask:
-    """Problems whose rows are one value, where a free location lets the spread shrink to 0."""
+    """Problems whose rows may all be one value, where a free location lets the spread vanish."""
     rows = model.rows
     if model.family.support.integer or model.encoding or model.layout.size < 2 or not len(rows):
         return np.zeros(len(rows.weights), dtype=bool)
-    same = (rows.x == rows.x[:, :1]).all(axis=1)
-    return same if rows.censored is None else same & ~rows.censored.any(axis=1)
+    at_most, at_least = rows.extents()
+    same = at_least.max(axis=1) <= at_most.min(axis=1)
+    if rows.censored is None:
+        return same
+    return same & (
+        (~rows.censored).min(axis=1) if model.layout.fixed else ~rows.censored.all(axis=1)
+    )
 
 
 def is_unidentified(model: Model) -> Mask:
@@ -98,8 +103,8 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
         return NoEstimate(f"There are no rows to estimate from. Send some, or {_PRIOR_WAY_OUT}.")
     if has_no_spread(model)[problem]:
         return NoEstimate(
-            "Every observation is the same, so the spread cannot be estimated. "
-            f"Fix a parameter, or {_PRIOR_WAY_OUT}."
+            "Every observation is the same, or is censored so that it may be, so the spread cannot "
+            f"be estimated. Fix a parameter, or {_PRIOR_WAY_OUT}."
         )
     if model.encoding and "variance" in model.layout.reported and model.condensed.fits_exactly:
         return NoEstimate(

@@ -182,16 +182,22 @@ def _may_have_a_ridge(model: Model) -> bool:
 
 
 def _check_ridges(model: Model, target: Target) -> None:
-    """Hold each positive parameter far out, and integrate the rest by Laplace's approximation."""
+    """Hold each positive parameter far out, and integrate the rest by Laplace's approximation.
+
+    Truncation lets a flat location run off too, since a far tail has a shape of its own.
+    """
     free = Unconstrained(target, model.region, model.starts()[:1])
     peak = maximise(free, free.starts, free.region, precision=1e-3, max_iterations=40)
     centre = peak.point if peak.converged[0] else free.starts
+    truncated = model.rows.floor is not None and model.encoding is None
     for own, place in enumerate(model.layout.free):
-        parameter = model.layout.parameters[place]
-        if parameter.link is IDENTITY and not parameter.edge_of_support:
+        parameter, starts = model.layout.parameters[place], centre.repeat(len(_RIDGE), axis=0)
+        if parameter.link is not IDENTITY or parameter.edge_of_support:
+            starts[:, own] += _RIDGE
+        elif truncated and place in _flat_locations(model):
+            starts[:, own] += np.sinh(_RIDGE) * free.region.unit[0, own]
+        else:
             continue
-        starts = centre.repeat(len(_RIDGE), axis=0)
-        starts[:, own] += _RIDGE
         held = np.arange(model.layout.size) == own
         lower, upper = np.where(held, starts, -np.inf), np.where(held, starts, np.inf)
         region = replace(free.region, lower=lower, upper=upper)
@@ -199,8 +205,10 @@ def _check_ridges(model: Model, target: Target) -> None:
         found = maximise(free, starts, region, shared, precision=1e-3, max_iterations=30)
         volumes = np.linalg.slogdet(found.covariance[:, ~held][:, :, ~held])[1] / 2
         masses = np.where(found.converged, found.value + volumes, np.nan)
-        for side in masses[1:].reshape(2, -1):
+        # Where the search fails, a height this near the peak's, so far out, is proof enough.
+        high = truncated & (found.value > found.value[0] - _NEGLIGIBLE) & ~found.converged
+        for side, highs in zip(masses[1:].reshape(2, -1), high[1:].reshape(2, -1), strict=True):
             # Rounding can defeat the search far out; the furthest two that it reached then decide.
             *_, near, far = np.nan, np.nan, *side[~np.isnan(side)]
-            if far - near > 2 * _LEVEL and far > masses[0] - _NEGLIGIBLE:
+            if highs[-1] or (far - near > 2 * _LEVEL and far > masses[0] - _NEGLIGIBLE):
                 raise _improper(model, place, "other parameters can make up for any value of it")

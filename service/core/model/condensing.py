@@ -15,7 +15,7 @@ from service.core.model.terms import Term, merge_duplicates
 if TYPE_CHECKING:
     from service.core.model.model import Model
 
-_WORTH_MERGING = 128
+_WORTH_MERGING, _TAILS_WORTH_MERGING = 128, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +45,10 @@ def _shorten(term: Term, model: "Model") -> Term:
         sample = Sample(term.y, term.weights, term.trials, term.offset)
         if (sample.n > 0).all() and (few := model.family.condense(sample)) is not None:
             return Term("exact", few.y, few.weights, None, few.trials, few.offset)
-    repeats = model.family.support.integer or term.kind != "exact"
-    if repeats and len(term.weights) == 1 and len(term) >= _WORTH_MERGING:
-        sampled = term.y[0, :: len(term) // 64]
+    counts = model.family.support.integer and len(term) >= _WORTH_MERGING
+    # Tails cost far more than densities, and truncation repeats one for every row.
+    if counts or (term.kind != "exact" and len(term) >= _TAILS_WORTH_MERGING):
+        sampled = term.y[0, :: max(len(term) // 64, 1)]
         if term.offset is None and len(np.unique(sampled)) < len(sampled):
             return merge_duplicates(term)
     return term

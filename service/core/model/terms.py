@@ -148,19 +148,29 @@ def _select(term: Term, chosen: Mask) -> list[Term]:
 
 
 def merge_duplicates(term: Term) -> Term:
-    """One row for each distinct row of a table, with their weights added."""
-    keys = [a[0] for n in _ARRAYS if n != "weights" and (a := getattr(term, n)) is not None]
-    keys = [key for key in keys if key.min() < key.max()] or keys[:1]
+    """One row for each distinct row of a problem, with their weights added."""
+    keys = [a for n in _ARRAYS if n != "weights" and (a := getattr(term, n)) is not None]
+    keys = [key for key in keys if (key != key[:, :1]).any()]
+    count, size = term.weights.shape
+    problems = np.arange(count)[:, None]
+    codes = _codes(keys) if keys else np.zeros((count, size), dtype=np.intp)
+    width = codes.max() + 1
+    totals = np.bincount((codes + width * problems).ravel(), term.weights.ravel(), count * width)
+    totals, example = totals.reshape(count, width), np.zeros((count, width), dtype=np.intp)
+    example[problems, codes] = np.arange(size)
+    used = np.flatnonzero(totals.any(axis=0))
+    merged = term.map(lambda array: array[problems, example[:, used]])
+    return replace(merged, weights=totals[:, used].astype(float), places=None)
+
+
+def _codes(keys: list[Array]) -> Index:
+    """Small numbers that are equal, within each problem, where all `keys` are."""
     key = keys[0]
-    if len(keys) == 1 and 0 <= key.min() <= key.max() < 4 * len(key) and (key == key // 1).all():
-        codes = key.astype(np.intp)
-    else:
-        codes = np.unique(key, return_inverse=True)[1]
-        for other in keys[1:]:
-            pairs = codes * len(key) + np.unique(other, return_inverse=True)[1]
-            codes = np.unique(pairs, return_inverse=True)[1]
-    totals = np.bincount(codes, term.weights[0]).astype(float)
-    example = np.empty(len(totals), dtype=np.intp)
-    example[codes] = np.arange(len(codes))
-    used = np.flatnonzero(totals)
-    return replace(term.take(example[used]), weights=totals[None, used], places=None)
+    if len(keys) == 1 and 0 <= key.min() <= key.max() < key.shape[1] and (key == key // 1).all():
+        return key.astype(np.intp)
+    order = np.lexsort(keys) if len(keys) > 1 else key.argsort()
+    ordered = np.take_along_axis(np.array(keys), order[None], axis=2)
+    changes = (ordered[:, :, 1:] != ordered[:, :, :-1]).any(axis=0)
+    codes = np.zeros_like(order)
+    np.put_along_axis(codes, order[:, 1:], changes.cumsum(axis=1), axis=1)
+    return codes
