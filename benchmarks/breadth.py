@@ -81,7 +81,7 @@ class Case:
             return pools and kind in ("plain", "weighted", "csv") and self.option in OPTIONS[:2]
         if endpoint in ("batch", "estimate", "select", "compare"):
             return self.option == "none" and (endpoint, kind) != ("batch", "csv")
-        if self.option in ("wald", "robust") and self.family in ("pareto", "uniform"):
+        if self.option in ("wald", "robust", "loo") and self.family in ("pareto", "uniform"):
             return False
         if self.option in (*INTERVALS, "robust"):
             return endpoint.endswith("mle")

@@ -87,3 +87,11 @@ def test_separation_in_many_rows_names_only_the_columns_that_do_it():
     request = {"family": "bernoulli", "observations": x[:, 1] + x[:, 4] > 0, "predictors": x}
     detail = call("/v1/mle", request)[1]["detail"]
     assert [j for j in range(1, 7) if f"coef[x{j}]" in detail] == [2, 5]
+
+
+def test_weights_that_add_up_to_one_are_named():
+    request = {"family": "normal", "observations": [1, 2, 4], "weights": [0.25, 0.25, 0.5]}
+    reply = ok("/v1/mle", request)
+    low, high = reply["parameters"]["sigma"]["interval"]
+    assert low < 0.7 < 10 < (high or np.inf)
+    assert [warning["code"] for warning in reply["warnings"]] == ["small_weights"]

@@ -266,3 +266,17 @@ def test_moments_that_a_conjugate_posteriors_far_tail_rules_out():
     assert (found["mean"]["mean"], found["mean"]["sd"]) == (None, None)
     logs = np.log(request["observations"])
     assert found["twice"]["sd"] == pytest.approx(2 * stats.t(7, 0, stats.sem(logs)).std(), rel=0.05)
+
+
+def test_a_rare_event_under_a_conjugate_posterior():
+    derived = {"rare": "p > 0.017", "unseen": "p > 0.025"}
+    request = {"family": "binomial", "observations": [5], "trials": 1000, "derived": derived}
+    found, law = ok("/v1/bayes", request)["derived"], stats.beta(6, 996)
+    assert found["rare"]["mean"] == pytest.approx(law.sf(0.017), abs=1 / 4000)
+    assert found["unseen"]["mean"] == pytest.approx(law.sf(0.025), abs=found["unseen"]["mcse"])
+
+
+def test_loo_is_refused_where_a_row_sets_the_support():
+    request = {"family": "uniform", "observations": [1, 2, 3, 100], "fixed": {"lower": 0}}
+    status, reply = call("/v1/bayes", request | {"loo": True})
+    assert (status, reply["errors"][0]["pointer"]) == (422, "/loo")

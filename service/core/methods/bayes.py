@@ -31,6 +31,8 @@ from service.core.results.common import Covariance
 from service.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
 
 _LEAST_EXACT_DRAWS = 4000
+# A quantile costs as much as thirty draws, which only a few groups can afford.
+_MOST_STRATIFIED = 50
 # Quantiles that reach much further into the tails than draws do, and the mass around each.
 _FAR_LEVELS = special.expit(np.linspace(-20, 20, 401))
 _FAR_WEIGHTS = special.softmax(np.log(_FAR_LEVELS * (1 - _FAR_LEVELS)))
@@ -111,9 +113,9 @@ def exact_results(
         )
         if count or problem.predict or problem.curves:
             rng = stream(g)
-            result = _with_exact_draws(
-                result, model, derived, exact.points(rng, max(count, 1), g), rng, exact, g
-            )
+            points = _stratified(exact, count, rng, g) if derived else None
+            points = exact.points(rng, max(count, 1), g) if points is None else points
+            result = _with_exact_draws(result, model, derived, points, rng, exact, g)
         results.append(with_max_sd(result, model))
     return results
 
@@ -175,6 +177,15 @@ def _draws_needed(model: Model, derived: Sequence[Quantity]) -> int:
         monte_carlo.room_for_draws(model, [model.parameters, *derived])
         count = max(count, 2 * problem.min_ess, _LEAST_EXACT_DRAWS)
     return count
+
+
+def _stratified(
+    exact: ExactPosterior, count: int, rng: np.random.Generator, problem: int
+) -> Array | None:
+    """One draw from each of `count` equal strata of a lone parameter, in random order."""
+    if exact.model.layout.size != 1 or len(exact.proper) > _MOST_STRATIFIED:
+        return None
+    return exact.quantile_points((rng.permutation(count) + rng.random(count)) / count, problem)
 
 
 def _summarised(

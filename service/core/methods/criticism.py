@@ -7,12 +7,17 @@ from service.core.methods.fit import Fit
 from service.core.results.common import ModelWarning
 
 _ALTERNATIVES = {"poisson": "negative_binomial", "binomial": "beta_binomial"}
+_SMALL_WEIGHTS = ModelWarning(
+    "small_weights",
+    "The weights add up to one observation or less, and the errors and intervals are those of so "
+    "little data. `weights` are frequencies: scale them to the sample size, or use `robust`.",
+)
 
 
 def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
     """By problem, for those that have any."""
     found: dict[int, list[ModelWarning]] = {}
-    for warnings in (_boundary(fit), _overdispersion(fit)):
+    for warnings in (_boundary(fit), _overdispersion(fit), _small_weights(fit)):
         for problem, warning in warnings.items():
             found.setdefault(problem, []).append(warning)
     return found
@@ -63,3 +68,12 @@ def _overdispersion(fit: Fit) -> dict[int, ModelWarning]:
         )
         for problem in np.flatnonzero(high).tolist()
     }
+
+
+def _small_weights(fit: Fit) -> dict[int, ModelWarning]:
+    """Weights that were normalised to add up to 1."""
+    rows = fit.model.rows
+    if fit.robust or fit.model.problem.data.weights is None:
+        return {}
+    small = (rows.n <= 1 + 1e-9) & (np.count_nonzero(rows.weights, axis=1) > 1)
+    return dict.fromkeys(np.flatnonzero(small).tolist(), _SMALL_WEIGHTS)

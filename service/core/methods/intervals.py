@@ -157,7 +157,9 @@ def _settle_exact(line: Linearised, found: _Intervals, level: float, allowed: Ma
         chosen = (counts == np.count_nonzero(row)) & line.involves[:, np.abs(row).argmax()]
         if np.count_nonzero(row) > 1:
             chosen &= (quantity.matrix == quantity.matrix[:, :, :1]).all(axis=(1, 2))
-        if not (cases := found.pending(chosen[line.which] & allowed)).size:
+        # Weights that add up to too little leave no degrees of freedom.
+        known = ~np.isnan(np.add(*limits))[line.problems]
+        if not (cases := found.pending(chosen[line.which] & allowed & known)).size:
             continue
         link, problems = parameters[place].link, line.problems[cases]
         low, high = (link.to_coordinate(np.asarray(end))[problems] for end in limits)

@@ -7,7 +7,9 @@ from service.core.results.curves import Curves
 
 Interval = list[float]
 
-WarningCode = Literal["boundary", "overdispersion", "prior_dominates", "influential_rows"]
+WarningCode = Literal[
+    "boundary", "overdispersion", "prior_dominates", "influential_rows", "small_weights"
+]
 
 
 @dataclass(frozen=True, slots=True)

@@ -121,7 +121,8 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         interval=central[:, 1:],
         hdi=_shortest(candidates.reshape(-1, 2, len(_SPLITS))),
         quantiles=asked,
-        mcse=accuracy.mcse,
+        # An event that no draw met may still have the probability of one draw.
+        mcse=np.where(bounded & (sd == 0), 1 / draws.effective_size, accuracy.mcse),
         ess_bulk=accuracy.ess_bulk,
         ess_tail=accuracy.ess_tail,
         r_hat=accuracy.r_hat,
