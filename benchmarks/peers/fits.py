@@ -22,7 +22,7 @@ REGRESSIONS = {
 def our_fit(body):
     columns = {k: v.astype(float) for k, v in body.items() if k not in ("family", "predictors")}
     if "predictors" in body:
-        named = {f"x{j + 1}": column for j, column in enumerate(body["predictors"].T)}
+        named = {f"x{j + 1}": column for j, column in enumerate(body["predictors"].T.copy())}
         columns["predictors"] = Predictors(named, named=False)
     problem = Problem(family=body["family"], data=Data(**columns))
 
@@ -89,7 +89,8 @@ def compare(run):
             rows.append(against_fastest(run, name, ours, routes.by_normal_equations(body)))
         memory.append([name, *under(peak_bytes(fit) / body["predictors"].nbytes, 3)])
     note = (
-        "In process. Correlated predictors have 0.9 between each pair. "
+        "In process; each side has the predictors in its own layout, ours by column. "
+        "Correlated predictors have 0.9 between each pair. "
         "statsmodels gives standard errors too; scikit-learn does not."
     )
     table(f"Regressions of {ROWS:,} × {SLOPES}", note, header, rows)

@@ -48,9 +48,11 @@ def softplus(x: Array) -> Array:
 def softplus_derivatives(x: Array, order: int) -> list[Array]:
     """log(1 + eˣ), p = 1 / (1 + e⁻ˣ) and p (1 − p), from one exponential."""
     largest = _EXP_IS_FINITE if x.dtype == np.float32 else 700.0
-    odds = np.exp(np.minimum(x, largest))
-    total = odds + 1
-    found = [np.maximum(np.log1p(odds), x), odds / total]
+    is_safe = x.max(initial=0) < largest
+    odds = np.exp(x if is_safe else np.minimum(x, largest))
+    value, total = np.log1p(odds), odds + 1
+    odds /= total
+    found = [value if is_safe else np.maximum(value, x), odds]
     return found if order < 2 else [*found, found[1] / total]
 
 

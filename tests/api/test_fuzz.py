@@ -1,6 +1,9 @@
 """Short seeded runs of benchmarks/fuzz.py."""
 
+import pytest
+
 from benchmarks.fuzz import fuzz_extremes, fuzz_spec
+from tests.support import call
 
 
 def test_extreme_numbers_get_a_result_or_a_named_reason():
@@ -12,3 +15,16 @@ def test_extreme_numbers_get_a_result_or_a_named_reason():
 def test_the_server_keeps_to_the_document(server):
     run = fuzz_spec(server, examples=4, seed=0)
     assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"family": "student_t", "observations": [1, -1e17, 0, -1e-17, -5e-324, -1e100, 28, 7, 0]},
+        {"family": "student_t", "observations": [6.5, 1e-9, 48.8, -1e9, 6.5, 0, 44.3, 0]},
+        {"family": "gev", "observations": [1e100], "predictors": {"x": [5e-324]}},
+    ],
+)
+def test_numbers_at_the_ends_of_arithmetic_get_a_named_reason(body):
+    status, reply = call("/v1/bayes", body)
+    assert (status, reply["code"]) in [(422, "no_estimate"), (422, "not_converged")]

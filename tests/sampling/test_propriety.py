@@ -126,3 +126,15 @@ def test_truncation_lets_a_flat_location_run_off(family):
     status, reply = call("/v1/bayes", request)
     assert (status, reply["code"]) == (422, "no_estimate")
     assert "loc is improper" in reply["detail"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"family": "student_t", "observations": [0] * 12 + [*np.linspace(-2, 2, 18)]},
+        {"family": "normal", "observations": [-1], "interval_upper": [1], "fixed": {"mu": 0}},
+    ],
+)
+def test_a_spread_that_can_shrink_onto_ties_or_into_a_bin(fields):
+    status, reply = call("/v1/bayes", fields)
+    assert (status, reply["code"]) == (422, "no_estimate")

@@ -37,6 +37,10 @@ class Quantity:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def _rows(self) -> Array:
+        return self.matrix.reshape(self.shift.size, self.matrix.shape[-1])
+
     def take(self, kept: Index) -> "Quantity":
         names, links = [self.names[i] for i in kept], [self.links[i] for i in kept]
         matrix, shift = self.matrix[kept], self.shift[kept]
@@ -44,8 +48,9 @@ class Quantity:
 
     def coordinates(self, points: Array) -> Array:
         """Every function at every point: (B, k) to (B, m)."""
-        inputs = (self.matrix @ points.T + self.shift[:, :, None]).swapaxes(0, 1)
-        return self._apply(inputs).T
+        inputs = (self._rows @ points.T).reshape(*self.shift.shape, len(points))
+        inputs += self.shift[:, :, None]
+        return self._apply(inputs.swapaxes(0, 1)).T
 
     def values(self, points: Array) -> Array:
         return self.to_values(self.coordinates(points))
@@ -71,8 +76,7 @@ class Quantity:
 
     def spreads(self, covariance: Array) -> Array:
         """Standard errors (B, m, s) of the inputs, given covariances (B, k, k) of the points."""
-        rows = self.matrix.reshape(self.shift.size, self.matrix.shape[-1])
-        variance = np.vecdot(rows @ covariance, rows)
+        variance = np.vecdot(self._rows @ covariance, self._rows)
         return np.sqrt(np.maximum(variance, 0)).reshape(len(covariance), *self.shift.shape)
 
     def expand(self, points: Array, which: Index, spreads: Array, order: int) -> Expansion:

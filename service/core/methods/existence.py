@@ -59,7 +59,7 @@ def is_unidentified(model: Model) -> Mask:
     found = np.zeros(len(rows.weights), dtype=bool)
     if model.encoding or rows.categories or size < 2 or not len(rows):
         return found
-    if rows.censored is None and not support.integer:
+    if not support.integer and (rows.censored is None or not rows.censored.all(axis=1).any()):
         return found
     exact = np.ones(rows.x.shape, dtype=bool) if rows.censored is None else ~rows.censored
     high, low = rows.extents()

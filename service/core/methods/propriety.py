@@ -21,6 +21,7 @@ from service.core.model.regression import least_squares
 
 _AXIS = np.array([16.0, 17.0])
 _RIDGE = np.array([0.0, 3.0, 5.0, 7.0, 10.0, -3.0, -5.0, -7.0, -10.0])
+_SHRINKING = -np.array([0.0, 1.0, 2.0, 3.0, 5.0, 8.0, 12.0])
 _LEVEL = -0.01
 # A ridge that lies this far below the peak would hold no mass under any reasonable proper prior.
 _NEGLIGIBLE = 15.0
@@ -45,6 +46,8 @@ def refuse_if_improper(model: Model, target: Target) -> None:
     spread = _spread_place(model)
     if spread is not None:
         _check_exact_fit(model, target, spread)
+        if not model.family.unimodal and model.encoding is None:
+            _check_ties(model, target, spread)
     if layout.size > 1 and _may_have_a_ridge(model):
         _check_ridges(model, target)
 
@@ -101,7 +104,10 @@ def _check_axes(model: Model, target: Target) -> None:
             open_ends = zip((-rising, rising), placed.prior.open_ends, strict=True)
             ends += [(place, way) for way, is_open in open_ends if is_open]
     if spread is not None:
-        ends.append((spread, layout.argument_matrix()[1, spread]))
+        widening = layout.argument_matrix()[1, spread]
+        ends.append((spread, widening))
+        if layout.size == 1 and model.rows.censored is not None and model.rows.censored.all():
+            ends.append((spread, -widening))
     if not ends:
         return
     start = model.starts()[0]
@@ -164,6 +170,30 @@ def _check_exact_fit(model: Model, target: Target, spread: int) -> None:
             f"The posterior of {name} is improper: {cause}. Give {name} a prior that keeps the "
             "spread away from 0, such as a lognormal one, or fix it."
         )
+
+
+def _check_ties(model: Model, target: Target, spread: int) -> None:
+    """Follow a heavy-tailed family as it shrinks onto a value that a quarter of the rows share.
+
+    A spike behind a deep valley is ignored: it is an artefact of rounding, and no draw gets there.
+    """
+    marks = model.sample.quantiles(*np.linspace(0.01, 0.99, 9))[:, 0]
+    ties, flat = marks[2:][marks[2:] == marks[:-2]], _flat_locations(model)
+    if not (ties.size and flat):
+        return
+    peak, held = _peak(model, target), np.isin(model.layout.free, [spread, *flat])
+    starts = model.starts()[:1].repeat(len(_SHRINKING), axis=0)
+    starts[:, model.layout.free.index(flat[0])] = ties[0]
+    starts[:, model.layout.free.index(spread)] += _SHRINKING
+    region, shared = model.region, np.zeros(len(starts), dtype=np.intp)
+    lower, upper = np.where(held, starts, region.lower), np.where(held, starts, region.upper)
+    pinned = replace(region, lower=lower, upper=upper)
+    found = maximise(target, starts, pinned, shared, precision=1e-2, max_iterations=30)
+    # The location's own width shrinks with the scale.
+    masses, top = found.value + _SHRINKING, peak.value[0] if peak.converged[0] else found.value[0]
+    is_open = (region.clip(starts) == starts).all() and masses[1:].min() > top - _NEGLIGIBLE
+    if is_open and masses[-1] - masses[-2] > _LEVEL:
+        raise _improper(model, spread, "it can shrink without limit onto rows that are tied")
 
 
 def _may_have_a_ridge(model: Model) -> bool:

@@ -138,6 +138,8 @@ class Likelihood:
         return Likelihood(self.family, terms, self.arguments)
 
     def _scalars(self, points: Array) -> Array:
+        if len(self.arguments.matrix) == self.arguments.equations and self.arguments.width:
+            return np.empty((self.arguments.equations, len(points), 0))
         found = self.arguments.matrix @ points.T + self.arguments.shift[:, None]
         return found.astype(points.dtype, copy=False)[:, :, None]
 
@@ -176,7 +178,8 @@ class Likelihood:
         shape = (block.stop - block.start, len(term))
 
         def weighted(entry: Entry) -> Array:
-            return np.broadcast_to(entry * weights, shape)
+            product = entry * weights
+            return product if product.shape == shape else np.broadcast_to(product, shape)
 
         def reduce(entry: Entry, over_design: bool) -> Array:
             if design is not None and over_design:

@@ -105,12 +105,14 @@ class Gaussian:
     """log v = this @ point; by default v is 1."""
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        residuals = points @ self.matrix.T + self.shift
-        spread = 0.5 * np.einsum("ij,ij->i", residuals, residuals)
+        matrix = self.matrix.astype(points.dtype, copy=False)
+        residuals = points @ matrix.T
+        residuals += self.shift.astype(points.dtype, copy=False)
+        spread = 0.5 * np.vecdot(residuals, residuals).astype(float, copy=False)
         if (along := self.log_variance) is None:
             if not order:
                 return Expansion(self.constant - spread)
-            gradient = -(residuals @ self.matrix)
+            gradient = residuals @ -matrix
             if order < 2:
                 return Expansion(self.constant - spread, gradient)
             hessian = -(self.matrix.T @ self.matrix)[None].repeat(len(points), axis=0)

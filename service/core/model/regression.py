@@ -13,6 +13,7 @@ _WELL_CONDITIONED = 1e4
 # A column this close to the span of the others, as a share of its size, is there to rounding.
 _COLLINEAR = 3e-14
 _TRIAL_ROWS = 2048
+_LEAST_SIZE = 1e-300
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ def build_regression(
     centre = np.where(moved, moments.mean, 0.0)
     size = np.where(moved & (moments.sd > _COLLINEAR * moments.size), moments.sd, moments.size)
     # Scaling by powers of two is exact.
-    scale = np.exp2(np.round(np.log2(np.where(size > 0, size, 1.0))))
+    scale = np.exp2(np.round(np.log2(np.where(size > _LEAST_SIZE, size, 1.0))))
     design, offset = assemble(parts, len(weights), centre, scale), None
     if not free.all():
         offset = design.predict(np.where(free, 0.0, fixed * scale)[None])

@@ -21,7 +21,7 @@ from service.core.engines.sampling.warmup import (
 from service.core.errors import NotConverged
 
 _EFFORTS = (
-    Effort((5, 10, 5), acceptance=0.8, duration=1.9, max_leaps=12, divergent_share=0.002),
+    Effort((4, 7, 4), acceptance=0.85, duration=1.9, max_leaps=12, divergent_share=0.002),
     Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
     Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
 )
@@ -29,6 +29,7 @@ _EFFORTS = (
 _PATIENCE = 20
 _FIRST_DRAWS = 2.6
 _LEAST_LENGTH = 32
+_FEW = 4
 _WORK_A_CALL = 6_000
 _NEST_SIZES = (4, 16)
 
@@ -49,7 +50,9 @@ def hamiltonian(
     # More chains share the overhead of a call; fewer share the warm-up.
     nest = int(np.clip(_WORK_A_CALL / (density.cost + 2 * guess.size), *_NEST_SIZES))
     tuning = first_tuning(density, guess, nest, rng)
-    for effort in _EFFORTS:
+    # In few dimensions mixtures have failed already, and the last effort only delays the refusal.
+    efforts = _EFFORTS[:-1] if guess.size <= _FEW else _EFFORTS
+    for effort in efforts:
         tuning = warmed_up(density, tuning, effort, rng)
         found = _sample(density, tuning, effort, goal, nest, rng)
         if isinstance(found, Posterior):

@@ -10,6 +10,7 @@ from service.core.engines.sampling.hmc import hamiltonian
 from service.core.engines.sampling.importance import FEW, ImportanceSampler
 from service.core.engines.sampling.modes import at_modes, recentred
 from service.core.engines.target import Region, Target
+from service.core.errors import NotConverged
 
 
 @np.errstate(all="ignore")
@@ -29,6 +30,15 @@ def sample(
     `tails` is, for each coordinate, the size past which to take it on a logarithmic scale, or 0.
     """
     density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0), goal.min_ess)
+    try:
+        return _climb_the_ladder(density, goal, rng)
+    except np.linalg.LinAlgError:
+        raise NotConverged(
+            "its widths differ by more than arithmetic can hold; give more informative priors"
+        ) from None
+
+
+def _climb_the_ladder(density: Density, goal: Goal, rng: np.random.Generator) -> Posterior:
     guess = at_modes(density)
     if guess.size > FEW and len(guess) == 1:
         guess = recentred(density, guess, rng)
