@@ -73,6 +73,8 @@ def fuzz_extremes(count, seed):
             tally.statuses[status] += 1
         except Exception as error:
             kind, shown = _kind(error), f"{request[0]} {json.dumps(request[1])}"
+            if kind not in tally.faults:
+                print(f"found: {kind}", flush=True)
             tally.faults[kind] = min(tally.faults.get(kind, shown), shown, key=len)
             tally.statuses["fault"] += 1
         finally:

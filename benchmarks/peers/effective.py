@@ -8,6 +8,7 @@ from multiprocessing import get_context
 
 import arviz
 import numpy as np
+import orjson
 from scipy import special
 
 from benchmarks.peers import data
@@ -15,6 +16,11 @@ from benchmarks.peers.machine import WITHOUT_AVX512, our_server
 from benchmarks.peers.peer_runs import RUNS, settings, timed_runs
 from benchmarks.peers.posteriors import POSTERIORS
 from benchmarks.peers.run import answered, once
+from service.api.operations import OPERATIONS
+from service.api.validation import validate
+from service.core.limits import Limits
+from service.core.methods.monte_carlo import sample_model
+from service.core.model.model import build_model
 
 LEVELS = np.array([0.05, 0.5, 0.95])
 TIMED_REQUESTS = 21
@@ -153,6 +159,23 @@ def our_seconds(name, avx512=True):
     for each in sent:
         answered(each.result)
     return statistics.median(each.seconds for each in sent)
+
+
+def our_chain_ess(name):
+    """ArviZ's ESS where we sample by HMC, from the raw chains of the timed seeds; else None."""
+    posterior, limits = POSTERIORS[name], Limits()
+    if posterior.path != "/v1/bayes":
+        return None
+    operation, sizes = OPERATIONS[posterior.path], []
+    body = orjson.loads(orjson.dumps(posterior.body, option=orjson.OPT_SERIALIZE_NUMPY))
+    model = build_model(operation.pose(validate(operation.request, body, limits), limits))
+    for seed in range(TIMED_REQUESTS):
+        found = sample_model(model, [], np.random.default_rng(seed))
+        if found.sampler != "hmc":
+            return None
+        chains = found.values.T.reshape(found.values.shape[1], found.draws.runs, -1)
+        sizes.append(_least_ess(dict(enumerate(chains))))
+    return statistics.median(sizes)
 
 
 def agreeing_chains(run, peer, name):

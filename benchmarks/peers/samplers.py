@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from benchmarks.peers.effective import Chains, agreeing_chains, our_replies, our_seconds
+from benchmarks.peers.effective import (
+    Chains,
+    agreeing_chains,
+    our_chain_ess,
+    our_replies,
+    our_seconds,
+)
 from benchmarks.peers.machine import has_avx512
 from benchmarks.peers.posteriors import CHAINS, DRAWS, INTEGRATED, POSTERIORS, WARM_UP
 from benchmarks.peers.run import at_least, duration, figure, table
@@ -11,10 +17,10 @@ from benchmarks.peers.run import at_least, duration, figure, table
 METHOD = f"""\
 We are timed through HTTP at the defaults. The peers are already compiled, and run {CHAINS} chains
 of {WARM_UP} warm-up and {DRAWS:,} kept draws; their ESS is ArviZ's least, bulk or tail, over all
-parameters. Our draws are weighted, so ours is *measured* from the spread of each mean and each 5%
-and 95% quantile over {{seeds}} seeds, and is again the least. Each such variance is good to about
-{{noise:.0%}}, so the least of many is biased low, against us. *Reported* is the least ESS that the
-service itself gives."""
+parameters. Ours is *measured* likewise where we run chains. Where our draws are weighted, it comes
+from the spread of each mean and each 5% and 95% quantile over {{seeds}} seeds, and is again the
+least. Each such variance is good to about {{noise:.0%}}, so the least of many is biased low,
+against us. *Reported* is the least ESS that the service itself gives."""
 
 RATIOS = """\
 Our effective draws a second over the faster peer's, by measured ESS unless the column says
@@ -62,7 +68,8 @@ def measure(run, name):
     ours = name.removesuffix("_integrated")
     replies, seconds = our_replies(ours, run.seeds), our_seconds(ours)
     without = our_seconds(ours, avx512=False) if has_avx512() else seconds
-    measured = replies.measured_ess(max(nutpie, numpyro, key=lambda peer: peer.ess))
+    reference = max(nutpie, numpyro, key=lambda peer: peer.ess)
+    measured = our_chain_ess(ours) or replies.measured_ess(reference)
     return Row(name, seconds, without, measured, replies.reported_ess, nutpie, numpyro)
 
 

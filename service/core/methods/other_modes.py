@@ -3,8 +3,9 @@
 import numpy as np
 
 from service.core.arrays import Array
-from service.core.engines.target import Target
+from service.core.engines.target import Sum, Target
 from service.core.links import LOG
+from service.core.model.likelihood import ROUGH_ROWS
 from service.core.model.model import Model
 
 _CONFLICT = 3.0
@@ -25,7 +26,9 @@ def mode_starts(model: Model, target: Target) -> Array:
     if conflict:
         found.append(_across_the_gap(model, target, starts[-1]))
     if not unimodal and not model.layout.equations and len(model.rows):
-        found += [_at_clusters(model, target, start) for start in (starts[0], starts[-1])]
+        thinned = model.condensed.likelihood.thinned
+        scanned = target if thinned is None else Sum([thinned, model.log_prior_of_points])
+        found += [_at_clusters(model, scanned, start) for start in (starts[0], starts[-1])]
     return np.concatenate(found)
 
 
@@ -55,5 +58,7 @@ def _at_clusters(model: Model, target: Target, start: Array) -> Array:
     peaks = np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
     if len(peaks) < 2:
         return trials[:0]
-    peaks = peaks[values[peaks + 1] > values.max() - _NEGLIGIBLE]
+    # With many rows the scan is too coarse, and thinning too rough, to rule a peak out.
+    slack = _NEGLIGIBLE * max(1, len(y) / ROUGH_ROWS)
+    peaks = peaks[values[peaks + 1] > values.max() - slack]
     return trials[peaks[values[peaks + 1].argsort()[-_MAX_PEAKS:]]]
