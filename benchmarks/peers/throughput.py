@@ -59,10 +59,16 @@ def conjugate(run, ours, theirs):
 
 
 def weibull(run, ours, theirs):
-    request = data.post("/v1/mle", data.sample("weibull", 100))
+    body = data.sample("weibull", 100)
+    request, wald = (
+        data.post("/v1/mle", body | more) for more in ({}, {"interval_method": "wald"})
+    )
     run.check("weibull, SciPy", gap(ask(ours, request)["parameters"], ask(theirs, request)))
-    us, them = rates((ours, request), (theirs, request))
-    return [[figure(us), "around SciPy's fit, n = 100", figure(them), *at_least(us / them, 3)]]
+    us, by_wald, them = rates((ours, request), (ours, wald), (theirs, request))
+    return [
+        [figure(us), "around SciPy's fit, n = 100", figure(them), *at_least(us / them, 3)],
+        [f"{figure(by_wald)} with `wald`", "the same", figure(them), figure(by_wald / them), ""],
+    ]
 
 
 ROWS = {"conjugate": conjugate, "weibull": weibull}

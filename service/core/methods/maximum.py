@@ -98,18 +98,34 @@ def _best_from(
     return found.take(rank[0] * count + np.arange(count))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Sketched:
-    """The value and gradient from every row, and the Hessian from a few."""
+    """One problem's value and gradient from every row, with a Hessian from a few.
+
+    Each step s then corrects that Hessian to the change y in the gradient, by the BFGS formula
+    H − Hs sᵀH / sᵀHs + y yᵀ / sᵀy.
+    """
 
     whole: Target
     thinned: Target
+    last: tuple[Array, Expansion] | None = None
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         found = self.whole.expand(points, min(order, 1), problems)
         if order < 2:
             return found
-        return replace(found, hessian=self.thinned.expand(points, 2, problems).hessian)
+        if self.last is None:
+            hessian = self.thinned.expand(points, 2, problems).hessian
+        else:
+            before, there = self.last
+            step, change = points[0] - before, (found.gradient - there.gradient)[0]
+            hessian, expected = there.hessian.copy(), there.hessian[0] @ step
+            if step @ change < 0 and step @ expected < 0:
+                hessian += np.outer(change, change / (step @ change))
+                hessian -= np.outer(expected, expected / (step @ expected))
+        found = replace(found, hessian=hessian)
+        self.last = points[0].copy(), found
+        return found
 
 
 def _roughly(model: Model, region: Region) -> Array | None:
@@ -121,7 +137,7 @@ def _roughly(model: Model, region: Region) -> Array | None:
     rough = _best_from(model, thinned, region, _starts(model, thinned, region), precision=0.03)
     if not rough.converged.all():
         return None
-    if model.layout.size >= _WIDE:
+    if model.layout.size >= _WIDE and len(rough.point) == 1:
         sketched = _Sketched(whole, thinned)
         rough = maximise(sketched, rough.point, region, precision=5e-4, max_iterations=8)
     return rough.point[None]
