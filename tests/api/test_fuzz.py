@@ -28,3 +28,10 @@ def test_the_server_keeps_to_the_document(server):
 def test_numbers_at_the_ends_of_arithmetic_get_a_named_reason(body):
     status, reply = call("/v1/bayes", body)
     assert (status, reply["code"]) in [(422, "no_estimate"), (422, "not_converged")]
+
+
+def test_more_trials_than_an_integer_holds_can_be_simulated():
+    body = {"observations": [3, 0, 5, 2], "trials": 1e30, "families": ["binomial"], "bootstrap": 20}
+    status, reply = call("/v1/select", body)
+    assert status == 200
+    assert reply["discrete"][0]["parameters"]["p"]["estimate"] == pytest.approx(2.5e-30, abs=1e-38)

@@ -25,6 +25,7 @@ from service.core.links import LOGIT
 from service.core.problem import PriorSpec
 from service.core.special import softplus, softplus_derivatives
 
+_MOST_DRAWN_TRIALS = 1e18
 UNIFORM_CHANCE: PriorSpec = {"family": "beta", "alpha": 1.0, "beta": 1.0}
 CURVES: dict[str, Standard] = {"probit": StandardNormal(), "cloglog": SmallestExtreme()}
 """The links other than logit: p is this distribution function of the first argument."""
@@ -88,7 +89,11 @@ class Binomial(Discrete):
         return [z, trials - 1]
 
     def draw(self, rng: np.random.Generator, size: Shape, z: Array, trials: Term = 1.0) -> Array:
-        return rng.binomial(np.asarray(trials, np.int64), self.mean(z), size).astype(float)
+        drawable = np.less(trials, _MOST_DRAWN_TRIALS)
+        found = rng.binomial(np.where(drawable, trials, 0).astype(np.int64), self.mean(z), size)
+        if drawable.all():
+            return found.astype(float)
+        return np.where(drawable, found, self.quantile(rng.random(size), z, np.asarray(trials)))
 
     def resolutions(self, z: Array, *trials: Array) -> Sequence[Term]:
         return [1 / (1 + self.sd(z, *trials)), *[1.0] * len(trials)]
