@@ -46,20 +46,23 @@ class Fit:
     precision: Array | float = 0.0
     """Without predictors, R² before any rounding: it is stored, and is often a whole number."""
 
+    @property
+    def overflowed(self) -> Mask:
+        return ~np.isfinite(self.centre.sum(axis=1) + self.triangle.sum(axis=(1, 2)))
+
 
 def conclude(model: Model, fit: Fit, prior: Gamma | None) -> ExactPosterior:
     """shape + (n − flat) / 2, scale + squares / 2. `prior` is on 1 / variance; None if fixed."""
     n, diagonal = model.rows.n, np.abs(fit.triangle.diagonal(axis1=1, axis2=2))
     log_evidence = normal_constant(model) + fit.log_prior_determinant - np.log(diagonal).sum(axis=1)
+    usable = fit.determined & ~fit.overflowed
     if prior is None:
         sigma = model.layout.fixed["sigma"]
         log_evidence -= n * np.log(sigma) + fit.squares / sigma / sigma / 2
-        return GaussianPosterior(model, fit.determined, finite(log_evidence), fit, None, None)
+        return GaussianPosterior(model, usable, finite(log_evidence), fit, None, None)
     law = prior.updated((n - fit.flat) / 2, fit.squares / 2)
     log_evidence += law.log_normaliser() - prior.log_normaliser()
-    return GaussianPosterior(
-        model, fit.determined & law.proper, finite(log_evidence), fit, law, prior
-    )
+    return GaussianPosterior(model, usable & law.proper, finite(log_evidence), fit, law, prior)
 
 
 @dataclass(frozen=True)
@@ -230,6 +233,11 @@ class GaussianPosterior(ExactPosterior):
                 return improper(f"there are more coefficients ({width}) than rows", way_out)
             names = ", ".join(self._names[i] for i in self._collinear()[:20])
             return improper(f"{names} are collinear", "remove one, or give them a firmer prior")
+        if self.fit.overflowed[problem]:
+            return NoEstimate(
+                "The posterior's precision overflows. Use units in which sigma, `std_errors` and "
+                "the prior's spread are not so near 0."
+            )
         assert self.precision is not None
         if self.precision.shape[problem] <= 0:
             return improper(f"n = {n:g} leaves nothing to estimate sigma from", way_out)
