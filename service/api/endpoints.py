@@ -15,7 +15,7 @@ from service.api.requests import BatchRequest
 from service.api.results import encode
 from service.api.tables.upload import read_upload
 from service.api.validation import validate
-from service.core.errors import InvalidRequest, Refusal
+from service.core.errors import InvalidRequest, NotConverged, Refusal
 from service.core.families import FAMILIES
 from service.core.limits import Limits
 from service.core.methods.bayes import is_conjugate
@@ -139,6 +139,9 @@ def _run(
             return Reply(200, encode(operation.solve(posed), locate))
     except Refusal as refusal:
         return refusal_reply(locate(refusal))
+    except np.linalg.LinAlgError:
+        cause = "The numbers span more than arithmetic can hold. Rescale or remove extreme values."
+        return refusal_reply(NotConverged(cause))
 
 
 def _batch(document: Any, limits: Limits) -> Reply:

@@ -22,7 +22,12 @@ def test_the_server_keeps_to_the_document(server):
     [
         {"family": "student_t", "observations": [1, -1e17, 0, -1e-17, -5e-324, -1e100, 28, 7, 0]},
         {"family": "student_t", "observations": [6.5, 1e-9, 48.8, -1e9, 6.5, 0, 44.3, 0]},
-        {"family": "normal", "observations": [1, 2], "std_errors": [1e-300, 1]},
+        {
+            "family": "normal",
+            "observations": [1e100, 1],
+            "std_errors": [1e-100] * 2,
+            "weights": [1e100] * 2,
+        },
         {"family": "gev", "observations": [1e100], "predictors": {"x": [5e-324]}},
     ],
 )

@@ -37,6 +37,8 @@ def read_rows(problem: Problem, family: Family) -> Rows:
         bad = (trials < 0) | (trials != np.floor(trials))
         table.refuse(bad, ("trials",), "must be a whole number, 0 or more")
     exposure, std_errors = _positive(table, "exposure"), _positive(table, "std_errors")
+    if std_errors is not None:
+        table.refuse(std_errors < 1e-100, ("std_errors",), "is below 1e-100; use smaller units")
     offset = table.numbers("offset")
     if exposure is not None:
         offset = np.log(exposure) + (0.0 if offset is None else offset)
