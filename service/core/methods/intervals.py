@@ -79,7 +79,8 @@ def _find_intervals_past_pivots(line: Linearised, found: _Intervals) -> None:
     """
     fit, quantity = line.fit, line.quantity
     if not quantity.pivots or _choice(fit) == "wald":
-        return _find_intervals(line, found)
+        _find_intervals(line, found)
+        return
     bounds, reached = quantity.links[0].bounds, np.zeros(found.ends.shape, dtype=bool)
     for pivot in quantity.pivots:
         part = estimate(fit, pivot.part)
@@ -89,7 +90,6 @@ def _find_intervals_past_pivots(line: Linearised, found: _Intervals) -> None:
     found.settle(np.flatnonzero(reached.all(axis=1)), np.array(bounds), _PROFILE)
     _find_intervals(line, found)
     found.ends = np.where(reached, bounds, found.ends)
-    return None
 
 
 def _find_intervals(line: Linearised, found: _Intervals) -> None:

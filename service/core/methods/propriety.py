@@ -236,7 +236,9 @@ def _check_ridges(model: Model, target: Target) -> None:
         volumes = np.linalg.slogdet(found.covariance[:, ~held][:, :, ~held])[1] / 2
         masses = np.where(found.converged, found.value + volumes, np.nan)
         # Where the search fails, a height this near the peak's, so far out, is proof enough.
-        high = truncated & (found.value > found.value[0] - _NEGLIGIBLE) & ~found.converged
+        placed = model.prior.scalars.get(place)
+        high = (found.value > found.value[0] - _NEGLIGIBLE) & ~found.converged
+        high &= truncated and placed is not None and not placed.prior.proper
         for side, highs in zip(masses[1:].reshape(2, -1), high[1:].reshape(2, -1), strict=True):
             # Rounding can defeat the search far out; the furthest two that it reached then decide.
             *_, near, far = np.nan, np.nan, *side[~np.isnan(side)]
