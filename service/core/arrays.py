@@ -19,6 +19,14 @@ def blocks(count: int, width: int = 1, values: int = BLOCK_VALUES) -> Iterator[s
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
+def as_indices(values: Array, below: float) -> Index | None:
+    """The values as places in a table, if all are whole numbers from 0 up to `below`."""
+    if not (values.size and 0 <= values.min() <= values.max() < below):
+        return None
+    places = values.astype(np.intp)
+    return places if (places == values).all() else None
+
+
 def spread_rows(count: int, wanted: int) -> Index:
     """`wanted` of `count` rows, evenly spread but out of step with any period in the data."""
     order = np.arange(wanted)

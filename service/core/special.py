@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyder
 from scipy import special
 
-from service.core.arrays import Array, Index, Mask
+from service.core.arrays import Array, Index, Mask, as_indices
 from service.core.differences import Term
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -159,12 +159,10 @@ def rising_remainder(y: Term, d: Array, order: int) -> list[Array]:
 
 def log_rising(y: Term, d: Array, order: int) -> list[Array]:
     """Σ log(1 + j d) over 0 ≤ j < y, which is log(dʸ Γ(1/d + y) / Γ(1/d)), in d ≥ 0."""
-    if isinstance(y, np.ndarray) and y.ndim and y.size and np.shape(d)[-1:] in ((), (1,)):
-        top = y.max()
-        if top <= 4 * y.shape[-1] + 64 and y.min() >= 0:
-            counts = y.astype(np.intp)
-            if (counts == y).all():
-                return _rising_from_table(counts, int(top), np.atleast_1d(d), order)
+    if isinstance(y, np.ndarray) and y.ndim and np.shape(d)[-1:] in ((), (1,)):
+        counts = as_indices(y, 4 * y.shape[-1] + 65)
+        if counts is not None:
+            return _rising_from_table(counts, int(counts.max()), np.atleast_1d(d), order)
     if not order and isinstance(y, float) and d.dtype == np.float32:
         # Its few lost digits are past single precision, and it is one call in place of sixty.
         wide = off_zero(d).astype(float)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from service.core.arrays import Array, Index, Mask
+from service.core.arrays import Array, Index, Mask, as_indices
 from service.core.differences import Term
 from service.core.families.base import COUNT, Family
 from service.core.special import gamma_peak, patch
@@ -83,9 +83,9 @@ class Discrete(Family):
 
 def log_poisson_peak(y: Term) -> Array:
     """y log y − y − log y!: the log probability of y under a Poisson mean of y."""
-    if isinstance(y, np.ndarray) and y.size > 1000 and 0 <= y.min() <= y.max() < y.size / 4:
-        counts = y.astype(np.intp)
-        if (counts == y).all():
+    if isinstance(y, np.ndarray) and y.size > 1000:
+        counts = as_indices(y, y.size / 4)
+        if counts is not None:
             return log_poisson_peak(np.arange(counts.max() + 1.0)).take(counts)
     direct = special.xlogy(y, y) - y - special.gammaln(y + 1)
     return patch(direct, np.greater(y, 100), lambda y: gamma_peak(np.log(y), 0)[0] - np.log(y), y)

@@ -48,9 +48,8 @@ def has_no_spread(model: Model) -> Mask:
     same = at_least.max(axis=1) <= at_most.min(axis=1)
     if rows.censored is None:
         return same
-    return same & (
-        (~rows.censored).min(axis=1) if model.layout.fixed else ~rows.censored.all(axis=1)
-    )
+    # A fixed parameter may keep censored rows from closing in on the exact ones.
+    return same & ~(np.any if model.layout.fixed else np.all)(rows.censored, axis=1)
 
 
 def is_unidentified(model: Model) -> Mask:

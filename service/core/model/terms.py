@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from service.core.arrays import Array, Index, Mask
+from service.core.arrays import Array, Index, Mask, as_indices
 from service.core.differences import Derivatives, differentiate
 from service.core.engines.target import of
 from service.core.families.base import Family
@@ -166,8 +166,8 @@ def merge_duplicates(term: Term) -> Term:
 def _codes(keys: list[Array]) -> Index:
     """Small numbers that are equal, within each problem, where all `keys` are."""
     key = keys[0]
-    if len(keys) == 1 and 0 <= key.min() <= key.max() < key.shape[1] and (key == key // 1).all():
-        return key.astype(np.intp)
+    if len(keys) == 1 and (small := as_indices(key, key.shape[1])) is not None:
+        return small
     order = np.lexsort(keys) if len(keys) > 1 else key.argsort()
     ordered = np.take_along_axis(np.array(keys), order[None], axis=2)
     changes = (ordered[:, :, 1:] != ordered[:, :, :-1]).any(axis=0)

@@ -73,12 +73,16 @@ class Partition:
 
     def by_commonest_label(self, groups: Index) -> list[Index]:
         """A stack of categorical fits writes one label as what the others leave: never a 0."""
-        layout, rows = self.whole.layout, self.whole.rows
-        if not (layout.is_simplex and layout.free):
+        if not (self.whole.layout.is_simplex and self.whole.layout.free):
             return [groups]
+        return _split(groups, self._commonest[groups])
+
+    @cached_property
+    def _commonest(self) -> Index:
+        rows = self.whole.rows
         counts = np.zeros((len(self.labels), len(rows.categories)))
         np.add.at(counts, (self._codes, rows.x[0].astype(np.intp)), rows.weights[0])
-        return _split(groups, counts[groups][:, layout.free].argmax(axis=1))
+        return counts[:, self.whole.layout.free].argmax(axis=1)
 
     def by_censoring(self, groups: Index) -> list[Index]:
         """What is exact depends on whether rows are truncated, and on how they are censored."""

@@ -76,6 +76,7 @@ class _Unpooled:
         partition, include = self._partition, self._request.include
         model, priors = partition.model(groups), [partition.priors[g] for g in groups.tolist()]
         derived = read_extras(model)
+        # A group that lacks a level has read its prior anew.
         priors[0] = model.prior
 
         def stream(place: int) -> np.random.Generator:
