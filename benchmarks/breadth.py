@@ -32,9 +32,9 @@ import orjson
 from scipy import special, stats
 
 from benchmarks.coverage import TRIALS, TRUTHS
-from service.api.endpoints import answer
-from service.core.families import FAMILIES
-from service.core.limits import Limits
+from estimand.api.endpoints import answer
+from estimand.core.families import FAMILIES
+from estimand.core.limits import Limits
 
 PASSES = 20
 ENDPOINTS = {

@@ -19,9 +19,9 @@ from unittest import mock
 import numpy as np
 from scipy import special, stats
 
-from service.api.endpoints import answer
-from service.core.limits import Limits
-from service.core.model.model import Model
+from estimand.api.endpoints import answer
+from estimand.core.limits import Limits
+from estimand.core.model.model import Model
 
 FALSE_ALARMS = 0.01
 MOST_REFUSALS = 1 / 200

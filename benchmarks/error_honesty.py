@@ -13,8 +13,8 @@ from collections import Counter
 import numpy as np
 from scipy import special
 
-from service.api.endpoints import answer
-from service.core.limits import Limits
+from estimand.api.endpoints import answer
+from estimand.core.limits import Limits
 
 TOLERANCE = 1.5
 

@@ -20,8 +20,8 @@ from jsonschema import Draft202012Validator
 
 from benchmarks.fuzz_requests import requests
 from benchmarks.harness import serve
-from service.api.endpoints import PATHS
-from service.api.spec import openapi_document
+from estimand.api.endpoints import PATHS
+from estimand.api.spec import openapi_document
 from tests.support import call
 
 HANG_SECONDS = 30

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from service.core.families import FAMILIES
+from estimand.core.families import FAMILIES
 
 EXTREMES = [5e-324, 1e-300, 1e-100, 1e-17, 1e-9, 0.5, 1 - 1e-16, 1, 2, 1e9, 1e9 + 1, 1e17, 1e100]
 POSITIVE = st.floats(0.01, 50) | st.sampled_from(EXTREMES)

@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks import traffic
 from benchmarks.harness import encode, serve, watching_memory
-from service.core.limits import Limits
+from estimand.core.limits import Limits
 
 MEMORY_CAP = 4 * 2**30
 REFUSAL_SECONDS = 5

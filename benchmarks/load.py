@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks import traffic
 from benchmarks.harness import encode, repeating, serve, watching_memory
-from service.runtime.settings import Settings
+from estimand.runtime.settings import Settings
 
 SETTINGS = Settings.model_construct()
 OVERLOAD = 10

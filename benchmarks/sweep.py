@@ -15,9 +15,9 @@ from functools import cache
 import numpy as np
 from scipy import optimize, special, stats
 
-from service.api.endpoints import answer
-from service.core.families import FAMILIES
-from service.core.limits import Limits
+from estimand.api.endpoints import answer
+from estimand.core.families import FAMILIES
+from estimand.core.limits import Limits
 
 FAULTS = ("crash", "refused", "wrong_likelihood", "worse", "missed", "unidentified")
 """`missed` is a `no_estimate` where a regular maximum exists; `unidentified` is the reverse."""

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from service.api.endpoints import answer
-from service.core.limits import Limits
+from estimand.api.endpoints import answer
+from estimand.core.limits import Limits
 
 
 def call(path, body, limits=None):

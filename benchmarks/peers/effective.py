@@ -16,11 +16,11 @@ from benchmarks.peers.machine import WITHOUT_AVX512, our_server
 from benchmarks.peers.peer_runs import RUNS, settings, timed_runs
 from benchmarks.peers.posteriors import POSTERIORS
 from benchmarks.peers.run import answered, once
-from service.api.operations import OPERATIONS
-from service.api.validation import validate
-from service.core.limits import Limits
-from service.core.methods.monte_carlo import sample_model
-from service.core.model.model import build_model
+from estimand.api.operations import OPERATIONS
+from estimand.api.validation import validate
+from estimand.core.inference.posterior.monte_carlo import sample_model
+from estimand.core.limits import Limits
+from estimand.core.model.model import build_model
 
 LEVELS = np.array([0.05, 0.5, 0.95])
 TIMED_REQUESTS = 21

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.peers import data, routes
 from benchmarks.peers.run import TOLERANCE, at_least, duration, figure, gap, table, timed, under
-from service.core.methods.mle import mle
-from service.core.problem import Data, Predictors, Problem
+from estimand.core.methods.mle import mle
+from estimand.core.problem import Data, Predictors, Problem
 
 ROWS, SLOPES = 100_000, 50
 SAMPLES = ("weibull", "censored_weibull", "student_t", "gev", "negative_binomial")

@@ -3,8 +3,8 @@ import json
 import httpx
 import pytest
 
-from service.api.endpoints import answer
-from service.core.limits import Limits
+from estimand.api.endpoints import answer
+from estimand.core.limits import Limits
 
 
 @pytest.fixture

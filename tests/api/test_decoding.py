@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.api.decoding import decode_json
-from service.api.packed import Packed
-from service.api.problems import Malformed
-from service.api.requests import GroupsMleRequest, MleRequest
-from service.api.validation import validate
-from service.core.errors import InvalidRequest, TooLarge
-from service.core.limits import Limits
+from estimand.api.decoding import decode_json
+from estimand.api.packed import Packed
+from estimand.api.problems import Malformed
+from estimand.api.requests import GroupsMleRequest, MleRequest
+from estimand.api.validation import validate
+from estimand.core.errors import InvalidRequest, TooLarge
+from estimand.core.limits import Limits
 
 LONG = 30_000
 VALUES = np.random.default_rng(0).normal(size=LONG).tolist()

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from service.api.endpoints import answer, answer_if_quick
-from service.core.limits import Limits
+from estimand.api.endpoints import answer, answer_if_quick
+from estimand.core.limits import Limits
 from tests.support import call, ok
 
 COIN = {"family": "bernoulli", "observations": [1, 1, 1, 0, 0, 0, 1, 0, 0, 1, 0, 0]}

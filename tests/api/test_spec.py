@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.fuzz import check_reply, validator
-from service.api.endpoints import PATHS, families
-from service.api.spec import openapi_document
+from estimand.api.endpoints import PATHS, families
+from estimand.api.spec import openapi_document
 from tests.support import ok
 
 DOCUMENT = openapi_document()

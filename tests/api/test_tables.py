@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from service.api.endpoints import answer
-from service.core.limits import Limits
+from estimand.api.endpoints import answer
+from estimand.core.limits import Limits
 from tests.support import ok
 
 PUMPS = """\

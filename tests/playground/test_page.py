@@ -13,7 +13,7 @@ from scipy import stats
 
 from benchmarks.harness import serve
 
-EXAMPLES = Path(__file__).parents[2] / "service" / "playground" / "examples"
+EXAMPLES = Path(__file__).parents[2] / "service" / "estimand" / "playground" / "examples"
 PUMPS = (
     "Pump trial, north site\r\nPump;Hours;Status\r\n"
     "A;1200,5;failed\r\nB;799,5;failed\r\nC;2500;running\r\nD;1500;failed\r\n"

@@ -17,7 +17,7 @@ PATH = "/v1/select"
 
 
 def answer(path, body, content_type, limits):
-    from service.api.endpoints import Reply
+    from estimand.api.endpoints import Reply
 
     order = json.loads(body)
     if "announce" in order:
@@ -70,8 +70,8 @@ def assert_problem(response, status, code):
 
 
 if __name__ == "__main__":
-    from service.api import endpoints
-    from service.cli import main
+    from estimand.api import endpoints
+    from estimand.cli import main
 
     endpoints.answer = answer
     endpoints.warm_up = lambda: None

@@ -4,7 +4,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from service.runtime.settings import Settings
+from estimand.runtime.settings import Settings
 
 FOLDER = Path(__file__).parents[2] / "deploy/kubernetes"
 MANIFESTS = {path.stem: yaml.safe_load(path.read_text()) for path in FOLDER.glob("*.yaml")}

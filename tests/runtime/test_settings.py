@@ -9,9 +9,9 @@ import pytest
 from pydantic import ValidationError
 
 from benchmarks.harness import ESTIMAND
-from service.core.limits import Limits
-from service.runtime.cores import cpu_quota
-from service.runtime.settings import Settings
+from estimand.core.limits import Limits
+from estimand.runtime.cores import cpu_quota
+from estimand.runtime.settings import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -98,5 +98,5 @@ def test_the_tightest_quota_is_found(tmp_path, membership, files, cores):
 @pytest.mark.parametrize(("quota", "workers"), [(0.5, 1), (2.5, 2), (math.inf, 4)])
 def test_workers_default_to_the_whole_cores_available(monkeypatch, quota, workers):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
-    monkeypatch.setattr("service.runtime.cores.cpu_quota", lambda *_: quota)
+    monkeypatch.setattr("estimand.runtime.cores.cpu_quota", lambda *_: quota)
     assert Settings().workers == workers

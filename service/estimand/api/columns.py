@@ -1,0 +1,176 @@
+"""From decoded JSON values to the core's columns."""
+
+from collections.abc import Callable, Container, Iterable
+from itertools import chain, islice
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from estimand.api.packed import EXACT_INTEGERS, Packed, to_array
+from estimand.core.errors import MAX_FAULTS, Fault, InvalidRequest, Path
+from estimand.core.limits import Limits
+from estimand.core.numerics.arrays import Array
+from estimand.core.problem import Column, Labels, Predictors
+
+LARGEST = 1e100
+"""Squares and products of larger numbers would overflow."""
+
+_NUMBER_TYPES: frozenset[type] = frozenset({int, float, bool, NoneType})
+_LABEL_TYPES: frozenset[type] = _NUMBER_TYPES | {str}
+_KINDS = {
+    str: "text",
+    list: "an array",
+    Packed: "an array",
+    dict: "an object",
+    bool: "a boolean",
+    NoneType: "null",
+}
+OUT_OF_RANGE = f"must be finite and within ±{LARGEST:g}; rescale it"
+
+
+def kind_of(value: object) -> str:
+    return _KINDS.get(type(value), "a number")
+
+
+def number(value: Any, path: Path = ()) -> float:
+    if type(value) not in (int, float):
+        raise InvalidRequest(path, f"must be a number, not {kind_of(value)}")
+    if abs(value) > LARGEST:
+        raise InvalidRequest(path, OUT_OF_RANGE)
+    return float(value)
+
+
+def label(value: Any, limits: Limits, path: Path = ()) -> str:
+    """A label as text: 1, 1.0 and "1" are one label, and booleans are "true" and "false"."""
+    if type(value) is str:
+        limits.check("max_label_length", len(value), "characters in a label or name")
+        return value
+    if type(value) is bool:
+        return "true" if value else "false"
+    if type(value) not in (int, float):
+        raise InvalidRequest(path, f"must be text, a number or a boolean, not {kind_of(value)}")
+    if abs(value) >= (2**64 if type(value) is int else EXACT_INTEGERS):
+        raise InvalidRequest(path, "is too large a number to be a label; put it in quotes")
+    return str(int(value)) if value == int(value) else repr(value)
+
+
+def numbers(value: Any, path: Path = ()) -> Array:
+    """A column of numbers. Booleans count as 0 and 1, but not beside other numbers."""
+    if type(value) is Packed and value.values.ndim == 1:
+        return value.values
+    items = _items(value, path)
+    return _numbers(items, set(map(type, items)), path)
+
+
+def number_or_column(value: Any) -> Array | float:
+    return numbers(value) if type(value) in (list, Packed) else number(value)
+
+
+def labels(value: Any, limits: Limits, path: Path = ()) -> Labels:
+    """A column of labels, named in the order in which they first appear."""
+    if type(value) is Labels:
+        return value
+    items = _items(value, path)
+    types = set(map(type, items))
+    if not types <= _LABEL_TYPES:
+        _refuse_types(items, _LABEL_TYPES, "text, a number, a boolean or null", path)
+    if bool in types and types & {int, float}:  # as keys of a dict, True and 1 would be one
+        items = [label(item, limits) if type(item) is bool else item for item in items]
+    codes: dict[Any, int] = dict.fromkeys(items, -1)
+    names: dict[str, int] = {}
+    try:
+        for item in codes:
+            if item is not None:
+                codes[item] = names.setdefault(label(item, limits), len(names))
+    except InvalidRequest as refusal:
+        raise InvalidRequest((*path, items.index(item)), str(refusal)) from None
+    return Labels(np.fromiter(map(codes.__getitem__, items), np.intp, len(items)), tuple(names))
+
+
+def column(value: Any, as_labels: bool, limits: Limits, path: Path = ()) -> Column:
+    """Labels where they are called for or the column holds any text, and otherwise numbers."""
+    if as_labels or type(value) is Labels:
+        return labels(value, limits, path)
+    if type(value) is not list:
+        return numbers(value, path)
+    types = set(map(type, value))
+    return labels(value, limits, path) if str in types else _numbers(value, types, path)
+
+
+def predictors(value: Any, categorical: Container[str], limits: Limits) -> Predictors:
+    """Named columns, or the rows of a matrix."""
+    if type(value) is dict:
+        limits.check("max_parameters", len(value), "predictors")
+        columns = {
+            label(name, limits): column(items, name in categorical, limits, (name,))
+            for name, items in value.items()
+        }
+        return Predictors(columns)
+    columns = {}
+    for index, items in enumerate(_transpose(value, limits)):
+        name = f"x{index + 1}"
+        try:
+            columns[name] = column(items, name in categorical, limits)
+        except InvalidRequest as refusal:
+            raise refusal_of(Fault((*f.path, index), f.message) for f in refusal.faults) from None
+    return Predictors(columns, named=False)
+
+
+def refusal_of(faults: Iterable[Fault]) -> InvalidRequest:
+    first, *others = islice(faults, MAX_FAULTS)
+    return InvalidRequest(first.path, first.message, others)
+
+
+def _transpose(rows: Any, limits: Limits) -> list[Any]:
+    if type(rows) is Packed and rows.values.ndim == 2:
+        limits.check("max_parameters", len(rows.values), "predictors")
+        return [Packed(values) for values in rows.values]
+    if type(rows) is not list or (rows and type(rows[0]) is not list):
+        shapes = 'named columns, as in {"x": [1, 2]}, or rows, as in [[1], [2]]'
+        raise InvalidRequest((), f"must be {shapes}")
+    width = len(rows[0]) if rows else 0
+    limits.check("max_parameters", width, "predictors")
+    if rows and (set(map(type, rows)) != {list} or set(map(len, rows)) != {width}):
+        message = f"must be an array of length {width}, like the first row"
+        _refuse_items(rows, lambda row: type(row) is not list or len(row) != width, message, ())
+    cells = list(chain.from_iterable(rows))
+    return [cells[index::width] for index in range(width)]
+
+
+def _items(value: Any, path: Path) -> list[Any]:
+    if type(value) is Packed:
+        return value.unpack()
+    if type(value) is not list:
+        hint = "; a column's name needs an uploaded `table`" if type(value) is str else ""
+        message = f"must be an array with one entry a row, not {kind_of(value)}{hint}"
+        raise InvalidRequest(path, message)
+    return value
+
+
+def _numbers(items: list[Any], types: set[type], path: Path) -> Array:
+    if not types <= _NUMBER_TYPES:
+        _refuse_types(items, _NUMBER_TYPES, "a number or null", path)
+    try:
+        values = to_array(items)
+        too_large = float in types and np.fmax.reduce(np.abs(values)) > LARGEST
+    except OverflowError:
+        too_large = True
+    if too_large:
+        _refuse_items(items, lambda item: abs(item or 0) > LARGEST, OUT_OF_RANGE, path)
+    if bool in types and not set(items) <= {0, 1, None}:
+        message = "is a boolean among numbers other than 0 and 1; send a number"
+        _refuse_items(items, lambda item: type(item) is bool, message, path)
+    return values
+
+
+def _refuse_types(items: list[Any], types: Container[type], wanted: str, path: Path) -> None:
+    raise refusal_of(
+        Fault((*path, row), f"must be {wanted}, not {kind_of(item)}")
+        for row, item in enumerate(items)
+        if type(item) not in types
+    )
+
+
+def _refuse_items(items: list[Any], is_bad: Callable[[Any], bool], why: str, path: Path) -> None:
+    raise refusal_of(Fault((*path, row), why) for row, item in enumerate(items) if is_bad(item))

@@ -1,0 +1,242 @@
+"""The body of each endpoint. A null field is an absent one, and an unknown one is refused."""
+
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, FailFast, Field, WithJsonSchema, model_validator
+
+from estimand.api.fields import (
+    ByName,
+    Count,
+    FamilyName,
+    Flags,
+    Label,
+    LabelColumn,
+    ListOf,
+    Name,
+    Number,
+    NumberOrColumn,
+    Numbers,
+    Observations,
+    Positive,
+    PositiveCount,
+    PredictorColumns,
+    Prior,
+    Probability,
+    Seed,
+    limited,
+    summary_name,
+    without_nulls,
+)
+from estimand.core.errors import MAX_FAULTS
+from estimand.core.problem import IntervalChoice, LinkName
+from estimand.core.results.point import Estimate
+from estimand.core.results.posterior import Marginal
+
+Refits = Annotated[PositiveCount, limited("max_bootstrap", "bootstrap refits")]
+EstimateSummary = Annotated[str, summary_name(Estimate)]
+MarginalSummary = Annotated[str, summary_name(Marginal)]
+
+
+def optional(description: str, default: Any = None) -> Any:
+    return Field(default, description=description)
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(
+        strict=True, extra="forbid", defer_build=True, arbitrary_types_allowed=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, value: Any) -> Any:
+        value, most = without_nulls(value), len(cls.__pydantic_fields__) + MAX_FAULTS
+        # Any more keys would only be more unknown ones than an error lists.
+        too_many = type(value) is dict and len(value) > most
+        return dict(islice(value.items(), most)) if too_many else value
+
+
+class Summary(Schema):
+    """Sufficient statistics of one normal sample, or of several as columns."""
+
+    n: NumberOrColumn = Field(description="Size of the sample.")
+    mean: NumberOrColumn = Field(description="Its mean.")
+    sd: NumberOrColumn = Field(description="Its standard deviation, dividing by n − 1.")
+
+
+class Truncation(Schema):
+    """Only values with lower ≤ x ≤ upper could have been seen."""
+
+    lower: NumberOrColumn | None = optional("The least value that could be seen.")
+    upper: NumberOrColumn | None = optional("The greatest value that could be seen.")
+
+
+class Predict(Schema):
+    """New observations to describe."""
+
+    at: ListOf[Number] | None = optional("Values at which to give the density and the CDF.")
+    quantiles: ListOf[Probability] | None = optional("Probabilities whose quantiles to give.")
+    predictors: PredictorColumns | None = optional("The new rows of a regression.")
+    trials: NumberOrColumn | None = optional("Trials of each new row; 1 if omitted.")
+    exposure: NumberOrColumn | None = optional("Exposure of each new row; 1 if omitted.")
+    offset: NumberOrColumn | None = optional("Offset of each new row.")
+
+
+class Compare(Schema):
+    """How to compare the groups' posteriors."""
+
+    quantity: str = optional("The expression to compare.", "mean()")
+    goal: Literal["max", "min"] = optional("Whether the largest or smallest is best.", "max")
+    baseline: Label | None = optional("The group that the others are measured against.")
+
+
+class DataFields(Schema):
+    observations: Observations | None = optional("The data: one entry a row.")
+    summary: Summary | None = optional("For `normal`, in place of `observations`.")
+    success: Label | None = optional("For `bernoulli` with two labels: the one that counts as 1.")
+    categories: ListOf[Label] | None = optional(
+        "For `categorical`: the labels in order, unseen ones too."
+    )
+    weights: Numbers | None = optional("Frequencies: 3 is the row three times, 0 leaves it out.")
+    trials: NumberOrColumn | None = optional("For `binomial` and `beta_binomial`: the trials.")
+    exposure: NumberOrColumn | None = optional("For counts: the time or size behind each row.")
+    std_errors: NumberOrColumn | None = optional("For `normal`: each row's known sigma.")
+    right_censored: Flags | None = optional("True where the value is above the observation.")
+    left_censored: Flags | None = optional("True where the value is at most the observation.")
+    interval_upper: Numbers | None = optional("Where not null, observation < value ≤ this.")
+    truncation: Truncation | None = optional("The range outside which nothing could be seen.")
+    predictors: PredictorColumns | None = optional(
+        "Makes the model a regression: named columns, or rows whose columns are x1, x2, …."
+    )
+    levels: ByName[ListOf[Label]] | None = optional(
+        "Predictors to treat as categorical, each with its levels; the first is the reference."
+    )
+    interactions: ListOf[ListOf[Name]] | None = optional("Products of predictors to add.")
+    intercept: bool | None = optional("Whether a regression has an intercept; true if omitted.")
+    offset: NumberOrColumn | None = optional("Added to the linear predictor.")
+    link: LinkName | None = optional("For `bernoulli` and `binomial` regression; logit if omitted.")
+    drop_missing: bool = optional("Drop rows with a null, in place of refusing them.", False)
+
+
+class ReportFields(Schema):
+    level: Probability = optional("The probability of every interval.", 0.95)
+    derived: Annotated[ByName[str], limited("max_derived", "derived quantities", len)] | None = (
+        optional("Expressions in the parameters, by name, to report like parameters.")
+    )
+    predict: Predict | None = optional("What to report about new observations.")
+    curves: bool = optional("Add the points needed to draw the result.", False)
+    seed: Seed | None = optional("Seeds any simulation. If omitted, only `draws` vary by call.")
+
+
+class FamilyFields(Schema):
+    family: FamilyName = Field(description="The distribution of the observations.")
+    fixed: ByName[Number] | None = optional("Parameters that are known, with their values.")
+
+
+class PriorFields(Schema):
+    prior: Prior | None = optional("A distribution for each parameter; others get weak defaults.")
+
+
+class IntervalFields(Schema):
+    interval_method: IntervalChoice = optional(
+        "`auto` is exact where possible, Wald where that is accurate, and otherwise the profile.",
+        "auto",
+    )
+
+
+class GroupFields(Schema):
+    groups: Annotated[
+        LabelColumn, limited("max_groups", "groups", lambda column: len(column.names))
+    ] = Field(description="The label of each row's group.")
+
+
+class GroupPriorFields(Schema):
+    group_priors: Annotated[ByName[Prior], limited("max_groups", "groups", len)] | None = optional(
+        "Priors by label, in place of `prior`. Such a group needs no rows."
+    )
+
+
+class MleRequest(IntervalFields, ReportFields, DataFields, FamilyFields):
+    """A maximum-likelihood fit."""
+
+    bootstrap: Refits | None = optional("Refits for `interval_method` `bootstrap`.")
+    robust: bool = optional("Use sandwich (HC0) errors and Wald intervals.", False)
+    clusters: LabelColumn | None = optional("Labels by which to cluster sandwich errors.")
+
+
+class MapRequest(ReportFields, PriorFields, DataFields, FamilyFields):
+    """A posterior mode."""
+
+
+class BayesRequest(MapRequest):
+    """A whole posterior."""
+
+    method: Literal["auto", "conjugate", "monte_carlo"] = optional(
+        "`auto` is exact where the prior is conjugate, and samples otherwise.", "auto"
+    )
+    min_ess: Annotated[PositiveCount, limited("max_min_ess", "min_ess")] = optional(
+        "Sample until every bulk and tail effective sample size reaches this.", 2000
+    )
+    quantiles: ListOf[Probability] | None = optional("Posterior quantiles to add to each summary.")
+    draws: Annotated[Count, limited("max_draws", "draws")] = optional(
+        "How many equally weighted posterior draws to return.", 0
+    )
+    loo: bool = optional("Add leave-one-out cross-validation (PSIS-LOO).", False)
+    max_sd: ByName[Positive] | None = optional(
+        "Bounds on posterior standard deviations; each named quantity gets `precise`."
+    )
+
+
+class EstimateRequest(BayesRequest, MleRequest):  # type: ignore[misc]
+    """All three methods on the same data, each taking the fields that it uses."""
+
+
+class SelectRequest(IntervalFields, ReportFields, DataFields):
+    """Fits of many families, to be ranked."""
+
+    families: Annotated[ListOf[FamilyName], Field(min_length=1)] | None = optional(
+        "The families to try; all that suit the data if omitted."
+    )
+    criterion: Literal["aic", "aicc", "bic"] = optional("What to rank by.", "aic")
+    bootstrap: Annotated[Count, limited("max_bootstrap", "bootstrap refits")] = optional(
+        "Refits behind each goodness-of-fit `p_value`; 0 gives none.", 0
+    )
+
+
+class GroupsMleRequest(GroupFields, MleRequest):
+    """A maximum-likelihood fit for each group."""
+
+    include: ListOf[EstimateSummary] | None = optional("The only summaries to report.")
+
+
+class GroupsMapRequest(GroupPriorFields, GroupFields, MapRequest):
+    """A posterior mode for each group."""
+
+    include: ListOf[EstimateSummary] | None = optional("The only summaries to report.")
+
+
+class GroupsBayesRequest(GroupPriorFields, GroupFields, BayesRequest):
+    """A posterior for each group, pooled or compared if asked."""
+
+    include: ListOf[MarginalSummary] | None = optional("The only summaries to report.")
+    pooling: Literal["none", "partial"] = optional(
+        "`partial` draws each group's parameter from a population that is estimated too.", "none"
+    )
+    compare: Compare | None = optional("Find which group is best, and by how much.")
+
+
+class BatchItem(Schema):
+    """One request of a batch."""
+
+    path: str = Field(description="The endpoint, such as `/v1/mle`; any but `/v1/batch`.")
+    body: Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": True})] = Field(
+        description="What would be posted to that endpoint."
+    )
+
+
+class BatchRequest(Schema):
+    """Independent requests, answered in order."""
+
+    requests: Annotated[
+        list[BatchItem], FailFast(), limited("max_batch_items", "requests in the batch", len)
+    ] = Field(description="The requests. One that fails does not stop the others.")

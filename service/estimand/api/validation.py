@@ -1,0 +1,120 @@
+"""From a decoded body to the core's problem, or to the faults that stand in the way."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from estimand.api import requests
+from estimand.api.columns import kind_of, refusal_of
+from estimand.api.fields import Context, FieldError
+from estimand.api.requests import Schema
+from estimand.core import problem as core
+from estimand.core.errors import Fault, InvalidRequest, Path
+from estimand.core.limits import Limits
+
+Fields = dict[str, Any]
+
+_PARTS: Mapping[type, type] = {
+    requests.Summary: core.Summary,
+    requests.Truncation: core.Truncation,
+    requests.Predict: core.Predict,
+    requests.Compare: core.Compare,
+}
+_DATA_FIELDS = frozenset(field.name for field in fields(core.Data))
+_GROUPS_FIELDS = frozenset(field.name for field in fields(core.GroupsProblem))
+_SELECT_FIELDS = frozenset(field.name for field in fields(core.SelectProblem))
+
+# Where to send a field that the endpoint at hand does not take.
+_HOMES: Mapping[str, type[Schema]] = {
+    "/v1/mle": requests.MleRequest,
+    "/v1/map": requests.MapRequest,
+    "/v1/bayes": requests.BayesRequest,
+    "/v1/select": requests.SelectRequest,
+    "/v1/groups/mle": requests.GroupsMleRequest,
+    "/v1/groups/map": requests.GroupsMapRequest,
+    "/v1/groups/bayes": requests.GroupsBayesRequest,
+}
+_WANTED = {
+    "model_type": "an object",
+    "dict_type": "an object",
+    "list_type": "an array",
+    "bool_type": "true or false",
+    "string_type": "text",
+    "float_type": "a number",
+}
+
+
+def validate(schema: type[Schema], document: Any, limits: Limits) -> Fields:
+    """The fields that the caller gave, checked and in the core's types."""
+    if type(document) is not dict:
+        raise InvalidRequest((), f"the request must be a JSON object, not {kind_of(document)}")
+    try:
+        return _given(schema.model_validate(document, context=Context(document, limits)))
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+        raise refusal_of(f for detail in details for f in _faults(detail, schema)) from None
+
+
+def to_problem(given: Fields, limits: Limits) -> core.Problem:
+    data = core.Data(**_take(given, _DATA_FIELDS))
+    return core.Problem(data=data, limits=limits, **given)
+
+
+def to_groups_problem(given: Fields, limits: Limits) -> core.GroupsProblem:
+    own = _take(given, _GROUPS_FIELDS)
+    return core.GroupsProblem(problem=to_problem(given, limits), **own)
+
+
+def to_select_problem(given: Fields, limits: Limits) -> core.SelectProblem:
+    own = _take(given, _SELECT_FIELDS)
+    return core.SelectProblem(problem=to_problem({"family": "", **given}, limits), **own)
+
+
+def _take(given: Fields, names: frozenset[str]) -> Fields:
+    return {name: given.pop(name) for name in names.intersection(given)}
+
+
+def _given(model: Schema) -> Fields:
+    given = {}
+    for name in model.model_fields_set:
+        value = getattr(model, name)
+        part = _PARTS.get(type(value))
+        given[name] = value if part is None else part(**_given(value))
+    return given
+
+
+def _faults(detail: ErrorDetails, schema: type[Schema]) -> Iterator[Fault]:
+    path, kind = detail["loc"], detail["type"]
+    cause = detail.get("ctx", {}).get("error")
+    if isinstance(cause, FieldError):
+        yield from (Fault((*path, *fault.path), fault.message) for fault in cause.faults)
+    elif kind == "extra_forbidden":
+        yield Fault(path, _unknown_field(path, schema))
+    elif kind == "missing":
+        yield Fault(path, "this field is required")
+    elif kind in _WANTED:
+        yield Fault(path, f"must be {_WANTED[kind]}, not {kind_of(detail['input'])}")
+    else:
+        yield Fault(path, detail["msg"].replace("Input should", "must"))
+
+
+def _unknown_field(path: Path, schema: type[Schema]) -> str:
+    name = str(path[-1])[:80]
+    homes = [home for home, other in _HOMES.items() if name in other.model_fields]
+    if homes and len(path) == 1:
+        return f"this endpoint cannot use {name!r}; leave it out, or call {' or '.join(homes[:3])}"
+    known = list(_schema_at(path[:-1], schema).model_fields)
+    if close := get_close_matches(name.lower(), known, 1):
+        return f"unknown field {name!r}; did you mean {close[0]!r}?"
+    return f"unknown field {name!r}; the fields are {', '.join(known)}"
+
+
+def _schema_at(path: Path, schema: type[Schema]) -> type[Schema]:
+    for step in path:
+        if isinstance(step, str):
+            schema = get_args(schema.model_fields[step].annotation)[0]
+    return schema

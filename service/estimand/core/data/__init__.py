@@ -1,0 +1,1 @@
+"""A request's columns, checked against a family and gathered as `Rows`."""

@@ -1,0 +1,80 @@
+"""Every kind of censoring, and truncation, as intervals (low, high]."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.data.rows import Rows
+from estimand.core.data.table import Table
+from estimand.core.families.base.family import Family
+from estimand.core.numerics.arrays import Array, Mask
+
+
+def with_censoring(rows: Rows, table: Table, family: Family) -> Rows:
+    x, observations = rows.x[0], ("observations",)
+    right, left = _flags(table, "right_censored"), _flags(table, "left_censored")
+    upper = table.numbers("interval_upper")
+    upper = np.full(len(x), np.nan) if upper is None else upper
+    binned = ~np.isnan(upper)
+    if (right & left).any():
+        table.refuse(right & left, ("left_censored",), "is set with right_censored; choose one")
+    if binned.any():
+        path = ("interval_upper",)
+        table.refuse(binned & (right | left), path, "is set on a censored row; make it null")
+        table.refuse(upper <= x, path, "must be above the observation; make it null if exact")
+    censored = right | left | binned
+    low = np.where(left, -np.inf, x)
+    high = np.where(binned, upper, np.where(right, np.inf, x))
+
+    floor, ceiling = _window(table, family)
+    if floor is not None and ceiling is not None:
+        seen = (x > floor if family.support.integer else x >= floor) & (x <= ceiling)
+        message = "is outside `truncation`, so could not have been seen; correct one of them"
+        table.refuse(~censored & ~seen, observations, message)
+        low, high = np.maximum(low, floor), np.minimum(high, ceiling)
+        table.refuse(censored & (low >= high), observations, message)
+        floor, ceiling = _within_support(floor, ceiling, rows, family)
+        if np.isfinite(floor).any() or np.isfinite(ceiling).any():
+            rows = replace(rows, floor=floor[None], ceiling=ceiling[None])
+    if not censored.any():
+        return rows
+
+    low, high = _within_support(low, high, rows, family)
+    lowest, highest = _ends(rows, family)
+    impossible = (low >= highest) | (high <= lowest) | (low >= high) | (x < lowest)
+    message = f"is censored outside the support of {family.name}, which needs {family.support.text}"
+    table.refuse(censored & impossible, observations, message)
+    return replace(rows, censored=censored[None], low=low[None], high=high[None])
+
+
+def _flags(table: Table, name: str) -> Mask:
+    column = table.numbers(name)
+    if column is None:
+        return np.zeros(table.length, dtype=bool)
+    table.refuse((column != 0) & (column != 1), (name,), "must be true or false, or 0 or 1")
+    return column == 1
+
+
+def _window(table: Table, family: Family) -> tuple[Array | None, Array | None]:
+    lower, upper = table.numbers("truncation", "lower"), table.numbers("truncation", "upper")
+    if lower is not None and upper is not None:
+        table.refuse(upper <= lower, ("truncation", "upper"), "must be above truncation's lower")
+    if lower is None and upper is None:
+        return None, None
+    floor = np.full(table.length, -np.inf) if lower is None else lower
+    ceiling = np.full(table.length, np.inf) if upper is None else upper
+    return (np.ceil(floor) - 1 if family.support.integer else floor), ceiling
+
+
+def _ends(rows: Rows, family: Family) -> tuple[float, Array | float]:
+    """The support as (lowest, highest]."""
+    highest = family.support.upper if rows.trials is None else rows.trials[0]
+    return family.support.lower - family.support.integer, highest
+
+
+def _within_support(low: Array, high: Array, rows: Rows, family: Family) -> tuple[Array, Array]:
+    """An end at or past the edge of the support says nothing, and becomes infinite."""
+    if family.support.integer:
+        low, high = np.floor(low), np.floor(high)
+    lowest, highest = _ends(rows, family)
+    return np.where(low <= lowest, -np.inf, low), np.where(high >= highest, np.inf, high)

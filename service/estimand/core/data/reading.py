@@ -1,0 +1,166 @@
+"""Check a request's columns against its family, and gather them as `Rows`."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.data.censoring import with_censoring
+from estimand.core.data.columns import (
+    as_labels,
+    positions,
+    present,
+    refuse_repeats,
+)
+from estimand.core.data.rows import Rows
+from estimand.core.data.table import Table
+from estimand.core.errors import InvalidRequest, unknown_name
+from estimand.core.families.base.family import Family
+from estimand.core.numerics.arrays import Array
+from estimand.core.problem import Labels, Problem
+
+_CENSORING = ("right_censored", "left_censored", "interval_upper", "truncation")
+_REGRESSION = ("levels", "interactions", "intercept", "offset")
+_INTEGER = re.compile(r"-?[0-9]+")
+
+
+def read_rows(problem: Problem, family: Family) -> Rows:
+    data = problem.data
+    _refuse_unusable_fields(problem, family)
+    table = Table(data)
+    weights, trials = table.numbers("weights"), table.numbers("trials")
+    if weights is None:
+        weights = np.ones(table.length)
+    else:
+        table.refuse(weights < 0, ("weights",), "is negative; weights are frequencies")
+    if trials is not None:
+        bad = (trials < 0) | (trials != np.floor(trials))
+        table.refuse(bad, ("trials",), "must be a whole number, 0 or more")
+    exposure, std_errors = _positive(table, "exposure"), _positive(table, "std_errors")
+    if std_errors is not None:
+        table.refuse(std_errors < 1e-100, ("std_errors",), "is below 1e-100; use smaller units")
+    offset = table.numbers("offset")
+    if exposure is not None:
+        offset = np.log(exposure) + (0.0 if offset is None else offset)
+    x, categories = _observations(table, problem, family)
+    names = data.predictors.columns if data.predictors else ()
+    rows = Rows(
+        x=x[None],
+        weights=weights[None],
+        trials=None if trials is None else trials[None],
+        offset=None if offset is None else offset[None],
+        std_errors=None if std_errors is None else std_errors[None],
+        predictors={name: table.column(("predictors", name)) for name in names},
+        clusters=table.codes("clusters"),
+        groups=table.codes("groups"),
+        source=table.source,
+        categories=categories,
+        n_dropped=table.n_dropped,
+    )
+    if any(getattr(data, name) is not None for name in _CENSORING):
+        rows = with_censoring(rows, table, family)
+    outside = ~family.support.contains(rows.x, rows.trials)
+    if not categories and outside.any():
+        outside = outside if rows.censored is None else outside & ~rows.censored
+        message = f"is outside the support of {family.name}, which needs {family.support.text}"
+        table.refuse(outside[0], ("observations",), message + _hint(family))
+    return rows if data.summary is None else _spread_summaries(rows, table)
+
+
+def _hint(family: Family) -> str:
+    if family.name == "bernoulli":
+        return "; name one of two other labels in `success`, or use binomial with `trials`"
+    return "; correct it, or choose another family"
+
+
+def _refuse_unusable_fields(problem: Problem, family: Family) -> None:
+    data = problem.data
+    unusable = [name for name in ("trials", "exposure", "std_errors") if name != family.column]
+    owners = {"summary": "normal", "success": "bernoulli", "categories": "categorical"}
+    unusable += [name for name, owner in owners.items() if owner != family.name]
+    if family.name in ("bernoulli", "categorical"):
+        unusable += _CENSORING
+    for name in unusable:
+        if getattr(data, name) is not None:
+            raise InvalidRequest((name,), f"the {family.name} family has no use for it; remove it")
+    if family.column == "trials" and data.trials is None:
+        raise InvalidRequest(("trials",), f"{family.name} needs trials: a number or a column")
+    if data.summary is None and data.observations is None:
+        raise InvalidRequest(("observations",), "is required; send [] where there are none")
+    if data.summary is not None:
+        for name in ("observations", "std_errors", *_CENSORING):
+            if getattr(data, name) is not None:
+                raise InvalidRequest((name,), "cannot go with `summary`; send one or the other")
+    if data.predictors is None:
+        for name in _REGRESSION:
+            if getattr(data, name) is not None and (name in _REGRESSION[2:] or getattr(data, name)):
+                raise InvalidRequest((name,), "only applies to regression; add `predictors`")
+    elif family.regressed is None:
+        way = (
+            "use bernoulli for logistic regression" if family.name == "logistic" else "remove them"
+        )
+        raise InvalidRequest(("predictors",), f"the {family.name} family takes none; {way}")
+    else:
+        for name in data.levels:
+            if name not in data.predictors.columns:
+                raise unknown_name(("levels", name), "predictor", name, data.predictors.columns)
+
+
+def _positive(table: Table, name: str) -> Array | None:
+    column = table.numbers(name)
+    if column is not None:
+        table.refuse(column <= 0, (name,), "must be greater than 0")
+    return column
+
+
+def _observations(table: Table, problem: Problem, family: Family) -> tuple[Array, tuple[str, ...]]:
+    data, path = problem.data, ("observations",)
+    if family.name == "categorical":
+        labels = as_labels(table.column(path))
+        order = data.categories or _categories(labels, problem)
+        problem.limits.check("max_categories", len(order), "labels of the outcome")
+        refuse_repeats(order, ("categories",))
+        if not order:
+            raise InvalidRequest(("categories",), "is needed where there are no observations")
+        places = positions(labels, order)
+        table.refuse(places < 0, path, "is not one of `categories`; add it there")
+        return places.astype(float), tuple(order)
+    if data.success is not None:
+        labels = as_labels(table.column(path))
+        failed = positions(labels, [data.success]) < 0
+        if failed.any():
+            third = failed & (labels.codes != labels.codes[failed.argmax()])
+            if third.any() and failed.all():
+                raise unknown_name(("success",), "label", data.success, present(labels))
+            table.refuse(third, path, "is a third label; use categorical for more than two")
+        return 1.0 - failed, ()
+    if family.name == "bernoulli" and isinstance(data.observations, Labels) and table.length:
+        raise InvalidRequest(("success",), "is needed with text observations: name one label")
+    x = table.numbers(*(path if data.summary is None else ("summary", "mean")))
+    assert x is not None
+    return x, ()
+
+
+def _categories(labels: Labels, problem: Problem) -> list[str]:
+    """Labels seen here, or named by the prior: a stored posterior keeps all of its own."""
+    alpha = problem.prior.get("p", {}).get("alpha")
+    names = {*present(labels), *(alpha if isinstance(alpha, dict) else ())}
+    if all(_INTEGER.fullmatch(name) for name in names):
+        return sorted(names, key=lambda name: (int(name), name))
+    return sorted(names)
+
+
+def _spread_summaries(rows: Rows, table: Table) -> Rows:
+    """Two rows at mean ± sd √((n − 1) / n), each of weight n / 2, have a summary's likelihood."""
+    n, sd = table.numbers("summary", "n"), table.numbers("summary", "sd")
+    assert n is not None
+    assert sd is not None
+    table.refuse((n < 1) & (n != 0), ("summary", "n"), "must be 0, or at least 1")
+    table.refuse(sd < 0, ("summary", "sd"), "must be 0 or more")
+    used = np.repeat(np.flatnonzero(n), 2)
+    pairs = rows.take(used)
+    reach = sd[used] * np.sqrt(1 - 1 / n[used]) * np.resize([-1.0, 1.0], len(used))
+    weights = pairs.weights * n[used] / 2
+    return replace(
+        pairs, x=pairs.x + reach, weights=weights, summarised=True, n_dropped=rows.n_dropped
+    )

@@ -1,0 +1,98 @@
+"""The checked data: one table, or a stack of tables that are fitted side by side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from estimand.core.data.columns import take
+from estimand.core.families.base.family import Family, Sample
+from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.problem import Column
+
+_PER_ROW = ("x", "weights", "trials", "offset", "std_errors", "censored", "low", "high")
+_PER_ROW_BOUNDS = ("floor", "ceiling")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rows:
+    """Arrays are (G, n) for G stacked problems, or (1, n). Only padding has weight 0."""
+
+    x: Array
+    """The observation; for `categorical`, its place in `categories`."""
+    weights: Array
+    trials: Array | None = None
+    offset: Array | None = None
+    """`offset` + log `exposure`, added to the family's first argument."""
+    std_errors: Array | None = None
+    censored: Mask | None = None
+    """Rows known only to lie in (`low`, `high`]; an end that says nothing is infinite."""
+    low: Array | None = None
+    high: Array | None = None
+    floor: Array | None = None
+    """Only values in (`floor`, `ceiling`] could have been seen."""
+    ceiling: Array | None = None
+
+    predictors: Mapping[str, Column] = field(default_factory=dict)
+    clusters: Index | None = None
+    groups: Index | None = None
+    """Each row's place in `Data.groups.names`."""
+    source: Index | None = None
+    """Each row's number in the request, where that is not its place here."""
+    categories: tuple[str, ...] = ()
+    n_dropped: int | None = None
+    summarised: bool = False
+    """The rows stand in for a `summary`: two for each, at mean ± sd, with half the weight."""
+
+    def __len__(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def n(self) -> Array:
+        """The sum of weights of each problem."""
+        return self.weights.sum(axis=1)
+
+    @property
+    def complete(self) -> bool:
+        """Nothing is censored or truncated."""
+        return self.censored is None and self.floor is None
+
+    def take(self, rows: Index) -> "Rows":
+        """Some rows of one table."""
+        clusters, groups = (None if c is None else c[rows] for c in (self.clusters, self.groups))
+        return replace(
+            self.stack(rows[None]),
+            predictors={name: take(column, rows) for name, column in self.predictors.items()},
+            clusters=clusters,
+            groups=groups,
+            source=rows if self.source is None else self.source[rows],
+        )
+
+    def stack(self, rows: Index, real: Mask | None = None) -> "Rows":
+        """A stack whose problem g has the rows `rows[g]`; where not `real`, they are padding."""
+        columns = {name: getattr(self, name) for name in _PER_ROW + _PER_ROW_BOUNDS}
+        columns = {name: c[0][rows] for name, c in columns.items() if c is not None}
+        if real is not None:
+            columns["weights"] *= real
+        if "censored" in columns and not columns["censored"].any():
+            del columns["censored"], columns["low"], columns["high"]
+        return Rows(**columns, categories=self.categories, summarised=self.summarised)
+
+    def extents(self) -> tuple[Array, Array]:
+        """For each row, a number that its value is at most, and one that it is at least."""
+        if self.censored is None or self.low is None or self.high is None:
+            return self.x, self.x
+        return np.where(self.censored, self.high, self.x), np.where(self.censored, self.low, self.x)
+
+    def sample(self, family: Family) -> Sample:
+        """The rows on the family's scale. A censored row takes a value that it could have had."""
+        if self.censored is None or self.low is None or self.high is None:
+            y = family.transform.to_coordinate(self.x)
+            return Sample(y, self.weights, self.trials, self.offset)
+        low = self.low + 1 if family.support.integer else self.low
+        inside = np.where(np.isinf(low), self.high, np.where(np.isinf(self.high), low, np.nan))
+        inside = np.where(np.isnan(inside), (low + self.high) / 2, inside)
+        y = family.transform.to_coordinate(np.where(self.censored, inside, self.x))
+        y = np.floor(y) if family.support.integer else y
+        known = np.isfinite(y)
+        return Sample(np.where(known, y, 0.0), self.weights * known, self.trials, self.offset)

@@ -1,0 +1,92 @@
+"""A request's columns at one length, less the rows that are left out."""
+
+import re
+
+import numpy as np
+
+from estimand.core.data.columns import as_labels, is_missing, refuse_rows, take
+from estimand.core.errors import InvalidRequest, Path
+from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.problem import Column, Data, Labels
+
+_COLUMNS = (
+    *("observations", "weights", "trials", "exposure", "std_errors", "offset"),
+    *("right_censored", "left_censored", "interval_upper", "clusters", "groups"),
+)
+
+
+class Table:
+    """Columns by their paths in the request. A single number stands for a whole column."""
+
+    def __init__(self, data: Data) -> None:
+        self.given = given = _given_columns(data)
+        lengths = {path: len(c) for path, c in given.items() if not isinstance(c, float | int)}
+        first, self.length = next(iter(lengths.items()), ((), 1))
+        for path, length in lengths.items():
+            if length != self.length:
+                message = f"has {length} rows, but {'/'.join(map(str, first))} has {self.length}"
+                raise InvalidRequest(path, f"{message}; every column needs one entry a row")
+        self.source: Index | None = None
+        self.n_dropped: int | None = None
+        self._leave_out([path for path in lengths if path != ("interval_upper",)], data)
+
+    def _leave_out(self, needed: list[Path], data: Data) -> None:
+        """Rows of weight 0 and, if asked, rows with nulls. Other nulls are refused."""
+        unused = None if data.weights is None else data.weights == 0
+        dropped = None
+        for path in needed:
+            missing = is_missing(self.column(path))
+            missing = missing if unused is None else missing & ~unused
+            if not data.drop_missing:
+                refuse_rows(missing, path, "is null; give a value, or set drop_missing to true")
+            else:
+                dropped = missing if dropped is None else dropped | missing
+        if data.drop_missing:
+            self.n_dropped = 0 if dropped is None else int(dropped.sum())
+        masks = [mask for mask in (unused, dropped) if mask is not None and mask.any()]
+        if masks:
+            self.source = np.flatnonzero(~np.logical_or.reduce(masks))
+            self.length = len(self.source)
+
+    def column(self, path: Path) -> Column:
+        given = self.given[path]
+        if isinstance(given, float | int):
+            return np.full(self.length, float(given))
+        return given if self.source is None else take(given, self.source)
+
+    def numbers(self, *path: str) -> Array | None:
+        if path not in self.given:
+            return None
+        column = self.column(path)
+        if not isinstance(column, Labels):
+            return column
+        is_text = np.array([not is_number(name) for name in column.names], dtype=bool)
+        self.refuse(is_text[column.codes], path, "is text, where a number is needed")
+        if self.length:
+            raise InvalidRequest(path, "has numbers in quotes; send them as numbers")
+        return np.empty(0)
+
+    def codes(self, name: str) -> Index | None:
+        return as_labels(self.column((name,))).codes if (name,) in self.given else None
+
+    def refuse(self, bad: Mask, path: Path, message: str) -> None:
+        if isinstance(self.given[path], float | int) and bad.any():
+            raise InvalidRequest(path, message)
+        refuse_rows(bad, path, message, self.source)
+
+
+def is_number(text: str) -> bool:
+    return (
+        re.fullmatch(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*", text) is not None
+    )
+
+
+def _given_columns(data: Data) -> dict[Path, Column | float]:
+    found: dict[Path, Column | float | None] = {(n,): getattr(data, n) for n in _COLUMNS}
+    if summary := data.summary:
+        found = {("summary", part): getattr(summary, part) for part in ("n", "mean", "sd")} | found
+    if truncation := data.truncation:
+        found |= {("truncation", end): getattr(truncation, end) for end in ("lower", "upper")}
+    if data.predictors:
+        found |= {("predictors", name): c for name, c in data.predictors.columns.items()}
+    return {path: column for path, column in found.items() if column is not None}

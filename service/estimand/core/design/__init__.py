@@ -1,0 +1,1 @@
+"""From predictors to a well-conditioned design matrix."""

@@ -1,0 +1,132 @@
+"""A well-conditioned design, and the basis that leads back to the caller's coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from estimand.core.design.encoding import Block
+from estimand.core.design.matrix import Design, Moments, assemble
+from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
+
+_WELL_CONDITIONED = 1e4
+# A column this close to the span of the others, as a share of its size, is there to rounding.
+_COLLINEAR = 3e-14
+_TRIAL_ROWS = 2048
+_LEAST_SIZE = 1e-300
+
+
+@dataclass(frozen=True, slots=True)
+class Regression:
+    """X β = Z u + offset, where the free coefficients are β = `basis` @ u."""
+
+    design: Design
+    basis: Array
+    offset: Array | None
+    """What fixed coefficients add to each row."""
+    collinear: Index
+    """Free columns with flat priors that depend linearly on each other."""
+
+
+def build_regression(
+    parts: list[Block],
+    moments: Moments,
+    weights: Array,
+    *,
+    fixed: Array,
+    centred: bool,
+    flat: Mask,
+    diffuse: Mask,
+) -> Regression:
+    """`fixed` is NaN for a free coefficient; the masks run over the free ones.
+
+    If `centred`, the first column is an intercept that may absorb the others' means. Columns with
+    a `diffuse` prior, `flat` ones included, may be mixed. The rest keep an axis of their own, so
+    that their bounds and kinks stay simple.
+    """
+    free = np.isnan(fixed)
+    numeric = np.repeat([b.is_numeric for b in parts], [b.width for b in parts])
+    moved = numeric & free & centred
+    centre = np.where(moved, moments.mean, 0.0)
+    size = np.where(moved & (moments.sd > _COLLINEAR * moments.size), moments.sd, moments.size)
+    # Scaling by powers of two is exact.
+    scale = np.exp2(np.round(np.log2(np.where(size > _LEAST_SIZE, size, 1.0))))
+    design, offset = assemble(parts, len(weights), centre, scale), None
+    if not free.all():
+        offset = design.predict(np.where(free, 0.0, fixed * scale)[None])
+        design = Design(design.columns[np.flatnonzero(free)])
+    centre, scale, raw_size = centre[free], scale[free], moments.size[free]
+    basis = np.diag(1 / scale)
+    if centred:
+        basis[0] -= centre / scale
+
+    collinear = np.empty(0, dtype=np.intp)
+    for chosen in (diffuse, flat) if (diffuse != flat).any() else (flat,):
+        mixed = np.flatnonzero(chosen)
+        if not mixed.size or _is_well_conditioned(design, mixed, weights):
+            break
+        triangle = _triangle(design, mixed, weights / weights.sum())
+        dependent = _dependent(triangle, (raw_size / scale)[mixed])
+        if not dependent.size:
+            mixing = linalg.solve_triangular(triangle, np.eye(len(mixed)))
+            design, basis[:, mixed] = _mix(design, mixed, mixing), basis[:, mixed] @ mixing
+            break
+        if chosen is flat:
+            collinear = mixed[dependent]
+    return Regression(design, basis, offset, collinear)
+
+
+def _is_well_conditioned(design: Design, mixed: Index, weights: Array) -> bool:
+    """Where some of the rows are, all are, so ordinary fits pay for only those."""
+    trials: list[Index | slice] = [slice(None)]
+    if len(weights) > 4 * _TRIAL_ROWS and not design.is_sparse:
+        trials.insert(0, spread_rows(len(weights), _TRIAL_ROWS))
+    # Mixing would make a sparse design dense, which is only worth it to save digits.
+    bound = 1e8 if design.is_sparse else _WELL_CONDITIONED
+    for rows in trials:
+        gram = design.take(rows).gram(weights[None, rows])[0]
+        values = np.linalg.eigvalsh(gram[np.ix_(mixed, mixed)])
+        if values[0] * bound > values[-1]:
+            return True
+    return False
+
+
+def _triangle(design: Design, mixed: Index, share: Array) -> Array:
+    """R of the QR factorisation of the weighted columns, a block of rows at a time."""
+    triangle = np.zeros((len(mixed), len(mixed)))
+    for rows in blocks(len(share), values=max(1024, 8 * len(mixed))):
+        part = design.take(rows).dense()[mixed] * np.sqrt(share[rows])
+        triangle = linalg.qr(np.vstack([triangle, part.T]), mode="r")[0][: len(mixed)]
+    return triangle
+
+
+def _dependent(triangle: Array, raw_size: Array) -> Index:
+    """Columns in a combination that is 0 to within the rounding of the caller's numbers."""
+    _, values, vectors = np.linalg.svd(triangle / np.where(raw_size > 0, raw_size, 1.0))
+    null = vectors[values <= _COLLINEAR]
+    return np.flatnonzero(np.abs(null).max(axis=0, initial=0) > 1e-7)
+
+
+def _mix(design: Design, mixed: Index, mixing: Array) -> Design:
+    columns = design.dense()
+    for rows in blocks(columns.shape[1], len(mixed), 2**17):
+        columns[mixed, rows] = mixing.T @ columns[mixed, rows]
+    return Design(columns)
+
+
+@dataclass(frozen=True, slots=True)
+class LeastSquares:
+    coefficients: Array
+    residuals: Array
+    gram: Array
+
+
+def least_squares(design: Design, y: Array, weights: Array) -> LeastSquares:
+    """Minimise Σ w (y − Z u)². A pass on the residuals restores what the Gram matrix loses."""
+    gram = design.gram(weights[None])[0]
+    inverse = np.linalg.pinv(gram, rtol=1e-13, hermitian=True)
+    coefficients, residuals = np.zeros(design.width), y
+    for _ in range(2):
+        step = inverse @ design.pull((weights * residuals)[None])[0]
+        coefficients, residuals = coefficients + step, residuals - design.predict(step[None])[0]
+    return LeastSquares(coefficients, residuals, gram)

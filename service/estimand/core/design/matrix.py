@@ -1,0 +1,151 @@
+"""The design matrix: centred, scaled, and sparse where text predictors make it so."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from estimand.core.design.encoding import Block
+from estimand.core.numerics.arrays import Array, Index, blocks
+
+# Sparse products cost some thirty times as much for each value that they touch.
+_SPARSE_FROM = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Design:
+    """A matrix Z of n rows and c columns, held as its transpose: an array, or CSC if sparse."""
+
+    columns: Any
+
+    @property
+    def width(self) -> int:
+        return self.columns.shape[0]
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.columns, np.ndarray)
+
+    def take(self, rows: Index | slice) -> "Design":
+        if isinstance(rows, slice) or self.is_sparse:
+            return Design(self.columns[:, rows])
+        return Design(self.columns.take(rows, axis=1))
+
+    def astype(self, dtype: np.dtype[Any]) -> "Design":
+        return Design(self.columns.astype(dtype, copy=False))
+
+    def dense(self) -> Array:
+        """Zᵀ as an array."""
+        return self.columns.toarray() if self.is_sparse else self.columns
+
+    def is_constant(self, column: int) -> bool:
+        values = Design(self.columns[column : column + 1]).dense()
+        return bool(values.min() == values.max() != 0)
+
+    def predict(self, coefficients: Array) -> Array:
+        """Z u for each u: (B, c) to (B, n)."""
+        return coefficients @ self.columns
+
+    def pull(self, values: Array) -> Array:
+        """Zᵀ v for each v: (B, n) to (B, c)."""
+        return values @ self.columns.T
+
+    def gram(self, weights: Array) -> Array:
+        """Zᵀ diag(w) Z for each w: (B, n) to (B, c, c)."""
+        if self.is_sparse:
+            return np.array(
+                [(self.columns.multiply(w) @ self.columns.T).toarray() for w in weights]
+            )
+        if len(weights) > 1 or self.columns.size < 30_000:
+            return (self.columns * weights[:, None, :]) @ self.columns.T
+        if weights.min() == weights.max():
+            return (self.columns @ self.columns.T * weights[0, 0])[None]
+        # Weights of one sign allow a symmetric product, at half the cost.
+        sign = -1.0 if weights[0, 0] < 0 else 1.0
+        roots = np.sqrt(sign * weights[0]) if (sign * weights).min() >= 0 else None
+        total = np.zeros((self.width, self.width))
+        for rows in blocks(weights.shape[1], min(self.width, 64), 2**17):
+            part = self.columns[:, rows]
+            if roots is None:
+                total += (part * weights[0, rows]) @ part.T
+            else:
+                scaled = part * roots[rows]
+                total += sign * (scaled @ scaled.T)
+        return total[None]
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """Weighted mean and standard deviation of each raw column."""
+
+    mean: Array
+    sd: Array
+
+    @property
+    def size(self) -> Array:
+        """The root mean square."""
+        return np.hypot(self.mean, self.sd)
+
+
+def column_moments(parts: list[Block], weights: Array) -> Moments:
+    share = weights / weights.sum() if len(weights) else weights
+    equal = len(weights) > 0 and weights.min() == weights.max()
+    means: list[Any] = []
+    variances: list[Any] = []
+    for block in parts:
+        if block.places is not None:
+            values = 1.0 if block.values is None else block.values
+            places, bins = block.places + 1, block.width + 1
+            mean = np.bincount(places, share * values, bins)
+            inside = np.bincount(places, share * (values - mean[places]) ** 2, bins)
+            outside = np.maximum(1 - np.bincount(places, share, bins), 0) * mean**2
+            means.append(mean[1:])
+            variances.append((inside + outside)[1:])
+        elif block.values is None:
+            means.append(1.0)
+            variances.append(0.0)
+        else:
+            centre = block.values @ share
+            centred = block.values - centre
+            slip = centred @ share
+            squares = centred @ centred * share[0] if equal else centred @ (centred * share)
+            means.append(centre + slip)
+            variances.append(max(squares - slip * slip, 0.0))
+    return Moments(np.hstack(means), np.sqrt(np.hstack(variances)))
+
+
+def assemble(parts: list[Block], count: int, centre: Array, scale: Array) -> Design:
+    """Z = (X − centre) / scale. Only single numeric columns may have a centre."""
+    width = len(scale)
+    if width >= _SPARSE_FROM * len(parts) and width * count > 100_000:
+        return _assemble_sparse(parts, count, centre, scale)
+    columns, start = np.empty((width, count)), 0
+    for block in parts:
+        if block.places is None:
+            values = 1.0 if block.values is None else block.values
+            np.subtract(values, centre[start], out=columns[start])
+            columns[start] *= 1 / scale[start]
+        else:
+            places, rows, entries = _entries(block, start, count, centre, scale)
+            columns[start : start + block.width] = 0
+            columns[places, rows] = entries
+        start += block.width
+    return Design(columns)
+
+
+def _assemble_sparse(parts: list[Block], count: int, centre: Array, scale: Array) -> Design:
+    starts = np.cumsum([0, *(block.width for block in parts)])
+    found = [_entries(b, int(s), count, centre, scale) for b, s in zip(parts, starts, strict=False)]
+    places, rows, entries = (np.concatenate(part) for part in zip(*found, strict=True))
+    return Design(sparse.csc_array((entries, (places, rows)), shape=(len(scale), count)))
+
+
+def _entries(
+    block: Block, start: int, count: int, centre: Array, scale: Array
+) -> tuple[Index, Index, Array]:
+    own = np.zeros(count, dtype=np.intp) if block.places is None else block.places
+    rows = np.flatnonzero(own >= 0)
+    places = start + own[rows]
+    values = 1.0 if block.values is None else block.values[rows]
+    return places, rows, (values - centre[places]) / scale[places]

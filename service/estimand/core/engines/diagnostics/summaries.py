@@ -1,0 +1,165 @@
+"""From draws of some quantities to their posterior summaries and Monte Carlo errors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from functools import cache
+
+import numpy as np
+
+from estimand.core.engines.diagnostics.chains import chain_accuracy
+from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.replicates import replicate_accuracy
+from estimand.core.engines.diagnostics.tails import tail_shape
+from estimand.core.engines.draws import Draws, Summary
+from estimand.core.numerics.arrays import Array, Mask, blocks
+
+# Mass that a few thousand independent draws would not meet.
+_NEGLIGIBLE = 1e-5
+# Mass that moves a 2.5% quantile by less than its Monte Carlo error at an ESS of 2,000.
+_UNSEEN_BY_QUANTILES = 0.0025
+# A little under 1 and ½, since the commonest heavy tails lie exactly there.
+_NO_MEAN, _NO_VARIANCE = 0.8, 0.42
+_DOUBTFUL = (0.3, 1.5)
+# Moments leave out this much of each tail. Defensive draws reach so far that a weight of 1e-200 can
+# meet a value of 1e300, as the mean of a Weibull does when its shape nears 0.
+_CLIPPED = 1e-6
+_SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995, _CLIPPED, 1 - _CLIPPED])
+_LIGHT_REACH = 3.5
+
+# How the mass outside an HDI may be split between its tails.
+_LOGITS = np.linspace(-8, 8, 129)
+_SPLITS = 1 / (1 + np.exp(-_LOGITS))
+_SECTIONS = np.cumsum([3, len(_SCREEN), 2 * len(_SPLITS)]).tolist()
+
+
+@np.errstate(all="ignore")
+def summarise(
+    values: Array,
+    draws: Draws,
+    level: float,
+    quantiles: Sequence[float] = (),
+    bounded: Mask | None = None,
+    far_draws: Callable[[], tuple[Array, Array]] | None = None,
+) -> Summary:
+    """Summarise each column of `values` (N, m), leaving out moments that its tails rule out.
+
+    Columns marked `bounded` keep their moments. `far_draws` gives values and weights from further
+    into the tails, and is called only where these draws leave a moment in doubt.
+    """
+    total, count = values.shape
+    outside = 1 - level
+    lows = outside * _SPLITS
+    central = [0.5, outside / 2, 1 - outside / 2]
+    probabilities = np.concatenate((central, _SCREEN, lows, lows + level, quantiles))
+    bounded = np.zeros(count, dtype=bool) if bounded is None else bounded
+    parts = [
+        _summarise(np.ascontiguousarray(values.T[part], float), draws, probabilities, bounded[part])
+        for part in blocks(max(count, 1), total, 2**15)
+    ]
+    found = parts[0]
+    if len(parts) > 1:
+        names = (field.name for field in fields(Summary))
+        found = Summary(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        )
+    shape = found.tail_shape
+    doubtful = np.flatnonzero((shape > _DOUBTFUL[0]) & (shape < _DOUBTFUL[1]))
+    if far_draws is not None and doubtful.size:
+        far, weights = far_draws()
+        ranking = Ranking.of(_without_strays(far.T[doubtful], weights)[0], weights)
+        deeper = tail_shape(
+            ranking, found.median[doubtful], np.ones((doubtful.size, 2), dtype=bool)
+        )
+        shape[doubtful] = np.where(np.isnan(deeper), shape[doubtful], deeper)
+    return within_tails(found, shape)
+
+
+def within_tails(found: Summary, shape: Array) -> Summary:
+    """Without the moments that tails of this Pareto shape rule out."""
+    no_variance = (shape > _NO_VARIANCE) | ~np.isfinite(found.sd)
+    return replace(
+        found,
+        mean=np.where(shape > _NO_MEAN, np.nan, found.mean),
+        sd=np.where(no_variance, np.nan, found.sd),
+        mcse=np.where(no_variance, np.nan, found.mcse),
+    )
+
+
+def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask) -> Summary:
+    weights = draws.weights
+    undefined: Array = np.zeros(len(values))
+    if not np.isfinite(values.sum()):
+        values, undefined = _without_strays(values, weights)
+    ranking = Ranking.of(values, weights)
+    found = ranking.quantiles(probabilities)
+    central, marks, candidates, asked = np.split(found, _SECTIONS, axis=1)
+    median = central[:, 0]
+    centred = values.clip(marks[:, 4:5], marks[:, 5:])
+    centred -= median[:, None]
+    excess = centred @ weights
+    centred -= excess[:, None]
+    sd = np.sqrt(np.vecdot(centred * weights, centred))
+    if draws.kind == "chains":
+        accuracy = chain_accuracy(values, centred, ranking, draws)
+    else:
+        accuracy = replicate_accuracy(centred, ranking, draws)
+    reach, mean = np.abs(marks - median[:, None]), median + excess
+    suspect = (reach[:, [0, 3]] > _LIGHT_REACH * reach[:, 1:3]) & ~bounded[:, None]
+    width = marks[:, 2] - marks[:, 1]
+    # A moment that rests on one far draw is not known, whatever the shape of the tail before it.
+    for row in np.flatnonzero((reach[:, 4:].max(axis=1) > 20 * width) & (width > 0) & ~bounded):
+        pulls = np.abs(centred[row]) * weights
+        if (pulls * np.abs(centred[row])).max() > sd[row] ** 2 / 2:
+            sd[row] = np.nan
+        if pulls.max() > 0.1 * width[row]:
+            mean[row] = sd[row] = np.nan
+    mean[undefined > _NEGLIGIBLE] = sd[undefined > _NEGLIGIBLE] = np.nan
+    summary = Summary(
+        mean=mean,
+        sd=sd,
+        median=median,
+        interval=central[:, 1:],
+        hdi=_shortest(candidates.reshape(-1, 2, len(_SPLITS))),
+        quantiles=asked,
+        # An event that no draw met may still have the probability of one draw.
+        mcse=np.where(bounded & (sd == 0), 1 / draws.effective_size, accuracy.mcse),
+        ess_bulk=accuracy.ess_bulk,
+        ess_tail=accuracy.ess_tail,
+        r_hat=accuracy.r_hat,
+        tail_shape=tail_shape(ranking, median, suspect),
+    )
+    if (void := undefined > _UNSEEN_BY_QUANTILES).any():
+        for field in fields(Summary):
+            getattr(summary, field.name)[void] = np.nan
+    return summary
+
+
+def _without_strays(values: Array, weights: Array) -> tuple[Array, Array]:
+    """NaN, and infinities of negligible mass, replaced by a typical value; and NaN's mass."""
+    missing, finite = np.isnan(values), np.isfinite(values)
+    typical = values[np.arange(len(values)), (finite * weights).argmax(axis=1)]
+    stray = missing | ~finite & (~finite @ weights < _NEGLIGIBLE)[:, None] | (weights == 0)
+    return np.where(stray, np.nan_to_num(typical)[:, None], values), missing @ weights
+
+
+def _shortest(ends: Array) -> Array:
+    """The shortest of each row's candidate intervals, (m, 2, candidates).
+
+    The least of many noisy widths lands far from the true one, so widths are smoothed first,
+    unless they jump, as they do between modes or discrete values.
+    """
+    each, widths = np.arange(len(ends)), np.fmin(ends[:, 1] - ends[:, 0], 1e300)
+    least = widths.min(axis=1)
+    smooth = (np.minimum(widths, 3 * least[:, None]) @ _smoother()).argmin(axis=1)
+    return ends[
+        each, :, np.where(widths[each, smooth] <= 1.03 * least, smooth, widths.argmin(axis=1))
+    ]
+
+
+@cache
+def _smoother() -> Array:
+    """Local quadratic regression over the splits' logits, as a matrix."""
+    gaps = np.subtract.outer(_LOGITS, _LOGITS)
+    powers = gaps[:, None] ** np.arange(3)[:, None]
+    weighted = powers * np.exp(-((gaps[:, None] / 0.8) ** 2) / 2)
+    return np.linalg.solve(weighted @ powers.mT, weighted)[:, 0].T

@@ -1,0 +1,1 @@
+"""Newton's method, profiles, and searches without derivatives."""

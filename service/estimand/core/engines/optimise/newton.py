@@ -1,0 +1,161 @@
+"""Newton's method with an active set, for a batch of problems at once."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+
+from estimand.core.engines.optimise.step import newton_step
+from estimand.core.engines.target import Expansion, Region, Target
+from estimand.core.numerics.arrays import Array, Index, Mask
+
+MAX_ITERATIONS = 200
+PRECISION = 1e-6
+_FIRST_RADIUS = 4.0
+_NO_GAIN = 1e-9
+_IDLE_ITERATIONS = 12
+_FAR = 15.0
+_ROUNDING = 4 * np.finfo(float).eps
+
+
+class Status(IntEnum):
+    CONVERGED = 0
+    """A strict local maximum: the Newton decrement is negligible and the curvature negative."""
+    RUNAWAY = 1
+    """The function rises, or stays level, along a path that leaves every bounded set."""
+    STALLED = 2
+    """Neither could be shown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Optimum:
+    """Where each of B problems ended."""
+
+    point: Array
+    value: Array
+    covariance: Array
+    """Inverse of the negative Hessian, with 0 for held coordinates. Only valid if converged."""
+    held: Mask
+    heading: Array
+    """The last step, in the region's units: the way out, for a runaway."""
+    status: Index
+    iterations: Index
+
+    @property
+    def converged(self) -> Mask:
+        return self.status == Status.CONVERGED
+
+    def take(self, kept: Index) -> "Optimum":
+        return Optimum(*(getattr(self, part.name)[kept] for part in fields(self)))
+
+    def put(self, places: Index, other: "Optimum") -> None:
+        for part in fields(self):
+            getattr(self, part.name)[places] = getattr(other, part.name)
+
+
+def maximise(
+    target: Target,
+    starts: Array,
+    region: Region,
+    problems: Index | None = None,
+    *,
+    precision: float = PRECISION,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Optimum:
+    """Climb from each start; `region` has one row for each start, or one for all.
+
+    The last step, which is taken, is at most about `precision` units. The point is then good to
+    its square, and the covariance to `precision`.
+    """
+    count, size = starts.shape
+    points = origin = region.clip(starts)
+    result = Optimum(
+        point=points.copy(),
+        value=np.full(count, -np.inf),
+        covariance=np.zeros((count, size, size)),
+        held=np.zeros((count, size), dtype=bool),
+        heading=np.zeros((count, size)),
+        status=np.full(count, Status.STALLED),
+        iterations=np.zeros(count, dtype=np.intp),
+    )
+    live = np.arange(count)
+    owners = live if problems is None else problems
+    here = target.expand(points, 2, owners)
+    radius, idle, stuck = np.full(count, _FIRST_RADIUS), np.zeros(count), ~_is_finite(here)
+    patience = min(_IDLE_ITERATIONS, max_iterations // 6)
+    for iteration in range(max_iterations + 1):
+        step = newton_step(points, here, region)
+        move = step.goal - points
+        length = ((np.abs(move) - _ROUNDING * np.abs(points)) / region.unit).max(axis=1, initial=0)
+        noise = _ROUNDING * np.abs(here.value)
+        # Either measure alone would mislead: a runaway has no decrement, a sharp peak no length.
+        settled = (length < precision) & (step.decrement < 100 * precision + noise) | (length <= 0)
+        settled |= (length < 1e-4) & (step.decrement < precision**2)
+        converged = settled & step.concave & (here.value > -np.inf)
+        idle = (idle + 1) * (step.decrement < _NO_GAIN + noise)
+        ended = converged | stuck | (idle > patience) | (iteration == max_iterations)
+        if ended.any():
+            done, places = np.flatnonzero(ended), live[ended]
+            travelled = points - origin[live]
+            far = (np.abs(travelled) / region.unit).max(axis=1, initial=0) > _FAR
+            level = (idle > 0) & ((length > 1e-2) | ~step.concave) & (here.value > -np.inf)
+            failure = np.where(far | level, Status.RUNAWAY, Status.STALLED)
+            result.status[places] = np.where(converged, Status.CONVERGED, failure)[done]
+            result.point[places] = np.where(converged[:, None], step.goal, points)[done]
+            result.value[places] = (here.value + np.where(converged, step.decrement / 2, 0))[done]
+            result.covariance[places] = step.covariance[done]
+            result.held[places] = step.held[done]
+            result.heading[places] = (np.where(np.isnan(move), travelled, move) / region.unit)[done]
+            result.iterations[places] = iteration
+            if len(done) == len(live):
+                break
+        share = np.minimum(1.0, radius / length)
+        goal, decrement = step.goal, step.decrement
+        if ended.any():
+            kept = np.flatnonzero(~ended)
+            live, owners, radius, idle = live[kept], owners[kept], radius[kept], idle[kept]
+            points, goal, share, decrement = points[kept], goal[kept], share[kept], decrement[kept]
+            here, region, length = here.take(kept), region.take(kept), length[kept]
+        points, here, taken = _climb(target, points, goal, share, decrement, here, owners)
+        radius = np.maximum(np.where(taken < share, 0.25, radius), 2 * taken * length)
+        stuck = taken == 0
+    return result
+
+
+def _is_finite(here: Expansion) -> Mask:
+    return np.isfinite(here.value + here.gradient.sum(axis=1) + here.hessian.sum(axis=(1, 2)))
+
+
+def _climb(
+    target: Target,
+    points: Array,
+    goal: Array,
+    share: Array,
+    decrement: Array,
+    here: Expansion,
+    owners: Index,
+) -> tuple[Array, Expansion, Array]:
+    """Go `share` of the way to `goal`, or less until the function rises (Armijo's rule)."""
+    # Near the top a gain is smaller than the rounding in a sum of many rows.
+    floor = here.value - 1e-13 * np.abs(here.value) - 1e-11
+    floor = np.where(decrement < 1e-6, floor - 1e-6, floor)
+    move = goal - points
+    trial = np.where(share[:, None] < 1, points + share[:, None] * move, goal)
+    there = target.expand(trial, 2, owners)
+    short = np.flatnonzero(~((there.value >= floor + 1e-4 * share * decrement) & _is_finite(there)))
+    if not short.size:
+        return trial, there, share
+    share, retried = share.copy(), short
+    for attempt in range(20):
+        share[short] *= 0.5 if attempt < 2 else 0.2
+        trial[short] = points[short] + share[short, None] * move[short]
+        value = target.expand(trial[short], 0, owners[short]).value
+        short = short[~(value >= floor[short] + 1e-4 * share[short] * decrement[short])]
+        if not short.size:
+            break
+    share[short], trial[short] = 0, points[short]
+    again = target.expand(trial[retried], 2, owners[retried])
+    there.value[retried] = again.value
+    there.gradient[retried], there.hessian[retried] = again.gradient, again.hessian
+    share[retried[~_is_finite(again)]] = 0
+    return trial, there, share

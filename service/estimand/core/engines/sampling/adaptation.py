@@ -1,0 +1,93 @@
+"""Fitting a mixture to weighted draws: population Monte Carlo, by tempered EM."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.engines.sampling.modes import square_root
+from estimand.core.engines.sampling.proposal import Mixture, squared_lengths
+from estimand.core.numerics.arrays import Array
+
+_MAX_COMPONENTS = 16
+_MAX_DRAWS = 16_384
+_LEAST_SHARE = 0.02
+_NEW_SHARE = 0.1
+_HEAVY = 0.3
+
+
+def refitted(proposal: Mixture, points: Array, log_ratios: Array, grow: bool) -> Mixture:
+    """A proposal nearer to the target. `grow` adds components where the weights are greatest."""
+    points, weights = _tempered(points, log_ratios)
+    if grow and len(proposal) < _MAX_COMPONENTS:
+        proposal = _grown(replace(proposal, heavy=max(proposal.heavy, _HEAVY)), points, weights)
+    for _ in range(2 if len(proposal) == 1 else 4):
+        proposal = _em_step(proposal, points, weights)
+    return proposal
+
+
+def _tempered(points: Array, log_ratios: Array) -> tuple[Array, Array]:
+    """The draws that matter, weighted by (p / q)^β with β ≤ 1 low enough to leave many.
+
+    They then represent q^(1 − β) p^β, part of the way from the proposal to the target.
+    """
+    stride = -(-len(points) // _MAX_DRAWS)
+    if stride > 1:
+        # Thin the light draws only: the heavy ones are what there is to learn from.
+        heavy = log_ratios > np.quantile(log_ratios, 1 - 0.25 / stride, method="lower")
+        kept = heavy | (np.arange(len(points)) % stride == 0)
+        points, log_ratios = points[kept], (log_ratios + np.log(stride) * ~heavy)[kept]
+    inside = log_ratios > -np.inf
+    points, log_ratios = points[inside], log_ratios[inside] - log_ratios.max()
+    wanted = min(20 + 10 * points.shape[1], len(points) / 4)
+    for power in 0.6 ** np.arange(60):
+        weights = np.exp(power * log_ratios)
+        if weights.sum() ** 2 >= wanted * (weights @ weights):
+            break
+    kept = weights > 1e-4 * weights.mean()
+    return np.asfortranarray(points[kept]), weights[kept] / weights[kept].sum()
+
+
+def _grown(proposal: Mixture, points: Array, weights: Array) -> Mixture:
+    """Add two components at heavy draws that lie apart, shaped like the components nearest them."""
+    for _ in range(2):
+        centre = points[weights.argmax()]
+        distances = squared_lengths(proposal.whiten(centre[None]))
+        nearest = proposal.log_parts(distances).max(axis=0).argmax()
+        # Far out in a tail, mass is spread over a stretch as long as the way there.
+        reach = (centre - proposal.centres[nearest]) / 3
+        factor = proposal.factors[nearest]
+        factor = square_root(0.6 * factor @ factor.T + np.outer(reach, reach))
+        grown = Mixture.of(
+            np.append(proposal.shares, _NEW_SHARE),
+            np.concatenate((proposal.centres, centre[None])),
+            np.concatenate((proposal.factors, factor[None])),
+            proposal.heavy,
+        )
+        weights = weights * np.exp(proposal.log_density(points) - grown.log_density(points))
+        proposal = grown
+    return proposal
+
+
+def _em_step(proposal: Mixture, points: Array, weights: Array) -> Mixture:
+    """One step of weighted EM, in each component's own frame, shrunk towards where it was."""
+    size, whitened = proposal.size, proposal.whiten(points)
+    distances = squared_lengths(whitened)
+    parts = proposal.log_parts(distances)
+    parts = np.exp(np.maximum(parts - parts.max(axis=(0, 1)), -50.0))
+    parts *= weights / parts.sum(axis=(0, 1))
+    belongs = parts[0] + parts[1]
+    # A Cauchy draw is a Gaussian one of unknown precision, whose mean is (k + 1) / (1 + d²).
+    pulls = parts[0] + parts[1] * (size + 1) / (1 + distances)
+    shares = belongs.sum(axis=1)
+    counts = shares**2 / np.vecdot(belongs, belongs)
+    shifts = np.matvec(whitened, pulls) / pulls.sum(axis=1)[:, None]
+    whitened -= shifts[:, :, None]
+    scatter = (whitened * pulls[:, None]) @ whitened.mT / shares[:, None, None]
+    change, trust = scatter - np.eye(size), counts / (counts + size + 2)
+    if len(proposal) == 1:
+        # James and Stein: keep only as much of a change as exceeds its noise.
+        shifts *= max(0.0, 1 - size / counts[0] / (shifts**2).sum())
+        trust *= max(0.0, 1 - size * (size + 1) / counts[0] / (change**2).sum())
+    factors = proposal.factors @ np.linalg.cholesky(np.eye(size) + trust[:, None, None] * change)
+    centres = proposal.centres + np.matvec(proposal.factors, shifts)
+    return Mixture.of(shares + _LEAST_SHARE, centres, factors, proposal.heavy)

@@ -1,0 +1,112 @@
+"""Many-chain HMC, for posteriors that no proposal covers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.engines.diagnostics.summaries import summarise
+from estimand.core.engines.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
+from estimand.core.engines.sampling.bridge import bridge_evidence
+from estimand.core.engines.sampling.density import Density
+from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.trajectory import State, transition
+from estimand.core.engines.sampling.warmup import (
+    Effort,
+    Tuning,
+    first_tuning,
+    warmed_up,
+)
+from estimand.core.errors import NotConverged
+from estimand.core.numerics.arrays import Array
+
+_EFFORTS = (
+    Effort((4, 7, 4), acceptance=0.85, duration=1.9, max_leaps=12, divergent_share=0.002),
+    Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
+    Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
+)
+# Draws for each effective one, past which better tuning is cheaper than more draws.
+_PATIENCE = 20
+_FIRST_DRAWS = 2.6
+_LEAST_LENGTH = 32
+_FEW = 4
+_WORK_A_CALL = 6_000
+_NEST_SIZES = (4, 16)
+
+
+@dataclass(frozen=True, slots=True)
+class _Chains:
+    state: State
+    points: Array
+    """(chains, length, k)."""
+    values: Array
+    divergences: int
+
+
+def hamiltonian(
+    density: Density, guess: Mixture, goal: Goal, rng: np.random.Generator
+) -> Posterior:
+    """Tune with more and more care until the chains pass their checks."""
+    # More chains share the overhead of a call; fewer share the warm-up.
+    nest = int(np.clip(_WORK_A_CALL / (density.cost + 2 * guess.size), *_NEST_SIZES))
+    tuning = first_tuning(density, guess, nest, rng)
+    # In few dimensions mixtures have failed already, and the last effort only delays the refusal.
+    efforts = _EFFORTS[:-1] if guess.size <= _FEW else _EFFORTS
+    for effort in efforts:
+        tuning = warmed_up(density, tuning, effort, rng)
+        found = _sample(density, tuning, effort, goal, nest, rng)
+        if isinstance(found, Posterior):
+            return found
+    raise NotConverged(f"{found}; give more informative priors, or simplify the model")
+
+
+def _sample(
+    density: Density,
+    tuning: Tuning,
+    effort: Effort,
+    goal: Goal,
+    nest: int,
+    rng: np.random.Generator,
+) -> Posterior | str:
+    """The posterior, or the check that failed."""
+    count, size = tuning.state.points.shape
+    chains = _Chains(tuning.state, np.empty((count, 0, size)), np.empty((count, 0)), 0)
+    wanted = min(max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), capacity(2 * size))
+    while True:
+        chains = _extended(density, chains, tuning, 2 * math.ceil(wanted / count / 2), rng)
+        total = chains.values.size
+        if chains.divergences > effort.divergent_share * total:
+            return f"{chains.divergences} of {total} HMC trajectories diverged"
+        points = density.target.to_points(chains.points.reshape(total, size))
+        values, draws = goal.values(points), Draws(np.full(total, 1 / total), count, "chains", nest)
+        summary = summarise(values, draws, goal.level, goal.quantiles, goal.bounded)
+        ess, r_hat = summary.least_ess, summary.greatest_r_hat
+        # R-hat − 1 falls as 1 / draws in chains that mix.
+        shortfall = max(goal.min_ess / ess, (r_hat - 1) / (MAX_R_HAT - 1))
+        if shortfall <= 1:
+            break
+        room = capacity(size + values.shape[1])
+        if total + 2 * count > room or (total > _PATIENCE * ess and effort is not _EFFORTS[-1]):
+            return f"{total} HMC draws gave an ESS of {ess:.0f} and an R-hat of {r_hat:.3f}"
+        wanted = min(total * min(1.2 * shortfall, 10), room)
+    evidence = np.nan, np.nan
+    if goal.evidence:
+        evidence = bridge_evidence(density, chains.points, chains.values, tuning, rng)
+    return Posterior(
+        points, draws, values, summary, *evidence, "hmc", divergences=chains.divergences
+    )
+
+
+def _extended(
+    density: Density, chains: _Chains, tuning: Tuning, length: int, rng: np.random.Generator
+) -> _Chains:
+    count, done, size = chains.points.shape
+    points, values = np.empty((count, length, size)), np.empty((count, length))
+    points[:, :done], values[:, :done] = chains.points, chains.values
+    state, divergences = chains.state, chains.divergences
+    factor = tuning.factor.astype(state.points.dtype)
+    for iteration in range(done, length):
+        moved = transition(density, state, factor, tuning.step, tuning.leaps, rng)
+        state, divergences = moved.state, divergences + int(np.count_nonzero(moved.diverged))
+        points[:, iteration], values[:, iteration] = state.points, state.values
+    return _Chains(state, points, values, divergences)

@@ -1,0 +1,168 @@
+"""Importance sampling from a proposal that is refined only while its weights say that it pays."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from estimand.core.engines.diagnostics.replicates import error_variance
+from estimand.core.engines.diagnostics.summaries import summarise
+from estimand.core.engines.diagnostics.tails import MAX_PARETO_K, pareto_k
+from estimand.core.engines.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
+from estimand.core.engines.sampling.adaptation import refitted
+from estimand.core.engines.sampling.density import Density
+from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
+from estimand.core.engines.sampling.modes import rescaled
+from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.numerics.arrays import Array, blocks
+
+_RUNS, _LEAST_RUNS, _PILOT_RUNS = 16, 12, 3
+_LEAST_ESS = 500
+_FAR_DRAWS = 6000
+
+# Up to this many dimensions weights can fit a mixture; past it, gradients do better.
+FEW = 12
+# The share of its draws that a proposal must make effective, at each successive attempt.
+_BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
+_BARS_IN_MANY = (0.35, 0.15)
+_HOPELESS = 0.04
+# Even weights can hide a thin tail. Past this shortfall in ESS a refit beats more draws.
+_WORTH_REFITTING = 2.5
+# A little too wide costs a few draws; a little too narrow costs the tails many.
+_MARGIN = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class _Weighted:
+    """Whole lattices drawn from one proposal."""
+
+    points: Array
+    log_ratios: Array
+    draws: Draws
+    log_evidence: float
+
+    @staticmethod
+    def of(points: Array, log_ratios: Array, runs: int) -> "_Weighted":
+        top = log_ratios.max()
+        weights = np.exp(log_ratios - top)
+        total = weights.sum()
+        draws = Draws(weights / total, runs, "lattices")
+        return _Weighted(points, log_ratios, draws, top + np.log(total / len(points)))
+
+    @property
+    def efficiency(self) -> float:
+        """NaN where no draw is inside the support."""
+        return self.draws.effective_size / len(self.points)
+
+    @property
+    def log_evidence_error(self) -> float:
+        excess = self.draws.weights - 1 / len(self.points)
+        totals = excess.reshape(self.draws.runs, -1).sum(axis=1)
+        return float(np.sqrt(error_variance(totals, excess @ excess, self.draws)))
+
+
+class ImportanceSampler:
+    def __init__(self, density: Density, goal: Goal, rng: np.random.Generator) -> None:
+        self._density, self._goal, self._rng = density, goal, rng
+        self._least_ess = max(goal.min_ess, _LEAST_ESS)
+        self._lattice = lattice_size(1.5 * self._least_ess / _RUNS)
+
+    def run(self, proposal: Mixture) -> Posterior | None:
+        """None where no proposal that it can fit covers the posterior."""
+        few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
+        bars = _BARS_IN_FEW if few else _BARS_IN_MANY
+        # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
+        runs = _RUNS if few and self._density.is_cheap else _PILOT_RUNS
+        margin = _MARGIN if self._density.is_cheap else _MARGIN / 2
+        for attempt, bar in enumerate(bars):
+            wide = proposal.widened(1 + margin / proposal.size**0.75)
+            sample = self._extended(None, wide, runs)
+            if sample.efficiency >= bar:
+                sample, posterior = self._complete(sample, wide, 0.7 * bar, few and attempt < 2)
+                if posterior is not None:
+                    return posterior
+            if attempt == len(bars) - 1:
+                break
+            hopeless = not sample.efficiency > _HOPELESS
+            if np.isnan(sample.efficiency) or (attempt == 0 and few and hopeless):
+                proposal = rescaled(self._density, proposal)
+            elif few or not hopeless:
+                proposal = refitted(proposal, sample.points, sample.log_ratios, few and attempt > 0)
+                runs = max(runs, 4 * _PILOT_RUNS, math.ceil(2000 / self._lattice))
+            else:
+                break
+        return None
+
+    def _complete(
+        self, sample: _Weighted, proposal: Mixture, bar: float, is_early: bool
+    ) -> tuple[_Weighted, Posterior | None]:
+        """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
+        goal = self._goal
+        shortfall, width = self._least_ess / sample.draws.effective_size, 2 * proposal.size
+        far_draws = cache(partial(self._far_draws, proposal))
+        while True:
+            runs = sample.draws.runs
+            if shortfall > 1 or runs < _LEAST_RUNS:
+                wanted = max(math.ceil(1.04 * runs * min(shortfall, 8)), _LEAST_RUNS)
+                extra = (wanted - runs) * self._lattice
+                if wanted * self._lattice > capacity(width) or not self._density.affords(extra):
+                    return sample, None
+                sample = self._extended(sample, proposal, wanted - runs)
+            if not sample.efficiency >= bar:
+                return sample, None
+            shortfall = self._least_ess / sample.draws.effective_size
+            if shortfall > 1:
+                continue
+            weights = sample.draws.weights
+            shape = pareto_k(weights)
+            if shape > MAX_PARETO_K:
+                return sample, None
+            points = self._valid_points(sample)
+            values = goal.values(points)
+            summary = summarise(
+                values, sample.draws, goal.level, goal.quantiles, goal.bounded, far_draws
+            )
+            shortfall, width = goal.min_ess / summary.least_ess, proposal.size + values.shape[1]
+            if is_early and shortfall > _WORTH_REFITTING:
+                return sample, None
+            if shortfall > 1:
+                shortfall *= 1.15
+            elif summary.greatest_r_hat > MAX_R_HAT + 1 / (self._lattice * sample.efficiency):
+                return sample, None
+            else:
+                return sample, Posterior(
+                    points,
+                    sample.draws,
+                    values,
+                    summary,
+                    sample.log_evidence,
+                    sample.log_evidence_error,
+                    "importance" if len(proposal) == 1 else "mixture_importance",
+                    pareto_k=shape,
+                )
+
+    def _far_draws(self, proposal: Mixture) -> tuple[Array, Array]:
+        runs = math.ceil(_FAR_DRAWS / self._lattice)
+        sample = self._extended(
+            None, replace(proposal.widened(1 + 2 / proposal.size), heavy=0.95), runs
+        )
+        return self._goal.values(self._valid_points(sample)), sample.draws.weights
+
+    def _valid_points(self, sample: _Weighted) -> Array:
+        weights = sample.draws.weights
+        sample.points[weights == 0] = sample.points[weights.argmax()]
+        return self._density.target.to_points(sample.points)
+
+    def _extended(self, sample: _Weighted | None, proposal: Mixture, runs: int) -> _Weighted:
+        points = [] if sample is None else [sample.points.T]
+        log_ratios = [] if sample is None else [sample.log_ratios]
+        for part in blocks(runs, self._lattice * proposal.size * len(proposal), 2**19):
+            count = part.stop - part.start
+            drawn = proposal.draw(
+                shifted_lattices(self._lattice, count, proposal.size + 1, self._rng)
+            )
+            points.append(drawn.T)
+            log_ratios.append(self._density.log_ratios(drawn, proposal.log_density(drawn)))
+        runs += 0 if sample is None else sample.draws.runs
+        return _Weighted.of(np.concatenate(points, axis=1).T, np.concatenate(log_ratios), runs)

@@ -1,0 +1,70 @@
+"""A polynomial that stands in for a costly log density near its mode.
+
+With n rows the term of degree d is of order n^(1 − d/2), so a low degree is exact to many digits,
+and a few dozen evaluations fit it. Others, held out, must confirm that.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.numerics.arrays import Array, Mask, blocks
+
+_DEGREES = (5, 4, 3)
+_MAX_TERMS = 130
+_HELD_OUT = 24
+_TOLERANCE = 2e-4
+_SDS_PAST_THE_BULK = 4.5
+
+
+@dataclass(frozen=True, slots=True)
+class Interpolant:
+    ball: Mixture
+    """One component, whose unit ball is where the polynomial holds."""
+    degree: int
+    height: float
+    coefficients: Array
+
+    def values(self, points: Array) -> tuple[Mask, Array]:
+        """Which points are inside the ball, and values that hold only for those."""
+        whitened = self.ball.whiten(points)[0]
+        inside = (whitened**2).sum(axis=0) <= 1
+        values = np.empty(len(points))
+        for part in blocks(len(points), values=4096):
+            values[part] = self.coefficients @ _terms(whitened[:, part], self.degree)
+        return inside, self.height + values
+
+
+def interpolate(
+    log_density: Callable[[Array], Array], guess: Mixture, rng: np.random.Generator
+) -> Interpolant | None:
+    """None where there are too many dimensions or modes, or the fit is not close enough."""
+    size = guess.size
+    degree = next((d for d in _DEGREES if math.comb(size + d, d) <= _MAX_TERMS), None)
+    if degree is None or len(guess) > 1:
+        return None
+    ball = guess.widened(math.sqrt(size) + _SDS_PAST_THE_BULK)
+    whitened = rng.standard_normal((size, _HELD_OUT + 2 * math.comb(size + degree, degree)))
+    whitened *= np.sqrt(rng.random(whitened.shape[1]) / (whitened**2).sum(axis=0))
+    points = ball.centres + (ball.factors[0] @ whitened).T
+    values = log_density(points)
+    if not np.isfinite(values).all():
+        return None
+    terms, drops = _terms(ball.whiten(points)[0], degree).T, values - values.max()
+    coefficients = np.linalg.lstsq(terms[_HELD_OUT:], drops[_HELD_OUT:])[0]
+    if np.abs(terms @ coefficients - drops).max() > _TOLERANCE:
+        return None
+    return Interpolant(ball, degree, float(values.max()), coefficients)
+
+
+def _terms(whitened: Array, degree: int) -> Array:
+    """Every monomial up to `degree` in the rows of `whitened`."""
+    terms: dict[tuple[int, ...], Array] = {(): np.ones(whitened.shape[1])}
+    for power in range(1, degree + 1):
+        for factors in combinations_with_replacement(range(len(whitened)), power):
+            terms[factors] = terms[factors[:-1]] * whitened[factors[-1]]
+    return np.array(list(terms.values()))

@@ -1,0 +1,47 @@
+"""The choice of sampler: the cheapest that passes its checks."""
+
+import numpy as np
+
+from estimand.core.engines.draws import Goal, Posterior
+from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.density import Density
+from estimand.core.engines.sampling.hmc import hamiltonian
+from estimand.core.engines.sampling.importance import FEW, ImportanceSampler
+from estimand.core.engines.sampling.modes import at_modes, recentred
+from estimand.core.engines.target import Region, Target
+from estimand.core.errors import NotConverged
+from estimand.core.numerics.arrays import Array
+
+
+@np.errstate(all="ignore")
+def sample(
+    target: Target,
+    starts: Array,
+    region: Region,
+    goal: Goal,
+    rng: np.random.Generator,
+    cost: float = 1.0,
+    tails: Array | None = None,
+) -> Posterior:
+    """Draw from the density `target` over `region`, or raise `NotConverged`.
+
+    Modes are sought from each of `starts` (S, k). `cost` is the work of one evaluation, in rows.
+    It sets the budget, and from 100 on the target is offered float32 points.
+    `tails` is, for each coordinate, the size past which to take it on a logarithmic scale, or 0.
+    """
+    density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0), goal.min_ess)
+    try:
+        return _climb_the_ladder(density, goal, rng)
+    except np.linalg.LinAlgError:
+        raise NotConverged(
+            "its widths differ by more than arithmetic can hold; give more informative priors"
+        ) from None
+
+
+def _climb_the_ladder(density: Density, goal: Goal, rng: np.random.Generator) -> Posterior:
+    guess = at_modes(density)
+    if guess.size > FEW and len(guess) == 1:
+        guess = recentred(density, guess, rng)
+    density.approximate_near(guess, rng)
+    found = ImportanceSampler(density, goal, rng).run(guess)
+    return found or hamiltonian(density, guess, goal, rng)

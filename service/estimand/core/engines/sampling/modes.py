@@ -1,0 +1,138 @@
+"""The first proposal: a Gaussian at each mode that the starts lead to."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.optimise.newton import maximise
+from estimand.core.engines.optimise.step import invert
+from estimand.core.engines.sampling.density import Density
+from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.target import Kinks
+from estimand.core.errors import NotConverged
+from estimand.core.numerics.arrays import Array
+
+_LONG_CLIMB = 15
+_MAX_MODES = 12
+_NEGLIGIBLE = np.log(1e-7)
+_LEAST_SHARE = 0.05
+_STRETCHES = 2.0 ** np.arange(-20, 12)
+_RECENTRING_PAIRS = 32
+
+
+def at_modes(density: Density) -> Mixture:
+    """Laplace's approximation at every distinct mode whose mass is not negligible."""
+    target = density.target
+    shared = np.zeros(len(target.starts), dtype=np.intp)
+    found = maximise(
+        target, target.starts, target.region, shared, precision=0.02, max_iterations=60
+    )
+    centres: list[Array] = []
+    factors: list[Array] = []
+    heights = []
+    for start in np.argsort(-found.value):
+        point, height = found.point[start], found.value[start]
+        gaps = (np.linalg.solve(f, point - c) for c, f in zip(centres, factors, strict=True))
+        if height == -np.inf or len(centres) == _MAX_MODES or any(gap @ gap < 1 for gap in gaps):
+            continue
+        if found.converged[start] and not found.held[start].any():
+            factors.append(square_root(found.covariance[start]))
+        else:
+            factors.append(_probed(density, point, height, _curvature_factor(density, point)))
+        centres.append(point)
+        heights.append(height)
+    if not centres:
+        raise NotConverged(
+            "no parameter values were found at which both the prior and the likelihood are "
+            "positive; widen the prior"
+        )
+    size = len(centres[0])
+    # Many rows make a posterior nearly Gaussian, and many dimensions make wide draws miss it.
+    heavy = (0.3 if size <= 4 else 0.15 if size <= 8 else 0.08) * (1 if density.is_cheap else 0.5)
+    modes = Mixture.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
+    masses = modes.log_volumes + heights
+    if found.iterations.min() > _LONG_CLIMB or not found.converged.any():
+        # A long climb may end on a spike, which is high and yet holds less mass than its start.
+        start, height = target.starts[:1], density.values(target.starts[:1])[0]
+        factor = _probed(density, start[0], height, _curvature_factor(density, start[0]))
+        plain = Mixture.of(np.ones(1), start, factor[None], heavy)
+        if plain.log_volumes[0] + height > masses.max() - _NEGLIGIBLE:
+            return plain
+    if len(modes) == 1:
+        return modes
+    masses = special.log_softmax(masses)
+    kept = masses > _NEGLIGIBLE
+    shares = np.exp(masses[kept]) + _LEAST_SHARE
+    return Mixture.of(shares, modes.centres[kept], modes.factors[kept], heavy)
+
+
+def rescaled(density: Density, proposal: Mixture) -> Mixture:
+    """The proposal with each axis as long as the density shows, whatever its curvature said."""
+    parts = zip(proposal.centres, density.values(proposal.centres), proposal.factors, strict=True)
+    factors = np.array([_probed(density, *part) for part in parts])
+    return Mixture.of(proposal.shares, proposal.centres, factors, proposal.heavy)
+
+
+def recentred(density: Density, proposal: Mixture, rng: np.random.Generator) -> Mixture:
+    """Move a single component from the mode to where the gradient averages 0: the bulk.
+
+    In many dimensions a slight skew in each puts the two far apart, and a few gradients show the
+    way better than thousands of weights.
+    """
+    best, best_bound = proposal, -np.inf
+    for _ in range(4):
+        centre, factor = proposal.centres[0], proposal.factors[0]
+        steps = rng.standard_normal((_RECENTRING_PAIRS, proposal.size)) @ factor.T
+        found = density.expand(centre + np.concatenate((steps, -steps)), 1)
+        move = found.gradient.mean(axis=0) @ factor
+        # E log p + the entropy, a lower bound on the evidence, falls where a move overshot.
+        bound, length = found.value.mean() + proposal.log_volumes[0], np.linalg.norm(move)
+        if not (bound > best_bound - 2 and length < np.inf):
+            break
+        best, best_bound = proposal, max(bound, best_bound)
+        centre = centre + factor @ move * min(1.0, np.sqrt(proposal.size) / 2 / length)
+        if length < 0.5:
+            return replace(proposal, centres=centre[None])
+        factor = _curvature_factor(density, centre, otherwise=factor)
+        proposal = Mixture.of(proposal.shares, centre[None], factor[None], proposal.heavy)
+    return best
+
+
+def square_root(covariance: Array) -> Array:
+    """A factor F with F Fᵀ = covariance, even where rounding has left that barely positive."""
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        scale = np.sqrt(covariance.diagonal())
+        values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+        return scale[:, None] * vectors * np.sqrt(np.maximum(values, 1e-15))
+
+
+def kink_curvature(kinks: Kinks) -> Array:
+    """That of the Gaussian with the same variance as a Laplace density, 2 / slope²."""
+    return np.diag(kinks.slope.ravel() ** 2 / 2)
+
+
+def _curvature_factor(density: Density, point: Array, otherwise: Array | None = None) -> Array:
+    region = density.target.region
+    curvature = -density.expand(point[None], 2).hessian
+    curvature[~np.isfinite(curvature)] = 0
+    if region.kinks is not None:
+        curvature += kink_curvature(region.kinks)
+    covariance, concave = invert(curvature, np.zeros((1, len(point)), dtype=bool), region.unit)
+    if concave[0]:
+        return square_root(covariance[0])
+    return np.diag(region.unit[0]) if otherwise is None else otherwise
+
+
+def _probed(density: Density, centre: Array, height: float, factor: Array) -> Array:
+    """Stretch each axis to half the distance at which the log density falls by 2."""
+    size = len(centre)
+    short, long = np.zeros(2 * size, dtype=np.intp), np.full(2 * size, len(_STRETCHES))
+    axes = np.concatenate((factor.T, -factor.T))
+    while (long - short).max() > 1:
+        middle = (short + long) // 2
+        within = density.values(centre + _STRETCHES[middle, None] * axes) > height - 2.1
+        short, long = np.where(within, middle, short), np.where(within, long, middle)
+    return factor * 0.6 * _STRETCHES[short].reshape(2, size).mean(axis=0)

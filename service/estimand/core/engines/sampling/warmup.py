@@ -1,0 +1,93 @@
+"""Tuning HMC. Many chains show the acceptance rate and the posterior's shape in few iterations."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.engines.sampling.density import Density
+from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.trajectory import State, transition
+from estimand.core.numerics.arrays import Array
+
+_NESTS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Effort:
+    windows: tuple[int, ...]
+    """Iterations between one estimate of the frame and the next."""
+    acceptance: float
+    duration: float
+    """Of a trajectory, where π / 2 would make draws from a Gaussian independent."""
+    max_leaps: int
+    divergent_share: float
+    """The share of trajectories that may diverge."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    state: State
+    factor: Array
+    step: float
+    leaps: int
+
+
+def first_tuning(density: Density, guess: Mixture, nest: int, rng: np.random.Generator) -> Tuning:
+    """Nests spread over every mode, so that R-hat shows it if chains cannot cross between them."""
+    nests = max(_NESTS, len(guess))
+    homes = np.arange(nests) % len(guess)
+    centres, offsets = guess.centres[homes], rng.standard_normal((nests, guess.size))
+    for home, factor in enumerate(guess.factors):
+        offsets[homes == home] @= factor.T
+    lowest = density.values(guess.centres)[homes] - 5 - guess.size
+    for _ in range(80):
+        astray = ~(density.values(centres + offsets) > lowest)
+        if not astray.any():
+            break
+        offsets[astray] *= 0.7
+    points = centres + offsets
+    state = State.at(density, points.astype(density.precision_at(points)).repeat(nest, axis=0))
+    return Tuning(state, guess.factors[guess.shares.argmax()], guess.size**-0.25, 1)
+
+
+def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.Generator) -> Tuning:
+    state, factor, step = tuning.state, tuning.factor, tuning.step
+    kind, reach = state.points.dtype, 1.0
+
+    def leaps() -> int:
+        return min(math.ceil(effort.duration * reach / step), effort.max_leaps)
+
+    for window, length in enumerate(effort.windows, 1):
+        visited, frame = [], factor.astype(kind)
+        for iteration in range(length):
+            moved = transition(density, state, frame, step, leaps(), rng)
+            # Rejections grow about as the square of the step.
+            room = (1.01 - effort.acceptance) / (1.01 - float(moved.acceptance.mean()))
+            step *= room ** (0.4 / math.sqrt(1 + iteration / 2))
+            state = moved.state
+            visited.append(state)
+        if window < len(effort.windows):
+            recent = visited[length // 4 :]
+            points = np.concatenate([past.points for past in recent], dtype=float)
+            gradients = np.concatenate([past.gradients for past in recent], dtype=float)
+            factor, reach = fitted_frame(points, gradients, factor)
+    return Tuning(state, factor, step, leaps())
+
+
+def fitted_frame(points: Array, gradients: Array, factor: Array) -> tuple[Array, float]:
+    """A better factor, and the posterior's typical width in that factor's frame.
+
+    The covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x), which is exact for a Gaussian from any
+    sample, and so needs far fewer draws than Cov(x) alone.
+    """
+    whitened, slopes = (points - points.mean(axis=0)) @ np.linalg.inv(factor).T, gradients @ factor
+    slopes -= slopes.mean(axis=0)
+    count, size = points.shape
+    ridge = np.eye(size) * (1 + size / 10)
+    spread, stiffness = ((rows.T @ rows + ridge) / count for rows in (whitened, slopes))
+    root = np.linalg.cholesky(stiffness + 1e-14 * stiffness.trace() * np.eye(size))
+    squares, axes = np.linalg.eigh(root.T @ spread @ root)
+    variances = np.sqrt(np.maximum(squares, 1e-12))
+    change = np.linalg.solve(root.T, axes * np.sqrt(variances))
+    return factor @ change, max(1.0, float(np.sqrt(variances.mean())))

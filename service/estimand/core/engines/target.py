@@ -1,0 +1,108 @@
+"""What an engine sees of a model: a batched log density, and the region it is defined on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from estimand.core.numerics.arrays import Array, Index, Mask
+
+_ABSENT = np.empty(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Expansion:
+    """A function at B points. Derivatives past the order asked for are empty."""
+
+    value: Array
+    """(B,); −inf outside the support, never NaN."""
+    gradient: Array = field(default_factory=lambda: _ABSENT)
+    """(B, k)."""
+    hessian: Array = field(default_factory=lambda: _ABSENT)
+    """(B, k, k)."""
+
+    def take(self, kept: Index) -> "Expansion":
+        parts = (self.value, self.gradient, self.hessian)
+        return Expansion(*(part if part is _ABSENT else part[kept] for part in parts))
+
+    @staticmethod
+    def zeros(count: int, size: int, order: int) -> "Expansion":
+        gradient = np.zeros((count, size)) if order > 0 else _ABSENT
+        hessian = np.zeros((count, size, size)) if order > 1 else _ABSENT
+        return Expansion(np.zeros(count), gradient, hessian)
+
+
+class Target(Protocol):
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        """The log density at `points` (B, k), with its first `order` derivatives.
+
+        Where data is stacked, point i belongs to problem `problems[i]` (by default, problem i).
+        Shared data ignores `problems`.
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class Sum:
+    """The sum of log densities, such as a likelihood and a prior, and a constant."""
+
+    parts: Sequence[Target]
+    constant: float = 0.0
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        total = Expansion.zeros(len(points), points.shape[1], order)
+        value, gradient, hessian = total.value, total.gradient, total.hessian
+        value += self.constant
+        for part in self.parts:
+            found = part.expand(points, order, problems)
+            value += found.value
+            if order > 0:
+                gradient += found.gradient
+            if order > 1:
+                hessian += found.hessian
+        return total
+
+
+@dataclass(frozen=True, slots=True)
+class Kinks:
+    """Corners of the form −slope × |coordinate − at|, as a Laplace prior makes.
+
+    The target's gradient counts sign(0) as 0. Coordinates without a corner have slope 0.
+    """
+
+    at: Array
+    slope: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """Closed bounds on each coordinate. Arrays are (1, k), or (problems, k) where they differ."""
+
+    lower: Array
+    upper: Array
+    unit: Array
+    """A step that changes the model appreciably, so that no rule depends on units."""
+    kinks: Kinks | None = None
+    simplex: float | None = None
+    """Where set, the coordinates are probabilities that add up to less than this."""
+
+    def take(self, problems: Index) -> "Region":
+        if len(self.lower) == len(self.upper) == len(self.unit) == 1:
+            return self
+        lower, upper, unit = (of(part, problems) for part in (self.lower, self.upper, self.unit))
+        return replace(self, lower=lower, upper=upper, unit=unit)
+
+    def on_bound(self, points: Array) -> Mask:
+        return (points <= self.lower) | (points >= self.upper)
+
+    def holds(self, points: Array, pull: Array) -> Mask:
+        """Coordinates on a bound that `pull` presses against."""
+        return ((points <= self.lower) & (pull <= 0)) | ((points >= self.upper) & (pull >= 0))
+
+    def clip(self, points: Array) -> Array:
+        return np.minimum(np.maximum(points, self.lower), self.upper)
+
+
+def of(stacked: Array, problems: Index | slice) -> Array:
+    """The rows of `stacked` for `problems`; a single row is shared by all."""
+    return stacked if len(stacked) == 1 else stacked[problems]

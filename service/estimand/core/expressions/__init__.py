@@ -1,0 +1,1 @@
+"""The expressions of `derived` and `compare`, as functions of a point."""

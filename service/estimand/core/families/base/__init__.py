@@ -1,0 +1,1 @@
+"""What a family must provide, and what kinds of family share."""

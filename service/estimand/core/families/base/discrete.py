@@ -1,0 +1,113 @@
+"""What families of counts share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from estimand.core.families.base.family import COUNT, Family
+from estimand.core.numerics.arrays import Array, Index, Mask, as_indices
+from estimand.core.numerics.differences import Term
+from estimand.core.numerics.special import gamma_peak, patch
+
+# A probability that equals q in exact arithmetic must count as reaching it.
+_SLACK = 1e-13
+
+
+class Discrete(Family):
+    """Whole numbers from 0 to `largest`."""
+
+    support = COUNT
+
+    @abstractmethod
+    def log_tail(self, y: Array, upper: bool, *arguments: Any, **_: Any) -> Array:
+        """log P(Y > y) if `upper`, else log P(Y ≤ y), for 0 ≤ y < `largest`."""
+
+    def largest(self, *arguments: Any, **_: Any) -> Term:
+        return np.inf
+
+    def size_biased(self, *arguments: Any, **_: Any) -> Sequence[Term] | None:
+        """The arguments under which P(y − 1) is y P(y) / E Y, where the family has them."""
+        return None
+
+    def log_cdf(self, y: Array, *arguments: Array) -> Array:
+        return self._anywhere(y, False, arguments)
+
+    def log_sf(self, y: Array, *arguments: Array) -> Array:
+        return self._anywhere(y, True, arguments)
+
+    def _anywhere(self, y: Array, upper: bool, arguments: Sequence[Term]) -> Array:
+        below, above = y < 0, y >= self.largest(*arguments)
+        inside = self.log_tail(np.where(below | above, 0, y), upper, *arguments)
+        never, always = (above & ~below, below) if upper else (below, above)
+        return np.where(never, -np.inf, np.where(always, 0.0, inside))
+
+    def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
+        """Stride out from a normal approximation until the answer is bracketed, then bisect."""
+        shape = np.broadcast_shapes(np.shape(q), *map(np.shape, arguments))
+        q, *parts = (np.broadcast_to(part, shape).ravel() for part in (q, *arguments))
+        goal = np.log(q) * (1 + _SLACK)
+
+        def reaches(y: Array, cells: Index) -> Mask:
+            return self.log_cdf(y, *(part[cells] for part in parts)) >= goal[cells]
+
+        sd = np.nan_to_num(self.sd(*parts), nan=1.0)
+        guess = np.nan_to_num(np.round(self.mean(*parts) + sd * special.ndtri(q)))
+        low, high = np.full(len(q), -1.0), np.full(len(q), self.largest(*parts), dtype=float)
+        high[q == 0] = 0
+        high[np.isnan(goal + sum(parts))] = np.nan
+        stride = np.ceil(sd / 16) + (sd == 0)
+        live = np.flatnonzero((q < 1) & (high > 0))
+        trial = np.clip(guess, 0, high - 1)[live]
+        while live.size:
+            reached = reaches(trial, live)
+            high[live[reached]], low[live[~reached]] = trial[reached], trial[~reached]
+            middle = np.floor(low[live] / 2 + high[live] / 2)
+            down, up = trial - stride[live], trial + stride[live]
+            trial = np.where(reached, np.maximum(down, middle), np.minimum(up, middle))
+            stride[live] *= 2
+            open_ = (high[live] > low[live] + 1) & (middle > low[live]) & (trial < high[live])
+            live, trial = live[open_], trial[open_]
+        return high.reshape(shape)
+
+    def limited_mean(self, x: Array, *arguments: Any, **_: Any) -> Array | None:
+        biased = self.size_biased(*arguments)
+        if biased is None:
+            return None
+        whole = np.floor(x)
+        below = self.mean(*arguments) * np.exp(self._anywhere(whole - 1, False, biased))
+        return below + x * np.exp(self.log_sf(whole, *arguments))
+
+
+def log_poisson_peak(y: Term) -> Array:
+    """y log y − y − log y!: the log probability of y under a Poisson mean of y."""
+    if isinstance(y, np.ndarray) and y.size > 1000:
+        counts = as_indices(y, y.size / 4)
+        if counts is not None:
+            return log_poisson_peak(np.arange(counts.max() + 1.0)).take(counts)
+    direct = special.xlogy(y, y) - y - special.gammaln(y + 1)
+    return patch(direct, np.greater(y, 100), lambda y: gamma_peak(np.log(y), 0)[0] - np.log(y), y)
+
+
+def log_or_zero(y: Term) -> Array:
+    """log y, for a product in which y = 0 cancels it."""
+    return np.log(y + np.equal(y, 0))
+
+
+def log_poisson_ratio(y: Array, log_mean: Array, mean: Array | None = None) -> Array:
+    """y log(mean / y) − mean + y: a Poisson log probability less `log_poisson_peak`."""
+    if are_large(y):
+        distance = log_mean - log_or_zero(y)
+        return np.where(y > 0, y * (distance - np.expm1(distance)), -np.exp(log_mean))
+    value = log_mean - (log_or_zero(y) - 1)
+    value *= y
+    value -= np.exp(log_mean) if mean is None else mean
+    return value
+
+
+def are_large(counts: Term) -> bool:
+    """Whether y log y so dwarfs a log probability that forming it would cost too many digits."""
+    counts = np.asarray(counts)
+    return bool(counts.max(initial=0) > (500 if counts.dtype == np.float32 else 2_000))

@@ -1,0 +1,257 @@
+"""What a family provides.
+
+A family is written on the scale where its algebra is simplest and safest. Its variable is
+y = `transform`(x), such as log x for a lifetime. Its *arguments* are linear in its parameters'
+coordinates, such as (log scale, −log shape) for the Weibull, followed by `trials` where it has
+them. The first argument is the one that a linear predictor gives, and that `exposure` shifts.
+
+Every function broadcasts over (points, rows), and keeps the precision of its inputs: samplers may
+pass float32. Outside the support a log density is −inf or NaN.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.links import IDENTITY, Link
+from estimand.core.problem import PriorSpec
+
+FLAT: PriorSpec = {"family": "flat"}
+RECIPROCAL_PRIOR: PriorSpec = {"family": "gamma", "shape": 0.0, "rate": 0.0}
+"""Density 1/θ: the same in any unit."""
+SHAPE_PRIOR: PriorSpec = {"family": "lognormal", "mu": 0.5, "sigma": 2.0}
+"""For a positive shape: 95% of it lies between 0.03 and 80, and data easily overrules it."""
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    """Another name for a positive parameter: alias = parameter ** power."""
+
+    name: str
+    power: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Parameter:
+    name: str
+    link: Link
+    default_prior: PriorSpec
+    alias: Alias | None = None
+    prior_on_alias: bool = False
+    """The default prior is a density over the alias."""
+    attains: tuple[bool, bool] = (False, False)
+    """Whether the family has a limit at the low and the high edge of the range, as for p = 0."""
+    regular_above: float = -np.inf
+    """At or below this value the likelihood has no regular maximum."""
+    edge_of_support: bool = False
+    """The estimate is an extreme of the data, so it has no Wald error."""
+
+
+@dataclass(frozen=True, slots=True)
+class Support:
+    """The values that can be observed under some choice of parameters."""
+
+    text: str
+    lower: float = -np.inf
+    upper: float = np.inf
+    includes_lower: bool = False
+    integer: bool = False
+
+    def contains(self, x: Array, trials: Array | None = None) -> Mask:
+        if self.integer:
+            upper = self.upper if trials is None else trials
+            return (x >= self.lower) & (x <= upper) & (x == np.floor(x))
+        return (x >= self.lower if self.includes_lower else x > self.lower) & (x < self.upper)
+
+
+REAL = Support("any real x")
+POSITIVE = Support("x > 0", lower=0.0)
+NON_NEGATIVE_REAL = Support("x ≥ 0", lower=0.0, includes_lower=True)
+COUNT = Support("a whole number x ≥ 0", lower=0.0, integer=True)
+SUCCESSES = Support("a whole number with 0 ≤ x ≤ trials", lower=0.0, integer=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Rows of G problems, as (G, n) or shared (1, n) arrays. Padding is valid, at weight 0."""
+
+    y: Array
+    weights: Array
+    trials: Array | None = None
+    offset: Array | None = None
+    """Added to the first argument: log exposure, for counts."""
+
+    @staticmethod
+    def pair(centre: Array, reach: Array, n: Array) -> "Sample":
+        """Two rows at centre ± reach. The centre goes in the offset, to cost `reach` no digits."""
+        both = np.ones(2)
+        return Sample(
+            np.outer(reach, [-1, 1]), np.outer(n / 2, both), None, np.outer(-centre, both)
+        )
+
+    @property
+    def n(self) -> Array:
+        return self.weights.sum(axis=1)
+
+    def total(self, values: Array) -> Array:
+        """Σ weight × value, for each problem."""
+        return np.vecdot(self.weights, values)
+
+    def mean(self, values: Array) -> Array:
+        return self.total(values) / self.n
+
+    def moments(self) -> tuple[Array, Array]:
+        """Mean and standard deviation (dividing by n) of y − offset, in two passes."""
+        y = self.y if self.offset is None else self.y - self.offset
+        rough = self.mean(y)
+        centred = y - rough[:, None]
+        slip = self.mean(centred)
+        return rough + slip, np.sqrt(np.maximum(self.mean(centred * centred) - slip * slip, 0))
+
+    def extremes(self) -> tuple[Array, Array]:
+        """The least and the greatest y among rows that have weight."""
+        y, weighted = np.broadcast_arrays(self.y, self.weights > 0)
+        return y.min(1, where=weighted, initial=np.inf), y.max(1, where=weighted, initial=-np.inf)
+
+    def quantile(self, q: float) -> Array:
+        return self.quantiles(q)[0]
+
+    def quantiles(self, *levels: float) -> Array:
+        """Weighted quantiles of y, as (levels, G). Two rows that tie give their midpoint."""
+        y, weights = np.broadcast_arrays(self.y, self.weights)
+        goals = np.minimum(np.multiply.outer([1 - 1e-13, 1 + 1e-13], levels), 1)
+        if (weights == weights[:, :1]).all():
+            places = np.minimum((goals * y.shape[1]).astype(np.intp), y.shape[1] - 1)
+            return np.sort(y, axis=1).T[places].mean(axis=0)
+        order, each = y.argsort(axis=1), np.arange(len(y))
+        reached = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
+        places = (reached >= goals[:, :, None, None] * reached[:, -1:]).argmax(axis=-1)
+        return y[each, order[each, places]].mean(axis=0)
+
+
+Start = Sequence[Term]
+"""A value for each parameter, in its own units: a number, or one for each problem."""
+
+
+class Family(ABC):
+    name: str
+    density: str
+    """The density as a formula, for the catalogue."""
+    scipy: str
+    r: str
+    parameters: tuple[Parameter, ...]
+    support: Support
+    transform: Link = IDENTITY
+    argument_matrix: Sequence[Sequence[float]] | None = None
+    """arguments = this @ the parameters' coordinates; by default they are the coordinates."""
+    column: Literal["trials", "exposure", "std_errors"] | None = None
+    """The extra column that it takes."""
+    takes_censoring: bool = True
+    """False where the values are labels, which have no order to be censored in."""
+
+    regressed: str | None = None
+    """The parameter that a linear predictor replaces; None refuses predictors."""
+    regression_link: str = "identity"
+    """What the first argument is of the mean or scale, such as "log"."""
+    additive: bool = False
+    """The first argument shifts y, so least squares on y gives a start for regression."""
+
+    unimodal: bool = True
+    """False where the likelihood can have several maxima, so that every start must be tried."""
+    smooth: bool = True
+    """False where the likelihood has corners, or a cliff that moves with a parameter."""
+
+    @abstractmethod
+    def log_density(self, y: Array, *arguments: Any, **_: Any) -> Array:
+        """Log density of y, less `log_constant`."""
+
+    def log_constant(self, y: Array, trials: Array | None) -> Term:
+        """The part of the log density of x that no parameter touches, such as −log x!."""
+        return 0.0 if self.transform is IDENTITY else -self.transform.log_jacobian(y)[0]
+
+    @abstractmethod
+    def log_cdf(self, y: Array, *arguments: Any, **_: Any) -> Array:
+        """log P(Y ≤ y) for any finite y (whole, if discrete), accurate far into both tails."""
+
+    @abstractmethod
+    def log_sf(self, y: Array, *arguments: Any, **_: Any) -> Array:
+        """log P(Y > y), likewise."""
+
+    @abstractmethod
+    def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
+        """The smallest y with P(Y ≤ y) ≥ q."""
+
+    @abstractmethod
+    def mean(self, *arguments: Any, **_: Any) -> Array:
+        """E X, of x itself; inf or NaN where there is none."""
+
+    @abstractmethod
+    def sd(self, *arguments: Any, **_: Any) -> Array:
+        """The standard deviation of X, likewise."""
+
+    @abstractmethod
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        """Where to start climbing: the MLE itself where a formula gives it.
+
+        The caller puts in the `fixed` values, and mends a start that is not finite or feasible.
+        """
+
+    # Shortcuts. Tests hold each to the generic path that stands in for it.
+
+    def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives | None:
+        """`log_density` and its derivatives in each argument but `trials`."""
+        return None
+
+    def tail_derivatives(
+        self, y: Array, arguments: Sequence[Array], order: int, upper: bool
+    ) -> Derivatives | None:
+        """The same for `log_sf` (if `upper`) or `log_cdf`."""
+        return None
+
+    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
+        """First and second derivatives of `log_density` in y, for use as a prior.
+
+        This default is right wherever the first argument shifts y.
+        """
+        found = self.derivatives(y, arguments, 2)
+        assert found is not None, f"{self.name} must give its slopes"
+        return -found.first[0], found.second[0][0]
+
+    def condense(self, sample: Sample) -> Sample | None:
+        """A few rows with the same sufficient statistics, hence the same likelihood."""
+        return None
+
+    def exact_intervals(
+        self, sample: Sample, fixed: Mapping[str, float], level: float
+    ) -> Mapping[str, tuple[Array, Array]]:
+        """Confidence limits of free parameters, for uncensored and untruncated rows."""
+        return {}
+
+    def limited_mean(self, x: Array, *arguments: Any, **_: Any) -> Array | None:
+        """E min(X, x)."""
+        return None
+
+    def draw(self, rng: np.random.Generator, size: Shape, *arguments: Any, **_: Any) -> Array:
+        """Random values of y, by inversion unless the family has a faster way."""
+        return self.quantile(np.maximum(rng.random(size), 2.0**-54), *arguments)
+
+    # Geometry
+
+    def units(self, *arguments: Any, **_: Any) -> Sequence[Term]:
+        """For each argument, a change that is neither slight nor drastic."""
+        return [1.0] * len(arguments)
+
+    def resolutions(self, *arguments: Any, **_: Any) -> Sequence[Term]:
+        """For each argument, the change over which one row's log probability stays smooth."""
+        return self.units(*arguments)
+
+    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Term, Term]]:
+        """Bounds on parameters, given that some value is ≤ `least` and some is ≥ `greatest`."""
+        return {}

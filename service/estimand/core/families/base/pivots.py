@@ -1,0 +1,28 @@
+"""Quantiles of the pivots behind exact confidence intervals."""
+
+import numpy as np
+from scipy import special
+
+from estimand.core.numerics.arrays import Array
+
+
+def gamma_limits(shape: Array, level: float) -> tuple[Array, Array]:
+    """The central interval of a gamma distribution with rate 1."""
+    tail = (1 - level) / 2
+    return special.gammaincinv(shape, tail), special.gammainccinv(shape, tail)
+
+
+def chance_limits(successes: Array, failures: Array, level: float) -> tuple[Array, Array]:
+    """Clopper and Pearson's limits for the chance of a success."""
+    tail = (1 - level) / 2
+    low = special.betaincinv(successes, failures + 1, tail)
+    high = special.betainccinv(successes + 1, failures, tail)
+    return np.where(successes > 0, low, 0.0), np.where(failures > 0, high, 1.0)
+
+
+def edge_reach(spacings: Array, level: float) -> Array:
+    """The c with (1 + c)^−spacings = 1 − level.
+
+    It bounds the gap between an edge of the support and the data, as a share of their spread.
+    """
+    return np.expm1(-np.log1p(-level) / spacings)

@@ -1,0 +1,14 @@
+"""The Bernoulli family: P(x) = pˣ (1 − p)^(1 − x), the binomial with one trial."""
+
+from estimand.core.families.base.family import Support
+from estimand.core.families.binomial import Binomial
+
+
+class Bernoulli(Binomial):
+    name = "bernoulli"
+    density = "p^x (1 − p)^(1 − x)"
+    scipy = "bernoulli(p=p)"
+    r = "dbinom(x, size = 1, prob = p)"
+    support = Support("0 or 1", lower=0.0, upper=1.0, integer=True)
+    column = None
+    takes_censoring = False

@@ -1,0 +1,196 @@
+"""The beta-binomial family: P(x) = C(n, x) B(x + alpha, n − x + beta) / B(alpha, beta).
+
+Its arguments are log alpha, log beta and the trials n. It is also the law of one negative binomial
+count given its sum with another, which lends it that family's care with large counts.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from estimand.core.families.base.discrete import Discrete, are_large
+from estimand.core.families.base.family import (
+    SHAPE_PRIOR,
+    SUCCESSES,
+    Parameter,
+    Sample,
+    Shape,
+    Start,
+)
+from estimand.core.families.beta import Beta
+from estimand.core.families.binomial import Binomial, log_best_chance, log_binomial_peak, outcomes
+from estimand.core.families.negative_binomial import NegativeBinomial
+from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.incomplete import log_beta_tail
+from estimand.core.numerics.links import LOG
+from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_rising, patch, softplus
+
+_COUNT = NegativeBinomial()
+_MOST_TRIALS_SUMMED = 500
+_STEP = 0.3
+_GRID = np.arange(-40, 41) * _STEP / 4
+_NODES, _LOG_WEIGHTS = 4 * np.sinh(_GRID), np.log(_STEP * np.cosh(_GRID))
+
+
+class BetaBinomial(Discrete):
+    name = "beta_binomial"
+    density = "C(trials, x) B(x + alpha, trials − x + beta) / B(alpha, beta)"
+    scipy = "betabinom(n=trials, a=alpha, b=beta)"
+    r = "extraDistr::dbbinom(x, size = trials, alpha = alpha, beta = beta)"
+    parameters = (
+        Parameter("alpha", LOG, SHAPE_PRIOR, attains=(False, True)),
+        Parameter("beta", LOG, SHAPE_PRIOR, attains=(False, True)),
+    )
+    support = SUCCESSES
+    column = "trials"
+
+    def log_density(self, y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+        if are_large(trials):
+            a, b, both = (_COUNT.log_density(*at) for at in _counts(y, log_a, log_b, trials))
+            return a + b - both
+        log_p, log_q, failures = -softplus(log_b - log_a), -softplus(log_a - log_b), trials - y
+        value = y * log_p + failures * log_q
+        value += log_rising(y, np.exp(-log_a), 0)[0]
+        value += log_rising(failures, np.exp(-log_b), 0)[0]
+        value -= log_rising(trials, np.exp(log_p - log_a), 0)[0]
+        value -= log_best_chance(y, trials)
+        return value
+
+    def log_constant(self, y: Array, trials: Array | None) -> Array:
+        assert trials is not None
+        return log_binomial_peak(y, trials)
+
+    def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
+        log_a, log_b, trials = arguments
+        a, b, both = (_in_log_size(order, *at) for at in _counts(y, log_a, log_b, trials))
+        p, q = special.expit(log_a - log_b), special.expit(log_b - log_a)
+        value, first = a[0] + b[0] - both[0], [a[1] - p * both[1], b[1] - q * both[1]]
+        if order < 2:
+            return Derivatives(value, first)
+        cross = p * q * (both[1] - both[2])
+        second = [[a[2] - p * both[2] - cross], [cross, b[2] - q * both[2] - cross]]
+        return Derivatives(value, first, second)
+
+    def largest(self, log_a: Array, log_b: Array, trials: Array) -> Array:
+        return trials
+
+    def log_tail(self, y: Array, upper: bool, log_a: Array, log_b: Array, trials: Array) -> Array:
+        if upper:
+            y, log_a, log_b = trials - y - 1, log_b, log_a
+        at = (y, log_a, log_b, trials)
+        value = np.zeros(np.broadcast_shapes(*map(np.shape, at)), np.result_type(*at))
+        few = trials <= _MOST_TRIALS_SUMMED
+        value = patch(value, few & (trials > 0), partial(_by_blocks, True), *at)
+        return patch(value, np.logical_not(few), partial(_by_blocks, False), *at)
+
+    def mean(self, log_a: Array, log_b: Array, trials: Array) -> Array:
+        return trials * special.expit(log_a - log_b)
+
+    def sd(self, log_a: Array, log_b: Array, trials: Array) -> Array:
+        inflation = 1 + (trials - 1) / (1 + np.exp(log_a) + np.exp(log_b))
+        return np.sqrt(self.mean(log_a, log_b, trials) * special.expit(log_b - log_a) * inflation)
+
+    def size_biased(self, log_a: Array, log_b: Array, trials: Array) -> Sequence[Array]:
+        return [softplus(log_a), log_b, trials - 1]
+
+    def draw(
+        self, rng: np.random.Generator, size: Shape, log_a: Array, log_b: Array, trials: Array
+    ) -> Array:
+        return Binomial().draw(rng, size, Beta().draw(rng, size, log_a, log_b), trials)
+
+    def resolutions(self, log_a: Array, log_b: Array, trials: Array) -> Sequence[Term]:
+        binomial_variance = Binomial().sd(log_a - log_b, trials) ** 2
+        spread = np.sqrt(1 / (1 + binomial_variance) + np.exp(-log_a) + np.exp(-log_b))
+        return [np.minimum(spread, 1), np.minimum(spread, 1), 1.0]
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        """Moments of the rows' shares, weighted by their precision under the last estimate."""
+        assert sample.trials is not None
+        y, trials = np.broadcast_arrays(sample.y, sample.trials)
+        successes, failures = outcomes(sample)
+        p = ((successes + 0.01) / (successes + failures + 0.02))[:, None]
+        correlation = np.full_like(p, 0.1)
+        for _ in range(3):
+            precision = 1 / (1 + np.maximum(trials - 1, 0) * correlation)
+            excess = ((y - trials * p) ** 2 / (p * (1 - p)) - trials) / np.maximum(trials, 1)
+            pairs = np.maximum(trials - 1, 0) * precision**2
+            found = sample.total(excess * pairs) / sample.total((trials - 1) * pairs)
+            least = 0.03 / np.maximum(sample.mean(trials), 1)
+            correlation = np.fmin(np.fmax(found, least), 0.9)[:, None]
+            share = (sample.total(y * precision) + 1e-9) / (sample.total(trials * precision) + 2e-9)
+            p = share[:, None]
+        size, p = 1 / correlation[:, 0] - 1, p[:, 0]
+        if "alpha" in fixed or "beta" in fixed:
+            size = fixed["alpha"] / p if "alpha" in fixed else fixed["beta"] / (1 - p)
+        return [(size * p, size * (1 - p))]
+
+
+def _counts(y: Array, log_a: Array, log_b: Array, trials: Array) -> list[tuple[Array, ...]]:
+    """Successes, failures and trials as negative binomial counts: (count, log mean, dispersion)."""
+    log_trials = np.log(np.maximum(trials, 1))
+    log_p, log_q = -softplus(log_b - log_a), -softplus(log_a - log_b)
+    return [
+        (y, log_trials + log_p, np.exp(-log_a)),
+        (trials - y, log_trials + log_q, np.exp(-log_b)),
+        (trials, log_trials, np.exp(log_p - log_a)),
+    ]
+
+
+def _in_log_size(order: int, y: Array, log_mean: Array, d: Array) -> list[Array]:
+    """A negative binomial's log density and derivatives as log mean and log(1 / d) rise alike."""
+    found = _COUNT.derivatives(y, [log_mean, d], order)
+    in_log_d = d * found.first[1]
+    parts = [found.value, found.first[0] - in_log_d]
+    if order > 1:
+        (in_mean,), (mixed, in_d) = found.second
+        parts.append(in_mean + d * (d * in_d - 2 * mixed) + in_log_d)
+    return parts
+
+
+def _by_blocks(summed: bool, *at: Array) -> Array:
+    width = int(at[-1].max()) + 1 if summed else len(_NODES)
+    log_cdf = _summed_cdf if summed else _integrated_cdf
+    runs = blocks(len(at[0]), width)
+    return np.concatenate([log_cdf(*(part[run, None] for part in at)) for run in runs])
+
+
+def _summed_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+    """Terms from the ratio of each probability to the one before."""
+    k = np.arange(trials.max())
+    left = np.maximum(trials - k, 0)
+    ratios = left * (k + np.exp(log_a)) / ((k + 1) * (np.maximum(left - 1, 0) + np.exp(log_b)))
+    terms = np.concatenate([np.zeros_like(y), np.log(ratios).cumsum(axis=1)], axis=1)
+    counted = np.arange(len(k) + 1) <= y
+    below, above = (_log_sum(np.where(side, terms, -np.inf)) for side in (counted, ~counted))
+    return -softplus(above - below)
+
+
+def _integrated_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+    """P(Y ≤ y) = P(p < U), where U, the (y + 1)th of n uniforms, is beta(y + 1, n − y).
+
+    The smaller of that and its complement is integrated, by the trapezoid rule over the logit of
+    whichever of p and U is more concentrated.
+    """
+    a, b, c, d = np.exp(log_a), np.exp(log_b), y + 1, trials - y
+    over_p = 1 / a + 1 / b < 1 / c + 1 / d
+    lower_is_small = c * b < a * d
+    narrow, wide = np.where(over_p, [a, b, c, d], [c, d, a, b]).reshape(2, 2, -1, 1)
+    width = np.sqrt(1 / (a + c) + 1 / (b + d))
+    at = np.log((a + c) / (b + d)) + width * _NODES
+    above = over_p == lower_is_small
+    wide = np.where(above, wide[::-1], wide)
+    tail = log_beta_tail(wide[0], wide[1], np.where(above, -at, at))
+    density = log_beta_kernel(np.log(narrow[0]), np.log(narrow[1]), at)
+    density += np.log(width) + _LOG_WEIGHTS
+    # So narrow a p is a point, and too narrow for a grid.
+    small = np.where(width[:, 0] < 1e-11, tail[:, len(_NODES) // 2], _log_sum(density + tail))
+    small = np.minimum(small, 0)
+    return np.where(lower_is_small[:, 0], small, log1mexp(small))
+
+
+def _log_sum(terms: Array) -> Array:
+    top = terms.max(axis=1, keepdims=True)
+    return top[:, 0] + np.log(np.exp(terms - top).sum(axis=1))

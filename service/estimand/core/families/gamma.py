@@ -1,0 +1,141 @@
+"""The gamma family: f(x) = rate^shape x^(shape − 1) exp(−rate x) / Γ(shape).
+
+It is written on y = log x. Its arguments are log mean and log shape, which are orthogonal.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from estimand.core.families.base.family import POSITIVE, Family, Sample, Shape, Start
+from estimand.core.families.base.location_scale import SHAPE
+from estimand.core.families.base.pivots import gamma_limits
+from estimand.core.families.exponential import RATE
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.incomplete import log_gamma_tail
+from estimand.core.numerics.links import LOG
+from estimand.core.numerics.special import gamma_peak, log_gamma_kernel, patch
+
+
+class GammaPower(Family):
+    """x ** `sign` is gamma. The parameters are its shape and rate; loc is `sign` × its log mean."""
+
+    sign: float
+    support = POSITIVE
+    transform = LOG
+    additive = True
+
+    def _distance(self, y: Array, loc: Array) -> Array:
+        return y - loc if self.sign > 0 else loc - y
+
+    def log_density(self, y: Array, loc: Array, log_shape: Array) -> Array:
+        return log_gamma_kernel(log_shape, self._distance(y, loc))
+
+    def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
+        loc, log_shape = arguments
+        distance, shape = self._distance(y, loc), np.exp(log_shape)
+        excess, peak = shape * np.expm1(distance), gamma_peak(log_shape, max(order, 1))
+        fall, slope = shape * distance - excess, excess if self.sign > 0 else -excess
+        second = [[-shape * np.exp(distance)], [slope, fall + peak[2]]] if order > 1 else []
+        return Derivatives(fall + peak[0], [slope, fall + peak[1]], second)
+
+    def log_cdf(self, y: Array, loc: Array, log_shape: Array) -> Array:
+        return log_gamma_tail(log_shape, self._distance(y, loc), upper=self.sign < 0)
+
+    def log_sf(self, y: Array, loc: Array, log_shape: Array) -> Array:
+        return log_gamma_tail(log_shape, self._distance(y, loc), upper=self.sign > 0)
+
+    def quantile(self, q: Array, loc: Array, log_shape: Array) -> Array:
+        shape = np.exp(log_shape)
+        x = (special.gammaincinv if self.sign > 0 else special.gammainccinv)(shape, q)
+        # Where x underflows, P(shape, x) is x^shape / Γ(shape + 1).
+        log_below = np.log(q) if self.sign > 0 else np.log1p(-q)
+        log_x = np.where(x > 1e-200, np.log(x), (log_below + special.gammaln(shape + 1)) / shape)
+        distance = log_x - log_shape
+        rough = (shape > 1e4) & (log_below < -10) & np.isfinite(distance)
+        return loc + self.sign * patch(distance, rough, _polish, distance, log_shape, log_below)
+
+    def draw(self, rng: np.random.Generator, size: Shape, loc: Array, log_shape: Array) -> Array:
+        return loc + self.sign * (draw_log_gamma(rng, size, log_shape) - log_shape)
+
+    def units(self, loc: Array, log_shape: Array) -> Sequence[Term]:
+        return [np.minimum(np.exp(-log_shape / 2), 1), 1.0]
+
+    def _centre_and_gap(self, sample: Sample) -> tuple[Array, Array]:
+        """The mean of y, and the log of the arithmetic over the geometric mean of x ** sign."""
+        y = sample.y if sample.offset is None else sample.y - sample.offset
+        centre = sample.mean(y)
+        distance = self._distance(y, centre[:, None])
+        slip = sample.mean(distance)
+        gap = np.log1p(sample.mean(np.expm1(np.minimum(distance, 700)))) - slip
+        return centre + self.sign * slip, np.maximum(gap, 0)
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        """The shape solves log shape − ψ(shape) = gap, by Newton steps in 1 / shape."""
+        centre, gap = self._centre_and_gap(sample)
+        rate_name = self.parameters[1].name
+        if rate_name in fixed:
+            digamma = self.sign * centre + np.log(fixed[rate_name])
+            shape = np.where(digamma > -2.2, np.exp(digamma) + 0.5, -1 / (digamma + np.euler_gamma))
+            return [(shape, fixed[rate_name])]
+        shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+        for _ in range(0 if "shape" in fixed else 2):
+            _, slope, bend = gamma_peak(np.log(shape), 2)
+            shape = np.where(gap > 0, shape / (1 + (slope - shape * gap) / (bend - slope)), np.inf)
+        return [(shape, fixed.get("shape", shape) * np.exp(-self.sign * centre - gap))]
+
+    def condense(self, sample: Sample) -> Sample:
+        """Two rows at centre ± h, with cosh h = exp(gap)."""
+        centre, gap = self._centre_and_gap(sample)
+        return Sample.pair(centre, gap + np.log1p(np.sqrt(-np.expm1(-2 * gap))), sample.n)
+
+    def exact_intervals(
+        self, sample: Sample, fixed: Mapping[str, float], level: float
+    ) -> Mapping[str, tuple[Array, Array]]:
+        """With the shape known, rate × Σ x ** sign is gamma."""
+        if "shape" not in fixed:
+            return {}
+        centre, gap = self._centre_and_gap(sample)
+        total = sample.n * np.exp(self.sign * centre + gap)
+        low, high = gamma_limits(sample.n * fixed["shape"], level)
+        return {self.parameters[1].name: (low / total, high / total)}
+
+
+class Gamma(GammaPower):
+    name = "gamma"
+    density = "rate^shape x^(shape − 1) exp(−rate x) / Γ(shape)"
+    scipy = "gamma(a=shape, scale=1 / rate)"
+    r = "dgamma(x, shape = shape, rate = rate)"
+    sign = 1.0
+    parameters = (SHAPE, RATE)
+    argument_matrix = ((1.0, -1.0), (1.0, 0.0))
+    regressed = "rate"
+    regression_link = "log"
+
+    def mean(self, log_mean: Array, log_shape: Array) -> Array:
+        return np.exp(log_mean)
+
+    def sd(self, log_mean: Array, log_shape: Array) -> Array:
+        return np.exp(log_mean - log_shape / 2)
+
+    def limited_mean(self, x: Array, log_mean: Array, log_shape: Array) -> Array:
+        y, lift = np.log(x), np.log1p(np.exp(-log_shape))
+        below = np.exp(log_mean + self.log_cdf(y, log_mean + lift, log_shape + lift))
+        return below + x * np.exp(self.log_sf(y, log_mean, log_shape))
+
+
+def draw_log_gamma(rng: np.random.Generator, size: Shape, log_shape: Array) -> Array:
+    """Logarithms of gamma draws with rate 1, which would underflow at a small shape."""
+    shape = np.exp(log_shape)
+    return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
+
+
+def _polish(distance: Array, log_shape: Array, log_below: Array) -> Array:
+    """Newton steps on the lower tail, where SciPy's inverse is as rough as its own tail."""
+    for _ in range(4):
+        tail = log_gamma_tail(log_shape, distance, upper=False)
+        slope = np.exp(log_gamma_kernel(log_shape, distance) - tail)
+        distance = distance + (log_below - tail) / slope
+    return distance

@@ -1,0 +1,116 @@
+"""Student's t family: f(x) ∝ (1 + z² / df)^(−(df + 1) / 2), with z = (x − loc) / scale.
+
+Its shape argument is v = 1 / df, so that the normal is the ordinary point v = 0.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from estimand.core.families.base.family import Parameter, Sample, Shape, Start
+from estimand.core.families.base.location_scale import LOC, SCALE, LocationScale, Standard
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.incomplete import UNDERFLOW, far_beta_tail
+from estimand.core.numerics.links import RECIPROCAL
+from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1p_ratio, log_rising, off_zero, patch
+
+_SHAPES = np.geomspace(0.02, 5, 40)
+_TAIL_RATIOS = special.stdtrit(1 / _SHAPES, 0.95) / special.stdtrit(1 / _SHAPES, 0.75)
+
+
+class StandardT(Standard):
+    def log_density(self, z: Array, v: Array) -> Array:
+        v = off_zero(v)
+        value = np.asarray(z * v)
+        value *= z
+        np.log1p(value, out=value)
+        value *= -0.5 - 0.5 / v
+        value += log_rising(0.5, 2 * v, 0)[0] - LOG_ROOT_TWO_PI
+        return value
+
+    def derivatives(self, z: Array, order: int, v: Array) -> Derivatives:
+        square, half = z * z, (1 + v) / 2
+        u = v * square
+        peak, ratio, shrink = log_rising(0.5, 2 * v, order), log1p_ratio(u, order), 1 / (1 + u)
+        # A = log(1 + v z²) / v and its derivatives in v; the log density is peak − half × A.
+        level = square * ratio[0]
+        value = (peak[0] - LOG_ROOT_TWO_PI) - half * level
+        if not order:
+            return Derivatives(value)
+        fourth, weight = square * square, -2 * half * shrink
+        slope = fourth * ratio[1]
+        first = [weight * z, 2 * peak[1] - 0.5 * level - half * slope]
+        if order < 2:
+            return Derivatives(value, first)
+        in_v = 4 * peak[2] - slope - half * (fourth * ratio[2]) * square
+        second = [[weight * (2 * shrink - 1)], [z * shrink * shrink * (square - 1), in_v]]
+        return Derivatives(value, first, second)
+
+    def log_cdf(self, z: Array, v: Array) -> Array:
+        small = special.stdtr(1 / v, -np.abs(z), dtype=float)
+        value = np.where(z < 0, np.log(small), np.log1p(-small)).astype(np.result_type(z, v))
+        return patch(value, (small < UNDERFLOW) & (z < 0) & (z > -np.inf), _far_tail, z, v)
+
+    def quantile(self, q: Array, v: Array) -> Array:
+        return np.where(q == 0, -np.inf, special.stdtrit(1 / v, q))
+
+    def moments(self, v: Array) -> tuple[Array, Array]:
+        return np.where(v < 1, 0.0, np.nan), 1 / np.sqrt(np.maximum(1 - 2 * v, 0))
+
+    def limited_mean(self, z: Array, v: Array) -> Array:
+        below = (1 + v * z * z) / (v - 1) * np.exp(self.log_density(z, v))
+        return np.where(v < 1, below + z * np.exp(self.log_sf(z, v)), -np.inf)
+
+
+def _far_tail(z: Array, v: Array) -> Array:
+    v = off_zero(v)
+    log_odds = -np.log(v) - 2 * np.log(-z)
+    return far_beta_tail(0.5 / v, np.full_like(v, 0.5), log_odds) - math.log(2)
+
+
+class StudentT(LocationScale):
+    name = "student_t"
+    density = (
+        "Γ((df + 1) / 2) / (Γ(df / 2) scale √(π df)) × (1 + z² / df)^(−(df + 1) / 2), "
+        "with z = (x − loc) / scale"
+    )
+    scipy = "t(df=df, loc=loc, scale=scale)"
+    r = "dt((x - loc) / scale, df = df) / scale"
+    standard = StandardT()
+    parameters = (
+        Parameter(
+            "df", RECIPROCAL, {"family": "gamma", "shape": 2.0, "rate": 0.1}, attains=(False, True)
+        ),
+        LOC,
+        SCALE,
+    )
+    argument_matrix = ((0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (1.0, 0.0, 0.0))
+    regressed = "loc"
+    unimodal = False
+
+    def draw(
+        self, rng: np.random.Generator, size: Shape, loc: Array, log_scale: Array, v: Array
+    ) -> Array:
+        return loc + np.exp(log_scale) * rng.standard_t(1 / off_zero(v), size)
+
+    def resolutions(self, loc: Array, log_scale: Array, v: Array) -> Sequence[Term]:
+        return [np.exp(log_scale), 1.0, v + 0.02]
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        """Matched quantiles; the normal fit; and a heavy tail around the densest quarter."""
+        lowest, low, median, high, highest = sample.quantiles(0.05, 0.25, 0.5, 0.75, 0.95)
+        mean, sd = sample.moments()
+        tail_ratio = np.fmin((highest - lowest) / (high - low), _TAIL_RATIOS[-1])
+        df = fixed.get("df", 1 / np.interp(tail_ratio, _TAIL_RATIOS, _SHAPES))
+        reach = np.where(high > low, (high - low) / 2, sd / 2)
+        reach = np.hypot(reach, median - fixed.get("loc", median))
+        dense = np.where(median - low < high - median, low, high)
+        tight = np.maximum(np.abs(dense - median), reach / 100)
+        return [
+            (df, median, reach / special.stdtrit(df, 0.75)),
+            (np.inf, mean, np.hypot(sd, mean - fixed.get("loc", mean))),
+            (1.0, (dense + median) / 2, tight),
+        ]

@@ -1,0 +1,1 @@
+"""What can be said of a model. The methods put these pieces together."""

@@ -1,0 +1,1 @@
+"""Whether a model could have given its rows."""

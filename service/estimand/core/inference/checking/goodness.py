@@ -1,0 +1,157 @@
+"""How far the data is from a fit, and how far data drawn from that fit would be."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.optimise.newton import maximise
+from estimand.core.inference.checking.simulation import fitted_rows, plan_simulation
+from estimand.core.inference.maximum.existence import has_no_spread
+from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.model.model import Model
+from estimand.core.model.regions import regular_region
+from estimand.core.model.terms import merge_duplicates
+from estimand.core.numerics.arrays import Array, Index, blocks, spread_rows
+from estimand.core.numerics.special import softplus
+from estimand.core.results.selection import GoodnessOfFit
+
+_LEAST_EXPECTED = 5.0
+_MOST_CELLS = 60
+_EVALUATIONS = 2_000_000
+_VALUES_AT_ONCE = 2**18
+
+
+def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
+    if not _applies(fit.model):
+        return GoodnessOfFit(
+            ks=math.nan, anderson_darling=math.nan, chi_square=math.nan, p_value=math.nan
+        )
+    test, rows = _Test(fit), fit.model.rows
+    observed = test.statistics(fit.optimum.point, None, rows.x, rows.weights)[:, 0]
+    names = ("chi_square",) if fit.model.family.support.integer else ("anderson_darling", "ks")
+    found = dict(zip(names, observed.tolist(), strict=True))
+    if refits:
+        # Anderson–Darling is infinite where a row sits on the end of the fitted support.
+        used = int(np.isfinite(observed).argmax())
+        drawn = test.refitted_statistics(refits)[used]
+        larger = np.count_nonzero(drawn >= observed[used] * (1 - 1e-9) - 1e-9)
+        found["p_value"] = (1 + larger) / (1 + len(drawn)) if 2 * len(drawn) > refits else math.nan
+    return GoodnessOfFit(**found)
+
+
+def _applies(model: Model) -> bool:
+    rows = model.rows
+    return rows.censored is None and not rows.summarised and not rows.categories and len(rows) > 0
+
+
+def distances(log_odds: Array, weights: Array) -> Array:
+    """Anderson–Darling and Kolmogorov–Smirnov statistics (2, G), from logit F of each row."""
+    if (weights == weights[:, :1]).all():
+        log_odds = np.sort(log_odds, axis=1)
+    else:
+        order = log_odds.argsort(axis=1)
+        log_odds, weights = (np.take_along_axis(part, order, 1) for part in (log_odds, weights))
+    n = weights.sum(axis=1)
+    shares = weights / n[:, None]
+    middle = shares.cumsum(axis=1) - shares / 2
+    surprise = middle * softplus(-log_odds) + (1 - middle) * softplus(log_odds)
+    ks = (np.abs(special.expit(log_odds) - middle) + shares / 2).max(axis=1)
+    return np.stack([n * (2 * np.vecdot(shares, surprise) - 1), ks])
+
+
+@dataclass(frozen=True)
+class _Test:
+    """The statistics of one fit. `places` are rows of its table, repeated at will; None is all."""
+
+    fit: Fit
+
+    def statistics(self, points: Array, places: Index | None, x: Array, weights: Array) -> Array:
+        """(statistics, G) for G stacked tables, each against its own point."""
+        model = self.fit.model
+        if not model.family.support.integer:
+            return distances(fitted_rows(model, points, places).log_odds(x), weights)
+        count = len(self._cuts) + 1
+        cells = self._cuts.searchsorted(x) + count * np.arange(len(x))[:, None]
+        observed = np.bincount(cells.ravel(), weights.ravel(), len(x) * count).reshape(-1, count)
+        reached = self._expected_up_to(self._cuts, points)
+        expected = np.diff(reached, axis=1, prepend=0, append=model.rows.n.item())
+        terms = np.where(
+            observed > 0, (observed - expected) ** 2 / np.maximum(expected, 0), expected
+        )
+        return terms.sum(axis=1)[None]
+
+    @cached_property
+    def _kinds(self) -> tuple[Index, Array]:
+        """A row for each distinct distribution that rows have, and the weight of all its like."""
+        rows = self.fit.model.rows
+        if self.fit.model.encoding is not None:
+            return np.arange(len(rows)), rows.weights[0]
+        columns = (rows.trials, rows.offset, rows.std_errors, rows.floor, rows.ceiling)
+        first, codes = np.zeros(1, dtype=np.intp), np.zeros(len(rows), dtype=np.intp)
+        for column in columns:
+            if column is not None and column.min() < column.max():
+                pairs = codes * len(rows) + np.unique(column[0], return_inverse=True)[1]
+                _, first, codes = np.unique(pairs, return_index=True, return_inverse=True)
+        return first, np.bincount(codes, rows.weights[0]).astype(float)
+
+    def _expected_up_to(self, values: Array, points: Array) -> Array:
+        """The weight expected at or below each value: (G, values)."""
+        places, totals = self._kinds
+        fitted = fitted_rows(self.fit.model, points, places)
+        reached = np.empty((len(points), len(values)))
+        for run in blocks(len(values), len(points) * len(places)):
+            reached[:, run] = (np.exp(fitted.log_cdf(values[run, None, None])) @ totals).T
+        return reached
+
+    @cached_property
+    def _cuts(self) -> Array:
+        """The upper ends of Pearson's cells, but the last. They come from the fit, not the data."""
+        model, point, places = self.fit.model, self.fit.optimum.point, self._kinds[0]
+        n, most = model.rows.n.item(), int(np.clip(_EVALUATIONS // len(places), 6, _MOST_CELLS))
+        some = places if len(places) <= 32 else places[spread_rows(len(places), 16)]
+        levels = special.expit(np.linspace(-1, 1, most) * min(math.log1p(n), 20))
+        values = np.unique(fitted_rows(model, point, some).quantile(levels[:, None]))
+        values = values[np.isfinite(values)]
+        values = values[:: len(values) // (most + 1) + 1]
+        least, cuts, closed = min(_LEAST_EXPECTED, n / 5), [], 0.0
+        for value, reached in zip(values, self._expected_up_to(values, point)[0], strict=True):
+            if closed + least <= reached <= n - least:
+                cuts.append(value)
+                closed = reached
+        return np.array(cuts)
+
+    def refitted_statistics(self, count: int) -> Array:
+        """(statistics, refits) of tables drawn from the fit, less those that have no estimate."""
+        model = self.fit.model
+        simulation = plan_simulation(model, self.fit.optimum.point, *self._kinds, count)
+        rng, found = np.random.default_rng(model.problem.seed or 0), []
+        for block in blocks(count, len(simulation.places), _VALUES_AT_ONCE):
+            x, weights = simulation.draw(rng, block.stop - block.start)
+            points, kept = _refit(self.fit, simulation.places, x, weights)
+            found.append(self.statistics(points, simulation.places, x, weights)[:, kept])
+        return np.hstack(found)
+
+
+def _refit(fit: Fit, places: Index, x: Array, weights: Array) -> tuple[Array, Index]:
+    """The maxima of stacked tables that differ from the fit's in x alone, and which ones exist."""
+    model = fit.model
+    exact, *truncation = model.likelihood.terms
+    if model.encoding is None:
+        rows = model.rows.stack(np.broadcast_to(places, x.shape))
+        stack = replace(model, rows=replace(rows, x=x, weights=weights))
+        # Every table has the same weight behind each truncation limit, so they share those terms.
+        terms = [stack.condensed.likelihood.terms[0], *map(merge_duplicates, truncation)]
+        target = replace(stack.likelihood, terms=terms)
+        found = find_maximum(stack, target, regular_region(stack))
+        kept = found.converged & ~has_no_spread(stack)
+    else:
+        y = model.family.transform.to_coordinate(x)
+        terms = [replace(exact.take(places), y=y, weights=weights), *truncation]
+        starts = fit.optimum.point.repeat(len(x), axis=0)
+        found = maximise(replace(model.likelihood, terms=terms), starts, fit.region)
+        kept = found.converged
+    return np.where(kept[:, None], found.point, fit.optimum.point), np.flatnonzero(kept)

@@ -1,0 +1,75 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling.
+
+Vehtari, Gelman and Gabry (2017): weighting posterior draws by 1 / p(yᵢ | θ) gives the posterior
+without yᵢ, and the largest of those weights are replaced by quantiles of a fitted Pareto law.
+"""
+
+import numpy as np
+
+from estimand.core.engines.diagnostics.tails import fit_pareto, tail_length
+from estimand.core.errors import InvalidRequest
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.results.posterior import Loo
+
+MOST_DRAWS = 16_000
+_LEAST_DRAWS, _AMPLE_DRAWS = 1_000, 3_000
+_CELLS = 3_000_000
+# A row whose removal keeps this share of the effective draws has no tail worth smoothing.
+_HARMLESS = 0.95
+
+
+def check_loo(model: Model) -> None:
+    """Refuse, before any sampling, a request whose rows cannot be left out one by one."""
+    if model.rows.summarised or not len(model.rows):
+        raise InvalidRequest(("loo",), "needs the rows themselves; send `observations`")
+    for parameter in (model.layout.parameters[place] for place in model.layout.free):
+        if parameter.edge_of_support:
+            cause = f"without the most extreme row, {parameter.name} could go where no draw does"
+            raise InvalidRequest(("loo",), f"would be wrong: {cause}; fix it, or leave out `loo`")
+    cells = len(model.rows) * _LEAST_DRAWS
+    model.problem.limits.check("max_prediction_cells", cells, "Rows × draws for `loo`")
+
+
+def leave_one_out(model: Model, points: Array, weights: Array) -> Loo:
+    """A row of weight w is w observations, of which one is left out (all of it, if w < 1)."""
+    count, frequencies = len(model.rows), model.rows.weights[0]
+    # The more rows, the less any one of them moves the posterior, and the fewer draws show it.
+    wanted = min(max(_CELLS // count, _AMPLE_DRAWS), MOST_DRAWS)
+    wanted = min(wanted, model.problem.limits.max_prediction_cells // count)
+    kept = np.flatnonzero(weights[:wanted] > 1e-15 * weights.max())
+    points, weights = points[kept], weights[kept] / weights[kept].sum()
+    held_out, fitted, worst = np.empty(count), np.empty(count), np.nan
+    for rows in blocks(count, len(points), 2**17):
+        log_density = np.ascontiguousarray(model.pointwise(points, rows).T)
+        top = log_density.max(axis=1)
+        log_density -= top[:, None]
+        density = np.exp(log_density)
+        log_density *= -np.minimum(frequencies[rows, None], 1)
+        ratios = weights * np.exp(np.minimum(log_density, 300.0, out=log_density))
+        worst = np.fmax(worst, _smooth(ratios, _HARMLESS / (weights @ weights)))
+        fitted[rows] = top + np.log(density @ weights)
+        held_out[rows] = top + np.log(np.vecdot(ratios, density) / ratios.sum(axis=1))
+    n, elpd = frequencies.sum(), frequencies @ held_out
+    spread = frequencies @ (held_out - elpd / n) ** 2
+    return Loo(
+        elpd=float(elpd),
+        std_error=float(np.sqrt(spread * n / (n - 1))) if n > 1 else np.nan,
+        p_loo=float(frequencies @ fitted - elpd),
+        max_pareto_k=float(worst),
+    )
+
+
+def _smooth(ratios: Array, enough: float) -> float:
+    """Smooth, in place, the worst row and all with fewer effective draws; give the largest k."""
+    effective = ratios.sum(axis=1) ** 2 / np.vecdot(ratios, ratios)
+    rows = np.flatnonzero((effective < enough) | (effective == effective.min()))[:, None]
+    length = tail_length(ratios.shape[1])
+    places = ratios[rows[:, 0]].argpartition(-length - 1, axis=1)[:, -length - 1 :]
+    places = np.take_along_axis(places, ratios[rows, places].argsort(axis=1), axis=1)
+    cutoff, tail = np.hsplit(ratios[rows, places], [1])
+    shape, scale = (part[:, None] for part in fit_pareto(tail - cutoff))
+    log_survival = np.log1p(-(np.arange(length) + 0.5) / length)
+    smooth = np.minimum(cutoff + scale * np.expm1(-shape * log_survival) / shape, tail[:, -1:])
+    ratios[rows, places[:, 1:]] = np.where(np.isnan(smooth), tail, smooth)
+    return float(np.fmax.reduce(shape[:, 0], initial=np.nan))

@@ -1,0 +1,327 @@
+"""The distributions that conjugate priors and posteriors have, many at a time.
+
+Hyperparameters are arrays of one shape, or NumPy scalars, which cost a tenth as much as arrays of
+one value. Arguments broadcast against them. A moment that does not exist is inf or NaN.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from estimand.core.inference.conjugate.member import member
+from estimand.core.inference.conjugate.shortest import (
+    HUGE_COUNT,
+    HUGE_SHAPE,
+    anywhere,
+    beta_ends,
+    gamma_below,
+    gamma_log_ends,
+)
+from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.links import IDENTITY, LOG, LOGIT, Link
+
+Numbers = Array | float
+Ends = tuple[Array, Array]
+
+
+class Law(ABC):
+    __match_args__: ClassVar[tuple[str, ...]]
+    link: ClassVar[Link] = IDENTITY
+    """Maps its values onto the whole line."""
+
+    @property
+    def size(self) -> int:
+        return getattr(self, self.__match_args__[0]).size
+
+    def take(self, index: Any) -> Self:
+        parts = [getattr(self, name) for name in self.__match_args__]
+        return type(self)(*[p[index] if isinstance(p, np.ndarray) else p for p in parts])
+
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @abstractmethod
+    def sd(self) -> Array: ...
+
+    @abstractmethod
+    def density(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def cdf(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def quantile(self, q: Numbers) -> Array: ...
+
+    @abstractmethod
+    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
+        """Draws (count, size) on the scale of `link`, where none is rounded onto an edge."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self.link.to_value(self.coordinates(rng, count))
+
+    def interval(self, level: float) -> Ends:
+        return self.quantile(0.5 - level / 2), self.quantile(0.5 + level / 2)
+
+    def hdi(self, level: float) -> Ends:
+        """The shortest interval; this default is for a symmetric density."""
+        return self.interval(level)
+
+
+def log_gamma_draws(rng: np.random.Generator, shape: Array, count: int) -> Array:
+    """Logs of unit gamma draws. G(a) = G(a + 1) U^(1/a) keeps small shapes from underflowing."""
+    size = (count, shape.size)
+    if (shape >= 1).all():
+        return np.log(rng.standard_gamma(shape, size))
+    return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
+
+
+@dataclass(frozen=True, slots=True)
+class Beta(Law):
+    alpha: Array
+    beta: Array
+    link = LOGIT
+
+    def updated(self, successes: Numbers, failures: Numbers) -> "Beta":
+        return Beta(self.alpha + successes, self.beta + failures)
+
+    @property
+    def proper(self) -> Mask:
+        return (self.alpha > 0) & (self.beta > 0)
+
+    def log_normaliser(self) -> Array:
+        return special.betaln(self.alpha, self.beta)
+
+    def strength(self) -> Array:
+        """How much data it is worth: trials."""
+        return self.alpha + self.beta
+
+    def mean(self) -> Array:
+        return self.alpha / (self.alpha + self.beta)
+
+    def sd(self) -> Array:
+        total = self.alpha + self.beta
+        return (self.alpha / total * (self.beta / total) / (total + 1)) ** 0.5
+
+    def density(self, x: Array) -> Array:
+        inside = np.clip(x, 1e-300, 1 - 2**-53)
+        return (
+            member("beta", alpha=self.alpha, beta=self.beta).density(inside) * (x >= 0) * (x <= 1)
+        )
+
+    def cdf(self, x: Array) -> Array:
+        return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
+
+    def quantile(self, q: Numbers) -> Array:
+        found = special.betaincinv(self.alpha, self.beta, q)
+        if anywhere(huge := (self.alpha > HUGE_COUNT) & (self.beta > HUGE_COUNT)):
+            z, lean = special.ndtri(q), (self.beta - self.alpha) / (self.alpha + self.beta) ** 2
+            series = self.mean() + z * self.sd() + (z * z - 1) * lean / 3
+            found = np.where(huge & np.isfinite(z), series, found)
+        return found
+
+    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
+        return log_gamma_draws(rng, self.alpha, count) - log_gamma_draws(rng, self.beta, count)
+
+    def hdi(self, level: float) -> Ends:
+        """Found with the mass leaning to 0, and mirrored back. Without a peak it starts at 0."""
+        mirrored = self.alpha > self.beta
+        alpha, beta = _swap(mirrored, self.alpha, self.beta)
+        if not anywhere(alpha <= 1):
+            low, high = beta_ends(alpha, beta, level)
+        else:
+            # Every interval of a uniform density is as short as any other: take the middle one.
+            low = np.where((alpha == 1) & (beta == 1), 0.5 - level / 2, 0.0)
+            high, peaked = np.array(low + level), alpha > 1
+            high[~peaked] = special.betaincinv(alpha[~peaked], beta[~peaked], high[~peaked])
+            if peaked.any():
+                low[peaked], high[peaked] = beta_ends(alpha[peaked], beta[peaked], level)
+        return _swap(mirrored, abs(mirrored - low), abs(mirrored - high))
+
+
+def _swap(where: Mask, first: Array, second: Array) -> Ends:
+    if not where.ndim:
+        return (second, first) if where else (first, second)
+    return np.where(where, second, first), np.where(where, first, second)
+
+
+@dataclass(frozen=True, slots=True)
+class Gamma(Law):
+    """G ** `power` for G ~ gamma(shape, rate): −1 gives the inverse gamma, and −½ its root."""
+
+    shape: Array
+    rate: Array
+    power: float = 1.0
+    link = LOG
+
+    def updated(self, events: Numbers, exposure: Numbers) -> "Gamma":
+        return Gamma(self.shape + events, self.rate + exposure, self.power)
+
+    def raised(self, power: float) -> "Gamma":
+        return Gamma(self.shape, self.rate, self.power * power)
+
+    @property
+    def proper(self) -> Mask:
+        return (self.shape > 0) & (self.rate > 0)
+
+    def log_normaliser(self) -> Array:
+        return special.gammaln(self.shape) - self.shape * np.log(self.rate)
+
+    def strength(self) -> Array:
+        """How much data it is worth: exposure."""
+        return self.rate
+
+    def mean(self) -> Array:
+        """Γ(shape + power) / (Γ(shape) rate^power)."""
+        exists = self.shape + self.power > 0
+        return abs(special.poch(self.shape, self.power)) / self.rate**self.power / exists
+
+    def sd(self) -> Array:
+        if self.power == 1:
+            return self.shape**0.5 / self.rate
+        if self.power == -1:
+            return self.mean() / (self.shape - 2) ** 0.5
+        # Var / E X² = 1 − Γ(m + ½)² / (m Γ(m)²) for m = shape − 1, which cancels where m is large.
+        m = self.shape - 1
+        series = -np.expm1(1 / (96 * m**3) - 1 / (4 * m) - 1 / (320 * m**5))
+        share = _swap(m > 50, 1 - special.poch(m, 0.5) ** 2 / m, series)[0]
+        return (self.rate / m * share) ** 0.5 / (m > 0)
+
+    def _log_unit(self, x: Array) -> Array:
+        return np.log(np.maximum(x, 5e-324)) / self.power + np.log(self.rate)
+
+    def density(self, x: Array) -> Array:
+        inside = np.maximum(x, 1e-300)
+        unit = np.exp(self._log_unit(inside))
+        density = member("gamma", shape=self.shape, rate=1.0).density(unit)
+        return np.where((x >= 0) & (density > 0), density * unit / (abs(self.power) * inside), 0.0)
+
+    def cdf(self, x: Array) -> Array:
+        if self.power > 0:
+            return gamma_below(self.shape, self._log_unit(x)) * (x > 0)
+        return special.gammaincc(self.shape, np.exp(self._log_unit(x)))
+
+    def quantile(self, q: Numbers) -> Array:
+        inverse = special.gammaincinv if self.power > 0 else special.gammainccinv
+        unit = inverse(self.shape, q)
+        if anywhere(huge := self.shape > HUGE_SHAPE):
+            # Cornish and Fisher's series, which at this size is good to a billionth of the sd.
+            z, root = special.ndtri(q) * np.sign(self.power), self.shape**0.5
+            rest = (z**3 - 7 * z) / 36 - (3 * z**4 + 7 * z * z - 16) / (810 * root)
+            series = self.shape + z * root + (z * z - 1) / 3 + rest / root
+            unit = np.where(huge & np.isfinite(z), series, unit)
+        return (unit / self.rate) ** self.power
+
+    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
+        return self.power * (log_gamma_draws(rng, self.shape, count) - np.log(self.rate))
+
+    def hdi(self, level: float) -> Ends:
+        """As a function of G the density is G^(shape − power) exp(−rate G)."""
+        rise = self.shape - self.power
+        if anywhere(rise <= 0):
+            low, high, peaked = np.zeros_like(rise), np.array(self.quantile(level)), rise > 0
+            if peaked.any():
+                low[peaked], high[peaked] = self.take(peaked).hdi(level)
+            return low, high
+        log_rate = np.log(self.rate)
+        ends = [
+            np.exp(self.power * (e - log_rate)) for e in gamma_log_ends(self.shape, rise, level)
+        ]
+        return (ends[0], ends[1]) if self.power > 0 else (ends[1], ends[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Normal(Law):
+    mu: Array
+    sigma: Array
+
+    def mean(self) -> Array:
+        return self.mu
+
+    def sd(self) -> Array:
+        return self.sigma
+
+    def density(self, x: Array) -> Array:
+        return member("normal", mu=self.mu, sigma=self.sigma).density(x)
+
+    def cdf(self, x: Array) -> Array:
+        return special.ndtr((x - self.mu) / self.sigma)
+
+    def quantile(self, q: Numbers) -> Array:
+        return self.mu + self.sigma * special.ndtri(q)
+
+    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
+        return self.mu + self.sigma * rng.standard_normal((count, self.size))
+
+
+@dataclass(frozen=True, slots=True)
+class StudentT(Law):
+    df: Array
+    loc: Array
+    scale: Array
+
+    def mean(self) -> Array:
+        return self.loc / (self.df > 1)
+
+    def sd(self) -> Array:
+        return self.scale * (self.df / (self.df - 2)) ** 0.5
+
+    def density(self, x: Array) -> Array:
+        return member("student_t", df=self.df, loc=self.loc, scale=self.scale).density(x)
+
+    def cdf(self, x: Array) -> Array:
+        return special.stdtr(self.df, (x - self.loc) / self.scale)
+
+    def quantile(self, q: Numbers) -> Array:
+        return self.loc + self.scale * special.stdtrit(self.df, q)
+
+    def interval(self, level: float) -> Ends:
+        reach = self.scale * special.stdtrit(self.df, 0.5 - level / 2)
+        return self.loc + reach, self.loc - reach
+
+    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
+        return self.loc + self.scale * rng.standard_t(self.df, (count, self.size))
+
+
+@dataclass(frozen=True, slots=True)
+class Pareto(Law):
+    shape: Array
+    scale: Array
+    link = LOG
+
+    def updated(self, n: Array, greatest: Array) -> "Pareto":
+        return Pareto(self.shape + n, np.maximum(self.scale, greatest))
+
+    @property
+    def proper(self) -> Mask:
+        return (self.shape > 0) & (self.scale > 0)
+
+    def log_normaliser(self) -> Array:
+        return -np.log(self.shape) - self.shape * np.log(self.scale)
+
+    def strength(self) -> Array:
+        """How much data it is worth: rows."""
+        return self.shape
+
+    def mean(self) -> Array:
+        return self.scale * self.shape / np.maximum(self.shape - 1, 0)
+
+    def sd(self) -> Array:
+        return self.mean() / (self.shape * (self.shape - 2)) ** 0.5
+
+    def density(self, x: Array) -> Array:
+        return member("pareto", shape=self.shape, scale=self.scale).density(x)
+
+    def cdf(self, x: Array) -> Array:
+        return -np.expm1(-self.shape * np.log(np.maximum(x / self.scale, 1)))
+
+    def quantile(self, q: Numbers) -> Array:
+        return self.scale * np.exp(-np.log1p(-q) / self.shape)
+
+    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
+        return np.log(self.scale) + rng.standard_exponential((count, self.size)) / self.shape
+
+    def hdi(self, level: float) -> Ends:
+        return self.scale, self.quantile(level)

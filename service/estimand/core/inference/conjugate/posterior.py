@@ -1,0 +1,103 @@
+"""What every exact posterior gives. Arrays and lists have an entry for each stacked problem."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.errors import NoEstimate
+from estimand.core.inference.conjugate.laws import Law
+from estimand.core.inference.conjugate.predictives import Conditions, Predictive
+from estimand.core.inference.conjugate.summaries import summarise
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.problem import PriorSpec
+from estimand.core.results.common import Covariance
+from estimand.core.results.posterior import Marginal
+
+Spec = dict[str, PriorSpec]
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Marginals of one kind. For G problems, name i has the entries from i × G of `law`."""
+
+    names: Sequence[str]
+    law: Law
+
+
+@dataclass(frozen=True)
+class ExactPosterior(ABC):
+    model: Model
+    proper: Mask
+    """Where this is false, the problem has a `refusal`, and its other entries mean nothing."""
+    log_evidence: Array
+    """NaN where the prior is improper."""
+
+    @abstractmethod
+    def blocks(self) -> list[Block]:
+        """The marginal of every reported name, in order."""
+
+    @abstractmethod
+    def specs(self) -> list[Spec]:
+        """The posterior, written as a prior."""
+
+    @abstractmethod
+    def covariances(self) -> list[Covariance]: ...
+
+    @abstractmethod
+    def prior_shares(self) -> Array:
+        """The prior's part in each free parameter's posterior precision: (problems, free)."""
+
+    @abstractmethod
+    def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
+        """Independent draws (count, k) in the model's frame."""
+
+    @abstractmethod
+    def predictive(self, new: Conditions) -> Predictive: ...
+
+    @abstractmethod
+    def refusal(self, problem: int) -> NoEstimate:
+        """Why this problem's posterior is improper."""
+
+    def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
+        """Where one parameter is free, the points (len(q), 1) at its quantiles."""
+        return None
+
+    def points_at(self, q: Array, rng: np.random.Generator, problem: int = 0) -> Array | None:
+        """Draws given that the parameter which sets the tails is at its quantiles `q`."""
+        return self.quantile_points(q, problem)
+
+    def linear_predictor(self, new: Conditions) -> Law | None:
+        """For a normal or lognormal family, the posterior of mu at each new row."""
+        return None
+
+    def probabilities(self) -> Array | None:
+        """For a categorical family, the predictive probabilities: (problems, labels)."""
+        return None
+
+    def law(self, name: str) -> Law:
+        block = next(block for block in self.blocks() if name in block.names)
+        start = block.names.index(name) * len(self.proper)
+        return block.law.take(slice(start, start + len(self.proper)))
+
+    def marginals(
+        self, level: float, quantiles: Sequence[float] = (), include: Collection[str] | None = None
+    ) -> list[dict[str, Marginal]]:
+        names: list[str] = []
+        found: list[Marginal] = []
+        for block in self.blocks():
+            names += block.names
+            found += summarise(block.law, level, quantiles, include)
+        count = len(self.proper)
+        return [dict(zip(names, found[g::count], strict=True)) for g in range(count)]
+
+
+def improper(cause: str, way_out: str) -> NoEstimate:
+    return NoEstimate(f"the posterior is improper, because {cause}; {way_out}")
+
+
+def finite(log_evidence: Array) -> Array:
+    """An improper prior has an infinite normaliser, and so no evidence."""
+    return log_evidence + 0 * log_evidence

@@ -1,0 +1,133 @@
+"""The pairs with one free parameter, but for a normal mean: beta, gamma and pareto priors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.errors import NoEstimate
+from estimand.core.inference.conjugate import statistics
+from estimand.core.inference.conjugate.laws import Beta, Gamma, Pareto
+from estimand.core.inference.conjugate.member import member
+from estimand.core.inference.conjugate.posterior import (
+    Block,
+    ExactPosterior,
+    Spec,
+    finite,
+    improper,
+)
+from estimand.core.inference.conjugate.predictives import (
+    BetaGeometric,
+    BetaPrime,
+    Conditions,
+    Exponentiated,
+    Predictive,
+    UniformPareto,
+)
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array
+from estimand.core.results.common import Covariance
+
+
+def update_beta(model: Model, prior: Beta) -> ExactPosterior:
+    """alpha + successes, beta + failures."""
+    seen = statistics.trials(model)
+    return _posterior(model, prior, prior.updated(seen.successes, seen.failures), seen.log_constant)
+
+
+def update_gamma(model: Model, prior: Gamma) -> ExactPosterior:
+    """shape + events, rate + exposure."""
+    seen = statistics.events(model)
+    return _posterior(model, prior, prior.updated(seen.events, seen.exposure), seen.log_constant)
+
+
+def update_pareto(model: Model, prior: Pareto) -> ExactPosterior:
+    """shape + n, and the greater of the scale and every observation."""
+    rows = model.rows
+    greatest = rows.x.max(axis=1, initial=0.0, where=rows.weights > 0)
+    return _posterior(model, prior, prior.updated(rows.n, greatest), 0.0)
+
+
+def _posterior(
+    model: Model, prior: Beta | Gamma | Pareto, law: Beta | Gamma | Pareto, constant: Array | float
+) -> ExactPosterior:
+    log_evidence = law.log_normaliser() - prior.log_normaliser() + constant
+    return ScalarPosterior(model, law.proper, finite(log_evidence), law, prior)
+
+
+@dataclass(frozen=True)
+class ScalarPosterior(ExactPosterior):
+    main: Beta | Gamma | Pareto
+    """The law of the free parameter under its main name."""
+    prior: Beta | Gamma | Pareto
+
+    @property
+    def name(self) -> str:
+        layout = self.model.layout
+        return layout.parameters[layout.free[0]].name
+
+    def blocks(self) -> list[Block]:
+        if not isinstance(self.main, Gamma):
+            return [Block([self.name], self.main)]
+        reported = self.model.layout.reported
+        return [Block([name], self.main.raised(at.power)) for name, at in reported.items()]
+
+    def specs(self) -> list[Spec]:
+        family, name = type(self.main).__name__.lower(), self.name
+        first, second = self.main.__match_args__[:2]
+        values = getattr(self.main, first).tolist(), getattr(self.main, second).tolist()
+        pairs = zip(*values, strict=True)
+        return [{name: {"family": family, first: a, second: b}} for a, b in pairs]
+
+    def covariances(self) -> list[Covariance]:
+        name = self.name
+        return [Covariance([name], [[sd * sd]]) for sd in self.main.sd().tolist()]
+
+    def prior_shares(self) -> Array:
+        return (self.prior.strength() / self.main.strength())[:, None]
+
+    def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
+        layout, drawn = self.model.layout, self.main.take(problem).coordinates(rng, count)
+        link = layout.parameters[layout.free[0]].link
+        return drawn if link is self.main.link else self._to_points(self.main.link.to_value(drawn))
+
+    def quantile_points(self, q: Array, problem: int = 0) -> Array:
+        return self._to_points(self.main.take(problem).quantile(q)[:, None])
+
+    def _to_points(self, values: Array) -> Array:
+        layout = self.model.layout
+        link = layout.parameters[layout.free[0]].link
+        # A value that rounds onto an edge of the range gets a finite coordinate that rounds back.
+        return np.nan_to_num(link.to_coordinate(values), nan=np.nan, posinf=750.0, neginf=-750.0)
+
+    def predictive(self, new: Conditions) -> Predictive:
+        law, family, fixed = self.main, self.model.family.name, self.model.layout.fixed
+        if isinstance(law, Pareto):
+            return UniformPareto(law)
+        if isinstance(law, Beta):
+            if family == "geometric":
+                return BetaGeometric(law)
+            trials = 1.0 if new.trials is None else new.trials
+            return member("beta_binomial", trials=trials, alpha=law.alpha, beta=law.beta)
+        if family == "poisson":
+            mean = law.mean() * np.exp(0.0 if new.offset is None else new.offset)
+            return member("negative_binomial", mu=mean, dispersion=1 / law.shape)
+        if family == "gamma":
+            return BetaPrime(Beta(np.full_like(law.shape, fixed["shape"]), law.shape), law.rate)
+        lomax = member("generalized_pareto", scale=law.rate / law.shape, shape=1 / law.shape)
+        return lomax if family == "exponential" else Exponentiated(lomax, fixed["scale"])
+
+    def refusal(self, problem: int) -> NoEstimate:
+        law = self.main.take(problem)
+        if not self.model.rows.n[problem]:
+            cause = "there are no observations"
+        elif isinstance(law, Beta):
+            cause = f"there are no {'failures' if law.alpha else 'successes'}"
+        elif not law.shape:
+            censored = self.model.rows.censored is not None
+            cause = "every row is right-censored" if censored else "there are no events"
+        else:
+            cause = "every observation is at the lower end of the support"
+        family = type(law).__name__.lower()
+        return improper(
+            cause, f"give {self.name} a proper prior, such as a {family} with no 0 in it"
+        )

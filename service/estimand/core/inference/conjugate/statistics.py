@@ -1,0 +1,103 @@
+"""Weighted sufficient statistics: one value for each problem of a stack."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from estimand.core.families.base.family import Sample
+from estimand.core.inference.conjugate.laws import Numbers
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array
+
+_LOG_TWO_PI = math.log(2 * math.pi)
+
+
+@dataclass(frozen=True, slots=True)
+class Trials:
+    """The log likelihood is successes log p + failures log(1 − p) + `log_constant`."""
+
+    successes: Array
+    failures: Array
+    log_constant: Numbers
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """The log likelihood is events log θ − exposure θ + `log_constant`."""
+
+    events: Array
+    exposure: Array
+    log_constant: Numbers
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """The log likelihood is −(n log v + (squares + precision (mean − mu)²) / v) / 2 + constant."""
+
+    n: Array
+    precision: Array
+    mean: Array
+    squares: Array
+    log_constant: Array
+
+
+def trials(model: Model) -> Trials:
+    rows = model.rows
+    weights, total = rows.weights, np.vecdot(rows.weights, rows.x)
+    if model.family.name == "geometric":
+        return Trials(rows.n, total, 0.0)
+    if rows.trials is None:
+        return Trials(total, np.vecdot(weights, 1 - rows.x), 0.0)
+    failures = rows.trials - rows.x
+    orders = -np.log1p(rows.trials) - special.betaln(rows.x + 1, failures + 1)
+    return Trials(total, np.vecdot(weights, failures), np.vecdot(weights, orders))
+
+
+def events(model: Model) -> Events:
+    """For the rate of a poisson, an exponential or a gamma, and the shape of a pareto."""
+    rows, name, fixed = model.rows, model.family.name, model.layout.fixed
+    weights, total = rows.weights, np.vecdot(rows.weights, rows.x)
+    if name == "poisson":
+        constant = -np.vecdot(weights, special.gammaln(rows.x + 1))
+        if rows.offset is None:
+            return Events(total, rows.n, constant)
+        exposure = np.vecdot(weights, np.exp(rows.offset))
+        return Events(total, exposure, constant + np.vecdot(weights, rows.x * rows.offset))
+    if name == "exponential":
+        seen = rows.n if rows.censored is None else np.vecdot(weights, ~rows.censored)
+        return Events(seen, total, 0.0)
+    log_total = np.vecdot(weights, np.log(rows.x))
+    if name == "gamma":
+        shape = fixed["shape"]
+        return Events(shape * rows.n, total, (shape - 1) * log_total - rows.n * math.lgamma(shape))
+    excess = np.log1p((rows.x - fixed["scale"]) / fixed["scale"])
+    return Events(rows.n, np.vecdot(weights, excess), -log_total)
+
+
+def precisions(model: Model) -> Array:
+    """Each row's weight in a sum of squares."""
+    rows = model.rows
+    return rows.weights if rows.std_errors is None else rows.weights / rows.std_errors**2
+
+
+def normal_constant(model: Model) -> Array:
+    """The part of a normal or lognormal log likelihood that no parameter touches."""
+    rows = model.rows
+    constant = -0.5 * _LOG_TWO_PI * rows.n
+    if rows.std_errors is not None:
+        constant -= np.vecdot(rows.weights, np.log(rows.std_errors))
+    if model.family.name == "lognormal":
+        constant -= np.vecdot(rows.weights, model.sample.y)
+    return constant
+
+
+def spread(model: Model) -> Spread:
+    """Measured from each problem's first row, so that constant data has no spread at all."""
+    y, weights = model.sample.y, precisions(model)
+    precision = weights.sum(axis=1)
+    origin = y[:, :1] if y.size else np.zeros((len(y), 1))
+    mean, sd = (np.where(precision > 0, m, 0.0) for m in Sample(y - origin, weights).moments())
+    squares = precision * sd * sd
+    return Spread(model.rows.n, precision, origin[:, 0] + mean, squares, normal_constant(model))

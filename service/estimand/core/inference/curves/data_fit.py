@@ -1,0 +1,129 @@
+"""The data's distribution against the fitted one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from estimand.core.data.rows import Rows
+from estimand.core.expressions.features import Feature, cdf_feature
+from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.base.family import Family
+from estimand.core.inference.curves.empirical import empirical_cdf
+from estimand.core.inference.prediction.at_maximum import AtMaximum
+from estimand.core.inference.prediction.forecaster import Band, Forecaster
+from estimand.core.inference.prediction.sampled import Sampled
+from estimand.core.model.model import Model
+from estimand.core.model.new_rows import NewRows, has_unknown_sigma, plain_rows
+from estimand.core.model.terms import log_mass
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.links import LOGIT
+from estimand.core.results.curves import FitCurve
+
+_POINTS = 121
+_BULK = np.linspace(0.02, 0.98, 25)
+
+
+def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> FitCurve | None:
+    """None where rows do not share one distribution over numbers."""
+    row = _typical_row(model)
+    if row is None:
+        return None
+    forecaster, rows = forecaster_of(row), model.rows
+    x = _grid(model, forecaster)
+    if len(x) == 0:
+        return None
+    if isinstance(forecaster, AtMaximum | Sampled):
+        band, density = _within_truncation(forecaster, x)
+    else:
+        band, density = forecaster.cdf(x), forecaster.density(x)
+    empirical = empirical_cdf(rows, x)
+    return FitCurve(
+        x=x.tolist(),
+        empirical_cdf=None if empirical is None else empirical.tolist(),
+        cdf=band.value.ravel().tolist(),
+        cdf_low=band.interval[..., 0].ravel().tolist(),
+        cdf_high=band.interval[..., 1].ravel().tolist(),
+        density=density.ravel().tolist(),
+    )
+
+
+def _within_truncation(forecaster: AtMaximum | Sampled, x: Array) -> tuple[Band, Array]:
+    """The distribution function and density, given the widest `truncation` if there is one."""
+    rows, family = forecaster.rows.model.rows, forecaster.family
+    if rows.floor is None or rows.ceiling is None:
+        feature, density = cdf_feature(family), forecaster.density(x)
+    else:
+        window = family, rows.floor.min(), rows.ceiling.max()
+        feature = Feature(LOGIT, partial(_log_odds_within, *window))
+        density = forecaster.average(partial(_density_within, *window), x)
+    # With several maxima a profile at every x is slow and ragged. As a step function, the band is
+    # the envelope of the curves on the edge of the confidence region.
+    return forecaster.band(replace(feature, stepped=not family.unimodal), x), density
+
+
+def _typical_row(model: Model) -> NewRows | None:
+    rows, row = model.rows, plain_rows(model)
+    if model.encoding is not None or rows.categories or has_unknown_sigma(model):
+        return None
+    shared = {"trials": rows.trials, "offset": rows.offset}
+    columns = {name: np.unique(c) for name, c in shared.items() if c is not None and c.size}
+    if any(len(column) > 1 for column in columns.values()):
+        return None
+    trials, offset = columns.get("trials", row.trials), columns.get("offset", row.offset)
+    return replace(row, trials=trials, offset=offset)
+
+
+def _grid(model: Model, forecaster: Forecaster) -> Array:
+    """Even over the data's range; with more points in its bulk, where a long tail hides that."""
+    rows, support = model.rows, model.family.support
+    seen = _values_seen(rows)
+    if len(seen) < 2 or seen[0] == seen[-1] or rows.summarised:
+        ends = forecaster.quantiles(np.array([0.005, 0.995])).value.ravel()
+        seen = np.sort(np.append(seen, ends[np.isfinite(ends)]))
+        if not len(seen):
+            return seen
+    low, high, margin = seen[0], seen[-1], (seen[-1] - seen[0]) / 25
+    if support.integer:
+        largest = forecaster.rows.trials[0] if model.family.column == "trials" else support.upper
+        low, high = max(np.floor(low - margin), 0), min(np.ceil(high + margin), largest)
+    else:
+        # Halfway to an edge of the support at most, since a density may be infinite there.
+        low = max(low - margin, (low + support.lower) / 2)
+        high = min(high + margin, (high + support.upper) / 2)
+    if rows.floor is not None and rows.ceiling is not None:
+        low, high = max(low, rows.floor.min() + support.integer), min(high, rows.ceiling.max())
+    x, bulk = np.linspace(low, high, _POINTS), seen[(_BULK * len(seen)).astype(np.intp)]
+    if np.ptp(bulk[6:-6]) < (high - low) / 12:
+        x = np.append(x, np.clip(bulk, low, high))
+    return np.unique(np.round(x) if support.integer else x)
+
+
+def _values_seen(rows: Rows) -> Array:
+    values = np.concatenate(rows.extents(), axis=None) if rows.censored is not None else rows.x[0]
+    return np.sort(values[np.isfinite(values)])
+
+
+def _log_between(family: Family, low: Array, high: Array, arguments: tuple[Array, ...]) -> Array:
+    """log P(low < X ≤ high), where `low` may be all −inf or `high` all inf."""
+    distribution = Distribution(family, arguments)
+    if np.isinf(low).all():
+        return distribution.log_tail(high, upper=False)
+    if np.isinf(high).all():
+        return distribution.log_tail(low, upper=True)
+    low, high = family.transform.to_coordinate(low), family.transform.to_coordinate(high)
+    return np.nan_to_num(log_mass(family, low, high, arguments), nan=-np.inf, neginf=-np.inf)
+
+
+def _log_odds_within(
+    family: Family, floor: Array, ceiling: Array, x: Array, *arguments: Array
+) -> Array:
+    return _log_between(family, floor, x, arguments) - _log_between(family, x, ceiling, arguments)
+
+
+def _density_within(
+    family: Family, floor: Array, ceiling: Array, x: Array, *arguments: Array
+) -> Array:
+    log_density = Distribution(family, arguments).log_density(x)
+    return np.exp(log_density - _log_between(family, floor, ceiling, arguments))

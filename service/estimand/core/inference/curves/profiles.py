@@ -1,0 +1,116 @@
+"""A likelihood or posterior, maximised over all parameters but one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.optimise.newton import maximise
+from estimand.core.engines.target import Expansion, Region, Sum, Target
+from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.intervals.profile import extremes, region_corners
+from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.maximum.search import corner_coordinates
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.parameters.layout import EDGE, Name
+
+# A span ends where the density has fallen to exp(−3.4² / 2), or 0.3% of its peak.
+_CUT = np.array([3.4])
+# A regression's span comes from standard errors, and a profile may be skewed.
+_MARGIN = 1.15
+_RESTARTS = 4
+
+
+def spans(fit: Fit, places: list[int]) -> Array:
+    """For each parameter, the two values between which its profile is visible."""
+    model, layout = fit.model, fit.model.layout
+    if layout.is_simplex:
+        own, others, room = _split_of_shares(model, places)
+        tails = special.ndtr(_CUT * [-1, 1])
+        return room * special.betaincinv(own[:, None] + 1, others[:, None] + 1, tails)
+    quantity = model.frame.quantity(layout, {str(place): Name(place) for place in places})
+    if model.encoding is None:
+        corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT)[0]
+        ends = extremes(quantity.coordinates(corners).T)
+    else:
+        line, rows = Linearised.of(fit, quantity), np.abs(quantity.matrix[:, 0])
+        # A coordinate that is held, as a lasso's zero is, has no error to go by.
+        rough = rows @ fit.region.unit[0] / np.sqrt(max(model.rows.n[0], 1))
+        reach = _MARGIN * _CUT * np.where(line.error > 0, line.error, rough)
+        ends = line.centre[:, None] + np.outer(reach, [-1, 1])
+    bounds = np.array([link.bounds for link in quantity.links])
+    values = np.sort(quantity.to_values(np.clip(ends.T, *bounds.T)).T)
+    return np.where(values > np.exp(0.8 * EDGE), np.inf, values)
+
+
+def log_profile(fit: Fit, place: int, values: Array) -> Array:
+    """Up to a constant, at these values of the parameter at `place`."""
+    model = fit.model
+    if model.layout.is_simplex:
+        return _log_profile_of_share(model, place, values)
+    row, link = model.frame.basis[place], model.layout.parameters[place].link
+    aims = link.to_coordinate(values)
+    aims = np.where(np.isinf(aims), np.sign(aims) * EDGE, aims)
+    centre, pull = fit.optimum.point[0], fit.optimum.covariance[0] @ row
+    pull = pull if pull @ row > 0 else row
+    starts = centre + np.outer(aims - centre @ row, pull / (pull @ row))
+    pinned = np.tile(corner_coordinates(model), (len(aims), 1))
+    starts = np.where(pinned, centre, starts)
+    target, region, possible = fit.target, fit.region, np.ones(len(aims), dtype=bool)
+    if np.count_nonzero(row) == 1:
+        own = np.flatnonzero(row)[0]
+        wanted = aims / row[own]
+        starts[:, own] = np.clip(wanted, region.lower[0, own], region.upper[0, own])
+        pinned[:, own], possible = True, np.isclose(starts[:, own], wanted, rtol=1e-14, atol=0)
+    else:
+        target = Sum([target, _Tether(row, aims, 1e-4 * float(np.ptp(aims)))])
+    lower, upper = np.where(pinned, starts, region.lower), np.where(pinned, starts, region.upper)
+    found = _climb(target, starts, replace(region, lower=lower, upper=upper))
+    return np.where(possible, np.minimum(found, fit.optimum.value[0]), -np.inf)
+
+
+def _climb(target: Target, starts: Array, region: Region) -> Array:
+    """A start outside a support that moves tries again from beyond its nearest solved neighbour."""
+    every = np.arange(len(starts))
+    if (region.lower == region.upper).all():
+        return target.expand(starts, 0, 0 * every).value
+    best = maximise(target, starts, region, every, precision=1e-2, max_iterations=25)
+    for _ in range(_RESTARTS):
+        lost, solved = every[best.value == -np.inf], every[best.value > -np.inf]
+        if not (lost.size and solved.size):
+            break
+        nearest = solved[np.abs(lost[:, None] - solved).argmin(axis=1)]
+        again = best.point[nearest]
+        found = maximise(target, again, region.take(lost), lost, precision=1e-2, max_iterations=25)
+        best.put(lost, found)
+    return best.value
+
+
+@dataclass(frozen=True, slots=True)
+class _Tether:
+    """−((row · point − aim) / slack)² / 2, which holds a combination of coordinates still."""
+
+    row: Array
+    aims: Array
+    slack: float
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        row = self.row / self.slack
+        gap = points @ row - self.aims[problems] / self.slack
+        parts = -gap * gap / 2, -np.outer(gap, row), -np.outer(row, row)[None]
+        return Expansion(*parts[: order + 1])
+
+
+def _log_profile_of_share(model: Model, place: int, values: Array) -> Array:
+    """The other labels divide what this one leaves in the same proportions, whatever that is."""
+    own, others, room = _split_of_shares(model, [place])
+    return special.xlogy(own, values) + special.xlogy(others, room - values)
+
+
+def _split_of_shares(model: Model, places: list[int]) -> tuple[Array, Array, float]:
+    """The count of each of these labels, that of the other free ones, and the share they divide."""
+    free, dirichlet = list(model.layout.free), model.prior.dirichlet
+    counts = model.counts[0, free] + (0.0 if dirichlet is None else dirichlet.alpha - 1)
+    own = counts[np.searchsorted(free, places)]
+    return own, counts.sum() - own, 1 - sum(model.layout.fixed.values())

@@ -1,0 +1,1 @@
+"""Many groups in one request: cutting them apart, pooling and comparing them."""

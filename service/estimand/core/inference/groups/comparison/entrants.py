@@ -1,0 +1,141 @@
+"""Groups that were fitted apart, gathered for comparison as their posteriors are found."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from estimand.core.engines.draws import Draws
+from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
+from estimand.core.inference.conjugate import ExactPosterior
+from estimand.core.inference.conjugate.laws import Beta, Gamma, Law
+from estimand.core.inference.groups.comparison.contests import Independent
+from estimand.core.inference.groups.comparison.sources import (
+    Inverted,
+    Resampled,
+    Source,
+    exact_source,
+)
+from estimand.core.inference.groups.comparison.verdict import (
+    Field,
+    KnownMoments,
+    check_baseline,
+    compare,
+    quantity_to_compare,
+)
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.problem import GroupsProblem
+from estimand.core.results.groups import Comparison
+
+_RUNS, _LEAST_ESS = 8, 2_000
+# Exact posteriors get a finer lattice while they are this few.
+_FEW, _FINE_ESS = 50, 8_000
+# Plain draws, where quantiles are not known: for one group, and for all together.
+_DRAWS_EACH, _DRAWS_IN_ALL = 500_000, 20_000_000
+# The best falls short of all the 25 highest medians with probability 2⁻²⁵.
+_LEADERS, _NO_CHANCE = 25, 1e-8
+
+
+class Entrants:
+    def __init__(
+        self,
+        request: GroupsProblem,
+        model: Model,
+        labels: Sequence[str],
+        all_exact: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        assert request.compare is not None
+        check_baseline(request, labels)
+        self._request, self._compare, self._labels, self._rng = (
+            request,
+            request.compare,
+            labels,
+            rng,
+        )
+        low, high = quantity_to_compare(model, request.compare).links[0].range
+        self._bounded = high - low < np.inf
+        fine = all_exact and len(labels) <= _FEW
+        wanted = max(request.problem.min_ess, _FINE_ESS if fine else _LEAST_ESS)
+        self._length = lattice_size(wanted / _RUNS)
+        self._runs = max(_RUNS, math.ceil(wanted / self._length))
+        self._sources: list[Source] = []
+        self._source_of, self._place = np.full((2, len(labels)), -1)
+
+    def add_exact(self, groups: Index, exact: ExactPosterior) -> None:
+        quantity = quantity_to_compare(exact.model, self._compare)
+        affordable = min(_DRAWS_EACH, _DRAWS_IN_ALL // len(self._labels))
+        spare = max(affordable // (self._runs * self._length), 1)
+        self._add(groups, exact_source(exact, quantity, self._rng, spare))
+
+    def add_sampled(self, groups: Index, model: Model, points: Array, draws: Draws) -> None:
+        values = quantity_to_compare(model, self._compare).values(points)[:, 0]
+        shape = self._runs, self._length
+        self._add(groups, Resampled.of(values, draws, shape, self._rng))
+
+    def _add(self, groups: Index, source: Source) -> None:
+        self._source_of[groups], self._place[groups] = len(self._sources), range(len(groups))
+        self._sources.append(source)
+
+    def compared(self, answered: Index) -> dict[str, Comparison]:
+        """Among the groups that have an answer."""
+        if not answered.size:
+            return {}
+        count = self._runs * self._length
+        known = self._known_moments(answered)
+        field = Field(
+            labels=[self._labels[group] for group in answered.tolist()],
+            draw=lambda chosen: self._draw(answered[chosen]),
+            draws=Draws(np.full(count, 1 / count), self._runs, "lattices"),
+            contest=Independent(self._runs, self._rng),
+            has_moments=self._bounded or bool(known and np.isfinite(known.variance).all()),
+            known=known,
+        )
+        return compare(field, self._request)
+
+    def _draw(self, groups: Index) -> Array:
+        """The baseline takes a lattice's other dimension, so it pairs evenly with any group."""
+        lattices = shifted_lattices(self._length, len(groups) * self._runs, 2, self._rng)
+        levels = lattices[int(self._labels[groups[0]] == self._compare.baseline)]
+        levels = levels.reshape(len(groups), self._runs, self._length)
+        values, sources = np.empty_like(levels), self._source_of[groups]
+        for source in np.unique(sources):
+            own = sources == source
+            values[own] = self._sources[source].at(self._place[groups[own]], levels[own])
+        return values.reshape(len(groups), -1)
+
+    def _known_moments(self, answered: Index) -> KnownMoments | None:
+        laws = [s.law for s in self._sources if isinstance(s, Inverted) and s.quantity is None]
+        if len(laws) < len(self._sources):
+            return None
+        entry = np.cumsum([0, *(law.size for law in laws)])[self._source_of] + self._place
+
+        def gather(summary: Callable[[Law], Array]) -> Array:
+            return np.concatenate([summary(law) for law in laws])[entry[answered]]
+
+        hopeless = np.zeros(len(answered), dtype=bool)
+        if len(answered) > _FEW:
+            sign = 1.0 if self._compare.goal == "max" else -1.0
+            medians = sign * gather(lambda law: law.quantile(0.5))
+            reach = sign * gather(lambda law: law.quantile(0.5 + sign * (0.5 - _NO_CHANCE)))
+            hopeless = reach < np.sort(medians)[-_LEADERS]
+        reciprocal = None
+        if self._compare.baseline is not None:
+            baseline = self._labels.index(self._compare.baseline)
+            if baseline in answered:
+                law = laws[self._source_of[baseline]].take(self._place[baseline])
+                reciprocal = _reciprocal_moments(law)
+        mean, sd = gather(lambda law: law.mean()), gather(lambda law: law.sd())
+        return KnownMoments(mean, sd * sd, reciprocal, hopeless)
+
+
+def _reciprocal_moments(law: Law) -> tuple[float, float] | None:
+    """The mean and variance of 1 / X; NaN or inf where there is none."""
+    if isinstance(law, Gamma) and abs(law.power) == 1:
+        return float(law.raised(-1).mean()), float(law.raised(-1).sd() ** 2)
+    if not isinstance(law, Beta):
+        return None
+    a, b = float(law.alpha), float(law.beta)
+    mean = (a + b - 1) / (a - 1) if a > 1 else math.inf
+    return mean, mean * b / ((a - 1) * (a - 2)) if a > 2 else math.inf

@@ -1,0 +1,127 @@
+"""Stratified draws of the compared quantity, for groups whose posteriors are independent."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from scipy import special
+
+from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.draws import Draws
+from estimand.core.engines.quantity import Quantity
+from estimand.core.inference.conjugate import ExactPosterior
+from estimand.core.inference.conjugate.laws import Law
+from estimand.core.inference.groups.comparison.verdict import parameter_that_is
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.interpolation import chebyshev_nodes
+from estimand.core.numerics.links import Link, unbounded
+
+_NODES, _STEPS, _REACH = 24, 512, 5.5
+_SMOOTH = 1e-4
+
+
+class Source(Protocol):
+    def at(self, places: Index, levels: Array) -> Array:
+        """For the problems at `places` of a stack, the draws at `levels` (places, runs, n).
+
+        A run's n levels fall one in each of n equal parts of (0, 1).
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class Inverted:
+    """The quantiles of one parameter's exact posterior, or a function of them."""
+
+    law: Law
+    link: Link
+    quantity: Quantity | None = None
+    """None where the parameter itself is compared."""
+
+    def at(self, places: Index, levels: Array) -> Array:
+        """A quantile costs a microsecond, so it is interpolated, in normal scores, where smooth."""
+        nodes, to_series, to_table = _interpolation()
+        exact = self.link.to_coordinate(self.law.take(places).quantile(nodes[:, None])).T
+        middle = exact[:, _NODES // 2, None]
+        series = (exact - middle) @ to_series
+        scores = special.ndtri(levels.reshape(len(places), -1)).clip(-_REACH, _REACH - 1e-9)
+        share, step = np.modf((scores + _REACH) * (_STEPS / (2 * _REACH)))
+        table = series @ to_table + middle
+        below = step.astype(np.intp) + (_STEPS + 1) * np.arange(len(places))[:, None]
+        low = table.take(below)
+        coordinates = low + share * (table.take(below + 1) - low)
+        width = exact[:, _NODES // 2] - exact[:, _NODES // 2 - 1]
+        for row in np.flatnonzero(~(np.abs(series[:, -2:]).sum(axis=1) <= _SMOOTH * width)):
+            found = self.law.take(places[row]).quantile(levels[row].ravel())
+            coordinates[row] = self.link.to_coordinate(found)
+        if self.quantity is None:
+            return self.link.to_value(coordinates).reshape(levels.shape)
+        points = np.nan_to_num(coordinates, posinf=700.0, neginf=-700.0).reshape(-1, 1)
+        return self.quantity.values(points).reshape(levels.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Thinned:
+    """For a function of several parameters: many exact draws, sorted, and evenly thinned."""
+
+    exact: ExactPosterior
+    quantity: Quantity
+    rng: np.random.Generator
+    spare: int
+    """How many are drawn for each that is kept."""
+
+    def at(self, places: Index, levels: Array) -> Array:
+        runs, count = levels.shape[1], levels.shape[2] * self.spare
+        found = np.empty_like(levels)
+        for row, place in enumerate(places.tolist()):
+            values = self.quantity.values(self.exact.points(self.rng, runs * count, place))
+            ordered = np.sort(values.reshape(runs, count))
+            found[row] = np.take_along_axis(ordered, (levels[row] * count).astype(np.intp), 1)
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class Resampled:
+    """One sampled posterior. Each run takes its own of the sampler's runs, and so their error."""
+
+    ordered: Array
+    """(runs, n)."""
+
+    @staticmethod
+    def of(
+        values: Array, draws: Draws, shape: tuple[int, int], rng: np.random.Generator
+    ) -> "Resampled":
+        runs, length = shape
+        pieces = max(draws.runs, runs)
+        run = np.arange(len(values)) * pieces // len(values) * runs // pieces
+        parts = ((values[None, run == r], draws.weights[run == r]) for r in range(runs))
+        rankings = [Ranking.of(own, weights / weights.sum()) for own, weights in parts]
+        strata = np.arange(length)
+        return Resampled(
+            np.vstack([r.quantiles((strata + rng.random()) / length) for r in rankings])
+        )
+
+    def at(self, places: Index, levels: Array) -> Array:
+        strata = (levels[0] * levels.shape[2]).astype(np.intp)
+        return np.take_along_axis(self.ordered, strata, axis=1)[None]
+
+
+def exact_source(
+    exact: ExactPosterior, quantity: Quantity, rng: np.random.Generator, spare: int
+) -> Source:
+    model, layout = exact.model, exact.model.layout
+    if (name := parameter_that_is(quantity, model)) is not None:
+        return Inverted(exact.law(name), unbounded(quantity.links[0]))
+    if len(layout.free) == 1 and not layout.is_simplex and model.encoding is None:
+        parameter = layout.parameters[layout.free[0]]
+        return Inverted(exact.law(parameter.name), parameter.link, quantity)
+    return Thinned(exact, quantity, rng, spare)
+
+
+@cache
+def _interpolation() -> tuple[Array, Array, Array]:
+    """Levels at Chebyshev's nodes, and the maps from values there to a series and to a table."""
+    nodes, to_series = chebyshev_nodes(_NODES)
+    to_table = chebvander(np.linspace(-1, 1, _STEPS + 1), _NODES - 1).T
+    return special.ndtr(_REACH * nodes), to_series.T, to_table

@@ -1,0 +1,185 @@
+"""One table cut into groups, and the groups gathered into stacks that are fitted side by side."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from estimand.core.design.encoding import read_encoding
+from estimand.core.errors import Fault, InvalidRequest, Refusal, TooLarge
+from estimand.core.inference.groups.include import check_answer_size
+from estimand.core.model.model import Model, build_model
+from estimand.core.numerics.arrays import Index, blocks
+from estimand.core.parameters.layout import read_parameterisation
+from estimand.core.priors.placement import Prior, read_prior
+from estimand.core.problem import GroupsProblem, Priors, Problem
+
+Found = TypeVar("Found")
+
+_TRUNCATED = 3
+_SHORT = 8
+_STACK_CELLS = 2**18
+_STACK_GROUPS = 4_096
+
+
+@dataclass(frozen=True)
+class GroupModel(Model):
+    """Some groups of a table. A default prior takes its scale from the whole table."""
+
+    chosen_prior: Prior | None = None
+
+    @cached_property
+    def prior(self) -> Prior:
+        return self.chosen_prior or super().prior
+
+    def read(self, given: Priors) -> Prior:
+        return read_prior(given, self.layout, self._slope_scale)
+
+
+class Partition:
+    """Groups are numbered in the order of `labels`; those that have only a prior come last."""
+
+    def __init__(self, request: GroupsProblem, with_prior: bool) -> None:
+        built = build_model(_with_stored_categories(request), with_prior)
+        self.whole = GroupModel(built.problem, built.rows, built.layout, built.encoding, with_prior)
+        column, codes = request.problem.data.groups, built.rows.groups
+        assert column is not None
+        assert codes is not None
+        self.labels = list(dict.fromkeys((*column.names, *request.group_priors)))
+        check_answer_size(request, built, len(self.labels))
+        self._own_priors, self._compares = request.group_priors, request.compare is not None
+        self.priors = self._read_priors()
+        self._codes, self._order = codes, np.argsort(codes, kind="stable")
+        self.sizes = np.bincount(codes, minlength=len(self.labels))
+        self._starts = self.sizes.cumsum() - self.sizes
+
+    def _read_priors(self) -> list[Prior]:
+        """Groups whose priors are written alike share one object."""
+        priors, known = [self.whole.prior] * len(self.labels), {}
+        for group, label in enumerate(self.labels if self._own_priors else ()):
+            if (given := self._own_priors.get(label)) is not None:
+                if (text := repr(given)) not in known:
+                    try:
+                        known[text] = self.whole.read(given)
+                    except InvalidRequest as refusal:
+                        raise self._located(refusal, label) from None
+                priors[group] = known[text]
+        return priors
+
+    def by_prior(self) -> list[Index]:
+        return _split(np.arange(len(self.labels)), np.array([*map(id, self.priors)]))
+
+    def by_commonest_label(self, groups: Index) -> list[Index]:
+        """A stack of categorical fits writes one label as what the others leave: never a 0."""
+        if not (self.whole.layout.is_simplex and self.whole.layout.free):
+            return [groups]
+        return _split(groups, self._commonest[groups])
+
+    @cached_property
+    def _commonest(self) -> Index:
+        rows = self.whole.rows
+        counts = np.zeros((len(self.labels), len(rows.categories)))
+        np.add.at(counts, (self._codes, rows.x[0].astype(np.intp)), rows.weights[0])
+        return counts[:, self.whole.layout.free].argmax(axis=1)
+
+    def by_censoring(self, groups: Index) -> list[Index]:
+        """What is exact depends on whether rows are truncated, and on how they are censored."""
+        return _split(groups, self._censoring[groups])
+
+    @cached_property
+    def _censoring(self) -> Index:
+        rows, kinds = self.whole.rows, np.zeros(len(self.labels), dtype=np.intp)
+        if rows.censored is not None and rows.high is not None:
+            kinds[self._codes[rows.censored[0]]] = 1
+            kinds[self._codes[(rows.censored & np.isfinite(rows.high))[0]]] = 2
+        if rows.floor is not None and rows.ceiling is not None:
+            truncated = np.isfinite(rows.floor[0]) | np.isfinite(rows.ceiling[0])
+            kinds[np.unique(self._codes[truncated])] += _TRUNCATED
+        return kinds
+
+    def stacks(self, groups: Index) -> Iterator[Index]:
+        """Groups that are censored alike, and within a factor of two in size."""
+        for censored in self.by_censoring(groups):
+            sizes = self.sizes[censored]
+            for alike in _split(censored, np.ceil(np.log2(sizes.clip(_SHORT))) * (sizes > 0)):
+                width = max(self.sizes[alike].max(), _STACK_CELLS // _STACK_GROUPS)
+                for block in blocks(len(alike), width + self.whole.layout.size**2, _STACK_CELLS):
+                    yield alike[block]
+
+    def model(self, groups: Index) -> GroupModel:
+        """Of one group, or of a stack; under the first one's prior."""
+        starts, sizes = self._starts[groups, None], self.sizes[groups, None]
+        places = np.arange(sizes.max())
+        real = places < sizes
+        index = self._order[starts + places * real]
+        table = self.whole.rows
+        rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
+        if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
+            rows = replace(rows, floor=None, ceiling=None)
+        model = replace(self.whole, rows=rows, chosen_prior=self.priors[groups[0]])
+        return model if self._compares else self._with_own_levels(model, self.labels[groups[0]])
+
+    def _with_own_levels(self, model: GroupModel, label: str) -> GroupModel:
+        """Only a prior could settle the coefficient of a level that the group lacks."""
+        layout, problem, rows = model.layout, model.problem, model.rows
+        if not (model.encoding and model.encoding.levels and len(rows)):
+            return model
+        if not all(map(model.prior.is_flat, range(layout.n_coefficients))):
+            return model
+        encoding = read_encoding(problem, rows)
+        if encoding == model.encoding:
+            return model
+        layout = read_parameterisation(model.family, rows, encoding, problem.fixed)
+        problem = replace(problem, prior=self._own_priors.get(label, problem.prior))
+        return GroupModel(problem, rows, layout, encoding, model.with_prior)
+
+    def answers(
+        self, batches: Iterable[Index], solve: Callable[[Index], Sequence[Found | Refusal]]
+    ) -> dict[str, Found | Refusal]:
+        """Each group fails alone, but a fault that every group meets alike is the request's."""
+        found: dict[int, Found | Refusal] = {}
+        for groups in batches:
+            members = groups.tolist()
+            try:
+                found.update(zip(members, solve(groups), strict=True))
+            except Refusal as refusal:
+                refusal.__traceback__ = None
+                found.update({g: self._located(refusal, self.labels[g]) for g in members})
+        faults = all(isinstance(each, InvalidRequest | TooLarge) for each in found.values())
+        if faults and len(set(map(str, found.values()))) == 1:
+            assert isinstance(found[0], Refusal)
+            raise found[0]
+        return {label: found[group] for group, label in enumerate(self.labels)}
+
+    def _located(self, refusal: Refusal, label: str) -> Refusal:
+        """A fault in a group's own prior points to where that was written."""
+        if not isinstance(refusal, InvalidRequest) or label not in self._own_priors:
+            return refusal
+        first, *others = (
+            Fault(("group_priors", label, *fault.path[1:]), fault.message)
+            if fault.path[:1] == ("prior",)
+            else fault
+            for fault in refusal.faults
+        )
+        return InvalidRequest(first.path, first.message, others)
+
+
+def _split(groups: Index, keys: np.ndarray) -> list[Index]:
+    """The groups that share each key, in the order of their first members."""
+    order = np.argsort(keys, kind="stable")
+    parts = np.split(groups[order], np.flatnonzero(np.diff(keys[order])) + 1)
+    return sorted((part for part in parts if len(part)), key=lambda part: part[0])
+
+
+def _with_stored_categories(request: GroupsProblem) -> Problem:
+    """Labels that a group's stored posterior names are categories, as those of `prior` are."""
+    problem = request.problem
+    if problem.family != "categorical" or problem.data.categories or not request.group_priors:
+        return problem
+    priors = (problem.prior, *request.group_priors.values())
+    alphas = (prior.get("p", {}).get("alpha") for prior in priors)
+    named = {label: 1.0 for alpha in alphas if isinstance(alpha, dict) for label in alpha}
+    probe = build_model(replace(problem, prior={"p": {"alpha": named}}))
+    return replace(problem, data=replace(problem.data, categories=probe.rows.categories))

@@ -1,0 +1,1 @@
+"""Confidence intervals for any quantity at a maximum."""

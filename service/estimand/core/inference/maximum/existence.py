@@ -1,0 +1,157 @@
+"""Why an estimate does not exist, in words that name the cause and the way out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from estimand.core.engines.optimise.newton import Optimum, Status
+from estimand.core.errors import NoEstimate, NotConverged, Refusal
+from estimand.core.inference.maximum.separation import separating_columns
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Mask
+
+_PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
+_NAMES_SHOWN = 12
+
+
+def refuse_if_no_maximum(model: Model) -> None:
+    """Raise NoEstimate for any known cause. It may solve a linear program: call it on failure."""
+    refuse_if_collinear(model)
+    if (refusal := _known_cause(model, 0)) is not None:
+        raise refusal
+
+
+def refuse_if_collinear(model: Model) -> None:
+    if model.regression is None or not model.regression.collinear.size:
+        return
+    layout = model.layout
+    free = [place for place in layout.free if place < layout.n_coefficients // layout.equations]
+    flat = sum(map(model.prior.is_flat, free))
+    if flat > len(model.rows):
+        raise NoEstimate(
+            f"There are more coefficients ({flat}) than rows ({len(model.rows)}). "
+            f"Remove predictors, or {_PRIOR_WAY_OUT}."
+        )
+    columns = _listed(model, [free[j] for j in model.regression.collinear])
+    raise NoEstimate(
+        f"These columns are collinear, so the data cannot tell their effects apart: {columns}. "
+        f"Remove one of them, or {_PRIOR_WAY_OUT}."
+    )
+
+
+def has_no_spread(model: Model) -> Mask:
+    """Problems whose rows may all be one value, where a free location lets the spread vanish."""
+    rows = model.rows
+    if model.family.support.integer or model.encoding or model.layout.size < 2 or not len(rows):
+        return np.zeros(len(rows.weights), dtype=bool)
+    at_most, at_least = rows.extents()
+    same = at_least.max(axis=1) <= at_most.min(axis=1)
+    if rows.censored is None:
+        return same
+    # A fixed parameter may keep censored rows from closing in on the exact ones.
+    return same & ~(np.any if model.layout.fixed else np.all)(rows.censored, axis=1)
+
+
+def is_unidentified(model: Model) -> Mask:
+    """Problems whose rows lie between fewer cut points than there are parameters: a ridge."""
+    rows, support, size = model.rows, model.family.support, model.layout.size
+    found = np.zeros(len(rows.weights), dtype=bool)
+    if model.encoding or rows.categories or size < 2 or not len(rows):
+        return found
+    if not support.integer and (rows.censored is None or not rows.censored.all(axis=1).any()):
+        return found
+    exact = np.ones(rows.x.shape, dtype=bool) if rows.censored is None else ~rows.censored
+    high, low = rows.extents()
+    # An exact count x lies in (x − 1, x].
+    cuts = np.stack([low - exact, high])
+    inside = (cuts >= support.lower) & (cuts > -np.inf) & (rows.weights > 0)
+    inside &= cuts < (support.upper if rows.trials is None else rows.trials)
+    least = cuts.min(axis=(0, 2), where=inside, initial=np.inf)[:, None]
+    most = cuts.max(axis=(0, 2), where=inside, initial=-np.inf)[:, None]
+    third = (inside & (cuts > least) & (cuts < most)).any(axis=(0, 2))
+    found = ~third & ((least >= most)[:, 0] | (size > 2))
+    for column in (rows.trials, rows.offset, rows.std_errors, rows.floor, rows.ceiling):
+        if column is not None:
+            found &= (column == column[:, :1]).all(axis=1)
+    return found if support.integer else found & ~exact.any(axis=1)
+
+
+def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
+    """The reason that `problem` has no maximum to report."""
+    if (known := _known_cause(model, problem)) is not None:
+        return known
+    what = "posterior" if model.with_prior else "likelihood"
+    if not model.layout.size:
+        return NoEstimate("The data is impossible under the fixed values. Correct or free them.")
+    if optimum.status[problem] != Status.RUNAWAY:
+        return NotConverged(
+            f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
+            f"Check for extreme values, fix a parameter, or {_PRIOR_WAY_OUT}."
+        )
+    path = _describe_path(model, optimum.point[problem], optimum.heading[problem])
+    return NoEstimate(
+        f"The {what} has no regular maximum: it does not fall {path}. "
+        f"Fix a parameter, choose another family, add rows, or {_PRIOR_WAY_OUT}."
+    )
+
+
+def _known_cause(model: Model, problem: int) -> NoEstimate | None:
+    rows = model.rows
+    used = rows.weights[problem] > 0
+    if not used.any():
+        return NoEstimate(f"There are no rows to estimate from. Send some, or {_PRIOR_WAY_OUT}.")
+    if has_no_spread(model)[problem]:
+        return NoEstimate(
+            "Every observation is the same, or is censored so that it may be, so the spread cannot "
+            f"be estimated. Fix a parameter, or {_PRIOR_WAY_OUT}."
+        )
+    if model.encoding and "variance" in model.layout.reported and model.condensed.fits_exactly:
+        return NoEstimate(
+            "The predictors fit every row exactly, so the density has no bound as sigma shrinks. "
+            "Fix sigma, or give it a proper prior."
+        )
+    if rows.censored is not None and rows.censored[problem, used].all():
+        for side, end in zip(("left", "right"), rows.extents()[::-1], strict=True):
+            if np.isinf(end[problem, used]).all():
+                return NoEstimate(
+                    f"Every row is {side}-censored, so the data bounds the distribution on one "
+                    f"side only. Add rows that are not, or {_PRIOR_WAY_OUT}."
+                )
+    if is_unidentified(model)[problem]:
+        return NoEstimate(
+            "The rows tell only how many lie on each side of one or two values, which cannot "
+            f"settle this many parameters. Fix one, or {_PRIOR_WAY_OUT}."
+        )
+    if model.encoding is not None and (places := separating_columns(model)):
+        slopes = [p for p in places if not model.layout.parameters[p].name.startswith("intercept")]
+        if not slopes:
+            return NoEstimate(
+                f"Some outcome never occurs, so {_listed(model, places)} would be infinite "
+                f"(separation). Add rows that have it, or {_PRIOR_WAY_OUT}."
+            )
+        return NoEstimate(
+            f"The outcomes are separated by {_listed(model, slopes)}: the likelihood "
+            f"keeps rising as these grow without bound. Remove or merge them, or {_PRIOR_WAY_OUT}."
+        )
+    return None
+
+
+def _listed(model: Model, places: Sequence[int]) -> str:
+    names = [model.layout.parameters[place].name for place in places[:_NAMES_SHOWN]]
+    more = f" and {len(places) - len(names)} more" if len(places) > len(names) else ""
+    return ", ".join(names) + more
+
+
+def _describe_path(model: Model, point: Array, heading: Array) -> str:
+    layout = model.layout
+    for j, place in enumerate(layout.free[: layout.size]):
+        parameter = layout.parameters[place]
+        if point[j] <= parameter.regular_above + 1e-3:
+            return f"as {parameter.name} goes down to {parameter.regular_above:g}"
+    moves = []
+    for j in np.argsort(-np.abs(heading))[:2]:
+        parameter = layout.parameters[layout.free[j]]
+        if abs(heading[j]) > 0.2 * np.abs(heading).max():
+            rises = heading[j] * parameter.link.sign > 0
+            moves.append(f"{parameter.name} {'grows' if rises else 'shrinks'}")
+    return f"as {' and '.join(moves)}" if moves else "along a ridge of equally good values"

@@ -1,0 +1,130 @@
+"""A model at its maximum: of the likelihood or, if it has a prior, of the posterior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from estimand.core.engines.optimise.newton import Optimum, Status
+from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.errors import Refusal
+from estimand.core.inference.maximum.bootstrap import refit
+from estimand.core.inference.maximum.existence import (
+    explain,
+    has_no_spread,
+    is_unidentified,
+    refuse_if_collinear,
+)
+from estimand.core.inference.maximum.sandwich import sandwich
+from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.model.likelihood import Multinomial
+from estimand.core.model.model import Model
+from estimand.core.model.regions import regular_region
+from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.links import IDENTITY
+from estimand.core.parameters.layout import EDGE
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Arrays have a row for each stacked problem. Those in `refusals` hold nothing of use."""
+
+    model: Model
+    target: Target
+    region: Region
+    optimum: Optimum
+    """Its covariance is the one to report: least squares' or the sandwich, where they apply."""
+    refusals: dict[int, Refusal]
+    dof: Array | None = None
+    """n − k, where least squares gives Student t intervals."""
+    robust: bool = False
+
+    @cached_property
+    def at_kink(self) -> Mask:
+        """Coordinates that a Laplace prior holds at its centre."""
+        kinks = self.region.kinks
+        if kinks is None:
+            return np.zeros_like(self.optimum.held)
+        return self.optimum.held & (self.optimum.point == kinks.at) & (kinks.slope > 0)
+
+    @cached_property
+    def on_bound(self) -> Mask:
+        """Coordinates at an edge of their range, of their prior, or of the data."""
+        held = self.optimum.held & ~self.at_kink
+        return held | self.far_out(self.optimum.point) if held.any() else held
+
+    @cached_property
+    def on_edge(self) -> Mask:
+        """Problems with such a coordinate."""
+        return self.on_bound.max(axis=1, initial=False)
+
+    @cached_property
+    def spiked(self) -> Mask:
+        """Problems whose posterior density is infinite at the edge where its mode is."""
+        far = self.far_out(self.optimum.point)
+        if self.model.with_prior and far.any():
+            far &= np.abs(self.target.expand(self.optimum.point, 1).gradient) > 1e-9
+            return far.max(axis=1)
+        return np.zeros(len(far), dtype=bool)
+
+    @cached_property
+    def refits(self) -> Array:
+        """The maxima of a single problem's bootstrap resamples."""
+        return refit(self.model, self.optimum)
+
+    @cached_property
+    def _closed(self) -> Mask:
+        layout = self.model.layout
+        parameters = (layout.parameters[place] for place in layout.free[: layout.size])
+        closed = [any(p.attains) and p.link.bounds == IDENTITY.bounds for p in parameters]
+        return np.array(closed, dtype=bool)
+
+    def far_out(self, points: Array) -> Mask:
+        """Log or logit coordinates so large that they stand for the edge itself."""
+        return self._closed & (np.abs(points) > 0.8 * EDGE)
+
+
+def fit_model(model: Model) -> Fit:
+    """Raises a Refusal that applies to every problem, and lists those that apply to some."""
+    refuse_if_collinear(model)
+    target = _objective(model)
+    region = regular_region(model)
+    optimum = find_maximum(model, target, region)
+    if not model.with_prior and model.layout.size:
+        ridge = is_unidentified(model) & ~optimum.held.any(axis=1)
+        optimum.status[has_no_spread(model) | ridge | (model.rows.n == 0)] = Status.RUNAWAY
+    elif "variance" in model.layout.reported and model.condensed.fits_exactly:
+        # The maximum that rounding error leaves is not one.
+        optimum.status[optimum.point[:, -1] < model.guesses[0, :, -1] + 3] = Status.RUNAWAY
+    failed = np.flatnonzero(~optimum.converged).tolist()
+    fit = Fit(model, target, region, optimum, {g: explain(model, optimum, g) for g in failed})
+    if model.with_prior or len(failed) == len(optimum.value):
+        return fit
+    if model.problem.robust or model.rows.clusters is not None:
+        return replace(
+            fit, optimum=replace(optimum, covariance=sandwich(model, optimum)), robust=True
+        )
+    return _with_least_squares_errors(fit)
+
+
+def _objective(model: Model) -> Target:
+    if not model.with_prior:
+        return model.kernel
+    if model.prior.dirichlet is None:
+        return Sum([model.kernel, *model.log_prior.parts])
+    # A label whose exponent is negative has its mode at 0, and leaves the others to share the rest.
+    exponents = model.counts.copy()
+    exponents[:, list(model.layout.free)] += model.prior.dirichlet.alpha - 1
+    return Multinomial(np.maximum(exponents, 0), model.frame.basis, model.frame.shift)
+
+
+def _with_least_squares_errors(fit: Fit) -> Fit:
+    """The mean's or coefficients' covariance, from the variance that divides by n − k."""
+    model = fit.model
+    if not model.is_least_squares or "sigma" in model.layout.fixed:
+        return fit
+    n, lines = model.rows.n, model.layout.size - 1
+    dof = np.where(n > lines, n - lines, np.nan)
+    covariance = fit.optimum.covariance.copy()
+    covariance[:, :lines, :lines] *= (n / dof)[:, None, None]
+    return replace(fit, optimum=replace(fit.optimum, covariance=covariance), dof=dof)

@@ -1,0 +1,92 @@
+"""Prove separation: a direction d along which no row's likelihood falls, and some row's rises."""
+
+import numpy as np
+from scipy import sparse
+
+from estimand.core.design.matrix import assemble
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index, Mask, spread_rows
+
+_FIRST_ROWS = 1000
+_SLACK = 1e-8
+
+
+def separating_columns(model: Model) -> list[int]:
+    """The places of flat-prior coefficients that can grow for ever at no cost, largest first."""
+    layout, moments = model.layout, model.moments
+    flat = np.array(
+        [p for p in layout.free if p < layout.n_coefficients and model.prior.is_flat(p)]
+    )
+    if not flat.size or not len(model.rows):
+        return []
+    numeric = np.repeat([b.is_numeric for b in model.blocks], [b.width for b in model.blocks])
+    has_intercept = model.encoding is not None and model.encoding.intercept and flat[0] == 0
+    centre = np.where(numeric & has_intercept & (moments.sd > 0), moments.mean, 0.0)
+    scale = np.hypot(moments.mean - centre, moments.sd)
+    design = assemble(model.blocks, len(model.rows), centre, np.where(scale > 0, scale, 1.0))
+    margins = _margins(model, sparse.csr_array(design.columns.T))[:, flat]
+    # Where the intercepts alone can do it, the outcomes never vary, and no predictor is to blame.
+    levels = [layout.parameters[place].name.startswith("intercept") for place in flat]
+    direction: Array = np.zeros(len(flat))
+    if any(levels):
+        direction[levels] = np.abs(_widest_direction(margins[:, np.flatnonzero(levels)]))
+    if not direction.any():
+        direction = np.abs(_widest_direction(margins))
+    return [int(flat[j]) for j in np.argsort(-direction) if direction[j] > 0.02 * direction.max()]
+
+
+def _margins(model: Model, design: sparse.csr_array) -> sparse.csr_array:
+    """A matrix A such that no row's likelihood falls along d exactly where A d ≥ 0."""
+    if model.rows.categories:
+        labels = len(model.rows.categories)
+        own, contrasts = model.rows.x[0].astype(np.intp), np.eye(labels)[:, 1:]
+        return sparse.vstack(
+            [
+                sparse.hstack(
+                    [design.multiply(sign[:, None]) for sign in (contrasts[own] - other).T]
+                )
+                for other in contrasts
+            ],
+            format="csr",
+        )
+    may_rise, may_fall = _free_ways(model)
+    return sparse.vstack([design[~may_fall], -design[~may_rise]], format="csr")
+
+
+def _free_ways(model: Model) -> tuple[Mask, Mask]:
+    """Rows whose likelihood never falls as the linear predictor rises; and as it falls."""
+    rows, support = model.rows, model.family.support
+    at_most, at_least = rows.extents()
+    top: Array | float = support.upper if rows.trials is None else rows.trials
+    bottom: Array | float = support.lower
+    if rows.floor is not None and rows.ceiling is not None:
+        top, bottom = (
+            np.minimum(top, rows.ceiling),
+            np.maximum(bottom, rows.floor + support.integer),
+        )
+    if rows.censored is not None:
+        # A censored count is above its low end, so at least 1 more.
+        at_least = at_least + support.integer * rows.censored
+    exact = True if rows.censored is None else ~rows.censored
+    pinned = exact & np.bool_(not support.integer)
+    return ((at_most >= top) & ~pinned)[0], ((at_least <= bottom) & ~pinned)[0]
+
+
+def _widest_direction(margins: sparse.csr_array) -> Array:
+    """Maximise Σ A d over A d ≥ 0 and |d| ≤ 1, adding rows only as they turn out to matter."""
+    # Imported here because ordinary fits never need it, and it is slow to load.
+    from scipy.optimize import linprog
+
+    count, gain = margins.shape[0], margins.sum(axis=0)
+    used: Index = spread_rows(count, _FIRST_ROWS) if count > _FIRST_ROWS else np.arange(count)
+    options = {"primal_feasibility_tolerance": _SLACK / 10}
+    while count:
+        found = linprog(-gain, -margins[used], np.zeros(len(used)), bounds=(-1, 1), options=options)
+        if not found.success or -found.fun < 1e-6:
+            break
+        slack = margins @ found.x
+        broken = np.setdiff1d(np.flatnonzero(slack < -_SLACK), used)
+        if not broken.size:
+            return found.x
+        used = np.concatenate([used, broken[np.argsort(slack[broken])[:_FIRST_ROWS]]])
+    return np.zeros(margins.shape[1])

@@ -1,0 +1,183 @@
+"""Results of maximum likelihood and MAP, for each stacked problem."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.quantity import Quantity
+from estimand.core.errors import Refusal
+from estimand.core.expressions.derived import derived_quantities
+from estimand.core.inference.checking.criticism import boundary_warning, criticise
+from estimand.core.inference.curves.assembly import point_curves
+from estimand.core.inference.intervals.estimates import METHODS, Estimates, estimate
+from estimand.core.inference.maximum.bootstrap import check_bootstrap
+from estimand.core.inference.maximum.fit import Fit, fit_model
+from estimand.core.inference.maximum.sandwich import check_robust
+from estimand.core.inference.maximum.search import corner_coordinates
+from estimand.core.inference.prediction.predictions import check_predictions, point_predictions
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array
+from estimand.core.parameters.layout import Name
+from estimand.core.results.common import Covariance
+from estimand.core.results.point import Estimate, MapResult, MleResult, OptimiserDiagnostics
+
+SUMMARIES = tuple(field.name for field in fields(Estimate))
+_COEFFICIENTS_ONLY = ("p_value", "ratio", "ratio_interval")
+_NEED_INTERVALS = {"interval", "interval_method", "ratio_interval"}
+
+
+def point_results(
+    model: Model, include: Collection[str] | None = None
+) -> list[MleResult | MapResult | Refusal]:
+    """MAP if the model has a prior. Bootstraps and sandwich errors take one problem at a time."""
+    fit, derived = checked_fit(model)
+    if len(fit.refusals) == len(model.rows.weights):
+        return list(fit.refusals.values())
+    return results_of(fit, derived, include)
+
+
+def checked_fit(model: Model) -> tuple[Fit, list[Quantity]]:
+    """The fit and the derived quantities. Bad fields are refused before any fitting is paid for."""
+    if not model.with_prior:
+        check_robust(model.problem, model)
+        check_bootstrap(model)
+    derived = derived_quantities(model) if model.problem.derived else []
+    check_predictions(model)
+    return fit_model(model), derived
+
+
+def results_of(
+    fit: Fit, derived: Sequence[Quantity] = (), include: Collection[str] | None = None
+) -> list[MleResult | MapResult | Refusal]:
+    model, count = fit.model, len(fit.optimum.value)
+    kept = SUMMARIES if include is None else include
+    warnings, log_likelihood = criticise(fit), _log_likelihood(fit)
+    parameters = _summaries(fit, model.parameters, kept)
+    if model.layout.equations and fit.dof is not None and model.condensed.fits_exactly:
+        warnings[0], log_likelihood = [boundary_warning(["sigma"])], log_likelihood + np.inf
+        parameters[0] |= {
+            name: _at_zero(parameters[0][name], fit) for name in ("sigma", "variance")
+        }
+    columns: dict[str, Sequence[Any]] = {
+        "parameters": parameters,
+        "log_likelihood": log_likelihood.tolist(),
+        "diagnostics": _diagnostics(fit),
+    }
+    if derived:
+        each = zip(*(_summaries(fit, quantity, kept) for quantity in derived), strict=True)
+        columns["derived"] = [{k: v for part in parts for k, v in part.items()} for parts in each]
+    if (predictions := point_predictions(fit)) is not None:
+        columns["predictions"] = predictions
+    if model.problem.curves and not fit.refusals:
+        columns["curves"] = [point_curves(fit)]
+    if include is None:
+        columns["covariance"] = _covariances(fit)
+    kind: type[MleResult | MapResult] = MleResult
+    if model.with_prior:
+        kind, columns["log_posterior"] = MapResult, _log_posterior(fit, log_likelihood).tolist()
+        columns["prior"] = [model.prior.spec if include is None else None] * count
+    else:
+        size = model.layout.size
+        columns["aic"] = (2 * size - 2 * log_likelihood).tolist()
+        columns["bic"] = (special.xlogy(size, model.rows.n) - 2 * log_likelihood).tolist()
+    return [
+        fit.refusals.get(g)
+        or kind(
+            **model.describe(g),
+            **{name: column[g] for name, column in columns.items()},
+            warnings=warnings.get(g, []),
+        )
+        for g in range(count)
+    ]
+
+
+def _summaries(fit: Fit, quantity: Quantity, kept: Collection[str]) -> list[dict[str, Estimate]]:
+    """For each problem, each function's `Estimate`."""
+    if not len(quantity):
+        return [{} for _ in fit.optimum.value]
+    found = estimate(fit, quantity, with_intervals=not _NEED_INTERVALS.isdisjoint(kept))
+    table = {
+        "estimate": found.value,
+        "std_error": found.std_error,
+        "interval": np.stack([found.low, found.high], axis=2),
+        "interval_method": np.array(METHODS, dtype=object)[found.method],
+    }
+    coefficients = 0
+    if quantity is fit.model.parameters and fit.model.encoding is not None:
+        coefficients = fit.model.arguments.equations * fit.model.arguments.width
+        table |= _coefficient_summaries(fit, found, table["interval"])
+    columns = []
+    for j in range(len(quantity)):
+        names = [
+            n for n in table if n in kept and (j < coefficients or n not in _COEFFICIENTS_ONLY)
+        ]
+        rows = zip(found.value, *(table[name][:, j].tolist() for name in names), strict=True)
+        columns.append([Estimate(**dict(zip(names, row[1:], strict=True))) for row in rows])
+    return [dict(zip(quantity.names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _coefficient_summaries(fit: Fit, found: Estimates, interval: Array) -> dict[str, Array]:
+    table = {}
+    if not fit.model.with_prior:
+        below = -np.abs(found.value / found.std_error)
+        tail = special.ndtr(below) if fit.dof is None else special.stdtr(fit.dof[:, None], below)
+        table["p_value"] = 2 * tail
+    if fit.model.family.regression_link in ("log", "logit"):
+        table |= {"ratio": np.exp(found.value), "ratio_interval": np.exp(interval)}
+    return table
+
+
+def _at_zero(found: Estimate, fit: Fit) -> Estimate:
+    """A sigma that is only rounding error is 0. Its interval says how small it is known to be."""
+    changes: dict[str, Any] = {"estimate": 0.0, "std_error": np.nan}
+    if found.interval is not None:
+        changes["interval"] = [
+            0.0,
+            found.interval[1] if fit.model.rows.n[0] >= fit.model.layout.size else np.inf,
+        ]
+    return replace(found, **{k: v for k, v in changes.items() if getattr(found, k) is not None})
+
+
+def _log_likelihood(fit: Fit) -> Array:
+    kernel = None if fit.model.with_prior else fit.optimum.value
+    found = fit.model.log_likelihood(fit.optimum.point, kernel)
+    # The stand-in for an edge leaves a trace of 1e-100 where the answer is 0.
+    return np.where(np.abs(found) < 1e-60, 0.0, found)
+
+
+def _log_posterior(fit: Fit, log_likelihood: Array) -> Array:
+    log_prior = fit.model.log_prior.expand(fit.optimum.point).value
+    return np.where(fit.spiked, np.inf, log_likelihood + log_prior)
+
+
+def _covariances(fit: Fit) -> list[Covariance]:
+    """By the delta method, over the free parameters' main names."""
+    layout, frame = fit.model.layout, fit.model.frame
+    quantity = frame.quantity(layout, {layout.parameters[p].name: Name(p) for p in layout.free})
+    rows = quantity.matrix[:, 0]
+    slopes, matrix = quantity.coordinates(fit.optimum.point), rows @ fit.optimum.covariance @ rows.T
+    for link, places in quantity.by_link():
+        slopes[:, places] = link.slope(slopes[:, places])
+    if fit.optimum.held.any():
+        unknown = matrix.diagonal(axis1=1, axis2=2) == 0
+        slopes[unknown if layout.is_simplex else unknown | fit.far_out(fit.optimum.point)] = np.nan
+    matrix *= slopes[:, :, None] * slopes[:, None, :]
+    return [Covariance(list(quantity.names), own) for own in ((matrix + matrix.mT) / 2).tolist()]
+
+
+def _diagnostics(fit: Fit) -> list[OptimiserDiagnostics]:
+    model = fit.model
+    searched = (model.with_prior or not model.rows.complete) and corner_coordinates(model).any()
+    resampled = not model.with_prior and model.problem.interval_method == "bootstrap"
+    by_count = {
+        count: OptimiserDiagnostics(
+            optimiser="search" if searched else "newton" if count else "closed_form",
+            iterations=count,
+            seed=model.problem.seed or 0 if resampled else None,
+        )
+        for count in set(fit.optimum.iterations.tolist())
+    }
+    return [by_count[count] for count in fit.optimum.iterations.tolist()]

@@ -1,0 +1,1 @@
+"""A model's posterior by Monte Carlo."""

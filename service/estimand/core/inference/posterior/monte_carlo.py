@@ -1,0 +1,142 @@
+"""A model's posterior by sampling: what the samplers need to know, and what their draws show."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.engines.draws import Goal, Posterior, capacity
+from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.sampling.ladder import sample
+from estimand.core.engines.sampling.modes import kink_curvature
+from estimand.core.engines.target import Target
+from estimand.core.errors import InvalidRequest, NotConverged
+from estimand.core.inference.posterior.funnel import Standardised, has_funnel
+from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
+from estimand.core.inference.posterior.other_modes import mode_starts
+from estimand.core.inference.posterior.propriety import refuse_if_improper
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.results.posterior import SamplerDiagnostics
+
+# One row's density costs about as much as this many columns of its linear predictor.
+_COLUMNS_A_ROW = 40
+
+
+def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Posterior:
+    """Draws whose `values` are the model's parameters, followed by the `derived` quantities."""
+    problem, quantities = model.problem, [model.parameters, *derived]
+    room = room_for_draws(model, quantities)
+    target = model.posterior()
+    refuse_if_improper(model, target)
+    goal = Goal(
+        values=lambda points: values_of(quantities, points),
+        # Resampling from too few weighted draws would return the same ones many times.
+        min_ess=max(problem.min_ess, min(2 * problem.draws, room // 4)),
+        level=problem.level,
+        quantiles=problem.quantiles,
+        bounded=np.concatenate((_bounded_parameters(model), bounded(derived))),
+        evidence=has_evidence(model),
+    )
+    try:
+        return _sample(model, target, goal, rng)
+    except NotConverged as failure:
+        doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
+        raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
+
+
+def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) -> Posterior:
+    """In the model's own coordinates, unless it has a shape that others would straighten."""
+    view: Standardised | Uncentred
+    starts, tails = mode_starts(model, target), None
+    if has_funnel(model):
+        centre = model.starts()[-1]
+        view = Standardised.of(model, target, centre, _prior_curvature(model, centre))
+    elif (loose := uncentred(model, target, starts)) is not None:
+        view, tails = loose, loose.tails
+    else:
+        return sample(target, starts, model.region, goal, rng, _cost(model))
+    within = replace(goal, values=lambda points: goal.values(view.to_points(points)))
+    found = sample(view, view.starts, view.region, within, rng, _cost(model), tails)
+    return replace(found, points=view.to_points(found.points))
+
+
+def room_for_draws(model: Model, quantities: Sequence[Quantity]) -> int:
+    """How many draws fit in memory. Refuses a `min_ess` that so many could not reach."""
+    room = capacity(model.layout.size + sum(map(len, quantities)))
+    if 2 * model.problem.min_ess > room:
+        message = f"needs more draws than fit in memory for this model; use at most {room // 2}"
+        raise InvalidRequest(("min_ess",), message)
+    return room
+
+
+def diagnostics_of(found: Posterior, seed: int) -> SamplerDiagnostics:
+    return SamplerDiagnostics(
+        sampler=found.sampler,
+        seed=seed,
+        n_draws=len(found.points),
+        pareto_k=found.pareto_k,
+        divergences=found.divergences,
+    )
+
+
+def has_evidence(model: Model) -> bool:
+    return model.prior.proper and not model.prior.data_scaled
+
+
+def values_of(quantities: Sequence[Quantity], points: Array) -> Array:
+    """(N, m), with each quantity's draws adjacent in memory."""
+    return np.concatenate([quantity.values(points).T for quantity in quantities]).T
+
+
+def bounded(derived: Sequence[Quantity]) -> Mask:
+    """Which quantities have a finite range."""
+    ranges = (link.range for quantity in derived for link in quantity.links)
+    return np.array([high - low < np.inf for low, high in ranges], dtype=bool)
+
+
+def _bounded_parameters(model: Model) -> Mask:
+    """Which reported parameters have a finite range, or a prior that does."""
+    layout, scalars = model.layout, model.prior.scalars
+    marks = []
+    for name in layout.reported.values():
+        low, high = layout.parameters[name.place].link.range
+        if name.place in scalars:
+            low, high = scalars[name.place].prior.bounds
+            if name.power * scalars[name.place].power < 0:
+                high = 1 / low if low > 0 else np.inf
+        marks.append(high - low < np.inf)
+    return np.array(marks, dtype=bool)
+
+
+def covariance_of(values: Array, weights: Array) -> Array:
+    centred = values.T - values[weights.argmax()][:, None]
+    centred -= (centred @ weights)[:, None]
+    centred *= np.sqrt(weights)
+    return centred @ centred.T
+
+
+def prior_shares(model: Model, found: Posterior) -> Array:
+    """For each free parameter, the prior's share of the posterior's precision.
+
+    With Σ the posterior covariance and P the prior's curvature at the posterior mean, the share
+    for a coordinate aᵀθ is aᵀ Σ P Σ a / aᵀ Σ a: under conjugacy, the prior's share of the rows.
+    """
+    curvature = _prior_curvature(model, found.weights @ found.points)
+    rows = model.frame.basis[list(model.layout.free)]
+    spread = rows @ covariance_of(found.points, found.weights)
+    return np.vecdot(spread @ curvature, spread) / np.vecdot(spread, rows)
+
+
+def _prior_curvature(model: Model, point: Array) -> Array:
+    curvature = -model.log_prior_of_points.expand(point[None], 2).hessian[0]
+    kinks = model.region.kinks
+    return curvature if kinks is None else curvature + kink_curvature(kinks)
+
+
+def _cost(model: Model) -> float:
+    layout = model.layout
+    if layout.is_simplex:
+        return 1.0
+    work = max(layout.equations, 1) + layout.n_coefficients / _COLUMNS_A_ROW
+    return model.condensed.likelihood.rows * work

@@ -1,0 +1,96 @@
+"""The parts of a Bayesian result that are the same whether the posterior is exact or sampled."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.engines.diagnostics.tails import MAX_PARETO_K
+from estimand.core.engines.draws import Draws
+from estimand.core.engines.quantity import Quantity
+from estimand.core.errors import unknown_name
+from estimand.core.expressions.derived import derived_quantities
+from estimand.core.inference.checking.loo import check_loo, leave_one_out
+from estimand.core.inference.conjugate import ExactPosterior
+from estimand.core.inference.curves.assembly import posterior_curves
+from estimand.core.inference.posterior.marginals import with_precision
+from estimand.core.inference.posterior.monte_carlo import values_of
+from estimand.core.inference.prediction.predictions import posterior_predictions
+from estimand.core.model.model import Model
+from estimand.core.model.new_rows import read_new_rows
+from estimand.core.numerics.arrays import Array
+from estimand.core.results.common import ModelWarning
+from estimand.core.results.posterior import BayesResult
+
+_NAMES_SHOWN = 12
+_INFLUENTIAL = ModelWarning(
+    "influential_rows",
+    "Leaving out one row moves the posterior far, so `loo` is too hopeful about that row. "
+    "Look for outliers, or use a family with heavier tails.",
+)
+
+
+def read_extras(model: Model) -> list[Quantity]:
+    """The derived quantities. Refuses whatever would otherwise fail only after the sampling."""
+    problem = model.problem
+    derived = derived_quantities(model) if problem.derived else []
+    if problem.max_sd or problem.draws or problem.quantiles:
+        names = [*model.layout.reported, *problem.derived]
+        for name in problem.max_sd:
+            if name not in names:
+                raise unknown_name(("max_sd", name), "parameter or derived quantity", name, names)
+        count = len(model.rows.weights) * len(names) * (problem.draws + len(problem.quantiles))
+        problem.limits.check("max_answer_values", count, "numbers in `draws` and `quantiles`")
+    if problem.loo:
+        check_loo(model)
+    if problem.predict:
+        read_new_rows(model)
+    return derived
+
+
+def prior_warnings(model: Model, shares: Sequence[float]) -> list[ModelWarning]:
+    """`shares` is the prior's share of each free parameter's posterior precision."""
+    layout = model.layout
+    pairs = zip(layout.free, shares, strict=True)
+    names = [layout.parameters[place].name for place, share in pairs if share > 0.5]
+    if not names:
+        return []
+    shown = ", ".join(names[:_NAMES_SHOWN]) + (" and others" if len(names) > _NAMES_SHOWN else "")
+    message = f"The prior says more about {shown} than the data does. Check it, or add rows."
+    return [ModelWarning("prior_dominates", message)]
+
+
+def with_max_sd(result: BayesResult, model: Model) -> BayesResult:
+    bounds = model.problem.max_sd
+    if not bounds:
+        return result
+    derived = result.derived and with_precision(result.derived, bounds)
+    return replace(result, parameters=with_precision(result.parameters, bounds), derived=derived)
+
+
+def with_extras(
+    result: BayesResult,
+    model: Model,
+    derived: Sequence[Quantity],
+    points: Array,
+    draws: Draws,
+    rng: np.random.Generator,
+    exact: ExactPosterior | None = None,
+) -> BayesResult:
+    """Add whichever of `draws`, `predictions`, `curves` and `loo` the request asks for."""
+    problem = model.problem
+    if problem.draws:
+        chosen = points[draws.resample(problem.draws, rng)]
+        values = values_of([model.parameters, *derived], chosen).T.tolist()
+        names = [*model.layout.reported, *problem.derived]
+        result = replace(result, draws=dict(zip(names, values, strict=True)))
+    if problem.predict:
+        predictions = posterior_predictions(model, points, draws.weights, exact)
+        result = replace(result, predictions=predictions)
+    if problem.curves:
+        result = replace(result, curves=posterior_curves(model, points, draws.weights, exact))
+    if problem.loo:
+        loo = leave_one_out(model, points, draws.weights)
+        warnings = result.warnings + [_INFLUENTIAL] * (loo.max_pareto_k > MAX_PARETO_K)
+        result = replace(result, loo=loo, warnings=warnings)
+    return result

@@ -1,0 +1,129 @@
+"""What each method says of new rows, and how that becomes results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from estimand.core.expressions.features import Feature, counts_successes
+from estimand.core.families.base.family import Family
+from estimand.core.model.new_rows import NewRows, has_unknown_sigma
+from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.results.common import Prediction
+
+HELD_VALUES = 2**20
+"""About how many numbers one run of rows may hold at a time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    value: Array
+    """(problems, rows, m)."""
+    interval: Array
+    """(problems, rows, m, 2)."""
+
+
+@dataclass(frozen=True)
+class Forecaster(ABC):
+    """Arrays are (problems, rows, m), for m values of x or q."""
+
+    rows: NewRows
+
+    @property
+    def family(self) -> Family:
+        return self.rows.model.family
+
+    @property
+    def tails(self) -> Array:
+        """The probabilities at the two ends of an interval."""
+        level = self.rows.model.problem.level
+        return np.array([1 - level, 1 + level]) / 2
+
+    @property
+    @abstractmethod
+    def effort(self) -> int:
+        """The draws, or numbers like them, behind one value of one row."""
+
+    @abstractmethod
+    def mean(self) -> Band:
+        """Of one trial."""
+
+    @abstractmethod
+    def cdf(self, x: Array) -> Band: ...
+
+    @abstractmethod
+    def quantiles(self, q: Array) -> Band: ...
+
+    @abstractmethod
+    def probabilities(self) -> Band:
+        """Of each label."""
+
+    @abstractmethod
+    def density(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def interval(self) -> Array:
+        """For the observation itself: m is 2."""
+
+
+def carry(feature: Feature, leading: Array | None, arguments: Sequence[Array]) -> Array:
+    """A feature at arguments (…, N), for each of m `leading` values: (…, m, N)."""
+    inputs = [argument[..., None, :] for argument in arguments]
+    inputs = inputs if leading is None else [leading[:, None], *inputs]
+    shape = np.broadcast_shapes(*(part.shape for part in inputs))
+    return np.broadcast_to(feature.value(*inputs), shape)
+
+
+def check_effort(rows: NewRows, effort: int) -> None:
+    cells = len(rows.model.rows.weights) * len(rows) * rows.values * effort
+    what = "prediction rows × values asked of each × draws"
+    rows.model.problem.limits.check("max_prediction_cells", cells, what)
+
+
+@np.errstate(all="ignore")
+def forecast(forecaster: Forecaster) -> list[list[Prediction]]:
+    """For each stacked problem, each row's prediction."""
+    rows, effort = forecaster.rows, forecaster.effort
+    count = len(rows.model.rows.weights)
+    check_effort(rows, effort)
+    found: list[list[Prediction]] = [[] for _ in range(count)]
+    for run in blocks(len(rows), count * rows.values * effort, HELD_VALUES):
+        columns = _columns(replace(forecaster, rows=rows.take(run)))
+        for problem, predictions in enumerate(found):
+            cells = zip(*(column[problem] for column in columns.values()), strict=True)
+            predictions += [Prediction(**dict(zip(columns, row, strict=True))) for row in cells]
+    return found
+
+
+def _columns(forecaster: Forecaster) -> dict[str, Any]:
+    """Each field of `Prediction` that applies, as nested lists: [problem][row]."""
+    rows, model = forecaster.rows, forecaster.rows.model
+    if labels := model.rows.categories:
+        band = forecaster.probabilities()
+        shares = {"probabilities": band.value, "probability_intervals": band.interval}
+        return {
+            name: [[dict(zip(labels, row, strict=True)) for row in own] for own in array.tolist()]
+            for name, array in shares.items()
+        }
+    mean = forecaster.mean()
+    trials = rows.trials[:, None] if counts_successes(model.family) else 1.0
+    columns = {
+        "mean": (mean.value * trials)[..., 0],
+        "mean_interval": mean.interval[:, :, 0] * trials,
+    }
+    if not has_unknown_sigma(model):
+        columns["interval"] = forecaster.interval()
+    if len(rows.at):
+        band, density = forecaster.cdf(rows.at), forecaster.density(rows.at)
+        columns |= {"density": density, "cdf": band.value, "cdf_intervals": band.interval}
+    if len(rows.quantiles):
+        band = forecaster.quantiles(rows.quantiles)
+        columns |= {"quantiles": band.value, "quantile_intervals": band.interval}
+    return {name: _for_each(array, rows).tolist() for name, array in columns.items()}
+
+
+def _for_each(array: Array, rows: NewRows) -> Array:
+    """Rows that are all alike may have been worked out once."""
+    return np.broadcast_to(array, (len(array), len(rows), *array.shape[2:]))

@@ -1,0 +1,36 @@
+"""`predictions` for each method. Each is None where the request has no `predict`."""
+
+from estimand.core.inference.conjugate.posterior import ExactPosterior
+from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.prediction.at_maximum import AtMaximum, effort_at_maximum
+from estimand.core.inference.prediction.conjugate import Conjugate
+from estimand.core.inference.prediction.forecaster import check_effort, forecast
+from estimand.core.inference.prediction.sampled import Sampled
+from estimand.core.model.model import Model
+from estimand.core.model.new_rows import read_new_rows
+from estimand.core.numerics.arrays import Array
+from estimand.core.results.common import Prediction
+
+
+def check_predictions(model: Model, draws: int | None = None) -> None:
+    """Refuse a bad `predict` before a fit is paid for, or a sample of at least `draws`."""
+    if (rows := read_new_rows(model)) is not None:
+        check_effort(rows, effort_at_maximum(model) if draws is None else draws)
+
+
+def point_predictions(fit: Fit) -> list[list[Prediction]] | None:
+    """For each stacked problem."""
+    rows = read_new_rows(fit.model)
+    return None if rows is None else forecast(AtMaximum(rows, fit))
+
+
+def posterior_predictions(
+    model: Model, points: Array, weights: Array, exact: ExactPosterior | None = None
+) -> list[Prediction] | None:
+    """From weighted draws, which are not used where the posterior is `exact`."""
+    rows = read_new_rows(model)
+    if rows is None:
+        return None
+    if exact is not None:
+        return forecast(Conjugate(rows, exact))[0]
+    return forecast(Sampled.of(rows, points, weights))[0]

@@ -1,0 +1,146 @@
+"""A family mixed over weighted values of its arguments: a predictive distribution."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.target import of
+from estimand.core.expressions.features import counts_successes
+from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.base.family import Family
+from estimand.core.numerics.arrays import Array, Index, blocks
+
+_MAX_STEPS = 300
+# A probability that equals q in exact arithmetic must count as reaching it.
+_SLACK = 1e-12
+
+
+@dataclass(frozen=True, slots=True)
+class Mixture:
+    """One mixture for each row. Methods take m values and return (rows, m)."""
+
+    family: Family
+    arguments: Sequence[Array]
+    """Each broadcasts to (rows, N)."""
+    weights: Array
+    """(N,), adding up to 1."""
+    precision: float = 1e-3
+    """A quantile's last step, in normal scores. What is left after it is about its square."""
+
+    def density(self, x: Array) -> Array:
+        return self._by_cell(x, lambda part, x: part._average(np.exp(part._each.log_density(x))))
+
+    def cdf(self, x: Array) -> Array:
+        return np.minimum(self._by_cell(x, lambda part, x: part._average(part._each.cdf(x))), 1)
+
+    def quantile(self, q: Array) -> Array:
+        found = np.empty((self._rows, len(q)))
+        for upper in (False, True):
+            if (chosen := (q > 0.5) == upper).any():
+                search = _QuantileSearch(upper)
+                found[:, chosen] = self._by_cell(q[chosen], search.run)
+        return self.family.transform.to_value(found)
+
+    @property
+    def _rows(self) -> int:
+        return max(map(len, self.arguments))
+
+    @property
+    def _each(self) -> Distribution:
+        return Distribution(self.family, self.arguments)
+
+    def take(self, rows: Index) -> "Mixture":
+        return replace(self, arguments=[of(argument, rows) for argument in self.arguments])
+
+    def _average(self, values: Array) -> Array:
+        return np.broadcast_to(values, (len(values), len(self.weights))) @ self.weights
+
+    def _by_cell(self, values: Array, function: Callable[["Mixture", Array], Array]) -> Array:
+        rows, columns = np.divmod(np.arange(self._rows * len(values)), len(values))
+        found = np.empty(len(rows))
+        for run in blocks(len(rows), len(self.weights), 2**16):
+            found[run] = function(self.take(rows[run]), values[columns[run], None])
+        return found.reshape(self._rows, len(values))
+
+    def typical(self) -> list[Array]:
+        """Each row's average arguments."""
+        return [a[:, 0] if a.shape[1] == 1 else self._average(a) for a in self.arguments]
+
+    def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array]:
+        """Of the family's own variable, at one y for each row."""
+        family, y = self.family, y[:, None]
+        trials = self.arguments[-1] if family.column == "trials" else None
+        constant = family.log_constant(y, trials) + family.transform.log_jacobian(y)[0]
+        density = self._average(
+            np.fmax(np.exp(family.log_density(y, *self.arguments) + constant), 0)
+        )
+        if family.name == "bernoulli" and not y.any():
+            return (1 - density if upper else density), density
+        tail = family.log_sf if upper else family.log_cdf
+        return self._average(np.exp(tail(y, *self.arguments))), density
+
+
+@dataclass(frozen=True, slots=True)
+class _QuantileSearch:
+    """Newton's method on the normal score of one tail, kept inside a bracket."""
+
+    upper: bool
+
+    def run(self, mixture: Mixture, q: Array) -> Array:
+        family, q = mixture.family, q[:, 0]
+        whole, sign = family.support.integer, -1.0 if self.upper else 1.0
+        goal, typical = 1 - q if self.upper else q, mixture.typical()
+        low, high = np.full(len(q), -1.0 if whole else -np.inf), np.full(len(q), np.inf)
+        if counts_successes(family):
+            high[:] = typical[-1] if family.column == "trials" else 1.0
+        y: Array
+        reach: Array
+        if family.name == "bernoulli":
+            y, reach = np.zeros(len(q)), np.ones(len(q))
+        else:
+            y, middle = family.quantile(np.stack([q, np.full_like(q, 0.5 + sign / 4)]), *typical)
+            y = np.clip(np.nan_to_num(y, posinf=1e300), low + whole, high - whole)
+            reach = np.fmax(np.abs(y - middle), 1.0 if whole else 1e-15 * np.abs(y) + 1e-300)
+        found, live = high.copy(), np.flatnonzero(high > low + whole)
+        y, goal, low, high, reach = (part[live] for part in (y, goal, low, high, reach))
+        for _ in range(_MAX_STEPS):
+            if not live.size:
+                return found
+            tail, density = mixture.take(live).tail_and_density(y, self.upper)
+            excess = sign * (tail - goal) + _SLACK * goal * whole
+            low, high = np.where(excess < 0, y, low), np.where(excess < 0, high, y)
+            score = special.ndtri(np.minimum(tail, 1))
+            gap = sign * (special.ndtri(goal) - score)
+            step = gap * np.exp(-score * score / 2) / (np.sqrt(2 * np.pi) * density)
+            settled = (np.abs(gap) < mixture.precision) & (not whole)
+            answer = np.where(settled & (np.abs(step) < reach), y + step, y)
+            if whole:
+                # One probability back from y is the tail at y − 1.
+                low = np.where((excess >= 0) & (excess < density), y - 1, low)
+                step = np.where(
+                    excess < 0, np.maximum(np.ceil(step), 1), np.minimum(np.ceil(step), -1)
+                )
+            y, reach = _next_trial(y, step, np.where(excess < 0, reach, -reach), low, high)
+            if whole:
+                y, answer = np.clip(np.floor(y), low + 1, high - 1), high
+            done = settled | (y <= low) | (y >= high) | np.isnan(tail)
+            found[live[done]] = np.where(np.isnan(tail), np.nan, answer)[done]
+            live, y, goal, low, high, reach = (a[~done] for a in (live, y, goal, low, high, reach))
+        found[live] = np.nan
+        return found
+
+
+def _next_trial(
+    y: Array, step: Array, reach: Array, low: Array, high: Array
+) -> tuple[Array, Array]:
+    """Newton's step if within `reach` and the bracket; else a stride, or the bracket's middle.
+
+    Reach grows until there is a bracket and shrinks afterwards, so Newton cannot creep or cycle.
+    """
+    closed, newton = np.isfinite(high - low), y + step
+    fallback = np.where(closed, low / 2 + high / 2, y + reach)
+    trusted = (np.abs(step) <= np.abs(reach)) & (newton >= low) & (newton <= high)
+    reach = np.where(closed, 0.7 * np.minimum(np.abs(reach), high - low), 4 * np.abs(reach))
+    return np.where(trusted, newton, fallback), reach

@@ -1,0 +1,90 @@
+"""A new observation's quantiles where the family's arguments have a normal distribution."""
+
+from collections.abc import Sequence
+from functools import cache, reduce
+
+import numpy as np
+from scipy import special
+
+from estimand.core.expressions.features import counts_successes
+from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.base.family import Family
+from estimand.core.inference.prediction.predictive import Mixture
+from estimand.core.numerics.arrays import Array, Index, blocks
+
+# An axis needs more nodes the further one standard error along it moves a tail's normal score.
+_ROUGHNESS = np.array([0.12, 0.35, 0.7, 3.0])
+_FIRST_NODES = np.array([3, 5, 9, 49, 481])
+_OTHER_NODES = np.array([3, 5, 9, 15, 15])
+_REACH = 6.0
+
+
+@cache
+def normal_rule(count: int) -> tuple[Array, Array]:
+    """Nodes and weights for a standard normal: Gauss–Hermite, or an even grid where many."""
+    if count < 20:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    else:
+        nodes = np.linspace(-_REACH, _REACH, count)
+        weights = np.exp(-nodes * nodes / 2)
+    return nodes, weights / weights.sum()
+
+
+def mixed_quantiles(
+    family: Family, centre: Array, covariance: Array, floors: Sequence[float], q: Array
+) -> Array:
+    """(cases, len(q)), for arguments with means (cases, S) and covariances (cases, S, S)."""
+    root = _upper_root(covariance)
+    counts = _node_counts(family, centre, root, floors, q)
+    found = np.empty((len(centre), len(q)))
+    codes = counts @ 1000 ** np.arange(counts.shape[1])
+    for code in np.unique(codes):
+        alike = np.flatnonzero(codes == code)
+        nodes, weights = _product_rule(tuple(counts[alike[0]].tolist()))
+        for run in blocks(len(alike), len(weights), 2**18):
+            cases = alike[run]
+            arguments = _moved(centre[cases], root[cases], nodes, floors)
+            found[cases] = Mixture(family, arguments, weights).quantile(q)
+    return found
+
+
+@cache
+def _product_rule(counts: tuple[int, ...]) -> tuple[Array, Array]:
+    rules = [normal_rule(count) for count in counts]
+    grids = np.meshgrid(*(nodes for nodes, _ in rules), indexing="ij")
+    weights = reduce(np.multiply.outer, (weights for _, weights in rules)).ravel()
+    kept = weights > 1e-10
+    return np.array([grid.ravel()[kept] for grid in grids]), weights[kept] / weights[kept].sum()
+
+
+def _moved(centre: Array, root: Array, nodes: Array, floors: Sequence[float]) -> list[Array]:
+    arguments = list((centre[:, :, None] + root @ nodes).swapaxes(0, 1))
+    arguments[: len(floors)] = map(np.maximum, arguments, floors)
+    return arguments
+
+
+def _upper_root(covariance: Array) -> Array:
+    """Upper triangular R with R Rᵀ = covariance, so that the first axis moves only the location."""
+    left, root = covariance.copy(), np.zeros_like(covariance)
+    for j in reversed(range(covariance.shape[1])):
+        pivot = left[:, j, j, None]
+        column = left[:, :, j] / np.sqrt(np.where(pivot > 0, pivot, np.inf))
+        root[:, : j + 1, j] = column[:, : j + 1]
+        left -= column[:, :, None] * column[:, None, :]
+    return root
+
+
+def _node_counts(
+    family: Family, centre: Array, root: Array, floors: Sequence[float], q: Array
+) -> Index:
+    size, here = centre.shape[1], Distribution(family, list(centre.T[:, :, None]))
+    x = here.quantile(q)
+    if counts_successes(family):
+        x = np.minimum(x, (centre[:, -1:] if family.column == "trials" else 1) - 1)
+    steps = np.hstack([np.zeros((size, 1)), np.eye(size), -np.eye(size)])
+    moved = Distribution(family, [a[:, None] for a in _moved(centre, root, steps, floors)])
+    scores = special.ndtri(np.clip(moved.cdf(x[:, :, None]), 1e-9, 1 - 1e-9))
+    change = np.abs(scores[:, :, 1:] - scores[:, :, :1]).reshape(len(x), -1, size).max(axis=1)
+    tier = _ROUGHNESS.searchsorted(change)
+    counts = np.where(np.arange(size) == 0, _FIRST_NODES[tier], _OTHER_NODES[tier])
+    return np.where(root.any(axis=1), counts, 1)

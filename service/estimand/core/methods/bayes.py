@@ -1,0 +1,221 @@
+"""The whole posterior: exact where the prior is conjugate, and sampled otherwise."""
+
+import secrets
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.summaries import summarise, within_tails
+from estimand.core.engines.diagnostics.tails import shape_between_depths
+from estimand.core.engines.draws import Draws, Posterior
+from estimand.core.engines.quantity import Quantity
+from estimand.core.errors import InvalidRequest, NoEstimate, Refusal
+from estimand.core.inference import conjugate
+from estimand.core.inference.checking.loo import MOST_DRAWS
+from estimand.core.inference.conjugate import ExactPosterior
+from estimand.core.inference.posterior import monte_carlo
+from estimand.core.inference.posterior.marginals import named_marginals
+from estimand.core.inference.posterior_extras import (
+    prior_warnings,
+    read_extras,
+    with_extras,
+    with_max_sd,
+)
+from estimand.core.inference.prediction.predictions import check_predictions
+from estimand.core.model.model import Model, build_model
+from estimand.core.numerics.arrays import Array
+from estimand.core.problem import Problem
+from estimand.core.results.common import Covariance
+from estimand.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
+
+_LEAST_EXACT_DRAWS = 4000
+# A quantile costs as much as thirty draws, which only a few groups can afford.
+_MOST_STRATIFIED = 50
+# Quantiles that reach much further into the tails than draws do, and the mass around each.
+_FAR_LEVELS = special.expit(np.linspace(-20, 20, 401))
+_FAR_WEIGHTS = special.softmax(np.log(_FAR_LEVELS * (1 - _FAR_LEVELS)))
+
+
+def bayes(problem: Problem) -> BayesResult:
+    model, seed = build_model(problem), seed_of(problem)
+    derived = read_extras(model)
+    if (exact := exact_posterior(model)) is not None:
+        (result,) = exact_results(exact, derived, seed, lambda _: np.random.default_rng(seed))
+        if isinstance(result, Refusal):
+            raise result
+        return result
+    if not model.layout.size:
+        return settled_result(model, derived, seed, np.random.default_rng(seed))
+    return sampled_result(model, derived, seed, np.random.default_rng(seed))[0]
+
+
+def is_conjugate(problem: Problem) -> bool:
+    return problem.method != "monte_carlo" and conjugate.applies(build_model(problem))
+
+
+def seed_of(problem: Problem) -> int:
+    """Answers repeat by default, but draws must not: a bandit would pull one arm for ever."""
+    if problem.seed is not None:
+        return problem.seed
+    return secrets.randbits(53) if problem.draws else 0
+
+
+def exact_posterior(model: Model) -> ExactPosterior | None:
+    """The conjugate posterior, if there is one and `method` allows it."""
+    method = model.problem.method
+    exact = None if method == "monte_carlo" else conjugate.match(model)
+    if exact is None and method == "conjugate" and model.layout.size:
+        known = "; ".join(conjugate.describe(model.family.name))
+        way_out = f"use auto, or a conjugate prior ({known})" if known else "use auto"
+        raise InvalidRequest(("method",), f"this model is not conjugate; {way_out}")
+    return exact
+
+
+def exact_results(
+    exact: ExactPosterior,
+    derived: Sequence[Quantity],
+    seed: int,
+    stream: Callable[[int], np.random.Generator],
+    include: Collection[str] | None = None,
+) -> list[BayesResult | Refusal]:
+    """One for each stacked problem. `predict`, `curves` and `loo` take one problem at a time.
+
+    `stream` gives a problem's random numbers, and is called only if the request needs draws.
+    """
+    model, problem, whole = exact.model, exact.model.problem, include is None
+    if include is not None and problem.max_sd:
+        include = {*include, "sd"}
+    marginals = exact.marginals(problem.level, problem.quantiles, include)
+    covariances, specs = exact.covariances() if whole else None, exact.specs()
+    shares, log_evidences = exact.prior_shares().tolist(), exact.log_evidence.tolist()
+    count, diagnostics = (
+        _draws_needed(model, derived),
+        SamplerDiagnostics(sampler="exact", seed=seed),
+    )
+    results: list[BayesResult | Refusal] = []
+    for g, proper in enumerate(exact.proper.tolist()):
+        if not proper:
+            results.append(exact.refusal(g))
+            continue
+        result = BayesResult(
+            **model.describe(g),
+            method="conjugate",
+            parameters=marginals[g],
+            covariance=covariances[g] if covariances else None,
+            prior=model.prior.spec if whole else None,
+            posterior=specs[g],
+            log_evidence=log_evidences[g],
+            log_evidence_error=abs(0 * log_evidences[g]),
+            diagnostics=diagnostics,
+            warnings=prior_warnings(model, shares[g]),
+        )
+        if count or problem.predict or problem.curves:
+            rng = stream(g)
+            points = _stratified(exact, count, rng, g) if derived else None
+            points = exact.points(rng, max(count, 1), g) if points is None else points
+            result = _with_exact_draws(result, model, derived, points, rng, exact, g)
+        results.append(with_max_sd(result, model))
+    return results
+
+
+def settled_result(
+    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
+) -> BayesResult:
+    """For a model with nothing free, whose evidence is its likelihood."""
+    log_evidence = model.log_likelihood(np.empty((1, 0))).item()
+    if log_evidence == -np.inf:
+        raise NoEstimate("The data is impossible under the fixed values. Correct or free them.")
+    points = np.empty((max(_draws_needed(model, derived), _LEAST_EXACT_DRAWS), 0))
+    result = BayesResult(
+        **model.describe(),
+        method="conjugate",
+        parameters=_summarised(model, [model.parameters], points) if model.layout.free else {},
+        prior=model.prior.spec,
+        log_evidence=log_evidence,
+        log_evidence_error=0.0,
+        diagnostics=SamplerDiagnostics(sampler="exact", seed=seed),
+        warnings=[],
+    )
+    return with_max_sd(_with_exact_draws(result, model, derived, points, rng), model)
+
+
+def sampled_result(
+    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
+) -> tuple[BayesResult, Posterior]:
+    """The result by Monte Carlo, and the draws behind it."""
+    check_predictions(model, model.problem.min_ess)
+    found, layout = monte_carlo.sample_model(model, derived, rng), model.layout
+    marginals = named_marginals([*layout.reported, *model.problem.derived], found.summary)
+    main = [column for column, name in enumerate(layout.reported.values()) if name.power == 1]
+    matrix = monte_carlo.covariance_of(found.values[:, main], found.weights)
+    no_variance = np.isnan(found.summary.sd[main])
+    matrix[no_variance] = matrix[:, no_variance] = np.nan
+    has_evidence = monte_carlo.has_evidence(model)
+    result = BayesResult(
+        **model.describe(),
+        method="monte_carlo",
+        parameters={name: marginals[name] for name in layout.reported},
+        derived={name: marginals[name] for name in model.problem.derived} or None,
+        covariance=Covariance([layout.parameters[p].name for p in layout.free], matrix.tolist()),
+        prior=model.prior.spec,
+        log_evidence=found.log_evidence if has_evidence else np.nan,
+        log_evidence_error=found.log_evidence_error if has_evidence else np.nan,
+        diagnostics=monte_carlo.diagnostics_of(found, seed),
+        warnings=prior_warnings(model, monte_carlo.prior_shares(model, found).tolist()),
+    )
+    result = with_extras(result, model, derived, found.points, found.draws, rng)
+    return with_max_sd(result, model), found
+
+
+def _draws_needed(model: Model, derived: Sequence[Quantity]) -> int:
+    """How many draws from an exact posterior the request takes."""
+    problem = model.problem
+    count = max(problem.draws, MOST_DRAWS if problem.loo else 0)
+    if derived:
+        monte_carlo.room_for_draws(model, [model.parameters, *derived])
+        count = max(count, 2 * problem.min_ess, _LEAST_EXACT_DRAWS)
+    return count
+
+
+def _stratified(
+    exact: ExactPosterior, count: int, rng: np.random.Generator, problem: int
+) -> Array | None:
+    """One draw from each of `count` equal strata of a lone parameter, in random order."""
+    if exact.model.layout.size != 1 or len(exact.proper) > _MOST_STRATIFIED:
+        return None
+    return exact.quantile_points((rng.permutation(count) + rng.random(count)) / count, problem)
+
+
+def _summarised(
+    model: Model, quantities: Sequence[Quantity], points: Array, far_points: Array | None = None
+) -> dict[str, Marginal]:
+    values, bounded = monte_carlo.values_of(quantities, points), monte_carlo.bounded(quantities)
+    problem, draws = model.problem, Draws.independent(len(points))
+    summary = summarise(values, draws, problem.level, problem.quantiles, bounded)
+    if far_points is not None:
+        ranking = Ranking.of(monte_carlo.values_of(quantities, far_points).T, _FAR_WEIGHTS)
+        shape = np.where(bounded, 0.0, shape_between_depths(ranking, summary.median))
+        summary = within_tails(summary, shape)
+    return named_marginals([name for each in quantities for name in each.names], summary)
+
+
+def _with_exact_draws(
+    result: BayesResult,
+    model: Model,
+    derived: Sequence[Quantity],
+    points: Array,
+    rng: np.random.Generator,
+    exact: ExactPosterior | None = None,
+    problem: int = 0,
+) -> BayesResult:
+    if derived:
+        far_points = exact.points_at(_FAR_LEVELS, rng, problem) if exact else None
+        result = replace(
+            result,
+            derived=_summarised(model, derived, points, far_points),
+            diagnostics=replace(result.diagnostics, n_draws=len(points)),
+        )
+    return with_extras(result, model, derived, points, Draws.independent(len(points)), rng, exact)

@@ -1,0 +1,73 @@
+"""The registry, as callers see it."""
+
+from estimand.core.families import FAMILIES
+from estimand.core.families.base.family import Family, Parameter
+from estimand.core.families.binomial import CURVES, Binomial
+from estimand.core.inference.conjugate import describe
+from estimand.core.priors.scalar import HALVES
+from estimand.core.results.catalogue import (
+    Catalogue,
+    FamilyEntry,
+    ParameterEntry,
+    PriorEntry,
+    RegressionEntry,
+)
+
+_VECTOR_PRIORS = (
+    PriorEntry(name="dirichlet", parameters=["alpha"], applies_to="categorical"),
+    PriorEntry(
+        name="normal_inverse_gamma",
+        parameters=["mu", "precision", "shape", "scale"],
+        applies_to="joint",
+    ),
+    PriorEntry(name="multivariate_normal", parameters=["mu", "covariance"], applies_to="joint"),
+)
+
+
+def catalogue() -> Catalogue:
+    scalars = {
+        name: [parameter.name for parameter in family.parameters]
+        for name, family in FAMILIES.items()
+        if not family.support.integer
+    }
+    scalars |= {name: list(renamed) for name, (_, renamed) in HALVES.items()} | {"flat": []}
+    priors = [
+        PriorEntry(name=name, parameters=parameters, applies_to="parameter")
+        for name, parameters in scalars.items()
+    ]
+    return Catalogue(
+        families=[_family(family) for family in FAMILIES.values()],
+        priors=[*priors, *_VECTOR_PRIORS],
+    )
+
+
+def _family(family: Family) -> FamilyEntry:
+    regression = None
+    if family.regressed is not None:
+        links = [family.regression_link, *(CURVES if isinstance(family, Binomial) else ())]
+        regression = RegressionEntry(replaces=family.regressed, links=links)
+    return FamilyEntry(
+        name=family.name,
+        kind="discrete" if family.support.integer else "continuous",
+        density=family.density,
+        support=family.support.text,
+        parameters=[_parameter(parameter) for parameter in family.parameters],
+        column=family.column,
+        takes_censoring=family.takes_censoring,
+        regression=regression,
+        conjugate_priors=describe(family.name),
+        scipy=family.scipy,
+        r=family.r,
+    )
+
+
+def _parameter(parameter: Parameter) -> ParameterEntry:
+    alias = parameter.alias
+    key = alias.name if alias and parameter.prior_on_alias else parameter.name
+    return ParameterEntry(
+        name=parameter.name,
+        alias=alias.name if alias else None,
+        alias_power=alias.power if alias else None,
+        range=list(parameter.link.range),
+        default_prior={key: parameter.default_prior},
+    )

@@ -1,0 +1,76 @@
+"""Fewer rows with the same likelihood, up to a constant. Each density stays written once."""
+
+import operator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from estimand.core.design.conditioning import LeastSquares, least_squares
+from estimand.core.design.matrix import Design
+from estimand.core.families.base.family import Sample
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.terms import Term, merge_duplicates
+
+if TYPE_CHECKING:
+    from estimand.core.model.model import Model
+
+_WORTH_MERGING, _TAILS_WORTH_MERGING = 128, 6
+
+
+@dataclass(frozen=True, slots=True)
+class Condensed:
+    likelihood: Likelihood
+    shortfall: float | None = None
+    """What to add to it for the value of the whole, where that is known without the rows."""
+    least_squares: LeastSquares | None = None
+    """For linear regression, the solution that the rows were condensed around."""
+    fits_exactly: bool = False
+    """Its residuals are no more than rounding error."""
+
+
+def condense(model: "Model") -> Condensed:
+    whole = model.likelihood
+    if model.regression is None:
+        terms = [_shorten(term, model) for term in whole.terms]
+        unchanged = all(map(operator.is_, terms, whole.terms))
+        return Condensed(whole, 0.0) if unchanged else Condensed(replace(whole, terms=terms))
+    if model.is_least_squares and len(model.rows) and model.regression.design.width:
+        return _condense_regression(whole)
+    return Condensed(whole, 0.0)
+
+
+def _shorten(term: Term, model: "Model") -> Term:
+    if term.kind == "exact" and term.log_sigma is None and len(term) > 8:
+        sample = Sample(term.y, term.weights, term.trials, term.offset)
+        if (sample.n > 0).all() and (few := model.family.condense(sample)) is not None:
+            return Term("exact", few.y, few.weights, None, few.trials, few.offset)
+    counts = model.family.support.integer and len(term) >= _WORTH_MERGING
+    # Tails cost far more than densities, and truncation repeats one for every row.
+    if counts or (term.kind != "exact" and len(term) >= _TAILS_WORTH_MERGING):
+        sampled = term.y[0, :: max(len(term) // 64, 1)]
+        if term.offset is None and len(np.unique(sampled)) < len(sampled):
+            return merge_duplicates(term)
+    return term
+
+
+def _condense_regression(whole: Likelihood) -> Condensed:
+    """Σ w (y − Zu)² = ‖R(û − u)‖² + the residual sum of squares, where RᵀR = ZᵀWZ."""
+    (term,) = whole.terms
+    assert term.design is not None
+    y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
+    weights, shortfall = term.weights[0], 0.0
+    if term.log_sigma is not None:
+        shortfall = -float(weights @ term.log_sigma[0])
+        weights = weights * np.exp(-2 * term.log_sigma[0])
+    solution = least_squares(term.design, y, weights)
+    squares = weights @ solution.residuals**2
+    rounding = (4 * np.finfo(float).eps) ** 2 * (weights @ y**2) or 1e-200
+
+    values, vectors = np.linalg.eigh(solution.gram)
+    share = term.weights.sum() / (len(values) + 1)
+    root = np.hstack([vectors * np.sqrt(np.maximum(values, 0) / share), np.zeros((len(values), 1))])
+    heights = solution.coefficients @ root
+    heights[-1] = np.sqrt(max(squares, rounding) / share)
+    few = Term("exact", heights[None], np.full((1, len(heights)), share), design=Design(root))
+    return Condensed(replace(whole, terms=[few]), shortfall, solution, bool(squares <= rounding))

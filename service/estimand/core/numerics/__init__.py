@@ -1,0 +1,1 @@
+"""Special functions, links and differences, with no statistics in them."""

@@ -1,0 +1,75 @@
+"""Derivatives of a row-by-row function in its few arguments, and the one differencer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from estimand.core.numerics.arrays import Array
+
+Term = Array | float
+
+
+@dataclass(frozen=True, slots=True)
+class Derivatives:
+    """Arrays that broadcast over (points, rows). Orders that were not asked for may be empty."""
+
+    value: Array
+    first: Sequence[Term] = ()
+    """One entry for each argument."""
+    second: Sequence[Sequence[Term]] = ()
+    """The lower triangle: `second[i][j]` for j ≤ i."""
+
+
+@cache
+def _stencil(size: int) -> Array:
+    """The centre; ±1 and ±2 along each axis; the same along each pair's diagonal."""
+    axes = np.eye(size)
+    lines = [*axes, *(axes[i] + axes[j] for j, i in combinations(range(size), 2))]
+    return np.array([np.zeros(size), *(reach * line for line in lines for reach in (-2, -1, 1, 2))])
+
+
+def differentiate(
+    function: Callable[..., Array],
+    arguments: Sequence[Array],
+    steps: Sequence[Term | None],
+    order: int,
+    floors: Sequence[float] = (),
+) -> Derivatives:
+    """Fourth-order central differences, from one call of `function` over a new leading axis.
+
+    The first argument fixes the number of axes. An argument whose step is None is left alone and
+    gets derivatives of 0. Within two steps of its entry in `floors`, the stencil is moved up
+    and the gradient is carried back along the Hessian.
+    """
+    moved = {i: step for i, step in enumerate(steps) if step is not None}
+    lifts = {
+        i: np.maximum(floors[i] + 2 * moved[i] - arguments[i], 0)
+        for i in moved
+        if i < len(floors) and np.any(arguments[i] < floors[i] + 2 * moved[i])
+    }
+    stencil = _stencil(len(moved))
+    if order < 2 and not lifts:
+        stencil = stencil[: 1 + 4 * len(moved)]
+    stencil = stencil.reshape(*stencil.shape, *[1] * np.ndim(arguments[0]))
+    shifted = list(arguments)
+    for axis, (i, step) in enumerate(moved.items()):
+        shifted[i] = arguments[i] + lifts.get(i, 0.0) + stencil[:, axis] * step
+    values = function(*shifted)
+    lines = (values[1:] - values[0]).reshape(-1, 4, *values.shape[1:])
+    slopes = (8 * (lines[:, 2] - lines[:, 1]) - (lines[:, 3] - lines[:, 0])) / 12
+    bends = (16 * (lines[:, 2] + lines[:, 1]) - (lines[:, 3] + lines[:, 0])) / 12
+
+    first: list[Term] = [0.0] * len(steps)
+    second: list[list[Term]] = [[0.0] * (i + 1) for i in range(len(steps))]
+    for axis, (i, step) in enumerate(moved.items()):
+        first[i], second[i][i] = slopes[axis] / step, bends[axis] / step**2
+    pairs = combinations(enumerate(moved), 2)
+    for bend, ((a, j), (b, i)) in zip(bends[len(moved) :], pairs, strict=False):
+        second[i][j] = (bend - bends[a] - bends[b]) / (2 * moved[i] * moved[j])
+    for j, lift in lifts.items():
+        for i in moved:
+            first[i] = first[i] - lift * second[max(i, j)][min(i, j)]
+    return Derivatives(function(*arguments) if lifts else values[0], first, second)

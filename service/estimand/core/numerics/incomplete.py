@@ -1,0 +1,67 @@
+"""Logarithms of the incomplete gamma and beta functions, which go on where those underflow."""
+
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.differences import Term
+from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_gamma_kernel, patch
+
+UNDERFLOW = 1e-250
+"""Below this a tail comes from its continued fraction, which needs few terms so far out."""
+
+
+def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
+    """log Q(a, x) if `upper`, else log P(a, x), at x = a exp(distance)."""
+    a = np.exp(log_a, dtype=float)
+    x = a * np.exp(distance, dtype=float)
+    below = special.gammainc(a, x)
+    is_upper = below > 0.95
+    tail = patch(below, is_upper, special.gammaincc, a, x)
+    # For a large shape SciPy cuts a series short, from 4.5 standard deviations below the mean.
+    far = (tail < np.where(a > 1e4, 1e-5, UNDERFLOW)) | ((x < UNDERFLOW) & ~is_upper)
+    far &= (distance > -np.inf) & (x < np.inf)
+    value = np.log(tail).astype(np.result_type(log_a, distance), copy=False)
+    for side in (False, True) if far.any() else ():
+        fraction = partial(_far_gamma_tail, upper=side)
+        value = patch(value, far & (is_upper == side), fraction, log_a, distance)
+    return np.where(is_upper == upper, value, log1mexp(value))
+
+
+def _far_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
+    a = np.exp(log_a)
+    gap, x, rest = a * np.expm1(distance), a * np.exp(distance), np.zeros_like(a)
+    for n in range(40 if a.max() > 1e4 else 10, 0, -1):
+        rest = n * (a - n) / (gap + 2 * n + 1 + rest) if upper else n * x / (n - gap + rest)
+    return log_gamma_kernel(log_a, distance) - np.log(gap + 1 + rest if upper else rest - gap)
+
+
+def log_beta_tail(a: Term, b: Term, log_odds: Array) -> Array:
+    """log Iₓ(a, b) at logit x = `log_odds`. The upper tail is that of (b, a, −`log_odds`)."""
+    mirrored = log_odds > 0
+    x = special.expit(-np.abs(log_odds), dtype=float)
+    first, second = np.where(mirrored, b, a), np.where(mirrored, a, b)
+    below = special.betainc(first, second, x)
+    vanished = (x < UNDERFLOW) & np.isfinite(log_odds)
+    below = patch(
+        below, vanished, lambda *at: np.exp(far_beta_tail(*at)), first, second, -np.abs(log_odds)
+    )
+    above = patch(1 - below, (below > 0.99) & ~vanished, special.betaincc, first, second, x)
+    own, other = np.where(mirrored, above, below), np.where(mirrored, below, above)
+    value = np.where(own < 0.5, np.log(own), np.log1p(-other))
+    value = patch(value, (own < UNDERFLOW) & np.isfinite(log_odds), far_beta_tail, a, b, log_odds)
+    return value.astype(np.result_type(a, b, log_odds), copy=False)
+
+
+def far_beta_tail(a: Array, b: Array, log_odds: Array) -> Array:
+    """`log_beta_tail` far below the mean, by DiDonato and Morris's continued fraction."""
+    x, complement = special.expit(log_odds), special.expit(-log_odds)
+    gap, rest = a * complement - b * x + 1, np.zeros_like(x)
+    for n in range(10, 0, -1):
+        share = n * (b - n) * x / (a + 2 * n - 1)
+        above = share * (a + n - 1) / (a + 2 * n - 1) * (a + b + n - 1) * x
+        below = n + share + (a + n) / (a + 2 * n + 1) * (gap + n * (1 + complement))
+        rest = above / (below + rest)
+    return log_beta_kernel(np.log(a), np.log(b), log_odds) - np.log(a / (a + 1) * gap + rest)

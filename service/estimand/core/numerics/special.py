@@ -1,0 +1,199 @@
+"""Special functions, in forms that keep their digits where the textbook formulas cancel.
+
+Those that take an `order` return a list: the value, then that many derivatives.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.polynomial.polynomial import polyder
+from scipy import special
+
+from estimand.core.numerics.arrays import Array, Index, Mask, as_indices
+from estimand.core.numerics.differences import Term
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+_EXP_IS_FINITE = 80.0  # in float32 too
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_LOG1P_RATIO = [polyder([(-1) ** k / (k + 1) for k in range(7)], n).tolist() for n in range(3)]
+_LOG_GAMMA = [float((-1) ** k * special.zeta(k) / k) for k in range(2, 15)]
+
+
+def patch(value: Array, where: Mask, function: Callable[..., Term], *inputs: Term) -> Array:
+    """Overwrite `value` with `function(*inputs)`, which is evaluated only `where` it is needed."""
+    if not np.any(where):
+        return value
+    value = np.asarray(value)
+    where = np.broadcast_to(where, value.shape)
+    value[where] = function(*(np.broadcast_to(part, value.shape)[where] for part in inputs))
+    return value
+
+
+def off_zero(x: Array) -> Array:
+    """x, with 0 moved just far enough that f(x u) / x gives its limit."""
+    x = np.asarray(x)
+    return np.where(x == 0, 1e-15 if x.dtype == np.float32 else 1e-100, x)
+
+
+def softplus(x: Array) -> Array:
+    """log(1 + eˣ), as a new array."""
+    if not np.asarray(x).max(initial=0) < _EXP_IS_FINITE:
+        return np.maximum(np.log1p(np.exp(np.minimum(x, _EXP_IS_FINITE))), x)
+    value = np.asarray(np.exp(x))
+    return np.log1p(value, out=value)
+
+
+def softplus_derivatives(x: Array, order: int) -> list[Array]:
+    """log(1 + eˣ), p = 1 / (1 + e⁻ˣ) and p (1 − p), from one exponential."""
+    largest = _EXP_IS_FINITE if x.dtype == np.float32 else 700.0
+    is_safe = x.max(initial=0) < largest
+    odds = np.exp(x if is_safe else np.minimum(x, largest))
+    value, total = np.log1p(odds), odds + 1
+    odds /= total
+    found = [value if is_safe else np.maximum(value, x), odds]
+    return found if order < 2 else [*found, found[1] / total]
+
+
+def log1mexp(x: Array) -> Array:
+    """log(1 − eˣ), for x ≤ 0."""
+    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def log1p_ratio(u: Array, order: int) -> list[Array]:
+    """L(u) = log(1 + u) / u, which is smooth through u = 0."""
+    inverse = 1 / u
+    found: list[Array] = [np.asarray(np.log1p(u) * inverse)]
+    if order > 0:
+        shrink = 1 / (1 + u)
+        found.append(np.asarray((shrink - found[0]) * inverse))
+        if order > 1:
+            found.append(np.asarray((shrink * shrink + 2 * found[1]) * -inverse))
+    near = np.abs(u) < (0.05 if found[0].dtype == np.float32 else 2e-3)
+    if near.any():
+        small = np.asarray(u)[near]
+        for part, series in zip(found, _LOG1P_RATIO, strict=False):
+            part[near] = _polynomial(small, series)
+    return found
+
+
+def log_gamma_bend(x: Array) -> Array:
+    """(log Γ(1 + x) + γ x) / x², which is smooth through x = 0."""
+    direct = (special.gammaln(1 + x) + np.euler_gamma * x) / (x * x)
+    return patch(direct, np.abs(x) < 0.05, lambda x: _polynomial(x, _LOG_GAMMA), x)
+
+
+def stirling_remainder(v: Array, order: int) -> list[Array]:
+    """D(v) = log Γ(x) − (x − ½) log x + x − log √(2π) at x = 1 / v; D(0) = 0."""
+    v = np.asarray(v)
+    past_series = v > 0.1
+    if past_series.all():
+        return _remainder_from_gamma(1 / v, order)
+    square = v * v
+    odd = [(2 * k + 1, term) for k, term in enumerate(_STIRLING)]
+    found: list[Array] = [v * _polynomial(square, _STIRLING)]
+    if order > 0:
+        found.append(_polynomial(square, [n * term for n, term in odd]))
+    if order > 1:
+        found.append(v * _polynomial(square, [n * (n - 1) * term for n, term in odd[1:]]))
+    if past_series.any():
+        exact = _remainder_from_gamma(1 / v[past_series], order)
+        for part, replacement in zip(found, exact, strict=True):
+            part[past_series] = replacement
+    return found
+
+
+def _remainder_from_gamma(x: Array, order: int) -> list[Array]:
+    log_x = np.log(x)
+    found = [special.gammaln(x) - (x - 0.5) * log_x + x - LOG_ROOT_TWO_PI]
+    if order > 0:
+        slope = x * (special.digamma(x) - log_x) + 0.5
+        found.append(-x * slope)
+        if order > 1:
+            found.append(x * x * (x * x * special.zeta(2, x + 1) - x + 0.5 + 2 * slope))
+    return found
+
+
+def gamma_peak(log_a: Array, order: int) -> list[Array]:
+    """a log a − a − log Γ(a), with derivatives in log a: the top of `log_gamma_kernel`."""
+    v = np.exp(-log_a)
+    remainder = stirling_remainder(v, order)
+    found = [0.5 * log_a - LOG_ROOT_TWO_PI - remainder[0]]
+    if order > 0:
+        found.append(0.5 + v * remainder[1])
+    if order > 1:
+        found.append(-v * (remainder[1] + v * remainder[2]))
+    return found
+
+
+def log_gamma_kernel(log_a: Array, distance: Array) -> Array:
+    """log(xᵃ e⁻ˣ / Γ(a)) at x = a exp(distance): the log density of log x."""
+    value = (distance - np.expm1(distance)) * np.exp(log_a)
+    value += gamma_peak(log_a, 0)[0]
+    return value
+
+
+def log_beta_kernel(log_a: Array, log_b: Array, log_odds: Array) -> Array:
+    """log(xᵃ (1 − x)ᵇ / B(a, b)) at logit x = `log_odds`: the log density of logit x."""
+    lift_a, lift_b = softplus(log_b - log_a), softplus(log_a - log_b)
+    value = log_gamma_kernel(log_a, lift_a - softplus(-log_odds))
+    value += log_gamma_kernel(log_b, lift_b - softplus(log_odds))
+    value -= gamma_peak(log_a + lift_a, 0)[0]
+    return value
+
+
+def rising_remainder(y: Term, d: Array, order: int) -> list[Array]:
+    """D(d / (1 + y d)) − D(d) − ½ log(1 + y d), in d: the small part of `log_rising`."""
+    shrink = 1 / (1 + y * d)
+    far, near = stirling_remainder(d * shrink, order), stirling_remainder(d, order)
+    found = [far[0] - near[0] - 0.5 * np.log1p(y * d)]
+    if order > 0:
+        share, square = y * shrink, shrink * shrink
+        found.append(far[1] * square - near[1] - 0.5 * share)
+        if order > 1:
+            bend = (far[2] * square - 2 * share * far[1]) * square
+            found.append(bend - near[2] + 0.5 * share * share)
+    return found
+
+
+def log_rising(y: Term, d: Array, order: int) -> list[Array]:
+    """Σ log(1 + j d) over 0 ≤ j < y, which is log(dʸ Γ(1/d + y) / Γ(1/d)), in d ≥ 0."""
+    if isinstance(y, np.ndarray) and y.ndim and np.shape(d)[-1:] in ((), (1,)):
+        counts = as_indices(y, 4 * y.shape[-1] + 65)
+        if counts is not None:
+            return _rising_from_table(counts, int(counts.max()), np.atleast_1d(d), order)
+    if not order and isinstance(y, float) and d.dtype == np.float32:
+        # Its few lost digits are past single precision, and it is one call in place of sixty.
+        wide = off_zero(d).astype(float)
+        return [np.log(special.poch(1 / wide, y) * wide**y).astype(np.float32)]
+    u = y * d
+    found, ratio = rising_remainder(y, d, order), log1p_ratio(u, order)
+    found[0] = found[0] + y * ((1 + u) * ratio[0] - 1)
+    if order > 0:
+        found[1] = found[1] + y * y * (ratio[1] + 1 / (1 + u))
+    if order > 1:
+        found[2] = found[2] + y * y * y * (ratio[2] - (1 + u) ** -2)
+    return found
+
+
+def _rising_from_table(counts: Index, top: int, d: Array, order: int) -> list[Array]:
+    steps = np.maximum(np.arange(-1, top, dtype=d.dtype), 0)
+    terms = [np.log1p(steps * d)]
+    if order > 0:
+        terms.append(steps / (1 + steps * d))
+    if order > 1:
+        terms.append(-terms[1] * terms[1])
+    if counts.size == counts.shape[-1] and counts.ndim <= d.ndim:
+        return [term.cumsum(axis=-1).take(counts.ravel(), axis=-1) for term in terms]
+    places = counts + (top + 1) * np.arange(d.size).reshape(d.shape)
+    return [term.cumsum(axis=-1).take(places) for term in terms]
+
+
+def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+    """Horner's rule, lowest power first, in the precision of x."""
+    value = coefficients[-1] * x + coefficients[-2]
+    for coefficient in coefficients[-3::-1]:
+        value *= x
+        value += coefficient
+    return value

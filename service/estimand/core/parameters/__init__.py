@@ -1,0 +1,1 @@
+"""A model's parameters: names, roles and coordinates."""

@@ -1,0 +1,1 @@
+"""Priors: reading them, choosing defaults, and their log density."""

@@ -1,0 +1,220 @@
+"""The log prior as a `Target`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.target import Expansion, Sum, Target
+from estimand.core.errors import InvalidRequest
+from estimand.core.model.likelihood import Multinomial
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.differences import Term
+from estimand.core.numerics.links import IDENTITY, LOG, Link
+from estimand.core.parameters.layout import Frame, Parameterisation
+from estimand.core.priors.joint import JointPrior
+from estimand.core.priors.placement import Placed, Prior
+from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
+
+# How far below its centre, on the log scale, a density stands in for its limit at a closed edge.
+_NEAR_EDGE = 14.0
+
+
+@dataclass(frozen=True, slots=True)
+class Independent:
+    """Priors of one family on coordinates v = `matrix` @ point + `shift` that share a link."""
+
+    first: ScalarPrior
+    arguments: Sequence[Array]
+    """The family's arguments, with an entry for each coordinate."""
+    link: Link
+    matrix: Array
+    shift: Array
+    jacobian: bool
+    constant: float
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        value, slope, bend = self._by_coordinate(points @ self.matrix.T + self.shift, order)
+        total = value @ np.ones(len(self.shift)) + self.constant
+        total[~(total < np.inf)] = -np.inf
+        if not order:
+            return Expansion(total)
+        zero = np.zeros(value.shape)
+        gradient = (slope + zero) @ self.matrix
+        if order < 2:
+            return Expansion(total, gradient)
+        bends = (bend + zero)[:, None]
+        return Expansion(total, gradient, (self.matrix.T * bends) @ self.matrix)
+
+    def _by_coordinate(self, v: Array, order: int) -> tuple[Array, Term, Term]:
+        """The family gives a density of y = transform(θ), where θ = link⁻¹(v)."""
+        link, transform = self.link, self.first.transform
+        if link is transform and (self.jacobian or link is IDENTITY):
+            return self._kernel(v, order)
+        stretch, stretch_slope, stretch_bend = link.log_jacobian(v)
+        y = v if link is transform else transform.to_coordinate(link.to_value(v))
+        if link is not transform and not self.first.is_limit and transform is not IDENTITY:
+            inside = transform.to_coordinate(np.array(self.first.centre))
+            at_edge = np.isinf(y) & np.isfinite(link.to_value(v)) & (not self.jacobian)
+            y = np.where(at_edge, inside + np.sign(y) * _NEAR_EDGE, y)
+        squeeze, squeeze_slope, squeeze_bend = transform.log_jacobian(y)
+        value, slope, bend = self._kernel(y, order)
+        value = value - squeeze + stretch if self.jacobian else value - squeeze
+        if not order:
+            return value, 0.0, 0.0
+        if self.first.family is not None:
+            dy = link.sign * np.exp(stretch - squeeze)
+            slope, bend = slope - squeeze_slope, bend - squeeze_bend
+            slope, bend = (
+                slope * dy,
+                (bend * dy + slope * (stretch_slope - squeeze_slope * dy)) * dy,
+            )
+        if self.jacobian:
+            return value, slope + stretch_slope, bend + stretch_bend
+        return value, slope, bend
+
+    def _kernel(self, y: Array, order: int) -> tuple[Array, Term, Term]:
+        family = self.first.family
+        if family is None:
+            return np.zeros_like(y), 0.0, 0.0
+        if self.first.is_limit:
+            return self.first.limit_kernel(y)
+        if not family.smooth and family.name != "laplace":
+            # A point on the edge of the support must not fall off it by rounding.
+            low, high = family.transform.to_coordinate(np.array(self.first.bounds))
+            y = np.where(
+                np.abs(np.clip(y, low, high) - y) < 1e-14 * np.abs(y), y.clip(low, high), y
+            )
+        value = family.log_density(y, *self.arguments)
+        if not order:
+            return value, 0.0, 0.0
+        slope, bend = family.slopes(y, self.arguments)
+        return value, slope, bend if family.smooth else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Gaussian:
+    """−‖r‖² / (2v) − (rank / 2) log(2πv) + log |R|, where r = `matrix` @ point + `shift`."""
+
+    matrix: Array
+    shift: Array
+    constant: float
+    log_variance: Array | None = None
+    """log v = this @ point; by default v is 1."""
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        matrix = self.matrix.astype(points.dtype, copy=False)
+        residuals = points @ matrix.T
+        residuals += self.shift.astype(points.dtype, copy=False)
+        spread = 0.5 * np.vecdot(residuals, residuals).astype(float, copy=False)
+        if (along := self.log_variance) is None:
+            if not order:
+                return Expansion(self.constant - spread)
+            gradient = residuals @ -matrix
+            if order < 2:
+                return Expansion(self.constant - spread, gradient)
+            hessian = -(self.matrix.T @ self.matrix)[None].repeat(len(points), axis=0)
+            return Expansion(self.constant - spread, gradient, hessian)
+        log_variance, half_rank = points @ along, len(self.matrix) / 2
+        precision = np.exp(-log_variance)
+        spread *= precision
+        value = self.constant - spread - half_rank * log_variance
+        value[~(value < np.inf)] = -np.inf
+        if not order:
+            return Expansion(value)
+        pull = precision[:, None] * (residuals @ self.matrix)
+        gradient = np.outer(spread - half_rank, along) - pull
+        if order < 2:
+            return Expansion(value, gradient)
+        cross = pull[:, :, None] * along
+        hessian = cross + cross.mT - precision[:, None, None] * (self.matrix.T @ self.matrix)
+        return Expansion(value, gradient, hessian - spread[:, None, None] * np.outer(along, along))
+
+
+def log_prior(prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bool) -> Sum:
+    """A density over the quantities that the prior names or, with `jacobian`, over points."""
+    parts: list[Target] = []
+    scalars, constant = dict(prior.scalars), 0.0
+    if prior.joint is not None:
+        parts.append(_gaussian(prior.joint, frame))
+        if prior.joint.variance_place is not None:
+            spec = {
+                "family": "inverse_gamma",
+                "shape": prior.joint.shape,
+                "scale": prior.joint.scale,
+            }
+            variance = read_scalar_prior(spec, ("prior", "joint"), LOG.range)
+            scalars[prior.joint.variance_place] = Placed(variance, "variance", 2, False)
+    if prior.dirichlet is not None and layout.size:
+        alpha, free = prior.dirichlet.alpha, list(layout.free)
+        parts.append(Multinomial(alpha[None] - 1, frame.basis[free], frame.shift[free]))
+        if prior.dirichlet.proper:
+            room = math.log(1 - sum(layout.fixed.values()))
+            constant += special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
+            constant -= (alpha.sum() - 1) * room
+    elif jacobian and layout.size:
+        constant += np.linalg.slogdet(frame.basis[list(layout.free)])[1]
+        constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
+
+    alike: dict[object, list[int]] = {}
+    for place, placed in scalars.items():
+        own, link = placed.prior, layout.parameters[place].link
+        if not math.isfinite(own.log_normaliser):
+            message = "has next to no mass within the parameter's range; move or widen it"
+            raise InvalidRequest(("prior", placed.name), message)
+        if own.family is None and (link is IDENTITY or not jacobian):
+            constant -= own.log_normaliser if jacobian else 0.0
+        else:
+            batched = own.family is not None and own.family.smooth and not own.is_limit
+            batched = batched and link is IDENTITY is own.transform
+            alike.setdefault((own.family if batched else id(own), id(link)), []).append(place)
+    for places in alike.values():
+        members = [scalars[place] for place in places]
+        if _are_whole_normals(members, layout.parameters[places[0]].link):
+            parts.append(_gaussian(_as_joint(members, places), frame))
+        else:
+            parts.append(_independent(members, places, layout, frame, jacobian))
+    return Sum(parts, float(constant))
+
+
+def _independent(
+    members: list[Placed], places: list[int], layout: Parameterisation, frame: Frame, jacobian: bool
+) -> Independent:
+    first, powers = members[0].prior, np.array([member.power for member in members])
+    arguments = [] if first.is_limit else first.arguments
+    if any(member.prior is not first for member in members):
+        arguments = list(np.array([member.prior.arguments for member in members]).T)
+    return Independent(
+        first=first,
+        arguments=arguments,
+        link=layout.parameters[places[0]].link,
+        matrix=frame.basis[places] * powers[:, None],
+        shift=frame.shift[places] * powers,
+        jacobian=jacobian,
+        constant=-sum(member.prior.log_normaliser for member in members),
+    )
+
+
+def _are_whole_normals(members: list[Placed], link: Link) -> bool:
+    plain = (m.prior.spec["family"] == "normal" and not m.prior.has_own_bounds for m in members)
+    return link is IDENTITY and all(plain)
+
+
+def _as_joint(members: list[Placed], places: list[int]) -> JointPrior:
+    """Independent normals are one multivariate normal, which takes far fewer operations."""
+    mean, sigma = np.array([[m.prior.values["mu"], m.prior.values["sigma"]] for m in members]).T
+    return JointPrior({}, places, mean, np.diag(1 / sigma), -np.log(sigma).sum())
+
+
+def _gaussian(joint: JointPrior, frame: Frame) -> Gaussian:
+    places, log_variance = list(joint.places), None
+    if joint.variance_place is not None:
+        log_variance = 2 * frame.basis[joint.variance_place]
+    return Gaussian(
+        matrix=joint.root @ frame.basis[places],
+        shift=joint.root @ (frame.shift[places] - joint.mean),
+        log_variance=log_variance,
+        constant=joint.log_determinant - len(joint.root) / 2 * math.log(2 * math.pi),
+    )

@@ -1,0 +1,70 @@
+"""Where bodies are held, how many bytes of them, and how a process keeps its heap."""
+
+import ctypes
+import mmap
+import platform
+import resource
+import sys
+from contextlib import suppress
+
+from estimand.runtime.failures import overloaded
+
+_SMALL_BYTES = 2**16
+_HUGE_PAGE_BYTES = 2**21
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+
+
+def allocate(size: int) -> memoryview:
+    """Room for a body.
+
+    Large ones stay off the heap, so that they cost only the pages written, go back to the system
+    when dropped, and are not inherited by a worker forked meanwhile.
+    """
+    if size <= _SMALL_BYTES:
+        return memoryview(bytearray(size))
+    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    if sys.platform == "linux":
+        pages.madvise(mmap.MADV_DONTFORK)
+        if size > _HUGE_PAGE_BYTES:
+            # Fewer page faults, for a body that really gets this far; not every kernel offers it.
+            with suppress(OSError):
+                pages.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE_BYTES)
+    return memoryview(pages)
+
+
+def cost(room: memoryview, written: int) -> int:
+    """The memory that `room` may take, once its first bytes are written."""
+    if written <= _HUGE_PAGE_BYTES:
+        return written
+    return min(written + _HUGE_PAGE_BYTES, len(room))
+
+
+class ByteBudget:
+    """Counts the bytes held for all requests in progress."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.held = 0
+
+    def require(self, size: int) -> None:
+        if self.held + size > self.capacity:
+            raise overloaded("the queue holds all the bytes that ESTIMAND_QUEUE_BYTES allows")
+
+
+def keep_freed_memory(megabytes: int) -> None:
+    """Stop glibc from giving large temporaries back, only to fault them in again at once."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, megabytes * 2**20)
+
+
+def return_freed_memory() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+
+
+def peak_resident_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,0 +1,89 @@
+"""docs/families.md, from the registry. `python -m tests.core.families.page` rewrites it."""
+
+from pathlib import Path
+
+from estimand.core.methods.catalogue import catalogue
+
+PAGE = Path(__file__).parents[3] / "docs/families.md"
+
+OPENING = """\
+# Families
+
+`GET /v1/families` returns what this page lists. `python -m tests.core.families.page` writes it
+from the same registry.
+
+## Conventions that differ between tools
+
+- `exponential` and `gamma` have a `rate`, and accept and report `scale` = 1 / rate as well.
+  `inverse_gamma`, `weibull` and `loglogistic` have a `scale`, and no location.
+- A positive `shape` is the heavy tail of `gev` and `generalized_pareto`. SciPy's `genextreme` has
+  the opposite sign. `generalized_pareto` takes excesses: subtract the threshold first.
+- `geometric` counts failures, from 0. SciPy's counts trials, from 1.
+- `negative_binomial` has variance m + dispersion × m², so R's `size` is 1 / dispersion.
+- `lognormal`'s `mu` and `sigma` are those of log x. `gumbel` is for maxima.
+
+## Default priors
+
+A parameter with no `prior` gets the default in its table below. `flat` is constant, and both
+gamma(shape=0, rate=0) and inverse_gamma(shape=0, scale=0) have density 1 / θ. These are improper,
+and give the same answer in any unit of measurement. Shapes get weak proper priors.
+"""
+
+PRIORS = """\
+## Priors
+
+Every continuous family above can be a prior, by its own parameters. So can these:
+
+| Prior | Parameters | For |
+| --- | --- | --- |"""
+
+USES = {
+    "parameter": "any one parameter",
+    "categorical": "`p` of a `categorical`",
+    "joint": "the key `joint`",
+}
+
+
+def page():
+    listing = catalogue()
+    names = {family.name for family in listing.families}
+    priors = [
+        f"| `{prior.name}` | {_code(prior.parameters) or 'none'} | {USES[prior.applies_to]} |"
+        for prior in listing.priors
+        if prior.name not in names
+    ]
+    return "\n".join([OPENING, *map(_section, listing.families), PRIORS, *priors, ""])
+
+
+def _section(family):
+    facts = {
+        "Density" if family.kind == "continuous" else "Probability": f"`{family.density}`",
+        "Observations": family.support,
+        "Extra column": family.column and f"`{family.column}`",
+        "With `predictors`": family.regression
+        and f"`{family.regression.replaces}` gives way to coefficients; "
+        f"link {_code(family.regression.links)}",
+        "Conjugate priors": "; ".join(family.conjugate_priors),
+        "SciPy": f"`{family.scipy}`",
+        "R": f"`{family.r}`",
+    }
+    lines = [f"## {family.name}", "", *(f"- {key}: {fact}" for key, fact in facts.items() if fact)]
+    lines += ["", "| Parameter | Range | Default prior |", "| --- | --- | --- |"]
+    return "\n".join([*lines, *map(_row, family.parameters), ""])
+
+
+def _row(parameter):
+    name = f"`{parameter.name}`" + (f" (or `{parameter.alias}`)" if parameter.alias else "")
+    low, high = (f"{end:g}".replace("inf", "∞").replace("-", "−") for end in parameter.range)
+    ((key, prior),) = parameter.default_prior.items()
+    numbers = ", ".join(f"{field}={value:g}" for field, value in prior.items() if field != "family")
+    text = prior["family"] + (f"({numbers})" if numbers else "")
+    return f"| {name} | {low} to {high} | {text}{'' if key == parameter.name else f' on `{key}`'} |"
+
+
+def _code(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
