@@ -10,7 +10,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.harness import free_port, run_server
+from tests.harness import free_port, run_server
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 COIN = {"family": "bernoulli", "observations": [1, 0, 0, 0]}

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import psutil
 
 from benchmarks import traffic
-from benchmarks.harness import encode, serve, watching_memory
 from estimand.core.limits import Limits
+from tests.harness import encode, serve, watching_memory
 
 MEMORY_CAP = 4 * 2**30
 REFUSAL_SECONDS = 5

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks import traffic
-from benchmarks.harness import encode, repeating, serve, watching_memory
 from estimand.runtime.settings import Settings
+from tests.harness import encode, repeating, serve, watching_memory
 
 SETTINGS = Settings.model_construct()
 OVERLOAD = 10

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks import traffic
-from benchmarks.harness import Client, encode, free_port, repeating, run_server, serve
+from tests.harness import Client, encode, free_port, repeating, run_server, serve
 
 SITE = Path(__file__).parents[1] / "deploy/nginx.conf"
 TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks import traffic
-from benchmarks.harness import encode, serve
+from tests.harness import encode, serve
 
 STAGES = 10
 CONNECTIONS = 4

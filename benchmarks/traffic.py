@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.harness import encode
+from tests.harness import encode
 
 COIN = {
     "family": "bernoulli",

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.harness import serve
+from tests.harness import serve
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import numpy as np
 import orjson
 
-from benchmarks.harness import encode
+from tests.harness import encode
 
 
 def post(path, body):

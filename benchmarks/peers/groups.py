@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from benchmarks.harness import watching_memory
 from benchmarks.peers import data, routes
 from benchmarks.peers.machine import our_server
 from benchmarks.peers.posteriors import POOLED
@@ -18,6 +17,7 @@ from benchmarks.peers.run import (
     timed,
     under,
 )
+from tests.harness import watching_memory
 
 GROUPS, ROWS = 10_000, 30
 

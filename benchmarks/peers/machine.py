@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.harness import serve
+from tests.harness import serve
 
 CLIENT_CORE, TIMED_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 

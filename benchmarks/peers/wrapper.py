@@ -10,9 +10,9 @@ import numpy as np
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from benchmarks.harness import free_port, run_server
 from benchmarks.peers import routes
 from benchmarks.peers.machine import TIMED_CORE, as_client
+from tests.harness import free_port, run_server
 
 app = FastAPI()
 

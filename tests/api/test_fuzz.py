@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.fuzz import fuzz_extremes, fuzz_spec
+from tests.api.fuzzing import fuzz_extremes, fuzz_spec
 from tests.support import call
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fuzz import check_reply, validator
 from estimand.api.endpoints import PATHS, families
 from estimand.api.spec import openapi_document
+from tests.api.fuzzing import check_reply, validator
 from tests.support import ok
 
 DOCUMENT = openapi_document()

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 from scipy import stats
 
-from benchmarks.harness import serve
+from tests.harness import serve
 
 EXAMPLES = Path(__file__).parents[2] / "service" / "estimand" / "playground" / "examples"
 PUMPS = (

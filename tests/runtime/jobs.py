@@ -11,7 +11,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.harness import free_port, run_server
+from tests.harness import free_port, run_server
 
 PATH = "/v1/select"
 

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.harness import encode, serve
+from tests.harness import encode, serve
 from tests.runtime.jobs import assert_problem, eventually
 
 KEY = {"Authorization": "Bearer second-key"}

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from benchmarks.harness import ESTIMAND
 from estimand.core.limits import Limits
 from estimand.runtime.cores import cpu_quota
 from estimand.runtime.settings import Settings
+from tests.harness import ESTIMAND
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from benchmarks.harness import encode
+from tests.harness import encode
 from tests.runtime.jobs import PATH, assert_problem, eventually, metric, pattern, serve_jobs
 
 MEGABYTE = 2**20
