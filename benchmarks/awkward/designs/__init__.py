@@ -1,0 +1,1 @@
+"""Designs, one module for each kind of awkwardness. Every module here is run."""
