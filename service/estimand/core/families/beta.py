@@ -22,7 +22,8 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG, LOGIT
-from estimand.core.numerics.special import gamma_peak, log_beta_kernel, patch, softplus
+from estimand.core.numerics.quantiles import logit_beta_quantile
+from estimand.core.numerics.special import gamma_peak, log_beta_kernel, softplus
 
 
 class Beta(Family):
@@ -63,13 +64,7 @@ class Beta(Family):
         return self.log_cdf(-y, log_b, log_a)
 
     def quantile(self, q: Array, log_a: Array, log_b: Array) -> Array:
-        a, b = np.exp(log_a), np.exp(log_b)
-        x = special.betaincinv(a, b, q)
-        rest = patch(1 - x, x > 0.99, special.betainccinv, b, a, q)
-        # Where x underflows, Iₓ(a, b) is xᵃ / (a B(a, b)); likewise for 1 − x.
-        log_x = np.where(x > 1e-200, np.log(x), (np.log(q * a) + special.betaln(a, b)) / a)
-        far_rest = (np.log((1 - q) * b) + special.betaln(a, b)) / b
-        return log_x - np.where(rest > 1e-200, np.log(rest), far_rest)
+        return logit_beta_quantile(np.exp(log_a), np.exp(log_b), q)
 
     def draw(self, rng: np.random.Generator, size: Shape, log_a: Array, log_b: Array) -> Array:
         return draw_log_gamma(rng, size, log_a) - draw_log_gamma(rng, size, log_b)

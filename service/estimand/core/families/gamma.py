@@ -6,7 +6,6 @@ It is written on y = log x. Its arguments are log mean and log shape, which are 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import special
 
 from estimand.core.families.base.family import POSITIVE, Family, Sample, Shape, Start
 from estimand.core.families.base.location_scale import SHAPE
@@ -16,7 +15,8 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.incomplete import log_gamma_tail
 from estimand.core.numerics.links import LOG
-from estimand.core.numerics.special import gamma_peak, log_gamma_kernel, patch
+from estimand.core.numerics.quantiles import log_gamma_quantile
+from estimand.core.numerics.special import gamma_peak, log_gamma_kernel
 
 
 class GammaPower(Family):
@@ -48,14 +48,7 @@ class GammaPower(Family):
         return log_gamma_tail(log_shape, self._distance(y, loc), upper=self.sign > 0)
 
     def quantile(self, q: Array, loc: Array, log_shape: Array) -> Array:
-        shape = np.exp(log_shape)
-        x = (special.gammaincinv if self.sign > 0 else special.gammainccinv)(shape, q)
-        # Where x underflows, P(shape, x) is x^shape / Γ(shape + 1).
-        log_below = np.log(q) if self.sign > 0 else np.log1p(-q)
-        log_x = np.where(x > 1e-200, np.log(x), (log_below + special.gammaln(shape + 1)) / shape)
-        distance = log_x - log_shape
-        rough = (shape > 1e4) & (log_below < -10) & np.isfinite(distance)
-        return loc + self.sign * patch(distance, rough, _polish, distance, log_shape, log_below)
+        return loc + self.sign * log_gamma_quantile(np.exp(log_shape), q, upper=self.sign < 0)
 
     def draw(self, rng: np.random.Generator, size: Shape, loc: Array, log_shape: Array) -> Array:
         return loc + self.sign * (draw_log_gamma(rng, size, log_shape) - log_shape)
@@ -130,12 +123,3 @@ def draw_log_gamma(rng: np.random.Generator, size: Shape, log_shape: Array) -> A
     """Logarithms of gamma draws with rate 1, which would underflow at a small shape."""
     shape = np.exp(log_shape)
     return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
-
-
-def _polish(distance: Array, log_shape: Array, log_below: Array) -> Array:
-    """Newton steps on the lower tail, where SciPy's inverse is as rough as its own tail."""
-    for _ in range(4):
-        tail = log_gamma_tail(log_shape, distance, upper=False)
-        slope = np.exp(log_gamma_kernel(log_shape, distance) - tail)
-        distance = distance + (log_below - tail) / slope
-    return distance

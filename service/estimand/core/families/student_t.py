@@ -15,10 +15,11 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.incomplete import UNDERFLOW, far_beta_tail
 from estimand.core.numerics.links import RECIPROCAL
+from estimand.core.numerics.quantiles import t_quantile
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1p_ratio, log_rising, off_zero, patch
 
 _SHAPES = np.geomspace(0.02, 5, 40)
-_TAIL_RATIOS = special.stdtrit(1 / _SHAPES, 0.95) / special.stdtrit(1 / _SHAPES, 0.75)
+_TAIL_RATIOS = t_quantile(1 / _SHAPES, 0.95) / t_quantile(1 / _SHAPES, 0.75)
 
 
 class StandardT(Standard):
@@ -55,7 +56,7 @@ class StandardT(Standard):
         return patch(value, (small < UNDERFLOW) & (z < 0) & (z > -np.inf), _far_tail, z, v)
 
     def quantile(self, q: Array, v: Array) -> Array:
-        return np.where(q == 0, -np.inf, special.stdtrit(1 / v, q))
+        return t_quantile(1 / v, q)
 
     def moments(self, v: Array) -> tuple[Array, Array]:
         return np.where(v < 1, 0.0, np.nan), 1 / np.sqrt(np.maximum(1 - 2 * v, 0))
@@ -110,7 +111,7 @@ class StudentT(LocationScale):
         dense = np.where(median - low < high - median, low, high)
         tight = np.maximum(np.abs(dense - median), reach / 100)
         return [
-            (df, median, reach / special.stdtrit(df, 0.75)),
+            (df, median, reach / t_quantile(df, 0.75)),
             (np.inf, mean, np.hypot(sd, mean - fixed.get("loc", mean))),
             (1.0, (dense + median) / 2, tight),
         ]

@@ -5,12 +5,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
+from scipy.special import cython_special
 
 Array = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 BLOCK_VALUES = 32_768
+
+
+def anywhere(mask: Mask | bool) -> bool:
+    """`np.any`, at a tenth of its cost for one value."""
+    return bool(np.count_nonzero(mask) if isinstance(mask, np.ndarray) else mask)
+
+
+def special_for(numbers: Array) -> Any:
+    """SciPy's special functions. Their scalar forms skip the array machinery, most of the cost."""
+    return special if numbers.ndim else cython_special
 
 
 def blocks(count: int, width: int = 1, values: int = BLOCK_VALUES) -> Iterator[slice]:

@@ -11,6 +11,8 @@ from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_gamma_
 
 UNDERFLOW = 1e-250
 """Below this a tail comes from its continued fraction, which needs few terms so far out."""
+ROUGH_SHAPE, ROUGH_TAIL = 1e4, 1e-5
+"""Above this shape SciPy cuts a series short in a gamma's lower tail, from 4.5 sd (3e-6) out."""
 
 
 def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
@@ -20,8 +22,7 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     below = special.gammainc(a, x)
     is_upper = below > 0.95
     tail = patch(below, is_upper, special.gammaincc, a, x)
-    # For a large shape SciPy cuts a series short, from 4.5 standard deviations below the mean.
-    far = (tail < np.where(a > 1e4, 1e-5, UNDERFLOW)) | ((x < UNDERFLOW) & ~is_upper)
+    far = (tail < np.where(a > ROUGH_SHAPE, ROUGH_TAIL, UNDERFLOW)) | ((x < UNDERFLOW) & ~is_upper)
     far &= (distance > -np.inf) & (x < np.inf)
     value = np.log(tail).astype(np.result_type(log_a, distance), copy=False)
     for side in (False, True) if far.any() else ():
@@ -33,7 +34,7 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
 def _far_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     a = np.exp(log_a)
     gap, x, rest = a * np.expm1(distance), a * np.exp(distance), np.zeros_like(a)
-    for n in range(40 if a.max() > 1e4 else 10, 0, -1):
+    for n in range(40 if a.max() > ROUGH_SHAPE else 10, 0, -1):
         rest = n * (a - n) / (gap + 2 * n + 1 + rest) if upper else n * x / (n - gap + rest)
     return log_gamma_kernel(log_a, distance) - np.log(gap + 1 + rest if upper else rest - gap)
 

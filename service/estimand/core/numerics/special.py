@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyder
 from scipy import special
 
-from estimand.core.numerics.arrays import Array, Index, Mask, as_indices
+from estimand.core.numerics.arrays import Array, Index, Mask, anywhere, as_indices
 from estimand.core.numerics.differences import Term
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -21,9 +21,9 @@ _LOG1P_RATIO = [polyder([(-1) ** k / (k + 1) for k in range(7)], n).tolist() for
 _LOG_GAMMA = [float((-1) ** k * special.zeta(k) / k) for k in range(2, 15)]
 
 
-def patch(value: Array, where: Mask, function: Callable[..., Term], *inputs: Term) -> Array:
+def patch(value: Array, where: Mask | bool, function: Callable[..., Term], *inputs: Term) -> Array:
     """Overwrite `value` with `function(*inputs)`, which is evaluated only `where` it is needed."""
-    if not np.any(where):
+    if not anywhere(where):
         return value
     value = np.asarray(value)
     where = np.broadcast_to(where, value.shape)

@@ -1,22 +1,22 @@
 """Quantiles of the pivots behind exact confidence intervals."""
 
 import numpy as np
-from scipy import special
 
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile
 
 
 def gamma_limits(shape: Array, level: float) -> tuple[Array, Array]:
     """The central interval of a gamma distribution with rate 1."""
     tail = (1 - level) / 2
-    return special.gammaincinv(shape, tail), special.gammainccinv(shape, tail)
+    return gamma_quantile(shape, tail), gamma_quantile(shape, tail, upper=True)
 
 
 def chance_limits(successes: Array, failures: Array, level: float) -> tuple[Array, Array]:
     """Clopper and Pearson's limits for the chance of a success."""
     tail = (1 - level) / 2
-    low = special.betaincinv(successes, failures + 1, tail)
-    high = special.betainccinv(successes + 1, failures, tail)
+    low = beta_quantile(successes, failures + 1, tail)
+    high = beta_quantile(successes + 1, failures, tail, upper=True)
     return np.where(successes > 0, low, 0.0), np.where(failures > 0, high, 1.0)
 
 

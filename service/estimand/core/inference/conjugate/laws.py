@@ -13,15 +13,13 @@ from scipy import special
 
 from estimand.core.inference.conjugate.member import member
 from estimand.core.inference.conjugate.shortest import (
-    HUGE_COUNT,
-    HUGE_SHAPE,
-    anywhere,
     beta_ends,
     gamma_below,
     gamma_log_ends,
 )
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Mask, anywhere
 from estimand.core.numerics.links import IDENTITY, LOG, LOGIT, Link
+from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile, t_quantile
 
 Numbers = Array | float
 Ends = tuple[Array, Array]
@@ -115,12 +113,7 @@ class Beta(Law):
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def quantile(self, q: Numbers) -> Array:
-        found = special.betaincinv(self.alpha, self.beta, q)
-        if anywhere(huge := (self.alpha > HUGE_COUNT) & (self.beta > HUGE_COUNT)):
-            z, lean = special.ndtri(q), (self.beta - self.alpha) / (self.alpha + self.beta) ** 2
-            series = self.mean() + z * self.sd() + (z * z - 1) * lean / 3
-            found = np.where(huge & np.isfinite(z), series, found)
-        return found
+        return beta_quantile(self.alpha, self.beta, q)
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         return log_gamma_draws(rng, self.alpha, count) - log_gamma_draws(rng, self.beta, count)
@@ -135,7 +128,7 @@ class Beta(Law):
             # Every interval of a uniform density is as short as any other: take the middle one.
             low = np.where((alpha == 1) & (beta == 1), 0.5 - level / 2, 0.0)
             high, peaked = np.array(low + level), alpha > 1
-            high[~peaked] = special.betaincinv(alpha[~peaked], beta[~peaked], high[~peaked])
+            high[~peaked] = beta_quantile(alpha[~peaked], beta[~peaked], high[~peaked])
             if peaked.any():
                 low[peaked], high[peaked] = beta_ends(alpha[peaked], beta[peaked], level)
         return _swap(mirrored, abs(mirrored - low), abs(mirrored - high))
@@ -204,15 +197,7 @@ class Gamma(Law):
         return special.gammaincc(self.shape, np.exp(self._log_unit(x)))
 
     def quantile(self, q: Numbers) -> Array:
-        inverse = special.gammaincinv if self.power > 0 else special.gammainccinv
-        unit = inverse(self.shape, q)
-        if anywhere(huge := self.shape > HUGE_SHAPE):
-            # Cornish and Fisher's series, which at this size is good to a billionth of the sd.
-            z, root = special.ndtri(q) * np.sign(self.power), self.shape**0.5
-            rest = (z**3 - 7 * z) / 36 - (3 * z**4 + 7 * z * z - 16) / (810 * root)
-            series = self.shape + z * root + (z * z - 1) / 3 + rest / root
-            unit = np.where(huge & np.isfinite(z), series, unit)
-        return (unit / self.rate) ** self.power
+        return (gamma_quantile(self.shape, q, upper=self.power < 0) / self.rate) ** self.power
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         return self.power * (log_gamma_draws(rng, self.shape, count) - np.log(self.rate))
@@ -275,10 +260,10 @@ class StudentT(Law):
         return special.stdtr(self.df, (x - self.loc) / self.scale)
 
     def quantile(self, q: Numbers) -> Array:
-        return self.loc + self.scale * special.stdtrit(self.df, q)
+        return self.loc + self.scale * t_quantile(self.df, q)
 
     def interval(self, level: float) -> Ends:
-        reach = self.scale * special.stdtrit(self.df, 0.5 - level / 2)
+        reach = self.scale * t_quantile(self.df, 0.5 - level / 2)
         return self.loc + reach, self.loc - reach
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:

@@ -8,6 +8,7 @@ from scipy import special
 
 from estimand.core.inference.conjugate.laws import Beta, Numbers, Pareto
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.quantiles import logit_beta_quantile
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,8 +108,7 @@ class BetaPrime:
         return np.where(x > self.scale, above, self.share.cdf(x / (x + self.scale)))
 
     def quantile(self, q: Array) -> Array:
-        rest = special.betainccinv(self.share.beta, self.share.alpha, q)
-        return self.scale * self.share.quantile(q) / rest
+        return self.scale * np.exp(logit_beta_quantile(self.share.alpha, self.share.beta, q))
 
 
 @dataclass(frozen=True, slots=True)

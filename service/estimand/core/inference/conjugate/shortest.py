@@ -7,39 +7,28 @@ leaves one equation in one unknown: the mass outside them is 1 − level.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.special import cython_special
 
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, anywhere, special_for
 from estimand.core.numerics.incomplete import log_gamma_tail
+from estimand.core.numerics.quantiles import NORMAL_SHAPE
 
-HUGE_SHAPE = 1e5
-"""From here on SciPy's incomplete gamma function loses the far lower tail."""
-
-HUGE_COUNT = 1e10
-"""From here on a normal limit, corrected for skewness, is closer than the incomplete functions."""
-
+# SciPy's error in a gamma's far lower tail first shows in an interval's mass at this shape.
+_ROUGH_SHAPE = 1e5
+# The mass outside is good to 1e-16, so below this level the mass inside has under eleven digits.
 _LEAST_LEVEL = 1e-5
+# In log t. Convergence is superlinear, so the error after such a step is about 1e-10.
 _TOLERANCE = 1e-6
+# A step changes t by at most a factor of e, so this many reach any t that a start can miss by.
 _MOST_STEPS = 80
-_TINY = 1e-300
-
-
-def functions(numbers: Array) -> Any:
-    """SciPy's special functions. Their scalar forms skip the array machinery, most of the cost."""
-    return special if numbers.ndim else cython_special
-
-
-def anywhere(mask: Mask) -> bool:
-    return bool(np.count_nonzero(mask) if mask.ndim else mask)
+_TINY = 1e-300  # keeps a logarithm finite
 
 
 def beta_ends(alpha: Array, beta: Array, level: float) -> tuple[Array, Array]:
     """For 1 < alpha ≤ beta. With the peak in the lower half, neither end is lost to rounding."""
-    rise, fall, below = alpha - 1, beta - 1, functions(alpha).betainc
+    rise, fall, below = alpha - 1, beta - 1, special_for(alpha).betainc
 
     def ends(t: Array) -> tuple[Array, Array]:
         down, up = -t / rise, -t / fall
@@ -64,19 +53,19 @@ def gamma_log_ends(shape: Array, rise: Array, level: float) -> tuple[Array, Arra
 
     def outside(t: Array) -> Array:
         low, high = log_ends(t)
-        return gamma_below(shape, low) + functions(shape).gammaincc(shape, np.exp(high))
+        return gamma_below(shape, low) + special_for(shape).gammaincc(shape, np.exp(high))
 
     return log_ends(_solve(outside, rise, 1.0, level))
 
 
 def gamma_below(shape: Array, log_x: Array) -> Array:
     """P(shape, x), which goes as x^shape where x itself would underflow."""
-    if anywhere(shape > HUGE_SHAPE):
+    if anywhere(shape > _ROUGH_SHAPE):
         log_shape = np.log(np.atleast_1d(shape))
         below = np.exp(log_gamma_tail(log_shape, log_x - log_shape, upper=False))
         return below.reshape(np.broadcast(shape, log_x).shape)
     beyond = (log_x + 600) * (log_x < -600)
-    return functions(beyond + shape).gammainc(shape, np.exp(log_x - beyond)) * np.exp(
+    return special_for(beyond + shape).gammainc(shape, np.exp(log_x - beyond)) * np.exp(
         shape * beyond
     )
 
@@ -94,7 +83,7 @@ def _solve(
         return _solve(outside, peak, share, _LEAST_LEVEL) * (level / _LEAST_LEVEL)
     depth, z = -math.log1p(-level), float(special.ndtri(0.5 - level / 2))
     t = start = np.sqrt(4 * z * z * peak * share + (depth * share) ** 2)
-    if not anywhere(searched := peak <= HUGE_COUNT):
+    if not anywhere(searched := peak <= NORMAL_SHAPE):
         return start
     miss = np.log(np.log(outside(t) + _TINY) / -depth)
     slope: Array | float = 1.5
