@@ -31,7 +31,8 @@ def test_beta_at_every_whole_shape(other):
     """The root is within 1e-8 of x. SciPy's `betainc` is no better than that at 2e8 trials."""
     lower, upper = (beta_quantile(WHOLE, other, LEVELS, side) for side in (False, True))
     for tail, x in ((special.betainc, lower), (special.betaincc, upper)):
-        before, after = (tail(WHOLE, other, x * (1 + nudge)) - LEVELS for nudge in (-1e-8, 1e-8))
+        around = x * (1 - 1e-8), np.minimum(x * (1 + 1e-8), 1)
+        before, after = (tail(WHOLE, other, end) - LEVELS for end in around)
         assert (before * after < 0).all()
     mirrored = special.expit(-logit_beta_quantile(other, WHOLE, LEVELS))
     assert_allclose(mirrored, upper, rtol=1e-8)

@@ -12,7 +12,13 @@ from scipy import special
 
 from estimand.core.numerics.arrays import Array, Mask, anywhere, special_for
 from estimand.core.numerics.differences import Term
-from estimand.core.numerics.incomplete import ROUGH_SHAPE, ROUGH_TAIL, log_beta_tail, log_gamma_tail
+from estimand.core.numerics.incomplete import (
+    ROUGH_SHAPE,
+    ROUGH_TAIL,
+    UNDERFLOW,
+    log_beta_tail,
+    log_gamma_tail,
+)
 from estimand.core.numerics.special import log_beta_kernel, log_gamma_kernel, patch
 
 NORMAL_SHAPE = 1e10
@@ -34,12 +40,11 @@ def beta_quantile(a: Term, b: Term, q: Term, upper: bool = False) -> Array:
 
 def logit_beta_quantile(a: Term, b: Term, q: Term) -> Array:
     """logit x, which keeps its digits where x rounds to 0 or 1."""
-    x, wrong = _try_beta(a, b, q, upper=False)
+    x = beta_quantile(a, b, q)
     # Above 0.99, 1 − x has lost two digits or more, so it is found from the mirror image.
     rest = patch(1 - x, x > 0.99, lambda *at: beta_quantile(*at, upper=True), b, a, q)
-    logit = np.log(x / rest)
-    wrong = (wrong & (x <= 0.99)) | (_is_inside(q) & ~np.isfinite(logit))
-    return patch(logit, wrong, lambda *at: _solve_beta(*at, False), a, b, q)
+    underflowed = _is_inside(q) & (np.minimum(x, rest) < UNDERFLOW)
+    return patch(np.log(x / rest), underflowed, lambda *at: _solve_beta(*at, False), a, b, q)
 
 
 def gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
