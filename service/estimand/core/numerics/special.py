@@ -16,6 +16,7 @@ from estimand.core.numerics.differences import Term
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 _EXP_IS_FINITE = 80.0  # in float32 too
+_LOST_IN_A_SUM = -60.0  # the exponential of anything less is slow, and vanishes beside 1
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _LOG1P_RATIO = [polyder([(-1) ** k / (k + 1) for k in range(7)], n).tolist() for n in range(3)]
 _LOG_GAMMA = [float((-1) ** k * special.zeta(k) / k) for k in range(2, 15)]
@@ -54,6 +55,14 @@ def softplus_derivatives(x: Array, order: int) -> list[Array]:
     odds /= total
     found = [value if is_safe else np.maximum(value, x), odds]
     return found if order < 2 else [*found, found[1] / total]
+
+
+def log_sum_exp(terms: Array, axis: int = -1) -> Array:
+    """log Σ exp(terms). SciPy's spends 100 µs on its checks, which samplers cannot afford."""
+    top = terms.max(axis=axis, keepdims=True)
+    shifted = terms - np.where(np.isfinite(top), top, 0)
+    np.maximum(shifted, _LOST_IN_A_SUM, out=shifted)
+    return top.squeeze(axis) + np.log(np.exp(shifted, out=shifted).sum(axis=axis))
 
 
 def log1mexp(x: Array) -> Array:

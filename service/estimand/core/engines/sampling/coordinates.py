@@ -8,6 +8,7 @@ import numpy as np
 from estimand.core.engines.target import Expansion, Kinks, Region, Target
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import LOG, LOGIT, Link
+from estimand.core.numerics.special import log_sum_exp
 
 # In units. Measuring from a bound further off than this would cost digits, so it only cuts.
 _FAR = 1e6
@@ -139,8 +140,8 @@ class _Simplex:
 
     @staticmethod
     def _log_sum(free: Array) -> Array:
-        top = free.max(axis=1, keepdims=True, initial=0.0)
-        return top + np.log(np.exp(free - top).sum(axis=1, keepdims=True) + np.exp(-top))
+        """log(1 + Σ eʸ), as a column."""
+        return log_sum_exp(np.hstack((free, np.zeros((len(free), 1), free.dtype))))[:, None]
 
 
 class Unconstrained:

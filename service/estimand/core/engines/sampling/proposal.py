@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.special import log_sum_exp
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +79,7 @@ class Mixture:
 
     def log_density(self, points: Array) -> Array:
         parts = self.log_parts(squared_lengths(self.whiten(points))).reshape(-1, len(points))
-        top = parts.max(axis=0)
-        parts -= top
-        # Terms that underflow are slow, and count for nothing.
-        return top + np.log(np.exp(np.maximum(parts, -50.0, out=parts), out=parts).sum(axis=0))
+        return log_sum_exp(parts, axis=0)
 
 
 def squared_lengths(whitened: Array) -> Array:

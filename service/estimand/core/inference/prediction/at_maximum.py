@@ -19,6 +19,7 @@ from estimand.core.inference.prediction.quadrature import mixed_quantiles
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.links import IDENTITY, LOGIT, Link
+from estimand.core.numerics.special import log_sum_exp
 from estimand.core.parameters.layout import EDGE
 
 _TYPICAL_NODES = 50
@@ -196,6 +197,4 @@ def _quantity(
 
 
 def _log_odds(*gaps: Array) -> Array:
-    stacked = np.stack(np.broadcast_arrays(*gaps))
-    top = stacked.max(axis=0)
-    return -top - np.log(np.exp(stacked - top).sum(axis=0))
+    return -log_sum_exp(np.stack(np.broadcast_arrays(*gaps)), axis=0)
