@@ -11,7 +11,6 @@ from estimand.core.inference import conjugate
 from estimand.core.inference.groups.comparison.entrants import Entrants
 from estimand.core.inference.groups.include import all_trimmed
 from estimand.core.inference.groups.partition import Partition
-from estimand.core.inference.groups.pooling.pooled import pooled
 from estimand.core.inference.groups.streams import own_seed
 from estimand.core.inference.posterior_extras import read_extras
 from estimand.core.methods.bayes import (
@@ -21,6 +20,7 @@ from estimand.core.methods.bayes import (
     seed_of,
     settled_result,
 )
+from estimand.core.methods.groups.pooled import pooled
 from estimand.core.numerics.arrays import Index, Mask
 from estimand.core.problem import GroupsProblem, PriorSpec
 from estimand.core.results.groups import BayesGroups
