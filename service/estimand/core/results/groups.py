@@ -40,7 +40,7 @@ class Comparison:
     difference: Marginal | None = None
     """This group − the baseline."""
     lift: Marginal | None = None
-    """This group / the baseline − 1."""
+    """`difference` / |the baseline|, so it has the sign of the difference."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

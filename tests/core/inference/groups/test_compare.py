@@ -58,6 +58,14 @@ def test_conjugate_groups_match_quadrature(goal, seed):
     assert "lift" not in reply["comparison"]["0"]
 
 
+def test_a_lift_has_the_sign_of_its_difference():
+    summary = {"n": [500, 500, 500], "mean": [-10, -5, -15], "sd": [4, 4, 4]}
+    body = {"family": "normal", "summary": summary, "groups": list("abc")}
+    found = ok(PATH, body | {"compare": {"baseline": "a"}})["comparison"]
+    assert [found[g]["lift"]["median"] for g in "bc"] == pytest.approx([0.5, -0.5], abs=0.005)
+    assert str(found["c"]["difference"]["mcse"]) == "0.0"
+
+
 def test_an_expression_of_one_parameter():
     body = arms([3, 9, 5], 40, compare={"quantity": "-logit(p) ** 3", "goal": "min"})
     chances, _ = by_quadrature(posteriors([3, 9, 5], 40))

@@ -159,7 +159,8 @@ def _without_mean(values: Array, weights: Array) -> Mask:
 
 def _gaps(field: Field, values: Array, baseline: Array, request: GroupsProblem) -> Summary:
     """Of each group's difference from the baseline, and then of each one's lift."""
-    both = np.concatenate((values - baseline, values / baseline - 1))
+    differences = values - baseline
+    both = np.concatenate((differences, differences / np.abs(baseline)))
     light = np.repeat([field.has_moments, False], len(values))
     return summarise(both.T, field.draws, request.problem.level, request.problem.quantiles, light)
 
@@ -169,12 +170,12 @@ def _make_exact(gaps: Summary, known: KnownMoments, groups: Index, baseline: int
     mean, variance, count = known.mean[groups], known.variance[groups], len(groups)
     gaps.mean[:count] = mean - known.mean[baseline]
     gaps.sd[:count] = np.sqrt(variance + known.variance[baseline])
-    gaps.mcse[:count] = 0 * gaps.mean[:count]
+    gaps.mcse[:count] = np.where(np.isfinite(gaps.mean[:count]), 0.0, np.nan)
     if known.reciprocal is not None:
         inverse, spread = known.reciprocal
         gaps.mean[count:] = mean * inverse - 1
         gaps.sd[count:] = np.sqrt(variance * (spread + inverse**2) + spread * mean**2)
-        gaps.mcse[count:] = 0 * gaps.mean[count:]
+        gaps.mcse[count:] = np.where(np.isfinite(gaps.mean[count:]), 0.0, np.nan)
 
 
 def _with_errors(by_run: Array, shares: Array) -> list[list[float]]:
