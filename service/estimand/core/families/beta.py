@@ -67,7 +67,7 @@ class Beta(Family):
         return logit_beta_quantile(np.exp(log_a), np.exp(log_b), q)
 
     def draw(self, rng: np.random.Generator, size: Shape, log_a: Array, log_b: Array) -> Array:
-        return draw_log_gamma(rng, size, log_a) - draw_log_gamma(rng, size, log_b)
+        return draw_log_gamma(rng, size, np.exp(log_a)) - draw_log_gamma(rng, size, np.exp(log_b))
 
     def mean(self, log_a: Array, log_b: Array) -> Array:
         return special.expit(log_a - log_b)

@@ -51,7 +51,7 @@ class GammaPower(Family):
         return loc + self.sign * log_gamma_quantile(np.exp(log_shape), q, upper=self.sign < 0)
 
     def draw(self, rng: np.random.Generator, size: Shape, loc: Array, log_shape: Array) -> Array:
-        return loc + self.sign * (draw_log_gamma(rng, size, log_shape) - log_shape)
+        return loc + self.sign * (draw_log_gamma(rng, size, np.exp(log_shape)) - log_shape)
 
     def units(self, loc: Array, log_shape: Array) -> Sequence[Term]:
         return [np.minimum(np.exp(-log_shape / 2), 1), 1.0]
@@ -119,7 +119,8 @@ class Gamma(GammaPower):
         return below + x * np.exp(self.log_sf(y, log_mean, log_shape))
 
 
-def draw_log_gamma(rng: np.random.Generator, size: Shape, log_shape: Array) -> Array:
-    """Logarithms of gamma draws with rate 1, which would underflow at a small shape."""
-    shape = np.exp(log_shape)
+def draw_log_gamma(rng: np.random.Generator, size: Shape, shape: Array) -> Array:
+    """Logs of unit gamma draws. G(a) = G(a + 1) U^(1/a) keeps small shapes from underflowing."""
+    if (shape >= 1).all():
+        return np.log(rng.standard_gamma(shape, size))
     return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from estimand.core.errors import NoEstimate
+from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.inference.conjugate.confined import Certain, Share
-from estimand.core.inference.conjugate.laws import log_gamma_draws
 from estimand.core.inference.conjugate.posterior import (
     Block,
     ExactPosterior,
@@ -86,7 +86,8 @@ class DirichletPosterior(ExactPosterior):
         return np.broadcast_to(share[:, None], self.alpha.shape)
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
-        shares = special.softmax(log_gamma_draws(rng, self.alpha[problem], count), axis=1)
+        alpha = self.alpha[problem]
+        shares = special.softmax(draw_log_gamma(rng, (count, len(alpha)), alpha), axis=1)
         own = self.model.frame.basis[list(self.model.layout.free)].argmax(axis=0)
         return self.left * shares[:, own]
 

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
+from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.inference.conjugate.member import member
 from estimand.core.inference.conjugate.shortest import (
     beta_ends,
@@ -68,14 +69,6 @@ class Law(ABC):
         return self.interval(level)
 
 
-def log_gamma_draws(rng: np.random.Generator, shape: Array, count: int) -> Array:
-    """Logs of unit gamma draws. G(a) = G(a + 1) U^(1/a) keeps small shapes from underflowing."""
-    size = (count, shape.size)
-    if (shape >= 1).all():
-        return np.log(rng.standard_gamma(shape, size))
-    return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
-
-
 @dataclass(frozen=True, slots=True)
 class Beta(Law):
     alpha: Array
@@ -116,7 +109,8 @@ class Beta(Law):
         return beta_quantile(self.alpha, self.beta, q)
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return log_gamma_draws(rng, self.alpha, count) - log_gamma_draws(rng, self.beta, count)
+        size = (count, self.size)
+        return draw_log_gamma(rng, size, self.alpha) - draw_log_gamma(rng, size, self.beta)
 
     def hdi(self, level: float) -> Ends:
         """Found with the mass leaning to 0, and mirrored back. Without a peak it starts at 0."""
@@ -200,7 +194,9 @@ class Gamma(Law):
         return (gamma_quantile(self.shape, q, upper=self.power < 0) / self.rate) ** self.power
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return self.power * (log_gamma_draws(rng, self.shape, count) - np.log(self.rate))
+        return self.power * (
+            draw_log_gamma(rng, (count, self.size), self.shape) - np.log(self.rate)
+        )
 
     def hdi(self, level: float) -> Ends:
         """As a function of G the density is G^(shape − power) exp(−rate G)."""
