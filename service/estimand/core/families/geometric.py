@@ -60,6 +60,11 @@ class Geometric(Discrete):
         self, sample: Sample, fixed: Mapping[str, float], level: float
     ) -> Mapping[str, tuple[Array, Array]]:
         """As for binomial trials, except that the last success was certain to come."""
-        n, failures = sample.n, sample.total(sample.y)
+        n, failures = attempts(sample)
         low, high = chance_limits(n, failures, level)[0], chance_limits(n - 1, failures, level)[1]
         return {"p": (low, high)}
+
+
+def attempts(sample: Sample) -> tuple[Array, Array]:
+    """The numbers of successes, one a row, and of failures."""
+    return sample.n, sample.total(sample.y)

@@ -7,6 +7,9 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.family import Sample
+from estimand.core.families.binomial import outcomes
+from estimand.core.families.geometric import attempts
+from estimand.core.families.poisson import total_exposure
 from estimand.core.inference.conjugate.laws import Numbers
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
@@ -44,15 +47,13 @@ class Spread:
 
 
 def trials(model: Model) -> Trials:
-    rows = model.rows
-    weights, total = rows.weights, np.vecdot(rows.weights, rows.x)
+    sample = model.sample
     if model.family.name == "geometric":
-        return Trials(rows.n, total, 0.0)
-    if rows.trials is None:
-        return Trials(total, np.vecdot(weights, 1 - rows.x), 0.0)
-    failures = rows.trials - rows.x
-    orders = -np.log1p(rows.trials) - special.betaln(rows.x + 1, failures + 1)
-    return Trials(total, np.vecdot(weights, failures), np.vecdot(weights, orders))
+        return Trials(*attempts(sample), 0.0)
+    if sample.trials is None:
+        return Trials(*outcomes(sample), 0.0)
+    orders = -np.log1p(sample.trials) - special.betaln(sample.y + 1, sample.trials - sample.y + 1)
+    return Trials(*outcomes(sample), sample.total(orders))
 
 
 def events(model: Model) -> Events:
@@ -60,11 +61,10 @@ def events(model: Model) -> Events:
     rows, name, fixed = model.rows, model.family.name, model.layout.fixed
     weights, total = rows.weights, np.vecdot(rows.weights, rows.x)
     if name == "poisson":
-        constant = -np.vecdot(weights, special.gammaln(rows.x + 1))
-        if rows.offset is None:
-            return Events(total, rows.n, constant)
-        exposure = np.vecdot(weights, np.exp(rows.offset))
-        return Events(total, exposure, constant + np.vecdot(weights, rows.x * rows.offset))
+        constants = (0.0 if rows.offset is None else rows.x * rows.offset) - special.gammaln(
+            rows.x + 1
+        )
+        return Events(total, total_exposure(model.sample), np.vecdot(weights, constants))
     if name == "exponential":
         seen = rows.n if rows.censored is None else np.vecdot(weights, ~rows.censored)
         return Events(seen, total, 0.0)
