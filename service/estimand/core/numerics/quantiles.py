@@ -34,7 +34,14 @@ _MOST_STEPS = 320
 
 def beta_quantile(a: Term, b: Term, q: Term, upper: bool = False) -> Array:
     """The x with Iₓ(a, b) = q, or with 1 − Iₓ(a, b) = q if `upper`."""
-    x, wrong = _try_beta(a, b, q, upper)
+    tried = a * 1.0, b * 1.0
+    if anywhere(huge := (a > NORMAL_SHAPE) & (b > NORMAL_SHAPE)):
+        # SciPy is slow there as well as wrong, so it is not asked.
+        tried = np.where(huge, 1.0, a)[()], np.where(huge, 1.0, b)[()]
+    x = (special.betainccinv if upper else special.betaincinv)(*tried, q)
+    functions = special_for(x)
+    wrong = _misses((functions.betaincc if upper else functions.betainc)(*tried, x), q, a, b)
+    wrong = wrong | (huge & _is_inside(q)) if anywhere(huge) else wrong
     return patch(x, wrong, lambda *at: special.expit(_solve_beta(*at, upper)), a, b, q)
 
 
@@ -62,39 +69,33 @@ def log_gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
 def t_quantile(df: Term, q: Term) -> Array:
     """The t that Student's distribution falls below with probability q."""
     t = special.stdtrit(df, q)
-    wrong = _misses(special_for(t).stdtr(df * 1.0, t), q) & (df > 0)
+    wrong = _misses(special_for(t).stdtr(df * 1.0, t), q, df)
     return patch(patch(t, wrong, _solve_t, df, q), q == 0, lambda: -np.inf)
 
 
 def _is_inside(q: Term) -> Mask:
-    return np.bool_((q > 0) & (q < 1))
+    return np.greater(q, 0) & np.less(q, 1)
 
 
-def _misses(returned: Array, q: Term) -> Mask:
+def _misses(returned: Array, q: Term, *shapes: Term) -> Mask:
     """Whether a round trip from q failed. Near 1, a probability is only good to a few roundings."""
-    allowed = q * (_ROUND_TRIP * (1 - q) + 5e-16)
-    return _is_inside(q) & ~np.bool_(abs(returned - q) <= allowed)
-
-
-def _try_beta(a: Term, b: Term, q: Term, upper: bool) -> tuple[Array, Mask]:
-    """SciPy's quantile, and where it cannot be trusted."""
-    huge = np.bool_((a > NORMAL_SHAPE) & (b > NORMAL_SHAPE))
-    if anywhere(huge):
-        a, b = np.where(huge, 1.0, a)[()], np.where(huge, 1.0, b)[()]  # SciPy is slow there too.
-    x = (special.betainccinv if upper else special.betaincinv)(a, b, q)
-    functions = special_for(x)
-    returned = (functions.betaincc if upper else functions.betainc)(a * 1.0, b * 1.0, x)
-    return x, (_misses(returned, q) & (a > 0) & (b > 0)) | (huge & _is_inside(q))
+    missed = np.logical_not(abs(returned - q) <= q * (_ROUND_TRIP * (1 - q) + 5e-16))
+    for shape in shapes if anywhere(missed) else ():
+        missed = missed & _is_inside(q) & (shape > 0)
+    return missed
 
 
 def _try_gamma(shape: Term, q: Term, upper: bool) -> tuple[Array, Mask]:
-    """Likewise. Where SciPy's own lower tail is rough, a round trip proves nothing."""
+    """SciPy's quantile, and where it is not to be trusted."""
     x = (special.gammainccinv if upper else special.gammaincinv)(shape, q)
     functions = special_for(x)
-    wrong = _misses((functions.gammaincc if upper else functions.gammainc)(shape * 1.0, x), q)
-    if anywhere(large := np.bool_(shape > ROUGH_SHAPE)):
+    wrong = _misses(
+        (functions.gammaincc if upper else functions.gammainc)(shape * 1.0, x), q, shape
+    )
+    # Where SciPy's own lower tail is rough, a round trip proves nothing.
+    if anywhere(large := shape > ROUGH_SHAPE):
         wrong = wrong | (large & ((1 - q if upper else q) < ROUGH_TAIL) & _is_inside(q))
-    return x, wrong & (shape > 0)
+    return x, wrong
 
 
 def _solve_beta(a: Array, b: Array, q: Array, upper: bool) -> Array:

@@ -225,7 +225,7 @@ class GaussianPosterior(ExactPosterior):
         if self.model.family.name == "normal":
             return law
         if isinstance(law, Normal):
-            return member("lognormal", mu=law.mu, sigma=law.sigma)
+            return member("lognormal", mu=law.loc, sigma=law.scale)
         return Exponentiated(law)
 
     def refusal(self, problem: int) -> NoEstimate:

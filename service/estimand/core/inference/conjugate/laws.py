@@ -2,17 +2,22 @@
 
 Hyperparameters are arrays of one shape, or NumPy scalars, which cost a tenth as much as arrays of
 one value. Arguments broadcast against them. A moment that does not exist is inf or NaN.
+
+A law is a member of a family. It goes past the family only to call SciPy or `numerics` with its own
+hyperparameters, where the family's logarithms would cost a small update its speed or round numbers.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
+from estimand.core.families.base.location_scale import Standard
 from estimand.core.families.gamma import draw_log_gamma
-from estimand.core.inference.conjugate.member import member
+from estimand.core.families.normal import StandardNormal
+from estimand.core.families.student_t import StandardT
+from estimand.core.inference.conjugate.member import Member, member
 from estimand.core.inference.conjugate.shortest import (
     beta_ends,
     gamma_below,
@@ -20,13 +25,14 @@ from estimand.core.inference.conjugate.shortest import (
 )
 from estimand.core.numerics.arrays import Array, Mask, anywhere
 from estimand.core.numerics.links import IDENTITY, LOG, LOGIT, Link
-from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile, t_quantile
+from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile
+from estimand.core.numerics.special import patch
 
 Numbers = Array | float
 Ends = tuple[Array, Array]
 
 
-class Law(ABC):
+class Law:
     __match_args__: ClassVar[tuple[str, ...]]
     link: ClassVar[Link] = IDENTITY
     """Maps its values onto the whole line."""
@@ -39,24 +45,30 @@ class Law(ABC):
         parts = [getattr(self, name) for name in self.__match_args__]
         return type(self)(*[p[index] if isinstance(p, np.ndarray) else p for p in parts])
 
-    @abstractmethod
-    def mean(self) -> Array: ...
+    @property
+    def member(self) -> Member:
+        """The family that it belongs to, which gives whatever the law does not override."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def sd(self) -> Array: ...
+    def mean(self) -> Array:
+        return self.member.mean()
 
-    @abstractmethod
-    def density(self, x: Array) -> Array: ...
+    def sd(self) -> Array:
+        return self.member.sd()
 
-    @abstractmethod
-    def cdf(self, x: Array) -> Array: ...
+    def density(self, x: Array) -> Array:
+        return self.member.density(x)
 
-    @abstractmethod
-    def quantile(self, q: Numbers) -> Array: ...
+    def cdf(self, x: Array) -> Array:
+        return self.member.cdf(x)
 
-    @abstractmethod
+    def quantile(self, q: Numbers) -> Array:
+        return self.member.quantile(q)
+
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         """Draws (count, size) on the scale of `link`, where none is rounded onto an edge."""
+        member = self.member
+        return member.family.draw(rng, (count, self.size), *member.arguments)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return self.link.to_value(self.coordinates(rng, count))
@@ -74,6 +86,10 @@ class Beta(Law):
     alpha: Array
     beta: Array
     link = LOGIT
+
+    @property
+    def member(self) -> Member:
+        return member("beta", alpha=self.alpha, beta=self.beta)
 
     def updated(self, successes: Numbers, failures: Numbers) -> "Beta":
         return Beta(self.alpha + successes, self.beta + failures)
@@ -97,20 +113,13 @@ class Beta(Law):
         return (self.alpha / total * (self.beta / total) / (total + 1)) ** 0.5
 
     def density(self, x: Array) -> Array:
-        inside = np.clip(x, 1e-300, 1 - 2**-53)
-        return (
-            member("beta", alpha=self.alpha, beta=self.beta).density(inside) * (x >= 0) * (x <= 1)
-        )
+        return self.member.density(np.clip(x, 1e-300, 1 - 2**-53)) * (x >= 0) * (x <= 1)
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def quantile(self, q: Numbers) -> Array:
         return beta_quantile(self.alpha, self.beta, q)
-
-    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        size = (count, self.size)
-        return draw_log_gamma(rng, size, self.alpha) - draw_log_gamma(rng, size, self.beta)
 
     def hdi(self, level: float) -> Ends:
         """Found with the mass leaning to 0, and mirrored back. Without a peak it starts at 0."""
@@ -170,10 +179,11 @@ class Gamma(Law):
             return self.shape**0.5 / self.rate
         if self.power == -1:
             return self.mean() / (self.shape - 2) ** 0.5
-        # Var / E X² = 1 − Γ(m + ½)² / (m Γ(m)²) for m = shape − 1, which cancels where m is large.
+        # Var / E X² = 1 − Γ(m + ½)² / (m Γ(m)²) for m = shape − 1, through Stirling's series past
+        # m = 50, where the difference has lost two digits and the series has gained thirteen.
         m = self.shape - 1
-        series = -np.expm1(1 / (96 * m**3) - 1 / (4 * m) - 1 / (320 * m**5))
-        share = _swap(m > 50, 1 - special.poch(m, 0.5) ** 2 / m, series)[0]
+        share = 1 - special.poch(m, 0.5) ** 2 / m
+        share = patch(share, m > 50, _far_share_of_variance, m)
         return (self.rate / m * share) ** 0.5 / (m > 0)
 
     def _log_unit(self, x: Array) -> Array:
@@ -194,9 +204,8 @@ class Gamma(Law):
         return (gamma_quantile(self.shape, q, upper=self.power < 0) / self.rate) ** self.power
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return self.power * (
-            draw_log_gamma(rng, (count, self.size), self.shape) - np.log(self.rate)
-        )
+        unit = draw_log_gamma(rng, (count, self.size), self.shape)
+        return self.power * (unit - np.log(self.rate))
 
     def hdi(self, level: float) -> Ends:
         """As a function of G the density is G^(shape − power) exp(−rate G)."""
@@ -213,57 +222,66 @@ class Gamma(Law):
         return (ends[0], ends[1]) if self.power > 0 else (ends[1], ends[0])
 
 
-@dataclass(frozen=True, slots=True)
-class Normal(Law):
-    mu: Array
-    sigma: Array
-
-    def mean(self) -> Array:
-        return self.mu
-
-    def sd(self) -> Array:
-        return self.sigma
-
-    def density(self, x: Array) -> Array:
-        return member("normal", mu=self.mu, sigma=self.sigma).density(x)
-
-    def cdf(self, x: Array) -> Array:
-        return special.ndtr((x - self.mu) / self.sigma)
-
-    def quantile(self, q: Numbers) -> Array:
-        return self.mu + self.sigma * special.ndtri(q)
-
-    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return self.mu + self.sigma * rng.standard_normal((count, self.size))
+def _far_share_of_variance(m: Array) -> Array:
+    return -np.expm1(1 / (96 * m**3) - 1 / (4 * m) - 1 / (320 * m**5))
 
 
-@dataclass(frozen=True, slots=True)
-class StudentT(Law):
-    df: Array
+class SymmetricLaw(Law):
+    """loc + scale × a family's standard distribution, with no trip through log scale."""
+
+    standard: ClassVar[Standard]
     loc: Array
     scale: Array
 
+    @property
+    def shape(self) -> tuple[Array, ...]:
+        return ()
+
     def mean(self) -> Array:
-        return self.loc / (self.df > 1)
+        return self.loc + self.standard.moments(*self.shape)[0]
 
     def sd(self) -> Array:
-        return self.scale * (self.df / (self.df - 2)) ** 0.5
+        return self.scale * self.standard.moments(*self.shape)[1]
 
-    def density(self, x: Array) -> Array:
-        return member("student_t", df=self.df, loc=self.loc, scale=self.scale).density(x)
+    def quantile(self, q: Numbers) -> Array:
+        return self.loc + self.scale * self.standard.quantile(q, *self.shape)
+
+    def interval(self, level: float) -> Ends:
+        reach = self.scale * self.standard.quantile(0.5 - level / 2, *self.shape)
+        return self.loc + reach, self.loc - reach
+
+
+@dataclass(frozen=True, slots=True)
+class Normal(SymmetricLaw):
+    loc: Array
+    scale: Array
+    standard = StandardNormal()
+
+    @property
+    def member(self) -> Member:
+        return member("normal", mu=self.loc, sigma=self.scale)
+
+    def cdf(self, x: Array) -> Array:
+        return special.ndtr((x - self.loc) / self.scale)
+
+
+@dataclass(frozen=True, slots=True)
+class StudentT(SymmetricLaw):
+    df: Array
+    loc: Array
+    scale: Array
+    standard = StandardT()
+
+    @property
+    def member(self) -> Member:
+        return member("student_t", df=self.df, loc=self.loc, scale=self.scale)
+
+    @property
+    def shape(self) -> tuple[Array, ...]:
+        return (1 / self.df,)
 
     def cdf(self, x: Array) -> Array:
         return special.stdtr(self.df, (x - self.loc) / self.scale)
-
-    def quantile(self, q: Numbers) -> Array:
-        return self.loc + self.scale * t_quantile(self.df, q)
-
-    def interval(self, level: float) -> Ends:
-        reach = self.scale * t_quantile(self.df, 0.5 - level / 2)
-        return self.loc + reach, self.loc - reach
-
-    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return self.loc + self.scale * rng.standard_t(self.df, (count, self.size))
 
 
 @dataclass(frozen=True, slots=True)
@@ -271,6 +289,10 @@ class Pareto(Law):
     shape: Array
     scale: Array
     link = LOG
+
+    @property
+    def member(self) -> Member:
+        return member("pareto", shape=self.shape, scale=self.scale)
 
     def updated(self, n: Array, greatest: Array) -> "Pareto":
         return Pareto(self.shape + n, np.maximum(self.scale, greatest))
@@ -285,24 +307,6 @@ class Pareto(Law):
     def strength(self) -> Array:
         """How much data it is worth: rows."""
         return self.shape
-
-    def mean(self) -> Array:
-        return self.scale * self.shape / np.maximum(self.shape - 1, 0)
-
-    def sd(self) -> Array:
-        return self.mean() / (self.shape * (self.shape - 2)) ** 0.5
-
-    def density(self, x: Array) -> Array:
-        return member("pareto", shape=self.shape, scale=self.scale).density(x)
-
-    def cdf(self, x: Array) -> Array:
-        return -np.expm1(-self.shape * np.log(np.maximum(x / self.scale, 1)))
-
-    def quantile(self, q: Numbers) -> Array:
-        return self.scale * np.exp(-np.log1p(-q) / self.shape)
-
-    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        return np.log(self.scale) + rng.standard_exponential((count, self.size)) / self.shape
 
     def hdi(self, level: float) -> Ends:
         return self.scale, self.quantile(level)
