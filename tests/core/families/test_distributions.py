@@ -7,7 +7,6 @@ from scipy import integrate, special, stats
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.distribution import Distribution, arguments_of
-from estimand.core.families.binomial import with_link
 from estimand.core.families.categorical import Categorical
 from tests.core.families.cases import MEMBERS, cases_where, every_case
 
@@ -123,7 +122,7 @@ def test_an_alias_names_the_same_distribution():
 )
 @pytest.mark.parametrize("trials", [None, 7, 50_000])
 def test_other_links(link, chance, trials):
-    family = with_link(FAMILIES["bernoulli" if trials is None else "binomial"], link)
+    family = FAMILIES["bernoulli" if trials is None else "binomial"].with_link(link)
     z = np.array([[-2.0], [0.3], [1.1]])
     ours = Distribution(family, [z] if trials is None else [z, np.array(float(trials))])
     reference, x = stats.binom(trials or 1, chance(z)), np.array([0, 1, (trials or 1) // 2])
@@ -134,7 +133,7 @@ def test_other_links(link, chance, trials):
 
 def test_categorical():
     chances = np.array([0.2, 0.5, 0.05, 0.25])
-    family, log_odds = Categorical(4), list(np.log(chances[1:] / chances[0]))
+    family, log_odds = Categorical("abcd"), list(np.log(chances[1:] / chances[0]))
     ours, labels = Distribution(family, log_odds), np.arange(4.0)
     assert_allclose(family.probabilities(*log_odds), chances)
     assert_allclose(ours.log_density(labels), np.log(chances))

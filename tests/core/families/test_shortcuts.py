@@ -10,7 +10,6 @@ from scipy import optimize
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.distribution import arguments_of
 from estimand.core.families.base.family import Family, Sample
-from estimand.core.families.binomial import with_link
 from estimand.core.families.categorical import Categorical
 from estimand.core.numerics.differences import differentiate
 from tests.core.families.cases import CASES, Case, cases_where, every_case
@@ -60,9 +59,9 @@ def test_tail_derivatives(case, upper, order):
 @pytest.mark.parametrize(
     ("family", "y", "arguments"),
     [
-        (Categorical(4), [0, 1, 2, 3], [0.3, -2, 1]),
+        (Categorical("abcd"), [0, 1, 2, 3], [0.3, -2, 1]),
         *(
-            (with_link(FAMILIES[name], link), y, [z, *trials])
+            (FAMILIES[name].with_link(link), y, [z, *trials])
             for link in ("probit", "cloglog")
             for name, y, trials in (("bernoulli", [0, 1, 1], []), ("binomial", [0, 2, 9], [9]))
             for z in (-6, 0.4, 2.5)

@@ -21,6 +21,7 @@ from estimand.core.problem import Labels, Problem
 
 _CENSORING = ("right_censored", "left_censored", "interval_upper", "truncation")
 _REGRESSION = ("levels", "interactions", "intercept", "offset")
+_OWN_FIELDS = ("summary", "success", "categories")
 _INTEGER = re.compile(r"-?[0-9]+")
 
 
@@ -63,22 +64,15 @@ def read_rows(problem: Problem, family: Family) -> Rows:
     if not categories and outside.any():
         outside = outside if rows.censored is None else outside & ~rows.censored
         message = f"is outside the support of {family.name}, which needs {family.support.text}"
-        table.refuse(outside[0], ("observations",), message + _hint(family))
+        table.refuse(outside[0], ("observations",), f"{message}; {family.support_hint}")
     return rows if data.summary is None else _spread_summaries(rows, table)
-
-
-def _hint(family: Family) -> str:
-    if family.name == "bernoulli":
-        return "; name one of two other labels in `success`, or use binomial with `trials`"
-    return "; correct it, or choose another family"
 
 
 def _refuse_unusable_fields(problem: Problem, family: Family) -> None:
     data = problem.data
     unusable = [name for name in ("trials", "exposure", "std_errors") if name != family.column]
-    owners = {"summary": "normal", "success": "bernoulli", "categories": "categorical"}
-    unusable += [name for name, owner in owners.items() if owner != family.name]
-    if family.name in ("bernoulli", "categorical"):
+    unusable += [name for name in _OWN_FIELDS if name not in family.own_fields]
+    if not family.takes_censoring:
         unusable += _CENSORING
     for name in unusable:
         if getattr(data, name) is not None:
@@ -96,10 +90,8 @@ def _refuse_unusable_fields(problem: Problem, family: Family) -> None:
             if getattr(data, name) is not None and (name in _REGRESSION[2:] or getattr(data, name)):
                 raise InvalidRequest((name,), "only applies to regression; add `predictors`")
     elif family.regressed is None:
-        way = (
-            "use bernoulli for logistic regression" if family.name == "logistic" else "remove them"
-        )
-        raise InvalidRequest(("predictors",), f"the {family.name} family takes none; {way}")
+        message = f"the {family.name} family takes none; {family.regression_hint}"
+        raise InvalidRequest(("predictors",), message)
     else:
         for name in data.levels:
             if name not in data.predictors.columns:
@@ -115,7 +107,7 @@ def _positive(table: Table, name: str) -> Array | None:
 
 def _observations(table: Table, problem: Problem, family: Family) -> tuple[Array, tuple[str, ...]]:
     data, path = problem.data, ("observations",)
-    if family.name == "categorical":
+    if "categories" in family.own_fields:
         labels = as_labels(table.column(path))
         order = data.categories or _categories(labels, problem)
         problem.limits.check("max_categories", len(order), "labels of the outcome")
@@ -134,7 +126,7 @@ def _observations(table: Table, problem: Problem, family: Family) -> tuple[Array
                 raise unknown_name(("success",), "label", data.success, present(labels))
             table.refuse(third, path, "is a third label; use categorical for more than two")
         return 1.0 - failed, ()
-    if family.name == "bernoulli" and isinstance(data.observations, Labels) and table.length:
+    if "success" in family.own_fields and isinstance(data.observations, Labels) and table.length:
         raise InvalidRequest(("success",), "is needed with text observations: name one label")
     x = table.numbers(*(path if data.summary is None else ("summary", "mean")))
     assert x is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from estimand.core.design.encoding import Block
+from estimand.core.design.encoding import TermColumns
 from estimand.core.design.matrix import Design, Moments, assemble
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
 
@@ -29,7 +29,7 @@ class Regression:
 
 
 def build_regression(
-    parts: list[Block],
+    parts: list[TermColumns],
     moments: Moments,
     weights: Array,
     *,
@@ -127,6 +127,6 @@ def least_squares(design: Design, y: Array, weights: Array) -> LeastSquares:
     inverse = np.linalg.pinv(gram, rtol=1e-13, hermitian=True)
     coefficients, residuals = np.zeros(design.width), y
     for _ in range(2):
-        step = inverse @ design.pull((weights * residuals)[None])[0]
+        step = inverse @ design.transposed_times((weights * residuals)[None])[0]
         coefficients, residuals = coefficients + step, residuals - design.predict(step[None])[0]
     return LeastSquares(coefficients, residuals, gram)

@@ -16,7 +16,7 @@ from estimand.core.problem import Column, Labels, Problem
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class TermColumns:
     """The columns of one term. Row i has `values[i]` in column `places[i]`, and 0 in the rest."""
 
     width: int
@@ -29,6 +29,10 @@ class Block:
     def is_numeric(self) -> bool:
         return self.places is None and self.values is not None
 
+    def take(self, rows: slice) -> "TermColumns":
+        values = None if self.values is None else self.values[rows]
+        return TermColumns(self.width, values, None if self.places is None else self.places[rows])
+
 
 @dataclass(frozen=True, slots=True)
 class Encoding:
@@ -38,6 +42,12 @@ class Encoding:
     levels: Mapping[str, list[str]]
     saturated: str | None
     """The text predictor that keeps its first level, in a model with no intercept."""
+    named: bool = True
+    """False where the predictors came as rows of a matrix."""
+
+    @property
+    def predictors(self) -> list[str]:
+        return list(dict.fromkeys(name for term in self.terms for name in term))
 
     @property
     def names(self) -> list[str]:
@@ -62,7 +72,7 @@ class Encoding:
 
     def blocks(
         self, predictors: Mapping[str, Column], path: Path, source: Index | None = None
-    ) -> list[Block]:
+    ) -> list[TermColumns]:
         """The intercept's block, then each term's. Errors point under `path`."""
         codes = {}
         for name, levels in self.levels.items():
@@ -72,7 +82,7 @@ class Encoding:
                 label = labels.names[labels.codes[unseen.argmax()]]
                 message = f"is not a level of {name!r} (the first such is {label!r})"
                 refuse_rows(unseen, (*path, name), f"{message}; use one of its `levels`", source)
-        found = [Block(1, None, None)] if self.intercept else []
+        found = [TermColumns(1, None, None)] if self.intercept else []
         for term in self.terms:
             values, places = None, None
             for name in term:
@@ -88,7 +98,7 @@ class Encoding:
                     raise InvalidRequest((*path, name), "has text, where numbers are needed")
                 else:
                     values = column if values is None else values * column
-            found.append(Block(self.width(term), values, places))
+            found.append(TermColumns(self.width(term), values, places))
         return found
 
     def matrix(self, predictors: Mapping[str, Column], count: int, path: Path) -> Array:
@@ -96,7 +106,7 @@ class Encoding:
         return dense(self.blocks(predictors, path), count).T
 
 
-def dense(blocks: list[Block], count: int) -> Array:
+def dense(blocks: list[TermColumns], count: int) -> Array:
     """The blocks as one matrix with a row for each column."""
     matrix = np.zeros((sum(block.width for block in blocks), count))
     start = 0
@@ -126,7 +136,9 @@ def read_encoding(problem: Problem, rows: Rows) -> Encoding:
                 raise unknown_name(("interactions", i, j), "predictor", name, rows.predictors)
     intercept = data.intercept is not False
     terms = (*((name,) for name in rows.predictors), *map(tuple, data.interactions))
-    encoding = Encoding(intercept, terms, levels, None if intercept else next(iter(levels), None))
+    saturated = None if intercept else next(iter(levels), None)
+    named = data.predictors is None or data.predictors.named
+    encoding = Encoding(intercept, terms, levels, saturated, named)
 
     equations = max(len(rows.categories) - 1, 1)
     widths = {term: encoding.width(term) for term in terms}

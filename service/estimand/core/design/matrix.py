@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from estimand.core.design.encoding import Block
+from estimand.core.design.encoding import TermColumns
 from estimand.core.numerics.arrays import Array, Index, blocks
 
 # Sparse products cost some thirty times as much for each value that they touch.
@@ -47,9 +47,23 @@ class Design:
         """Z u for each u: (B, c) to (B, n)."""
         return coefficients @ self.columns
 
-    def pull(self, values: Array) -> Array:
+    def transposed_times(self, values: Array) -> Array:
         """Zᵀ v for each v: (B, n) to (B, c)."""
         return values @ self.columns.T
+
+    def pull(self, values: Array) -> Array:  # SHIM
+        return self.transposed_times(values)
+
+    def cross(self, weights: Array, other: "Design") -> Array:
+        """Zᵀ diag(w) Z′ for each w: (B, n) to (B, c, c′)."""
+        if other is self:
+            return self.gram(weights)
+        if self.is_sparse:
+            products = [self.columns.multiply(w) @ other.columns.T for w in weights]
+            return np.array([p.toarray() if other.is_sparse else p for p in products])
+        if other.is_sparse:
+            return other.cross(weights, self).mT
+        return (self.columns * weights[:, None, :]) @ other.columns.T
 
     def gram(self, weights: Array) -> Array:
         """Zᵀ diag(w) Z for each w: (B, n) to (B, c, c)."""
@@ -88,7 +102,7 @@ class Moments:
         return np.hypot(self.mean, self.sd)
 
 
-def column_moments(parts: list[Block], weights: Array) -> Moments:
+def column_moments(parts: list[TermColumns], weights: Array) -> Moments:
     share = weights / weights.sum() if len(weights) else weights
     equal = len(weights) > 0 and weights.min() == weights.max()
     means: list[Any] = []
@@ -115,7 +129,7 @@ def column_moments(parts: list[Block], weights: Array) -> Moments:
     return Moments(np.hstack(means), np.sqrt(np.hstack(variances)))
 
 
-def assemble(parts: list[Block], count: int, centre: Array, scale: Array) -> Design:
+def assemble(parts: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
     """Z = (X − centre) / scale. Only single numeric columns may have a centre."""
     width = len(scale)
     if width >= _SPARSE_FROM * len(parts) and width * count > 100_000:
@@ -134,7 +148,7 @@ def assemble(parts: list[Block], count: int, centre: Array, scale: Array) -> Des
     return Design(columns)
 
 
-def _assemble_sparse(parts: list[Block], count: int, centre: Array, scale: Array) -> Design:
+def _assemble_sparse(parts: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
     starts = np.cumsum([0, *(block.width for block in parts)])
     found = [_entries(b, int(s), count, centre, scale) for b, s in zip(parts, starts, strict=False)]
     places, rows, entries = (np.concatenate(part) for part in zip(*found, strict=True))
@@ -142,7 +156,7 @@ def _assemble_sparse(parts: list[Block], count: int, centre: Array, scale: Array
 
 
 def _entries(
-    block: Block, start: int, count: int, centre: Array, scale: Array
+    block: TermColumns, start: int, count: int, centre: Array, scale: Array
 ) -> tuple[Index, Index, Array]:
     own = np.zeros(count, dtype=np.intp) if block.places is None else block.places
     rows = np.flatnonzero(own >= 0)

@@ -9,8 +9,8 @@ from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.expressions import algebra, features
 from estimand.core.expressions.algebra import Formula
 from estimand.core.expressions.syntax import Node, fault, parse
-from estimand.core.model.model import Model
 from estimand.core.model.new_rows import UNKNOWN_SIGMA, has_unknown_sigma, plain_rows
+from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.links import IDENTITY
 
 _FEATURES = {
@@ -24,7 +24,7 @@ _FEATURES = {
 _TAKE_NOTHING = ("mean", "sd")
 
 
-def derived_quantities(model: Model) -> list[Quantity]:
+def derived_quantities(model: Parameterised) -> list[Quantity]:
     """One for each entry of `derived`, in order."""
     derived = model.problem.derived
     model.problem.limits.check("max_derived", len(derived), "derived quantities")
@@ -35,7 +35,7 @@ def derived_quantities(model: Model) -> list[Quantity]:
 
 
 @np.errstate(all="ignore")
-def quantity_of(model: Model, name: str, text: str, path: Path) -> Quantity:
+def quantity_of(model: Parameterised, name: str, text: str, path: Path) -> Quantity:
     """Errors point at `path`."""
     tree = parse(text, model.layout.names, path, model.problem.limits)
     return _Reader(model, path).read(tree, {}).quantity(name)
@@ -43,7 +43,7 @@ def quantity_of(model: Model, name: str, text: str, path: Path) -> Quantity:
 
 @dataclass(frozen=True, slots=True)
 class _Reader:
-    model: Model
+    model: Parameterised
     path: Path
 
     def read(self, node: Node, known: dict[int, Formula]) -> Formula:
@@ -85,7 +85,7 @@ class _Reader:
             raise fault(self.path, position, str(unknown_name((), "parameter", name, layout.names)))
         at = layout.names[name]
         parameter = layout.parameters[at.place]
-        if parameter.name == "sigma" and self.model.rows.std_errors is not None:
+        if parameter.role == "sd" and self.model.specification.std_error is not None:
             raise fault(self.path, position, f"there is no {name} where `std_errors` is given")
         if parameter.name in layout.fixed:
             value = np.float64(layout.fixed[parameter.name]) ** at.power
@@ -98,7 +98,7 @@ class _Reader:
         if model.encoding is not None:
             message = f"{name}() differs from row to row in a regression; use `predict`"
             raise fault(self.path, position, message)
-        if model.layout.is_simplex:
+        if model.family.labels:
             raise fault(self.path, position, f"labels have no {name}(); use p[LABEL]")
         if name != "mean" and has_unknown_sigma(model):
             raise fault(self.path, position, f"{name}() {UNKNOWN_SIGMA}")

@@ -45,7 +45,7 @@ class Feature:
 
 def mean_feature(family: Family) -> Feature:
     """Of one trial, where the family counts successes."""
-    if counts_successes(family):
+    if family.counts_successes:
         log_odds = partial(_log_odds_of_success, family)
         return Feature(LOGIT, log_odds, may_shift=True, direct=partial(_chance_of_success, family))
     link = _link_of_values(family)
@@ -86,8 +86,8 @@ def limited_mean_feature(family: Family) -> Feature:
     return Feature(IDENTITY, lambda x, *arguments: Distribution(family, arguments).limited_mean(x))
 
 
-def counts_successes(family: Family) -> bool:
-    return family.column == "trials" or family.name == "bernoulli"
+def counts_successes(family: Family) -> bool:  # SHIM
+    return family.counts_successes
 
 
 def _link_of_values(family: Family) -> Link:

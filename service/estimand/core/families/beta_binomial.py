@@ -46,6 +46,7 @@ class BetaBinomial(Discrete):
     )
     support = SUCCESSES
     column = "trials"
+    counts_successes = True
 
     def log_density(self, y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
         if are_large(trials):

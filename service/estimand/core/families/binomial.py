@@ -39,11 +39,16 @@ class Binomial(Discrete):
     parameters = (Parameter("p", LOGIT, UNIFORM_CHANCE, attains=(True, True)),)
     support = SUCCESSES
     column: Literal["trials"] | None = "trials"
+    counts_successes = True
     regressed = "p"
+    other_links = tuple(CURVES)
 
     def __init__(self, link: str = "logit") -> None:
         self.regression_link = link
         self._curve = CURVES.get(link)
+
+    def with_link(self, link: str) -> Family:
+        return type(self)(link)
 
     def log_density(self, y: Array, z: Array, trials: Array | None = None) -> Array:
         return self._expand(y, z, trials, 0).value
@@ -114,12 +119,6 @@ class Binomial(Discrete):
         self, sample: Sample, fixed: Mapping[str, float], level: float
     ) -> Mapping[str, tuple[Array, Array]]:
         return {"p": chance_limits(*outcomes(sample), level)}
-
-
-def with_link(family: Family, link: str) -> Family:
-    """The binomial or Bernoulli family whose first argument is `link` of p."""
-    assert isinstance(family, Binomial)
-    return type(family)(link)
 
 
 def outcomes(sample: Sample) -> tuple[Array, Array]:

@@ -1,19 +1,23 @@
 """The categorical family: P(label k) = p[k] = exp(zₖ) / Σ exp(zⱼ), with z₀ = 0.
 
-y is the label's index, and the arguments are the other labels' log odds against the first.
+y is the label's index. With predictors, the arguments are the other labels' log odds against the
+first. Without, they are the shares themselves, which can then be fixed, or be exactly 0.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from dataclasses import replace
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Parameter, Sample, Start, Support
+from estimand.core.families.base.family import Family, Parameter, Sample, Start, Support
 from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
-from estimand.core.numerics.links import LOGIT
+from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne, Term
+from estimand.core.numerics.links import LOGIT, SHARE
+
+_P = Parameter("p", LOGIT, {"family": "dirichlet", "alpha": 1.0}, attains=(True, True))
 
 
 class Categorical(Discrete):
@@ -21,16 +25,22 @@ class Categorical(Discrete):
     density = "p[x]"
     scipy = "multinomial(n=1, p=p)"
     r = "dmultinom(x, size = 1, prob = p)"
-    parameters = (
-        Parameter("p", LOGIT, {"family": "dirichlet", "alpha": 1.0}, attains=(True, True)),
-    )
+    parameters: tuple[Parameter, ...] = (_P,)
+    own_fields = ("categories",)
     takes_censoring = False
     regressed = "p"
     regression_link = "logit"
 
-    def __init__(self, labels: int = 2) -> None:
-        self.labels = labels
-        self.support = Support("a label", lower=0.0, upper=labels - 1.0, integer=True)
+    def __init__(self, labels: Sequence[str] = ("0", "1")) -> None:
+        self.labels, self.predicted = labels, labels[1:]
+        self.support = Support("a label", lower=0.0, upper=len(labels) - 1.0, integer=True)
+
+    @cached_property
+    def loadings(self) -> Array:
+        return np.ones((len(self.predicted), 1))
+
+    def with_labels(self, labels: Sequence[str], is_regression: bool) -> Family:
+        return Categorical(labels) if is_regression else Shares(labels)
 
     def log_density(self, y: Array, *log_odds: Array) -> Array:
         return _softmax(y, log_odds)[0]
@@ -39,21 +49,22 @@ class Categorical(Discrete):
         value, terms, total = _softmax(y, arguments)
         chances = [term / total for term in terms]
         first = [(y == label) - chance for label, chance in enumerate(chances, 1)]
-        if order < 2:
-            return Derivatives(value, first)
-        second = [[p * q for q in chances[:i]] + [p * (p - 1)] for i, p in enumerate(chances)]
+        second = DiagonalPlusRankOne([-p for p in chances], chances) if order > 1 else ()
         return Derivatives(value, first, second)
 
     def probabilities(self, *log_odds: Array) -> Array:
         """Each label's probability, along a new last axis."""
         return special.softmax(_stacked(log_odds), axis=-1)
 
+    def _log_probabilities(self, *log_odds: Array) -> Array:
+        return special.log_softmax(_stacked(log_odds), axis=-1)
+
     def largest(self, *log_odds: Array) -> Term:
-        return self.labels - 1.0
+        return self.support.upper
 
     def log_tail(self, y: Array, upper: bool, *log_odds: Array) -> Array:
-        log_chances = special.log_softmax(_stacked(log_odds), axis=-1)
-        counted = (np.arange(self.labels) > np.expand_dims(y, -1)) == upper
+        log_chances = self._log_probabilities(*log_odds)
+        counted = (np.arange(len(self.labels)) > np.expand_dims(y, -1)) == upper
         return special.logsumexp(np.where(counted, log_chances, -np.inf), axis=-1)
 
     def quantile(self, q: Array, *log_odds: Array) -> Array:
@@ -69,7 +80,41 @@ class Categorical(Discrete):
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         """Every label's share, the first's too."""
-        return [[sample.mean(sample.y == label) for label in range(self.labels)]]
+        y, weights = np.broadcast_arrays(sample.y, sample.weights)
+        cells = y.astype(np.intp) * len(y) + np.arange(len(y))[:, None]
+        counts = np.bincount(cells.ravel(), weights.ravel(), len(self.labels) * len(y))
+        return [list(counts.reshape(-1, len(y)) / sample.n)]
+
+
+class Shares(Categorical):
+    multinomial = True
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        super().__init__(labels)
+        self.parameters = tuple(
+            replace(_P, name=f"p[{label}]", link=SHARE, role="share", prior_key="p", label=label)
+            for label in labels
+        )
+
+    @cached_property
+    def loadings(self) -> Array:
+        return np.eye(len(self.labels))
+
+    def log_density(self, y: Array, *shares: Array) -> Array:
+        table = self.probabilities(*shares)
+        starts = len(shares) * np.arange(table[..., 0].size).reshape(table.shape[:-1])
+        return np.log(table.take(starts + np.asarray(y, dtype=np.intp)))
+
+    def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
+        first = [np.where(y == label, 1 / p, 0.0) for label, p in enumerate(arguments)]
+        second = DiagonalPlusRankOne([-score * score for score in first]) if order > 1 else ()
+        return Derivatives(self.log_density(y, *arguments), first, second)
+
+    def probabilities(self, *shares: Array) -> Array:
+        return np.stack(np.broadcast_arrays(*shares), axis=-1)
+
+    def _log_probabilities(self, *shares: Array) -> Array:
+        return np.log(self.probabilities(*shares))
 
 
 def _stacked(log_odds: Sequence[Array]) -> Array:

@@ -17,6 +17,7 @@ class Lognormal(Normal):
     support = POSITIVE
     transform = LOG
     column = None
+    own_fields = ()
 
     def mean(self, mu: Array, log_sigma: Array, *_: Array) -> Array:
         return np.exp(mu + np.exp(2 * log_sigma) / 2)

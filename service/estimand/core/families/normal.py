@@ -45,16 +45,18 @@ class Normal(LocationScale):
     r = "dnorm(x, mean = mu, sd = sigma)"
     standard = StandardNormal()
     parameters = (
-        Parameter("mu", IDENTITY, FLAT),
+        Parameter("mu", IDENTITY, FLAT, role="mean"),
         Parameter(
             "sigma",
             LOG,
             {"family": "inverse_gamma", "shape": 0.0, "scale": 0.0},
             alias=Alias("variance", 2),
             prior_on_alias=True,
+            role="sd",
         ),
     )
     column: Literal["std_errors"] | None = "std_errors"
+    own_fields: tuple[Literal["summary"], ...] = ("summary",)
     regressed = "mu"
 
     def draw(self, rng: np.random.Generator, size: Shape, mu: Array, log_sigma: Array) -> Array:

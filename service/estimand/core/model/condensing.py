@@ -2,20 +2,19 @@
 
 import operator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from estimand.core.design.conditioning import LeastSquares, least_squares
 from estimand.core.design.matrix import Design
-from estimand.core.families.base.family import Sample
+from estimand.core.families.base.family import LOG_SD, Family, Sample
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.terms import Term, merge_duplicates
 
-if TYPE_CHECKING:
-    from estimand.core.model.model import Model
-
+# Rows from which sorting them costs less than it saves. Tails cost far more than densities.
 _WORTH_MERGING, _TAILS_WORTH_MERGING = 128, 6
+# Up to this many rows are evaluated as fast as two.
+_SHORT = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,24 +28,23 @@ class Condensed:
     """Its residuals are no more than rounding error."""
 
 
-def condense(model: "Model") -> Condensed:
-    whole = model.likelihood
-    if model.regression is None:
-        terms = [_shorten(term, model) for term in whole.terms]
+def condense(whole: Likelihood, is_least_squares: bool) -> Condensed:
+    if not any(term.designs for term in whole.terms):
+        terms = [_shorten(term, whole.family) for term in whole.terms]
         unchanged = all(map(operator.is_, terms, whole.terms))
         return Condensed(whole, 0.0) if unchanged else Condensed(replace(whole, terms=terms))
-    if model.is_least_squares and len(model.rows) and model.regression.design.width:
+    if is_least_squares and whole.rows and whole.arguments.regressions:
         return _condense_regression(whole)
     return Condensed(whole, 0.0)
 
 
-def _shorten(term: Term, model: "Model") -> Term:
-    if term.kind == "exact" and term.log_sigma is None and len(term) > 8:
+def _shorten(term: Term, family: Family) -> Term:
+    if term.kind == "exact" and term.offsets.keys() <= {0} and len(term) > _SHORT:
         sample = Sample(term.y, term.weights, term.trials, term.offset)
-        if (sample.n > 0).all() and (few := model.family.condense(sample)) is not None:
-            return Term("exact", few.y, few.weights, None, few.trials, few.offset)
-    counts = model.family.support.integer and len(term) >= _WORTH_MERGING
-    # Tails cost far more than densities, and truncation repeats one for every row.
+        if (sample.n > 0).all() and (few := family.condense(sample)) is not None:
+            offsets = {} if few.offset is None else {0: few.offset}
+            return Term("exact", few.y, few.weights, None, few.trials, offsets)
+    counts = family.support.integer and len(term) >= _WORTH_MERGING
     if counts or (term.kind != "exact" and len(term) >= _TAILS_WORTH_MERGING):
         sampled = term.y[0, :: max(len(term) // 64, 1)]
         if term.offset is None and len(np.unique(sampled)) < len(sampled):
@@ -60,9 +58,9 @@ def _condense_regression(whole: Likelihood) -> Condensed:
     assert term.design is not None
     y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
     weights, shortfall = term.weights[0], 0.0
-    if term.log_sigma is not None:
-        shortfall = -float(weights @ term.log_sigma[0])
-        weights = weights * np.exp(-2 * term.log_sigma[0])
+    if (log_sds := term.offsets.get(LOG_SD)) is not None:
+        shortfall = -float(weights @ log_sds[0])
+        weights = weights * np.exp(-2 * log_sds[0])
     solution = least_squares(term.design, y, weights)
     squares = weights @ solution.residuals**2
     rounding = (4 * np.finfo(float).eps) ** 2 * (weights @ y**2) or 1e-200
@@ -72,5 +70,5 @@ def _condense_regression(whole: Likelihood) -> Condensed:
     root = np.hstack([vectors * np.sqrt(np.maximum(values, 0) / share), np.zeros((len(values), 1))])
     heights = solution.coefficients @ root
     heights[-1] = np.sqrt(max(squares, rounding) / share)
-    few = Term("exact", heights[None], np.full((1, len(heights)), share), design=Design(root))
+    few = Term("exact", heights[None], np.full((1, len(heights)), share), designs=[Design(root)])
     return Condensed(replace(whole, terms=[few]), shortfall, solution, bool(squares <= rounding))

@@ -1,63 +1,25 @@
-"""The log likelihood as a `Target`: rows' derivatives, carried through links and the design."""
+"""The log likelihood as a `Target`: terms evaluated in tiles that fit the processor's cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from estimand.core.engines.target import Expansion
 from estimand.core.families.base.family import Family
+from estimand.core.model.arguments import Arguments
+from estimand.core.model.chain_rule import add_gradient, add_hessian, weighted_total
 from estimand.core.model.terms import Term
 from estimand.core.numerics.arrays import BLOCK_VALUES, Array, Index, blocks, spread_rows
 from estimand.core.numerics.differences import Derivatives
-from estimand.core.numerics.differences import Term as Entry
+from estimand.core.parameters.multinomial import Multinomial  # noqa: F401  SHIM
 
 ROUGH_ROWS = 4096
 """Enough rows for a start, or for the shape of a likelihood."""
-
+# The shortest run of rows over which NumPy's cost for each call no longer matters.
 _TILE_ROWS = 512
-
-
-@dataclass(frozen=True)
-class Arguments:
-    """How a point gives the family's arguments.
-
-    The first `equations` are linear predictors, each from the next `width` coordinates. The rest
-    are `matrix` @ point + `shift`.
-    """
-
-    matrix: Array
-    shift: Array
-    equations: int
-    width: int
-    floors: Sequence[float]
-    """The least value that each may take."""
-
-    @cached_property
-    def varies(self) -> list[bool]:
-        scalars = (np.abs(self.matrix).sum(axis=1) > 0).tolist()
-        return [self.width > 0] * self.equations + scalars[self.equations :]
-
-    @cached_property
-    def spans(self) -> list[tuple[int, slice | int]]:
-        """Each argument that varies, with its place among those that derivatives are summed in."""
-        lines = [(i, slice(i * self.width, (i + 1) * self.width)) for i in range(self.equations)]
-        scalars = [i for i in range(self.equations, len(self.matrix)) if self.varies[i]]
-        first = self.equations * self.width
-        return [*(lines if self.width else []), *((i, first + j) for j, i in enumerate(scalars))]
-
-    @cached_property
-    def jacobian(self) -> Array:
-        """Those places, as functions of the point."""
-        lines = np.eye(self.equations * self.width, self.matrix.shape[1])
-        return np.vstack([lines, self.matrix[[i for i, at in self.spans if isinstance(at, int)]]])
-
-    @cached_property
-    def is_direct(self) -> bool:
-        return np.array_equal(self.jacobian, np.eye(self.matrix.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -74,38 +36,40 @@ class Likelihood:
         return sum(map(len, self.terms))
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        layout = self.arguments
-        total = Expansion.zeros(len(points), len(layout.jacobian), order)
-        scalars = self._scalars(points)
+        arguments, values = self.arguments, BLOCK_VALUES * 8 // points.itemsize
+        total = Expansion.zeros(len(points), len(arguments.jacobian), order)
+        scalars = arguments.scalars(points)
         for tile in self._tiled(len(points), points.dtype):
             stacked = len(tile.weights) > 1
-            for block in blocks(len(points), len(tile) * (1 + order), self._block_values(points)):
+            for block in blocks(len(points), len(tile) * (1 + order), values):
                 part = tile
                 if stacked:
                     part = tile.for_problems(block if problems is None else problems[block])
-                found = self._evaluate(part, points[block], scalars[:, block], order)
-                total.value[block] += _total(found.value, part.weights)
-                if order:
-                    self._add_derivatives(total, block, part, found, order)
+                found = self._evaluate(part, points, scalars, order, block)
+                total.value[block] += weighted_total(found.value, part.weights)
+                if order > 0:
+                    add_gradient(total.gradient[block], part, arguments.predictors, found.first)
+                if order > 1:
+                    add_hessian(total.hessian[block], part, arguments.predictors, found.second)
+
         total.value[~(total.value < np.inf)] = -np.inf
-        if not order or layout.is_direct:
+        if not order or arguments.is_direct:
             return total
-        hessian = (
-            layout.jacobian.T @ total.hessian @ layout.jacobian if order > 1 else total.hessian
-        )
-        return Expansion(total.value, total.gradient @ layout.jacobian, hessian)
+        jacobian = arguments.jacobian
+        hessian = jacobian.T @ total.hessian @ jacobian if order > 1 else total.hessian
+        return Expansion(total.value, total.gradient @ jacobian, hessian)
 
     def pointwise(self, points: Array, rows: slice, count: int) -> Array:
         """The term of one observation in each of `rows`, of a table of `count`: (B, rows)."""
         start, stop, _ = rows.indices(count)
         values = np.zeros((len(points), stop - start))
-        scalars = self._scalars(points)
+        scalars = self.arguments.scalars(points)
         for term in self.terms:
             places = np.arange(start, stop) if term.places is None else term.places
             own = rows if term.places is None else slice(*places.searchsorted([start, stop]))
             part, columns = term.take(own), (places if term.places is None else places[own]) - start
             for block in blocks(len(points), len(part)) if len(part) else ():
-                found = self._evaluate(part, points[block], scalars[:, block], 0)
+                found = self._evaluate(part, points, scalars, 0, block)
                 values[block, columns] += found.value * np.sign(part.weights)
         return values
 
@@ -113,16 +77,20 @@ class Likelihood:
         """One observation's derivative in each argument, for each of `count` rows: (S, count)."""
         scores = np.zeros((len(self.arguments.matrix), count))
         for term in self.terms:
-            found = self._evaluate(term, point[None], self._scalars(point[None]), 1)
-            for i, _ in self.arguments.spans:
-                places = slice(None) if term.places is None else term.places
+            found = self.by_row(term, point[None], 1)
+            places = slice(None) if term.places is None else term.places
+            for i in np.flatnonzero(self.arguments.varies):
                 scores[i, places] += (found.first[i] * np.sign(term.weights))[0]
         return scores
+
+    def by_row(self, term: Term, points: Array, order: int) -> Derivatives:
+        """Each of a term's rows' log probability, with derivatives in the family's arguments."""
+        return self._evaluate(term, points, self.arguments.scalars(points), order)
 
     def row_arguments(self, points: Array) -> list[Array]:
         """The family's arguments in each row, where no row is censored or truncated."""
         (term,) = self.terms
-        return self._arguments(term, points, self._scalars(points))
+        return self._arguments(term, points, self.arguments.scalars(points), slice(None))
 
     @cached_property
     def thinned(self) -> "Likelihood | None":
@@ -137,19 +105,9 @@ class Likelihood:
             terms.append(term)
         return Likelihood(self.family, terms, self.arguments)
 
-    def _scalars(self, points: Array) -> Array:
-        if len(self.arguments.matrix) == self.arguments.equations and self.arguments.width:
-            return np.empty((self.arguments.equations, len(points), 0))
-        found = self.arguments.matrix @ points.T + self.arguments.shift[:, None]
-        return found.astype(points.dtype, copy=False)[:, :, None]
-
-    @staticmethod
-    def _block_values(points: Array) -> int:
-        return BLOCK_VALUES * 8 // points.itemsize
-
     def _tiled(self, count: int, dtype: np.dtype[Any]) -> list[Term]:
         """The terms in runs of rows: long for a few points, and short for many."""
-        longest = 16 if self.arguments.width else 32
+        longest = 16 if self.arguments.regressions else 32
         length = _TILE_ROWS * (1 if count > 16 else 4 if count > 2 else longest)
         if (length, dtype) not in self._tiles:
             self._tiles[length, dtype] = [
@@ -159,43 +117,28 @@ class Likelihood:
             ]
         return self._tiles[length, dtype]
 
-    def _evaluate(self, term: Term, points: Array, scalars: Array, order: int) -> Derivatives:
-        layout, arguments = self.arguments, self._arguments(term, points, scalars)
-        return term.evaluate(self.family, arguments, order, layout.varies, layout.floors)
+    def _evaluate(
+        self,
+        term: Term,
+        points: Array,
+        scalars: Mapping[int, Array],
+        order: int,
+        block: slice = slice(None),
+    ) -> Derivatives:
+        found, arguments = self._arguments(term, points, scalars, block), self.arguments
+        return term.evaluate(self.family, found, order, arguments.varies, arguments.floors)
 
-    def _arguments(self, term: Term, points: Array, scalars: Array) -> list[Array]:
-        layout, arguments = self.arguments, list(scalars)
-        if term.design is not None:
-            for i in range(layout.equations):
-                coefficients = points[:, i * layout.width : (i + 1) * layout.width]
-                arguments[i] = term.design.predict(coefficients)
-        return term.completed(arguments)
-
-    def _add_derivatives(
-        self, total: Expansion, block: slice, term: Term, found: Derivatives, order: int
-    ) -> None:
-        weights, design, spans = term.weights, term.design, self.arguments.spans
-        shape = (block.stop - block.start, len(term))
-
-        def weighted(entry: Entry) -> Array:
-            product = entry * weights
-            return product if product.shape == shape else np.broadcast_to(product, shape)
-
-        def reduce(entry: Entry, over_design: bool) -> Array:
-            if design is not None and over_design:
-                return design.pull(weighted(entry))
-            return _total(entry, weights)
-
-        for position, (i, row) in enumerate(spans):
-            total.gradient[block, row] += reduce(found.first[i], isinstance(row, slice))
-            for j, column in spans[: position + 1] if order > 1 else ():
-                if design is not None and isinstance(row, slice):
-                    entry = design.gram(weighted(found.second[i][j]))
-                else:
-                    entry = reduce(found.second[i][j], isinstance(column, slice))
-                total.hessian[block, row, column] += entry
-                if i != j:
-                    total.hessian[block, column, row] += entry
+    def _arguments(
+        self, term: Term, points: Array, scalars: Mapping[int, Array], block: slice
+    ) -> list[Array]:
+        found = {argument: scalar[block] for argument, scalar in scalars.items()}
+        for predictor in self.arguments.regressions:
+            assert predictor.design is not None
+            own = term.designs[predictor.design].predict(points[block, predictor.inputs])
+            if predictor.argument in found:
+                own += found[predictor.argument]
+            found[predictor.argument] = own
+        return term.completed([found[argument] for argument in range(len(found))])
 
 
 def thin(y: Array, weights: Array, wanted: int) -> tuple[Index, Array]:
@@ -211,41 +154,6 @@ def thin(y: Array, weights: Array, wanted: int) -> tuple[Index, Array]:
 
 def _cut(term: Term, length: int) -> Iterator[Term]:
     pieces = round(len(term) / length)
-    if pieces <= 1 or (term.design is not None and term.design.is_sparse):
+    if pieces <= 1 or any(design.is_sparse for design in term.designs):
         return iter([term] if len(term) else [])
     return map(term.take, blocks(len(term), values=-(-len(term) // pieces)))
-
-
-def _total(entry: Entry, weights: Array) -> Array:
-    """Σ weight × entry over rows. What padding holds does not count, even if it is not finite."""
-    if isinstance(entry, float) or entry.ndim == 0 or entry.shape[-1] != weights.shape[1]:
-        return np.ravel(entry) * weights.sum(axis=1)
-    if len(weights) == 1:
-        return entry @ weights[0]
-    total = np.vecdot(entry, weights)
-    if np.isnan(total).any():
-        return np.vecdot(np.where(weights == 0, 0.0, entry), weights)
-    return total
-
-
-@dataclass(frozen=True, slots=True)
-class Multinomial:
-    """Σ countⱼ log pⱼ, for p = `basis` @ point + `shift`: a categorical or a Dirichlet."""
-
-    counts: Array
-    """(1, labels), or one row for each stacked problem."""
-    basis: Array
-    shift: Array
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        counts = self.counts if problems is None or len(self.counts) == 1 else self.counts[problems]
-        p = points @ self.basis.T + self.shift
-        p[(p < 0) & (p > -1e-13)] = 0
-        value = np.where((p >= 0).all(axis=1), special.xlogy(counts, p).sum(axis=1), -np.inf)
-        if not order:
-            return Expansion(value)
-        p = np.where(counts == 0, 1.0, p)
-        gradient = (counts / p) @ self.basis
-        if order < 2:
-            return Expansion(value, gradient)
-        return Expansion(value, gradient, -(self.basis.T * (counts / p**2)[:, None]) @ self.basis)

@@ -1,168 +1,114 @@
-"""A family, its rows and its priors. Each part is built when a method first asks for it."""
+"""A specification and its rows. Each part is built when a method first asks for it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from estimand.core.data.columns import refuse_rows
-from estimand.core.data.reading import read_rows
 from estimand.core.data.rows import Rows
-from estimand.core.design.conditioning import Regression, build_regression
-from estimand.core.design.encoding import Block, Encoding, read_encoding
-from estimand.core.design.matrix import Moments, column_moments
-from estimand.core.engines.quantity import Quantity
+from estimand.core.design.conditioning import Regression
+from estimand.core.engines.optimise.search import make_feasible
 from estimand.core.engines.target import Region, Sum, Target
-from estimand.core.errors import InvalidRequest, unknown_name
-from estimand.core.families import FAMILIES
-from estimand.core.families.base.family import Family, Sample
-from estimand.core.families.binomial import with_link
-from estimand.core.families.categorical import Categorical
+from estimand.core.families.base.family import Sample
+from estimand.core.model.building import read_model
 from estimand.core.model.condensing import Condensed, condense
-from estimand.core.model.likelihood import Arguments, Likelihood, Multinomial
-from estimand.core.model.regions import build_region
-from estimand.core.model.starts import find_starts, first_guesses
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
+from estimand.core.model.regressions import RawColumns, condition
+from estimand.core.model.specification import Parameterised
+from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
 from estimand.core.model.terms import split
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
-from estimand.core.parameters.layout import Frame, Parameterisation, read_parameterisation
+from estimand.core.parameters.frame import Frame, build_frame
+from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.density import log_prior
-from estimand.core.priors.placement import NO_PRIOR, Prior, read_prior
-from estimand.core.problem import Problem
+from estimand.core.priors.placement import Prior, read_prior
+from estimand.core.problem import Priors, Problem
 
 _SLOPE_SDS = 2.5
 
 
 @dataclass(frozen=True)
-class Model:
-    """With stacked `rows`, many problems that share a family, a prior and their coordinates."""
+class Model(Parameterised):
+    """With stacked `rows`, many problems that share a specification and their coordinates."""
 
-    problem: Problem
     rows: Rows
-    layout: Parameterisation
-    encoding: Encoding | None
-    with_prior: bool
+
+    def under(self, prior: Prior) -> "Model":
+        """The same rows under another prior, with what has been worked out of them alone."""
+        model = replace(self, specification=replace(self.specification, prior=prior))
+        vars(model).update({k: v for k, v in vars(self).items() if k in ("columns", "sample")})
+        return model
+
+    def read_prior(self, given: Priors) -> Prior:
+        """Defaults take their scale from these rows."""
+        return read_prior(given, self.layout, partial(_slope_scale, self))
 
     @property
-    def family(self) -> Family:
-        return self.layout.family
+    def n_problems(self) -> int:
+        return len(self.rows.weights)
 
     @property
     def is_least_squares(self) -> bool:
-        return "variance" in self.layout.names and self.rows.complete
+        """Normal rows of one sd, none censored or truncated."""
+        is_normal = any(parameter.role == "sd" for parameter in self.family.parameters)
+        return is_normal and self.rows.complete
 
-    @cached_property
-    def prior(self) -> Prior:
-        if not self.with_prior:
-            return NO_PRIOR
-        return read_prior(self.problem.prior, self.layout, self._slope_scale)
+    # The rows, as the family and the equations see them
 
     @cached_property
     def sample(self) -> Sample:
         return self.rows.sample(self.family)
 
     @cached_property
-    def blocks(self) -> list[Block]:
-        """The raw columns of a regression."""
-        assert self.encoding is not None
-        return self.encoding.blocks(self.rows.predictors, ("predictors",), self.rows.source)
+    def columns(self) -> list[RawColumns]:
+        """Of each equation."""
+        blocks = self.layout.coefficient_blocks
+        return [RawColumns(block.encoding, self.rows) for block, _ in blocks]
 
     @cached_property
-    def moments(self) -> Moments:
-        return column_moments(self.blocks, self.rows.weights[0])
+    def regressions(self) -> list[Regression]:
+        return [condition(self.specification, *each) for each in enumerate(self.columns)]
 
-    def _slope_scale(self, place: int) -> float | None:
-        """2.5 × the link's scale / sd(x). Least squares keeps the flat limit of its conjugate."""
-        if self.is_least_squares:
-            return None
-        column = place % len(self.moments.sd)
-        sd, size = float(self.moments.sd[column]), float(self.moments.size[column])
-        scale = 1.0
-        if self.family.additive and self.family.transform is IDENTITY and len(self.rows):
-            scale = self.sample.moments()[1].item()
-        return _SLOPE_SDS * scale / sd if sd > 1e-13 * size and scale > 0 else None
-
-    @cached_property
+    @property
     def regression(self) -> Regression | None:
-        if self.encoding is None:
-            return None
-        layout, prior = self.layout, self.prior
-        width = layout.n_coefficients // layout.equations
-        fixed = np.array([layout.fixed.get(p.name, np.nan) for p in layout.parameters[:width]])
-        free = [place for place in layout.free if place < layout.n_coefficients]
-        placed = [prior.scalars.get(place) for place in free]
-        flat = [prior.is_flat(place) for place in free]
-        default = [p is not None and p.is_default for p in placed]
-        simple = [
-            p is None or (np.isinf(p.prior.bounds).all() and p.prior.spec["family"] != "laplace")
-            for p in placed
-        ]
-        flat_in_all, default_in_all, simple_in_all = (
-            np.array(mask, dtype=bool).reshape(layout.equations, -1).min(axis=0)
-            for mask in (flat, default, simple)
-        )
-        return build_regression(
-            self.blocks,
-            self.moments,
-            self.rows.weights[0],
-            fixed=fixed,
-            centred=self.encoding.intercept and bool(np.isnan(fixed[0]) and simple_in_all[0]),
-            flat=flat_in_all,
-            diffuse=flat_in_all | default_in_all,
-        )
+        """Of the main equation."""
+        return self.regressions[0] if self.regressions else None
 
     @cached_property
     def counts(self) -> Array:
-        """The weight on each label of a categorical outcome: (problems, labels)."""
-        problems, labels = len(self.rows.weights), len(self.rows.categories)
+        """The weight on each label of a labelled outcome: (problems, labels)."""
+        problems, labels = self.n_problems, len(self.family.labels)
         cells = self.rows.x.astype(np.intp) + labels * np.arange(problems)[:, None]
         totals = np.bincount(cells.ravel(), self.rows.weights.ravel(), problems * labels)
         return totals.reshape(problems, labels).astype(float)
 
     @cached_property
     def frame(self) -> Frame:
-        layout = self.layout
-        free, shift = list(layout.free), layout.fixed_coordinates()
-        basis = np.zeros((len(layout.parameters), layout.size))
-        if layout.is_simplex and free:
-            # The commonest label takes what the others leave, so it is never on a bound.
-            remainder = free.pop(int(self.counts[0, free].argmax()))
-            basis[remainder], shift[remainder] = -1.0, 1 - shift.sum()
-        basis[free, range(layout.size)] = 1.0
-        if self.regression is not None:
-            own = np.kron(np.eye(layout.equations), self.regression.basis)
-            basis[free[: len(own)], : len(own)] = own
-        return Frame(basis, shift)
+        bases = [regression.basis for regression in self.regressions]
+        return build_frame(self.layout, bases, self.counts[0] if self.family.multinomial else None)
 
-    @cached_property
-    def arguments(self) -> Arguments:
-        layout, matrix = self.layout, self.layout.argument_matrix()
-        least = np.array([p.link.bounds[0] for p in layout.parameters])
-        floors = [0.0 if (least[row != 0] == 0).any() else -np.inf for row in matrix]
-        width = 0 if self.regression is None else self.regression.design.width
-        return Arguments(
-            matrix @ self.frame.basis, matrix @ self.frame.shift, layout.equations, width, floors
-        )
+    # Log densities
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        """Row by row. A categorical without predictors has only its `kernel`."""
-        rows, design = self.rows, None
-        if self.regression is not None:
-            design, extra = self.regression.design, self.regression.offset
-            if extra is not None:
-                rows = replace(rows, offset=extra if rows.offset is None else rows.offset + extra)
-        return Likelihood(self.family, split(rows, self.family, design), self.arguments)
+        """Row by row."""
+        equations = zip(self.layout.coefficient_blocks, self.regressions, strict=True)
+        known = {b.arguments[0]: own.offset for (b, _), own in equations if own.offset is not None}
+        designs = [regression.design for regression in self.regressions]
+        terms = split(self.rows, self.family, designs, known)
+        return Likelihood(self.family, terms, self.arguments)
 
     @cached_property
     def condensed(self) -> Condensed:
-        return condense(self)
+        return condense(self.likelihood, self.is_least_squares)
 
     @cached_property
     def kernel(self) -> Target:
         """The log likelihood up to a constant, from as few rows as give it."""
-        if self.layout.is_simplex:
+        if self.family.multinomial:
             return Multinomial(self.counts, self.frame.basis, self.frame.shift)
         return self.condensed.likelihood
 
@@ -186,14 +132,11 @@ class Model:
     @property
     def _kernel_constant(self) -> Array | None:
         """log likelihood − `kernel`, where that is known without a pass over the rows."""
-        shortfall = 0.0 if self.layout.is_simplex else self.condensed.shortfall
+        shortfall = 0.0 if self.family.multinomial else self.condensed.shortfall
         return None if shortfall is None else self._total_of_constants + shortfall
 
     def pointwise(self, points: Array, rows: slice) -> Array:
         """The log likelihood of one observation in each of these rows: (B, rows)."""
-        if self.layout.is_simplex:
-            shares = points @ self.frame.basis.T + self.frame.shift
-            return np.log(shares)[:, self.rows.x[0, rows].astype(np.intp)]
         return self.likelihood.pointwise(points, rows, len(self.rows)) + self.row_constants[:, rows]
 
     @cached_property
@@ -214,36 +157,45 @@ class Model:
             constant = self.log_likelihood(start) - self.kernel.expand(start).value
         return Sum([self.kernel, *prior.parts], prior.constant + constant.item())
 
+    # Where engines look
+
     @cached_property
     def guesses(self) -> Array:
         """The family's own starts: (starts, problems, k), not yet within any bound."""
-        return first_guesses(self)
+        if self.regression is None:
+            return family_guesses(self, self.rows, self.sample, self.condensed)
+        return regression_guesses(self, self.sample, self.regression, self.condensed)
 
     @cached_property
     def region(self) -> Region:
         """range ∩ prior ∩ data."""
-        return build_region(self)
+        units, bounds = coordinate_units(self, self.guesses[0]), data_bounds(self.family, self.rows)
+        return build_region(self.layout, self.frame, self.prior, units, bounds)
+
+    @cached_property
+    def regular_region(self) -> Region:
+        """Where a maximum may be."""
+        return close_region(self.region, self.layout, self.frame)
+
+    def starts_for(self, target: Target, region: Region) -> Array:
+        """Points (starts, problems, k) where `target` is finite, if any can be found."""
+        guesses = self.guesses[:1] if self.family.unimodal else self.guesses
+        return make_feasible(target, with_prior_centres(self, guesses, len(self.rows) > 0), region)
 
     def starts(self) -> Array:
-        """Feasible points (starts, k) for one problem, best first; several if modes may be."""
+        """For one problem's posterior: (starts, k), best first; several if its modes may be."""
         return self._starts
 
     @cached_property
     def _starts(self) -> Array:
-        return find_starts(self, Sum([self.kernel, self.log_prior_of_points]), self.region)[:, 0]
-
-    @cached_property
-    def parameters(self) -> Quantity:
-        """Every free parameter, under each of its names."""
-        return self.frame.quantity(self.layout, self.layout.reported)
+        return self.starts_for(Sum([self.kernel, self.log_prior_of_points]), self.region)[:, 0]
 
     def describe(self, problem: int = 0) -> dict[str, Any]:
         """The fields of `Result` that say what was fitted."""
         rows, data = self.rows, self.problem.data
         weights, censored = rows.weights[problem], None
-        if any(
-            c is not None for c in (data.right_censored, data.left_censored, data.interval_upper)
-        ):
+        flags = (data.right_censored, data.left_censored, data.interval_upper)
+        if any(column is not None for column in flags):
             censored = 0.0 if rows.censored is None else float(weights @ rows.censored[problem])
         return {
             "family": self.family.name,
@@ -251,35 +203,32 @@ class Model:
             "n_censored": censored,
             "n_dropped": rows.n_dropped,
             "levels": dict(self.encoding.levels) or None if self.encoding else None,
-            "categories": list(rows.categories) or None,
+            "categories": list(self.family.labels) or None,
         }
+
+    # SHIM
+    @property
+    def blocks(self) -> Any:
+        return self.columns[0].terms
+
+    @property
+    def moments(self) -> Any:
+        return self.columns[0].moments
 
 
 def build_model(problem: Problem, with_prior: bool = True) -> Model:
-    if problem.family not in FAMILIES:
-        raise unknown_name(("family",), "family", problem.family, FAMILIES)
-    family = FAMILIES[problem.family]
-    rows = read_rows(problem, family)
-    encoding = None if problem.data.predictors is None else read_encoding(problem, rows)
-    if problem.link is not None:
-        if encoding is None or family.name not in ("bernoulli", "binomial"):
-            raise InvalidRequest(("link",), "only applies to bernoulli or binomial with predictors")
-        family = family if problem.link == "logit" else with_link(family, problem.link)
-    if rows.categories:
-        if encoding is not None and (len(rows.categories) < 2 or rows.offset is not None):
-            field = "observations" if rows.offset is None else "offset"
-            raise InvalidRequest((field,), "softmax needs two labels or more, and takes no offset")
-        family = Categorical(len(rows.categories))
-    layout = read_parameterisation(family, rows, encoding, problem.fixed)
-    if layout.fixed and not family.smooth:
-        _refuse_rows_past_a_fixed_edge(rows, layout)
-    return Model(problem, rows, layout, encoding, with_prior)
+    model = Model(problem, *read_model(problem))
+    return model.under(model.read_prior(problem.prior)) if with_prior else model
 
 
-def _refuse_rows_past_a_fixed_edge(rows: Rows, layout: Parameterisation) -> None:
-    for name, (low, high) in layout.family.data_bounds(*rows.extents()).items():
-        if name in layout.fixed:
-            value = layout.fixed[name]
-            message = f"is outside the support that the fixed {name} gives; correct one of them"
-            bad = np.asarray((value < low) | (value > high))
-            refuse_rows(bad, ("observations",), message, rows.source)
+def _slope_scale(model: Model, place: int) -> float | None:
+    """2.5 × the link's scale / sd(x). Least squares keeps the flat limit of its conjugate."""
+    if model.is_least_squares:
+        return None
+    moments = model.columns[0].moments
+    column = place % len(moments.sd)
+    sd, size = float(moments.sd[column]), float(moments.size[column])
+    scale = 1.0
+    if model.family.additive and model.family.transform is IDENTITY and len(model.rows):
+        scale = model.sample.moments()[1].item()
+    return _SLOPE_SDS * scale / sd if sd > 1e-13 * size and scale > 0 else None

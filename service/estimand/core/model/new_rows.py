@@ -1,14 +1,16 @@
 """The rows that `predict` describes, checked, and their arguments as functions of a point."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from estimand.core.data.columns import is_missing, refuse_rows
-from estimand.core.design.encoding import Block, dense
+from estimand.core.design.encoding import Encoding, TermColumns, dense
 from estimand.core.errors import InvalidRequest, Path, unknown_name
-from estimand.core.model.model import Model
+from estimand.core.families.base.family import LOG_SD
+from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.problem import Column, Predict, Predictors
 
@@ -19,13 +21,14 @@ _COLUMNS = ("trials", "exposure", "offset")
 
 @dataclass(frozen=True)
 class NewRows:
-    model: Model
+    model: Parameterised
     at: Array
     quantiles: Array
     offset: Array
     """(rows,): `offset` + log `exposure`."""
     trials: Array
-    blocks: list[Block] | None = None
+    columns: Sequence[list[TermColumns]] = ()
+    """Of each equation."""
 
     def __len__(self) -> int:
         return len(self.offset)
@@ -33,16 +36,25 @@ class NewRows:
     @property
     def values(self) -> int:
         """How many things are asked of each row, each with an interval."""
-        return len(self.model.rows.categories) or 2 + len(self.at) + len(self.quantiles)
+        return len(self.model.family.labels) or 2 + len(self.at) + len(self.quantiles)
 
     def take(self, rows: slice) -> "NewRows":
-        blocks = None if self.blocks is None else [_take(block, rows) for block in self.blocks]
-        return replace(self, offset=self.offset[rows], trials=self.trials[rows], blocks=blocks)
+        columns = [[term.take(rows) for term in terms] for terms in self.columns]
+        return replace(self, offset=self.offset[rows], trials=self.trials[rows], columns=columns)
+
+    @property
+    def blocks(self) -> list[TermColumns] | None:  # SHIM
+        return self.columns[0] if self.columns else None
 
     @cached_property
+    def designs(self) -> list[Array]:
+        """For each equation: (rows, columns)."""
+        return [dense(terms, len(self)).T for terms in self.columns]
+
+    @property
     def design(self) -> Array | None:
-        """(rows, coefficients of one equation)."""
-        return None if self.blocks is None else dense(self.blocks, len(self)).T
+        """Of the main equation."""
+        return self.designs[0] if self.designs else None
 
     @cached_property
     def lines(self) -> Array:
@@ -51,16 +63,15 @@ class NewRows:
         size, takes_trials = len(arguments.matrix), model.family.column == "trials"
         lines = np.zeros((len(self), size + takes_trials, model.layout.size + 1))
         lines[:, :size] = np.column_stack([arguments.matrix, arguments.shift])
-        if self.design is not None:
-            shape = (arguments.equations, self.design.shape[1], -1)
-            frame = np.column_stack([model.frame.basis, model.frame.shift])
-            coefficients = frame[: model.layout.n_coefficients].reshape(shape)
-            lines[:, : arguments.equations] = (self.design @ coefficients).swapaxes(0, 1)
+        for design, (block, at) in zip(self.designs, model.layout.coefficient_blocks, strict=False):
+            coefficients = np.column_stack([model.frame.basis[at], model.frame.shift[at]])
+            sets = coefficients.reshape(len(block.arguments), block.width, -1)
+            lines[:, block.arguments] += (design @ sets).swapaxes(0, 1)
         lines[:, 0, -1] += self.offset
         if takes_trials:
             lines[:, -1, -1] = self.trials
-        if model.rows.std_errors is not None and not has_unknown_sigma(model):
-            lines[:, 1, -1] += np.log(_common_std_error(model))
+        if (std_error := model.specification.std_error) is not None and not np.isnan(std_error):
+            lines[:, LOG_SD, -1] += np.log(std_error)
         return lines
 
     def arguments(self, points: Array) -> list[Array]:
@@ -78,23 +89,17 @@ class NewRows:
         return not any(self.model.arguments.varies[1:])
 
 
-def plain_rows(model: Model) -> NewRows:
+def plain_rows(model: Parameterised) -> NewRows:
     """One row, of one trial and unit exposure."""
     return NewRows(model, np.empty(0), np.empty(0), np.zeros(1), np.ones(1))
 
 
-def has_unknown_sigma(model: Model) -> bool:
-    return model.rows.std_errors is not None and np.isnan(_common_std_error(model))
+def has_unknown_sigma(model: Parameterised) -> bool:
+    std_error = model.specification.std_error
+    return std_error is not None and np.isnan(std_error)
 
 
-def _common_std_error(model: Model) -> float:
-    """A new row is taken to have the `std_errors` that all rows share; NaN if they do not."""
-    given = np.ravel(np.asarray(model.problem.data.std_errors, dtype=float))
-    given = given[~np.isnan(given)]
-    return float(given[0]) if given.size and (given == given[0]).all() else np.nan
-
-
-def read_new_rows(model: Model) -> NewRows | None:
+def read_new_rows(model: Parameterised) -> NewRows | None:
     """None where the request has no `predict`."""
     predict, limits = model.problem.predict, model.problem.limits
     if predict is None:
@@ -112,17 +117,18 @@ def read_new_rows(model: Model) -> NewRows | None:
     _refuse(predict, "exposure", exposure <= 0, "must be greater than 0")
     at, quantiles = np.array(predict.at, dtype=float), np.array(predict.quantiles, dtype=float)
     rows = NewRows(model, at, quantiles, offset + np.log(exposure), trials)
-    numbers = len(model.rows.weights) * count * (3 * rows.values + len(at))
+    numbers = model.n_problems * count * (3 * rows.values + len(at))
     limits.check("max_answer_values", numbers, "numbers in the predictions")
     if model.encoding is None or predict.predictors is None:
         return rows
-    cells = count * model.layout.n_coefficients
+    equations = [block for block, _ in model.layout.coefficient_blocks]
+    cells = count * sum(len(block.parameters) for block in equations)
     limits.check("max_design_cells", cells, "prediction rows × coefficients")
-    columns = _predictors(model, predict.predictors)
-    return replace(rows, blocks=model.encoding.blocks(columns, ("predict", "predictors")))
+    given, path = _predictors(model.encoding, predict.predictors), ("predict", "predictors")
+    return replace(rows, columns=[block.encoding.blocks(given, path) for block in equations])
 
 
-def _refuse_unusable_fields(model: Model, predict: Predict) -> None:
+def _refuse_unusable_fields(model: Parameterised, predict: Predict) -> None:
     family = model.family
     for name in ("trials", "exposure"):
         if getattr(predict, name) is not None and name != family.column:
@@ -134,10 +140,10 @@ def _refuse_unusable_fields(model: Model, predict: Predict) -> None:
             raise InvalidRequest(("predict", name), message)
     if model.encoding is not None and predict.predictors is None:
         raise InvalidRequest(("predict", "predictors"), "is required: a regression's new rows")
-    if model.rows.categories and predict.offset is not None:
+    if model.family.labels and predict.offset is not None:
         raise InvalidRequest(("predict", "offset"), "softmax takes no offset; remove it")
     for name in ("at", "quantiles"):
-        if len(getattr(predict, name)) and model.rows.categories:
+        if len(getattr(predict, name)) and model.family.labels:
             message = "does not apply to labels; remove it, and read `probabilities`"
             raise InvalidRequest(("predict", name), message)
         if len(getattr(predict, name)) and has_unknown_sigma(model):
@@ -170,24 +176,18 @@ def _refuse(predict: Predict, name: str, bad: Mask, message: str) -> None:
     refuse_rows(bad, ("predict", name), message)
 
 
-def _predictors(model: Model, given: Predictors) -> dict[str, Column]:
-    path, fitted = ("predict", "predictors"), model.problem.data.predictors
-    assert fitted is not None
-    if not given.named and fitted.named:
+def _predictors(encoding: Encoding, given: Predictors) -> Mapping[str, Column]:
+    path, fitted = ("predict", "predictors"), encoding.predictors
+    if not given.named and encoding.named:
         raise InvalidRequest(path, "must be named columns, as the model's predictors are")
-    if not given.named and len(given.columns) != len(fitted.columns):
-        message = f"has rows of {len(given.columns)} numbers, but the model's have"
-        raise InvalidRequest(path, f"{message} {len(fitted.columns)}")
+    if not given.named and len(given.columns) != len(fitted):
+        message = f"has rows of {len(given.columns)} numbers, but the model's have {len(fitted)}"
+        raise InvalidRequest(path, message)
     for name, column in given.columns.items():
-        if name not in fitted.columns:
-            raise unknown_name((*path, name), "predictor", name, fitted.columns)
+        if name not in fitted:
+            raise unknown_name((*path, name), "predictor", name, fitted)
         refuse_rows(is_missing(column), (*path, name), "is null; give a value, or remove the row")
-    for name in fitted.columns:
+    for name in fitted:
         if name not in given.columns:
             raise InvalidRequest((*path, name), "is required: the model uses this predictor")
-    return dict(given.columns)
-
-
-def _take(block: Block, rows: slice) -> Block:
-    values = None if block.values is None else block.values[rows]
-    return Block(block.width, values, None if block.places is None else block.places[rows])
+    return given.columns

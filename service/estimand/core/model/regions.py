@@ -1,39 +1,43 @@
 """The bounds, units and kinks of a model's coordinates."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from estimand.core.data.rows import Rows
 from estimand.core.engines.target import Kinks, Region
 from estimand.core.errors import NoEstimate
+from estimand.core.families.base.family import Family
+from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Term
 from estimand.core.numerics.links import IDENTITY
-from estimand.core.parameters.layout import EDGE
+from estimand.core.parameters.frame import Frame
+from estimand.core.parameters.layout import EDGE, Layout
+from estimand.core.priors.placement import Prior
 
-if TYPE_CHECKING:
-    from estimand.core.model.model import Model
+Bounds = Mapping[str, tuple[Term, Term]]
+"""By a parameter's name, its least and greatest value: a number, or one for each problem."""
 
 
-def build_region(model: "Model") -> Region:
-    layout, size = model.layout, model.layout.size
-    if layout.is_simplex:
-        room, ones = 1 - sum(layout.fixed.values()), np.ones((1, size))
-        return Region(0 * ones, room * ones, ones, simplex=room)
-    from_data = {}
-    if not model.family.smooth and len(model.rows):
-        at_most, at_least = model.rows.extents()
-        from_data = dict(model.family.data_bounds(at_most.min(axis=1), at_least.max(axis=1)))
-    count = len(model.rows.weights) if from_data else 1
-    lower, upper = np.full((count, size), -np.inf), np.full((count, size), np.inf)
-    at, slope = np.zeros(size), np.zeros(size)
-    for j, place in enumerate(layout.free):
-        parameter, placed = layout.parameters[place], model.prior.scalars.get(place)
-        link, stretch = parameter.link, model.frame.basis[place, j]
+def build_region(
+    layout: Layout, frame: Frame, prior: Prior, units: Array, from_data: Bounds | None = None
+) -> Region:
+    """Where each parameter is within its range, its prior's bounds and the data's."""
+    from_data = from_data or {}
+    count = max((np.size(end) for ends in from_data.values() for end in ends), default=1)
+    lower, upper = np.full((count, layout.size), -np.inf), np.full((count, layout.size), np.inf)
+    kink_at, kink_slope = np.zeros(layout.size), np.zeros(layout.size)
+    for j, place in enumerate(frame.owners):
+        parameter, placed = layout.parameters[place], prior.scalars.get(place)
+        link, stretch = parameter.link, frame.basis[place, j]
+
+        # Each limit is on the parameter raised to a power.
         limits: list[tuple[Term, Term, float]] = []
         if link.bounds != IDENTITY.bounds:
-            limits.append((*link.range, 1.0))
+            limits.append((0.0, layout.room, 1.0) if place in layout.shares else (*link.range, 1.0))
         if parameter.name in from_data:
             limits.append((*from_data[parameter.name], 1.0))
         if placed is not None and placed.prior.bounds != link.range:
@@ -45,33 +49,38 @@ def build_region(model: "Model") -> Region:
         if count == 1 and lower[0, j] > upper[0, j]:
             message = f"The prior on {parameter.name} rules out every value that the data allows"
             raise NoEstimate(f"{message}. Widen the prior.")
+
         if placed is not None and placed.prior.spec["family"] == "laplace" and link is IDENTITY:
-            at[j] = placed.prior.values["loc"] / stretch
-            slope[j] = stretch / placed.prior.values["scale"]
-    return Region(lower, upper, _units(model), Kinks(at, slope) if slope.any() else None)
+            kink_at[j] = placed.prior.values["loc"] / stretch
+            kink_slope[j] = stretch / placed.prior.values["scale"]
+    kinks = Kinks(kink_at, kink_slope) if kink_slope.any() else None
+    return Region(lower, upper, units, kinks, layout.room if layout.shares else None)
 
 
-def _units(model: "Model") -> Array:
-    arguments, guess = model.arguments, model.guesses[0]
-    unit = np.ones((1, model.layout.size))
+def data_bounds(family: Family, rows: Rows) -> Bounds:
+    """Where the support moves with a parameter, it must hold every row."""
+    if family.smooth or not len(rows):
+        return {}
+    at_most, at_least = rows.extents()
+    return family.data_bounds(at_most.min(axis=1), at_least.max(axis=1))
+
+
+def coordinate_units(model: Parameterised, guess: Array) -> Array:
+    """A coordinate takes the unit of the argument that it moves, near `guess` (problems, k)."""
     if all(parameter.link is not IDENTITY for parameter in model.layout.parameters):
-        return unit
-    scalars = arguments.matrix @ guess.T + arguments.shift[:, None]
-    sizes = model.family.units(*scalars)
-    unit = np.ones(guess.shape)
-    for i, span in arguments.spans:
-        own = span if isinstance(span, slice) else np.flatnonzero(arguments.matrix[i])
-        unit[:, own] = np.reshape(sizes[i], (-1, 1))
-    return np.where((unit > 0) & (unit < np.inf), unit, 1.0)
+        return np.ones((1, model.layout.size))
+    arguments, units = model.arguments, np.ones(guess.shape)
+    sizes = model.family.units(*(arguments.matrix @ guess.T + arguments.shift[:, None]))
+    for predictor in arguments.predictors:
+        moved = np.flatnonzero(arguments.jacobian[predictor.inputs].any(axis=0))
+        units[:, moved] = np.reshape(sizes[predictor.argument], (-1, 1))
+    return np.where((units > 0) & (units < np.inf), units, 1.0)
 
 
-def regular_region(model: "Model") -> Region:
-    """Where a maximum may be: edges that the family attains are closed, and spikes cut off."""
-    region, layout = model.region, model.layout
-    if layout.is_simplex:
-        return region
+def close_region(region: Region, layout: Layout, frame: Frame) -> Region:
+    """Close the edges that the family attains, and cut off where its likelihood has spikes."""
     lower, upper = region.lower.copy(), region.upper.copy()
-    for j, place in enumerate(layout.free):
+    for j, place in enumerate(frame.owners):
         parameter = layout.parameters[place]
         if parameter.regular_above > -np.inf:
             lower[:, j] = np.minimum(np.maximum(lower[:, j], parameter.regular_above), upper[:, j])
@@ -80,3 +89,7 @@ def regular_region(model: "Model") -> Region:
             lower[:, j] = np.maximum(lower[:, j], -EDGE if at_low else -np.inf)
             upper[:, j] = np.minimum(upper[:, j], EDGE if at_high else np.inf)
     return replace(region, lower=lower, upper=upper)
+
+
+def regular_region(model: Any) -> Region:  # SHIM
+    return model.regular_region

@@ -1,7 +1,7 @@
 """Rows split by what is known of them. Each kind has one formula, for every family."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from estimand.core.data.rows import Rows
 from estimand.core.design.matrix import Design
 from estimand.core.engines.target import of
-from estimand.core.families.base.family import Family
+from estimand.core.families.base.family import LOG_SD, Family
 from estimand.core.numerics.arrays import Array, Index, Mask, as_indices
 from estimand.core.numerics.differences import Derivatives, differentiate
 
 Kind = Literal["exact", "above", "below", "between"]
 
+# In a family's `resolutions`: fourth-order differences then keep about nine digits.
 _STEP = 0.004
-_ARRAYS = ("y", "weights", "high", "trials", "offset", "log_sigma")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,36 +29,45 @@ class Term:
     high: Array | None = None
     """The upper end, for rows between `y` and this."""
     trials: Array | None = None
-    offset: Array | None = None
-    log_sigma: Array | None = None
-    design: Design | None = None
+    offsets: Mapping[int, Array] = field(default_factory=dict)
+    """By argument, what each row adds to it: log `exposure`, log `std_errors`, fixed slopes."""
+    designs: Sequence[Design] = ()
+    """One for each equation."""
     places: Index | None = None
     """Which of one table's rows these are; None for all."""
 
     def __len__(self) -> int:
         return self.weights.shape[1]
 
-    def map(self, change: Callable[[Array], Array], design: Design | None = None) -> "Term":
-        optional = (self.high, self.trials, self.offset, self.log_sigma)
-        high, trials, offset, log_sigma = [None if a is None else change(a) for a in optional]
-        y, weights, design = change(self.y), change(self.weights), design or self.design
-        return Term(self.kind, y, weights, high, trials, offset, log_sigma, design, self.places)
+    @property
+    def offset(self) -> Array | None:
+        """Of the first argument."""
+        return self.offsets.get(0)
+
+    @property
+    def design(self) -> Design | None:
+        """Of the main equation."""
+        return self.designs[0] if self.designs else None
+
+    def map(self, change: Callable[[Array], Array], designs: Sequence[Design] = ()) -> "Term":
+        high, trials = (None if a is None else change(a) for a in (self.high, self.trials))
+        offsets = {argument: change(offset) for argument, offset in self.offsets.items()}
+        y, weights, designs = change(self.y), change(self.weights), designs or self.designs
+        return Term(self.kind, y, weights, high, trials, offsets, designs, self.places)
 
     def take(self, rows: Index | slice) -> "Term":
-        return self.map(lambda array: array[:, rows], self.design and self.design.take(rows))
+        return self.map(lambda array: array[:, rows], [each.take(rows) for each in self.designs])
 
     def astype(self, dtype: np.dtype[Any]) -> "Term":
-        return self.map(lambda a: a.astype(dtype), self.design and self.design.astype(dtype))
+        return self.map(lambda a: a.astype(dtype), [each.astype(dtype) for each in self.designs])
 
     def for_problems(self, problems: Index | slice) -> "Term":
         return self.map(lambda array: of(array, problems))
 
     def completed(self, arguments: list[Array]) -> list[Array]:
         """The arguments with what each row adds to them."""
-        if self.offset is not None:
-            arguments[0] = arguments[0] + self.offset
-        if self.log_sigma is not None:
-            arguments[1] = arguments[1] + self.log_sigma
+        for argument, offset in self.offsets.items():
+            arguments[argument] = arguments[argument] + offset
         if self.trials is not None:
             arguments.append(self.trials)
         return arguments
@@ -91,27 +100,24 @@ class Term:
         if self.kind == "exact":
             return family.log_density(self.y, *arguments)
         if self.high is not None:
-            return log_mass(family, self.y, self.high, arguments)
+            return family.log_mass(self.y, self.high, *arguments)
         return (family.log_sf if self.kind == "above" else family.log_cdf)(self.y, *arguments)
 
 
-def log_mass(family: Family, low: Array, high: Array, arguments: Sequence[Array]) -> Array:
-    """log P(low < Y ≤ high), from whichever tail keeps the digits."""
-    below_low, below_high = family.log_cdf(low, *arguments), family.log_cdf(high, *arguments)
-    upper = below_low > -0.1
-    whole, rest = below_high, below_low
-    if upper.any():
-        whole = np.where(upper, family.log_sf(low, *arguments), whole)
-        rest = np.where(upper, family.log_sf(high, *arguments), rest)
-    return whole + np.log(-np.expm1(rest - whole))
+def log_mass(family: Family, low: Array, high: Array, arguments: Sequence[Array]) -> Array:  # SHIM
+    return family.log_mass(low, high, *arguments)
 
 
-def split(rows: Rows, family: Family, design: Design | None) -> list[Term]:
-    to_y = family.transform.to_coordinate
-    log_sigma = None if rows.std_errors is None else np.log(rows.std_errors)
-    whole = Term(
-        "exact", to_y(rows.x), rows.weights, None, rows.trials, rows.offset, log_sigma, design
-    )
+def split(
+    rows: Rows, family: Family, designs: Sequence[Design], known: Mapping[int, Array]
+) -> list[Term]:
+    """`known` is what fixed coefficients add to each row, by argument."""
+    to_y, offsets = family.transform.to_coordinate, dict(known)
+    if rows.offset is not None:
+        offsets[0] = rows.offset + offsets[0] if 0 in offsets else rows.offset
+    if rows.std_errors is not None:
+        offsets[LOG_SD] = np.log(rows.std_errors)
+    whole = Term("exact", to_y(rows.x), rows.weights, None, rows.trials, offsets, designs)
     if rows.complete:
         return [whole]
     terms = [whole] if rows.censored is None else _select(whole, ~rows.censored)
@@ -149,7 +155,7 @@ def _select(term: Term, chosen: Mask) -> list[Term]:
 
 def merge_duplicates(term: Term) -> Term:
     """One row for each distinct row of a problem, with their weights added."""
-    keys = [a for n in _ARRAYS if n != "weights" and (a := getattr(term, n)) is not None]
+    keys = [a for a in (term.y, term.high, term.trials, *term.offsets.values()) if a is not None]
     keys = [key for key in keys if (key != key[:, :1]).any()]
     count, size = term.weights.shape
     problems = np.arange(count)[:, None]

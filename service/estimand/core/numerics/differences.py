@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,22 @@ class Derivatives:
     """One entry for each argument."""
     second: Sequence[Sequence[Term]] = ()
     """The lower triangle: `second[i][j]` for j ≤ i."""
+
+
+@dataclass(frozen=True, slots=True)
+class DiagonalPlusRankOne(Sequence[Sequence[Term]]):
+    """Second derivatives diag(`diagonal`) + v vᵀ, held in S entries where a triangle has S² / 2."""
+
+    diagonal: Sequence[Term]
+    vector: Sequence[Array] = ()
+    """v; empty for 0."""
+
+    def __len__(self) -> int:
+        return len(self.diagonal)
+
+    def __getitem__(self, i: Any) -> Any:
+        row = [self.vector[i] * v for v in self.vector[: i + 1]] or [0.0] * (i + 1)
+        return [*row[:-1], row[-1] + self.diagonal[i]]
 
 
 @cache

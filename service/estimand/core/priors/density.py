@@ -9,11 +9,12 @@ from scipy import special
 
 from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.errors import InvalidRequest
-from estimand.core.model.likelihood import Multinomial
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.differences import Term
 from estimand.core.numerics.links import IDENTITY, LOG, Link
-from estimand.core.parameters.layout import Frame, Parameterisation
+from estimand.core.parameters.frame import Frame
+from estimand.core.parameters.layout import Layout
+from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.joint import JointPrior
 from estimand.core.priors.placement import Placed, Prior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
@@ -133,7 +134,7 @@ class Gaussian:
         return Expansion(value, gradient, hessian - spread[:, None, None] * np.outer(along, along))
 
 
-def log_prior(prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bool) -> Sum:
+def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum:
     """A density over the quantities that the prior names or, with `jacobian`, over points."""
     parts: list[Target] = []
     scalars, constant = dict(prior.scalars), 0.0
@@ -180,7 +181,7 @@ def log_prior(prior: Prior, layout: Parameterisation, frame: Frame, jacobian: bo
 
 
 def _independent(
-    members: list[Placed], places: list[int], layout: Parameterisation, frame: Frame, jacobian: bool
+    members: list[Placed], places: list[int], layout: Layout, frame: Frame, jacobian: bool
 ) -> Independent:
     first, powers = members[0].prior, np.array([member.power for member in members])
     arguments = [] if first.is_limit else first.arguments

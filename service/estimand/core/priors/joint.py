@@ -9,7 +9,7 @@ from scipy import linalg
 
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.numerics.arrays import Array
-from estimand.core.parameters.layout import Parameterisation
+from estimand.core.parameters.layout import Layout
 from estimand.core.problem import PriorSpec
 
 _FIELDS = {
@@ -54,11 +54,11 @@ class DirichletPrior:
         return bool((self.alpha > 0).all())
 
 
-def read_dirichlet(spec: PriorSpec, layout: Parameterisation) -> DirichletPrior:
+def read_dirichlet(spec: PriorSpec, layout: Layout) -> DirichletPrior:
     path = ("prior", "p")
     if spec["family"] not in ("dirichlet", "flat"):
         raise InvalidRequest((*path, "family"), "the p of a categorical takes a dirichlet prior")
-    labels = [layout.parameters[place].name[2:-1] for place in layout.free]
+    labels = [layout.parameters[place].label or "" for place in layout.free]
     alpha, path_of_alpha = spec.get("alpha", 1.0), (*path, "alpha")
     if isinstance(alpha, dict):
         for label in alpha.keys() - labels:
@@ -76,7 +76,7 @@ def read_dirichlet(spec: PriorSpec, layout: Parameterisation) -> DirichletPrior:
     )
 
 
-def read_joint(spec: PriorSpec, layout: Parameterisation) -> JointPrior:
+def read_joint(spec: PriorSpec, layout: Layout) -> JointPrior:
     family = spec["family"]
     if family not in _FIELDS:
         raise InvalidRequest((*_PATH, "family"), f"must be {' or '.join(_FIELDS)}")

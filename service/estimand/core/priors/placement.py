@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families.base.family import FLAT
-from estimand.core.parameters.layout import Parameterisation
+from estimand.core.parameters.layout import Layout
 from estimand.core.priors.joint import DirichletPrior, JointPrior, read_dirichlet, read_joint
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 from estimand.core.problem import Priors, PriorSpec
@@ -49,11 +49,9 @@ class Prior:
 NO_PRIOR = Prior({}, {})
 
 
-def read_prior(
-    given: Priors, layout: Parameterisation, slope_scale: Callable[[int], float | None]
-) -> Prior:
+def read_prior(given: Priors, layout: Layout, slope_scale: Callable[[int], float | None]) -> Prior:
     """`slope_scale` gives the sd of a slope's default normal prior, or None for a flat one."""
-    if layout.is_simplex:
+    if layout.shares:
         for key in given.keys() - {"p"}:
             raise unknown_name(("prior", key), "prior key", key, ["p"])
         dirichlet = read_dirichlet(given.get("p", FLAT), layout)
@@ -63,7 +61,7 @@ def read_prior(
     if "joint" in given:
         joint = read_joint(given["joint"], layout)
         spec["joint"], taken = joint.spec, {*joint.places, joint.variance_place}
-    shared_keys = ("coef", "intercept") if layout.equations else ()
+    shared_keys = ("coef", "intercept") if layout.encoding else ()
     scalars: dict[int, Placed] = {}
     for key in given:
         if key == "joint" or (key in shared_keys and key not in layout.names):
@@ -82,7 +80,7 @@ def read_prior(
         for key in shared_keys
         if key in given and key not in layout.names
     }
-    if "intercept" in shared and not layout.parameters[0].name.startswith("intercept"):
+    if "intercept" in shared and not any(p.role == "intercept" for p in layout.parameters):
         raise InvalidRequest(("prior", "intercept"), "the model has no intercept; remove its prior")
     if shared and joint:
         raise InvalidRequest(("prior", next(iter(shared))), "is covered by `joint`; keep one")
@@ -92,11 +90,11 @@ def read_prior(
             continue
         parameter = layout.parameters[place]
         name, power, default = parameter.name, 1.0, parameter.default_prior
-        if place < layout.n_coefficients:
-            if (key := name.partition("[")[0]) in shared:
+        if parameter.is_coefficient:
+            if (key := parameter.prior_key) in shared:
                 scalars[place] = Placed(shared[key], name, power, False)
                 continue
-            if key == "coef" and (sigma := slope_scale(place)) is not None:
+            if parameter.role == "slope" and (sigma := slope_scale(place)) is not None:
                 default, data_scaled = {"family": "normal", "mu": 0.0, "sigma": sigma}, True
         elif name == "upper" and layout.fixed.get("lower") == 0:
             # The limit of the uniform's conjugate prior: 1/upper.

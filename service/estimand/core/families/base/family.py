@@ -12,6 +12,7 @@ pass float32. Outside the support a log density is −inf or NaN.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +29,10 @@ SHAPE_PRIOR: PriorSpec = {"family": "lognormal", "mu": 0.5, "sigma": 2.0}
 """For a positive shape: 95% of it lies between 0.03 and 80, and data easily overrules it."""
 
 Shape = tuple[int, ...]
+Role = Literal["scalar", "mean", "sd", "share", "intercept", "slope"]
+"""`mean` and `sd` are those of a y that is normal: least squares and joint priors need them."""
+LOG_SD = 1
+"""Which argument of a family with an `sd` is its logarithm."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +57,19 @@ class Parameter:
     """At or below this value the likelihood has no regular maximum."""
     edge_of_support: bool = False
     """The estimate is an extreme of the data, so it has no Wald error."""
+    role: Role = "scalar"
+    prior_key: str | None = None
+    """A key of `prior` that covers this parameter and others like it, such as `coef`."""
+    label: str | None = None
+    """The label of the outcome that it belongs to."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,) if self.alias is None else (self.name, self.alias.name)
+
+    @property
+    def is_coefficient(self) -> bool:
+        return self.role in ("intercept", "slope")
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +171,16 @@ class Family(ABC):
     """arguments = this @ the parameters' coordinates; by default they are the coordinates."""
     column: Literal["trials", "exposure", "std_errors"] | None = None
     """The extra column that it takes."""
+    own_fields: tuple[Literal["summary", "success", "categories"], ...] = ()
+    """The other ways of writing observations that it takes."""
+    support_hint: str = "correct it, or choose another family"
+    """The way out, for an observation outside the support."""
+    counts_successes: bool = False
+    """Its mean is a chance, times the number of trials."""
+    labels: Sequence[str] = ()
+    """Where observations are labels, their names: y is a place here."""
+    multinomial: bool = False
+    """Its parameters are the labels' shares, so the labels' counts are sufficient."""
     takes_censoring: bool = True
     """False where the values are labels, which have no order to be censored in."""
 
@@ -160,6 +188,12 @@ class Family(ABC):
     """The parameter that a linear predictor replaces; None refuses predictors."""
     regression_link: str = "identity"
     """What the first argument is of the mean or scale, such as "log"."""
+    other_links: tuple[str, ...] = ()
+    """What `with_link` takes beside its default."""
+    regression_hint: str = "remove them"
+    """The way out, where it refuses predictors."""
+    predicted: Sequence[str | None] = (None,)
+    """A label for each of the leading arguments that predictors give, where there are several."""
     additive: bool = False
     """The first argument shifts y, so least squares on y gives a start for regression."""
 
@@ -202,6 +236,29 @@ class Family(ABC):
 
         The caller puts in the `fixed` values, and mends a start that is not finite or feasible.
         """
+
+    @cached_property
+    def loadings(self) -> Array:
+        """`argument_matrix`, as an array."""
+        rows = self.argument_matrix
+        return np.eye(len(self.parameters)) if rows is None else np.array(rows, dtype=float)
+
+    def with_link(self, link: str) -> "Family":
+        """The family whose first argument is `link` of what it models."""
+        return self
+
+    def with_labels(self, labels: Sequence[str], is_regression: bool) -> "Family":
+        """The family over these labels, where it takes `categories`."""
+        return self
+
+    def log_mass(self, low: Array, high: Array, *arguments: Array) -> Array:
+        """log P(low < Y ≤ high), from whichever tail keeps the digits."""
+        whole, rest = self.log_cdf(high, *arguments), self.log_cdf(low, *arguments)
+        # Past F = 0.9, a difference of two values of F has lost a digit.
+        if (upper := rest > -0.1).any():
+            whole = np.where(upper, self.log_sf(low, *arguments), whole)
+            rest = np.where(upper, self.log_sf(high, *arguments), rest)
+        return whole + np.log(-np.expm1(rest - whole))
 
     # Shortcuts. Tests hold each to the generic path that stands in for it.
 

@@ -1,7 +1,7 @@
 """Prior, likelihood and posterior over each parameter, on one grid."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 from estimand.core.parameters.layout import Name
+from estimand.core.priors.placement import NO_PRIOR
 from estimand.core.results.curves import ParameterCurve
 
 _MOST_PARAMETERS = 24
@@ -126,7 +127,7 @@ def _maximum_likelihood(model: Model) -> Fit | None:
     if not len(model.rows):
         return None
     try:
-        fit = fit_model(replace(model, with_prior=False))
+        fit = fit_model(model.under(NO_PRIOR))
     except Refusal:
         return None
     return None if fit.refusals else fit

@@ -1,20 +1,19 @@
 """One table cut into groups, and the groups gathered into stacks that are fitted side by side."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from estimand.core.design.encoding import read_encoding
 from estimand.core.errors import Fault, InvalidRequest, Refusal, TooLarge
 from estimand.core.inference.groups.include import check_answer_size
+from estimand.core.model.building import read_layout
 from estimand.core.model.model import Model, build_model
 from estimand.core.numerics.arrays import Index, blocks
-from estimand.core.parameters.layout import read_parameterisation
-from estimand.core.priors.placement import Prior, read_prior
-from estimand.core.problem import GroupsProblem, Priors, Problem
+from estimand.core.priors.placement import Prior
+from estimand.core.problem import GroupsProblem, Problem
 
 Found = TypeVar("Found")
 
@@ -24,26 +23,11 @@ _STACK_CELLS = 2**18
 _STACK_GROUPS = 4_096
 
 
-@dataclass(frozen=True)
-class GroupModel(Model):
-    """Some groups of a table. A default prior takes its scale from the whole table."""
-
-    chosen_prior: Prior | None = None
-
-    @cached_property
-    def prior(self) -> Prior:
-        return self.chosen_prior or super().prior
-
-    def read(self, given: Priors) -> Prior:
-        return read_prior(given, self.layout, self._slope_scale)
-
-
 class Partition:
     """Groups are numbered in the order of `labels`; those that have only a prior come last."""
 
     def __init__(self, request: GroupsProblem, with_prior: bool) -> None:
-        built = build_model(_with_stored_categories(request), with_prior)
-        self.whole = GroupModel(built.problem, built.rows, built.layout, built.encoding, with_prior)
+        self.whole = built = build_model(_with_stored_categories(request), with_prior)
         column, codes = request.problem.data.groups, built.rows.groups
         assert column is not None
         assert codes is not None
@@ -56,13 +40,13 @@ class Partition:
         self._starts = self.sizes.cumsum() - self.sizes
 
     def _read_priors(self) -> list[Prior]:
-        """Groups whose priors are written alike share one object."""
+        """Priors that are written alike are one object. Defaults scale to the whole table."""
         priors, known = [self.whole.prior] * len(self.labels), {}
         for group, label in enumerate(self.labels if self._own_priors else ()):
             if (given := self._own_priors.get(label)) is not None:
                 if (text := repr(given)) not in known:
                     try:
-                        known[text] = self.whole.read(given)
+                        known[text] = self.whole.read_prior(given)
                     except InvalidRequest as refusal:
                         raise self._located(refusal, label) from None
                 priors[group] = known[text]
@@ -73,7 +57,7 @@ class Partition:
 
     def by_commonest_label(self, groups: Index) -> list[Index]:
         """A stack of categorical fits writes one label as what the others leave: never a 0."""
-        if not (self.whole.layout.is_simplex and self.whole.layout.free):
+        if not (self.whole.family.multinomial and self.whole.layout.free):
             return [groups]
         return _split(groups, self._commonest[groups])
 
@@ -108,7 +92,7 @@ class Partition:
                 for block in blocks(len(alike), width + self.whole.layout.size**2, _STACK_CELLS):
                     yield alike[block]
 
-    def model(self, groups: Index) -> GroupModel:
+    def model(self, groups: Index) -> Model:
         """Of one group, or of a stack; under the first one's prior."""
         starts, sizes = self._starts[groups, None], self.sizes[groups, None]
         places = np.arange(sizes.max())
@@ -118,22 +102,23 @@ class Partition:
         rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
         if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
             rows = replace(rows, floor=None, ceiling=None)
-        model = replace(self.whole, rows=rows, chosen_prior=self.priors[groups[0]])
+        model = replace(self.whole, rows=rows).under(self.priors[groups[0]])
         return model if self._compares else self._with_own_levels(model, self.labels[groups[0]])
 
-    def _with_own_levels(self, model: GroupModel, label: str) -> GroupModel:
+    def _with_own_levels(self, model: Model, label: str) -> Model:
         """Only a prior could settle the coefficient of a level that the group lacks."""
         layout, problem, rows = model.layout, model.problem, model.rows
         if not (model.encoding and model.encoding.levels and len(rows)):
             return model
-        if not all(map(model.prior.is_flat, range(layout.n_coefficients))):
+        coefficients = (place for _, places in layout.coefficient_blocks for place in places)
+        if not all(map(model.prior.is_flat, coefficients)):
             return model
-        encoding = read_encoding(problem, rows)
-        if encoding == model.encoding:
+        own_layout = read_layout(problem, model.family, rows)
+        if own_layout.encoding == model.encoding:
             return model
-        layout = read_parameterisation(model.family, rows, encoding, problem.fixed)
         problem = replace(problem, prior=self._own_priors.get(label, problem.prior))
-        return GroupModel(problem, rows, layout, encoding, model.with_prior)
+        own = Model(problem, replace(model.specification, layout=own_layout), rows)
+        return own.under(own.read_prior(problem.prior)) if model.with_prior else own
 
     def answers(
         self, batches: Iterable[Index], solve: Callable[[Index], Sequence[Found | Refusal]]
@@ -176,10 +161,12 @@ def _split(groups: Index, keys: np.ndarray) -> list[Index]:
 def _with_stored_categories(request: GroupsProblem) -> Problem:
     """Labels that a group's stored posterior names are categories, as those of `prior` are."""
     problem = request.problem
-    if problem.family != "categorical" or problem.data.categories or not request.group_priors:
+    if problem.data.categories or not request.group_priors:
         return problem
     priors = (problem.prior, *request.group_priors.values())
     alphas = (prior.get("p", {}).get("alpha") for prior in priors)
     named = {label: 1.0 for alpha in alphas if isinstance(alpha, dict) for label in alpha}
-    probe = build_model(replace(problem, prior={"p": {"alpha": named}}))
-    return replace(problem, data=replace(problem.data, categories=probe.rows.categories))
+    if not named:
+        return problem
+    probe = build_model(replace(problem, prior={"p": {"alpha": named}}), with_prior=False)
+    return replace(problem, data=replace(problem.data, categories=probe.family.labels or None))

@@ -65,10 +65,7 @@ class _Unpooled:
         for alike in partition.by_censoring(np.arange(len(exact))):
             model, members = partition.model(alike[:1]), alike.tolist()
             priors = {id(partition.priors[group]): partition.priors[group] for group in members}
-            applies = {
-                key: conjugate.applies(replace(model, chosen_prior=prior))
-                for key, prior in priors.items()
-            }
+            applies = {key: conjugate.applies(model.under(prior)) for key, prior in priors.items()}
             exact[alike] = [applies[id(partition.priors[group])] for group in members]
         return exact
 

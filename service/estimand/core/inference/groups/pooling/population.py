@@ -1,7 +1,6 @@
 """The posterior of the population's parameters, with every group integrated out."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +19,9 @@ from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.differences import differentiate
 from estimand.core.numerics.interpolation import interpolated
 from estimand.core.numerics.links import IDENTITY, LOGIT
-from estimand.core.parameters.layout import Frame, read_parameterisation
+from estimand.core.parameters.blocks import Scalars
+from estimand.core.parameters.frame import Frame, build_frame
+from estimand.core.parameters.layout import lay_out
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.placement import Placed, read_prior
 from estimand.core.problem import Problem
@@ -86,15 +87,13 @@ class Population:
 
     def __init__(self, pool: Pool, model: Model, problem: Problem) -> None:
         self.pool, self._problem = pool, problem
-        family = copy(pool.conditional)
-        family.parameters = tuple(pool.parameters)
-        self.layout = layout = read_parameterisation(family, model.rows, None, problem.fixed)
+        fixed = problem.fixed if model.rows.std_errors is None else {**problem.fixed, "sigma": 1.0}
+        self.layout = layout = lay_out([Scalars.standing_alone(pool.parameters)], fixed)
         if not layout.free:
             message = "leaves nothing to pool; drop `pooling`, and give the population as `prior`"
             raise InvalidRequest(("fixed",), message)
         self.prior = read_prior(problem.prior, layout, lambda _: None)
-        basis = np.eye(len(layout.parameters))[:, layout.free]
-        self._frame = Frame(basis, layout.fixed_coordinates())
+        self._frame = build_frame(layout)
         self.parameters: Quantity = self._frame.quantity(layout, layout.reported)
 
     @property

@@ -1,0 +1,73 @@
+"""From a request to a `Model`: the family as it is asked for, the rows, the layout, the prior."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from estimand.core.data.columns import refuse_rows
+from estimand.core.data.reading import read_rows
+from estimand.core.data.rows import Rows
+from estimand.core.design.encoding import read_encoding
+from estimand.core.errors import InvalidRequest, unknown_name
+from estimand.core.families import FAMILIES
+from estimand.core.families.base.family import Family
+from estimand.core.model.specification import Specification
+from estimand.core.parameters.blocks import blocks_of
+from estimand.core.parameters.layout import Layout, lay_out
+from estimand.core.problem import Problem
+
+
+def read_model(problem: Problem) -> tuple[Specification, Rows]:
+    """The checked rows, and a specification that has no prior yet."""
+    if problem.family not in FAMILIES:
+        raise unknown_name(("family",), "family", problem.family, FAMILIES)
+    rows = read_rows(problem, FAMILIES[problem.family])
+    family = _configured(FAMILIES[problem.family], problem, rows)
+    layout = read_layout(problem, family, rows)
+    if layout.fixed and not family.smooth:
+        _refuse_rows_past_a_fixed_edge(family, layout, rows)
+    std_error = None if rows.std_errors is None else _common_value(rows.std_errors)
+    return Specification(family, layout, std_error=std_error), rows
+
+
+def read_layout(problem: Problem, family: Family, rows: Rows) -> Layout:
+    encoding = None if problem.data.predictors is None else read_encoding(problem, rows)
+    fixed = problem.fixed if rows.std_errors is None else _with_unit_sd(family, problem.fixed)
+    return lay_out(blocks_of(family, encoding), fixed)
+
+
+def _configured(family: Family, problem: Problem, rows: Rows) -> Family:
+    """The registry's family, with the request's link and the rows' labels."""
+    is_regression = problem.data.predictors is not None
+    if problem.link is not None:
+        if not (is_regression and family.other_links):
+            takers = " or ".join(name for name, each in FAMILIES.items() if each.other_links)
+            raise InvalidRequest(("link",), f"only applies to {takers} with predictors")
+        family = family.with_link(problem.link)
+    if not rows.categories:
+        return family
+    if is_regression and (len(rows.categories) < 2 or rows.offset is not None):
+        field = "observations" if rows.offset is None else "offset"
+        raise InvalidRequest((field,), "softmax needs two labels or more, and takes no offset")
+    return family.with_labels(rows.categories, is_regression)
+
+
+def _with_unit_sd(family: Family, fixed: Mapping[str, float]) -> dict[str, float]:
+    """Each row's entry of `std_errors` multiplies a standard deviation of 1."""
+    (sd,) = (parameter for parameter in family.parameters if parameter.role == "sd")
+    for name in fixed.keys() & set(sd.names):
+        raise InvalidRequest(("fixed", name), f"cannot go with `std_errors`, which give {sd.name}")
+    return {sd.name: 1.0, **fixed}
+
+
+def _common_value(column: np.ndarray) -> float:
+    return float(column.flat[0]) if column.size and column.min() == column.max() else np.nan
+
+
+def _refuse_rows_past_a_fixed_edge(family: Family, layout: Layout, rows: Rows) -> None:
+    for name, (low, high) in family.data_bounds(*rows.extents()).items():
+        if name in layout.fixed:
+            value = layout.fixed[name]
+            message = f"is outside the support that the fixed {name} gives; correct one of them"
+            bad = np.asarray((value < low) | (value > high))
+            refuse_rows(bad, ("observations",), message, rows.source)

@@ -1,0 +1,97 @@
+"""From each row's derivatives in the family's arguments, to their sums in the predictors' inputs.
+
+With Jₐ the design of predictor a (or a column of ones), the gradient is Jₐᵀ (w ℓₐ), and the
+Hessian's blocks are Jₐᵀ diag(w ℓₐ,ᵦ) Jᵦ.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from estimand.core.model.arguments import LinearPredictor
+from estimand.core.model.terms import Term
+from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.differences import DiagonalPlusRankOne
+from estimand.core.numerics.differences import Term as Entry
+
+# The rank-one part is summed over runs of rows that hold this many values (8 MB) at a time.
+_HELD_VALUES = 2**20
+
+
+def add_gradient(
+    gradient: Array, term: Term, predictors: Sequence[LinearPredictor], first: Sequence[Entry]
+) -> None:
+    for own in predictors:
+        gradient[:, own.inputs] += _first_moment(term, own, first[own.argument], len(gradient))
+
+
+def add_hessian(
+    hessian: Array,
+    term: Term,
+    predictors: Sequence[LinearPredictor],
+    second: Sequence[Sequence[Entry]],
+) -> None:
+    if isinstance(second, DiagonalPlusRankOne):
+        for own in predictors:
+            _add_block(hessian, term, own, own, second.diagonal[own.argument])
+        if second.vector:
+            _add_rank_one(hessian, term, predictors, second.vector)
+        return
+    for position, own in enumerate(predictors):
+        for other in predictors[: position + 1]:
+            low, high = sorted((own.argument, other.argument))
+            _add_block(hessian, term, own, other, second[high][low])
+
+
+def weighted_total(entry: Entry, weights: Array) -> Array:
+    """Σ weight × entry over rows. What padding holds does not count, even if it is not finite."""
+    if isinstance(entry, float) or entry.ndim == 0 or entry.shape[-1] != weights.shape[1]:
+        return np.ravel(entry) * weights.sum(axis=1)
+    if len(weights) == 1:
+        return entry @ weights[0]
+    total = np.vecdot(entry, weights)
+    if np.isnan(total).any():
+        return np.vecdot(np.where(weights == 0, 0.0, entry), weights)
+    return total
+
+
+def _weighted(term: Term, entry: Entry, count: int) -> Array:
+    product, shape = entry * term.weights, (count, len(term))
+    return product if product.shape == shape else np.broadcast_to(product, shape)
+
+
+def _first_moment(term: Term, predictor: LinearPredictor, entry: Entry, count: int) -> Array:
+    """Jᵀ (w × entry), for each of `count` points."""
+    if predictor.design is None:
+        return weighted_total(entry, term.weights)[:, None]
+    return term.designs[predictor.design].transposed_times(_weighted(term, entry, count))
+
+
+def _add_block(
+    hessian: Array, term: Term, own: LinearPredictor, other: LinearPredictor, entry: Entry
+) -> None:
+    """`other` comes no later than `own`, so it has a design if `own` does."""
+    if own.design is None or other.design is None:
+        block = _first_moment(term, other, entry, len(hessian))[:, None]
+    else:
+        weights = _weighted(term, entry, len(hessian))
+        block = term.designs[own.design].cross(weights, term.designs[other.design])
+    hessian[:, own.inputs, other.inputs] += block
+    if own is not other:
+        hessian[:, other.inputs, own.inputs] += block.mT
+
+
+def _add_rank_one(
+    hessian: Array, term: Term, predictors: Sequence[LinearPredictor], vector: Sequence[Array]
+) -> None:
+    """Σ w v vᵀ over rows, where v stacks each predictor's row of J times its entry of `vector`."""
+    count, size, _ = hessian.shape
+    for rows in blocks(len(term), count * size, _HELD_VALUES):
+        part = term.take(rows)
+        columns, roots = [design.dense() for design in part.designs], np.sqrt(part.weights)
+        stacked = np.empty((count, size, len(part)))
+        for own in predictors:
+            entry = np.broadcast_to(vector[own.argument], (count, len(term)))[:, rows] * roots
+            jacobian = 1.0 if own.design is None else columns[own.design]
+            np.multiply(entry[:, None], jacobian, out=stacked[:, own.inputs])
+        hessian += stacked @ stacked.mT

@@ -1,0 +1,61 @@
+"""An equation's columns in some rows, and the design that they become under its priors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from estimand.core.data.rows import Rows
+from estimand.core.design.conditioning import Regression, build_regression
+from estimand.core.design.encoding import Encoding, TermColumns
+from estimand.core.design.matrix import Moments, column_moments
+from estimand.core.model.specification import Specification
+from estimand.core.numerics.arrays import Mask
+from estimand.core.priors.placement import Prior
+
+
+@dataclass(frozen=True)
+class RawColumns:
+    """In the caller's units, before any centring or scaling."""
+
+    encoding: Encoding
+    rows: Rows
+
+    @cached_property
+    def terms(self) -> list[TermColumns]:
+        return self.encoding.blocks(self.rows.predictors, ("predictors",), self.rows.source)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return column_moments(self.terms, self.rows.weights[0])
+
+
+def condition(specification: Specification, equation: int, columns: RawColumns) -> Regression:
+    """A column may be centred or mixed with others only as far as its priors allow."""
+    layout, prior = specification.layout, specification.prior
+    block, places = layout.coefficient_blocks[equation]
+    fixed = np.array([layout.fixed.get(p.name, np.nan) for p in block.parameters[: block.width]])
+    free = layout.free_among(places)
+
+    def in_every_set(marks: list[bool]) -> Mask:
+        return np.array(marks, dtype=bool).reshape(len(block.arguments), -1).all(axis=0)
+
+    flat = in_every_set([prior.is_flat(place) for place in free])
+    default = in_every_set([p in prior.scalars and prior.scalars[p].is_default for p in free])
+    intercepts = layout.free_among(places[:: block.width]) if block.encoding.intercept else []
+    return build_regression(
+        columns.terms,
+        columns.moments,
+        columns.rows.weights[0],
+        fixed=fixed,
+        centred=bool(intercepts) and all(_needs_no_axis(prior, place) for place in intercepts),
+        flat=flat,
+        diffuse=flat | default,
+    )
+
+
+def _needs_no_axis(prior: Prior, place: int) -> bool:
+    """Its prior has no bound and no kink, either of which must lie along a coordinate."""
+    if (placed := prior.scalars.get(place)) is None:
+        return True
+    return bool(np.isinf(placed.prior.bounds).all()) and placed.prior.spec["family"] != "laplace"

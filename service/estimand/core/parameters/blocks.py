@@ -1,0 +1,87 @@
+"""Blocks of parameters. Each owns its parameters' names, roles, coordinates and default priors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimand.core.design.encoding import Encoding
+from estimand.core.families.base.family import FLAT, Family, Parameter
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.links import IDENTITY
+
+
+@dataclass(frozen=True)
+class Scalars:
+    """Parameters that are the same in every row, and that each have a coordinate of their own."""
+
+    parameters: Sequence[Parameter]
+    loadings: Array
+    """The family's arguments are this (arguments, parameters) matrix @ their coordinates."""
+
+    @staticmethod
+    def standing_alone(parameters: Sequence[Parameter]) -> "Scalars":
+        """Each is an argument of its own, as the parameters of a pooled population are."""
+        return Scalars(parameters, np.eye(len(parameters)))
+
+
+@dataclass(frozen=True)
+class Simplex:
+    """Shares that add up to 1. One has no coordinate: it takes what the others leave."""
+
+    parameters: Sequence[Parameter]
+    loadings: Array
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """An equation's intercept and slopes. Softmax has a set for each label, on one design."""
+
+    parameters: Sequence[Parameter]
+    encoding: Encoding
+    arguments: Sequence[int]
+    """The family's argument that each set predicts."""
+
+    @staticmethod
+    def of(
+        encoding: Encoding, arguments: Sequence[int], labels: Sequence[str | None] = (None,)
+    ) -> "Coefficients":
+        columns = [*[None] * encoding.intercept, *encoding.names]
+        parameters = [_coefficient(label, column) for label in labels for column in columns]
+        return Coefficients(parameters, encoding, arguments)
+
+    @property
+    def width(self) -> int:
+        """The columns of its design."""
+        return len(self.parameters) // len(self.arguments)
+
+
+Block = Scalars | Simplex | Coefficients
+
+
+def blocks_of(family: Family, encoding: Encoding | None) -> list[Block]:
+    """The coefficients, if there are any; then the parameters that they do not replace."""
+    blocks: list[Block] = []
+    parameters, loadings = list(family.parameters), family.loadings
+    if encoding is not None:
+        predicted = range(len(family.predicted))
+        blocks.append(Coefficients.of(encoding, predicted, family.predicted))
+        kept = [i for i, parameter in enumerate(parameters) if parameter.name != family.regressed]
+        parameters, loadings = [parameters[i] for i in kept], loadings[:, kept]
+        loadings[predicted] = 0
+
+    is_share = np.array([parameter.role == "share" for parameter in parameters], dtype=bool)
+    if is_share.any():
+        blocks.append(Simplex([p for p in parameters if p.role == "share"], loadings[:, is_share]))
+    return [*blocks, Scalars([p for p in parameters if p.role != "share"], loadings[:, ~is_share])]
+
+
+_INTERCEPT = Parameter("intercept", IDENTITY, FLAT, role="intercept", prior_key="intercept")
+_SLOPE = Parameter("coef", IDENTITY, FLAT, role="slope", prior_key="coef")
+
+
+def _coefficient(label: str | None, column: str | None) -> Parameter:
+    """intercept or coef[column]; under softmax, intercept[label] or coef[label,column]."""
+    kind = _INTERCEPT if column is None else _SLOPE
+    index = [part for part in (label, column) if part is not None]
+    return replace(kind, name=f"{kind.name}[{','.join(index)}]", label=label) if index else kind
