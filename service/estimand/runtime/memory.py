@@ -5,10 +5,20 @@ import mmap
 import platform
 import resource
 import sys
+import weakref
+from collections.abc import Callable
 from contextlib import suppress
 
-from estimand.runtime.failures import overloaded
+from estimand.runtime.failures import Unserved, overloaded
 
+UNCOUNTED_BYTES = 2**18
+"""Bodies up to this size are outside the budget, so that large ones cannot lock them out."""
+# The listener with its connections, and the express worker, whose jobs are too short to grow.
+_OVERHEAD_BYTES = 200 * 2**20
+# A worker is measured every few milliseconds, and may pass its cap in between.
+_USABLE_FRACTION = 0.9
+# Below this, ordinary fits would be refused; so small a container needs fewer workers.
+_LEAST_WORKER_BYTES = 64 * 2**20
 _SMALL_BYTES = 2**16
 _HUGE_PAGE_BYTES = 2**21
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -47,10 +57,40 @@ class ByteBudget:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.held = 0
+        self._answers = 0
 
     def require(self, size: int) -> None:
         if self.held + size > self.capacity:
             raise overloaded("the queue holds all the bytes that ESTIMAND_QUEUE_BYTES allows")
+
+    def room_for_answer(self, size: int) -> tuple[memoryview, Callable[[], object]]:
+        """Counted room for a large answer, and the call that stops counting it.
+
+        Its reader decides how long it stays. So beside another answer it may take only half of
+        what is free, which leaves room for smaller requests however many readers are slow.
+        """
+        if size > self.capacity:
+            raise Unserved(
+                "too_large",
+                f"the answer has {size:,} bytes and the limit is {self.capacity:,}; ask for less,"
+                " or have the operator raise ESTIMAND_QUEUE_BYTES or the container's memory",
+            )
+        self.require(2 * size if self._answers else size)
+        room = allocate(size)
+        self.held += size
+        self._answers += 1
+        # A finalizer runs once: when it is called, or else when the pages are dropped.
+        return room, weakref.finalize(room.obj, self._release_answer, size)
+
+    def _release_answer(self, size: int) -> None:
+        self.held -= size
+        self._answers -= 1
+
+
+def worker_share(container_bytes: int, queue_bytes: int, workers: int) -> int:
+    """How far each worker may grow, so that all of them at once still fit in the container."""
+    spare = _USABLE_FRACTION * (container_bytes - queue_bytes - _OVERHEAD_BYTES)
+    return max(int(spare / workers), _LEAST_WORKER_BYTES)
 
 
 def keep_freed_memory(megabytes: int) -> None:

@@ -1,15 +1,19 @@
-"""One bounded queue over a fixed number of worker processes."""
+"""One bounded queue over a fixed number of worker processes, and an express lane beside it."""
 
 import asyncio
 import logging
+import signal
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from time import perf_counter
 
+from estimand.runtime import express, files, memory
 from estimand.runtime.child import Work
+from estimand.runtime.cores import usable_memory
 from estimand.runtime.failures import Unserved, overloaded
 from estimand.runtime.settings import Settings
-from estimand.runtime.worker import Job, Outcome, Worker, WorkerLost
+from estimand.runtime.worker import Allowance, Job, Outcome, Worker, WorkerLost
 
 logger = logging.getLogger(__name__)
 
@@ -18,6 +22,8 @@ _RETRY_SECONDS = 1.0
 # process is the one sure way to give the memory back.
 _SWOLLEN_BYTES = 135 * 2**20
 _SWOLLEN_IDLE_SECONDS = 1.0
+# Working on a body takes several times its size, so most of a container is left to the workers.
+_QUEUE_FRACTION = 0.25
 
 
 class Pool:
@@ -27,8 +33,14 @@ class Pool:
         self.replaced = 0
         self.healthy = False
         """Whether the latest attempt to start a worker succeeded."""
+        container = usable_memory()
+        queue_bytes = min(settings.queue_bytes, int(_QUEUE_FRACTION * container))
+        self.budget = memory.ByteBudget(max(queue_bytes, settings.limits.max_body_bytes))
+        share = memory.worker_share(container, self.budget.capacity, self.size)
+        self._allowance = Allowance(settings.deadline_seconds, settings.worker_bytes or share)
         self._work = work
         self._settings = settings
+        self._express = express.ExpressLane()
         self._idle: list[Worker] = []
         self._waiting: deque[asyncio.Future[Worker]] = deque()
         self._retirements: dict[Worker, asyncio.TimerHandle] = {}
@@ -39,59 +51,61 @@ class Pool:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Keep the workers alive; entered once the first of them can take a job."""
-        started = asyncio.Event()
-        keepers = [asyncio.create_task(self._keep_one(started)) for _ in range(self.size)]
+        """Keep the workers alive; entered once each of them can take a job."""
+        roles = [(self._allowance, self._serve_queue)] * self.size
+        roles.append((express.ALLOWANCE, self._express.serve))
+        files.reserve_for(len(roles))
+        starts = {asyncio.Event(): role for role in roles}
+        keepers = [asyncio.create_task(self._keep(*role, up)) for up, role in starts.items()]
         try:
-            await started.wait()
+            for started in starts:
+                await started.wait()
             yield
         finally:
             for keeper in keepers:
                 keeper.cancel()
             await asyncio.wait(keepers)
+            self._express.close()
 
-    async def run(self, job: Job, on_start: Callable[[], None]) -> Outcome:
+    async def run(self, job: Job, on_start: Callable[[], None] | None = None) -> Outcome:
         """The outcome of a job. Cancelling the call ends the work, as the deadline does."""
+        arrived = perf_counter()
+        # An idle worker is the better choice for any job: there, none has to start again.
+        may_pass = not self._idle and len(job.body) <= express.LARGEST_BODY_BYTES
+        outcome = await self._express.attempt(job) if may_pass and self._express.open else None
+        outcome = outcome or await self._run_in_turn(job, arrived)
+        if on_start:
+            on_start()
+        return outcome
+
+    async def _run_in_turn(self, job: Job, arrived: float) -> Outcome:
         for _ in range(self.size + 1):
+            worker = await self._acquire()
+            queue_seconds = perf_counter() - arrived
+            self.busy += 1
             try:
-                return await self._attempt(job, on_start)
+                worker.send([job])
+                outcome = await worker.receive()
+                assert outcome, "only the express lane has a time slice"
+                outcome.queue_seconds = queue_seconds
+                return outcome
             except WorkerLost as loss:
-                # A job that was under way may be what killed the worker, so it is not run again.
-                if loss.began:
+                if loss.suspect:
                     break
+            finally:
+                self.busy -= 1
+                self._release(worker)
         detail = "the worker was killed, perhaps for want of memory; try again, or send less"
         raise Unserved("internal_error", detail, fault="worker lost")
 
-    async def _attempt(self, job: Job, on_start: Callable[[], None]) -> Outcome:
-        worker = await self._acquire()
-        self.busy += 1
-        try:
-            on_start()
-            async with asyncio.timeout(self._settings.deadline_seconds):
-                return await worker.run(job)
-        except TimeoutError:
-            worker.kill()
-            raise Unserved(
-                "deadline_exceeded",
-                f"the work was stopped after {self._settings.deadline_seconds:g} s; ask for less,"
-                " or raise ESTIMAND_DEADLINE_SECONDS",
-            ) from None
-        except BaseException:
-            worker.kill()
-            raise
-        finally:
-            self.busy -= 1
-            self._release(worker)
-
     async def _acquire(self) -> Worker:
-        while not self._idle:
-            if (worker := await self._wait_in_line()).alive:
+        while True:
+            # The worker used last has the warmest caches.
+            worker = self._idle.pop() if self._idle else await self._wait_in_line()
+            if retirement := self._retirements.pop(worker, None):
+                retirement.cancel()
+            if worker.alive:
                 return worker
-        # The worker used last has the warmest caches.
-        worker = self._idle.pop()
-        if retirement := self._retirements.pop(worker, None):
-            retirement.cancel()
-        return worker
 
     async def _wait_in_line(self) -> Worker:
         # The place of a worker that is being replaced is a place in the queue meanwhile.
@@ -121,35 +135,44 @@ class Pool:
         self._idle.append(worker)
         if worker.peak_bytes > _SWOLLEN_BYTES:
             loop = asyncio.get_running_loop()
-            self._retirements[worker] = loop.call_later(_SWOLLEN_IDLE_SECONDS, self._drop, worker)
+            self._retirements[worker] = loop.call_later(_SWOLLEN_IDLE_SECONDS, worker.kill)
 
-    def _drop(self, worker: Worker) -> None:
-        worker.kill()
-        if retirement := self._retirements.pop(worker, None):
-            retirement.cancel()
-        if worker in self._idle:
-            self._idle.remove(worker)
+    async def _serve_queue(self, worker: Worker) -> None:
+        self._release(worker)
+        try:
+            await worker.disconnected()
+        finally:
+            if retirement := self._retirements.pop(worker, None):
+                retirement.cancel()
+            if worker in self._idle:
+                self._idle.remove(worker)
 
-    async def _keep_one(self, started: asyncio.Event) -> None:
+    async def _keep(
+        self,
+        allowance: Allowance,
+        serve: Callable[[Worker], Awaitable[None]],
+        started: asyncio.Event,
+    ) -> None:
+        """Have one worker `serve`, and another whenever it is gone."""
         while True:
             try:
-                await self._live_once(started)
-                self.replaced += 1
+                worker = await Worker.start(self._work, allowance, self.budget)
             except (OSError, EOFError):
                 self.healthy = False
+                if allowance.sliced:
+                    self._express.close()
                 logger.exception("A worker could not start")
                 await asyncio.sleep(_RETRY_SECONDS)
-
-    async def _live_once(self, started: asyncio.Event) -> None:
-        worker = await Worker.start(self._work)
-        try:
-            await worker.prepared()
+                continue
             self.healthy = True
             started.set()
-            self._release(worker)
-            await worker.listen()
-            if worker.alive:
-                logger.warning("Worker %s died, and is being replaced", worker.process.pid)
-        finally:
-            self._drop(worker)
-            await worker.ended()
+            try:
+                await serve(worker)
+                await worker.ended()
+                # SIGPROF is how a time slice ends a job that cannot be interrupted.
+                if not worker.killed and worker.process.exitcode != -signal.SIGPROF:
+                    logger.warning("Worker %s died, and is being replaced", worker.process.pid)
+            finally:
+                worker.kill()
+                await worker.ended()
+            self.replaced += 1

@@ -1,0 +1,55 @@
+"""A bound on the processor time of one job, kept inside the process that runs it."""
+
+import signal
+import time
+import traceback
+from collections.abc import Callable
+from types import FrameType
+from typing import TypeVar
+
+SLICE_SECONDS = 0.003
+"""Several times a small fit. A job that needs more has wasted this much, and delayed others."""
+# Python runs a handler only between bytecodes, so a long call into C cannot be interrupted. The
+# kernel then ends the process: late enough to be rare, soon enough to keep waits under 50 ms.
+_FATAL_SECONDS = 0.012
+_RECHECK_SECONDS = 0.001
+# These build things that outlive the job, and must not be left half done.
+_UNINTERRUPTIBLE = ("importlib", "_frozen_importlib", "pydantic")
+
+Result = TypeVar("Result")
+
+
+class SliceSpent(BaseException):
+    """Not an `Exception`, so that no handler of the job's own faults catches it."""
+
+
+class TimeSlice:
+    def __init__(self) -> None:
+        self._ends: float | None = None
+        signal.signal(signal.SIGALRM, self._interrupt)
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+
+    def run(self, job: Callable[[], Result]) -> Result:
+        """The job's result, or `SliceSpent`."""
+        self._ends = time.thread_time() + SLICE_SECONDS
+        try:
+            signal.setitimer(signal.ITIMER_PROF, _FATAL_SECONDS)
+            # Timers of processor time are only as fine as the kernel's tick, so the clock prompts.
+            signal.setitimer(signal.ITIMER_REAL, SLICE_SECONDS, _RECHECK_SECONDS)
+            return job()
+        finally:
+            self._ends = None
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.setitimer(signal.ITIMER_PROF, 0)
+
+    def _interrupt(self, _: int, frame: FrameType | None) -> None:
+        if self._ends is None or time.thread_time() < self._ends:
+            return
+        modules = []
+        for caller, _line in traceback.walk_stack(frame):
+            if caller.f_code is TimeSlice.run.__code__:
+                break
+            modules.append(caller.f_globals.get("__name__", ""))
+        # With no frame above `run`, the job has ended and the timers are being cleared.
+        if modules and not any(module.startswith(_UNINTERRUPTIBLE) for module in modules):
+            raise SliceSpent
