@@ -16,7 +16,7 @@ from tests.harness import free_port, run_server
 PATH = "/v1/select"
 
 
-def answer(path, body, content_type, limits):
+def answer(path, body, content_type, limits, gzipped=False):
     from estimand.api.endpoints import Reply
 
     order = json.loads(body)
@@ -24,9 +24,17 @@ def answer(path, body, content_type, limits):
         Path(order["announce"]).write_text(f"{os.getpid()}\n")
     while "wait_for" in order and not Path(order["wait_for"]).exists():
         time.sleep(0.005)
+    if "spin" in order:
+        ends = time.thread_time() + order["spin"]
+        while time.thread_time() < ends:
+            pass
+    if "hash_rounds" in order:
+        # One long call into C, which no signal handler can interrupt.
+        hashlib.pbkdf2_hmac("sha256", b"", b"", order["hash_rounds"])
     if "raise" in order:
         raise {"value": ValueError, "memory": MemoryError}[order["raise"]](order["secret"])
     ballast = b"x" * order.get("ballast", 0)
+    time.sleep(order.get("linger", 0))
     cycle = [ballast]
     cycle.append(cycle)
     if "answer_bytes" in order:

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import select
 import signal
+from collections import Counter
 from contextlib import ExitStack
 
 import psutil
@@ -13,6 +15,11 @@ from tests.harness import encode
 from tests.runtime.jobs import PATH, assert_problem, eventually, metric, pattern, serve_jobs
 
 MEGABYTE = 2**20
+
+
+def queueing(order):
+    """The order in a body too long for the express lane."""
+    return json.dumps(order).encode().ljust(2**14)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +32,8 @@ def one_worker():
 @pytest.fixture(scope="module")
 def impatient():
     waits = ["--deadline-seconds", 1, "--queue-seconds", 0.3, "--stall-seconds", 0.3]
-    with serve_jobs("--workers", 1, "--keep-alive-seconds", 1, *waits) as server:
+    cap = ["--worker-bytes", 150 * MEGABYTE]
+    with serve_jobs("--workers", 1, "--keep-alive-seconds", 1, *waits, *cap) as server:
         yield server
 
 
@@ -36,7 +44,7 @@ class HeldJob:
         announcement, self._gate = folder / "pid", folder / "gate"
         self.client = server.client()
         order = {"announce": str(announcement), "wait_for": str(self._gate)}
-        self.client.socket.sendall(encode("POST", PATH, order))
+        self.client.socket.sendall(encode("POST", PATH, queueing(order)))
         self.pid = int(eventually(lambda: announcement.exists() and announcement.read_text()))
 
     def finish(self):
@@ -61,7 +69,7 @@ def send(server, body):
 def working_pid(server):
     def attempt():
         with server.client() as client:
-            return client.post(PATH, {}).json().get("pid")
+            return client.post(PATH, queueing({})).json().get("pid")
 
     return eventually(attempt)
 
@@ -76,13 +84,12 @@ def test_bodies_and_answers_cross_to_a_worker_intact(one_worker, size):
 
 
 def test_a_full_queue_refuses_while_probes_and_small_estimates_go_on(one_worker, held):
-    with send(one_worker, {}) as first, send(one_worker, {}) as second:
+    with send(one_worker, queueing({})) as first, send(one_worker, queueing({})) as second:
         eventually(lambda: metric(one_worker, "estimand_queued_requests") == 2)
         with one_worker.client() as client:
-            refused = client.post(PATH, {})
+            refused = client.post(PATH, queueing({}))
             assert client.get("/readyz").status == 200
-            coin = {"family": "bernoulli", "observations": [1, 0, 0]}
-            assert client.post("/v1/bayes", coin).json()["method"] == "conjugate"
+            assert client.post(PATH, {}).json()["pid"] != held.pid
         assert [held.finish().status, first.read().status, second.read().status] == [200] * 3
     assert_problem(refused, 503, "overloaded")
     assert refused.headers["retry-after"] == "1"
@@ -100,7 +107,7 @@ def test_the_queue_is_counted_in_bytes_too(one_worker, held):
 
 
 def test_a_client_that_leaves_the_queue_gives_up_its_place(one_worker, held, tmp_path):
-    with send(one_worker, {"announce": str(tmp_path / "ran")}):
+    with send(one_worker, queueing({"announce": str(tmp_path / "ran")})):
         eventually(lambda: metric(one_worker, "estimand_queued_requests") == 1)
     eventually(lambda: metric(one_worker, "estimand_queued_requests") == 0)
     assert held.finish().status == 200
@@ -115,18 +122,91 @@ def test_a_disconnect_ends_the_work(one_worker, held):
 
 
 def test_a_worker_killed_at_work_fails_its_own_request_only(one_worker, held):
-    with send(one_worker, {}) as queued:
+    with send(one_worker, queueing({})) as queued:
         os.kill(held.pid, signal.SIGKILL)
         assert_problem(held.finish(), 500, "internal_error")
         assert queued.read().status == 200
 
 
+def test_a_worker_obeys_sigterm_and_its_job_goes_to_another(one_worker, held):
+    os.kill(held.pid, signal.SIGTERM)
+    eventually(lambda: not psutil.pid_exists(held.pid))
+    assert held.finish().json()["pid"] != held.pid
+
+
+@pytest.mark.parametrize("slow", [{"spin": 0.02}, {"hash_rounds": 500_000}, {"linger": 0.3}])
+def test_a_small_request_that_proves_slow_leaves_the_express_lane(one_worker, held, slow):
+    with send(one_worker, slow) as moved:
+        eventually(lambda: metric(one_worker, "estimand_queued_requests") == 1)
+        with one_worker.client() as client:
+            assert client.post(PATH, {}).json()["pid"] != held.pid
+        assert held.finish().status == 200
+        assert moved.read().json()["pid"] == held.pid
+
+
+def test_a_flood_of_small_slow_requests_is_shed(one_worker, held):
+    with ExitStack() as stack:
+        flood = [stack.enter_context(send(one_worker, {"spin": 0.02})) for _ in range(30)]
+        eventually(lambda: len(select.select([c.socket for c in flood], [], [], 0)[0]) == 28)
+        assert held.finish().status == 200
+        assert Counter(client.read().status for client in flood) == {200: 2, 503: 28}
+
+
+def test_each_request_of_an_express_batch_gets_its_own_answer(one_worker, held):
+    bodies = [b'{"spin": %g, "number": %d}' % (0.02 * (n == 9), n) for n in range(20)]
+    with ExitStack() as stack:
+        clients = [stack.enter_context(send(one_worker, body)) for body in bodies]
+        eventually(lambda: metric(one_worker, "estimand_queued_requests") >= 1)
+        held.finish()
+        answers = [client.read().json()["sha"] for client in clients]
+    assert answers == [hashlib.sha256(body).hexdigest() for body in bodies]
+
+
+def test_a_worker_that_passes_its_memory_cap_gives_a_named_refusal(impatient):
+    with impatient.client() as client:
+        response = client.post(PATH, queueing({"ballast": 160 * MEGABYTE, "linger": 5}))
+    assert_problem(response, 413, "too_large")
+    assert "ESTIMAND_WORKER_BYTES" in response.json()["detail"]
+    assert working_pid(impatient)
+
+
+def test_a_killed_listener_takes_its_workers_with_it(tmp_path):
+    with serve_jobs("--workers", 1) as server, HeldJob(server, tmp_path).client:
+        workers = server.process.children()
+        server.process.kill()
+        assert len(workers) == 2
+        eventually(lambda: not any(map(is_alive, workers)), seconds=5)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_idle_connections_leave_the_files_that_a_new_worker_needs():
+    with serve_jobs("--workers", 1) as server, ExitStack() as stack:
+        client = stack.enter_context(server.client())
+        victim = client.post(PATH, queueing({})).json()["pid"]
+        _, hard = server.process.rlimit(psutil.RLIMIT_NOFILE)
+        server.process.rlimit(psutil.RLIMIT_NOFILE, (40, hard))
+        for _ in range(3):
+            for _ in range(40):
+                stack.enter_context(server.client())
+            eventually(lambda: server.process.num_fds() >= 40)
+            os.kill(victim, signal.SIGKILL)
+            successor = client.post(PATH, queueing({})).json()["pid"]
+            assert successor != victim
+            victim = successor
+
+
 def test_an_idle_worker_that_is_killed_is_replaced_and_holds_no_connection(one_worker):
     with one_worker.client() as client:
-        victim = client.post(PATH, {}).json()["pid"]
+        victim = client.post(PATH, queueing({})).json()["pid"]
         os.kill(victim, signal.SIGKILL)
         eventually(lambda: not psutil.pid_exists(victim))
-        successor = psutil.Process(client.post(PATH, {}).json()["pid"])
+        successor = psutil.Process(client.post(PATH, queueing({})).json()["pid"])
         assert successor.net_connections("tcp") == []
 
 
@@ -134,7 +214,7 @@ def test_a_job_that_a_dying_worker_never_took_goes_to_another(one_worker):
     victim = psutil.Process(working_pid(one_worker))
     victim.suspend()
     eventually(lambda: victim.status() == psutil.STATUS_STOPPED)
-    with send(one_worker, {}) as client:
+    with send(one_worker, queueing({})) as client:
         eventually(lambda: metric(one_worker, "estimand_busy_workers") == 1)
         victim.kill()
         assert client.read().json()["pid"] != victim.pid
@@ -188,7 +268,7 @@ def test_a_fault_is_logged_with_its_place_and_without_its_data(one_worker, kind,
 
 def test_the_deadline_ends_the_work_and_a_long_wait_is_refused(impatient, tmp_path):
     held = HeldJob(impatient, tmp_path)
-    with send(impatient, {}) as waiting:
+    with send(impatient, queueing({})) as waiting:
         assert_problem(waiting.read(), 503, "overloaded")
     with held.client:
         assert_problem(held.client.read(), 504, "deadline_exceeded")
@@ -231,7 +311,7 @@ def test_sigterm_drains_and_then_finishes_what_was_accepted(tmp_path):
     with ExitStack() as stack:
         server = stack.enter_context(serve_jobs("--workers", 1, "--drain-seconds", 1))
         held = HeldJob(server, tmp_path)
-        queued = stack.enter_context(send(server, {}))
+        queued = stack.enter_context(send(server, queueing({})))
         eventually(lambda: metric(server, "estimand_queued_requests") == 1)
         for pid in (server.process.pid, held.pid):
             os.kill(pid, signal.SIGTERM)

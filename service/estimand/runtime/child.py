@@ -35,10 +35,11 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """What a worker does: `prepare()` once, then `answer(path, body, content_type)` for ever."""
+    """What a worker does: `prepare()` once, then `answer` for each job."""
 
     prepare: Callable[[], None]
-    answer: Callable[[str, bytes, str], Reply]
+    answer: Callable[..., Reply]
+    """Called as `answer(path, body, content_type, gzipped=...)`."""
 
 
 def frame_start(head: object, body_size: int) -> bytes:
@@ -66,8 +67,8 @@ def main(channel: socket.socket, work: Work, cap_bytes: int, sliced: bool) -> No
 def _read_batch(incoming: BufferedReader, sizes: bytes, work: Work) -> list[Callable[[], Reply]]:
     head_size, _ = FRAME.unpack(sizes)
     return [
-        partial(work.answer, path, incoming.read(size), content_type)
-        for path, content_type, size in pickle.loads(incoming.read(head_size))
+        partial(work.answer, path, incoming.read(size), content_type, gzipped=gzipped)
+        for path, content_type, gzipped, size in pickle.loads(incoming.read(head_size))
     ]
 
 

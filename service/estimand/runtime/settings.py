@@ -54,6 +54,8 @@ class Settings(_LimitSettings):
     """Port to listen on."""
     workers: PositiveInt = Field(default_factory=usable_cores)
     """Worker processes; by default, one for each usable core."""
+    worker_bytes: PositiveInt | None = None
+    """Memory that a worker may take for a request; by default, its share of the container's."""
     queue_requests: NonNegativeInt = 256
     """Requests that may wait for a worker."""
     queue_bytes: PositiveInt = 512 * 2**20

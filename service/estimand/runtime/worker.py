@@ -27,6 +27,7 @@ class Job:
     path: str
     content_type: str
     body: bytes | memoryview
+    gzipped: bool = False
 
 
 @dataclass(slots=True)
@@ -120,7 +121,7 @@ class Worker:
         return not self._writer.is_closing()
 
     def send(self, jobs: Sequence[Job]) -> None:
-        head = [(job.path, job.content_type, len(job.body)) for job in jobs]
+        head = [(job.path, job.content_type, job.gzipped, len(job.body)) for job in jobs]
         bodies = [job.body for job in jobs]
         self._writer.writelines([child.frame_start(head, sum(map(len, bodies))), *bodies])
         self.in_batch = True
@@ -134,7 +135,7 @@ class Worker:
         """
         try:
             return await self._read_outcome()
-        except (EOFError, OSError) as error:
+        except (EOFError, ConnectionError) as error:
             await self.ended()
             if self._overrun:
                 raise Unserved(*self._overrun) from None
