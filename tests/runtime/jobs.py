@@ -51,7 +51,8 @@ def pattern(size):
 def serve_jobs(*flags):
     port = free_port()
     command = [sys.executable, "-m", "tests.runtime.jobs", "serve", "--port", port, *flags]
-    env = {"PYTHONPATH": str(Path(__file__).parents[2]), "OPENBLAS_NUM_THREADS": "1"}
+    root = Path(__file__).parents[2]
+    env = {"PYTHONPATH": f"{root / 'service'}{os.pathsep}{root}", "OPENBLAS_NUM_THREADS": "1"}
     with run_server(command, port, env=env, probe="/readyz") as server:
         yield server
 

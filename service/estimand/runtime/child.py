@@ -67,7 +67,13 @@ def main(channel: socket.socket, work: Work, cap_bytes: int, sliced: bool) -> No
 def _read_batch(incoming: BufferedReader, sizes: bytes, work: Work) -> list[Callable[[], Reply]]:
     head_size, _ = FRAME.unpack(sizes)
     return [
-        partial(work.answer, path, incoming.read(size), content_type, gzipped=gzipped)
+        partial(
+            work.answer,
+            path,
+            incoming.read(size),
+            content_type,
+            **dict.fromkeys(["gzipped"] * gzipped, True),
+        )
         for path, content_type, gzipped, size in pickle.loads(incoming.read(head_size))
     ]
 
