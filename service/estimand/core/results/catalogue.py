@@ -69,8 +69,8 @@ class PriorEntry:
     """The value of `family` in a prior."""
     parameters: list[str]
     """The fields that it needs."""
-    applies_to: Literal["parameter", "categorical", "joint"]
-    """Any one parameter, `p` of a categorical, or the key `joint`."""
+    applies_to: Literal["parameter", "categorical", "slopes", "joint"]
+    """Any one parameter, `p` of a categorical, the key `coef`, or the key `joint`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

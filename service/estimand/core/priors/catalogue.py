@@ -1,0 +1,160 @@
+"""Every distribution that can be a prior. Checks, `/v1/families` and the schema all read this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from estimand.core.families import FAMILIES
+from estimand.core.families.base.family import Family
+from estimand.core.numerics.links import LOG
+
+Values = Mapping[str, float]
+Matrix = list[list[float]]
+
+
+@dataclass(frozen=True, slots=True)
+class PriorField:
+    name: str
+    description: str
+    annotation: Any = float
+    required: bool = True
+    in_place_of: str | None = None
+    """The required field that this one may stand in for."""
+
+
+class Exponents(NamedTuple):
+    """Of the density θ^(power − 1) (1 − θ)^(complement − 1) exp(−rate θ − scale / θ)."""
+
+    power: float
+    rate: float = 0.0
+    scale: float = 0.0
+    complement: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class PriorKind:
+    name: str
+    description: str
+    fields: Sequence[PriorField]
+    """All but `family`, whose value is the `name`."""
+    applies_to: Literal["parameter", "categorical", "slopes", "joint"] = "parameter"
+    family: Family | None = None
+    """The family that gives its density."""
+    folded: Mapping[str, str] = field(default_factory=dict)
+    """For the positive half of that family at location 0: each field's name in the family."""
+    edges: tuple[str | None, str | None] = (None, None)
+    """The fields that are the low and the high end of its support."""
+    exponents: Callable[[Values], Exponents] | None = None
+    """Where a field may be 0: the density without its constant, which is then improper."""
+    is_gaussian: bool = False
+    has_kink: bool = False
+    """Its log density has a corner at its centre."""
+    tail_index: Callable[[Values], float] | None = None
+    """Where both tails fall as a power, P(|θ| > t) ~ t^−index."""
+
+    @property
+    def required(self) -> list[str]:
+        return [each.name for each in self.fields if each.required]
+
+
+_LOWER = PriorField("lower", "Cuts the distribution off below this.", required=False)
+_UPPER = PriorField("upper", "Cuts the distribution off above this.", required=False)
+_OVER = PriorField(
+    "over",
+    "`log`: MAP takes the mode over the parameter's logarithm. The distribution is the same.",
+    Literal["value", "log"],
+    required=False,
+)
+
+_TRAITS: dict[str, dict[str, Any]] = {
+    "normal": {"is_gaussian": True},
+    "laplace": {"has_kink": True},
+    "cauchy": {"tail_index": lambda _: 1.0},
+    "student_t": {"tail_index": lambda v: v["df"]},
+    "uniform": {"edges": ("lower", "upper")},
+    "beta": {"exponents": lambda v: Exponents(v["alpha"], complement=v["beta"])},
+    "gamma": {"exponents": lambda v: Exponents(v["shape"], rate=v["rate"])},
+    "inverse_gamma": {"exponents": lambda v: Exponents(-v["shape"], scale=v["scale"])},
+    "pareto": {"exponents": lambda v: Exponents(-v["shape"]), "edges": ("scale", None)},
+}
+
+
+def _of_family(family: Family) -> PriorKind:
+    fields = []
+    for parameter in family.parameters:
+        name = parameter.name
+        fields.append(PriorField(name, f"The distribution's `{name}`."))
+        if parameter.alias:
+            other = PriorField(parameter.alias.name, f"In place of `{name}`.", required=False)
+            fields.append(replace(other, in_place_of=name))
+    fields += [bound for bound in (_LOWER, _UPPER) if bound.name not in (f.name for f in fields)]
+    fields += [_OVER] if family.transform is LOG else []
+    traits = _TRAITS.get(family.name, {})
+    return PriorKind(family.name, f"Density {family.density}", fields, family=family, **traits)
+
+
+def _half(whole: str, **folded: str) -> PriorKind:
+    fields = [PriorField(name, f"The `{own}` of the whole.") for name, own in folded.items()]
+    description = f"The positive half of a `{whole}` that is centred at 0."
+    fields += [_LOWER, _UPPER]
+    return PriorKind(f"half_{whole}", description, fields, family=FAMILIES[whole], folded=folded)
+
+
+_MEAN = PriorField("mu", "The mean, or one for each coefficient.", float | list[float])
+_NAMES = PriorField("names", "The coefficients, in the order of `mu`.", list[str], required=False)
+_ROOT = PriorField(
+    "root",
+    "Returned where the matrix is ill-conditioned: a triangular R whose RᵀR is the precision, "
+    "which keeps the digits that the matrix loses. Send it back as it came.",
+    Matrix,
+    required=False,
+)
+
+DIRICHLET = PriorKind(
+    "dirichlet",
+    "For `p` of a `categorical`.",
+    [PriorField("alpha", "One for all labels, or one for each.", float | dict[str, float])],
+    "categorical",
+)
+ZELLNER = PriorKind(
+    "zellner",
+    "Under `coef`: normal slopes, independent once the predictors are centred and whitened.",
+    [PriorField("scale", "The standard deviation of each whitened slope.")],
+    "slopes",
+)
+NORMAL_INVERSE_GAMMA = PriorKind(
+    "normal_inverse_gamma",
+    "Under `joint`: coefficients and variance.",
+    [
+        _MEAN,
+        PriorField("precision", "Of `mu`, in units of 1 / variance.", float | Matrix),
+        PriorField("shape", "Shape of the inverse gamma on the variance."),
+        PriorField("scale", "Scale of that inverse gamma."),
+        _NAMES,
+        _ROOT,
+    ],
+    "joint",
+)
+MULTIVARIATE_NORMAL = PriorKind(
+    "multivariate_normal",
+    "Under `joint`: the coefficients.",
+    [_MEAN, PriorField("covariance", "The covariance matrix.", float | Matrix), _NAMES, _ROOT],
+    "joint",
+)
+
+PRIORS: dict[str, PriorKind] = {
+    kind.name: kind
+    for kind in (
+        *(_of_family(family) for family in FAMILIES.values() if not family.support.integer),
+        _half("normal", scale="sigma"),
+        _half("cauchy", scale="scale"),
+        _half("student_t", df="df", scale="scale"),
+        PriorKind(
+            "flat", "A constant density: improper, unless it has both bounds.", [_LOWER, _UPPER]
+        ),
+        DIRICHLET,
+        ZELLNER,
+        NORMAL_INVERSE_GAMMA,
+        MULTIVARIATE_NORMAL,
+    )
+}
