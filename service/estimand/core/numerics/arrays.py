@@ -20,9 +20,9 @@ def anywhere(mask: Mask | bool) -> bool:
     return bool(np.count_nonzero(mask) if isinstance(mask, np.ndarray) else mask)
 
 
-def special_for(numbers: Array) -> Any:
+def special_for(numbers: Array | float) -> Any:
     """SciPy's special functions. Their scalar forms skip the array machinery, most of the cost."""
-    return special if numbers.ndim else cython_special
+    return special if isinstance(numbers, np.ndarray) else cython_special
 
 
 def blocks(count: int, width: int = 1, values: int = BLOCK_VALUES) -> Iterator[slice]:

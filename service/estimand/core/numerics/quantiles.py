@@ -38,8 +38,8 @@ def beta_quantile(a: Term, b: Term, q: Term, upper: bool = False) -> Array:
     if anywhere(huge := (a > NORMAL_SHAPE) & (b > NORMAL_SHAPE)):
         # SciPy is slow there as well as wrong, so it is not asked.
         tried = np.where(huge, 1.0, a)[()], np.where(huge, 1.0, b)[()]
-    x = (special.betainccinv if upper else special.betaincinv)(*tried, q)
-    functions = special_for(x)
+    functions = special_for(a + b + q)
+    x = np.float64((functions.betainccinv if upper else functions.betaincinv)(*tried, q * 1.0))
     wrong = _misses((functions.betaincc if upper else functions.betainc)(*tried, x), q, a, b)
     wrong = wrong | (huge & _is_inside(q)) if anywhere(huge) else wrong
     return patch(x, wrong, lambda *at: special.expit(_solve_beta(*at, upper)), a, b, q)
@@ -68,8 +68,9 @@ def log_gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
 
 def t_quantile(df: Term, q: Term) -> Array:
     """The t that Student's distribution falls below with probability q."""
-    t = special.stdtrit(df, q)
-    wrong = _misses(special_for(t).stdtr(df * 1.0, t), q, df)
+    functions = special_for(df + q)
+    t = np.float64(functions.stdtrit(df, q))
+    wrong = _misses(functions.stdtr(df, t), q, df)
     return patch(patch(t, wrong, _solve_t, df, q), q == 0, lambda: -np.inf)
 
 
@@ -77,21 +78,19 @@ def _is_inside(q: Term) -> Mask:
     return np.greater(q, 0) & np.less(q, 1)
 
 
-def _misses(returned: Array, q: Term, *shapes: Term) -> Mask:
+def _misses(returned: Array, q: Term, *shapes: Term) -> Mask | bool:
     """Whether a round trip from q failed. Near 1, a probability is only good to a few roundings."""
-    missed = np.logical_not(abs(returned - q) <= q * (_ROUND_TRIP * (1 - q) + 5e-16))
+    missed = (abs(returned - q) > q * (_ROUND_TRIP * (1 - q) + 5e-16)) | (returned != returned)
     for shape in shapes if anywhere(missed) else ():
         missed = missed & _is_inside(q) & (shape > 0)
     return missed
 
 
-def _try_gamma(shape: Term, q: Term, upper: bool) -> tuple[Array, Mask]:
+def _try_gamma(shape: Term, q: Term, upper: bool) -> tuple[Array, Mask | bool]:
     """SciPy's quantile, and where it is not to be trusted."""
-    x = (special.gammainccinv if upper else special.gammaincinv)(shape, q)
-    functions = special_for(x)
-    wrong = _misses(
-        (functions.gammaincc if upper else functions.gammainc)(shape * 1.0, x), q, shape
-    )
+    functions = special_for(shape + q)
+    x = np.float64((functions.gammainccinv if upper else functions.gammaincinv)(shape, q))
+    wrong = _misses((functions.gammaincc if upper else functions.gammainc)(shape, x), q, shape)
     # Where SciPy's own lower tail is rough, a round trip proves nothing.
     if anywhere(large := shape > ROUGH_SHAPE):
         wrong = wrong | (large & ((1 - q if upper else q) < ROUGH_TAIL) & _is_inside(q))
