@@ -17,7 +17,7 @@ from benchmarks.peers.peer_runs import RUNS, settings, timed_runs
 from benchmarks.peers.posteriors import POSTERIORS
 from benchmarks.peers.run import answered, once
 from estimand.api.operations import OPERATIONS
-from estimand.api.validation import validate
+from estimand.api.validation import to_problem, validate
 from estimand.core.inference.posterior.monte_carlo import sample_model
 from estimand.core.limits import Limits
 from estimand.core.model.model import build_model
@@ -168,7 +168,7 @@ def our_chain_ess(name):
         return None
     operation, sizes = OPERATIONS[posterior.path], []
     body = orjson.loads(orjson.dumps(posterior.body, option=orjson.OPT_SERIALIZE_NUMPY))
-    model = build_model(operation.pose(validate(operation.request, body, limits), limits))
+    model = build_model(to_problem(validate(operation.request, body, limits)))
     for seed in range(TIMED_REQUESTS):
         found = sample_model(model, [], np.random.default_rng(seed))
         if found.sampler != "hmc":

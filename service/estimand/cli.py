@@ -47,12 +47,12 @@ def serve(settings: Settings) -> None:
     # What is imported lives for ever, so the collector need never look at it.
     gc.disable()
     from estimand.app import create_app
-    from estimand.runtime.connection import Connection
+    from estimand.runtime.connection import Connection, reporting_answers
     from estimand.runtime.memory import keep_freed_memory
 
     keep_freed_memory(megabytes=16)
     config = uvicorn.Config(
-        create_app(settings, stopping=lambda: server.should_exit),
+        reporting_answers(create_app(settings, stopping=lambda: server.should_exit)),
         host=settings.host,
         port=settings.port,
         workers=1,
@@ -76,10 +76,10 @@ def serve(settings: Settings) -> None:
 
 
 def write_openapi(output: Path) -> None:
-    from estimand.api.spec import openapi_document
+    from estimand.app import create_app
 
     output.parent.mkdir(parents=True, exist_ok=True)
-    text = json.dumps(openapi_document(), indent=2, ensure_ascii=False)
+    text = json.dumps(create_app().openapi(), indent=2, ensure_ascii=False)
     output.write_text(text + "\n", encoding="utf-8")
 
 

@@ -13,7 +13,7 @@ from functools import cache
 import hypothesis
 from jsonschema import Draft202012Validator
 
-from estimand.api.spec import openapi_document
+from estimand.app import create_app
 from tests.api.extreme_requests import requests
 from tests.support import call
 
@@ -32,6 +32,11 @@ class Tally:
     statuses: Counter = field(default_factory=Counter)
     faults: dict = field(default_factory=dict)
     """The shortest request found for each kind of fault."""
+
+
+@cache
+def openapi_document():
+    return create_app().openapi()
 
 
 @cache

@@ -23,7 +23,8 @@ def decode(body, **limits):
 
 
 def fields(schema=MleRequest, **request):
-    return validate(schema, decode(json.dumps({"family": "normal", **request}).encode()), Limits())
+    document = decode(json.dumps({"family": "normal", **request}).encode())
+    return vars(validate(schema, document, Limits()))
 
 
 def unpacked(node):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from estimand.api.endpoints import answer, answer_if_quick
+from estimand.api.endpoints import answer
 from estimand.core.limits import Limits
 from tests.support import call, ok
 
@@ -155,27 +155,3 @@ def test_a_batchs_answers_count_together():
     limits = Limits(max_answer_values=1000)
     assert ok("/v1/batch", {"requests": [item] * 2}, limits)["results"][1]["status"] == 200
     assert call("/v1/batch", {"requests": [item] * 3}, limits)[0] == 413
-
-
-@pytest.mark.parametrize(
-    ("path", "change", "quick"),
-    [
-        ("/v1/mle", {}, True),
-        ("/v1/bayes", {"prior": BETA}, True),
-        ("/v1/bayes", {"level": 2}, True),
-        ("/v1/bayes", {"prior": {"q": BETA["p"]}}, True),
-        ("/v1/bayes", {"prior": {"p": {"family": "normal", "mu": 0, "sigma": 1}}}, False),
-        ("/v1/bayes", {"draws": 100_000}, False),
-        ("/v1/mle", {"interval_method": "bootstrap"}, False),
-        ("/v1/mle", {"observations": [0, 1] * 2000}, False),
-        ("/v1/mle", {"family": "categorical", "observations": list(range(500))}, False),
-        ("/v1/mle", {"family": "student_t"}, False),
-        ("/v1/map", {"prior": BETA}, True),
-        ("/v1/map", {"prior": {"p": {"family": "cauchy", "loc": 0, "scale": 1}}}, False),
-        ("/v1/map", {"family": "gamma", "observations": [3, 3]}, False),
-        ("/v1/estimate", {}, False),
-    ],
-)
-def test_only_tiny_work_is_quick_and_its_answer_is_the_same(path, change, quick):
-    request = (path, json.dumps(COIN | change).encode(), "application/json", Limits())
-    assert answer_if_quick(*request) == (answer(*request) if quick else None)

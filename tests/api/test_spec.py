@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from estimand.api.endpoints import PATHS, families
-from estimand.api.spec import openapi_document
-from tests.api.fuzzing import check_reply, validator
+from tests.api.fuzzing import check_reply, openapi_document, validator
 from tests.support import ok
 
 DOCUMENT = openapi_document()
@@ -27,9 +26,15 @@ def test_every_schema_and_field_is_described():
         f"{name}.{field}"
         for name, schema in SCHEMAS.items()
         for field, details in schema.get("properties", {}).items()
-        if not details.get("description")
+        # Pydantic leaves out a field's description where its schema has the very same.
+        if not details.get("description") and "$ref" not in details
     ]
     assert bare == []
+
+
+def test_every_operation_is_described():
+    operations = [each for path in DOCUMENT["paths"].values() for each in path.values()]
+    assert [each["operationId"] for each in operations if not each.get("description")] == []
 
 
 def test_operation_ids_are_distinct():

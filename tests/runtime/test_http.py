@@ -102,11 +102,9 @@ def test_a_limit_that_is_set_reaches_the_workers(client):
     assert_problem(client.post("/v1/bayes", COIN | {"draws": 11}, KEY), 413, "too_large")
 
 
-def test_the_loop_and_a_worker_give_the_same_bytes(client):
-    quick, pooled = (client.post("/v1/bayes", padded(size), KEY) for size in (0, LIMIT))
-    assert (quick.status, quick.body) == (200, pooled.body)
-    assert re.fullmatch(r"total;dur=[\d.]+", quick.headers["server-timing"])
-    assert re.fullmatch(r"total;dur=[\d.]+, queue;dur=[\d.]+", pooled.headers["server-timing"])
+def test_an_answer_says_how_long_it_took(client):
+    response = client.post("/v1/bayes", COIN, KEY)
+    assert re.fullmatch(r"total;dur=[\d.]+, queue;dur=[\d.]+", response.headers["server-timing"])
 
 
 @pytest.mark.parametrize(
@@ -141,7 +139,7 @@ def test_an_offer_of_http_2_is_declined_and_the_body_is_kept(client, size):
 
 def test_endless_headers_are_a_problem(client):
     response = client.send(b"GET / HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"x"))
-    assert_problem(response, 413, "too_large")
+    assert_problem(response, 431, "headers_too_large")
 
 
 def test_the_pages_load_nothing_from_elsewhere(client):

@@ -1,8 +1,11 @@
 """From the bytes of a JSON body to dicts and lists, within the limits on its shape."""
 
+import gzip
+import io
 import json
 import re
 import secrets
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -15,10 +18,24 @@ from estimand.api.packed import Packed, long_arrays
 from estimand.api.problems import Malformed
 from estimand.core.limits import Limits
 
+_INFLATED_AT_ONCE = 2**18
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}:'))
 _STRING = re.compile(rb'"[^"]*"')
 _DEPTH_STEPS = bytes.maketrans(b"[{]}:", b"\x01\x01\xff\xff\x00")
 _PLACEHOLDER = secrets.token_hex(8)
+
+
+def inflate(body: bytes, limits: Limits) -> bytes:
+    """A gzipped body, inflated no further than the limit on its size."""
+    inflated = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(body)) as stream:
+            while piece := stream.read(_INFLATED_AT_ONCE):
+                inflated.write(piece)
+                limits.check("max_body_bytes", inflated.tell(), "bytes inflated so far")
+    except (OSError, EOFError, zlib.error):
+        raise Malformed("the body is not whole gzip, as its Content-Encoding says it is") from None
+    return inflated.getvalue()
 
 
 def decode_json(body: bytes, limits: Limits) -> Any:

@@ -1,4 +1,4 @@
-"""The types of request fields: how each is checked, and which named schema describes it."""
+"""The types of request fields: how each is checked, and how the document describes it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -10,25 +10,28 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     WithJsonSchema,
+    WrapValidator,
 )
+from typing_extensions import TypeAliasType
 
 from estimand.api import columns
 from estimand.api.packed import Packed
-from estimand.core.errors import InvalidRequest, Path, unknown_name
+from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
-from estimand.core.problem import PriorSpec
 
 Item = TypeVar("Item")
 
-NAMED = "x-named"
-"""Marks a place in a schema that the OpenAPI document fills with a reference."""
-
 # Columns have no names of their own: a generated Python client fails its type check on a named
 # array that two fields share.
-COLUMN = {"type": "array", "items": {"type": ["number", "string", "boolean", "null"]}}
+_COLUMN = {"type": "array", "items": {"type": ["number", "string", "boolean", "null"]}}
+_LABEL = {
+    "type": ["string", "number", "boolean"],
+    "description": 'Compared as text: 1 and "1" are one label.',
+}
 _NUMBERS = {"type": "array", "items": {"type": ["number", "null"]}}
 _FLAGS = {"type": "array", "items": {"type": ["boolean", "number", "null"]}}
 
@@ -57,7 +60,9 @@ class FieldError(ValueError):
         self.faults = refusal.faults
 
 
-def _checked(check: Callable[[Any, Context], Any], described_as: Any = Any) -> PlainValidator:
+def checked(check: Callable[[Any, Context], Any], described_as: Any = Any) -> PlainValidator:
+    """Validates a field by `check`, which raises `InvalidRequest` with a path within the field."""
+
     def validate(value: Any, info: ValidationInfo[Context]) -> Any:
         try:
             return check(value, info.context)
@@ -67,8 +72,15 @@ def _checked(check: Callable[[Any, Context], Any], described_as: Any = Any) -> P
     return PlainValidator(validate, described_as)
 
 
-def _named(schema: str) -> WithJsonSchema:
-    return WithJsonSchema({NAMED: schema})
+def number_or(container: Any) -> Any:
+    """One number, or a `container` of them. A union would name its branch in each pointer."""
+
+    def validate(value: Any, as_container: ValidatorFunctionWrapHandler) -> Any:
+        if type(value) in (int, float) and abs(value) <= columns.LARGEST:
+            return float(value)
+        return as_container(value)
+
+    return Annotated[container, WrapValidator(validate, float | container)]
 
 
 def limited(setting: str, what: str, size: Callable[[Any], int] = int) -> AfterValidator:
@@ -81,8 +93,8 @@ def limited(setting: str, what: str, size: Callable[[Any], int] = int) -> AfterV
     return AfterValidator(validate)
 
 
-def without_nulls(value: Any) -> Any:
-    """A null field is an absent one."""
+def _without_nulls(value: Any) -> Any:
+    """A null entry is an absent one."""
     if type(value) is dict and None in value.values():
         return {key: item for key, item in value.items() if item is not None}
     return value
@@ -115,71 +127,77 @@ def summary_name(summaries: type) -> PlainValidator:
             raise InvalidRequest((), f"must be one of {', '.join(names)}")
         return value
 
-    return _checked(check, Literal[tuple(names)])
+    return checked(check, Literal[tuple(names)])
 
 
-def _distribution(value: Any, context: Context) -> PriorSpec:
-    """Check what holds for every distribution; the core knows each one's parameters."""
-    if type(value) is not dict:
-        example = '{"family": "normal", "mu": 0, "sigma": 1}'
-        raise InvalidRequest((), f"must be a distribution, such as {example}")
-    if type(value.get("family")) is not str:
-        raise InvalidRequest(("family",), "must name the prior's distribution, such as normal")
-    return {
-        key: _plain(item, context.limits, (key,)) for key, item in value.items() if item is not None
-    }
-
-
-def _plain(value: Any, limits: Limits, path: Path) -> Any:
-    if type(value) is Packed:
-        return value.unpack()
-    if type(value) is list:
-        return [_plain(item, limits, (*path, index)) for index, item in enumerate(value)]
-    if type(value) is dict:
-        return {key: _plain(item, limits, (*path, key)) for key, item in value.items()}
-    if type(value) is not str:
-        columns.number(value, path)
-    return value
-
-
-Number = Annotated[float, _checked(lambda value, _: columns.number(value), float)]
+Number = Annotated[float, checked(lambda value, _: columns.number(value), float)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, le=columns.LARGEST)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
-Seed = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)]
-Name = Annotated[str, limited("max_label_length", "characters in a label or name", len)]
-Label = Annotated[
-    str, _checked(lambda value, context: columns.label(value, context.limits)), _named("Label")
+Seed = Annotated[
+    int,
+    Field(ge=0, lt=2**63),
+    BeforeValidator(_whole),
+    # The document holds bounds as floats, and this one would not survive that.
+    WithJsonSchema({"type": "integer", "minimum": 0}),
 ]
+Name = Annotated[str, limited("max_label_length", "characters in a label or name", len)]
+Label = TypeAliasType(
+    "Label",
+    Annotated[
+        str,
+        checked(lambda value, context: columns.label(value, context.limits)),
+        WithJsonSchema(_LABEL),
+    ],
+)
 ListOf = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(_unpacked)]
-ByName = Annotated[dict[Name, Item], Field(fail_fast=True), BeforeValidator(without_nulls)]
+ByName = Annotated[dict[Name, Item], Field(fail_fast=True), BeforeValidator(_without_nulls)]
 
-FamilyName = Annotated[str, _checked(_family), _named("FamilyName")]
-Distribution = Annotated[PriorSpec, _checked(_distribution), _named("Distribution")]
-Prior = Annotated[ByName[Distribution], _named("Prior")]
+FamilyName = TypeAliasType(
+    "FamilyName",
+    Annotated[
+        str,
+        checked(_family, Literal[tuple(FAMILIES)]),
+        Field(description="A family of distributions."),
+    ],
+)
+AnyObject = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": True})]
 
 Numbers = Annotated[
-    Array, _checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_NUMBERS)
+    Array, checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_NUMBERS)
 ]
-Flags = Annotated[Array, _checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_FLAGS)]
+Flags = Annotated[Array, checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_FLAGS)]
 NumberOrColumn = Annotated[
     Array | float,
-    _checked(lambda value, _: columns.number_or_column(value)),
+    checked(lambda value, _: columns.number_or_column(value)),
     WithJsonSchema({"anyOf": [{"type": "number"}, _NUMBERS]}),
 ]
 LabelColumn = Annotated[
     Any,
-    _checked(lambda value, context: columns.labels(value, context.limits)),
-    WithJsonSchema(COLUMN),
+    checked(lambda value, context: columns.labels(value, context.limits)),
+    WithJsonSchema(_COLUMN),
 ]
 Observations = Annotated[
     Any,
-    _checked(lambda value, c: columns.column(value, c.labels_outcome(), c.limits)),
-    WithJsonSchema(COLUMN),
+    checked(lambda value, c: columns.column(value, c.labels_outcome(), c.limits)),
+    WithJsonSchema(_COLUMN),
 ]
-PredictorColumns = Annotated[
-    Any,
-    _checked(lambda value, c: columns.predictors(value, c.categorical_predictors(), c.limits)),
-    _named("Predictors"),
-]
+_NamedColumns = TypeAliasType(
+    "NamedColumns",
+    Annotated[
+        dict[str, Annotated[Any, WithJsonSchema(_COLUMN)]],
+        Field(description="A column for each predictor's name."),
+    ],
+)
+PredictorColumns = TypeAliasType(
+    "Predictors",
+    Annotated[
+        Any,
+        checked(
+            lambda value, c: columns.predictors(value, c.categorical_predictors(), c.limits),
+            _NamedColumns | list[Annotated[Any, WithJsonSchema(_COLUMN)]],
+        ),
+        Field(description="Named columns, or rows of equal length."),
+    ],
+)

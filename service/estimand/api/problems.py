@@ -1,10 +1,12 @@
 """Replies, and the one table from errors to statuses (RFC 9457)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Annotated, Literal
 
 import orjson
+from pydantic import Field
+from typing_extensions import TypeAliasType
 
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Path, Refusal, TooLarge
 
@@ -38,9 +40,11 @@ ERRORS: Mapping[str, ErrorKind] = {
     "method_not_allowed": ErrorKind(405, "The path does not take this method"),
     "request_timeout": ErrorKind(408, "The body did not arrive in time"),
     "too_large": ErrorKind(413, "The request is past a limit"),
+    "unsupported_encoding": ErrorKind(415, "The body's Content-Encoding is not gzip"),
     "invalid_request": ErrorKind(422, "The request is not valid"),
     "no_estimate": ErrorKind(422, "No estimate exists"),
     "not_converged": ErrorKind(422, "The answer could not be vouched for"),
+    "headers_too_large": ErrorKind(431, "The headers are past their limit"),
     "internal_error": ErrorKind(500, "The service failed"),
     "overloaded": ErrorKind(503, "The service is busy"),
     "deadline_exceeded": ErrorKind(504, "The work was stopped at the time limit"),
@@ -55,6 +59,47 @@ _CODES: Mapping[type, str] = {
 }
 
 _LONGEST_STEP = 300
+_MEANINGS = "; ".join(f"`{code}`: {kind.title.lower()}" for code, kind in ERRORS.items())
+
+ErrorCode = TypeAliasType(  # type: ignore[valid-type]
+    "ErrorCode", Annotated[Literal[tuple(ERRORS)], Field(description=f"{_MEANINGS}.")]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ReportedFault:
+    """One thing that is wrong with the request."""
+
+    pointer: str
+    """Where it is, as a JSON pointer: `/observations/17`."""
+    message: str
+    """What is wrong there."""
+
+
+@dataclass(frozen=True, slots=True)
+class ProblemDocument:
+    """The reason that there is no answer (RFC 9457)."""
+
+    type: str
+    """A URN that ends in `code`."""
+    title: str
+    """The kind of problem, in words."""
+    status: int
+    """The HTTP status."""
+    detail: str
+    """The cause, and the way out."""
+    code: ErrorCode
+    """The kind of problem, for programs."""
+    errors: list[ReportedFault] | None
+    """For `invalid_request`, the first faults found."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Stands in place of one part of a reply."""
+
+    error: ProblemDocument
+    """Why this part has no result."""
 
 
 def problem(code: str, detail: str) -> Reply:
@@ -66,18 +111,18 @@ def refusal_reply(refusal: Refusal) -> Reply:
     return _reply(refusal_document(refusal))
 
 
-def refusal_document(refusal: Refusal) -> dict[str, Any]:
+def refusal_document(refusal: Refusal) -> ProblemDocument:
     code = next(_CODES[kind] for kind in type(refusal).__mro__ if kind in _CODES)
     if isinstance(refusal, TooLarge):
         setting = f"ESTIMAND_{refusal.setting.upper()}"
         return _document(code, f"{refusal}; ask for less, or have the operator raise {setting}")
     if not isinstance(refusal, InvalidRequest):
         return _document(code, str(refusal))
-    errors = [{"pointer": pointer(f.path), "message": f.message} for f in refusal.faults]
-    detail = ": ".join(filter(None, errors[0].values()))
+    errors = [ReportedFault(pointer(fault.path), fault.message) for fault in refusal.faults]
+    detail = ": ".join(filter(None, (errors[0].pointer, errors[0].message)))
     if len(errors) > 1:
         detail += f" (and {len(errors) - 1} more under `errors`)"
-    return _document(code, detail) | {"errors": errors}
+    return _document(code, detail, errors)
 
 
 def pointer(path: Path) -> str:
@@ -86,16 +131,12 @@ def pointer(path: Path) -> str:
     return "".join("/" + step.replace("~", "~0").replace("/", "~1") for step in steps)
 
 
-def _document(code: str, detail: str) -> dict[str, Any]:
+def _document(code: str, detail: str, errors: list[ReportedFault] | None = None) -> ProblemDocument:
     kind = ERRORS[code]
-    return {
-        "type": f"urn:estimand:problem:{code}",
-        "title": kind.title,
-        "status": kind.status,
-        "detail": detail,
-        "code": code,
-    }
+    urn = f"urn:estimand:problem:{code}"
+    return ProblemDocument(urn, kind.title, kind.status, detail, code, errors)
 
 
-def _reply(document: dict[str, Any]) -> Reply:
-    return Reply(document["status"], orjson.dumps(document), PROBLEM_JSON, document["code"])
+def _reply(document: ProblemDocument) -> Reply:
+    given = {name: value for name, value in asdict(document).items() if value is not None}
+    return Reply(document.status, orjson.dumps(given), PROBLEM_JSON, document.code)

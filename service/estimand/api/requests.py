@@ -1,12 +1,13 @@
-"""The body of each endpoint. A null field is an absent one, and an unknown one is refused."""
+"""The body of each estimating operation."""
 
-from itertools import islice
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, WithJsonSchema, model_validator
+from pydantic import Field
 
 from estimand.api.fields import (
     ByName,
+    Context,
     Count,
     FamilyName,
     Flags,
@@ -21,14 +22,14 @@ from estimand.api.fields import (
     Positive,
     PositiveCount,
     PredictorColumns,
-    Prior,
     Probability,
     Seed,
     limited,
     summary_name,
-    without_nulls,
 )
-from estimand.core.errors import MAX_FAULTS
+from estimand.api.priors import Prior
+from estimand.api.schema import Schema, is_empty_list, optional
+from estimand.core.limits import Limits
 from estimand.core.problem import IntervalChoice, LinkName
 from estimand.core.results.point import Estimate
 from estimand.core.results.posterior import Marginal
@@ -37,23 +38,20 @@ Refits = Annotated[PositiveCount, limited("max_bootstrap", "bootstrap refits")]
 EstimateSummary = Annotated[str, summary_name(Estimate)]
 MarginalSummary = Annotated[str, summary_name(Marginal)]
 
-
-def optional(description: str, default: Any = None) -> Any:
-    return Field(default, description=description)
+_IN_PLACE_OF_OBSERVATIONS = ("summary",)
 
 
-class Schema(BaseModel):
-    model_config = ConfigDict(
-        strict=True, extra="forbid", defer_build=True, arbitrary_types_allowed=True
-    )
+class Request(Schema):
+    """A whole request, which knows the limits that it was validated under."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_nulls(cls, value: Any) -> Any:
-        value, most = without_nulls(value), len(cls.__pydantic_fields__) + MAX_FAULTS
-        # Any more keys would only be more unknown ones than an error lists.
-        too_many = type(value) is dict and len(value) > most
-        return dict(islice(value.items(), most)) if too_many else value
+    _limits: Limits
+
+    def model_post_init(self, context: Context) -> None:
+        self._limits = context.limits
+
+    @property
+    def limits(self) -> Limits:
+        return self._limits
 
 
 class Summary(Schema):
@@ -90,7 +88,7 @@ class Compare(Schema):
     baseline: Label | None = optional("The group that the others are measured against.")
 
 
-class DataFields(Schema):
+class DataFields(Request):
     observations: Observations | None = optional("The data: one entry a row.")
     summary: Summary | None = optional("For `normal`, in place of `observations`.")
     success: Label | None = optional("For `bernoulli` with two labels: the one that counts as 1.")
@@ -116,6 +114,14 @@ class DataFields(Schema):
     offset: NumberOrColumn | None = optional("Added to the linear predictor.")
     link: LinkName | None = optional("For `bernoulli` and `binomial` regression; logit if omitted.")
     drop_missing: bool = optional("Drop rows with a null, in place of refusing them.", False)
+
+    @classmethod
+    def kept_when_empty(cls, document: dict[str, Any]) -> Collection[str]:
+        """A request may have no rows, and then these columns still say what its model is."""
+        stand_ins = (document.get(name) for name in _IN_PLACE_OF_OBSERVATIONS)
+        if is_empty_list(document.get("observations")) and not any(stand_ins):
+            return ("observations", "trials", "exposure", "std_errors", "offset")
+        return ()
 
 
 class ReportFields(Schema):
@@ -223,20 +229,3 @@ class GroupsBayesRequest(GroupPriorFields, GroupFields, BayesRequest):
         "`partial` draws each group's parameter from a population that is estimated too.", "none"
     )
     compare: Compare | None = optional("Find which group is best, and by how much.")
-
-
-class BatchItem(Schema):
-    """One request of a batch."""
-
-    path: str = Field(description="The endpoint, such as `/v1/mle`; any but `/v1/batch`.")
-    body: Annotated[Any, WithJsonSchema({"type": "object", "additionalProperties": True})] = Field(
-        description="What would be posted to that endpoint."
-    )
-
-
-class BatchRequest(Schema):
-    """Independent requests, answered in order."""
-
-    requests: Annotated[
-        list[BatchItem], FailFast(), limited("max_batch_items", "requests in the batch", len)
-    ] = Field(description="The requests. One that fails does not stop the others.")

@@ -1,16 +1,16 @@
 """From the core's results to JSON. Its dataclasses are the only definition of their shape."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any
 
 import orjson
 
-from estimand.api.problems import refusal_document
+from estimand.api.operations import OPERATIONS, Operation
+from estimand.api.problems import Failure, Reply, problem, refusal_document, refusal_reply
 from estimand.core.errors import Refusal
-from estimand.core.results.point import MapResult, MleResult
-from estimand.core.results.posterior import BayesResult
+from estimand.core.limits import Limits
 
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
 
@@ -21,19 +21,28 @@ _PLACES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Estimates:
-    """The three methods on one request."""
-
-    mle: MleResult | Refusal
-    """The maximum-likelihood fit, or the reason that there is none."""
-    map: MapResult | Refusal
-    """The posterior mode, or the reason that there is none."""
-    bayes: BayesResult | Refusal
-    """The posterior, or the reason that there is none."""
+Locate = Callable[[Refusal], Refusal]
+"""Says where in an uploaded table a refusal's faults lie."""
 
 
-def encode(result: object, locate: Callable[[Refusal], Refusal]) -> bytes:
+def _as_raised(refusal: Refusal) -> Refusal:
+    return refusal
+
+
+def reply_to(
+    operation: Operation, document: Any, limits: Limits, locate: Locate = _as_raised
+) -> Reply:
+    try:
+        return Reply(200, encode(operation.run(document, limits), locate))
+    except Refusal as refusal:
+        return refusal_reply(locate(refusal))
+
+
+def no_such_operation() -> Reply:
+    return problem("not_found", f"no such path here; use one of {', '.join(OPERATIONS)}")
+
+
+def encode(result: object, locate: Locate = _as_raised) -> bytes:
     """None is left out, NaN and infinity become null, and a refusal becomes {"error": problem}."""
 
     def plain(value: Any) -> Any:
@@ -44,7 +53,7 @@ def encode(result: object, locate: Callable[[Refusal], Refusal]) -> bytes:
                     given[name] = item
             return given
         if isinstance(value, Refusal):
-            return {"error": refusal_document(locate(value))}
+            return Failure(refusal_document(locate(value)))
         return value.tolist()  # an array that is not contiguous
 
     return orjson.dumps(result, plain, _OPTIONS)

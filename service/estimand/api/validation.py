@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from difflib import get_close_matches
-from typing import Any, get_args
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -11,12 +11,14 @@ from pydantic_core import ErrorDetails
 from estimand.api import requests
 from estimand.api.columns import kind_of, refusal_of
 from estimand.api.fields import Context, FieldError
-from estimand.api.requests import Schema
+from estimand.api.requests import Request
+from estimand.api.schema import Schema
 from estimand.core import problem as core
 from estimand.core.errors import Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
 
 Fields = dict[str, Any]
+Model = TypeVar("Model", bound=Request)
 
 _PARTS: Mapping[type, type] = {
     requests.Summary: core.Summary,
@@ -48,30 +50,40 @@ _WANTED = {
 }
 
 
-def validate(schema: type[Schema], document: Any, limits: Limits) -> Fields:
-    """The fields that the caller gave, checked and in the core's types."""
+def validate(schema: type[Model], document: Any, limits: Limits) -> Model:
+    """The request in a document of JSON values and NumPy columns, in the core's types."""
     if type(document) is not dict:
         raise InvalidRequest((), f"the request must be a JSON object, not {kind_of(document)}")
     try:
-        return _given(schema.model_validate(document, context=Context(document, limits)))
+        return schema.model_validate(document, context=Context(document, limits))
     except ValidationError as error:
         details = error.errors(include_url=False)
-        raise refusal_of(f for detail in details for f in _faults(detail, schema)) from None
+        raise refusal_of(fault for detail in details for fault in _faults(detail)) from None
 
 
-def to_problem(given: Fields, limits: Limits) -> core.Problem:
+def to_problem(request: Request, only: type[Request] | None = None) -> core.Problem:
+    """`only` leaves out the fields that that model lacks."""
+    given = _given(request)
+    if only is not None:
+        given = _take(given, frozenset(only.model_fields))
+    return _problem(given, request.limits)
+
+
+def to_groups_problem(request: Request) -> core.GroupsProblem:
+    given = _given(request)
+    own = _take(given, _GROUPS_FIELDS)
+    return core.GroupsProblem(problem=_problem(given, request.limits), **own)
+
+
+def to_select_problem(request: Request) -> core.SelectProblem:
+    given = _given(request)
+    own = _take(given, _SELECT_FIELDS)
+    return core.SelectProblem(problem=_problem({"family": "", **given}, request.limits), **own)
+
+
+def _problem(given: Fields, limits: Limits) -> core.Problem:
     data = core.Data(**_take(given, _DATA_FIELDS))
     return core.Problem(data=data, limits=limits, **given)
-
-
-def to_groups_problem(given: Fields, limits: Limits) -> core.GroupsProblem:
-    own = _take(given, _GROUPS_FIELDS)
-    return core.GroupsProblem(problem=to_problem(given, limits), **own)
-
-
-def to_select_problem(given: Fields, limits: Limits) -> core.SelectProblem:
-    own = _take(given, _SELECT_FIELDS)
-    return core.SelectProblem(problem=to_problem({"family": "", **given}, limits), **own)
 
 
 def _take(given: Fields, names: frozenset[str]) -> Fields:
@@ -87,13 +99,13 @@ def _given(model: Schema) -> Fields:
     return given
 
 
-def _faults(detail: ErrorDetails, schema: type[Schema]) -> Iterator[Fault]:
+def _faults(detail: ErrorDetails) -> Iterator[Fault]:
     path, kind = detail["loc"], detail["type"]
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, FieldError):
         yield from (Fault((*path, *fault.path), fault.message) for fault in cause.faults)
     elif kind == "extra_forbidden":
-        yield Fault(path, _unknown_field(path, schema))
+        yield Fault(path, _unknown_field(path, schema=detail["input"]))
     elif kind == "missing":
         yield Fault(path, "this field is required")
     elif kind in _WANTED:
@@ -107,14 +119,7 @@ def _unknown_field(path: Path, schema: type[Schema]) -> str:
     homes = [home for home, other in _HOMES.items() if name in other.model_fields]
     if homes and len(path) == 1:
         return f"this endpoint cannot use {name!r}; leave it out, or call {' or '.join(homes[:3])}"
-    known = list(_schema_at(path[:-1], schema).model_fields)
+    known = list(schema.model_fields)
     if close := get_close_matches(name.lower(), known, 1):
         return f"unknown field {name!r}; did you mean {close[0]!r}?"
     return f"unknown field {name!r}; the fields are {', '.join(known)}"
-
-
-def _schema_at(path: Path, schema: type[Schema]) -> type[Schema]:
-    for step in path:
-        if isinstance(step, str):
-            schema = get_args(schema.model_fields[step].annotation)[0]
-    return schema

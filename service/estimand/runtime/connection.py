@@ -1,112 +1,174 @@
-"""The HTTP connection under the app."""
+"""A guard in front of Uvicorn's HTTP protocol, which it reaches only as an `asyncio.Protocol`.
+
+Uvicorn puts no bound on the size of a request's head or on the wait for a first one, drops the
+body of a request that offers HTTP/2, and misses a disconnect while requests are pipelined. So it
+is given one request at a time, starting with a whole and checked head.
+"""
 
 import asyncio
-from typing import cast
+import math
+import re
+import resource
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any, ClassVar, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn import Config
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from estimand.api import problems
-from estimand.api.endpoints import Reply
+from estimand.api.problems import Reply, problem
 
 _MAX_HEAD_BYTES = 2**16
+# Enough of an unfinished head to tell that it is some other protocol, such as TLS.
+_OPENING_BYTES = 256
+# Reading on is the only way to see a disconnect; past this, a pipelining client must wait.
+_MOST_UNREAD_BYTES = 2**18
+# The rest of the process's files are for workers and pages, and for accepting a probe.
+_SHARE_OF_FILES = 0.75
+_ON_ANSWERED = "estimand.on_answered"
+
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_FRAMING = re.compile(rb"\n(content-length|transfer-encoding|upgrade):([^\r\n]*)", re.IGNORECASE)
+_UPGRADE_LINE = re.compile(rb"\r\nupgrade:[^\r\n]*", re.IGNORECASE)
 
 
-class _HeadWithBody:
-    """Holds an answer's head until its body follows: a second packet costs more than routing."""
+def reporting_answers(app: ASGIApp) -> ASGIApp:
+    """The app, telling each `Connection` when it may begin its next request."""
 
-    __slots__ = ("_head", "_transport")
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await app(scope, receive, send)
+        finally:
+            if scope["type"] == "http":
+                scope["state"][_ON_ANSWERED]()
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head: bytes | None = None
-
-    def write(self, data: bytes) -> None:
-        if self._head is None:
-            self._head = data
-        else:
-            self._transport.write(self._head + data)
-            self._head = b""
-
-    def close(self) -> None:
-        self._transport.close()
+    return call
 
 
-class Connection(HttpToolsProtocol):
-    """Uvicorn's protocol, but with headers bounded in time and size, and errors in our shape."""
+class Connection(asyncio.Protocol):
+    _open: ClassVar[int] = 0
+    _idle: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}
+    """Those that wait for a request, longest first, each with the timer that will close it."""
 
-    _bytes_without_progress = 0
-    _head_timer: asyncio.TimerHandle | None = None
+    def __init__(self, config: Config, app_state: dict[str, Any], **others: Any) -> None:
+        self._state = app_state | {_ON_ANSWERED: self._on_answered}
+        self._http = HttpToolsProtocol(config=config, app_state=self._state, **others)
+        self._idle_seconds = config.timeout_keep_alive
+        self._unread = b""
+        self._body_bytes_left: float = 0
+        self._answering = False
+        self._paused = False
+        self._ended = False
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._time_the_head()
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._http.connection_made(self._transport)
+        Connection._open += 1
+        most_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if self._idle and self._open > _SHARE_OF_FILES * most_files:
+            next(iter(self._idle))._drop()
+        self._begin_idling()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_the_timer()
-        super().connection_lost(exc)
+    def connection_lost(self, error: Exception | None) -> None:
+        Connection._open -= 1
+        self._stop_idling()
+        self._unread = b""
+        self._ended = True
+        self._state.clear()  # or the two protocols would keep each other alive
+        self._http.connection_lost(error)
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        self._bytes_without_progress += len(data)
-        self._unset_keepalive_if_required()
-        self._parse(data)
-        if self._bytes_without_progress > _MAX_HEAD_BYTES:
+        if not self._ended:
+            self._unread += data
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        if self._unread and not (self._answering or self._body_bytes_left):
+            self._pass_on_a_head()
+        if size := int(min(self._body_bytes_left, len(self._unread))):
+            self._body_bytes_left -= size
+            self._http.data_received(self._take(size))
+        if len(self._unread) > _MOST_UNREAD_BYTES:
+            self._paused = True
+            self._transport.pause_reading()
+
+    def _pass_on_a_head(self) -> None:
+        self._unread = self._unread.lstrip(b"\r\n")
+        end = _END_OF_HEAD.search(self._unread, 0, _MAX_HEAD_BYTES)
+        head = self._take(end.end()) if end else self._unread[:_OPENING_BYTES]
+        if not _is_http(head):
+            self._refuse(problem("malformed", "the request is not valid HTTP/1.1"))
+        elif end:
+            self._stop_idling()
+            self._answering = True
+            head, self._body_bytes_left = _framed(head)
+            self._http.data_received(head)
+        elif len(self._unread) >= _MAX_HEAD_BYTES:
             detail = f"the headers are past the limit of {_MAX_HEAD_BYTES:,} bytes; send fewer"
-            self._refuse(problems.problem("too_large", detail))
-        elif self.cycle is None or self.cycle.response_complete:
-            self._time_the_head()
+            self._refuse(problem("headers_too_large", detail))
 
-    def on_headers_complete(self) -> None:
-        self._bytes_without_progress = 0
-        self._stop_the_timer()
-        previous = self.cycle
-        super().on_headers_complete()
-        posting = self.cycle is not previous and self.scope["method"] == "POST"
-        if posting and not self.expect_100_continue:
-            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
+    def _take(self, size: int) -> bytes:
+        taken, self._unread = self._unread[:size], self._unread[size:]
+        return taken
 
-    def on_body(self, body: bytes) -> None:
-        self._bytes_without_progress = 0
-        super().on_body(body)
+    def _on_answered(self) -> None:
+        if self._ended:
+            return
+        self._answering = False
+        self._begin_idling()
+        if self._transport.is_closing():
+            return
+        if self._paused:
+            self._paused = False
+            self._transport.resume_reading()
+        self._pass_on()
 
-    def _should_upgrade(self) -> bool:
-        """Leave any request for an upgrade to `_parse`, unstarted."""
-        return True
+    def _begin_idling(self) -> None:
+        self._idle[self] = asyncio.get_running_loop().call_later(self._idle_seconds, self._drop)
 
-    def _parse(self, data: bytes) -> None:
-        try:
-            try:
-                self.parser.feed_data(data)
-            except HttpParserUpgrade as upgrade:
-                # Java's client and `curl --http2` offer HTTP/2, and the parser then skips the body.
-                head = self._head_without_upgrade()
-                self.parser = HttpRequestParser(self)
-                self.parser.feed_data(head + data[upgrade.args[0] :])
-        except (HttpParserError, HttpParserUpgrade):
-            self._refuse(problems.problem("malformed", "the request is not valid HTTP/1.1"))
+    def _stop_idling(self) -> None:
+        if timer := self._idle.pop(self, None):
+            timer.cancel()
 
-    def _head_without_upgrade(self) -> bytes:
-        fields = (b"%b: %b\r\n" % field for field in self.headers if field[0] != b"upgrade")
-        return b"%b %b HTTP/1.1\r\n%b\r\n" % (self.parser.get_method(), self.url, b"".join(fields))
-
-    def _time_the_head(self) -> None:
-        if self._head_timer is None:
-            self._head_timer = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
-
-    def _stop_the_timer(self) -> None:
-        if self._head_timer is not None:
-            self._head_timer.cancel()
-            self._head_timer = None
+    def _drop(self) -> None:
+        self._stop_idling()
+        self._transport.abort()
 
     def _refuse(self, reply: Reply) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(
-                b"%bcontent-type: %b\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
-                % (
-                    STATUS_LINE[reply.status],
-                    reply.media_type.encode(),
-                    len(reply.body),
-                    reply.body,
-                )
-            )
-            self.transport.close()
+        head = (
+            f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}\r\n"
+            f"content-type: {reply.media_type}\r\ncontent-length: {len(reply.body)}\r\n"
+            "connection: close\r\n\r\n"
+        )
+        self._transport.write(head.encode() + reply.body)
+        # Closing on a client that is still sending would reset it before it reads the refusal.
+        self._transport.write_eof()
+        self._ended, self._unread = True, b""
+
+
+def _is_http(head: bytes) -> bool:
+    try:
+        with suppress(HttpParserUpgrade):
+            HttpRequestParser(None).feed_data(head)  # type: ignore[arg-type]
+    except HttpParserError:
+        return False
+    return True
+
+
+def _framed(head: bytes) -> tuple[bytes, float]:
+    """A valid head as Uvicorn is to see it, and the bytes of body that follow it."""
+    fields = {name.lower(): value for name, value in _FRAMING.findall(head)}
+    if b"upgrade" in fields:  # Java's client and `curl --http2` offer HTTP/2
+        head = _UPGRADE_LINE.sub(b"", head)
+    if b"transfer-encoding" in fields:
+        # Only Uvicorn's parser knows where a chunked body ends, so no request may follow one.
+        return head.removesuffix(b"\r\n") + b"connection: close\r\n\r\n", math.inf
+    return head, int(fields.get(b"content-length", b"").strip().lstrip(b"0") or 0)

@@ -1,16 +1,18 @@
 """The ways in which serving, rather than estimating, can fail."""
 
 from estimand.api import problems
-from estimand.api.endpoints import Reply
-
-Headers = tuple[tuple[bytes, bytes], ...]
+from estimand.api.problems import Reply
 
 
 class Unserved(Exception):
     """The request ends in the problem called `code`; `fault` is for the log alone."""
 
     def __init__(
-        self, code: str, detail: str, fault: str | None = None, headers: Headers = ()
+        self,
+        code: str,
+        detail: str,
+        fault: str | None = None,
+        headers: dict[str, str] | None = None,
     ) -> None:
         super().__init__(detail)
         self.headers = headers
@@ -28,17 +30,22 @@ class ClientGone(Exception):
 
 
 def overloaded(cause: str) -> Unserved:
-    return Unserved("overloaded", f"{cause}; try again shortly", headers=((b"retry-after", b"1"),))
+    return Unserved("overloaded", f"{cause}; try again shortly", headers={"Retry-After": "1"})
 
 
 def unauthorized() -> Unserved:
     detail = "send a valid key as 'Authorization: Bearer KEY'"
-    return Unserved("unauthorized", detail, headers=((b"www-authenticate", b"Bearer"),))
+    return Unserved("unauthorized", detail, headers={"WWW-Authenticate": "Bearer"})
 
 
 def wrong_method(allowed: str) -> Unserved:
     detail = f"this path takes {allowed}"
-    return Unserved("method_not_allowed", detail, headers=((b"allow", allowed.encode()),))
+    return Unserved("method_not_allowed", detail, headers={"Allow": allowed})
+
+
+def unsupported_encoding() -> Unserved:
+    detail = "send the body as it is, or with 'Content-Encoding: gzip'"
+    return Unserved("unsupported_encoding", detail, headers={"Accept-Encoding": "gzip"})
 
 
 def internal_error(fault: str) -> Unserved:

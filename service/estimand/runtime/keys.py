@@ -4,6 +4,7 @@ import hashlib
 import hmac
 from collections.abc import Iterable
 
+from fastapi import Request
 from pydantic import SecretStr
 
 from estimand.runtime.failures import unauthorized
@@ -15,11 +16,14 @@ class Keys:
     def __init__(self, keys: Iterable[SecretStr]) -> None:
         self._digests = [_digest(key.get_secret_value().encode()) for key in keys]
 
-    def check(self, authorization: bytes) -> None:
-        scheme, _, key = authorization.partition(b" ")
-        offered = _digest(key.strip())
+    async def check(self, request: Request) -> None:
+        """Refuses a request that lacks a key, if there are any."""
+        if not self._digests:
+            return
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        offered = _digest(key.encode("latin-1").strip())
         matches = sum(hmac.compare_digest(offered, digest) for digest in self._digests)
-        if not matches or scheme.lower() != b"bearer":
+        if not matches or scheme.lower() != "bearer":
             raise unauthorized()
 
 

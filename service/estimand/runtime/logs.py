@@ -57,5 +57,5 @@ class RequestLog:
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []
-        sys.stderr.buffer.write(b"".join(lines))
-        sys.stderr.buffer.flush()
+        sys.stderr.write(b"".join(lines).decode())
+        sys.stderr.flush()

@@ -1,23 +1,24 @@
-"""Everything that is read rather than computed: probes, catalogue, spec, viewer, playground."""
+"""Everything that is read rather than computed: probes, catalogue, metrics, playground."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
-import orjson
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
-from fastapi_offline import FastAPIOffline
-from starlette.exceptions import HTTPException
-from starlette.types import Lifespan, Scope
+from pydantic import BaseModel, Field
+from starlette.types import Scope
 
-from estimand.api import endpoints, spec
+from estimand.api import endpoints
+from estimand.api.result_models import result_model
+from estimand.api.routes import failures
+from estimand.core.results.catalogue import Catalogue
 from estimand.runtime import metrics
-from estimand.runtime.failures import Unserved, overloaded, wrong_method
+from estimand.runtime.failures import overloaded
+from estimand.runtime.lifetime import Runtime
+from estimand.runtime.responses import respond
 
 _PLAYGROUND = Path(__file__).parents[1] / "playground"
-# OTEL_* variables meant for other programs must not make this one open a connection.
-_NO_TELEMETRY = {"auto_configure": False, "tracing": False, "metrics": False, "logs": False}
 _PLAYGROUND_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:;"
@@ -26,6 +27,13 @@ _PLAYGROUND_HEADERS = {
     "Cache-Control": "no-cache",
     "Referrer-Policy": "no-referrer",
 }
+_NEEDS_NO_KEY: dict[str, list[str]] = {"security": []}
+
+
+class Health(BaseModel):
+    """The answer of a probe."""
+
+    status: str = Field(description="The service's state.")
 
 
 class _Playground(StaticFiles):
@@ -35,56 +43,65 @@ class _Playground(StaticFiles):
         return response
 
 
-def create_pages(
-    measures: metrics.Metrics, ready: Callable[[], bool], lifespan: Lifespan[FastAPI]
-) -> FastAPI:
-    app = FastAPIOffline(
-        title="Estimand",
-        lifespan=lifespan,
-        redoc_url=None,
-        redirect_slashes=False,
-        static_url="/docs/static",
-        # Left to itself, the viewer sends the spec's address to an online validator.
-        swagger_ui_parameters={"validatorUrl": None},
-        exception_handlers={HTTPException: _refuse, Exception: _pass_on},
-        telemetry=_NO_TELEMETRY,
+def add_pages(app: FastAPI, runtime: Runtime, stopping: Callable[[], bool]) -> None:
+    files = _Playground(directory=_PLAYGROUND, check_dir=False)
+    needs_key = [Depends(runtime.keys.check)]
+
+    @app.get(
+        "/v1/families",
+        summary="The catalogue of families",
+        tags=["estimation"],
+        dependencies=needs_key,
+        response_model=result_model(Catalogue),
+        responses=failures([401]),
     )
-    app.openapi = cache(spec.openapi_document)  # type: ignore[method-assign]
-    playground = _Playground(directory=_PLAYGROUND, check_dir=False)
+    async def families() -> Response:
+        """Every family with its parameters and default priors, and every kind of prior."""
+        return respond(endpoints.families())
 
-    async def page(request: Request) -> Response:
-        return await playground.get_response("index.html", request.scope)
+    @app.get(
+        "/healthz", summary="Whether it is alive", tags=["service"], openapi_extra=_NEEDS_NO_KEY
+    )
+    async def healthz() -> Health:
+        """Answers whenever the listening process does."""
+        return Health(status="ok")
 
-    async def families(_: Request) -> Response:
-        reply = endpoints.families()
-        return Response(reply.body, media_type=reply.media_type)
-
-    async def alive(_: Request) -> Response:
-        return Response(orjson.dumps({"status": "ok"}), media_type="application/json")
-
-    async def able(request: Request) -> Response:
-        if not ready():
+    @app.get(
+        "/readyz",
+        summary="Whether it takes work",
+        tags=["service"],
+        responses=failures([503]),
+        openapi_extra=_NEEDS_NO_KEY,
+    )
+    async def readyz() -> Health:
+        """Fails while the replica stops or cannot start a worker, and not because it is busy."""
+        await runtime.started()
+        if stopping() or not runtime.pool.healthy:
             raise overloaded("this replica is stopping, or cannot start a worker")
-        return await alive(request)
+        return Health(status="ok")
 
-    async def prometheus(_: Request) -> Response:
-        return Response(measures.render(), media_type=metrics.MEDIA_TYPE)
+    @app.get(
+        "/metrics",
+        operation_id="metrics",
+        summary="Prometheus metrics",
+        tags=["service"],
+        dependencies=needs_key,
+        response_class=PlainTextResponse,
+        responses=failures([401]),
+    )
+    async def scrape() -> Response:
+        """Counts and timings of requests, and the state of the queue and the workers."""
+        return Response(runtime.metrics.render(), media_type=metrics.MEDIA_TYPE)
 
-    app.add_route("/healthz", alive)
-    app.add_route("/readyz", able)
-    app.add_route("/metrics", prometheus)
-    app.add_route("/v1/families", families)
-    app.add_route("/", page)
-    app.mount("/playground", playground)
-    return app
+    @app.get(
+        "/",
+        summary="The playground",
+        tags=["service"],
+        response_class=HTMLResponse,
+        openapi_extra=_NEEDS_NO_KEY,
+    )
+    async def playground(request: Request) -> Response:
+        """A page on which to paste numbers or drop a table."""
+        return await files.get_response("index.html", request.scope)
 
-
-async def _refuse(_: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException) and error.status_code == 405:
-        raise wrong_method("GET, HEAD")
-    raise Unserved("not_found", "there is no such path; /docs lists them all")
-
-
-async def _pass_on(_: Request, error: Exception) -> Response:
-    """Leave the answer to the gateway; FastAPI's own would be plain text."""
-    raise error
+    app.mount("/playground", files)

@@ -2,10 +2,12 @@
 
 import dataclasses
 import os
+import re
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -27,6 +29,12 @@ def _split_at_commas(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value
+
+
+def _as_prefix(path: str) -> str:
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", path, re.ASCII):
+        raise ValueError("must be a path that starts with a slash, such as /stats")
+    return path.removesuffix("/")
 
 
 _CommaSeparated = BeforeValidator(_split_at_commas)
@@ -52,6 +60,8 @@ class Settings(_LimitSettings):
     """Address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
     """Port to listen on."""
+    root_path: Annotated[str, AfterValidator(_as_prefix)] = ""
+    """The prefix of every path, such as /stats, whether or not a proxy strips it."""
     workers: PositiveInt = Field(default_factory=usable_cores)
     """Worker processes; by default, one for each usable core."""
     worker_bytes: PositiveInt | None = None

@@ -1,0 +1,78 @@
+"""What is added to the OpenAPI document that FastAPI generates, for the sake of clients."""
+
+from collections.abc import Iterator
+from typing import Any
+
+JsonSchema = dict[str, Any]
+
+DESCRIPTION = """\
+Maximum-likelihood, MAP and Bayesian estimates. Nothing is kept between requests.
+
+A column is an array with one entry a row. A null field is an absent one, as is an empty optional \
+list, and an unknown field is refused. In a result, a number that is infinite or does not exist is \
+null. A body may be sent with `Content-Encoding: gzip`."""
+
+_BEARER = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "Needed only where the operator has configured keys.",
+}
+_TABLE_UPLOAD = {
+    "type": "object",
+    "description": "A CSV file, and a request that names its columns.",
+    "properties": {
+        "table": {"type": "string", "format": "binary", "description": "The CSV file."},
+        "request": {
+            "type": "string",
+            "description": "The request as JSON, with a column's name in place of each column, "
+            '`{"column": NAME, "equals": LABEL}` for a boolean one, '
+            "and a list of names for `predictors`.",
+        },
+        "decimal": {
+            "type": "string",
+            "enum": [".", ","],
+            "description": "The decimal mark, where the table leaves it in doubt.",
+        },
+    },
+    "required": ["table", "request"],
+}
+# Without a format, Go and Java clients take 32 bits.
+_FORMATS = {"number": "double", "integer": "int64"}
+
+
+def reference(name: str) -> JsonSchema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    """Adds keys and forms, and spells each schema as client generators need it, in place."""
+    components = document["components"]
+    components["securitySchemes"] = {"bearer": _BEARER}
+    components["schemas"]["TableUpload"] = _TABLE_UPLOAD
+    document["security"] = [{}, {"bearer": []}]
+    for named in components["schemas"].values():
+        for schema in _schemas_within(named):
+            _simplify(schema)
+    return document
+
+
+def _schemas_within(schema: Any) -> Iterator[JsonSchema]:
+    if isinstance(schema, dict):
+        yield schema
+        nested = [schema.get(key) for key in ("items", "additionalProperties", "then", "else")]
+        for part in (*nested, *schema.get("anyOf", ()), *schema.get("properties", {}).values()):
+            yield from _schemas_within(part)
+
+
+def _simplify(schema: JsonSchema) -> None:
+    # A generator would make a class of every title, and of every choice of a type or null.
+    schema.pop("title", None)
+    if choices := [each for each in schema.pop("anyOf", ()) if each != {"type": "null"}]:
+        schema |= {"anyOf": choices} if len(choices) > 1 else choices[0] | schema
+    # A client would send every default, or require it of its callers.
+    if (default := schema.pop("default", None)) is not None:
+        shown = str(default).lower() if isinstance(default, bool) else default
+        schema["description"] += f" Default: `{shown}`."
+    for name, width in _FORMATS.items():
+        if schema.get("type") in (name, [name, "null"]):
+            schema["format"] = width

@@ -1,0 +1,77 @@
+"""The FastAPI routes of the estimating operations."""
+
+from collections.abc import Iterable
+from importlib import resources
+from typing import Any
+
+import orjson
+from fastapi import APIRouter
+from fastapi.routing import APIRoute
+
+from estimand.api.batch import BATCH
+from estimand.api.document import reference
+from estimand.api.endpoints import ENDPOINTS
+from estimand.api.operations import Operation
+from estimand.api.problems import ERRORS, JSON, PROBLEM_JSON
+from estimand.api.result_models import result_model
+
+_POST_STATUSES = (400, 401, 408, 413, 415, 422, 431, 500, 503, 504)
+_REQUEST_ID = {
+    "name": "X-Request-ID",
+    "in": "header",
+    "description": "Names the request in the service's log, and comes back in the reply.",
+    "schema": {"type": "string"},
+}
+
+
+def add_operations(router: APIRouter, route_class: type[APIRoute]) -> None:
+    """A POST route for each operation; `route_class` decides where its function runs."""
+    for operation in ENDPOINTS.values():
+        router.add_api_route(
+            operation.path,
+            operation.solve,
+            methods=["POST"],
+            operation_id=operation.name,
+            summary=operation.summary,
+            tags=["estimation"],
+            response_model=result_model(operation.result),
+            response_description="The answer.",
+            responses=failures(_POST_STATUSES),
+            openapi_extra={"parameters": [_REQUEST_ID], "requestBody": _bodies(operation)},
+            route_class_override=route_class,
+        )
+
+
+def failures(statuses: Iterable[int]) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a route that can fail with these statuses."""
+    return {status: _failure(status) for status in statuses}
+
+
+def _failure(status: int) -> dict[str, Any]:
+    kinds = (f"`{code}`: {kind.title}." for code, kind in ERRORS.items() if kind.status == status)
+    response: dict[str, Any] = {
+        "description": " ".join(kinds),
+        "content": {PROBLEM_JSON: {"schema": reference("Problem")}},
+    }
+    if status == ERRORS["overloaded"].status:
+        wait = {"description": "Seconds to wait before trying again.", "schema": {"type": "string"}}
+        response["headers"] = {"Retry-After": wait}
+    return response
+
+
+def _bodies(operation: Operation) -> dict[str, Any]:
+    """What FastAPI cannot learn from the request's model: examples, and the form with a table."""
+    content: dict[str, Any] = {JSON: {"examples": _examples(operation)}}
+    if operation is not BATCH:
+        content["multipart/form-data"] = {"schema": reference("TableUpload")}
+    return {"content": content}
+
+
+def _examples(operation: Operation) -> dict[str, Any]:
+    """The bodies in examples/OPERATION/, each titled by its file's name."""
+    folder = resources.files("estimand.api") / "examples" / operation.name
+    files = {file.name.removesuffix(".json"): file for file in folder.iterdir()}
+    return {
+        name: {"summary": name.replace("_", " ").capitalize(), "value": orjson.loads(content)}
+        for name, content in sorted((name, file.read_bytes()) for name, file in files.items())
+    }
