@@ -65,7 +65,7 @@ def build_regression(
         mixed = np.flatnonzero(chosen)
         if not mixed.size or _is_well_conditioned(design, mixed, weights):
             break
-        triangle = _triangle(design, mixed, weights / weights.sum())
+        triangle = design.triangle(weights / weights.sum(), mixed)
         dependent = _dependent(triangle, (raw_size / scale)[mixed])
         if not dependent.size:
             mixing = linalg.solve_triangular(triangle, np.eye(len(mixed)))
@@ -89,15 +89,6 @@ def _is_well_conditioned(design: Design, mixed: Index, weights: Array) -> bool:
         if values[0] * bound > values[-1]:
             return True
     return False
-
-
-def _triangle(design: Design, mixed: Index, share: Array) -> Array:
-    """R of the QR factorisation of the weighted columns, a block of rows at a time."""
-    triangle = np.zeros((len(mixed), len(mixed)))
-    for rows in blocks(len(share), values=max(1024, 8 * len(mixed))):
-        part = design.take(rows).dense()[mixed] * np.sqrt(share[rows])
-        triangle = linalg.qr(np.vstack([triangle, part.T]), mode="r")[0][: len(mixed)]
-    return triangle
 
 
 def _dependent(triangle: Array, raw_size: Array) -> Index:

@@ -65,6 +65,22 @@ class Design:
             return other.cross(weights, self).mT
         return (self.columns * weights[:, None, :]) @ other.columns.T
 
+    def triangle(
+        self, weights: Array, chosen: Index | slice = slice(None), added: Array | None = None
+    ) -> Array:
+        """Upper triangular R with RᵀR = Zᵀ diag(w) Z + addedᵀ added, over the `chosen` columns.
+
+        By QR, a block of rows at a time: long enough that carrying R along costs little.
+        """
+        width = len(np.arange(self.width)[chosen])
+        triangle: Array = np.zeros((width, width))
+        if added is not None:
+            triangle = np.linalg.qr(np.vstack([added, triangle]), mode="r")
+        for rows in blocks(len(weights), values=max(1024, 8 * width)):
+            part = self.take(rows).dense()[chosen] * np.sqrt(weights[rows])
+            triangle = np.linalg.qr(np.vstack([triangle, part.T]), mode="r")
+        return triangle
+
     def gram(self, weights: Array) -> Array:
         """Zᵀ diag(w) Z for each w: (B, n) to (B, c, c)."""
         if self.is_sparse:

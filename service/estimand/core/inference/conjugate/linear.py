@@ -1,7 +1,6 @@
 """The normal and lognormal pairs with predictors. A normal prior is so many more rows of data."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -12,10 +11,11 @@ from estimand.core.inference.conjugate.laws import Gamma
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.conjugate.statistics import precisions
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.arrays import Array
 
 # Cholesky loses the digits of the squared condition number, and QR half as many.
 _CHOLESKY_CONDITION = 3e3
+# Past this, fewer than three digits of a coefficient would be left.
 _SINGULAR_CONDITION = 1e13
 _ROUNDING = 4 * np.finfo(float).eps
 
@@ -52,7 +52,7 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
         missed = prior.root @ (prior.mean - basis @ centre)
         squares = weights @ residuals**2 + missed @ missed
         # What rounding the caller's y and x could leave of an exact fit is no residual.
-        terms = model.moments.size[model.layout.free[:width]] * (basis @ centre)
+        terms = model.columns[0].moments.size[model.layout.free[:width]] * (basis @ centre)
         squares *= squares > _ROUNDING**2 * (magnitude + weights.sum() * (terms @ terms))
     log_determinant = -np.inf if flat else prior.log_determinant + np.linalg.slogdet(basis)[1]
     fit = Fit(
@@ -69,19 +69,13 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
 
 def _triangle(design: Design, weights: Array, added: Array) -> Array:
     """Upper triangular R with RᵀR = ZᵀWZ + addedᵀ added."""
-    triangle: Any = np.zeros((design.width, design.width))
     if not design.width:
-        return triangle
-    gram = design.gram(weights[None])[0] if len(weights) else triangle
+        return np.zeros((0, 0))
+    gram = design.gram(weights[None])[0] if len(weights) else 0.0
     factor, failed = linalg.lapack.dpotrf(gram + added.T @ added)
     if not failed and is_conditioned(factor, _CHOLESKY_CONDITION):
         return factor
-    triangle[: len(added)] = added
-    triangle = np.linalg.qr(triangle, mode="r")
-    for rows in blocks(len(weights), values=max(1024, 8 * design.width)):
-        part = design.take(rows).dense() * np.sqrt(weights[rows])
-        triangle = np.linalg.qr(np.vstack([triangle, part.T]), mode="r")
-    return triangle
+    return design.triangle(weights, added=added)
 
 
 def _solve(
@@ -91,7 +85,7 @@ def _solve(
     centre, added = np.zeros(design.width), prior.root @ basis
     for _ in range(3 if design.width else 0):
         missed = prior.root @ (prior.mean - basis @ centre)
-        pull = design.pull((weights * y)[None])[0] + missed @ added
-        step = linalg.lapack.dpotrs(triangle, pull)[0]
+        gradient = design.transposed_times((weights * y)[None])[0] + missed @ added
+        step = linalg.lapack.dpotrs(triangle, gradient)[0]
         centre, y = centre + step, y - design.predict(step[None])[0]
     return centre, y
