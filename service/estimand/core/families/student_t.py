@@ -59,7 +59,7 @@ class StandardT(Standard):
         return t_quantile(1 / v, q)
 
     def moments(self, v: Array) -> tuple[Array, Array]:
-        return np.where(v < 1, 0.0, np.nan), 1 / np.sqrt(np.maximum(1 - 2 * v, 0))
+        return 0.0 / (v < 1), ((1 - 2 * v) * (v < 0.5)) ** -0.5
 
     def limited_mean(self, z: Array, v: Array) -> Array:
         below = (1 + v * z * z) / (v - 1) * np.exp(self.log_density(z, v))

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
+from estimand.core.families import FAMILIES
 from estimand.core.families.base.location_scale import Standard
 from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.families.normal import StandardNormal
@@ -51,10 +52,12 @@ class Law:
         raise NotImplementedError
 
     def mean(self) -> Array:
-        return self.member.mean()
+        member = self.member
+        return member.family.mean(*member.arguments)
 
     def sd(self) -> Array:
-        return self.member.sd()
+        member = self.member
+        return member.family.sd(*member.arguments)
 
     def density(self, x: Array) -> Array:
         return self.member.density(x)
@@ -63,7 +66,8 @@ class Law:
         return self.member.cdf(x)
 
     def quantile(self, q: Numbers) -> Array:
-        return self.member.quantile(q)
+        member = self.member
+        return self.link.to_value(member.family.quantile(np.float64(q), *member.arguments))
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         """Draws (count, size) on the scale of `link`, where none is rounded onto an edge."""
@@ -244,10 +248,10 @@ class SymmetricLaw(Law):
         return self.scale * self.standard.moments(*self.shape)[1]
 
     def quantile(self, q: Numbers) -> Array:
-        return self.loc + self.scale * self.standard.quantile(q, *self.shape)
+        return self.loc + self.scale * self.standard.quantile(np.float64(q), *self.shape)
 
     def interval(self, level: float) -> Ends:
-        reach = self.scale * self.standard.quantile(0.5 - level / 2, *self.shape)
+        reach = self.scale * self.standard.quantile(np.float64(0.5 - level / 2), *self.shape)
         return self.loc + reach, self.loc - reach
 
 
@@ -292,7 +296,7 @@ class Pareto(Law):
 
     @property
     def member(self) -> Member:
-        return member("pareto", shape=self.shape, scale=self.scale)
+        return Member(FAMILIES["pareto"], (np.log(self.scale), -np.log(self.shape)))
 
     def updated(self, n: Array, greatest: Array) -> "Pareto":
         return Pareto(self.shape + n, np.maximum(self.scale, greatest))

@@ -61,9 +61,9 @@ def events(model: Model) -> Events:
     rows, name, fixed = model.rows, model.family.name, model.layout.fixed
     weights, total = rows.weights, np.vecdot(rows.weights, rows.x)
     if name == "poisson":
-        constants = (0.0 if rows.offset is None else rows.x * rows.offset) - special.gammaln(
-            rows.x + 1
-        )
+        constants = -special.gammaln(rows.x + 1)
+        if rows.offset is not None:
+            constants += rows.x * rows.offset
         return Events(total, total_exposure(model.sample), np.vecdot(weights, constants))
     if name == "exponential":
         seen = rows.n if rows.censored is None else np.vecdot(weights, ~rows.censored)
