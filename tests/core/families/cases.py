@@ -33,6 +33,7 @@ MEMBERS = {
     "exponential": [(0.01,), (40.0,)],
     "gamma": [*SHAPED, (0.05, 1.0)],
     "inverse_gamma": SHAPED,
+    "inverse_gaussian": [(2.0, 0.3), (0.01, 0.04), (900.0, 2e5)],
     "weibull": SHAPED,
     "loglogistic": SHAPED,
     "pareto": SHAPED,

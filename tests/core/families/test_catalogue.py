@@ -3,8 +3,8 @@ import json
 import pytest
 
 from estimand.api.endpoints import families
+from scripts.families_page import PAGE, page
 from tests.core.families.cases import CASES
-from tests.core.families.page import PAGE, page
 from tests.support import ok
 
 LISTING = json.loads(families().body)
@@ -12,7 +12,14 @@ ENTRIES = {entry["name"]: entry for entry in LISTING["families"]}
 
 
 def test_the_reference_page_is_current():
-    assert PAGE.read_text("utf-8") == page(), "run python -m tests.core.families.page"
+    assert PAGE.read_text("utf-8") == page(), "run python -m scripts.generate"
+
+
+@pytest.mark.parametrize("name", ["gamma", "exponential"])
+def test_coefficients_act_on_what_the_entry_says(name):
+    body = {"family": name, "observations": [1, 3, 4, 8], "predictors": {"x": [0, 0, 1, 1]}}
+    assert ENTRIES[name]["regression"]["acts_on"] == "mean"
+    assert ok("/v1/mle", body)["parameters"]["coef[x]"]["ratio"] == pytest.approx(6 / 2)
 
 
 def test_an_entry():

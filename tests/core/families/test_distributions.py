@@ -64,9 +64,11 @@ def test_limited_mean(case):
         assert_array_equal(case.ours.limited_mean(limits), -np.inf)
         return
     for limit, found in zip(limits, case.ours.limited_mean(limits), strict=True):
-        below = integrate.tanhsinh(reference.ppf, 0, min(reference.cdf(limit), 0.5), rtol=1e-11)
-        rest = integrate.tanhsinh(reference.ppf, 0.5, max(reference.cdf(limit), 0.5), rtol=1e-11)
-        expected = below.integral + rest.integral + limit * reference.sf(limit)
+        low, median = reference.support()[0], min(reference.median(), limit)
+        # E min(X, limit) = median − ∫ F below it + ∫ S above it.
+        below = integrate.tanhsinh(reference.cdf, low, median, rtol=1e-12)
+        above = integrate.tanhsinh(reference.sf, median, limit, rtol=1e-12)
+        expected = median - below.integral + above.integral
         assert found == pytest.approx(expected, rel=1e-8, abs=0)
 
 

@@ -37,7 +37,7 @@ def assert_derivatives(family, function, found, arguments, bends=True):
             compare(found.second[i][j], expected.second[i][j], size * sizes[j], 2e-4)
 
 
-@every_case
+@cases_where(overrides("derivatives"))
 @pytest.mark.parametrize("order", [1, 2])
 def test_derivatives(case, order):
     family, y = case.family, case.y
@@ -81,6 +81,15 @@ def test_laplace_has_its_expected_curvature():
 
 
 @cases_where(lambda case: not case.family.support.integer)
+def test_the_generic_quantile(case):
+    q = np.array([1e-6, 0.013, 0.5, 0.77, 0.999])
+    with np.errstate(all="ignore"):
+        y = Family.quantile(case.family, q, *case.ours.arguments)
+    x, expected = case.family.transform.to_value(y), case.reference.ppf(q)
+    assert_allclose(x, expected, rtol=1e-8, atol=1e-12 * (expected[3] - expected[1]))
+
+
+@cases_where(lambda case: not case.family.support.integer)
 def test_slopes(case):
     family, y = case.family, case.y[:, 1:-1]
     unit = min(y[0, 2] - y[0, 1], 1.0 if case.family.transform.range[0] == 0 else np.inf)
@@ -97,10 +106,9 @@ def test_single_precision_is_kept(case):
     exact = [argument.astype(float) for argument in arguments]
     for function in (family.log_density, family.log_cdf, family.log_sf):
         assert function(y, *arguments).dtype == np.float32
-    found = family.derivatives(y, arguments, 1)
-    assert {np.result_type(part, np.float32).name for part in (found.value, *found.first)} == {
-        "float32"
-    }
+    if (found := family.derivatives(y, arguments, 1)) is not None:
+        parts = (found.value, *found.first)
+        assert {np.result_type(part, np.float32).name for part in parts} == {"float32"}
     expected = family.log_density(y.astype(float), *exact)
     assert_allclose(family.log_density(y, *arguments), expected, atol=2e-3)
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks import sweep
 from estimand.core.families import FAMILIES
+from tests.core.families import sweep
 
 
 def test_no_fit_is_worse_than_scipys():

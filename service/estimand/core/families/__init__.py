@@ -14,6 +14,7 @@ from estimand.core.families.geometric import Geometric
 from estimand.core.families.gev import Gev
 from estimand.core.families.gumbel import Gumbel
 from estimand.core.families.inverse_gamma import InverseGamma
+from estimand.core.families.inverse_gaussian import InverseGaussian
 from estimand.core.families.laplace import Laplace
 from estimand.core.families.logistic import Logistic
 from estimand.core.families.loglogistic import Loglogistic
@@ -46,6 +47,7 @@ _REGISTERED = (
     Exponential(),
     Gamma(),
     InverseGamma(),
+    InverseGaussian(),
     Weibull(),
     Loglogistic(),
     Pareto(),

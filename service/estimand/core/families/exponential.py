@@ -62,6 +62,7 @@ class Exponential(Family):
     argument_matrix = ((-1.0,),)
     regressed = "rate"
     regression_link = "log"
+    linked = "mean"
 
     def log_density(self, y: Array, log_scale: Array) -> Array:
         value = np.where(y < 0, np.inf, y) * -np.exp(-log_scale)

@@ -106,6 +106,7 @@ class Gamma(GammaPower):
     argument_matrix = ((1.0, -1.0), (1.0, 0.0))
     regressed = "rate"
     regression_link = "log"
+    linked = "mean"
 
     def mean(self, log_mean: Array, log_shape: Array) -> Array:
         return np.exp(log_mean)

@@ -2,7 +2,6 @@
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family, Parameter
-from estimand.core.families.binomial import CURVES, Binomial
 from estimand.core.inference.conjugate import describe
 from estimand.core.priors.scalar import HALVES
 from estimand.core.results.catalogue import (
@@ -44,8 +43,10 @@ def catalogue() -> Catalogue:
 def _family(family: Family) -> FamilyEntry:
     regression = None
     if family.regressed is not None:
-        links = [family.regression_link, *(CURVES if isinstance(family, Binomial) else ())]
-        regression = RegressionEntry(replaces=family.regressed, links=links)
+        links = [family.regression_link, *family.other_links]
+        regression = RegressionEntry(
+            replaces=family.regressed, acts_on=family.linked or family.regressed, links=links
+        )
     return FamilyEntry(
         name=family.name,
         kind="discrete" if family.support.integer else "continuous",

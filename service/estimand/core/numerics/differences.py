@@ -12,6 +12,10 @@ from estimand.core.numerics.arrays import Array
 
 Term = Array | float
 
+STEP = 0.004
+"""As a share of the distance over which a function is smooth. At fourth order its truncation
+error, STEP⁴ / 30, is as small as a second difference's rounding, 1e-16 / STEP²."""
+
 
 @dataclass(frozen=True, slots=True)
 class Derivatives:

@@ -29,8 +29,10 @@ class RegressionEntry:
 
     replaces: str
     """The parameter whose place the intercept and the slopes take."""
+    acts_on: str
+    """What the coefficients act on, through the link: for a gamma its mean, not its rate."""
     links: list[str]
-    """What the linear predictor is of the location, mean, scale or chance; the default first."""
+    """What the linear predictor is of `acts_on`; the default first."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -16,10 +16,12 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from scipy import special
 
 from estimand.core.numerics.arrays import Array, Mask
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
 from estimand.core.numerics.links import IDENTITY, Link
+from estimand.core.numerics.quantiles import solve_quantile
 from estimand.core.problem import PriorSpec
 
 FLAT: PriorSpec = {"family": "flat"}
@@ -187,7 +189,9 @@ class Family(ABC):
     regressed: str | None = None
     """The parameter that a linear predictor replaces; None refuses predictors."""
     regression_link: str = "identity"
-    """What the first argument is of the mean or scale, such as "log"."""
+    """What the first argument is of `regressed`, or of `linked`: "log", for example."""
+    linked: str | None = None
+    """What the coefficients act on, where that is not the parameter that they replace."""
     other_links: tuple[str, ...] = ()
     """What `with_link` takes beside its default."""
     regression_hint: str = "remove them"
@@ -204,7 +208,7 @@ class Family(ABC):
 
     @abstractmethod
     def log_density(self, y: Array, *arguments: Any, **_: Any) -> Array:
-        """Log density of y, less `log_constant`."""
+        """Log density of y. A discrete family leaves out its `log_constant`."""
 
     def log_constant(self, y: Array, trials: Array | None) -> Term:
         """The part of the log density of x that no parameter touches, such as −log x!."""
@@ -217,10 +221,6 @@ class Family(ABC):
     @abstractmethod
     def log_sf(self, y: Array, *arguments: Any, **_: Any) -> Array:
         """log P(Y > y), likewise."""
-
-    @abstractmethod
-    def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
-        """The smallest y with P(Y ≤ y) ≥ q."""
 
     @abstractmethod
     def mean(self, *arguments: Any, **_: Any) -> Array:
@@ -272,14 +272,26 @@ class Family(ABC):
         """The same for `log_sf` (if `upper`) or `log_cdf`."""
         return None
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
-        """First and second derivatives of `log_density` in y, for use as a prior.
+    def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
+        """The smallest y with P(Y ≤ y) ≥ q: by Newton's method, for a continuous family."""
 
-        This default is right wherever the first argument shifts y.
-        """
-        found = self.derivatives(y, arguments, 2)
-        assert found is not None, f"{self.name} must give its slopes"
-        return -found.first[0], found.second[0][0]
+        def log_tail(y: Array, upper: bool, *given: Array) -> Array:
+            return self.log_sf(y, *given) if upper else self.log_cdf(y, *given)
+
+        centre, spread = self._rough_place(arguments)
+        start = centre + spread * special.ndtri(q)
+        found = solve_quantile(log_tail, self.log_density, q, start, spread, arguments)
+        low, high = self._ends
+        return np.where(q == 0, low, np.where(q == 1, high, found))
+
+    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
+        """First and second derivatives of the log density of y, for use as a prior."""
+        if self.additive and (found := self.derivatives(y, arguments, 2)) is not None:
+            return -found.first[0], found.second[0][0]
+        low, high = self._ends
+        room = np.minimum(self._rough_place(arguments)[1], np.minimum(y - low, high - y))
+        found = differentiate(lambda at: self.log_density(at, *arguments), [y], [STEP * room], 2)
+        return found.first[0], found.second[0][0]
 
     def condense(self, sample: Sample) -> Sample | None:
         """A few rows with the same sufficient statistics, hence the same likelihood."""
@@ -306,8 +318,29 @@ class Family(ABC):
         return [1.0] * len(arguments)
 
     def resolutions(self, *arguments: Any, **_: Any) -> Sequence[Term]:
-        """For each argument, the change over which one row's log probability stays smooth."""
-        return self.units(*arguments)
+        """For each argument, the change over which one row's log probability stays smooth.
+
+        Where the first argument moves a transformed y, that is no more than y's own spread.
+        """
+        first, *others = self.units(*arguments)
+        if self.transform is not IDENTITY and not self.additive:
+            first = np.minimum(first, self._rough_place(arguments)[1])
+        return [first, *others]
+
+    @cached_property
+    def _ends(self) -> Array:
+        """Of the support, on the scale of y."""
+        with np.errstate(divide="ignore"):
+            return self.transform.to_coordinate(np.array([self.support.lower, self.support.upper]))
+
+    def _rough_place(self, arguments: Sequence[Array]) -> tuple[Array, Array]:
+        """A typical y and its spread, from the moments of x where they exist."""
+        centre = self.transform.to_coordinate(self.mean(*arguments))
+        spread = self.sd(*arguments) / self.transform.slope(centre)
+        if self.transform is not IDENTITY:
+            # A long tail swells the sd, but hardly the spread of a logarithm.
+            spread = np.minimum(spread, 1.0)
+        return np.where(np.isfinite(centre), centre, 0.0), np.where(spread < np.inf, spread, 1.0)
 
     def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Term, Term]]:
         """Bounds on parameters, given that some value is ≤ `least` and some is ≥ `greatest`."""

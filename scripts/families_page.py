@@ -1,21 +1,24 @@
-"""docs/families.md, from the registry. `python -m tests.core.families.page` rewrites it."""
+"""docs/families.md, from the registry."""
 
 from pathlib import Path
 
 from estimand.core.methods.catalogue import catalogue
 
-PAGE = Path(__file__).parents[3] / "docs/families.md"
+PAGE = Path(__file__).parents[1] / "docs/families.md"
 
 OPENING = """\
 # Families
 
-`GET /v1/families` returns what this page lists. `python -m tests.core.families.page` writes it
+`GET /v1/families` returns what this page lists. `python -m scripts.generate` writes it
 from the same registry.
 
 ## Conventions that differ between tools
 
 - `exponential` and `gamma` have a `rate`, and accept and report `scale` = 1 / rate as well.
   `inverse_gamma`, `weibull` and `loglogistic` have a `scale`, and no location.
+- The coefficients of `exponential` and `gamma` are on the log of the mean, so a `ratio` of 2
+  doubles the mean and halves the rate.
+- `inverse_gaussian` has variance mu³ / shape. SciPy's `mu` is mu / shape.
 - A positive `shape` is the heavy tail of `gev` and `generalized_pareto`. SciPy's `genextreme` has
   the opposite sign. `generalized_pareto` takes excesses: subtract the threshold first.
 - `geometric` counts failures, from 0. SciPy's counts trials, from 1.
@@ -60,9 +63,7 @@ def _section(family):
         "Density" if family.kind == "continuous" else "Probability": f"`{family.density}`",
         "Observations": family.support,
         "Extra column": family.column and f"`{family.column}`",
-        "With `predictors`": family.regression
-        and f"`{family.regression.replaces}` gives way to coefficients; "
-        f"link {_code(family.regression.links)}",
+        "With `predictors`": family.regression and _regression(family),
         "Conjugate priors": "; ".join(family.conjugate_priors),
         "SciPy": f"`{family.scipy}`",
         "R": f"`{family.r}`",
@@ -70,6 +71,18 @@ def _section(family):
     lines = [f"## {family.name}", "", *(f"- {key}: {fact}" for key, fact in facts.items() if fact)]
     lines += ["", "| Parameter | Range | Default prior |", "| --- | --- | --- |"]
     return "\n".join([*lines, *map(_row, family.parameters), ""])
+
+
+def _regression(family):
+    entry = family.regression
+    link, *others = entry.links
+    subject = f"`{entry.replaces}`" if entry.acts_on == entry.replaces else f"the {entry.acts_on}"
+    text = f"coefficients are on {subject if link == 'identity' else f'the {link} of {subject}'}"
+    if entry.acts_on != entry.replaces:
+        text += f", and `{entry.replaces}` is not reported"
+    return text + (
+        f"; `link` may be {_code(others).replace(', ', ' or ')} instead" if others else ""
+    )
 
 
 def _row(parameter):
@@ -83,7 +96,3 @@ def _row(parameter):
 
 def _code(names):
     return ", ".join(f"`{name}`" for name in names)
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")

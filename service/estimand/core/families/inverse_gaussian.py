@@ -1,0 +1,78 @@
+"""The inverse Gaussian family: f(x) = √(shape / (2π x³)) exp(−shape (x − mu)² / (2 mu² x)).
+
+It is written on y = log x, and its arguments are log mu and log shape. It has only the methods that
+every family must have, so it is the one to copy.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from estimand.core.families.base.family import (
+    POSITIVE,
+    RECIPROCAL_PRIOR,
+    Family,
+    Parameter,
+    Sample,
+    Start,
+)
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.links import LOG
+from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1mexp
+
+
+class InverseGaussian(Family):
+    name = "inverse_gaussian"
+    density = "√(shape / (2π x³)) exp(−shape (x − mu)² / (2 mu² x))"
+    scipy = "invgauss(mu=mu / shape, scale=shape)"
+    r = "statmod::dinvgauss(x, mean = mu, shape = shape)"
+    parameters = (
+        # Jeffreys's mu^(−3/2). The likelihood levels off as mu grows, so 1 / mu would be improper.
+        Parameter("mu", LOG, {"family": "inverse_gamma", "shape": 0.5, "scale": 0.0}),
+        Parameter("shape", LOG, RECIPROCAL_PRIOR),
+    )
+    support = POSITIVE
+    transform = LOG
+    regressed = "mu"
+    regression_link = "log"
+
+    def log_density(self, y: Array, log_mu: Array, log_shape: Array) -> Array:
+        a, _ = _scores(y, log_mu, log_shape)
+        return (log_shape - y - a * a) / 2 - LOG_ROOT_TWO_PI
+
+    def log_cdf(self, y: Array, log_mu: Array, log_shape: Array) -> Array:
+        return _log_tail(*_scores(y, log_mu, log_shape), upper=False)
+
+    def log_sf(self, y: Array, log_mu: Array, log_shape: Array) -> Array:
+        return _log_tail(*_scores(y, log_mu, log_shape), upper=True)
+
+    def mean(self, log_mu: Array, log_shape: Array) -> Array:
+        return np.exp(log_mu)
+
+    def sd(self, log_mu: Array, log_shape: Array) -> Array:
+        return np.exp((3 * log_mu - log_shape) / 2)
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        """mu is the mean, and 1 / shape the mean of (x / mu − 1)² / x."""
+        x = np.exp(sample.y)
+        mu = np.full_like(sample.n, fixed["mu"]) if "mu" in fixed else sample.mean(x)
+        return [(mu, 1 / sample.mean((x / mu[:, None] - 1) ** 2 / x))]
+
+
+def _scores(y: Array, log_mu: Array, log_shape: Array) -> tuple[Array, Array]:
+    """a and b = √(shape / x) (x / mu ∓ 1)."""
+    root, excess = np.exp((log_shape - y) / 2), np.expm1(y - log_mu)
+    return root * excess, root * (excess + 2)
+
+
+def _log_tail(a: Array, b: Array, upper: bool) -> Array:
+    """F = Φ(a) + exp(2 shape / mu) Φ(−b).
+
+    As b² − a² = 4 shape / mu, both terms share a factor exp(−a² / 2), which is taken out of the
+    tail that lies away from the mean so that nothing overflows.
+    """
+    first, second = (special.erfcx(np.abs(score) / math.sqrt(2)) for score in (a, b))
+    away = np.log(np.where(a > 0, np.maximum(first - second, 0), first + second) / 2) - a * a / 2
+    return np.where((a > 0) == upper, away, log1mexp(away))
