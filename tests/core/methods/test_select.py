@@ -119,13 +119,20 @@ def test_weights_of_a_billion_are_not_expanded():
     tallies = np.round(1e9 * chances) + np.array([12_000, -12_000, -12_000, 12_000])
     found = goodness("binomial", np.arange(4), weights=tallies, trials=3, bootstrap=3000)
     assert found["p_value"] == pytest.approx(stats.chi2(2).sf(found["chi_square"]), abs=0.03)
-    body = {
-        "observations": [1, 2, 4],
-        "weights": [1e9] * 3,
-        "families": ["normal"],
-        "bootstrap": 99,
-    }
-    assert call("/v1/select", body)[0] == 413
+    body = {"observations": [1, 2e8, 4e9], "weights": [1e7] * 3, "bootstrap": 2}
+    reply = ok("/v1/select", body | {"families": ["normal", "geometric"]})
+    assert reply["continuous"][0]["goodness_of_fit"]["p_value"] == 1 / 3
+    assert "weights are so large" in reply["skipped"][0]["reason"]
+
+
+def test_a_smaller_table_gives_the_p_value_of_a_heavily_weighted_one():
+    values = stats.norm.ppf((np.arange(400) + 0.5) / 400)
+    found = goodness("normal", values, weights=[80] * 400, bootstrap=400)
+    statistic = found["anderson_darling"]
+    # D'Agostino and Stephens (1986), table 4.9, for a normal with both parameters estimated.
+    assert 0.2 < statistic < 0.34
+    expected = 1 - np.exp(-8.318 + 42.796 * statistic - 59.938 * statistic**2)
+    assert found["p_value"] == pytest.approx(expected, abs=0.07)
 
 
 @pytest.mark.parametrize("case", {case.name: case for case in CASES[::-1]}.values(), ids=str)

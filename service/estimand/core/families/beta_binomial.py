@@ -4,7 +4,7 @@ Its arguments are log alpha, log beta and the trials n. It is also the law of on
 count given its sum with another, which lends it that family's care with large counts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -32,7 +32,12 @@ _COUNT = NegativeBinomial()
 _MOST_TRIALS_SUMMED = 500
 _STEP = 0.3
 _GRID = np.arange(-40, 41) * _STEP / 4
-_NODES, _LOG_WEIGHTS = 4 * np.sinh(_GRID), np.log(_STEP * np.cosh(_GRID))
+_HERMITE_NODES, _HERMITE_WEIGHTS = special.roots_hermitenorm(7)
+# Rules for an integral over the line, as nodes and log weights. The second is for an integrand
+# that is all but Gaussian, as when one variance is below `_SHARP` and `_SHARP` times the other.
+_TRAPEZOID = 4 * np.sinh(_GRID), np.log(_STEP * np.cosh(_GRID))
+_GAUSS_HERMITE = _HERMITE_NODES, np.log(_HERMITE_WEIGHTS) + _HERMITE_NODES**2 / 2
+_SHARP = 1e-3
 
 
 class BetaBinomial(Discrete):
@@ -84,8 +89,8 @@ class BetaBinomial(Discrete):
         at = (y, log_a, log_b, trials)
         value = np.zeros(np.broadcast_shapes(*map(np.shape, at)), np.result_type(*at))
         few = trials <= _MOST_TRIALS_SUMMED
-        value = patch(value, few & (trials > 0), partial(_by_blocks, True), *at)
-        return patch(value, np.logical_not(few), partial(_by_blocks, False), *at)
+        value = patch(value, few & (trials > 0), _summed_cdfs, *at)
+        return patch(value, np.logical_not(few), _integrated_cdfs, *at)
 
     def mean(self, log_a: Array, log_b: Array, trials: Array) -> Array:
         return trials * special.expit(log_a - log_b)
@@ -151,9 +156,21 @@ def _in_log_size(order: int, y: Array, log_mean: Array, d: Array) -> list[Array]
     return parts
 
 
-def _by_blocks(summed: bool, *at: Array) -> Array:
-    width = int(at[-1].max()) + 1 if summed else len(_NODES)
-    log_cdf = _summed_cdf if summed else _integrated_cdf
+def _summed_cdfs(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+    return _by_blocks(_summed_cdf, int(trials.max()) + 1, y, log_a, log_b, trials)
+
+
+def _integrated_cdfs(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+    variances = np.exp(-log_a) + np.exp(-log_b), 1 / (y + 1) + 1 / (trials - y)
+    sharp = np.minimum(*variances) < _SHARP * np.minimum(np.maximum(*variances), 1)
+    value = np.zeros_like(variances[0] + y)
+    for chosen, rule in ((sharp, _GAUSS_HERMITE), (~sharp, _TRAPEZOID)):
+        integrate = partial(_by_blocks, partial(_integrated_cdf, *rule), len(rule[0]))
+        value = patch(value, chosen, integrate, y, log_a, log_b, trials)
+    return value
+
+
+def _by_blocks(log_cdf: Callable[..., Array], width: int, *at: Array) -> Array:
     runs = blocks(len(at[0]), width)
     return np.concatenate([log_cdf(*(part[run, None] for part in at)) for run in runs])
 
@@ -169,10 +186,12 @@ def _summed_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
     return -softplus(above - below)
 
 
-def _integrated_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+def _integrated_cdf(
+    nodes: Array, log_weights: Array, y: Array, log_a: Array, log_b: Array, trials: Array
+) -> Array:
     """P(Y ≤ y) = P(p < U), where U, the (y + 1)th of n uniforms, is beta(y + 1, n − y).
 
-    The smaller of that and its complement is integrated, by the trapezoid rule over the logit of
+    The smaller of that and its complement is integrated, by the given rule over the logit of
     whichever of p and U is more concentrated.
     """
     a, b, c, d = np.exp(log_a), np.exp(log_b), y + 1, trials - y
@@ -180,14 +199,14 @@ def _integrated_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Arra
     lower_is_small = c * b < a * d
     narrow, wide = np.where(over_p, [a, b, c, d], [c, d, a, b]).reshape(2, 2, -1, 1)
     width = np.sqrt(1 / (a + c) + 1 / (b + d))
-    at = np.log((a + c) / (b + d)) + width * _NODES
+    at = np.log((a + c) / (b + d)) + width * nodes
     above = over_p == lower_is_small
     wide = np.where(above, wide[::-1], wide)
     tail = log_beta_tail(wide[0], wide[1], np.where(above, -at, at))
     density = log_beta_kernel(np.log(narrow[0]), np.log(narrow[1]), at)
-    density += np.log(width) + _LOG_WEIGHTS
+    density += np.log(width) + log_weights
     # So narrow a p is a point, and too narrow for a grid.
-    small = np.where(width[:, 0] < 1e-11, tail[:, len(_NODES) // 2], _log_sum(density + tail))
+    small = np.where(width[:, 0] < 1e-11, tail[:, len(nodes) // 2], _log_sum(density + tail))
     small = np.minimum(small, 0)
     return np.where(lower_is_small[:, 0], small, log1mexp(small))
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, anywhere
 from estimand.core.numerics.differences import Term
 from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_gamma_kernel, patch
 
@@ -13,6 +13,9 @@ UNDERFLOW = 1e-250
 """Below this a tail comes from its continued fraction, which needs few terms so far out."""
 ROUGH_SHAPE, ROUGH_TAIL = 1e4, 1e-5
 """Above this shape SciPy cuts a series short in a gamma's lower tail, from 4.5 sd (3e-6) out."""
+# SciPy's beta tail costs more as the shapes grow (60 µs at 1e14). From here on, and out to where
+# the continued fraction is short, a saddlepoint expansion is as accurate as x itself allows.
+_SADDLEPOINT_SHAPE, _SADDLEPOINT_REACH = 1e7, 35.0
 
 
 def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
@@ -41,6 +44,29 @@ def _far_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
 
 def log_beta_tail(a: Term, b: Term, log_odds: Array) -> Array:
     """log Iₓ(a, b) at logit x = `log_odds`. The upper tail is that of (b, a, −`log_odds`)."""
+    kind = np.result_type(a, b, log_odds)
+    if not anywhere(large := np.minimum(a, b) > _SADDLEPOINT_SHAPE):
+        return _log_beta_tail(a, b, log_odds).astype(kind, copy=False)
+    score = _saddlepoint_score(*(np.asarray(part, float) for part in (a, b, log_odds)))
+    elsewhere = ~(large & (np.abs(score) < _SADDLEPOINT_REACH))
+    value = patch(special.log_ndtr(score), elsewhere, _log_beta_tail, a, b, log_odds)
+    return value.astype(kind, copy=False)
+
+
+def _saddlepoint_score(a: Array, b: Array, log_odds: Array) -> Array:
+    """Barndorff-Nielsen's r*, for which Iₓ(a, b) ≈ Φ(r*), as a series in t = logit x − log(a / b).
+
+    The log density of t falls by Σ κⱼ tʲ / j!, for a binomial's cumulants κⱼ. NaN far from 0.
+    """
+    p, q, t = 1 / (1 + b / a), 1 / (1 + a / b), log_odds - np.log(a / b)
+    sd = np.sqrt(a * q)
+    third, fourth, fifth = q - p, 1 - 6 * p * q, (q - p) * (1 - 12 * p * q)
+    root = t * sd * np.sqrt(1 + t * (third / 3 + t * (fourth / 12 + t * fifth / 60)))
+    modification = (third / 3 + t * (fourth / 8 - 11 * third**2 / 72)) / sd
+    return np.where(np.abs(t) < 0.02, root + modification, np.nan)
+
+
+def _log_beta_tail(a: Term, b: Term, log_odds: Array) -> Array:
     mirrored = log_odds > 0
     x = special.expit(-np.abs(log_odds), dtype=float)
     first, second = np.where(mirrored, b, a), np.where(mirrored, a, b)
@@ -52,8 +78,7 @@ def log_beta_tail(a: Term, b: Term, log_odds: Array) -> Array:
     above = patch(1 - below, (below > 0.99) & ~vanished, special.betaincc, first, second, x)
     own, other = np.where(mirrored, above, below), np.where(mirrored, below, above)
     value = np.where(own < 0.5, np.log(own), np.log1p(-other))
-    value = patch(value, (own < UNDERFLOW) & np.isfinite(log_odds), far_beta_tail, a, b, log_odds)
-    return value.astype(np.result_type(a, b, log_odds), copy=False)
+    return patch(value, (own < UNDERFLOW) & np.isfinite(log_odds), far_beta_tail, a, b, log_odds)
 
 
 def far_beta_tail(a: Array, b: Array, log_odds: Array) -> Array:

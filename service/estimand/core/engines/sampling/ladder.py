@@ -12,6 +12,9 @@ from estimand.core.engines.target import Region, Target
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array
 
+# HMC accepts by differences of about 1. Where rounding is as large, its long search is in vain.
+_COARSEST_LOG_DENSITY = 1.0
+
 
 @np.errstate(all="ignore")
 def sample(
@@ -43,5 +46,11 @@ def _climb_the_ladder(density: Density, goal: Goal, rng: np.random.Generator) ->
     if guess.size > FEW and len(guess) == 1:
         guess = recentred(density, guess, rng)
     density.approximate_near(guess, rng)
-    found = ImportanceSampler(density, goal, rng).run(guess)
-    return found or hamiltonian(density, guess, goal, rng)
+    if found := ImportanceSampler(density, goal, rng).run(guess):
+        return found
+    if np.spacing(abs(density.values(guess.centres).max())) > _COARSEST_LOG_DENSITY:
+        raise NotConverged(
+            "its log density is too large for arithmetic to compare one point with another;"
+            " use smaller weights or counts"
+        )
+    return hamiltonian(density, guess, goal, rng)

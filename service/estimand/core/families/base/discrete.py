@@ -1,19 +1,24 @@
 """What families of counts share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from estimand.core.families.base.family import COUNT, Family
-from estimand.core.numerics.arrays import Array, Index, Mask, as_indices
+from estimand.core.numerics.arrays import Array, Index, as_indices
 from estimand.core.numerics.differences import Term
 from estimand.core.numerics.special import gamma_peak, patch
 
 # A probability that equals q in exact arithmetic must count as reaching it.
 _SLACK = 1e-13
+# Bisection takes a step for each bit of the sd. Past this, secants are worth their own overhead.
+_WIDE_SD = 200.0
+_MOST_SECANTS = 12
+# Tails of counts in the billions are good to about this, so a search has nothing finer to go by.
+_RESOLUTION = 1e-9
 
 
 class Discrete(Family):
@@ -50,8 +55,8 @@ class Discrete(Family):
         q, *parts = (np.broadcast_to(part, shape).ravel() for part in (q, *arguments))
         goal = np.log(q) * (1 + _SLACK)
 
-        def reaches(y: Array, cells: Index) -> Mask:
-            return self.log_cdf(y, *(part[cells] for part in parts)) >= goal[cells]
+        def log_cdf(y: Array, cells: Index) -> Array:
+            return self.log_cdf(y, *(part[cells] for part in parts))
 
         sd = np.nan_to_num(self.sd(*parts), nan=1.0)
         guess = np.nan_to_num(np.round(self.mean(*parts) + sd * special.ndtri(q)))
@@ -60,15 +65,19 @@ class Discrete(Family):
         high[np.isnan(goal + sum(parts))] = np.nan
         stride = np.ceil(sd / 16) + (sd == 0)
         live = np.flatnonzero((q < 1) & (high > 0))
-        trial = np.clip(guess, 0, high - 1)[live]
+        guess = np.clip(guess, 0, high - 1)
+        if (wide := live[sd[live] > _WIDE_SD]).size:
+            guess[wide], stride[wide] = _by_secants(log_cdf, wide, goal, guess, sd, high)
+        trial = guess[live]
         while live.size:
-            reached = reaches(trial, live)
+            reached = log_cdf(trial, live) >= goal[live]
             high[live[reached]], low[live[~reached]] = trial[reached], trial[~reached]
             middle = np.floor(low[live] / 2 + high[live] / 2)
             down, up = trial - stride[live], trial + stride[live]
             trial = np.where(reached, np.maximum(down, middle), np.minimum(up, middle))
             stride[live] *= 2
-            open_ = (high[live] > low[live] + 1) & (middle > low[live]) & (trial < high[live])
+            finest = np.maximum(_RESOLUTION * np.minimum(sd[live], high[live]), 1)
+            open_ = (high[live] > low[live] + finest) & (middle > low[live]) & (trial < high[live])
             live, trial = live[open_], trial[open_]
         return high.reshape(shape)
 
@@ -79,6 +88,39 @@ class Discrete(Family):
         whole = np.floor(x)
         below = self.mean(*arguments) * np.exp(self._anywhere(whole - 1, False, biased))
         return below + x * np.exp(self.log_sf(whole, *arguments))
+
+
+def _by_secants(
+    log_cdf: Callable[[Array, Index], Array],
+    cells: Index,
+    goal: Array,
+    guess: Array,
+    sd: Array,
+    largest: Array,
+) -> tuple[Array, Array]:
+    """Better guesses at the quantiles of `cells`, and about how far each may still be out.
+
+    The normal score of F(y) is nearly linear in log((y + 1) / (largest − y)), even when skewed.
+    """
+    y, sd, top, wanted = guess[cells], sd[cells], largest[cells], special.ndtri_exp(goal[cells])
+    step = np.ceil(sd / 16)
+    last = np.where(y + step < top, y + step, np.maximum(y - step, 0))
+    last_gap, live = special.ndtri_exp(log_cdf(last, cells)) - wanted, np.arange(len(cells))
+    for _ in range(_MOST_SECANTS):
+        here, before, room = y[live], last[live], top[live] - y[live]
+        gap = special.ndtri_exp(log_cdf(here, cells[live])) - wanted[live]
+        moved = np.log1p((here - before) / (before + 1)) + np.log1p((here - before) / room)
+        growth = np.expm1(np.clip(moved * gap / (last_gap[live] - gap), -20, 20))
+        trial = np.round(here + growth / ((1 + growth) / room + 1 / (here + 1)))
+        # Where F is flat to rounding there is no secant, and the search goes on by strides.
+        trial = np.where(np.isnan(trial), here, np.clip(trial, 0, top[live] - 1))
+        last[live], last_gap[live], y[live] = here, gap, trial
+        # The next error is about the product of the last two, in standard deviations.
+        step[live] = np.where(np.isnan(growth), step[live], np.ceil(np.abs((trial - here) * gap)))
+        live = live[step[live] > 1 + _RESOLUTION * np.minimum(sd[live], trial)]
+        if not live.size:
+            break
+    return y, np.ceil(np.maximum(np.minimum(step, sd / 16), _RESOLUTION * np.minimum(sd, y + 1)))
 
 
 def log_poisson_peak(y: Term) -> Array:

@@ -133,7 +133,9 @@ class _Test:
             x, weights = simulation.draw(rng, block.stop - block.start)
             points, kept = _refit(self.fit, simulation.places, x, weights)
             found.append(self.statistics(points, simulation.places, x, weights)[:, kept])
-        return np.hstack(found)
+        # A smaller table has the data's total weight, which inflates A² and D by these factors.
+        scales = np.array([[simulation.share], [math.sqrt(simulation.share)]])
+        return np.hstack(found) * scales[: len(found[0])]
 
 
 def _refit(fit: Fit, places: Index, x: Array, weights: Array) -> tuple[Array, Index]:

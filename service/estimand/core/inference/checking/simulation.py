@@ -1,9 +1,11 @@
 """Each row's fitted distribution, given its truncation; and new tables drawn from those."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
+from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.model.model import Model
 from estimand.core.model.terms import log_mass
@@ -12,6 +14,10 @@ from estimand.core.numerics.special import log1mexp
 
 # Past this, 1 − F(floor) has too few digits for inversion to draw above the floor.
 _LEAST_INVERTIBLE = 1e-10
+# By this many rows A² and √n D have their limiting laws, to well within a bootstrap's own error.
+_LIMITING_ROWS = 10_000
+# Weights can stand for any number of counts. A table of this many takes about 100 MB to refit.
+_MOST_COUNTS = 500_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +78,8 @@ class RowByRow:
     places: Index
     weights: Array
     fitted: FittedRows
+    share: float
+    """The size of these tables over that of the data: below 1 where a smaller one serves."""
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Values and weights of `count` tables."""
@@ -91,6 +99,7 @@ class Tallied:
     draws: Index
     shares: Array
     """The weight of one draw, for each kind of row."""
+    share: ClassVar[float] = 1.0
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         tallies = rng.multinomial(self.draws, self.chances, (count, len(self.draws)))
@@ -102,6 +111,9 @@ def plan_simulation(
 ) -> RowByRow | Tallied:
     """The cheaper way to draw `count` tables with weight `totals` like the rows at `places`."""
     draws = np.maximum(np.round(totals), 1)
+    wanted, given = draws.sum(), len(model.rows)
+    if not model.family.support.integer and wanted > (enough := max(_LIMITING_ROWS, 2 * given)):
+        draws = np.maximum(np.round(draws * (enough / wanted)), 1)
     rows, shares, fitted = draws.sum(), totals / draws, fitted_rows(model, point, places)
     low, span = np.zeros(1), np.inf
     if model.family.support.integer and rows > 8 * len(places) and rows < 2**62:
@@ -109,12 +121,22 @@ def plan_simulation(
         low, high = fitted.quantile(np.array([[rare], [1 - rare]]))
         span = (high - low).max() + 1
     tallied = span * len(places) < rows
-    cells = count * (span * len(places) if tallied else rows) * max(model.layout.size, 1)
+    length = span * len(places) if tallied else rows
+    if length > max(_MOST_COUNTS, 10 * given):
+        raise InvalidRequest(
+            ("bootstrap",),
+            f"would simulate tables of {length:.3g} different counts for {model.family.name},"
+            " since the weights are so large; leave it out, and judge the fit by chi_square",
+        )
+    cells = count * length * max(model.layout.size, 1)
     what = f"refits × rows × parameters for {model.family.name}"
     model.problem.limits.check("max_bootstrap_cells", float(cells), what)
     if not tallied:
         kinds = np.arange(len(places)).repeat(draws.astype(np.intp))
-        return RowByRow(places[kinds], shares[kinds], fitted_rows(model, point, places[kinds]))
+        fitted = fitted_rows(model, point, places[kinds])
+        # Kish's effective size, since rounding leaves the rows with unequal weights.
+        share = float(totals.sum() / (totals @ shares)) if rows < wanted else 1.0
+        return RowByRow(places[kinds], shares[kinds], fitted, share)
     values = np.broadcast_to(low + np.arange(span)[:, None], (int(span), len(places)))
     chances = np.exp(fitted.whole.log_density(values))
     if fitted.window is not None:

@@ -15,6 +15,8 @@ from estimand.core.numerics.arrays import Array, Index, blocks
 _MAX_STEPS = 300
 # A probability that equals q in exact arithmetic must count as reaching it.
 _SLACK = 1e-12
+# Where one count holds less than this share of a tail, the tail's rounding hides which one it is.
+_RESOLUTION = 1e-8
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +126,8 @@ class _QuantileSearch:
                 )
             y, reach = _next_trial(y, step, np.where(excess < 0, reach, -reach), low, high)
             if whole:
-                y, answer = np.clip(np.floor(y), low + 1, high - 1), high
+                settled = np.maximum(np.abs(excess), density) < _RESOLUTION * goal
+                y, answer = np.clip(np.floor(y), low + 1, high - 1), np.where(settled, answer, high)
             done = settled | (y <= low) | (y >= high) | np.isnan(tail)
             found[live[done]] = np.where(np.isnan(tail), np.nan, answer)[done]
             live, y, goal, low, high, reach = (a[~done] for a in (live, y, goal, low, high, reach))
