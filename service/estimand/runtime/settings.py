@@ -60,7 +60,7 @@ class Settings(_LimitSettings):
     """Address to listen on."""
     port: int = Field(default=8000, ge=0, le=65535)
     """Port to listen on."""
-    root_path: Annotated[str, AfterValidator(_as_prefix)] = ""
+    root_path: Annotated[str, AfterValidator(_as_prefix)] = "/"
     """The prefix of every path, such as /stats, whether or not a proxy strips it."""
     workers: PositiveInt = Field(default_factory=usable_cores)
     """Worker processes; by default, one for each usable core."""
