@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from benchmarks import coverage
 from tests.support import call, ok
 
 LIVES = np.random.default_rng(5).weibull(1.6, 25) * 40
@@ -122,12 +121,27 @@ def test_a_bootstrap_whose_resamples_separate_is_refused():
     assert (status, reply["code"]) == (422, "not_converged")
 
 
-@pytest.mark.parametrize("family", ["weibull", "generalized_pareto", "negative_binomial"])
-def test_default_intervals_hold_their_level(family):
-    misses, count, _ = coverage.study(family, 600)
-    noise = 3 * np.sqrt(0.05 * 0.95 / count)
-    for name, (above, below) in misses.items():
-        assert coverage.bar(family, name) - noise <= 1 - above - below < 0.99
+@pytest.mark.parametrize(
+    ("family", "truth", "law", "least"),
+    [
+        ("weibull", {"shape": 1.7, "scale": 100}, stats.weibull_min(1.7, scale=100), 0.93),
+        ("generalized_pareto", {"scale": 2, "shape": 0.2}, stats.genpareto(0.2, scale=2), 0.91),
+        ("negative_binomial", {"mu": 6, "dispersion": 0.5}, stats.nbinom(2, 0.25), 0.93),
+    ],
+)
+def test_default_intervals_hold_their_level(family, truth, law, least):
+    request = {"family": family, "observations": law.rvs(600 * 30, random_state=0)}
+    request |= {"groups": np.arange(600).repeat(30), "include": ["interval"]}
+    if hasattr(law, "pdf") and not hasattr(law.dist, "pmf"):
+        request["derived"] = {"q10": "quantile(0.1)", "q99": "quantile(0.99)"}
+        truth = truth | {"q10": law.ppf(0.1), "q99": law.ppf(0.99)}
+    groups = ok("/v1/groups/mle", request)["groups"].values()
+    fits = [each["parameters"] | each.get("derived", {}) for each in groups if "error" not in each]
+    noise = 3 * np.sqrt(0.05 * 0.95 / len(fits))
+    for name, value in truth.items():
+        low, high = np.array([fit[name]["interval"] for fit in fits], dtype=float).T
+        above, below = np.mean(low > value), np.mean(high < value)
+        assert least - noise <= 1 - above - below < 0.99
         assert max(above, below) <= 0.05 + noise
 
 
