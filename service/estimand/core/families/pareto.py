@@ -1,6 +1,5 @@
 """The Pareto family: S(x) = (scale / x)^shape for x ≥ scale, so that log x is exponential."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -59,7 +58,7 @@ class Pareto(ShapeScale):
         n, (edge, excess) = sample.n, _edge_and_excess(sample, fixed)
         low, high = gamma_limits(n - ("scale" not in fixed), level)
         if "shape" in fixed:
-            reach = -math.log1p(-level) / (n * fixed["shape"])
+            reach = -np.log1p(-level) / (n * fixed["shape"])
         else:
             reach = edge_reach(n - 1, level) * excess / n
         limits = {

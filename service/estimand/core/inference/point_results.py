@@ -12,7 +12,7 @@ from estimand.core.errors import Refusal
 from estimand.core.expressions.derived import derived_quantities
 from estimand.core.inference.checking.criticism import boundary_warning, criticise
 from estimand.core.inference.curves.assembly import point_curves
-from estimand.core.inference.intervals.estimates import METHODS, Estimates, estimate
+from estimand.core.inference.intervals.estimates import Estimates, estimate
 from estimand.core.inference.maximum.bootstrap import check_bootstrap
 from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.maximum.sandwich import check_robust
@@ -103,7 +103,7 @@ def _summaries(fit: Fit, quantity: Quantity, kept: Collection[str]) -> list[dict
         "estimate": found.value,
         "std_error": found.std_error,
         "interval": np.stack([found.low, found.high], axis=2),
-        "interval_method": np.array(METHODS, dtype=object)[found.method],
+        "interval_method": found.method,
     }
     coefficients = 0
     if quantity is fit.model.parameters and fit.model.encoding is not None:

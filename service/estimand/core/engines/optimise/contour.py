@@ -2,52 +2,58 @@
 
 import numpy as np
 
-from estimand.core.engines.optimise.profile import Ends
+from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.numerics.arrays import Array, Index, Mask
 
-_RAYS = 12
-_ZOOMS = 6
+# Each fan spans 2.4 gaps of the last, so six fans of twelve rays fix an angle to 1e-4.
+_RAYS, _FANS, _GAPS_KEPT = 12, 6, 2.4
+# A ray that is still within the cut at this many times the contour's rough size never leaves.
 _UNBOUNDED = 1e9
+# The next fan starts no further out than this, since most of its rays may be bounded.
+_FURTHEST_START = 1e3
+_SECANT_STEPS = 40
+# ℓ̂ − ℓ grows as the radius at a corner, and as its square elsewhere.
+_TYPICAL_POWER = 1.5
 
 
-def trace_ends(ends: Ends, scale: Array) -> tuple[Array, Mask]:
+def trace_ends(profiles: Profiles, cuts: Array, scale: Array) -> tuple[Array, Mask]:
     """The ends' points, and which are unbounded. `scale` (B, k) is a rough size of the contour."""
     count, size = scale.shape
-    rays = _RAYS if size == 2 else 2
-    each, fan = np.arange(count), ends.take(np.repeat(np.arange(count), rays))
-    scale = np.repeat(scale, rays, axis=0)
+    rays, fans = (_RAYS, _FANS) if size == 2 else (2, 1)
+    owners = np.arange(count).repeat(rays)
+    fan, cuts, scale = profiles.take(owners), cuts[owners], scale[owners]
     middle, width, radius = np.zeros(count), np.pi, np.ones(count)
-    for _ in range(_ZOOMS if size == 2 else 1):
+    for _ in range(fans):
         # An even fan that includes its middle, so the best ray so far is never lost.
         angles = (middle[:, None] + width * (np.arange(rays) * 2 / rays - 1)).ravel()
         directions = np.stack([np.cos(angles), np.sin(angles)], axis=1)[:, :size] * scale
-        points, radii = _meet_level(fan, directions, np.repeat(radius, rays))
-        reached = np.nan_to_num(fan.side * fan.quantity.paired(points, fan.which), nan=-np.inf)
-        best: Index = each * rays + reached.reshape(count, rays).argmax(axis=1)
-        middle, width, radius = angles[best], width * 2.4 / rays, np.minimum(radii[best], 1e3)
-    moved = (np.abs(points - fan.optimum.point[fan.problems]) / scale)[best].max(axis=1)
+        points, radii = _meet_cut(fan, cuts, directions, radius[owners])
+        reached = np.nan_to_num(fan.outward(points).value, nan=-np.inf)
+        best: Index = np.arange(count) * rays + reached.reshape(count, rays).argmax(axis=1)
+        middle, width = angles[best], width * _GAPS_KEPT / rays
+        radius = np.minimum(radii[best], _FURTHEST_START)
+    moved = (np.abs(points - fan.tops) / scale)[best].max(axis=1)
     return points[best], moved >= _UNBOUNDED / 2
 
 
-def _meet_level(fan: Ends, directions: Array, radius: Array) -> tuple[Array, Array]:
-    """Where each ray, bent along the bounds that it meets, comes down to the level.
+def _meet_cut(fan: Profiles, cuts: Array, directions: Array, radius: Array) -> tuple[Array, Array]:
+    """Where each ray, turned along the bounds that it meets, comes to the cut.
 
-    The drop grows as a power of the radius, so the secant method is run on their logarithms.
+    ℓ̂ − ℓ grows as a power of the radius, so the secant method is run on their logarithms.
     """
-    centre, region = fan.optimum.point[fan.problems], fan.region.take(fan.problems)
-    top, x = fan.optimum.value[fan.problems], np.log(radius)
+    tops, region, x = fan.tops, fan.region.take(fan.problems), np.log(radius)
     low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)
-    last_x, last_gap = x - 1, np.full(len(x), np.nan)
-    for _ in range(40):
-        points = region.clip(centre + np.exp(x)[:, None] * directions)
-        drop = top - fan.target.expand(points, 0, fan.problems).value
-        gap = np.log(np.maximum(drop, 1e-300) / fan.drop)
-        low, high = np.where(gap <= 0, x, low), np.where(gap > 0, x, high)
-        settled = (np.abs(gap) < 1e-6) | (high - low < 1e-7) | (low >= np.log(_UNBOUNDED))
+    last_x, last_excess = x - 1, np.full(len(x), np.nan)
+    for _ in range(_SECANT_STEPS):
+        points = region.clip(tops + np.exp(x)[:, None] * directions)
+        excess = np.log(np.maximum(fan.drop(points), 1e-300) / (cuts**2 / 2))
+        low, high = np.where(excess <= 0, x, low), np.where(excess > 0, x, high)
+        settled = (np.abs(excess) < 1e-6) | (high - low < 1e-7) | (low >= np.log(_UNBOUNDED))
         if settled.all():
             break
-        slope = (gap - last_gap) / (x - last_x)
-        guess = x - np.clip(gap / np.where(slope > 0, slope, 1.5), -8, 8)
+        power = (excess - last_excess) / (x - last_x)
+        guess = x - np.clip(excess / np.where(power > 0, power, _TYPICAL_POWER), -8, 8)
         guess = np.where((guess > low) & (guess < high), guess, (low + high) / 2)
-        last_x, last_gap, x = x, gap, np.where(settled, x, np.minimum(guess, np.log(_UNBOUNDED)))
+        last_x, last_excess = x, excess
+        x = np.where(settled, x, np.minimum(guess, np.log(_UNBOUNDED)))
     return points, np.exp(x)

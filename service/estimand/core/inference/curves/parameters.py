@@ -88,7 +88,8 @@ def parameter_curves(
 ) -> dict[str, ParameterCurve]:
     """A `likelihood` of None is fitted here, if there is work to spare for its profiles."""
     layout = model.layout
-    places = sorted(layout.free if layout.size else (), key=lambda p: p < layout.n_coefficients)
+    free = layout.free if layout.size else []
+    places = sorted(free, key=lambda place: layout.parameters[place].is_coefficient)
     places = places[:_MOST_PARAMETERS]
     affordable = int(_WORK / _work_of_a_point(model))
     profiled = places[: affordable // _COARSE]
@@ -116,7 +117,7 @@ def parameter_curves(
 
 
 def _work_of_a_point(model: Model) -> float:
-    if model.layout.is_simplex:
+    if model.family.multinomial:
         return 1.0
     size = model.layout.size
     return (model.condensed.likelihood.rows + 3 * size + 1) * (size**2 + 100)

@@ -1,37 +1,46 @@
 """A likelihood or posterior, maximised over all parameters but one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
 from estimand.core.engines.optimise.newton import maximise
-from estimand.core.engines.target import Expansion, Region, Sum, Target
+from estimand.core.engines.optimise.tether import Tethered
+from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.target import Region, Target
 from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.intervals.modified_root import recut_for
 from estimand.core.inference.intervals.profile import extremes, region_corners
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.search import corner_coordinates
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.links import IDENTITY
+from estimand.core.numerics.quantiles import beta_quantile
 from estimand.core.parameters.layout import EDGE, Name
 
 # A span ends where the density has fallen to exp(−3.4² / 2), or 0.3% of its peak.
 _CUT = np.array([3.4])
 # A regression's span comes from standard errors, and a profile may be skewed.
 _MARGIN = 1.15
+# Each restart reaches one more run of values that began outside the support.
 _RESTARTS = 4
+# A tether that gives by this share of the span moves the curve by far less than a pixel.
+_SLACK = 1e-4
 
 
 def spans(fit: Fit, places: list[int]) -> Array:
     """For each parameter, the two values between which its profile is visible."""
     model, layout = fit.model, fit.model.layout
-    if layout.is_simplex:
+    if model.family.multinomial:
         own, others, room = _split_of_shares(model, places)
         tails = special.ndtr(_CUT * [-1, 1])
-        return room * special.betaincinv(own[:, None] + 1, others[:, None] + 1, tails)
+        return room * beta_quantile(own[:, None] + 1, others[:, None] + 1, tails)
     quantity = model.frame.quantity(layout, {str(place): Name(place) for place in places})
     if model.encoding is None:
-        corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT)[0]
+        recut = recut_for(fit, np.array([(1 - model.problem.level) / 2]))
+        corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT, recut)[0]
         ends = extremes(quantity.coordinates(corners).T)
     else:
         line, rows = Linearised.of(fit, quantity), np.abs(quantity.matrix[:, 0])
@@ -47,14 +56,14 @@ def spans(fit: Fit, places: list[int]) -> Array:
 def log_profile(fit: Fit, place: int, values: Array) -> Array:
     """Up to a constant, at these values of the parameter at `place`."""
     model = fit.model
-    if model.layout.is_simplex:
+    if model.family.multinomial:
         return _log_profile_of_share(model, place, values)
     row, link = model.frame.basis[place], model.layout.parameters[place].link
     aims = link.to_coordinate(values)
     aims = np.where(np.isinf(aims), np.sign(aims) * EDGE, aims)
-    centre, pull = fit.optimum.point[0], fit.optimum.covariance[0] @ row
-    pull = pull if pull @ row > 0 else row
-    starts = centre + np.outer(aims - centre @ row, pull / (pull @ row))
+    centre, direction = fit.optimum.point[0], fit.optimum.covariance[0] @ row
+    direction = direction if direction @ row > 0 else row
+    starts = centre + np.outer(aims - centre @ row, direction / (direction @ row))
     pinned = np.tile(corner_coordinates(model), (len(aims), 1))
     starts = np.where(pinned, centre, starts)
     target, region, possible = fit.target, fit.region, np.ones(len(aims), dtype=bool)
@@ -64,7 +73,7 @@ def log_profile(fit: Fit, place: int, values: Array) -> Array:
         starts[:, own] = np.clip(wanted, region.lower[0, own], region.upper[0, own])
         pinned[:, own], possible = True, np.isclose(starts[:, own], wanted, rtol=1e-14, atol=0)
     else:
-        target = Sum([target, _Tether(row, aims, 1e-4 * float(np.ptp(aims)))])
+        target = _tethered(fit, row, aims)
     lower, upper = np.where(pinned, starts, region.lower), np.where(pinned, starts, region.upper)
     found = _climb(target, starts, replace(region, lower=lower, upper=upper))
     return np.where(possible, np.minimum(found, fit.optimum.value[0]), -np.inf)
@@ -87,19 +96,11 @@ def _climb(target: Target, starts: Array, region: Region) -> Array:
     return best.value
 
 
-@dataclass(frozen=True, slots=True)
-class _Tether:
-    """−((row · point − aim) / slack)² / 2, which holds a combination of coordinates still."""
-
-    row: Array
-    aims: Array
-    slack: float
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        row = self.row / self.slack
-        gap = points @ row - self.aims[problems] / self.slack
-        parts = -gap * gap / 2, -np.outer(gap, row), -np.outer(row, row)[None]
-        return Expansion(*parts[: order + 1])
+def _tethered(fit: Fit, row: Array, aims: Array) -> Tethered:
+    """The fit's target, with a combination of coordinates held at each of `aims`."""
+    line = Linearised.of(fit, Quantity([""], [IDENTITY], row[None, None], np.zeros((1, 1))))
+    profiles = line.profiles(np.zeros(len(aims), dtype=np.intp), np.ones(len(aims)))
+    return Tethered(profiles, aims, np.full(len(aims), _SLACK * np.ptp(aims)))
 
 
 def _log_profile_of_share(model: Model, place: int, values: Array) -> Array:
@@ -113,4 +114,4 @@ def _split_of_shares(model: Model, places: list[int]) -> tuple[Array, Array, flo
     free, dirichlet = list(model.layout.free), model.prior.dirichlet
     counts = model.counts[0, free] + (0.0 if dirichlet is None else dirichlet.alpha - 1)
     own = counts[np.searchsorted(free, places)]
-    return own, counts.sum() - own, 1 - sum(model.layout.fixed.values())
+    return own, counts.sum() - own, model.layout.room

@@ -1,15 +1,19 @@
-"""Quantities at a maximum: their values, their delta-method errors and their Wald intervals."""
+"""Quantities at a maximum: their values, their delta-method errors, and where those fail."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.quantity import Quantity
-from estimand.core.engines.target import of
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask
-from estimand.core.numerics.links import unbounded
+
+# An error below this share of the value is the rounding in a finite difference.
+_NO_ERROR = 1e-13
+# Moving this much further out multiplies a vanishing term by 1e-13, and a growing one by 1e13.
+_FURTHER = 30.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,34 @@ class Linearised:
         return np.abs(self.quantity.matrix).sum(axis=1) > 0
 
     @cached_property
+    def involves_shape(self) -> Mask:
+        """Which functions depend on more than a regression's coefficients: (m,)."""
+        return self.involves[:, self.fit.model.arguments.n_coefficients :].any(axis=1)
+
+    @cached_property
+    def is_least_squares(self) -> Mask:
+        """Cases that are linear in the mean or the coefficients of a normal model."""
+        fit, model = self.fit, self.fit.model
+        plain = model.is_least_squares and not (model.with_prior or fit.robust)
+        if not plain or self.quantity.function is not None:
+            return np.zeros(len(self.which), dtype=bool)
+        sd = model.frame.basis[model.layout.with_role("sd")].any(axis=0)
+        return ~self.involves[:, sd].any(axis=1)[self.which]
+
+    @cached_property
+    def dof(self) -> Array:
+        """Of the Student t that each case's error goes with; infinite for the normal."""
+        if self.fit.dof is None:
+            return np.full(len(self.which), np.inf)
+        return np.where(self.is_least_squares, self.fit.dof[self.problems], np.inf)
+
+    @cached_property
+    def has_error(self) -> Mask:
+        """Cases whose error says how far their profiles reach."""
+        far = self.fit.far_out(self.fit.optimum.point)[self.problems] & self.involves[self.which]
+        return (self.error > 0) & ~(far.any(axis=1) & self.fit.on_edge.any())
+
+    @cached_property
     def irregular(self) -> Mask:
         """Cases that rest on a coordinate held at a bound, and so have no standard error."""
         fit = self.fit
@@ -60,7 +92,7 @@ class Linearised:
         held = fit.on_bound[self.problems]
         if fit.model.encoding is not None and self.quantity.function is None:
             return (self.error == 0) & (held & self.involves[self.which]).any(axis=1)
-        leans = (held & (self.gradient != 0)).any(axis=1) & (not fit.model.layout.is_simplex)
+        leans = (held & (self.gradient != 0)).any(axis=1) & (not fit.model.family.multinomial)
         flat = ~(self.error > 0) & (held & self.involves[self.which]).any(axis=1)
         return leans | flat | np.isinf(self.centre)
 
@@ -75,8 +107,16 @@ class Linearised:
     @cached_property
     def stationary(self) -> Mask:
         """Cases at a turning point, like p (1 − p) at ½, where the delta method sees no error."""
-        level = (self.error <= 1e-13 * np.abs(self.centre)) & (self.quantity.function is not None)
+        level = (self.error <= _NO_ERROR * np.abs(self.centre)) & (
+            self.quantity.function is not None
+        )
         return level & ~(self.pinned | self.irregular)
+
+    @cached_property
+    def flat(self) -> Mask:
+        """Cases with no gradient: in steps, at a turning point, or like sf(x) past the support."""
+        past_support = np.isinf(self.centre) & ~self.fit.on_edge[self.problems]
+        return past_support | self.quantity.stepped | self.stationary
 
     def shaped(self, cases: Array) -> Array:
         return cases.reshape(len(self.fit.optimum.value), len(self.quantity))
@@ -89,18 +129,18 @@ class Linearised:
             error[:, places] *= np.abs(link.slope(centre[:, places]))
         return error
 
-    def wald(self, multiplier: Array) -> Array:
-        """Ends (cases, 2), symmetric on the scale where the quantity has no bounds."""
-        reach = of(multiplier, self.problems) * np.where(self.pinned, np.nan, self.error)
-        centre, reach = self.shaped(self.centre), self.shaped(reach)
-        ends = np.stack([centre - reach, centre + reach])
-        for link, places in self.quantity.by_link():
-            if (whole := unbounded(link)) is not link:
-                # Here coordinates have the range of values, so the same link frees them.
-                middle = whole.to_coordinate(centre[:, places])
-                step = reach[:, places] / whole.slope(middle)
-                ends[:, :, places] = whole.to_value(np.stack([middle - step, middle + step]))
-        return ends.reshape(2, -1).T
+    def profiles(self, cases: Index, side: Array) -> Profiles:
+        fit, own = self.fit, (self.problems[cases], self.which[cases], side, self.spreads[cases])
+        return Profiles(fit.target, fit.region, fit.optimum, self.quantity, *own)
+
+    def both_sides(self, cases: Index) -> Profiles:
+        """The low and then the high half of each case's profile."""
+        return self.profiles(cases.repeat(2), np.tile([-1.0, 1.0], len(cases)))
+
+    def straight_points(self, cases: Index, errors: Array) -> Array:
+        """So many standard errors along the profiles of a quadratic likelihood."""
+        steps = self.direction[cases] / self.error[cases, None]
+        return self.fit.optimum.point[self.problems[cases]] + errors[:, None] * steps
 
 
 def at_limit(fit: Fit, quantity: Quantity, points: Array, which: Index) -> Array:
@@ -108,7 +148,7 @@ def at_limit(fit: Fit, quantity: Quantity, points: Array, which: Index) -> Array
     found, far = quantity.paired(points, which), fit.far_out(points)
     if not far.any():
         return found
-    further = quantity.paired(points + 30 * np.sign(points) * far, which)
+    further = quantity.paired(points + _FURTHER * np.sign(points) * far, which)
     grows = np.abs(further) > np.abs(found) * (1 + 1e-9)
     vanishes = np.abs(further) < np.abs(found) * 1e-3
     return np.where(grows, np.sign(further) * np.inf, np.where(vanishes, 0.0, found))

@@ -1,41 +1,92 @@
 """Intervals that are known exactly, and what they give for functions of one parameter."""
 
 import numpy as np
-from scipy import special
 
-from estimand.core.families import FAMILIES
-from estimand.core.families.base.family import Sample
+from estimand.core.families.base.pivots import chance_limits, gamma_limits
+from estimand.core.inference.intervals.linearised import Linearised, at_limit
+from estimand.core.inference.intervals.profile import extremes
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.links import IDENTITY
+from estimand.core.parameters.layout import EDGE
+
+# A function may turn within the interval. This many points find its extreme to 0.1% of its range.
+_GRID = 65
 
 
-def exact_limits(fit: Fit, level: float) -> dict[int, tuple[Array, Array]]:
+def exact_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+    """A function of one parameter has the range that it takes over that parameter's interval.
+
+    NaN for the other cases.
+    """
+    ends = np.full((len(cases), 2), np.nan)
+    for place, limits in _exact_limits(line.fit, 1 - 2 * tail).items():
+        # Weights that add up to too little leave no degrees of freedom.
+        known = ~np.isnan(np.add(*limits))[line.problems[cases]]
+        chosen = _depends_only_on(line, place)[line.which[cases]] & known & np.isnan(ends[:, 0])
+        if chosen.any():
+            ends[chosen] = _range_over(line, cases[chosen], place, limits)
+    return ends
+
+
+def _depends_only_on(line: Linearised, place: int) -> Mask:
+    """For each function. The share that the others leave depends on all of them alike."""
+    row, matrix = line.fit.model.frame.basis[place], line.quantity.matrix
+    chosen = line.involves.sum(axis=1) == np.count_nonzero(row)
+    chosen &= line.involves[:, np.abs(row).argmax()]
+    if np.count_nonzero(row) > 1:
+        chosen &= (matrix == matrix[:, :, :1]).all(axis=(1, 2))
+    return chosen
+
+
+def _range_over(line: Linearised, cases: Index, place: int, limits: tuple[Array, Array]) -> Array:
+    fit, problems = line.fit, line.problems[cases]
+    frame, parameter = fit.model.frame, fit.model.layout.parameters[place]
+    low, high = (parameter.link.to_coordinate(np.asarray(end))[problems] for end in limits)
+    if parameter.link.range != IDENTITY.range and any(parameter.attains):
+        low, high = np.maximum(low, -EDGE), np.minimum(high, EDGE)
+    shares = np.linspace(0, 1, 2 if line.quantity.function is None else _GRID)
+    grid = np.outer(low, 1 - shares) + np.outer(high, shares)
+    grid[:, 0], grid[:, -1] = low, high
+
+    row, tops = frame.basis[place], fit.optimum.point[problems]
+    along = row / (row @ row)
+    others = tops - np.outer(tops @ row, along)
+    moves = np.where(along != 0, (grid - frame.shift[place])[:, :, None] * along, 0.0)
+    points = (others[:, None] + moves).reshape(-1, len(row))
+    values = at_limit(fit, line.quantity, points, line.which[cases].repeat(len(shares)))
+    return extremes(np.c_[values.reshape(grid.shape), line.centre[cases]])
+
+
+def _exact_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:
     """By the parameter's place: the low and high value for each problem."""
     model = fit.model
     layout, rows = model.layout, model.rows
     if not rows.complete or rows.std_errors is not None:
         return {}
-    if layout.is_simplex:
+    if model.family.multinomial:
         return _label_limits(fit, level)
     if fit.dof is not None:
-        # n σ̂² / σ² is chi-squared on n − k degrees of freedom.
-        root = np.exp(fit.optimum.point[:, -1]) * np.sqrt(rows.n / 2)
-        tail, half = (1 - level) / 2, fit.dof / 2
-        squares = special.gammainccinv(half, tail), special.gammaincinv(half, tail)
-        return {layout.free[-1]: (root / np.sqrt(squares[0]), root / np.sqrt(squares[1]))}
+        return _sd_limits(fit, fit.dof, level)
     if model.encoding is not None:
         return {}
     found = model.family.exact_intervals(model.sample, layout.fixed, level)
     return {layout.names[name].place: limits for name, limits in found.items()}
 
 
-def _label_limits(fit: Fit, level: float) -> dict[int, tuple[Array, Array]]:
+def _sd_limits(fit: Fit, dof: Array, level: Array) -> dict[int, tuple[Array, Array]]:
+    """n σ̂² / σ² is chi-squared on n − k degrees of freedom."""
+    model = fit.model
+    (place,) = model.layout.with_role("sd")
+    root = np.exp(fit.optimum.point @ model.frame.basis[place]) * np.sqrt(model.rows.n / 2)
+    low, high = gamma_limits(dof / 2, level)
+    return {place: (root / np.sqrt(high), root / np.sqrt(low))}
+
+
+def _label_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:
     """Each label's count, against those of the other free labels, is binomial."""
     layout = fit.model.layout
-    counts = fit.model.counts[:, list(layout.free)]
-    totals = np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
-    column = Sample(counts.reshape(-1, 1), np.ones((counts.size, 1)), totals.reshape(-1, 1))
-    room = 1 - sum(layout.fixed.values())
-    limits = FAMILIES["binomial"].exact_intervals(column, {}, level)["p"]
-    low, high = (room * np.reshape(end, counts.shape) for end in limits)
-    return {place: (low[:, j], high[:, j]) for j, place in enumerate(layout.free)}
+    counts = fit.model.counts[:, layout.free]
+    low, high = chance_limits(counts, counts.sum(axis=1, keepdims=True) - counts, level[:, None])
+    pairs = zip(layout.room * low.T, layout.room * high.T, strict=True)
+    return dict(zip(layout.free, pairs, strict=True))

@@ -1,148 +1,48 @@
-"""Profile intervals, and the check that says when Wald's are as good."""
+"""Profile intervals: Newton's method where it works, and slower searches where it does not."""
 
 import numpy as np
-from scipy import special
 
 from estimand.core.engines.optimise.contour import trace_ends
-from estimand.core.engines.optimise.profile import Ends, bracket_ends, solve_ends
+from estimand.core.engines.optimise.profile import Profiles, Recut, solve_ends
+from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import of
+from estimand.core.inference.intervals.calibration import cut_on_root, is_textbook
 from estimand.core.inference.intervals.linearised import Linearised, at_limit
+from estimand.core.inference.intervals.modified_root import recut_for
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.search import corner_coordinates
-from estimand.core.model.likelihood import Likelihood
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE
 
-QUADRATIC_ENOUGH = 0.03
-"""How far a Wald end may be from the profile's, as a share of the half width."""
-
 FEW_COORDINATES = 3
+"""Up to here, the profile of every coordinate is cheap enough to find for another's sake."""
 
-_SIDES = np.array([-1.0, 1.0])
+# With more coordinates and more ends than this, a Hessian for each end costs more than the fit.
+_MOST_HESSIANS = 16
+# Squared last steps, in standard errors: for the profile that is named, and for one that is itself
+# an approximation. The error that is left is about this size.
+_TEXTBOOK_TOLERANCE, _TOLERANCE = 1e-9, 1e-3
+# Distances in from a bound, and from a log or logit that stands for an edge, in the region's units.
 _SCAN = np.geomspace(1e-9, 1e3, 41)
 _SCAN_FROM_FAR = EDGE + np.arange(-40.0, 41.0)
 
 
-def _is_plain(fit: Fit) -> bool:
-    """The request names the profile, and so gets the textbook one."""
-    return fit.model.problem.interval_method == "profile" and not fit.model.with_prior
-
-
-def _has_nuisance_shape(fit: Fit) -> bool:
-    """A spread or a shape is estimated beside other parameters, and small samples bias it."""
-    layout = fit.model.layout
-    return layout.size > 1 and not layout.is_simplex and layout.free[-1] >= layout.n_coefficients
-
-
-def cut_on_root(fit: Fit) -> Array:
-    """The cut on r = √(2(ℓ̂ − ℓ)), for each problem.
-
-    With a nuisance shape `auto` uses √(n log(1 + t² / (n − k))), which is exact for least squares
-    and tends to the normal quantile. At an edge of the support ℓ̂ − ℓ is exponential, not half a
-    chi-squared.
-    """
-    layout, tail = fit.model.layout, (1 - fit.model.problem.level) / 2
-    if any(layout.parameters[place].edge_of_support for place in layout.free):
-        return np.array([np.sqrt(-2 * np.log(2 * tail if _is_plain(fit) else tail))])
-    if _is_plain(fit) or not _has_nuisance_shape(fit):
-        return np.array([-special.ndtri(tail)])
-    dof = np.maximum(fit.model.rows.n - layout.size, 1)
-    return np.sqrt((dof + layout.size) * np.log1p(special.stdtrit(dof, tail) ** 2 / dof))
-
-
-def _accuracy(fit: Fit) -> tuple[float, float | None]:
-    """The solver's tolerance, and the cut on r* where `auto` uses that in place of r.
-
-    Its expansion fails near an edge that the family attains, and at a bound.
-    """
-    if _is_plain(fit):
-        return 1e-9, None
-    layout = fit.model.layout
-    attains = any(any(layout.parameters[place].attains) for place in layout.free)
-    if attains or fit.model.with_prior or not _has_nuisance_shape(fit):
-        return 1e-3, None
-    return 1e-3, float(special.ndtri((1 + fit.model.problem.level) / 2))
-
-
-def _ends(line: Linearised, cases: Index, cut: Array) -> Ends:
-    fit, twice = line.fit, cases.repeat(2)
-    problems, side = line.problems[twice], np.resize(_SIDES, len(twice))
-    drop = np.broadcast_to(of(cut, problems) ** 2 / 2, len(twice))
-    which, spreads = line.which[twice], line.spreads[twice]
-    return Ends(
-        fit.target, fit.region, fit.optimum, line.quantity, problems, which, side, drop, spreads
-    )
-
-
-def _straight(line: Linearised, cases: Index, ends: Ends, reach: Array | float) -> Array:
-    """Points `reach` standard errors along the profile of a quadratic likelihood."""
-    steps = (line.direction[cases] / line.error[cases, None]).repeat(2, axis=0)
-    return line.fit.optimum.point[ends.problems] + (ends.side * reach)[:, None] * steps
-
-
-def is_quadratic(line: Linearised, cases: Index, z: float, cut: Array) -> Mask:
-    """At both Wald ends, the likelihood has dropped as it should and the quantity is linear."""
-    ends = _ends(line, cases, cut)
-    points = _straight(line, cases, ends, z)
-    drop = _drop_at(line.fit, points, ends.problems, z)
-    close = np.abs(np.sqrt(drop / ends.drop) - 1) <= QUADRATIC_ENOUGH
-    close &= (points == ends.region.take(ends.problems).clip(points)).all(axis=1)
-    if line.quantity.function is not None:
-        close &= _is_linear(line, cases, ends, points, z)
-    passed = close.reshape(-1, 2).all(axis=1) & ~line.irregular[cases]
-    if _has_nuisance_shape(line.fit) and (width := line.fit.model.arguments.width):
-        # Fitting c coefficients shrinks a spread by about c / √(2n) standard errors.
-        biased = width / np.sqrt(2 * line.fit.model.rows.n[0]) > 2 * QUADRATIC_ENOUGH * z
-        passed &= ~(biased & line.involves[line.which[cases], width:].any(axis=1))
-    return passed
-
-
-def _is_linear(line: Linearised, cases: Index, ends: Ends, points: Array, z: float) -> Mask:
-    """g has moved by z errors at `points`, and turning to follow its gradient would add little.
-
-    A ratio can be linear along that one path, and yet reach much further beside it.
-    """
-    optimum, goal = line.fit.optimum, ends.outward(points, 1)
-    moved = goal.value - ends.side * line.centre[cases].repeat(2)
-    direction = np.matvec(of(optimum.covariance, ends.problems), goal.gradient)
-    along = np.vecdot(goal.gradient, points - optimum.point[ends.problems])
-    beside = z * np.sqrt(np.vecdot(direction, goal.gradient)) - along
-    reach = z * line.error[cases].repeat(2)
-    return np.maximum(np.abs(moved - reach), moved + beside - reach) <= QUADRATIC_ENOUGH * reach
-
-
-def _drop_at(fit: Fit, points: Array, problems: Index, z: float) -> Array:
-    """ℓ̂ − ℓ at Wald ends. With very many rows, its departure from z²/2 comes from a few of them."""
-    target, top = fit.target, fit.optimum
-    shared = len(top.value) == 1 and fit.model.family.smooth
-    if not (shared and isinstance(target, Likelihood) and target.thinned):
-        return top.value[problems] - target.expand(points, 0, problems).value
-    thinned, steps = target.thinned, points - top.point
-    here = thinned.expand(top.point, 2)
-    bend = np.vecdot(steps @ here.hessian[0], steps) / 2
-    rest = thinned.expand(points).value - here.value - steps @ here.gradient[0] - bend
-    drop = z**2 / 2 - rest
-    # Rows that lack a direction's information cannot speak for it.
-    if (doubtful := np.flatnonzero(~(np.abs(bend / (z**2 / 2) + 1) < 0.3))).size:
-        drop[doubtful] = top.value - target.expand(points[doubtful]).value
-    return drop
-
-
-def profile(line: Linearised, cases: Index, cut: Array) -> Array:
+def profile_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     """Ends (cases, 2), in the quantity's coordinates."""
     fit, quantity, which = line.fit, line.quantity, line.which[cases]
-    points, solved, unbounded = _profile_points(line, cases, cut)
+    cut, recut = cut_on_root(fit, tail), recut_for(fit, tail)
+    points, solved, unbounded = _end_points(line, cases, cut, recut)
     found = at_limit(fit, quantity, points, which.repeat(2)).reshape(-1, 2)
-    found = np.where(unbounded.reshape(-1, 2), _SIDES * np.inf, found)
-    hard = np.flatnonzero(~solved.reshape(-1, 2).all(axis=1))
-    if hard.size and quantity.function is not None and 1 < points.shape[1] <= FEW_COORDINATES:
+    found = np.where(unbounded.reshape(-1, 2), [-np.inf, np.inf], found)
+    walked = np.flatnonzero(~solved.reshape(-1, 2).all(axis=1))
+    if walked.size and quantity.function is not None and 1 < points.shape[1] <= FEW_COORDINATES:
         # A walk can miss a part of the region where the quantity is infinite, as a mean may be.
-        corners = region_corners(fit, line.problems[cases[hard]], cut)
+        corners = region_corners(fit, line.problems[cases[walked]], cut, recut)
         flat = corners.reshape(-1, points.shape[1])
-        values = at_limit(fit, quantity, flat, which[hard].repeat(corners.shape[1]))
-        found[hard] = extremes(np.hstack([found[hard], values.reshape(len(hard), -1)]))
+        values = at_limit(fit, quantity, flat, which[walked].repeat(corners.shape[1]))
+        found[walked] = extremes(np.hstack([found[walked], values.reshape(len(walked), -1)]))
     return found
 
 
@@ -151,77 +51,109 @@ def extremes(values: Array) -> Array:
     return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)], axis=1)
 
 
-def region_corners(fit: Fit, problems: Index, cut: Array) -> Array:
+def region_corners(fit: Fit, problems: Index, cut: Array, recut: Recut | None = None) -> Array:
     """Where each coordinate is least and greatest in the confidence region: (problems, 2k, k)."""
     size = fit.optimum.point.shape[1]
     axes = Quantity([""] * size, [IDENTITY] * size, np.eye(size)[:, None], np.zeros((size, 1)))
     distinct, places = np.unique(problems, return_inverse=True)
     cases = (distinct[:, None] * size + np.arange(size)).ravel()
-    points = _profile_points(Linearised.of(fit, axes), cases, cut)[0]
+    points = _end_points(Linearised.of(fit, axes), cases, cut, recut)[0]
     return points.reshape(len(distinct), 2 * size, size)[places]
 
 
-def _profile_points(line: Linearised, cases: Index, cut: Array) -> tuple[Array, Mask, Mask]:
-    """Where each case's low and high end is; which needed no walk; and which are unbounded."""
-    fit, ends = line.fit, _ends(line, cases, cut)
-    error, reach = line.error[cases].repeat(2), np.sqrt(2 * ends.drop)
-    points, solved = fit.optimum.point[ends.problems], np.zeros(len(error), dtype=bool)
-    unit, n = of(fit.region.unit, ends.problems), np.maximum(fit.model.rows.n[ends.problems], 1)
-    if points.shape[1] <= 2 and corner_coordinates(fit.model).any():
-        variance = fit.optimum.covariance.diagonal(axis1=1, axis2=2)[ends.problems]
-        scale = np.where(variance > 0, np.sqrt(variance), unit / n[:, None])
-        points, unbounded = trace_ends(ends, scale * reach[:, None])
-        return points, ~solved, unbounded
+def has_corners(fit: Fit) -> bool:
+    """Derivatives would mislead, and there are few enough coordinates to do without them."""
+    return fit.optimum.point.shape[1] <= 2 and bool(corner_coordinates(fit.model).any())
 
-    starts, pulls, regular = _straight(line, cases, ends, reach), reach / error, error > 0
-    if fit.on_edge.any():
-        gradient = line.gradient[cases].repeat(2, axis=0) * ends.side[:, None]
-        regular &= ~(fit.far_out(points) & line.involves[ends.which]).any(axis=1)
-        solved = _leave_edges(fit, ends, gradient, ~regular, starts, pulls)
-    if (tried := np.flatnonzero(np.isfinite(pulls) & ~solved)).size:
-        some = ends if len(tried) == len(error) else ends.take(tried)
-        points[tried], solved[tried] = solve_ends(
-            some, starts[tried], pulls[tried], *_accuracy(fit)
-        )
-        if line.quantity.pivots:
-            # A step across a pole comes to rest on the wrong side of the estimate.
-            solved &= ~(ends.outward(points, 1).value < ends.side * line.centre[cases].repeat(2))
-    unbounded = np.zeros(len(error), dtype=bool)
+
+def _end_points(
+    line: Linearised, cases: Index, cut: Array, recut: Recut | None
+) -> tuple[Array, Mask, Mask]:
+    """Where each case's low and high end is; which needed no search; and which are unbounded."""
+    profiles, twice = line.both_sides(cases), cases.repeat(2)
+    cuts = np.broadcast_to(of(cut, profiles.problems), len(twice))
+    if has_corners(line.fit):
+        scale = _rough_errors(line.fit, profiles.problems) * cuts[:, None]
+        points, unbounded = trace_ends(profiles, cuts, scale)
+        return points, np.zeros(len(twice), dtype=bool), unbounded
+    points, solved = _by_newton(line, twice, profiles, cuts, recut)
+    unbounded = np.zeros(len(twice), dtype=bool)
     if (left := np.flatnonzero(~solved)).size:
-        guess = np.abs(line.gradient[cases].repeat(2, axis=0) * unit).sum(axis=1) / np.sqrt(n)
-        guess = np.where(regular, error * reach, np.where(guess > 1e-30, guess, 1.0))
-        points[left], unbounded[left] = bracket_ends(ends.take(left), guess[left])
+        stride = _first_stride(line, twice[left], cuts[left])
+        points[left], unbounded[left] = walk_to_ends(profiles.take(left), cuts[left], stride)
     return points, solved, unbounded
 
 
-def _leave_edges(
-    fit: Fit, ends: Ends, gradient: Array, chosen: Mask, starts: Array, pulls: Array
-) -> Mask:
-    """Set the `chosen` starts and pulls from a scan inwards, for want of a standard error.
+def _by_newton(
+    line: Linearised, cases: Index, profiles: Profiles, cuts: Array, recut: Recut | None
+) -> tuple[Array, Mask]:
+    """From Wald's ends or, for want of a standard error, from a scan."""
+    fit, points, solved = line.fit, profiles.tops, np.zeros(len(cases), dtype=bool)
+    starts, multipliers = (
+        line.straight_points(cases, profiles.side * cuts),
+        cuts / line.error[cases],
+    )
+    if fit.on_edge.any() and (edgy := np.flatnonzero(~line.has_error[cases])).size:
+        gradient = line.gradient[cases[edgy]] * profiles.side[edgy, None]
+        found = _leave_edges(fit, profiles.take(edgy), cuts[edgy], gradient)
+        starts[edgy], multipliers[edgy], solved[edgy] = found
+    if not (tried := np.flatnonzero(np.isfinite(multipliers) & ~solved)).size:
+        return points, solved
+    order = 2 if min(len(tried), points.shape[1]) <= _MOST_HESSIANS else 1
+    points[tried], solved[tried] = solve_ends(
+        profiles.take(tried),
+        cuts[tried],
+        starts[tried],
+        multipliers[tried],
+        tolerance=_TEXTBOOK_TOLERANCE if is_textbook(fit) else _TOLERANCE,
+        order=order,
+        recut=recut if order == 2 else None,
+    )
+    if line.quantity.pivots:
+        # A step across a pole comes to rest on the wrong side of the estimate.
+        solved &= ~(profiles.outward(points).value < profiles.side * line.centre[cases])
+    return points, solved
 
-    Returns those ends that are the edge itself.
-    """
-    points, region = fit.optimum.point[ends.problems], fit.region.take(ends.problems)
-    inward = np.where(points - region.lower < region.upper - points, 1.0, -1.0) * region.unit
-    inward *= fit.on_bound[ends.problems]
-    rises = np.vecdot(inward, gradient)
-    pulls[chosen] = np.nan
-    if (scanned := np.flatnonzero(chosen & (rises > 0))).size:
-        radii = _SCAN_FROM_FAR if fit.far_out(points[scanned]).any() else _SCAN
-        some = ends.take(scanned.repeat(len(radii)))
-        trials = points[scanned, None] + radii[:, None] * inward[scanned, None]
-        trials = trials.reshape(-1, points.shape[1])
-        outside = ~(some.target.expand(trials, 0, some.problems).value > some.level)
-        last = np.maximum(outside.reshape(-1, len(radii)).argmax(axis=1) - 1, 0)
-        starts[scanned] = trials[np.arange(len(scanned)) * len(radii) + last]
-        some = ends.take(scanned)
-        here, goal = (
-            some.target.expand(starts[scanned], 1, some.problems),
-            some.outward(starts[scanned], 1),
-        )
-        pulls[scanned] = -np.vecdot(here.gradient, inward[scanned]) / np.vecdot(
-            goal.gradient, inward[scanned]
-        )
-    is_linear = ends.quantity.function is None
+
+def _leave_edges(
+    fit: Fit, profiles: Profiles, cuts: Array, gradient: Array
+) -> tuple[Array, Array, Mask]:
+    """Starts and multipliers (NaN where there are none), and which ends are the edge itself."""
+    starts, region = profiles.tops, fit.region.take(profiles.problems)
+    inward = np.where(starts - region.lower < region.upper - starts, 1.0, -1.0) * region.unit
+    inward *= fit.on_bound[profiles.problems]
+    multipliers = np.full(len(starts), np.nan)
+    if (rising := np.flatnonzero(np.vecdot(inward, gradient) > 0)).size:
+        found = _scan(fit, profiles.take(rising), cuts[rising], inward[rising])
+        starts[rising], multipliers[rising] = found
     pressed = ((gradient == 0) | (gradient * inward < 0)).all(axis=1)
-    return chosen & pressed & is_linear
+    return starts, multipliers, pressed & (profiles.quantity.function is None)
+
+
+def _scan(fit: Fit, profiles: Profiles, cuts: Array, inward: Array) -> tuple[Array, Array]:
+    """The last point within the cut along `inward`, and the rate −dℓ/dg there."""
+    tops, each = profiles.tops, np.arange(len(profiles))
+    radii = _SCAN_FROM_FAR if fit.far_out(tops).any() else _SCAN
+    trials = tops[:, None] + radii[:, None] * inward[:, None]
+    drops = profiles.take(each.repeat(len(radii))).drop(trials.reshape(-1, tops.shape[1]))
+    outside = ~(drops.reshape(-1, len(radii)) < cuts[:, None] ** 2 / 2)
+    starts = trials[each, np.maximum(outside.argmax(axis=1) - 1, 0)]
+    fall = -np.vecdot(profiles.target.expand(starts, 1, profiles.problems).gradient, inward)
+    return starts, fall / np.vecdot(profiles.outward(starts, 1).gradient, inward)
+
+
+def _first_stride(line: Linearised, cases: Index, cuts: Array) -> Array:
+    """Wald's half width or, without an error, g's change over one unit / √n of each coordinate."""
+    fit, problems = line.fit, line.problems[cases]
+    change = np.abs(line.gradient[cases] * of(fit.region.unit, problems)).sum(axis=1)
+    change /= np.sqrt(np.maximum(fit.model.rows.n[problems], 1))
+    # A gradient this small is the trace that the stand-in for an edge leaves of 0.
+    rough = np.where(change > 1e-30, change, 1.0)
+    return np.where(line.has_error[cases], line.error[cases] * cuts, rough)
+
+
+def _rough_errors(fit: Fit, problems: Index) -> Array:
+    """Of each coordinate. An edge of the support has no variance, and is known to a unit / n."""
+    variance = fit.optimum.covariance.diagonal(axis1=1, axis2=2)[problems]
+    n = np.maximum(fit.model.rows.n[problems], 1)
+    return np.where(variance > 0, np.sqrt(variance), of(fit.region.unit, problems) / n[:, None])

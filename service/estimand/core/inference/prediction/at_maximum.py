@@ -10,8 +10,10 @@ from scipy import special
 from estimand.core.engines.quantity import Quantity
 from estimand.core.expressions.features import Feature, cdf_feature, mean_feature, quantile_feature
 from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.base.family import Family
+from estimand.core.inference.intervals.calibration import cut_on_root
 from estimand.core.inference.intervals.estimates import estimate
-from estimand.core.inference.intervals.profile import cut_on_root, region_corners
+from estimand.core.inference.intervals.profile import region_corners
 from estimand.core.inference.maximum.bootstrap import DEFAULT_REFITS
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
@@ -51,7 +53,7 @@ class AtMaximum(Forecaster):
     def band(self, feature: Feature, leading: Array | None) -> Band:
         """A feature at each of the `leading` values."""
         lines = self.rows.lines
-        is_regression, size = self.rows.blocks is not None, self.fit.model.layout.size
+        is_regression, size = bool(self.rows.columns), self.fit.model.layout.size
         if self.rows.first_decides and (is_regression or not size):
             others = list(lines[:, 1:, -1:].swapaxes(0, 1))
             found = carry(feature, leading, [self._linear_predictor, *others])
@@ -74,8 +76,8 @@ class AtMaximum(Forecaster):
 
     def probabilities(self) -> Band:
         model = self.fit.model
-        layout, labels = model.layout, len(model.rows.categories)
-        if layout.is_simplex:
+        layout, labels = model.layout, len(model.family.labels)
+        if model.family.multinomial:
             shares = model.frame.quantity(layout, layout.names)
             return self._estimate(labels, lambda _, places: shares.take(places))
         log_odds = np.concatenate([np.zeros_like(self.rows.lines[:, :1]), self.rows.lines], axis=1)
@@ -117,7 +119,7 @@ class AtMaximum(Forecaster):
 
     def interval(self) -> Array:
         fit = self.fit
-        sigma_known = "variance" in fit.model.layout.names and self.rows.first_decides
+        sigma_known = _is_normal(self.family) and self.rows.first_decides
         if fit.dof is not None or (sigma_known and not fit.on_edge.any()):
             return self._least_squares_interval()
         found = np.full((len(fit.on_edge), len(self.rows), 2), np.nan)
@@ -166,7 +168,7 @@ def effort_at_maximum(model: Model) -> int:
 
 def _width(model: Model) -> int:
     """The numbers that one function holds: its lines, and the stencil of its gradient."""
-    inputs = max(model.layout.equations, len(model.family.parameters)) + 1
+    inputs = max(len(model.arguments.matrix), len(model.family.parameters)) + 1
     return inputs * (model.layout.size + 4 * inputs)
 
 
@@ -180,11 +182,15 @@ def _limits_of_held(fit: Fit) -> tuple[Index, Array]:
         found = estimate(fit, _quantity(np.array([[[1.0, 0.0]]]), IDENTITY))
         ends = np.hstack([found.low, found.high])[problems].reshape(-1, 1)
         return problems.repeat(2), np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
-    corners = region_corners(
-        fit, problems, np.ones(1) if fit.model.family.smooth else cut_on_root(fit)
-    )
+    tail = np.array([(1 - fit.model.problem.level) / 2])
+    cut = np.ones(1) if fit.model.family.smooth else cut_on_root(fit, tail)
+    corners = region_corners(fit, problems, cut)
     own = corners[np.arange(len(axes))[:, None], 2 * axes[:, None] + np.arange(2)]
     return problems.repeat(2), own.reshape(2 * len(axes), -1)
+
+
+def _is_normal(family: Family) -> bool:
+    return any(parameter.role == "sd" for parameter in family.parameters)
 
 
 def _quantity(

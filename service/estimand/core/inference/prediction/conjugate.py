@@ -9,11 +9,10 @@ from scipy import special
 from estimand.core.expressions.features import (
     Feature,
     cdf_feature,
-    counts_successes,
     mean_feature,
     quantile_feature,
 )
-from estimand.core.families import FAMILIES
+from estimand.core.families.normal import Normal
 from estimand.core.inference.conjugate import predictives
 from estimand.core.inference.conjugate.gaussian import GaussianPosterior
 from estimand.core.inference.conjugate.laws import StudentT
@@ -22,6 +21,7 @@ from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, For
 from estimand.core.inference.prediction.predictive import Mixture
 from estimand.core.inference.prediction.quadrature import normal_rule
 from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.links import IDENTITY
 
 _SIGMA_NODES = 161
 
@@ -37,7 +37,7 @@ class Conjugate(Forecaster):
         return _SIGMA_NODES + self.rows.model.layout.size
 
     def _conditions(self, trials: Array) -> predictives.Conditions:
-        rows, has_std_errors = self.rows, self.rows.model.rows.std_errors is not None
+        rows, has_std_errors = self.rows, self.rows.model.specification.std_error is not None
         std_error = np.exp(rows.lines[:, 1, -1]) if has_std_errors else 1.0
         return predictives.Conditions(rows.design, trials, rows.offset, std_error)
 
@@ -47,8 +47,8 @@ class Conjugate(Forecaster):
 
     def mean(self) -> Band:
         one_trial = self.posterior.predictive(self._conditions(np.ones(len(self.rows))))
-        value = (one_trial if counts_successes(self.family) else self._predictive).mean()
-        if self.family.name == "normal" and self.rows.model.arguments.varies[0]:
+        value = (one_trial if self.family.counts_successes else self._predictive).mean()
+        if self.rows.model.arguments.varies[0] and self._mean_is_location:
             # Without a new row's sigma there is no predictive, but there is still its centre.
             law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
             assert law is not None
@@ -58,6 +58,11 @@ class Conjugate(Forecaster):
             return Band(value.reshape(1, -1, 1), self._through_one(mean_feature(self.family), None))
         ends = self._given_sigma(self._mu.loc[:, None, None], self._sigmas[None] ** 2 / 2, 1.0)
         return Band(value.reshape(1, -1, 1), np.exp(ends))
+
+    @property
+    def _mean_is_location(self) -> bool:
+        is_normal = any(parameter.role == "mean" for parameter in self.family.parameters)
+        return is_normal and self.family.transform is IDENTITY
 
     def cdf(self, x: Array) -> Band:
         value = self._predictive.cdf(x[:, None]).T[None]
@@ -126,6 +131,6 @@ class Conjugate(Forecaster):
         found, weights = np.empty((len(rows), 2)), normal_rule(_SIGMA_NODES)[1]
         for run in blocks(len(rows), _SIGMA_NODES, HELD_VALUES):
             means = centre[rows[run], places[run]] * factor + shifts[places[run]]
-            mixture = Mixture(FAMILIES["normal"], [means, log_spread[rows[run]]], weights, 1e-5)
+            mixture = Mixture(Normal(), [means, log_spread[rows[run]]], weights, 1e-5)
             found[run] = mixture.quantile(self.tails)
         return found.reshape(1, len(leverage), len(shifts), 2)

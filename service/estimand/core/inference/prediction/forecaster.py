@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.expressions.features import Feature, counts_successes
+from estimand.core.expressions.features import Feature
 from estimand.core.families.base.family import Family
 from estimand.core.model.new_rows import NewRows, has_unknown_sigma
 from estimand.core.numerics.arrays import Array, blocks
@@ -77,7 +77,7 @@ def carry(feature: Feature, leading: Array | None, arguments: Sequence[Array]) -
 
 
 def check_effort(rows: NewRows, effort: int) -> None:
-    cells = len(rows.model.rows.weights) * len(rows) * rows.values * effort
+    cells = rows.model.n_problems * len(rows) * rows.values * effort
     what = "prediction rows × values asked of each × draws"
     rows.model.problem.limits.check("max_prediction_cells", cells, what)
 
@@ -86,7 +86,7 @@ def check_effort(rows: NewRows, effort: int) -> None:
 def forecast(forecaster: Forecaster) -> list[list[Prediction]]:
     """For each stacked problem, each row's prediction."""
     rows, effort = forecaster.rows, forecaster.effort
-    count = len(rows.model.rows.weights)
+    count = rows.model.n_problems
     check_effort(rows, effort)
     found: list[list[Prediction]] = [[] for _ in range(count)]
     for run in blocks(len(rows), count * rows.values * effort, HELD_VALUES):
@@ -100,7 +100,7 @@ def forecast(forecaster: Forecaster) -> list[list[Prediction]]:
 def _columns(forecaster: Forecaster) -> dict[str, Any]:
     """Each field of `Prediction` that applies, as nested lists: [problem][row]."""
     rows, model = forecaster.rows, forecaster.rows.model
-    if labels := model.rows.categories:
+    if labels := model.family.labels:
         band = forecaster.probabilities()
         shares = {"probabilities": band.value, "probability_intervals": band.interval}
         return {
@@ -108,7 +108,7 @@ def _columns(forecaster: Forecaster) -> dict[str, Any]:
             for name, array in shares.items()
         }
     mean = forecaster.mean()
-    trials = rows.trials[:, None] if counts_successes(model.family) else 1.0
+    trials = rows.trials[:, None] if model.family.counts_successes else 1.0
     columns = {
         "mean": (mean.value * trials)[..., 0],
         "mean_interval": mean.interval[:, :, 0] * trials,

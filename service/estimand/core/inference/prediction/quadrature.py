@@ -6,7 +6,6 @@ from functools import cache, reduce
 import numpy as np
 from scipy import special
 
-from estimand.core.expressions.features import counts_successes
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.inference.prediction.predictive import Mixture
@@ -79,7 +78,7 @@ def _node_counts(
 ) -> Index:
     size, here = centre.shape[1], Distribution(family, list(centre.T[:, :, None]))
     x = here.quantile(q)
-    if counts_successes(family):
+    if family.counts_successes:
         x = np.minimum(x, (centre[:, -1:] if family.column == "trials" else 1) - 1)
     steps = np.hstack([np.zeros((size, 1)), np.eye(size), -np.eye(size)])
     moved = Distribution(family, [a[:, None] for a in _moved(centre, root, steps, floors)])

@@ -99,7 +99,7 @@ class Sampled(Forecaster):
 
     def probabilities(self) -> Band:
         model = self.rows.model
-        if model.layout.is_simplex:
+        if model.family.multinomial:
             shares = model.frame.basis @ self.points.T + model.frame.shift[:, None]
             return self._band_of(shares[None])
         log_odds = np.stack(np.broadcast_arrays(0.0, *self._arguments), axis=1)

@@ -1,0 +1,68 @@
+"""The check that says when Wald's interval is as good as the profile's."""
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.optimise.profile import Profiles
+from estimand.core.engines.target import of
+from estimand.core.inference.intervals.calibration import cut_on_root, has_nuisance_shape
+from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.maximum.fit import Fit
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.numerics.arrays import Array, Index, Mask
+
+# How far a Wald end may be from the profile's, as a share of the half width. At 95% this moves a
+# side's 2.5% by a third of a point.
+_TOLERANCE = 0.03
+# Thinned rows speak for a direction only if their curvature along it is within this of the whole's.
+_THINNED_CURVATURE = 0.3
+
+
+def is_quadratic(line: Linearised, cases: Index, tail: Array) -> Mask:
+    """At both Wald ends, the likelihood has dropped as it should and the quantity is linear."""
+    fit, z, profiles = line.fit, -float(special.ndtri(tail.item())), line.both_sides(cases)
+    points = line.straight_points(cases.repeat(2), profiles.side * z)
+    root = np.sqrt(2 * _drop_at(fit, profiles, points, z))
+    close = np.abs(root / of(cut_on_root(fit, tail), profiles.problems) - 1) <= _TOLERANCE
+    close &= (points == fit.region.take(profiles.problems).clip(points)).all(axis=1)
+    if line.quantity.function is not None:
+        close &= _is_linear(line, cases.repeat(2), profiles, points, z)
+    return close.reshape(-1, 2).all(axis=1) & ~line.irregular[cases] & ~_is_biased(line, cases, z)
+
+
+def _is_biased(line: Linearised, cases: Index, z: float) -> Mask:
+    """Fitting c coefficients shrinks a spread by about c / √(2n) standard errors."""
+    model = line.fit.model
+    bias = model.arguments.n_coefficients / np.sqrt(2 * model.rows.n[0])
+    matters = has_nuisance_shape(line.fit) and bias > 2 * _TOLERANCE * z
+    return matters & line.involves_shape[line.which[cases]]
+
+
+def _is_linear(line: Linearised, cases: Index, profiles: Profiles, points: Array, z: float) -> Mask:
+    """g has moved by z errors at `points`, and turning to follow its gradient would add little.
+
+    A ratio can be linear along that one path, and yet reach much further beside it.
+    """
+    goal, reach = profiles.outward(points, 1), z * line.error[cases]
+    moved = goal.value - profiles.side * line.centre[cases]
+    direction = np.matvec(of(profiles.optimum.covariance, profiles.problems), goal.gradient)
+    along = np.vecdot(goal.gradient, points - profiles.tops)
+    beside = z * np.sqrt(np.vecdot(direction, goal.gradient)) - along
+    return np.maximum(np.abs(moved - reach), moved + beside - reach) <= _TOLERANCE * reach
+
+
+def _drop_at(fit: Fit, profiles: Profiles, points: Array, z: float) -> Array:
+    """ℓ̂ − ℓ at Wald ends. With very many rows, its departure from z²/2 comes from a few of them."""
+    target, top = fit.target, fit.optimum
+    shared = len(top.value) == 1 and fit.model.family.smooth
+    if not (shared and isinstance(target, Likelihood) and target.thinned):
+        return profiles.drop(points)
+    thinned, steps = target.thinned, points - top.point
+    here = thinned.expand(top.point, 2)
+    second_order = np.vecdot(steps @ here.hessian[0], steps) / 2
+    remainder = thinned.expand(points).value - here.value - steps @ here.gradient[0] - second_order
+    drop = z**2 / 2 - remainder
+    trusted = np.abs(second_order / (z**2 / 2) + 1) < _THINNED_CURVATURE
+    if (doubtful := np.flatnonzero(~trusted)).size:
+        drop[doubtful] = profiles.take(doubtful).drop(points[doubtful])
+    return drop
