@@ -10,13 +10,13 @@ from estimand.core.data.rows import Rows
 from estimand.core.expressions.features import Feature, cdf_feature
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
+from estimand.core.families.composed.truncation import Truncated
 from estimand.core.inference.curves.empirical import empirical_cdf
 from estimand.core.inference.prediction.at_maximum import AtMaximum
 from estimand.core.inference.prediction.forecaster import Band, Forecaster
 from estimand.core.inference.prediction.sampled import Sampled
 from estimand.core.model.model import Model
 from estimand.core.model.new_rows import NewRows, has_unknown_sigma, plain_rows
-from estimand.core.model.terms import log_mass
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOGIT
 from estimand.core.results.curves import FitCurve
@@ -55,9 +55,9 @@ def _within_truncation(forecaster: AtMaximum | Sampled, x: Array) -> tuple[Band,
     if rows.floor is None or rows.ceiling is None:
         feature, density = cdf_feature(family), forecaster.density(x)
     else:
-        window = family, rows.floor.min(), rows.ceiling.max()
-        feature = Feature(LOGIT, partial(_log_odds_within, *window))
-        density = forecaster.average(partial(_density_within, *window), x)
+        window = rows.floor.min(), rows.ceiling.max()
+        feature = Feature(LOGIT, partial(_log_odds_within, family, window))
+        density = forecaster.average(partial(_density_within, family, window), x)
     # With several maxima a profile at every x is slow and ragged. As a step function, the band is
     # the envelope of the curves on the edge of the confidence region.
     return forecaster.band(replace(feature, stepped=not family.unimodal), x), density
@@ -105,25 +105,13 @@ def _values_seen(rows: Rows) -> Array:
     return np.sort(values[np.isfinite(values)])
 
 
-def _log_between(family: Family, low: Array, high: Array, arguments: tuple[Array, ...]) -> Array:
-    """log P(low < X ≤ high), where `low` may be all −inf or `high` all inf."""
-    distribution = Distribution(family, arguments)
-    if np.isinf(low).all():
-        return distribution.log_tail(high, upper=False)
-    if np.isinf(high).all():
-        return distribution.log_tail(low, upper=True)
-    low, high = family.transform.to_coordinate(low), family.transform.to_coordinate(high)
-    return np.nan_to_num(log_mass(family, low, high, arguments), nan=-np.inf, neginf=-np.inf)
-
-
 def _log_odds_within(
-    family: Family, floor: Array, ceiling: Array, x: Array, *arguments: Array
+    family: Family, window: tuple[Array, Array], x: Array, *arguments: Array
 ) -> Array:
-    return _log_between(family, floor, x, arguments) - _log_between(family, x, ceiling, arguments)
+    return Truncated(Distribution(family, arguments), window).log_odds(x)
 
 
 def _density_within(
-    family: Family, floor: Array, ceiling: Array, x: Array, *arguments: Array
+    family: Family, window: tuple[Array, Array], x: Array, *arguments: Array
 ) -> Array:
-    log_density = Distribution(family, arguments).log_density(x)
-    return np.exp(log_density - _log_between(family, floor, ceiling, arguments))
+    return np.exp(Truncated(Distribution(family, arguments), window).log_density(x))
