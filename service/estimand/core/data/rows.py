@@ -78,6 +78,12 @@ class Rows:
             del columns["censored"], columns["low"], columns["high"]
         return Rows(**columns, categories=self.categories, summarised=self.summarised)
 
+    def pick(self, places: Index) -> "Rows":
+        """Some rows of each stacked problem: `places` is (G, m), or (1, m) for the same in all."""
+        columns = {name: getattr(self, name) for name in _PER_ROW + _PER_ROW_BOUNDS}
+        picked = {n: np.take_along_axis(c, places, 1) for n, c in columns.items() if c is not None}
+        return Rows(**picked, categories=self.categories, summarised=self.summarised)
+
     def extents(self) -> tuple[Array, Array]:
         """For each row, a number that its value is at most, and one that it is at least."""
         if self.censored is None or self.low is None or self.high is None:

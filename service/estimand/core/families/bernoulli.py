@@ -11,6 +11,7 @@ class Bernoulli(Binomial):
     r = "dbinom(x, size = 1, prob = p)"
     support = Support("0 or 1", lower=0.0, upper=1.0, integer=True)
     column = None
+    overdispersed_form = None
     own_fields = ("success",)
     support_hint = "name one of two other labels in `success`, or use binomial with `trials`"
     takes_censoring = False

@@ -40,6 +40,7 @@ class Binomial(Discrete):
     support = SUCCESSES
     column: Literal["trials"] | None = "trials"
     counts_successes = True
+    overdispersed_form: str | None = "beta_binomial"
     regressed = "p"
     other_links = tuple(CURVES)
 

@@ -26,6 +26,7 @@ class Poisson(Discrete):
         ),
     )
     column = "exposure"
+    overdispersed_form = "negative_binomial"
     regressed = "rate"
     regression_link = "log"
 

@@ -15,6 +15,7 @@ from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, NoEstimate, Refusal
 from estimand.core.inference import conjugate
 from estimand.core.inference.checking.loo import MOST_DRAWS
+from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.posterior import monte_carlo
 from estimand.core.inference.posterior.marginals import named_marginals
@@ -95,6 +96,7 @@ def exact_results(
         _draws_needed(model, derived),
         SamplerDiagnostics(sampler="exact", seed=seed),
     )
+    misfits = misfit_warnings(model) if exact.proper.any() else {}
     results: list[BayesResult | Refusal] = []
     for g, proper in enumerate(exact.proper.tolist()):
         if not proper:
@@ -110,7 +112,7 @@ def exact_results(
             log_evidence=log_evidences[g],
             log_evidence_error=abs(0 * log_evidences[g]),
             diagnostics=diagnostics,
-            warnings=prior_warnings(model, shares[g]),
+            warnings=prior_warnings(model, shares[g]) + misfits.get(g, []),
         )
         if count or problem.predict or problem.curves:
             rng = stream(g)
@@ -137,7 +139,7 @@ def settled_result(
         log_evidence=log_evidence,
         log_evidence_error=0.0,
         diagnostics=SamplerDiagnostics(sampler="exact", seed=seed),
-        warnings=[],
+        warnings=misfit_warnings(model, points[:1], at_maximum=True).get(0, []),
     )
     return with_max_sd(_with_exact_draws(result, model, derived, points, rng), model)
 
@@ -153,6 +155,7 @@ def sampled_result(
     matrix = monte_carlo.covariance_of(found.values[:, main], found.weights)
     no_variance = np.isnan(found.summary.sd[main])
     matrix[no_variance] = matrix[:, no_variance] = np.nan
+    centre = np.average(found.points, axis=0, weights=found.weights)[None]
     has_evidence = monte_carlo.has_evidence(model)
     result = BayesResult(
         **model.describe(),
@@ -164,7 +167,8 @@ def sampled_result(
         log_evidence=found.log_evidence if has_evidence else np.nan,
         log_evidence_error=found.log_evidence_error if has_evidence else np.nan,
         diagnostics=monte_carlo.diagnostics_of(found, seed),
-        warnings=prior_warnings(model, monte_carlo.prior_shares(model, found).tolist()),
+        warnings=prior_warnings(model, monte_carlo.prior_shares(model, found).tolist())
+        + misfit_warnings(model, centre).get(0, []),
     )
     result = with_extras(result, model, derived, found.points, found.draws, rng)
     return with_max_sd(result, model), found

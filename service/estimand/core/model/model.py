@@ -10,7 +10,9 @@ from estimand.core.data.rows import Rows
 from estimand.core.design.conditioning import Regression
 from estimand.core.engines.optimise.search import make_feasible
 from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Sample
+from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.building import read_model
 from estimand.core.model.condensing import Condensed, condense
 from estimand.core.model.likelihood import Likelihood
@@ -19,7 +21,7 @@ from estimand.core.model.regressions import RawColumns, condition
 from estimand.core.model.specification import Parameterised
 from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
 from estimand.core.model.terms import split
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.frame import Frame, build_frame
 from estimand.core.parameters.multinomial import Multinomial
@@ -95,11 +97,25 @@ class Model(Parameterised):
     @cached_property
     def likelihood(self) -> Likelihood:
         """Row by row."""
+        return self._likelihood_of(self.rows)
+
+    def _likelihood_of(self, rows: Rows, places: Index | None = None) -> Likelihood:
+        """`rows` are the model's own at `places`, or all of them."""
         equations = zip(self.layout.coefficient_blocks, self.regressions, strict=True)
         known = {b.arguments[0]: own.offset for (b, _), own in equations if own.offset is not None}
         designs = [regression.design for regression in self.regressions]
-        terms = split(self.rows, self.family, designs, known)
-        return Likelihood(self.family, terms, self.arguments)
+        if places is not None:
+            known = {argument: offset[:, places[0]] for argument, offset in known.items()}
+            designs = [design.take(places[0]) for design in designs]
+        return Likelihood(self.family, split(rows, self.family, designs, known), self.arguments)
+
+    def row_distributions(self, points: Array, places: Index | None = None) -> Truncated:
+        """What each row is drawn from: (points, rows). `places` are as for `Rows.pick`."""
+        rows = self.rows if places is None else self.rows.pick(places)
+        window = None if rows.floor is None or rows.ceiling is None else (rows.floor, rows.ceiling)
+        whole = rows if rows.complete else replace(rows, censored=None, floor=None)
+        arguments = self._likelihood_of(whole, places).row_arguments(points)
+        return Truncated(Distribution(self.family, arguments), window)
 
     @cached_property
     def condensed(self) -> Condensed:

@@ -8,7 +8,13 @@ from estimand.core.results.curves import Curves
 Interval = list[float]
 
 WarningCode = Literal[
-    "boundary", "overdispersion", "prior_dominates", "influential_rows", "small_weights"
+    "boundary",
+    "overdispersion",
+    "poor_fit",
+    "no_residuals",
+    "prior_dominates",
+    "influential_rows",
+    "small_weights",
 ]
 
 

@@ -109,7 +109,7 @@ def test_overdispersion_is_flagged_only_where_it_is():
     request, _, y = simulate("poisson", 300, 2)
     noisy = y * np.random.default_rng(0).integers(0, 5, 300)
     assert ok("/v1/mle", request)["warnings"] == []
-    (warning,) = ok("/v1/mle", request | {"observations": noisy})["warnings"]
+    warning, *_ = ok("/v1/mle", request | {"observations": noisy})["warnings"]
     assert warning["code"] == "overdispersion"
 
 

@@ -179,6 +179,8 @@ class Family(ABC):
     """The way out, for an observation outside the support."""
     counts_successes: bool = False
     """Its mean is a chance, times the number of trials."""
+    overdispersed_form: str | None = None
+    """For an exponential family whose mean settles its variance, the family that frees it."""
     labels: Sequence[str] = ()
     """Where observations are labels, their names: y is a place here."""
     multinomial: bool = False

@@ -1,12 +1,11 @@
 """Warnings about a model at its maximum."""
 
 import numpy as np
-from scipy import special
 
+from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.results.common import ModelWarning
 
-_ALTERNATIVES = {"poisson": "negative_binomial", "binomial": "beta_binomial"}
 _SMALL_WEIGHTS = ModelWarning(
     "small_weights",
     "The weights add up to one observation or less, and the errors and intervals are those of so "
@@ -17,9 +16,14 @@ _SMALL_WEIGHTS = ModelWarning(
 def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
     """By problem, for those that have any."""
     found: dict[int, list[ModelWarning]] = {}
-    for warnings in (_boundary(fit), _overdispersion(fit), _small_weights(fit)):
+    for warnings in (_boundary(fit), _small_weights(fit)):
         for problem, warning in warnings.items():
             found.setdefault(problem, []).append(warning)
+    # A sandwich assumes neither the family nor independent rows, and the tests of misfit need both.
+    if not fit.robust:
+        misfits = misfit_warnings(fit.model, fit.optimum.point, at_maximum=not fit.model.with_prior)
+        for problem, own in misfits.items():
+            found.setdefault(problem, []).extend(own)
     return found
 
 
@@ -35,38 +39,12 @@ def boundary_warning(names: list[str]) -> ModelWarning:
 def _boundary(fit: Fit) -> dict[int, ModelWarning]:
     if not fit.on_edge.any():
         return {}
-    layout = fit.model.layout
-    owners = [layout.parameters[place] for place in (fit.model.frame.basis > 0).argmax(axis=0)]
-    if not layout.is_simplex:
-        owners = [layout.parameters[place] for place in layout.free]
+    owners = [fit.model.layout.parameters[place] for place in fit.model.frame.owners]
     # An edge of the support is always at an extreme of the data: that is no criticism.
     at_edge = fit.on_bound & [not parameter.edge_of_support for parameter in owners]
     return {
         problem: boundary_warning([owners[j].name for j in np.flatnonzero(at_edge[problem])])
         for problem in np.flatnonzero(at_edge.any(axis=1)).tolist()
-    }
-
-
-def _overdispersion(fit: Fit) -> dict[int, ModelWarning]:
-    """Pearson's statistic is both a fifth above its degrees of freedom and past the 0.1% point."""
-    model, family = fit.model, fit.model.family
-    if family.name not in _ALTERNATIVES or not model.rows.complete or fit.robust:
-        return {}
-    arguments = model.likelihood.row_arguments(fit.optimum.point)
-    sd = family.sd(*arguments)
-    squares = np.where(sd > 1e-30, ((model.rows.x - family.mean(*arguments)) / sd) ** 2, 0.0)
-    statistic, dof = np.vecdot(model.rows.weights, squares), model.rows.n - model.layout.size
-    high = (dof >= 1) & (statistic > 1.2 * dof) & (special.chdtrc(dof, statistic) < 1e-3)
-    if model.rows.trials is not None:
-        high &= model.rows.trials.max(axis=1, initial=0) > 1
-    return {
-        problem: ModelWarning(
-            "overdispersion",
-            f"The counts vary {statistic[problem] / dof[problem]:.3g} times as much as "
-            f"{family.name} allows, so the errors are too small. "
-            f"Consider {_ALTERNATIVES[family.name]}, or `robust`.",
-        )
-        for problem in np.flatnonzero(high).tolist()
     }
 
 

@@ -1,0 +1,91 @@
+"""Whether rows vary more about their means than a family with no parameter for that allows."""
+
+import numpy as np
+from scipy import special
+
+from estimand.core.families.base.distribution import Distribution
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.results.common import ModelWarning
+
+# With a fifth more variance, errors are a tenth too small and a 95% interval covers under 93%.
+_MATERIAL_RATIO = 1.2
+_FALSE_ALARMS = 1e-3
+# A variance below this is that of a fit on the edge of its range, where every residual is 0.
+_LEAST_VARIANCE = 1e-60
+# The step in the first argument, a log or a logit, over which V(mean) is all but straight.
+_STEP = 1e-4
+
+
+def has_known_variance(model: Model) -> bool:
+    """Whether each row's mean settles its variance, or `std_errors` give that."""
+    is_known = model.family.overdispersed_form is not None or model.rows.std_errors is not None
+    return is_known and model.rows.complete
+
+
+class Dispersion:
+    """Pearson's X² = Σ weight × (x − mean)² / V for each stacked problem, at a point for each."""
+
+    def __init__(self, model: Model, points: Array) -> None:
+        self._model, rows = model, model.rows
+        self._fitted = fitted = model.row_distributions(points).whole
+        self._mean = fitted.family.mean(*fitted.arguments)
+        self._variance = fitted.family.sd(*fitted.arguments) ** 2
+        self._residuals = rows.x - self._mean
+        self._varies = (self._variance > _LEAST_VARIANCE) | (rows.std_errors is not None)
+        self._squares = np.where(self._varies, self._residuals**2 / self._variance, 0.0)
+        self._statistic = np.vecdot(rows.weights, self._squares)
+        self._dof = rows.n - model.layout.size
+
+    def suspected(self) -> Mask:
+        """X² is materially above its degrees of freedom, and far out in its χ² limit."""
+        high = (self._dof >= 1) & (self._statistic > _MATERIAL_RATIO * self._dof)
+        return high & (special.chdtrc(self._dof, self._statistic) < _FALSE_ALARMS)
+
+    def warnings(self, problems: Index) -> dict[int, ModelWarning]:
+        """For those of `problems` that are overdispersed beyond doubt."""
+        certain = self.suspected() & (self._score_test() < _FALSE_ALARMS)
+        return {g: self._warning(g) for g in problems[certain[problems]].tolist()}
+
+    def _score_test(self) -> Array:
+        """A p-value that holds for small counts too, where X² is far from χ².
+
+        With r the Pearson residual and γ the skewness, h = r² − 1 − γr is not moved by an error in
+        the mean. Its variance is at most 2 and its third cumulant about 8 + 4γ². Rows are weighted
+        by 1 / (1 + γ²), so that the rarest counts do not decide, and the sum is referred to the χ²
+        with the same three cumulants. With γ = 0 this is the test of X², or of Cochran's Q.
+        """
+        weights, size = self._model.rows.weights, self._model.layout.size
+        slope = self._variance_slope()
+        skewness_squared = np.where(self._varies, slope**2 / self._variance, 0.0)
+        excess = self._squares - 1 - slope * self._residuals / self._variance
+        share, n = self._varies / (1 + skewness_squared), self._model.rows.n
+        # Fitting takes about 1 from Σ r² for each parameter.
+        total = np.vecdot(weights, np.where(self._varies, share * (excess + size / n[:, None]), 0))
+        second = 2 * (weights * share**2).sum(axis=1) * self._dof / n
+        third = (weights * share**3 * (8 + 4 * skewness_squared)).sum(axis=1) * self._dof / n
+        dof = 8 * second**3 / third**2
+        return special.chdtrc(dof, np.maximum(dof + total * np.sqrt(2 * dof / second), 0))
+
+    def _variance_slope(self) -> Array:
+        """dV / d mean, which in an exponential family is γ √V."""
+        first, *others = self._fitted.arguments
+        moved = Distribution(self._fitted.family, [first + _STEP, *others])
+        return np.nan_to_num((moved.sd() ** 2 - self._variance) / (moved.mean() - self._mean))
+
+    def _warning(self, problem: int) -> ModelWarning:
+        family, statistic, dof = self._model.family, self._statistic[problem], self._dof[problem]
+        if self._model.rows.std_errors is None:
+            message = (
+                f"The counts vary {statistic / dof:.3g} times as much as {family.name} allows, so "
+                f"errors and intervals are too narrow. Try {family.overdispersed_form}, or "
+                "`robust` under /v1/mle."
+            )
+        else:
+            message = (
+                f"The estimates vary {statistic / dof:.3g} times as much as their `std_errors` "
+                f"allow (Cochran's Q is {statistic:.4g} on {dof:g} degrees of freedom), so errors "
+                "and intervals are too narrow. Make each row a group under partial `pooling`, or "
+                "try `robust` under /v1/mle."
+            )
+        return ModelWarning("overdispersion", message)
