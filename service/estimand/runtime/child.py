@@ -21,6 +21,8 @@ from functools import partial
 from io import BufferedReader
 from pathlib import Path
 
+from threadpoolctl import ThreadpoolController
+
 from estimand.api.problems import Reply
 from estimand.runtime import memory
 from estimand.runtime.failures import Unserved, internal_error
@@ -51,6 +53,8 @@ def main(channel: socket.socket, work: Work, cap_bytes: int, sliced: bool) -> No
     _leave_the_parent(channel)
     # What is kept counts against the cap, so most of the cap is left for the next job.
     memory.keep_freed_memory(megabytes=min(256, cap_bytes // 2**22))
+    # There is a worker for each core, whatever BLAS was told in the program that hosts the app.
+    ThreadpoolController().limit(limits=1)
     work.prepare()
     timeslice = TimeSlice() if sliced else None
     with channel.makefile("rb") as incoming, suppress(ConnectionError):
@@ -72,7 +76,7 @@ def _read_batch(incoming: BufferedReader, sizes: bytes, work: Work) -> list[Call
             path,
             incoming.read(size),
             content_type,
-            **dict.fromkeys(["gzipped"] * gzipped, True),
+            gzipped=gzipped,
         )
         for path, content_type, gzipped, size in pickle.loads(incoming.read(head_size))
     ]

@@ -67,16 +67,13 @@ class Pool:
             await asyncio.wait(keepers)
             self._express.close()
 
-    async def run(self, job: Job, on_start: Callable[[], None] | None = None) -> Outcome:
+    async def run(self, job: Job) -> Outcome:
         """The outcome of a job. Cancelling the call ends the work, as the deadline does."""
         arrived = perf_counter()
         # An idle worker is the better choice for any job: there, none has to start again.
         may_pass = not self._idle and len(job.body) <= express.LARGEST_BODY_BYTES
         outcome = await self._express.attempt(job) if may_pass and self._express.open else None
-        outcome = outcome or await self._run_in_turn(job, arrived)
-        if on_start:
-            on_start()
-        return outcome
+        return outcome or await self._run_in_turn(job, arrived)
 
     async def _run_in_turn(self, job: Job, arrived: float) -> Outcome:
         for _ in range(self.size + 1):

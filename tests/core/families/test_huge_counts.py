@@ -42,3 +42,14 @@ def test_a_beta_binomial_of_endless_trials_is_a_beta():
 def test_quantiles_of_a_wide_negative_binomial_are_exact(size):
     found = FAMILIES["negative_binomial"].quantile(LEVELS, np.log(1e6), np.array(1 / size))
     assert_allclose(found, stats.nbinom(size, size / (size + 1e6)).ppf(LEVELS), rtol=0)
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.3, 2e3), (4.0, 900.0), (900.0, 0.5), (2.0, 2.0)])
+def test_beta_binomial_tails_near_either_end_of_many_trials(a, b):
+    trials, counts = 20_000, np.array([0, 3, 40, 499, 500, 19_499, 19_500, 19_990, 19_999])
+    terms = stats.betabinom(trials, a, b).logpmf(np.arange(trials + 1))
+    family, arguments = FAMILIES["beta_binomial"], np.array([np.log(a), np.log(b), trials])[:, None]
+    below = [special.logsumexp(terms[: count + 1]) for count in counts]
+    above = [special.logsumexp(terms[count + 1 :]) for count in counts]
+    assert_allclose(family.log_cdf(counts * 1.0, *arguments), below, rtol=1e-8, atol=1e-7)
+    assert_allclose(family.log_sf(counts * 1.0, *arguments), above, rtol=1e-8, atol=1e-7)

@@ -29,7 +29,10 @@ from estimand.core.numerics.links import LOG
 from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_rising, patch, softplus
 
 _COUNT = NegativeBinomial()
-_MOST_TRIALS_SUMMED = 500
+# About this many terms cost as much as the integral does.
+_MOST_TRIALS_SUMMED = _MOST_TERMS_SUMMED = 500
+# A sum is good to about 1e-13, so a complement of this size still has nine digits.
+_LEAST_REST = 1e-4
 _STEP = 0.3
 _GRID = np.arange(-40, 41) * _STEP / 4
 _HERMITE_NODES, _HERMITE_WEIGHTS = special.roots_hermitenorm(7)
@@ -90,7 +93,7 @@ class BetaBinomial(Discrete):
         value = np.zeros(np.broadcast_shapes(*map(np.shape, at)), np.result_type(*at))
         few = trials <= _MOST_TRIALS_SUMMED
         value = patch(value, few & (trials > 0), _summed_cdfs, *at)
-        return patch(value, np.logical_not(few), _integrated_cdfs, *at)
+        return patch(value, np.logical_not(few), _cdfs_of_many_trials, *at)
 
     def mean(self, log_a: Array, log_b: Array, trials: Array) -> Array:
         return trials * special.expit(log_a - log_b)
@@ -160,6 +163,33 @@ def _summed_cdfs(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
     return _by_blocks(_summed_cdf, int(trials.max()) + 1, y, log_a, log_b, trials)
 
 
+def _cdfs_of_many_trials(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+    """A side with few terms is summed, unless it leaves too little for the other to keep digits."""
+    mirrored = trials - y - 1 < y
+    last, shapes = np.minimum(y, trials - y - 1), np.where(mirrored, [log_b, log_a], [log_a, log_b])
+    add_up = partial(_by_blocks, _first_terms, _MOST_TERMS_SUMMED)
+    side = patch(np.zeros_like(y + log_a), last < _MOST_TERMS_SUMMED, add_up, last, *shapes, trials)
+    value = np.where(mirrored, log1mexp(side), side)
+    return patch(value, ~(side < -_LEAST_REST), _integrated_cdfs, y, log_a, log_b, trials)
+
+
+def _first_terms(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
+    """log Σ P(k) over k ≤ y."""
+    terms = _log_ratios_to_zero(int(y.max()), log_a, log_b, trials)
+    zero, family = np.zeros_like(y), BetaBinomial()
+    at_zero = family.log_density(zero, log_a, log_b, trials) + family.log_constant(zero, trials)
+    total = _log_sum(np.where(np.arange(terms.shape[1]) <= y, terms, -np.inf))
+    return at_zero[:, 0] + total
+
+
+def _log_ratios_to_zero(last: int, log_a: Array, log_b: Array, trials: Array) -> Array:
+    """log P(k) / P(0) for k up to `last`, from the ratio of each probability to the one before."""
+    k = np.arange(last, dtype=float)
+    left = np.maximum(trials - k, 0)
+    ratios = left * (k + np.exp(log_a)) / ((k + 1) * (np.maximum(left - 1, 0) + np.exp(log_b)))
+    return np.concatenate([np.zeros_like(log_a), np.log(ratios).cumsum(axis=1)], axis=1)
+
+
 def _integrated_cdfs(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
     variances = np.exp(-log_a) + np.exp(-log_b), 1 / (y + 1) + 1 / (trials - y)
     sharp = np.minimum(*variances) < _SHARP * np.minimum(np.maximum(*variances), 1)
@@ -176,12 +206,8 @@ def _by_blocks(log_cdf: Callable[..., Array], width: int, *at: Array) -> Array:
 
 
 def _summed_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
-    """Terms from the ratio of each probability to the one before."""
-    k = np.arange(trials.max())
-    left = np.maximum(trials - k, 0)
-    ratios = left * (k + np.exp(log_a)) / ((k + 1) * (np.maximum(left - 1, 0) + np.exp(log_b)))
-    terms = np.concatenate([np.zeros_like(y), np.log(ratios).cumsum(axis=1)], axis=1)
-    counted = np.arange(len(k) + 1) <= y
+    terms = _log_ratios_to_zero(int(trials.max()), log_a, log_b, trials)
+    counted = np.arange(terms.shape[1]) <= y
     below, above = (_log_sum(np.where(side, terms, -np.inf)) for side in (counted, ~counted))
     return -softplus(above - below)
 
