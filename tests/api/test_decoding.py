@@ -1,3 +1,4 @@
+import gzip
 import json
 import tracemalloc
 
@@ -6,13 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from estimand.api.decoding import decode_json
-from estimand.api.packed import Packed
+from estimand.api.columns import as_list
+from estimand.api.decoding import decode_json, inflate
+from estimand.api.operations import OPERATIONS
 from estimand.api.problems import Malformed
 from estimand.api.requests import GroupsMleRequest, MleRequest
 from estimand.api.validation import validate
 from estimand.core.errors import InvalidRequest, TooLarge
 from estimand.core.limits import Limits
+from tests.support import call
 
 LONG = 30_000
 VALUES = np.random.default_rng(0).normal(size=LONG).tolist()
@@ -27,32 +30,58 @@ def fields(schema=MleRequest, **request):
     return vars(validate(schema, document, Limits()))
 
 
-def unpacked(node):
+def as_lists(node):
     if isinstance(node, dict):
-        return {key: unpacked(value) for key, value in node.items()}
+        return {key: as_lists(value) for key, value in node.items()}
     if isinstance(node, list):
-        return [unpacked(item) for item in node]
-    return node.unpack() if isinstance(node, Packed) else node
+        return [as_lists(item) for item in node]
+    return as_list(node)
 
 
 @pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"separators": (",", ":")}])
 @pytest.mark.parametrize(
-    "array",
+    ("array", "kind"),
     [
-        VALUES,
-        [*VALUES[:9000], None, *VALUES[9000:], None],
-        [0, 1, 255, 256, -1] * 5000,
-        [True, False, None] * 5000,
-        np.reshape(VALUES, (-1, 3)).tolist(),
-        np.reshape(VALUES, (2, -1)).tolist(),
+        (VALUES, np.ndarray),
+        ([0, 1, 255, 256, -1] * 5000, np.ndarray),
+        (np.reshape(VALUES, (-1, 3)).tolist(), np.ndarray),
+        (np.reshape(VALUES, (2, -1)).tolist(), np.ndarray),
+        ([*VALUES[:9000], None, *VALUES[9000:], None], list),
+        ([True, False, None] * 5000, list),
+        ([2**53 + 1] * 5000, list),
+        ([[1, 2], [3], [4, 5, 6]] * 5000, list),
     ],
+    ids=range(8),
 )
-def test_long_arrays_are_packed_without_changing_a_value(array, layout):
+def test_long_arrays_are_read_without_changing_a_value(array, kind, layout):
     document = {"a": array, "b": [{"c": {"d": array}}], "e": 'text ] with } marks ": ['}
     decoded = decode(json.dumps(document, **layout).encode())
-    assert isinstance(decoded["a"], Packed)
-    assert isinstance(decoded["b"][0]["c"]["d"], Packed)
-    assert unpacked(decoded) == document
+    assert type(decoded["a"]) is type(decoded["b"][0]["c"]["d"]) is kind
+    assert as_lists(decoded) == document
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f": {VALUES}",
+        f'": {VALUES}',
+        [1, [2], *VALUES],
+        [[1, [2]]] * LONG,
+        {f"key {index}": index for index in range(LONG)},
+    ],
+    ids=range(5),
+)
+def test_what_only_resembles_a_long_array_is_read_as_it_is(value):
+    assert decode(json.dumps({"a": value}).encode()) == {"a": value}
+
+
+@pytest.mark.parametrize("path", ["/v1/groups/bayes", "/v1/select", "/v1/estimate"])
+def test_a_long_array_in_a_field_that_takes_none_is_refused_by_name(path):
+    for name in OPERATIONS[path].request.model_fields:
+        body = {"observations": [], name: [[1.5, 2.5]] * 2000}
+        status, reply = call(path, body | {"unknown": 1})
+        assert status == 422, name
+        assert "Value error" not in json.dumps(reply), name
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -71,10 +100,10 @@ def test_a_damaged_long_array_reads_as_the_standard_parser_reads_it(item, place,
         with pytest.raises(Malformed):
             decode(body.encode())
     else:
-        assert unpacked(decode(body.encode())) == expected
+        assert as_lists(decode(body.encode())) == expected
 
 
-def test_long_columns_take_little_more_memory_than_their_arrays():
+def test_a_long_column_never_becomes_python_numbers():
     rows = 300_000
     body = json.dumps({"a": VALUES * (rows // LONG)}).encode()
     tracemalloc.start()
@@ -82,6 +111,47 @@ def test_long_columns_take_little_more_memory_than_their_arrays():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * 8 * rows
+
+
+def test_a_document_may_hold_numpy_columns():
+    columns = {
+        "observations": np.array([3, 1, 4, 1, 5, 9, 2, 6], np.int32),
+        "right_censored": np.arange(8) == 5,
+        "weights": np.array([1, 2, np.nan, 1, 1, 1, 2, 1], np.float32),
+    }
+    sites = np.array(list("abababba"))
+    request = {"family": "weibull", "drop_missing": True}
+    as_json = request | as_lists(columns) | {"predictors": {"site": sites.tolist()}}
+    found = OPERATIONS["/v1/mle"].run(request | columns | {"predictors": {"site": sites}}, Limits())
+    assert (found.n, found.n_dropped) == (9, 1)
+    assert found.log_likelihood == call("/v1/mle", as_json)[1]["log_likelihood"]
+
+
+def test_an_infinity_in_a_numpy_column_is_found_with_its_row():
+    document = {"family": "normal", "observations": np.array([1, np.inf, 2])}
+    with pytest.raises(InvalidRequest) as refusal:
+        OPERATIONS["/v1/mle"].run(document, Limits())
+    assert refusal.value.faults[0].path == ("observations", 1)
+
+
+def test_gzip_inflates_up_to_the_limit_and_no_further():
+    limits = Limits(max_body_bytes=10**6)
+    assert inflate(gzip.compress(b" " * 10**6), limits) == b" " * 10**6
+    bomb = gzip.compress(b" " * 10**6) * 1000
+    tracemalloc.start()
+    with pytest.raises(TooLarge):
+        inflate(bomb, limits)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * 10**6
+
+
+@pytest.mark.parametrize(
+    "body", [b"{}", gzip.compress(b"{}")[:-1], gzip.compress(b"{}")[:10] + b"?"]
+)
+def test_damaged_gzip_is_malformed(body):
+    with pytest.raises(Malformed, match="gzip"):
+        inflate(body, Limits())
 
 
 @pytest.mark.parametrize("rows", [10, LONG])

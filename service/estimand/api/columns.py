@@ -1,4 +1,4 @@
-"""From decoded JSON values to the core's columns."""
+"""From JSON values and NumPy arrays to the core's columns."""
 
 from collections.abc import Callable, Container, Iterable
 from itertools import chain, islice
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.api.packed import EXACT_INTEGERS, Packed, to_array
+from estimand.api.packed import Packed
 from estimand.core.errors import MAX_FAULTS, Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
@@ -15,13 +15,15 @@ from estimand.core.problem import Column, Labels, Predictors
 
 LARGEST = 1e100
 """Squares and products of larger numbers would overflow."""
+EXACT_INTEGERS = 2**53
+"""Past this, float64 would merge integers that are distinct labels."""
 
 _NUMBER_TYPES: frozenset[type] = frozenset({int, float, bool, NoneType})
 _LABEL_TYPES: frozenset[type] = _NUMBER_TYPES | {str}
 _KINDS = {
     str: "text",
     list: "an array",
-    Packed: "an array",
+    np.ndarray: "an array",
     dict: "an object",
     bool: "a boolean",
     NoneType: "null",
@@ -31,6 +33,15 @@ OUT_OF_RANGE = f"must be finite and within ±{LARGEST:g}; rescale it"
 
 def kind_of(value: object) -> str:
     return _KINDS.get(type(value), "a number")
+
+
+def as_list(value: Any) -> Any:
+    """A NumPy array as the list that JSON would give, with None for NaN; anything else as it is."""
+    if type(value) is not np.ndarray:
+        return value
+    items = value.astype(object)
+    items[value != value] = None
+    return items.tolist()
 
 
 def number(value: Any, path: Path = ()) -> float:
@@ -57,14 +68,16 @@ def label(value: Any, limits: Limits, path: Path = ()) -> str:
 
 def numbers(value: Any, path: Path = ()) -> Array:
     """A column of numbers. Booleans count as 0 and 1, but not beside other numbers."""
-    if type(value) is Packed and value.values.ndim == 1:
+    if type(value) is Packed:
         return value.values
+    if _is_numeric(value) and value.ndim == 1:
+        return _in_range(value.astype(float, copy=False), path)
     items = _items(value, path)
     return _numbers(items, set(map(type, items)), path)
 
 
 def number_or_column(value: Any) -> Array | float:
-    return numbers(value) if type(value) in (list, Packed) else number(value)
+    return numbers(value) if type(value) in (list, np.ndarray, Packed) else number(value)
 
 
 def labels(value: Any, limits: Limits, path: Path = ()) -> Labels:
@@ -92,10 +105,11 @@ def column(value: Any, as_labels: bool, limits: Limits, path: Path = ()) -> Colu
     """Labels where they are called for or the column holds any text, and otherwise numbers."""
     if as_labels or type(value) is Labels:
         return labels(value, limits, path)
-    if type(value) is not list:
+    if _is_numeric(value) or type(value) is Packed:
         return numbers(value, path)
-    types = set(map(type, value))
-    return labels(value, limits, path) if str in types else _numbers(value, types, path)
+    items = _items(value, path)
+    types = set(map(type, items))
+    return labels(items, limits, path) if str in types else _numbers(items, types, path)
 
 
 def predictors(value: Any, categorical: Container[str], limits: Limits) -> Predictors:
@@ -123,9 +137,9 @@ def refusal_of(faults: Iterable[Fault]) -> InvalidRequest:
 
 
 def _transpose(rows: Any, limits: Limits) -> list[Any]:
-    if type(rows) is Packed and rows.values.ndim == 2:
-        limits.check("max_parameters", len(rows.values), "predictors")
-        return [Packed(values) for values in rows.values]
+    if type(rows) is np.ndarray and rows.ndim == 2:
+        limits.check("max_parameters", rows.shape[1], "predictors")
+        return list(np.ascontiguousarray(rows.T))
     if type(rows) is not list or (rows and type(rows[0]) is not list):
         shapes = 'named columns, as in {"x": [1, 2]}, or rows, as in [[1], [2]]'
         raise InvalidRequest((), f"must be {shapes}")
@@ -141,6 +155,7 @@ def _transpose(rows: Any, limits: Limits) -> list[Any]:
 def _items(value: Any, path: Path) -> list[Any]:
     if type(value) is Packed:
         return value.unpack()
+    value = as_list(value)
     if type(value) is not list:
         hint = "; a column's name needs an uploaded `table`" if type(value) is str else ""
         message = f"must be an array with one entry a row, not {kind_of(value)}{hint}"
@@ -152,15 +167,23 @@ def _numbers(items: list[Any], types: set[type], path: Path) -> Array:
     if not types <= _NUMBER_TYPES:
         _refuse_types(items, _NUMBER_TYPES, "a number or null", path)
     try:
-        values = to_array(items)
-        too_large = float in types and np.fmax.reduce(np.abs(values)) > LARGEST
+        values = _in_range(np.array(items, float), path)
     except OverflowError:
-        too_large = True
-    if too_large:
         _refuse_items(items, lambda item: abs(item or 0) > LARGEST, OUT_OF_RANGE, path)
     if bool in types and not set(items) <= {0, 1, None}:
         message = "is a boolean among numbers other than 0 and 1; send a number"
         _refuse_items(items, lambda item: type(item) is bool, message, path)
+    return values
+
+
+def _is_numeric(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "biuf"
+
+
+def _in_range(values: Array, path: Path) -> Array:
+    too_large = np.abs(values) > LARGEST
+    if too_large.any():
+        raise refusal_of(Fault((*path, int(row)), OUT_OF_RANGE) for row in too_large.nonzero()[0])
     return values
 
 

@@ -4,25 +4,24 @@ import gzip
 import io
 import json
 import re
-import secrets
 import zlib
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import orjson
 import pydantic_core
 
-from estimand.api.packed import Packed, long_arrays
+from estimand.api.long_bodies import parse_long
 from estimand.api.problems import Malformed
 from estimand.core.limits import Limits
 
 _INFLATED_AT_ONCE = 2**18
+# In a shorter body the numbers are too few to repay a walk in Python through its keys.
+_LONG_BYTES = 2**13
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}:'))
 _STRING = re.compile(rb'"[^"]*"')
 _DEPTH_STEPS = bytes.maketrans(b"[{]}:", b"\x01\x01\xff\xff\x00")
-_PLACEHOLDER = secrets.token_hex(8)
 
 
 def inflate(body: bytes, limits: Limits) -> bytes:
@@ -39,17 +38,18 @@ def inflate(body: bytes, limits: Limits) -> bytes:
 
 
 def decode_json(body: bytes, limits: Limits) -> Any:
-    """The document in `body`, with a `Packed` in place of each long array of numbers."""
+    """The document in `body`. A long array of numbers may come as a NumPy array."""
     if not body.startswith(b'{"'):
         body = _as_utf8(body)
-    outline, arrays = _lift_arrays(body)
-    keys = _check_structure(outline, limits)
-    try:
-        document = _parse(outline)
-    except orjson.JSONDecodeError as error:
-        raise Malformed(_explain(error, bool(arrays))) from None
-    if _restore_arrays(document, arrays) < keys:
-        json.loads(outline, object_pairs_hook=_refuse_repeats, parse_int=len, parse_float=len)
+    keys, containers = _check_structure(body, limits)
+    document = parse_long(body, containers) if len(body) > _LONG_BYTES else None
+    if document is None:
+        try:
+            document = _parse(body)
+        except orjson.JSONDecodeError as error:
+            raise Malformed(_explain(error)) from None
+    if _count_keys(document) < keys:
+        json.loads(body, object_pairs_hook=_refuse_repeats, parse_int=len, parse_float=len)
     return document
 
 
@@ -61,19 +61,8 @@ def _as_utf8(body: bytes) -> bytes:
         raise Malformed("the body is not JSON: save it as UTF-8") from None
 
 
-def _lift_arrays(body: bytes) -> tuple[bytes, dict[str, Packed]]:
-    """The body with a placeholder for each long array, and the array behind each."""
-    pieces, arrays, position = [], {}, 0
-    for index, span in enumerate(long_arrays(body)):
-        name = f"packed{_PLACEHOLDER}{index}"
-        arrays[name] = span.array
-        pieces += [body[position : span.start], b'"%b"' % name.encode()]
-        position = span.stop
-    return b"".join([*pieces, body[position:]]) if arrays else body, arrays
-
-
-def _check_structure(text: bytes, limits: Limits) -> int:
-    """Hold the brackets and colons outside strings to the limits; return the number of keys."""
+def _check_structure(text: bytes, limits: Limits) -> tuple[int, int]:
+    """The number of keys, and of arrays and objects, counted outside strings and held to limits."""
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = text.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
@@ -86,7 +75,7 @@ def _check_structure(text: bytes, limits: Limits) -> int:
     if containers > limits.max_nesting:
         steps = np.frombuffer(marks.translate(_DEPTH_STEPS), np.int8)
         limits.check("max_nesting", int(steps.cumsum(dtype=np.int32).max()), "depth of nesting")
-    return keys
+    return keys, containers
 
 
 def _parse(text: bytes) -> Any:
@@ -102,30 +91,25 @@ def _parse(text: bytes) -> Any:
             raise error from None
 
 
-def _explain(error: orjson.JSONDecodeError, lifted: bool) -> str:
+def _explain(error: orjson.JSONDecodeError) -> str:
     if error.doc.startswith(("NaN", "Infinity", "-Infinity"), max(error.pos, 0)):
         cause = "NaN and Infinity are not JSON; send null for a missing value"
     elif "UTF-8" in error.msg:
         return "the body is not JSON: save it as UTF-8"
     else:
         cause = error.msg
-    caveat = ", not counting long arrays of numbers" if lifted else ""
-    return f"the body is not JSON at line {error.lineno}, column {error.colno}{caveat}: {cause}"
+    return f"the body is not JSON at line {error.lineno}, column {error.colno}: {cause}"
 
 
-def _restore_arrays(node: Any, arrays: Mapping[str, Packed]) -> int:
-    """Put the arrays in their placeholders' places; return the number of keys passed."""
+def _count_keys(node: Any) -> int:
+    """Looks only into lists that start with an object, so as not to walk every column."""
     if type(node) is list and node and type(node[0]) is dict:
-        return sum(_restore_arrays(item, arrays) for item in node)
+        return sum(map(_count_keys, node))
     if type(node) is not dict:
         return 0
-    keys = len(node)
-    for key, value in node.items():
-        if type(value) in (dict, list):
-            keys += _restore_arrays(value, arrays)
-        elif arrays and value in arrays:
-            node[key] = arrays[value]
-    return keys
+    return len(node) + sum(
+        _count_keys(item) for item in node.values() if type(item) in (dict, list)
+    )
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:

@@ -49,17 +49,20 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     components = document["components"]
     components["securitySchemes"] = {"bearer": _BEARER}
     components["schemas"]["TableUpload"] = _TABLE_UPLOAD
+    # True in any case, and openapi-generator writes no Java class for a schema that only forms use.
+    components["schemas"]["BatchItem"]["properties"]["body"]["not"] = reference("TableUpload")
     document["security"] = [{}, {"bearer": []}]
     for named in components["schemas"].values():
         for schema in _schemas_within(named):
             _simplify(schema)
+            _respell_choice(schema)
     return document
 
 
 def _schemas_within(schema: Any) -> Iterator[JsonSchema]:
     if isinstance(schema, dict):
         yield schema
-        nested = [schema.get(key) for key in ("items", "additionalProperties", "then", "else")]
+        nested = [schema.get(key) for key in ("items", "additionalProperties", "if", "else")]
         for part in (*nested, *schema.get("anyOf", ()), *schema.get("properties", {}).values()):
             yield from _schemas_within(part)
 
@@ -76,3 +79,21 @@ def _simplify(schema: JsonSchema) -> None:
     for name, width in _FORMATS.items():
         if schema.get("type") in (name, [name, "null"]):
             schema["format"] = width
+
+
+def _respell_choice(schema: JsonSchema) -> None:
+    """Says the same in words from which openapi-generator makes Go and Java that work.
+
+    Of a choice between a number and an array it makes code that does not compile, and of one
+    between scalars, a wrapper for each cell. Given "if this, or else that", it takes any value.
+    """
+    match schema:
+        case {"oneOf": _, "discriminator": _}:
+            # Go reads the discriminator only here, and without it takes a normal for a lognormal.
+            schema["anyOf"] = schema.pop("oneOf")
+        case {"anyOf": [first, second]} if not ("$ref" in first and "$ref" in second):
+            del schema["anyOf"]
+            schema |= {"if": first, "else": second}
+        case {"type": [first, *others]} if others not in ([], ["null"]):
+            del schema["type"]
+            schema |= {"if": {"type": first}, "else": {"type": others}}

@@ -17,7 +17,6 @@ from pydantic import (
 from typing_extensions import TypeAliasType
 
 from estimand.api import columns
-from estimand.api.packed import Packed
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.limits import Limits
@@ -45,8 +44,8 @@ class Context:
 
     def labels_outcome(self) -> bool:
         """Whether the observations are labels even where they look like numbers."""
-        request = self.request
-        return request.get("family") == "categorical" or request.get("success") is not None
+        family, success = self.request.get("family"), self.request.get("success")
+        return (type(family) is str and family == "categorical") or success is not None
 
     def categorical_predictors(self) -> dict[str, Any]:
         levels = self.request.get("levels")
@@ -95,13 +94,9 @@ def limited(setting: str, what: str, size: Callable[[Any], int] = int) -> AfterV
 
 def _without_nulls(value: Any) -> Any:
     """A null entry is an absent one."""
-    if type(value) is dict and None in value.values():
+    if type(value) is dict:
         return {key: item for key, item in value.items() if item is not None}
     return value
-
-
-def _unpacked(value: Any) -> Any:
-    return value.unpack() if type(value) is Packed else value
 
 
 def _whole(value: Any) -> Any:
@@ -151,7 +146,7 @@ Label = TypeAliasType(
         WithJsonSchema(_LABEL),
     ],
 )
-ListOf = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(_unpacked)]
+ListOf = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(columns.as_list)]
 ByName = Annotated[dict[Name, Item], Field(fail_fast=True), BeforeValidator(_without_nulls)]
 
 FamilyName = TypeAliasType(

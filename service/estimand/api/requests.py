@@ -119,7 +119,7 @@ class DataFields(Request):
     def kept_when_empty(cls, document: dict[str, Any]) -> Collection[str]:
         """A request may have no rows, and then these columns still say what its model is."""
         stand_ins = (document.get(name) for name in _IN_PLACE_OF_OBSERVATIONS)
-        if is_empty_list(document.get("observations")) and not any(stand_ins):
+        if is_empty_list(document.get("observations")) and all(each is None for each in stand_ins):
             return ("observations", "trials", "exposure", "std_errors", "offset")
         return ()
 

@@ -1,0 +1,1 @@
+"""Clients generated for Go and Java."""
