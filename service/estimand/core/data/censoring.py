@@ -15,13 +15,14 @@ def with_censoring(rows: Rows, table: Table, family: Family) -> Rows:
     right, left = _flags(table, "right_censored"), _flags(table, "left_censored")
     upper = table.numbers("interval_upper")
     upper = np.full(len(x), np.nan) if upper is None else upper
-    binned = ~np.isnan(upper)
+    # Equal ends are an exact value, and an infinite end repeats what `right_censored` says.
+    binned = ~np.isnan(upper) & (upper != x) & ~(right & (upper == np.inf))
     if (right & left).any():
         table.refuse(right & left, ("left_censored",), "is set with right_censored; choose one")
     if binned.any():
         path = ("interval_upper",)
         table.refuse(binned & (right | left), path, "is set on a censored row; make it null")
-        table.refuse(upper <= x, path, "must be above the observation; make it null if exact")
+        table.refuse(upper < x, path, "is below the observation; the two are an interval's ends")
     censored = right | left | binned
     low = np.where(left, -np.inf, x)
     high = np.where(binned, upper, np.where(right, np.inf, x))

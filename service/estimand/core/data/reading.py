@@ -37,7 +37,8 @@ def read_rows(problem: Problem, family: Family) -> Rows:
     if trials is not None:
         bad = (trials < 0) | (trials != np.floor(trials))
         table.refuse(bad, ("trials",), "must be a whole number, 0 or more")
-    exposure, std_errors = _positive(table, "exposure"), _positive(table, "std_errors")
+    exposure = _positive(table, "exposure", "must be greater than 0, or be 0 with a count of 0")
+    std_errors = _positive(table, "std_errors", "must be greater than 0")
     if std_errors is not None:
         table.refuse(std_errors < 1e-100, ("std_errors",), "is below 1e-100; use smaller units")
     offset = table.numbers("offset")
@@ -98,10 +99,10 @@ def _refuse_unusable_fields(problem: Problem, family: Family) -> None:
                 raise unknown_name(("levels", name), "predictor", name, data.predictors.columns)
 
 
-def _positive(table: Table, name: str) -> Array | None:
+def _positive(table: Table, name: str, message: str) -> Array | None:
     column = table.numbers(name)
     if column is not None:
-        table.refuse(column <= 0, (name,), "must be greater than 0")
+        table.refuse(column <= 0, (name,), message)
     return column
 
 

@@ -31,8 +31,8 @@ class Table:
         self._leave_out([path for path in lengths if path != ("interval_upper",)], data)
 
     def _leave_out(self, needed: list[Path], data: Data) -> None:
-        """Rows of weight 0 and, if asked, rows with nulls. Other nulls are refused."""
-        unused = None if data.weights is None else data.weights == 0
+        """Rows that say nothing and, if asked, rows with nulls. Other nulls are refused."""
+        unused = _without_information(data)
         dropped = None
         for path in needed:
             missing = is_missing(self.column(path))
@@ -73,6 +73,20 @@ class Table:
         if isinstance(self.given[path], float | int) and bad.any():
             raise InvalidRequest(path, message)
         refuse_rows(bad, path, message, self.source)
+
+
+def _without_information(data: Data) -> Mask | None:
+    """Rows of weight 0, and counts of 0 at an exposure of 0, which have probability 1."""
+    unused = None if data.weights is None else data.weights == 0
+    if not (isinstance(data.exposure, np.ndarray) and isinstance(data.observations, np.ndarray)):
+        return unused
+    certain = (data.exposure == 0) & (data.observations == 0)
+    # These two would say that the count is above 0.
+    if data.right_censored is not None:
+        certain &= data.right_censored == 0
+    if data.interval_upper is not None:
+        certain &= ~(data.interval_upper > 0)
+    return certain if unused is None else certain | unused
 
 
 def is_number(text: str) -> bool:

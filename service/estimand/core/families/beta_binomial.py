@@ -73,15 +73,22 @@ class BetaBinomial(Discrete):
         return log_binomial_peak(y, trials)
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
+        """The counts' derivatives in their means cancel to one score, which is formed directly."""
         log_a, log_b, trials = arguments
         a, b, both = (_in_log_size(order, *at) for at in _counts(y, log_a, log_b, trials))
         p, q = special.expit(log_a - log_b), special.expit(log_b - log_a)
-        value, first = a[0] + b[0] - both[0], [a[1] - p * both[1], b[1] - q * both[1]]
+        trials_per_size = trials * p * np.exp(-log_a)
+        shrink = 1 / (1 + trials_per_size)
+        score = (y * q - (trials - y) * p) * shrink
+        value = a[0] + b[0] - both[0]
+        first = [score + a[1] - p * both[1], b[1] - q * both[1] - score]
         if order < 2:
             return Derivatives(value, first)
-        cross = p * q * (both[1] - both[2])
-        second = [[a[2] - p * both[2] - cross], [cross, b[2] - q * both[2] - cross]]
-        return Derivatives(value, first, second)
+        cross = p * q * (both[1] - both[2] + trials * shrink)
+        own = score * trials_per_size * shrink
+        in_a, in_b = a[2] - p * both[2] + own - cross, b[2] - q * both[2] - own - cross
+        some = trials > 0
+        return Derivatives(value, first, [[in_a * some], [cross * some, in_b * some]])
 
     def largest(self, log_a: Array, log_b: Array, trials: Array) -> Array:
         return trials
@@ -149,14 +156,11 @@ def _counts(y: Array, log_a: Array, log_b: Array, trials: Array) -> list[tuple[A
 
 
 def _in_log_size(order: int, y: Array, log_mean: Array, d: Array) -> list[Array]:
-    """A negative binomial's log density and derivatives as log mean and log(1 / d) rise alike."""
+    """A negative binomial's log density, and its derivatives in log(1 / d) at a fixed mean."""
     found = _COUNT.derivatives(y, [log_mean, d], order)
     in_log_d = d * found.first[1]
-    parts = [found.value, found.first[0] - in_log_d]
-    if order > 1:
-        (in_mean,), (mixed, in_d) = found.second
-        parts.append(in_mean + d * (d * in_d - 2 * mixed) + in_log_d)
-    return parts
+    parts = [found.value, -in_log_d]
+    return parts if order < 2 else [*parts, d * d * found.second[1][1] + in_log_d]
 
 
 def _summed_cdfs(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:

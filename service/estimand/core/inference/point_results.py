@@ -14,9 +14,9 @@ from estimand.core.inference.checking.criticism import boundary_warning, critici
 from estimand.core.inference.curves.assembly import point_curves
 from estimand.core.inference.intervals.estimates import Estimates, estimate
 from estimand.core.inference.maximum.bootstrap import check_bootstrap
+from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.maximum.sandwich import check_robust
-from estimand.core.inference.maximum.search import corner_coordinates
 from estimand.core.inference.prediction.predictions import check_predictions, point_predictions
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
@@ -56,7 +56,7 @@ def results_of(
     kept = SUMMARIES if include is None else include
     warnings, log_likelihood = criticise(fit), _log_likelihood(fit)
     parameters = _summaries(fit, model.parameters, kept)
-    if model.layout.equations and fit.dof is not None and model.condensed.fits_exactly:
+    if fit.collapsed:
         warnings[0], log_likelihood = [boundary_warning(["sigma"])], log_likelihood + np.inf
         parameters[0] |= {
             name: _at_zero(parameters[0][name], fit) for name in ("sigma", "variance")

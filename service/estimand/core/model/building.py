@@ -1,6 +1,7 @@
 """From a request to a `Model`: the family as it is asked for, the rows, the layout, the prior."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family
 from estimand.core.model.specification import Specification
-from estimand.core.parameters.blocks import blocks_of
-from estimand.core.parameters.layout import Layout, lay_out
+from estimand.core.parameters.blocks import Scalars, blocks_of
+from estimand.core.parameters.layout import EDGE, Layout, lay_out
 from estimand.core.problem import Problem
 
 
@@ -33,7 +34,28 @@ def read_model(problem: Problem) -> tuple[Specification, Rows]:
 def read_layout(problem: Problem, family: Family, rows: Rows) -> Layout:
     encoding = None if problem.data.predictors is None else read_encoding(problem, rows)
     fixed = problem.fixed if rows.std_errors is None else _with_unit_sd(family, problem.fixed)
-    return lay_out(blocks_of(family, encoding), fixed)
+    layout = lay_out(blocks_of(family, encoding), fixed)
+    if encoding is None and _may_have_no_failures(family, layout, rows):
+        parameters = list(layout.parameters)
+        parameters[layout.free[0]] = replace(parameters[layout.free[0]], attains=(True, True))
+        return lay_out([Scalars(parameters, layout.loadings)], fixed)
+    return layout
+
+
+def _may_have_no_failures(family: Family, layout: Layout, rows: Rows) -> bool:
+    """Only the scale of a lifetime is free, and the rows, or a group's, may all be censored.
+
+    The likelihood then rises to 1 as the scale goes to an edge, which is the estimate. Beside a
+    free shape it would not be: the shape could be anything.
+    """
+    if rows.censored is None or not (rows.censored.all() or rows.groups is not None):
+        return False
+    if family.support.lower != 0 or family.support.upper < np.inf or family.support.integer:
+        return False
+    if len(layout.free) != 1 or layout.loadings[1:, layout.free].any() or not family.smooth:
+        return False
+    # An ordinary scale must stay well clear of the number that stands for the edge.
+    return bool((np.abs(np.log(rows.x[rows.x > 0])) < EDGE / 2).all())
 
 
 def _configured(family: Family, problem: Problem, rows: Rows) -> Family:

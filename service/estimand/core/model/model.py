@@ -31,6 +31,9 @@ from estimand.core.problem import Priors, Problem
 
 _SLOPE_SDS = 2.5
 
+# The sd of y at which the condition number of that Hessian, 4 / sd², has cost half the digits.
+_NARROW = 2e-4
+
 
 @dataclass(frozen=True)
 class Model(Parameterised):
@@ -90,7 +93,23 @@ class Model(Parameterised):
     @cached_property
     def frame(self) -> Frame:
         bases = [regression.basis for regression in self.regressions]
-        return build_frame(self.layout, bases, self.counts[0] if self.family.multinomial else None)
+        frame = build_frame(self.layout, bases, self.counts[0] if self.family.multinomial else None)
+        return frame.along(self.layout.loadings[0]) if self._is_narrow else frame
+
+    @property
+    def _is_narrow(self) -> bool:
+        """Several parameters place rows that hardly differ, as a gamma's shape and rate do.
+
+        The rows then pin down one combination so much better than the rest that a Hessian in the
+        parameters' own coordinates would be singular to rounding. A bounded one must keep its axis.
+        """
+        layout = self.layout
+        if np.count_nonzero(layout.loadings[0]) < 2 or layout.fixed or not len(self.rows):
+            return False
+        placed = self.prior.scalars.get(layout.free[-1])
+        if placed is not None and placed.prior.bounds != layout.parameters[-1].link.range:
+            return False
+        return bool((self.sample.moments()[1] < _NARROW).any())
 
     # Log densities
 

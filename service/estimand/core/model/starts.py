@@ -32,7 +32,7 @@ def family_guesses(model: Parameterised, rows: Rows, sample: Sample, condensed: 
         counts = coordinates[..., shares] * rows.n[:, None] + (0.5 if model.with_prior else 0.0)
         even = np.nan_to_num(counts / counts.sum(axis=-1, keepdims=True), nan=1 / len(shares))
         coordinates[..., shares] = layout.room * even
-    return coordinates[..., list(model.frame.owners)]
+    return model.frame.points(coordinates)
 
 
 def regression_guesses(

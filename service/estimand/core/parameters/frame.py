@@ -30,6 +30,12 @@ class Frame:
             shift=(self.shift[places] * powers)[:, None],
         )
 
+    def along(self, weights: Array) -> "Frame":
+        """The last entry of a point then moves `weights` @ coordinates, and no other entry does."""
+        basis, last = self.basis.copy(), self.owners[-1]
+        basis[last, :-1] -= (weights @ self.basis)[:-1] / weights[last]
+        return Frame(basis, self.shift, self.owners)
+
     def points(self, coordinates: Array) -> Array:
         """The points (…, k) at which the parameters have these coordinates (…, parameters)."""
         owners = list(self.owners)

@@ -77,7 +77,7 @@ def test_every_kind_of_censoring_under_truncation(family):
     [
         ({"right_censored": [0, 2, 0]}, "/right_censored/1"),
         ({"right_censored": [0, 1, 0], "left_censored": [0, 1, 0]}, "/left_censored/1"),
-        ({"interval_upper": [None, 2, None]}, "/interval_upper/1"),
+        ({"interval_upper": [None, 0.5, None]}, "/interval_upper/1"),
         ({"truncation": {"lower": 1.5}}, "/observations/0"),
         ({"truncation": {"lower": 3, "upper": 1}}, "/truncation/upper"),
         ({"weights": [1, -1, 1]}, "/weights/1"),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from estimand.core.engines.optimise.profile import Profiles
+from estimand.core.engines.optimise.search import maximise_pinned
 from estimand.core.numerics.arrays import Array, Index, Mask
 
 # Each fan spans 2.4 gaps of the last, so six fans of twelve rays fix an angle to 1e-4.
@@ -11,6 +12,8 @@ _RAYS, _FANS, _GAPS_KEPT = 12, 6, 2.4
 _UNBOUNDED = 1e9
 # The next fan starts no further out than this, since most of its rays may be bounded.
 _FURTHEST_START = 1e3
+# A change of log likelihood, over a thousand times that size, that is only rounding.
+_LEVEL = 1e-6
 _SECANT_STEPS = 40
 # ℓ̂ − ℓ grows as the radius at a corner, and as its square elsewhere.
 _TYPICAL_POWER = 1.5
@@ -21,6 +24,7 @@ def trace_ends(profiles: Profiles, cuts: Array, scale: Array) -> tuple[Array, Ma
     count, size = scale.shape
     rays, fans = (_RAYS, _FANS) if size == 2 else (2, 1)
     owners = np.arange(count).repeat(rays)
+    shelved = _has_shelf(profiles, cuts, scale)
     fan, cuts, scale = profiles.take(owners), cuts[owners], scale[owners]
     middle, width, radius = np.zeros(count), np.pi, np.ones(count)
     for _ in range(fans):
@@ -33,7 +37,30 @@ def trace_ends(profiles: Profiles, cuts: Array, scale: Array) -> tuple[Array, Ma
         middle, width = angles[best], width * _GAPS_KEPT / rays
         radius = np.minimum(radii[best], _FURTHEST_START)
     moved = (np.abs(points - fan.tops) / scale)[best].max(axis=1)
-    return points[best], moved >= _UNBOUNDED / 2
+    return points[best], (moved >= _UNBOUNDED / 2) | shelved
+
+
+def _has_shelf(profiles: Profiles, cuts: Array, scale: Array) -> Mask:
+    """Whether the quantity grows for ever along an axis on which the function levels off.
+
+    A truncated Laplace does so beyond its window. Rays miss such a shelf unless it is within the
+    cut at the very value that the other coordinate has at the top.
+    """
+    count, size = scale.shape
+    owners, ways = np.arange(count).repeat(2 * size), np.vstack([np.eye(size), -np.eye(size)])
+    fan, steps = profiles.take(owners), _FURTHEST_START * np.tile(ways, (count, 1)) * scale[owners]
+    far, further = (fan.region.take(fan.problems).clip(fan.tops + n * steps) for n in (1, 2))
+    level = np.abs(fan.drop(further) - fan.drop(far)) < _LEVEL
+    gains = fan.outward(further).value - fan.outward(far).value
+    grows = gains > 0.5 * np.abs(fan.outward(far).value - fan.outward(fan.tops).value)
+    found = np.zeros(count, dtype=bool)
+    if (tried := np.flatnonzero(level & grows)).size:
+        some = fan.take(tried)
+        top = maximise_pinned(
+            some.target, far[tried], some.region, steps[tried] != 0, some.problems
+        )
+        found[owners[tried][some.drop(top.point) < cuts[owners[tried]] ** 2 / 2]] = True
+    return found
 
 
 def _meet_cut(fan: Profiles, cuts: Array, directions: Array, radius: Array) -> tuple[Array, Array]:

@@ -41,6 +41,13 @@ class Optimum:
     status: Index
     iterations: Index
 
+    @staticmethod
+    def at(points: Array, value: Array) -> "Optimum":
+        """Points that needed no climbing, with every coordinate held."""
+        status = np.where(value > -np.inf, Status.CONVERGED, Status.STALLED)
+        covariance, held = np.zeros((*points.shape, points.shape[1])), np.ones(points.shape, bool)
+        return Optimum(points, value, covariance, held, 0 * points, status, 0 * status)
+
     @property
     def converged(self) -> Mask:
         return self.status == Status.CONVERGED

@@ -12,8 +12,8 @@ from estimand.core.engines.target import Region, Target
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.modified_root import recut_for
 from estimand.core.inference.intervals.profile import extremes, region_corners
+from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.inference.maximum.search import corner_coordinates
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from estimand.core.data.columns import as_labels, positions
 from estimand.core.engines.optimise.newton import Optimum, Status
 from estimand.core.errors import NoEstimate, NotConverged, Refusal
+from estimand.core.inference.maximum.search import NEAR_IRREGULAR, leading_ways
 from estimand.core.inference.maximum.separation import separating_columns
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 
 _PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
-_NAMES_SHOWN = 12
+_NAMES_SHOWN = 12  # about two lines of a message
 
 
 def refuse_if_no_maximum(model: Model) -> None:
@@ -24,19 +26,42 @@ def refuse_if_no_maximum(model: Model) -> None:
 def refuse_if_collinear(model: Model) -> None:
     if model.regression is None or not model.regression.collinear.size:
         return
-    layout = model.layout
-    free = [place for place in layout.free if place < layout.n_coefficients // layout.equations]
+    block, places = model.layout.coefficient_blocks[0]
+    free = model.layout.free_among(places[: block.width])
     flat = sum(map(model.prior.is_flat, free))
     if flat > len(model.rows):
         raise NoEstimate(
             f"There are more coefficients ({flat}) than rows ({len(model.rows)}). "
             f"Remove predictors, or {_PRIOR_WAY_OUT}."
         )
+    if (cell := _empty_cell(model)) is not None:
+        raise NoEstimate(
+            f"There is no row with {cell}, so the data cannot give that cell an effect of its own. "
+            f"Merge or remove levels, remove an interaction, add rows, or {_PRIOR_WAY_OUT}."
+        )
     columns = _listed(model, [free[j] for j in model.regression.collinear])
     raise NoEstimate(
         f"These columns are collinear, so the data cannot tell their effects apart: {columns}. "
         f"Remove one of them, or {_PRIOR_WAY_OUT}."
     )
+
+
+def _empty_cell(model: Model) -> str | None:
+    """A level, or a combination of levels in an interaction, that no row has."""
+    encoding = model.encoding
+    assert encoding is not None
+    for term in encoding.terms:
+        levels = {name: encoding.levels[name] for name in term if name in encoding.levels}
+        if not levels:
+            continue
+        codes = [positions(as_labels(model.rows.predictors[n]), own) for n, own in levels.items()]
+        seen = set(map(tuple, np.unique(codes, axis=1).T.tolist()))
+        for cell in np.ndindex(*map(len, levels.values())):
+            if cell not in seen:
+                return " and ".join(
+                    f"{n}={levels[n][i]}" for n, i in zip(levels, cell, strict=True)
+                )
+    return None
 
 
 def has_no_spread(model: Model) -> Mask:
@@ -47,6 +72,8 @@ def has_no_spread(model: Model) -> Mask:
     at_most, at_least = rows.extents()
     same = at_least.max(axis=1) <= at_most.min(axis=1)
     if rows.censored is None:
+        return same
+    if not model.layout.fixed and all(p.edge_of_support for p in model.layout.parameters):
         return same
     # A fixed parameter may keep censored rows from closing in on the exact ones.
     return same & ~(np.any if model.layout.fixed else np.all)(rows.censored, axis=1)
@@ -105,7 +132,7 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
             "Every observation is the same, or is censored so that it may be, so the spread cannot "
             f"be estimated. Fix a parameter, or {_PRIOR_WAY_OUT}."
         )
-    if model.encoding and "variance" in model.layout.reported and model.condensed.fits_exactly:
+    if model.encoding and model.layout.with_role("sd") and model.condensed.fits_exactly:
         return NoEstimate(
             "The predictors fit every row exactly, so the density has no bound as sigma shrinks. "
             "Fix sigma, or give it a proper prior."
@@ -123,7 +150,7 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
             f"settle this many parameters. Fix one, or {_PRIOR_WAY_OUT}."
         )
     if model.encoding is not None and (places := separating_columns(model)):
-        slopes = [p for p in places if not model.layout.parameters[p].name.startswith("intercept")]
+        slopes = [p for p in places if model.layout.parameters[p].role == "slope"]
         if not slopes:
             return NoEstimate(
                 f"Some outcome never occurs, so {_listed(model, places)} would be infinite "
@@ -143,15 +170,14 @@ def _listed(model: Model, places: Sequence[int]) -> str:
 
 
 def _describe_path(model: Model, point: Array, heading: Array) -> str:
-    layout = model.layout
-    for j, place in enumerate(layout.free[: layout.size]):
-        parameter = layout.parameters[place]
-        if point[j] <= parameter.regular_above + 1e-3:
+    parameters = [model.layout.parameters[place] for place in model.frame.owners]
+    for parameter, coordinate in zip(parameters, point, strict=True):
+        if coordinate <= parameter.regular_above + NEAR_IRREGULAR:
             return f"as {parameter.name} goes down to {parameter.regular_above:g}"
-    moves = []
-    for j in np.argsort(-np.abs(heading))[:2]:
-        parameter = layout.parameters[layout.free[j]]
-        if abs(heading[j]) > 0.2 * np.abs(heading).max():
-            rises = heading[j] * parameter.link.sign > 0
-            moves.append(f"{parameter.name} {'grows' if rises else 'shrinks'}")
+    ways = leading_ways(heading)
+    moves = [
+        f"{parameters[j].name} {'grows' if ways[j] == parameters[j].link.sign else 'shrinks'}"
+        for j in np.argsort(-np.abs(heading))[:2]
+        if abs(ways[j]) == 1
+    ]
     return f"as {' and '.join(moves)}" if moves else "along a ridge of equally good values"

@@ -19,10 +19,12 @@ from estimand.core.inference.maximum.sandwich import sandwich
 from estimand.core.inference.maximum.search import find_maximum
 from estimand.core.model.likelihood import Multinomial
 from estimand.core.model.model import Model
-from estimand.core.model.regions import regular_region
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE
+
+# In log sd. A prior that leaves it within 20 times the rounding error has not held it off 0.
+_NEAR_ROUNDING = 3.0
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,16 @@ class Fit:
         return np.zeros(len(far), dtype=bool)
 
     @cached_property
+    def collapsed(self) -> bool:
+        """The predictors fit every row, and no prior has kept the sd above the rounding error."""
+        model = self.model
+        sds = model.layout.with_role("sd")
+        if not (model.encoding and sds and model.condensed.fits_exactly):
+            return False
+        log_ratio = (self.optimum.point[0] - model.guesses[0, 0]) @ model.frame.basis[sds[0]]
+        return bool(log_ratio < _NEAR_ROUNDING)
+
+    @cached_property
     def refits(self) -> Array:
         """The maxima of a single problem's bootstrap resamples."""
         return refit(self.model, self.optimum)
@@ -88,14 +100,13 @@ def fit_model(model: Model) -> Fit:
     """Raises a Refusal that applies to every problem, and lists those that apply to some."""
     refuse_if_collinear(model)
     target = _objective(model)
-    region = regular_region(model)
+    region = model.regular_region
     optimum = find_maximum(model, target, region)
     if not model.with_prior and model.layout.size:
-        ridge = is_unidentified(model) & ~optimum.held.any(axis=1)
+        # An edge of the range can settle what the rows cannot; one of the support is always held.
+        in_range = [not model.layout.parameters[at].edge_of_support for at in model.frame.owners]
+        ridge = is_unidentified(model) & ~(optimum.held & in_range).any(axis=1)
         optimum.status[has_no_spread(model) | ridge | (model.rows.n == 0)] = Status.RUNAWAY
-    elif "variance" in model.layout.reported and model.condensed.fits_exactly:
-        # The maximum that rounding error leaves is not one.
-        optimum.status[optimum.point[:, -1] < model.guesses[0, :, -1] + 3] = Status.RUNAWAY
     failed = np.flatnonzero(~optimum.converged).tolist()
     fit = Fit(model, target, region, optimum, {g: explain(model, optimum, g) for g in failed})
     if model.with_prior or len(failed) == len(optimum.value):

@@ -7,32 +7,39 @@ from estimand.core.design.matrix import assemble
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask, spread_rows
 
+# A linear program over this many rows takes milliseconds, and few rows decide its answer.
 _FIRST_ROWS = 1000
+# How far below 0 a margin may round, with columns of size 1 and |d| ≤ 1.
 _SLACK = 1e-8
+# A total margin below this is a hundred slacks, and no direction.
+_LEAST_GAIN = 1e-6
+# A column with less than this share of the largest entry of d is not named as a cause.
+_NAMED_SHARE = 0.02
 
 
 def separating_columns(model: Model) -> list[int]:
     """The places of flat-prior coefficients that can grow for ever at no cost, largest first."""
-    layout, moments = model.layout, model.moments
-    flat = np.array(
-        [p for p in layout.free if p < layout.n_coefficients and model.prior.is_flat(p)]
-    )
+    layout, terms, moments = model.layout, model.columns[0].terms, model.columns[0].moments
+    flat = np.array([p for p in layout.with_role("intercept", "slope") if model.prior.is_flat(p)])
     if not flat.size or not len(model.rows):
         return []
-    numeric = np.repeat([b.is_numeric for b in model.blocks], [b.width for b in model.blocks])
-    has_intercept = model.encoding is not None and model.encoding.intercept and flat[0] == 0
-    centre = np.where(numeric & has_intercept & (moments.sd > 0), moments.mean, 0.0)
+    numeric = np.repeat([term.is_numeric for term in terms], [term.width for term in terms])
+    levels = [layout.parameters[place].role == "intercept" for place in flat]
+    centre = np.where(numeric & any(levels) & (moments.sd > 0), moments.mean, 0.0)
     scale = np.hypot(moments.mean - centre, moments.sd)
-    design = assemble(model.blocks, len(model.rows), centre, np.where(scale > 0, scale, 1.0))
+    design = assemble(terms, len(model.rows), centre, np.where(scale > 0, scale, 1.0))
     margins = _margins(model, sparse.csr_array(design.columns.T))[:, flat]
     # Where the intercepts alone can do it, the outcomes never vary, and no predictor is to blame.
-    levels = [layout.parameters[place].name.startswith("intercept") for place in flat]
     direction: Array = np.zeros(len(flat))
     if any(levels):
         direction[levels] = np.abs(_widest_direction(margins[:, np.flatnonzero(levels)]))
     if not direction.any():
         direction = np.abs(_widest_direction(margins))
-    return [int(flat[j]) for j in np.argsort(-direction) if direction[j] > 0.02 * direction.max()]
+    return [
+        int(flat[j])
+        for j in np.argsort(-direction)
+        if direction[j] > _NAMED_SHARE * direction.max()
+    ]
 
 
 def _margins(model: Model, design: sparse.csr_array) -> sparse.csr_array:
@@ -82,7 +89,7 @@ def _widest_direction(margins: sparse.csr_array) -> Array:
     options = {"primal_feasibility_tolerance": _SLACK / 10}
     while count:
         found = linprog(-gain, -margins[used], np.zeros(len(used)), bounds=(-1, 1), options=options)
-        if not found.success or -found.fun < 1e-6:
+        if not found.success or -found.fun < _LEAST_GAIN:
             break
         slack = margins @ found.x
         broken = np.setdiff1d(np.flatnonzero(slack < -_SLACK), used)
