@@ -94,3 +94,27 @@ def weibull_regression_mostly_censored(rng):
     request = _stopped("weibull", WEIBULL.rvs(40, random_state=rng) * np.exp(0.5 * x), 45)
     request["predictors"] = {"x": x, "noise": noise}
     return Replicate(request, {"coef[x]": 0.5, "coef[noise]": 0, "shape": 1.5})
+
+
+@design()
+def weibull_fleet_with_few_failures(rng):
+    """500 units, and four failures expected."""
+    stop = WEIBULL.ppf(0.008)
+    failures = max(rng.binomial(500, 0.008), 2)
+    lifetimes = np.append(WEIBULL.ppf(rng.uniform(0, 0.008, failures)), np.inf)
+    request = _stopped("weibull", lifetimes, stop) | {"weights": [1] * failures + [500 - failures]}
+    return Replicate(request | B10, WEIBULL_TRUTHS)
+
+
+@design()
+def weibull_lightly_censored(rng):
+    request = _stopped("weibull", WEIBULL.rvs(8, random_state=rng), WEIBULL.ppf(0.85))
+    return Replicate(request | B10, WEIBULL_TRUTHS)
+
+
+@design()
+def weibull_regression_lightly_censored(rng):
+    x, noise, other = rng.normal(size=(3, 15))
+    request = _stopped("weibull", WEIBULL.rvs(15, random_state=rng) * np.exp(0.5 * x), 170)
+    request["predictors"] = {"x": x, "noise": noise, "other": other}
+    return Replicate(request, {"coef[x]": 0.5, "coef[noise]": 0, "shape": 1.5})
