@@ -76,6 +76,24 @@ def numbers(value: Any, path: Path = ()) -> Array:
     return _numbers(items, set(map(type, items)), path)
 
 
+def upper_ends(value: Any) -> Array:
+    """A column of numbers in which an open end is spelled out, or is a number past `LARGEST`."""
+    try:
+        return numbers(value)
+    except InvalidRequest:
+        items = _items(value, ())
+    is_open = list(map(is_open_end, items))
+    closed = numbers([None if skip else item for item, skip in zip(items, is_open, strict=True)])
+    return np.where(is_open, np.inf, closed)
+
+
+def is_open_end(item: Any) -> bool:
+    """JSON has no infinity, so callers write "Infinity", "inf", "+Inf" or a huge number."""
+    if type(item) is str:
+        return item.strip().lower().removeprefix("+") in ("inf", "infinity", "∞")
+    return type(item) in (int, float) and item > LARGEST
+
+
 def number_or_column(value: Any) -> Array | float:
     return numbers(value) if type(value) in (list, np.ndarray, Packed) else number(value)
 

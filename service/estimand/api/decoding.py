@@ -94,6 +94,7 @@ def _parse(text: bytes) -> Any:
 def _explain(error: orjson.JSONDecodeError) -> str:
     if error.doc.startswith(("NaN", "Infinity", "-Infinity"), max(error.pos, 0)):
         cause = "NaN and Infinity are not JSON; send null for a missing value"
+        cause += ', and "Infinity" in quotes for an open `interval_upper`'
     elif "UTF-8" in error.msg:
         return "the body is not JSON: save it as UTF-8"
     else:

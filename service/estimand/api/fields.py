@@ -1,6 +1,6 @@
 """The types of request fields: how each is checked, and how the document describes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -32,6 +32,7 @@ _LABEL = {
     "description": 'Compared as text: 1 and "1" are one label.',
 }
 _NUMBERS = {"type": "array", "items": {"type": ["number", "null"]}}
+_UPPER_ENDS = {"type": "array", "items": {"type": ["number", "string", "null"]}}
 _FLAGS = {"type": "array", "items": {"type": ["boolean", "number", "null"]}}
 
 
@@ -49,7 +50,19 @@ class Context:
 
     def categorical_predictors(self) -> dict[str, Any]:
         levels = self.request.get("levels")
-        return levels if type(levels) is dict else {}
+        return stored_levels(self.request) | (levels if type(levels) is dict else {})
+
+
+def stored_levels(request: Mapping[str, Any]) -> dict[str, Any]:
+    """The levels that a request's priors carry, whether or not it has been validated yet."""
+
+    def part(holder: Any, key: str) -> dict[str, Any]:
+        found = holder.get(key) if isinstance(holder, Mapping) else None
+        return found if type(found) is dict else {}
+
+    priors = (*part(request, "group_priors").values(), part(request, "prior"))
+    each = (part(part(prior, "joint"), "levels") for prior in priors)
+    return {name: levels for own in each for name, levels in own.items()}
 
 
 class FieldError(ValueError):
@@ -161,6 +174,9 @@ AnyObject = Annotated[Any, WithJsonSchema({"type": "object", "additionalProperti
 
 Numbers = Annotated[
     Array, checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_NUMBERS)
+]
+UpperEnds = Annotated[
+    Array, checked(lambda value, _: columns.upper_ends(value)), WithJsonSchema(_UPPER_ENDS)
 ]
 Flags = Annotated[Array, checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_FLAGS)]
 NumberOrColumn = Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Union
 from pydantic import Field, create_model
 from typing_extensions import TypeAliasType
 
-from estimand.api.fields import ByName, Context, ListOf, Number, checked, number_or
+from estimand.api.fields import ByName, Context, Label, ListOf, Number, checked, number_or
 from estimand.api.schema import Schema
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.priors.catalogue import PRIORS, Matrix, PriorKind
@@ -19,6 +19,7 @@ _CHECKED_AS: Mapping[Any, Any] = {
     Matrix: ListOf[ListOf[Number]],
     float | Matrix: number_or(ListOf[ListOf[Number]]),
     list[str]: ListOf[str],
+    dict[str, list[str]]: ByName[ListOf[Label]],
 }
 
 

@@ -24,6 +24,7 @@ from estimand.api.fields import (
     PredictorColumns,
     Probability,
     Seed,
+    UpperEnds,
     limited,
     summary_name,
 )
@@ -101,7 +102,9 @@ class DataFields(Request):
     std_errors: NumberOrColumn | None = optional("For `normal`: each row's known sigma.")
     right_censored: Flags | None = optional("True where the value is above the observation.")
     left_censored: Flags | None = optional("True where the value is at most the observation.")
-    interval_upper: Numbers | None = optional("Where not null, observation < value ≤ this.")
+    interval_upper: UpperEnds | None = optional(
+        'Where not null, observation < value ≤ this. Equal ends are exact, and "Infinity" is open.'
+    )
     truncation: Truncation | None = optional("The range outside which nothing could be seen.")
     predictors: PredictorColumns | None = optional(
         "Makes the model a regression: named columns, or rows whose columns are x1, x2, …."

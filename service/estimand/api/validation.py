@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from estimand.api import requests
 from estimand.api.columns import kind_of, refusal_of
-from estimand.api.fields import Context, FieldError
+from estimand.api.fields import Context, FieldError, stored_levels
 from estimand.api.requests import Request
 from estimand.api.schema import Schema
 from estimand.core import problem as core
@@ -70,7 +70,7 @@ def to_problem(request: Request, only: type[Request] | None = None) -> core.Prob
 
 
 def to_groups_problem(request: Request) -> core.GroupsProblem:
-    given = _given(request)
+    given = _with_stored_levels(_given(request))
     own = _take(given, _GROUPS_FIELDS)
     return core.GroupsProblem(problem=_problem(given, request.limits), **own)
 
@@ -84,6 +84,13 @@ def to_select_problem(request: Request) -> core.SelectProblem:
 def _problem(given: Fields, limits: Limits) -> core.Problem:
     data = core.Data(**_take(given, _DATA_FIELDS))
     return core.Problem(data=data, limits=limits, **given)
+
+
+def _with_stored_levels(given: Fields) -> Fields:
+    """A stored posterior's levels stand in for those that the request leaves out."""
+    predictors = given["predictors"].columns if "predictors" in given else ()
+    stored = {name: own for name, own in stored_levels(given).items() if name in predictors}
+    return given | {"levels": stored | given.get("levels", {})} if stored else given
 
 
 def _take(given: Fields, names: frozenset[str]) -> Fields:

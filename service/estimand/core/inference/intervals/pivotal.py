@@ -12,6 +12,8 @@ from estimand.core.parameters.layout import EDGE
 
 # A function may turn within the interval. This many points find its extreme to 0.1% of its range.
 _GRID = 65
+# From one edge to the other, this many leave ten digits.
+_BISECTIONS = 42
 
 
 def exact_ends(line: Linearised, cases: Index, tail: Array) -> Array:
@@ -62,6 +64,8 @@ def _exact_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:
     """By the parameter's place: the low and high value for each problem."""
     model = fit.model
     layout, rows = model.layout, model.rows
+    if rows.censored is not None and layout.size == 1 and fit.far_out(fit.optimum.point).any():
+        return _limits_without_failures(fit, level)
     if not rows.complete or rows.std_errors is not None:
         return {}
     if model.family.multinomial:
@@ -81,6 +85,24 @@ def _sd_limits(fit: Fit, dof: Array, level: Array) -> dict[int, tuple[Array, Arr
     root = np.exp(fit.optimum.point @ model.frame.basis[place]) * np.sqrt(model.rows.n / 2)
     low, high = gamma_limits(dof / 2, level)
     return {place: (root / np.sqrt(high), root / np.sqrt(low))}
+
+
+def _limits_without_failures(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:
+    """Where every row is censored on one side, the likelihood is the chance of just that.
+
+    So the limit is where it falls to (1 − level) / 2: for an exponential, Garwood's for no events.
+    """
+    model, edge = fit.model, fit.optimum.point[:, 0]
+    goal, (place,) = np.log((1 - level) / 2), model.frame.owners
+    inside, outside = edge, -edge
+    for _ in range(_BISECTIONS):
+        middle = (inside + outside) / 2
+        likely = model.likelihood.expand(middle[:, None]).value > goal
+        inside, outside = np.where(likely, middle, inside), np.where(likely, outside, middle)
+    one_sided = np.isinf(model.rows.extents()).all(axis=2).any(axis=0)
+    found = one_sided & fit.far_out(fit.optimum.point)[:, 0] & (inside != edge)
+    ends = np.sort(np.where(found, [inside, edge], np.nan), axis=0)
+    return {place: model.layout.parameters[place].link.to_values(*ends)}
 
 
 def _label_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:
