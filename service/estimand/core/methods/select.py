@@ -49,7 +49,11 @@ def _suited(problem: Problem) -> list[str]:
     """Numbers are not taken for labels unless asked: a share for each value would fit anything."""
     data = problem.data
     labelled = isinstance(data.observations, Labels) or data.categories is not None
-    return [name for name in FAMILIES if labelled or name != "categorical"]
+    return [name for name in FAMILIES if labelled or not _takes_labels(name)]
+
+
+def _takes_labels(name: str) -> bool:
+    return "categories" in FAMILIES[name].own_fields
 
 
 def _candidate(problem: Problem, request: SelectProblem) -> _Candidate:
@@ -85,8 +89,8 @@ def _ranked(candidates: list[_Candidate], criterion: str) -> list[RankedFit]:
 def _raise_if_no_family_is_to_blame(refusals: dict[str, Refusal]) -> None:
     """A fault that comes from the choice of family names it. Any other is the request's own."""
     if all(isinstance(refusal, InvalidRequest) for refusal in refusals.values()):
-        # Where categorical was tried, the others' fault is only that they cannot read labels.
-        for name in sorted(refusals, key=lambda name: name != "categorical"):
+        # Where a family of labels was tried, the others' only fault is that they cannot read them.
+        for name in sorted(refusals, key=lambda name: not _takes_labels(name)):
             if name not in str(refusals[name]):
                 raise refusals[name]
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.optimise.newton import maximise
-from estimand.core.inference.checking.simulation import fitted_rows, plan_simulation
+from estimand.core.inference.checking.simulation import plan_simulation
 from estimand.core.inference.maximum.existence import has_no_spread
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.search import find_maximum
@@ -19,9 +19,19 @@ from estimand.core.numerics.arrays import Array, Index, blocks, spread_rows
 from estimand.core.numerics.special import softplus
 from estimand.core.results.selection import GoodnessOfFit
 
+# Cochran's rule, under which X² is near its χ² limit.
 _LEAST_EXPECTED = 5.0
-_MOST_CELLS = 60
+# More cells than the most would spread a smooth gap thin; the least still show a tail each side.
+_LEAST_CELLS, _MOST_CELLS = 6, 60
+# Cells × kinds of row for one table: about half a second of discrete tails.
 _EVALUATIONS = 2_000_000
+# Quantiles are dear, and those of a few kinds of row cover the range of all.
+_KINDS_FOR_CUTS = 16
+# Past this logit, a level is within 2e-9 of 1, and no cell of any real table lies beyond it.
+_FURTHEST_LOGIT = 20
+# Tables of counts often tie with the data's, and rounding must not break the tie.
+_TIE = 1e-9
+# Tables are refitted 2 MB of values at a time, which stays in the processor's cache.
 _VALUES_AT_ONCE = 2**18
 
 
@@ -38,14 +48,16 @@ def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
         # Anderson–Darling is infinite where a row sits on the end of the fitted support.
         used = int(np.isfinite(observed).argmax())
         drawn = test.refitted_statistics(refits)[used]
-        larger = np.count_nonzero(drawn >= observed[used] * (1 - 1e-9) - 1e-9)
+        larger = np.count_nonzero(drawn >= observed[used] * (1 - _TIE) - _TIE)
         found["p_value"] = (1 + larger) / (1 + len(drawn)) if 2 * len(drawn) > refits else math.nan
     return GoodnessOfFit(**found)
 
 
 def _applies(model: Model) -> bool:
     rows = model.rows
-    return rows.censored is None and not rows.summarised and not rows.categories and len(rows) > 0
+    return (
+        rows.censored is None and not rows.summarised and not model.family.labels and len(rows) > 0
+    )
 
 
 def distances(log_odds: Array, weights: Array) -> Array:
@@ -73,7 +85,8 @@ class _Test:
         """(statistics, G) for G stacked tables, each against its own point."""
         model = self.fit.model
         if not model.family.support.integer:
-            return distances(fitted_rows(model, points, places).log_odds(x), weights)
+            fitted = model.row_distributions(points, None if places is None else places[None])
+            return distances(fitted.log_odds(x), weights)
         count = len(self._cuts) + 1
         cells = self._cuts.searchsorted(x) + count * np.arange(len(x))[:, None]
         observed = np.bincount(cells.ravel(), weights.ravel(), len(x) * count).reshape(-1, count)
@@ -101,7 +114,7 @@ class _Test:
     def _expected_up_to(self, values: Array, points: Array) -> Array:
         """The weight expected at or below each value: (G, values)."""
         places, totals = self._kinds
-        fitted = fitted_rows(self.fit.model, points, places)
+        fitted = self.fit.model.row_distributions(points, places[None])
         reached = np.empty((len(points), len(values)))
         for run in blocks(len(values), len(points) * len(places)):
             reached[:, run] = (np.exp(fitted.log_cdf(values[run, None, None])) @ totals).T
@@ -111,10 +124,15 @@ class _Test:
     def _cuts(self) -> Array:
         """The upper ends of Pearson's cells, but the last. They come from the fit, not the data."""
         model, point, places = self.fit.model, self.fit.optimum.point, self._kinds[0]
-        n, most = model.rows.n.item(), int(np.clip(_EVALUATIONS // len(places), 6, _MOST_CELLS))
-        some = places if len(places) <= 32 else places[spread_rows(len(places), 16)]
-        levels = special.expit(np.linspace(-1, 1, most) * min(math.log1p(n), 20))
-        values = np.unique(fitted_rows(model, point, some).quantile(levels[:, None]))
+        n, most = (
+            model.rows.n.item(),
+            int(np.clip(_EVALUATIONS // len(places), _LEAST_CELLS, _MOST_CELLS)),
+        )
+        some = places
+        if len(places) > 2 * _KINDS_FOR_CUTS:
+            some = places[spread_rows(len(places), _KINDS_FOR_CUTS)]
+        levels = special.expit(np.linspace(-1, 1, most) * min(math.log1p(n), _FURTHEST_LOGIT))
+        values = np.unique(model.row_distributions(point, some[None]).quantile(levels[:, None]))
         values = values[np.isfinite(values)]
         values = values[:: len(values) // (most + 1) + 1]
         least, cuts, closed = min(_LEAST_EXPECTED, n / 5), [], 0.0

@@ -1,74 +1,25 @@
-"""Each row's fitted distribution, given its truncation; and new tables drawn from those."""
+"""New tables drawn from a fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from estimand.core.errors import InvalidRequest
-from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.model import Model
-from estimand.core.model.terms import log_mass
 from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.special import log1mexp
 
-# Past this, 1 − F(floor) has too few digits for inversion to draw above the floor.
-_LEAST_INVERTIBLE = 1e-10
 # By this many rows A² and √n D have their limiting laws, to well within a bootstrap's own error.
 _LIMITING_ROWS = 10_000
 # Weights can stand for any number of counts. A table of this many takes about 100 MB to refit.
 _MOST_COUNTS = 500_000
-
-
-@dataclass(frozen=True, slots=True)
-class FittedRows:
-    """Methods broadcast over (points, rows)."""
-
-    whole: Distribution
-    window: tuple[Array, Array] | None
-    """Only values in (floor, ceiling] can be seen."""
-
-    def log_cdf(self, x: Array) -> Array:
-        if self.window is None:
-            return self.whole.log_tail(x, upper=False)
-        return self._log_share(self.window[0], np.clip(x, *self.window))
-
-    def log_odds(self, x: Array) -> Array:
-        """logit F(x), with the digits of both tails."""
-        below = self.log_cdf(x)
-        if self.window is not None:
-            return below - self._log_share(x, self.window[1])
-        return below - (log1mexp(below) if below.max() < -1e-250 else self.whole.log_tail(x, True))
-
-    def quantile(self, q: Array) -> Array:
-        if self.window is None:
-            return self.whole.quantile(q)
-        low, high = (self.whole.cdf(end) for end in self.window)
-        x = self.whole.quantile(
-            np.where(low < 1 - _LEAST_INVERTIBLE, low + q * (high - low), np.nan)
-        )
-        return np.clip(x, self.window[0] + self.whole.family.support.integer, self.window[1])
-
-    def _log_share(self, low: Array, high: Array) -> Array:
-        assert self.window is not None
-        family, arguments = self.whole.family, self.whole.arguments
-        link = family.transform
-        low, high, floor, ceiling = (
-            link.to_coordinate(np.clip(end, *link.range)) for end in (low, high, *self.window)
-        )
-        part = np.fmax(log_mass(family, low, high, arguments), -np.inf)
-        return np.minimum(part - log_mass(family, floor, ceiling, arguments), 0)
-
-
-def fitted_rows(model: Model, points: Array, places: Index | None) -> FittedRows:
-    """The rows at `places` (None for all) of a table with no censoring, under each point."""
-    rows, exact = model.rows, model.likelihood.terms[0]
-    kept = slice(None) if places is None else places
-    arguments = replace(model.likelihood, terms=[exact.take(kept)]).row_arguments(points)
-    window = None
-    if rows.floor is not None and rows.ceiling is not None:
-        window = rows.floor[:, kept], rows.ceiling[:, kept]
-    return FittedRows(Distribution(model.family, arguments), window)
+# A tally lists at least this many counts for each kind of row, so pays only with more rows of each.
+_WORTH_TALLYING = 8
+# NumPy draws multinomials of a 64-bit size.
+_MOST_DRAWS = 2**62
+# A tally leaves out counts that come up once in this share of tables, or that 1 − q cannot reach.
+_UNLISTED, _LEAST_TAIL = 1e-4, 1e-15
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,14 +28,13 @@ class RowByRow:
 
     places: Index
     weights: Array
-    fitted: FittedRows
+    fitted: Truncated
     share: float
     """The size of these tables over that of the data: below 1 where a smaller one serves."""
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Values and weights of `count` tables."""
-        size, fitted = (count, len(self.places)), self.fitted
-        x = fitted.quantile(rng.random(size)) if fitted.window else fitted.whole.draw(rng, size)
+        x = self.fitted.draw(rng, (count, len(self.places)))
         return x, np.tile(self.weights, (count, 1))
 
 
@@ -114,10 +64,10 @@ def plan_simulation(
     wanted, given = draws.sum(), len(model.rows)
     if not model.family.support.integer and wanted > (enough := max(_LIMITING_ROWS, 2 * given)):
         draws = np.maximum(np.round(draws * (enough / wanted)), 1)
-    rows, shares, fitted = draws.sum(), totals / draws, fitted_rows(model, point, places)
+    rows, shares, fitted = draws.sum(), totals / draws, model.row_distributions(point, places[None])
     low, span = np.zeros(1), np.inf
-    if model.family.support.integer and rows > 8 * len(places) and rows < 2**62:
-        rare = max(1e-4 / rows, 1e-15)
+    if model.family.support.integer and _WORTH_TALLYING * len(places) < rows < _MOST_DRAWS:
+        rare = max(_UNLISTED / rows, _LEAST_TAIL)
         low, high = fitted.quantile(np.array([[rare], [1 - rare]]))
         span = (high - low).max() + 1
     tallied = span * len(places) < rows
@@ -133,14 +83,12 @@ def plan_simulation(
     model.problem.limits.check("max_bootstrap_cells", float(cells), what)
     if not tallied:
         kinds = np.arange(len(places)).repeat(draws.astype(np.intp))
-        fitted = fitted_rows(model, point, places[kinds])
+        fitted = model.row_distributions(point, places[kinds][None])
         # Kish's effective size, since rounding leaves the rows with unequal weights.
         share = float(totals.sum() / (totals @ shares)) if rows < wanted else 1.0
         return RowByRow(places[kinds], shares[kinds], fitted, share)
     values = np.broadcast_to(low + np.arange(span)[:, None], (int(span), len(places)))
-    chances = np.exp(fitted.whole.log_density(values))
-    if fitted.window is not None:
-        chances *= values <= fitted.window[1]
+    chances = np.exp(fitted.log_density(values))
     values = np.where(chances > 0, values, low).T
     chances = (chances / chances.sum(axis=0)).T
     return Tallied(places.repeat(int(span)), values.ravel(), chances, draws.astype(np.intp), shares)
