@@ -57,6 +57,7 @@ class Data:
     success: str | None = None
     categories: Sequence[str] | None = None
     weights: Array | None = None
+    sampling_weights: Array | None = None
     trials: Array | float | None = None
     exposure: Array | float | None = None
     std_errors: Array | float | None = None

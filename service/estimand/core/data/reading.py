@@ -59,6 +59,8 @@ def read_rows(problem: Problem, family: Family) -> Rows:
         categories=categories,
         n_dropped=table.n_dropped,
     )
+    if data.sampling_weights is not None:
+        rows = _with_sampling_weights(rows, table)
     if any(getattr(data, name) is not None for name in _CENSORING):
         rows = with_censoring(rows, table, family)
     outside = ~family.support.contains(rows.x, rows.trials)
@@ -67,6 +69,20 @@ def read_rows(problem: Problem, family: Family) -> Rows:
         message = f"is outside the support of {family.name}, which needs {family.support.text}"
         table.refuse(outside[0], ("observations",), f"{message}; {family.support_hint}")
     return rows if data.summary is None else _spread_summaries(rows, table)
+
+
+def _with_sampling_weights(rows: Rows, table: Table) -> Rows:
+    """Only their ratios matter, so they are scaled to a mean of 1 in each group."""
+    sampling, (frequencies,) = table.numbers("sampling_weights"), rows.weights
+    assert sampling is not None
+    table.refuse(sampling < 0, ("sampling_weights",), "is negative; give 0 or more")
+    weights = frequencies * (sampling / sampling.max(initial=0))
+    table.refuse(
+        weights < 1e-100, ("sampling_weights",), "is negligible beside the rest; make it 0"
+    )
+    groups = np.zeros(len(rows), dtype=np.intp) if rows.groups is None else rows.groups
+    weights *= (np.bincount(groups, frequencies) / np.bincount(groups, weights))[groups]
+    return replace(rows, weights=weights[None], unweighted=rows.weights)
 
 
 def _refuse_unusable_fields(problem: Problem, family: Family) -> None:

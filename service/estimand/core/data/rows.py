@@ -10,8 +10,8 @@ from estimand.core.families.base.family import Family, Sample
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Column
 
-_PER_ROW = ("x", "weights", "trials", "offset", "std_errors", "censored", "low", "high")
-_PER_ROW_BOUNDS = ("floor", "ceiling")
+_PER_ROW = ("x", "weights", "unweighted", "trials", "offset", "std_errors", "censored")
+_PER_ROW_BOUNDS = ("low", "high", "floor", "ceiling")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,6 +21,9 @@ class Rows:
     x: Array
     """The observation; for `categorical`, its place in `categories`."""
     weights: Array
+    """Of each row in the likelihood: its frequency, times its sampling weight if it has one."""
+    unweighted: Array | None = None
+    """The frequencies alone, where there are sampling weights."""
     trials: Array | None = None
     offset: Array | None = None
     """`offset` + log `exposure`, added to the family's first argument."""
@@ -51,6 +54,11 @@ class Rows:
     def n(self) -> Array:
         """The sum of weights of each problem."""
         return self.weights.sum(axis=1)
+
+    @property
+    def frequencies(self) -> Array:
+        """How many observations each row is."""
+        return self.weights if self.unweighted is None else self.unweighted
 
     @property
     def complete(self) -> bool:

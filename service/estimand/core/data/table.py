@@ -10,7 +10,7 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Column, Data, Labels
 
 _COLUMNS = (
-    *("observations", "weights", "trials", "exposure", "std_errors", "offset"),
+    *("observations", "weights", "sampling_weights", "trials", "exposure", "std_errors", "offset"),
     *("right_censored", "left_censored", "interval_upper", "clusters", "groups"),
 )
 
@@ -77,7 +77,8 @@ class Table:
 
 def _without_information(data: Data) -> Mask | None:
     """Rows of weight 0, and counts of 0 at an exposure of 0, which have probability 1."""
-    unused = None if data.weights is None else data.weights == 0
+    zeros = [column == 0 for column in (data.weights, data.sampling_weights) if column is not None]
+    unused = np.logical_or.reduce(zeros) if zeros else None
     if not (isinstance(data.exposure, np.ndarray) and isinstance(data.observations, np.ndarray)):
         return unused
     certain = (data.exposure == 0) & (data.observations == 0)

@@ -116,9 +116,9 @@ class Model(Parameterised):
     @cached_property
     def likelihood(self) -> Likelihood:
         """Row by row."""
-        return self._likelihood_of(self.rows)
+        return self.likelihood_of(self.rows)
 
-    def _likelihood_of(self, rows: Rows, places: Index | None = None) -> Likelihood:
+    def likelihood_of(self, rows: Rows, places: Index | None = None) -> Likelihood:
         """`rows` are the model's own at `places`, or all of them."""
         equations = zip(self.layout.coefficient_blocks, self.regressions, strict=True)
         known = {b.arguments[0]: own.offset for (b, _), own in equations if own.offset is not None}
@@ -133,7 +133,7 @@ class Model(Parameterised):
         rows = self.rows if places is None else self.rows.pick(places)
         window = None if rows.floor is None or rows.ceiling is None else (rows.floor, rows.ceiling)
         whole = rows if rows.complete else replace(rows, censored=None, floor=None)
-        arguments = self._likelihood_of(whole, places).row_arguments(points)
+        arguments = self.likelihood_of(whole, places).row_arguments(points)
         return Truncated(Distribution(self.family, arguments), window)
 
     @cached_property
@@ -228,7 +228,7 @@ class Model(Parameterised):
     def describe(self, problem: int = 0) -> dict[str, Any]:
         """The fields of `Result` that say what was fitted."""
         rows, data = self.rows, self.problem.data
-        weights, censored = rows.weights[problem], None
+        weights, censored = rows.frequencies[problem], None
         flags = (data.right_censored, data.left_censored, data.interval_upper)
         if any(column is not None for column in flags):
             censored = 0.0 if rows.censored is None else float(weights @ rows.censored[problem])
