@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
@@ -123,7 +124,7 @@ def watching_memory(server):
 def repeating(port, request, connections):
     """A count of each status, or kind of error, as connections repeat `request` in the background.
 
-    Those in progress when the block ends are waited for.
+    A list of requests is dealt out among them. Those in progress when the block ends are waited for.
     """
     outcomes, lock, done = Counter(), threading.Lock(), threading.Event()
 
@@ -131,7 +132,7 @@ def repeating(port, request, connections):
         with lock:
             outcomes[outcome] += 1
 
-    def repeat():
+    def repeat(request):
         while not done.is_set():
             try:
                 with Client(port) as client:
@@ -143,7 +144,8 @@ def repeating(port, request, connections):
             except OSError as error:
                 count(type(error).__name__)
 
-    threads = [threading.Thread(target=repeat) for _ in range(connections)]
+    dealt = islice(cycle(request if isinstance(request, list) else [request]), connections)
+    threads = [threading.Thread(target=repeat, args=[each]) for each in dealt]
     for thread in threads:
         thread.start()
     try:

@@ -7,36 +7,18 @@ import sys
 from contextlib import contextmanager
 
 import numpy as np
-from fastapi import FastAPI
 from pydantic import BaseModel
 
 from benchmarks.peers import routes
+from benchmarks.peers.empty import app
 from benchmarks.peers.machine import TIMED_CORE, as_client
 from tests.harness import free_port, run_server
-
-app = FastAPI()
-
-
-class Update(BaseModel):
-    family: str
-    observations: list[float]
-    prior: dict[str, dict[str, str | float]]
 
 
 class Fit(BaseModel):
     family: str
     observations: list[float]
     predictors: list[list[float]] | None = None
-
-
-@app.post("/empty")
-async def empty(_: Update) -> dict[str, float]:
-    return {}
-
-
-@app.post("/unread")
-async def unread() -> dict[str, float]:
-    return {}
 
 
 @app.post("/v1/mle")

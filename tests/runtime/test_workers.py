@@ -146,14 +146,16 @@ def test_a_small_request_that_proves_slow_leaves_the_express_lane(one_worker, he
 
 def test_a_flood_of_small_slow_requests_is_shed(one_worker, held):
     with ExitStack() as stack:
-        flood = [stack.enter_context(send(one_worker, {"spin": 0.02})) for _ in range(30)]
+        orders = [{"spin": 0.02, "number": n} for n in range(30)]
+        flood = [stack.enter_context(send(one_worker, order)) for order in orders]
         eventually(lambda: len(select.select([c.socket for c in flood], [], [], 0)[0]) == 28)
         assert held.finish().status == 200
         assert Counter(client.read().status for client in flood) == {200: 2, 503: 28}
 
 
-def test_each_request_of_an_express_batch_gets_its_own_answer(one_worker, held):
-    bodies = [b'{"spin": %g, "number": %d}' % (0.02 * (n == 9), n) for n in range(20)]
+@pytest.mark.parametrize("slow", [b'{"spin": 0.021}', b'{"hash_rounds": 500001}'])
+def test_each_request_of_an_express_batch_gets_its_own_answer(one_worker, held, slow):
+    bodies = [slow if n == 9 else b'{"linger": 0.002, "number": %d}' % n for n in range(20)]
     with ExitStack() as stack:
         clients = [stack.enter_context(send(one_worker, body)) for body in bodies]
         eventually(lambda: metric(one_worker, "estimand_queued_requests") >= 1)
@@ -168,6 +170,20 @@ def test_a_worker_that_passes_its_memory_cap_gives_a_named_refusal(impatient):
     assert_problem(response, 413, "too_large")
     assert "ESTIMAND_WORKER_BYTES" in response.json()["detail"]
     assert working_pid(impatient)
+
+
+def test_slow_readers_of_large_answers_leave_room_for_others():
+    large = {"answer_bytes": 40 * MEGABYTE}
+    sizes = ["--max-body-bytes", 8 * MEGABYTE, "--queue-bytes", 100 * MEGABYTE]
+    with serve_jobs("--workers", 1, *sizes) as server, send(server, large) as slow:
+        eventually(lambda: metric(server, "estimand_held_bytes") == 40 * MEGABYTE)
+        with server.client() as client:
+            assert_problem(client.post(PATH, large), 503, "overloaded")
+            assert_problem(client.post(PATH, {"answer_bytes": 101 * MEGABYTE}), 413, "too_large")
+            smaller = json.dumps({"answer_bytes": 20 * MEGABYTE}).encode().ljust(8 * MEGABYTE)
+            assert client.post(PATH, smaller).body == pattern(20 * MEGABYTE)
+        assert slow.read().body == pattern(40 * MEGABYTE)
+        eventually(lambda: metric(server, "estimand_held_bytes") == 0)
 
 
 def test_a_killed_listener_takes_its_workers_with_it(tmp_path):

@@ -14,7 +14,7 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -64,39 +64,46 @@ def main(channel: socket.socket, work: Work, cap_bytes: int, sliced: bool) -> No
         gc.disable()
         batches = itertools.count(1)
         while sizes := incoming.read(FRAME.size):
-            _serve_batch(channel, _read_batch(incoming, sizes, work), timeslice)
+            _serve_batch(channel, incoming, sizes, work, timeslice)
             gc.collect(generation=0 if next(batches) % _BATCHES_A_FULL_COLLECTION else 2)
 
 
-def _read_batch(incoming: BufferedReader, sizes: bytes, work: Work) -> list[Callable[[], Reply]]:
-    head_size, _ = FRAME.unpack(sizes)
-    return [
-        partial(
-            work.answer,
-            path,
-            incoming.read(size),
-            content_type,
-            gzipped=gzipped,
-        )
-        for path, content_type, gzipped, size in pickle.loads(incoming.read(head_size))
-    ]
-
-
 def _serve_batch(
-    channel: socket.socket, jobs: list[Callable[[], Reply]], timeslice: TimeSlice | None
+    channel: socket.socket,
+    incoming: BufferedReader,
+    sizes: bytes,
+    work: Work,
+    timeslice: TimeSlice | None,
 ) -> None:
+    head_size, _ = FRAME.unpack(sizes)
+    together, heads = pickle.loads(incoming.read(head_size))
+    jobs = [
+        partial(work.answer, path, incoming.read(size), content_type, gzipped=gzipped)
+        for path, content_type, gzipped, size in heads
+    ]
+    frames = _answers(jobs, timeslice)
+    if together:
+        channel.sendall(b"".join(itertools.chain.from_iterable(frames)))
+        return
+    for start, body in frames:
+        _send(channel, start, body)
+
+
+def _answers(
+    jobs: Sequence[Callable[[], Reply]], timeslice: TimeSlice | None
+) -> Iterator[tuple[bytes, bytes]]:
     """Once a batch has used a slice the rest is dropped, so that the pool can choose afresh."""
     ends = time.thread_time() + SLICE_SECONDS
     for job in jobs:
         try:
             reply, fault = _reply_to(partial(timeslice.run, job) if timeslice else job)
         except SliceSpent:
-            channel.sendall(frame_start(None, 0))
+            yield frame_start(None, 0), b""
             return
         last = job is jobs[-1] or time.thread_time() > ends
-        peak_bytes = memory.peak_resident_bytes()
+        peak_bytes = memory.peak_resident_bytes() if last else 0
         head = (reply.status, reply.media_type, reply.code, fault, peak_bytes, last)
-        _send(channel, frame_start(head, len(reply.body)), reply.body)
+        yield frame_start(head, len(reply.body)), reply.body
         if last:
             return
 

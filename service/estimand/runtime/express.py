@@ -12,14 +12,17 @@ from time import perf_counter
 from estimand.runtime.failures import Unserved
 from estimand.runtime.worker import Allowance, Job, Outcome, Worker, WorkerLost
 
-LARGEST_BODY_BYTES = 2**13
-"""A thousand values or so: a longer body is seldom decoded and fitted within a slice."""
 ALLOWANCE = Allowance(seconds=0.25, memory_bytes=64 * 2**20, sliced=True)
 """The slice counts processor time; these stop a worker that is stuck without using any."""
+# A thousand values or so: a longer body is seldom decoded and fitted within a slice.
+_LARGEST_BODY_BYTES = 2**13
 # Enough to share the cost of waking the worker, and few enough to be cheap to send again.
 _LARGEST_BATCH = 32
-# The lane is overloaded by then, and it is the ordinary queue that holds or sheds the excess.
-_LONGEST_WAIT_SECONDS = 0.25
+# Time to try a burst of a few hundred. Past it, the ordinary queue holds or sheds the excess.
+_LONGEST_WAIT_SECONDS = 1.0
+# A request that was shed comes back, and need not be measured again. It is soon forgotten, since
+# a quick one can overrun on a cold worker.
+_MEMORY_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +38,17 @@ class _Ticket:
 
 class ExpressLane:
     def __init__(self) -> None:
-        self.open = False
+        self._open = False
         """Whether the lane has a worker, or is about to have another."""
         self._waiting: deque[_Ticket] = deque()
         self._arrival = asyncio.Event()
+        self._proved_slow: set[int] = set()
+        self._wary_until = 0.0
+
+    def admits(self, job: Job) -> bool:
+        if not self._open or len(job.body) > _LARGEST_BODY_BYTES:
+            return False
+        return not self._proved_slow or _fingerprint(job) not in self._proved_slow
 
     def attempt(self, job: Job) -> asyncio.Future[Outcome | None]:
         """The outcome, or None if the job has to join the ordinary queue."""
@@ -48,19 +58,19 @@ class ExpressLane:
         return ticket.outcome
 
     def close(self) -> None:
-        self.open = False
+        self._open = False
         while self._waiting:
             self._waiting.popleft().settle(None)
 
     async def serve(self, worker: Worker) -> None:
         """Feed the worker until it is gone."""
-        self.open = True
+        self._open = True
         gone = asyncio.create_task(worker.disconnected())
         gone.add_done_callback(lambda _: self._arrival.set())
         while worker.alive:
             if batch := self._next_batch():
                 await self._run(worker, batch)
-            else:
+            elif not self._waiting:
                 self._arrival.clear()
                 await self._arrival.wait()
 
@@ -74,19 +84,32 @@ class ExpressLane:
 
     async def _run(self, worker: Worker, batch: deque[_Ticket]) -> None:
         earlier, sent = len(self._waiting), perf_counter()
-        worker.send([ticket.job for ticket in batch])
+        # Answers that come together wake the listener once, but hide which job ended a worker.
+        together = len(batch) > 1 and sent > self._wary_until
+        worker.send([ticket.job for ticket in batch], together)
         try:
             while worker.in_batch:
-                outcome = await worker.receive()
-                if outcome:
+                if outcome := await worker.receive():
                     outcome.queue_seconds = sent - batch[0].arrived
-                batch.popleft().settle(outcome)
-        except WorkerLost as loss:
-            if loss.suspect:
-                batch.popleft().settle(None)
-        except Unserved:
-            batch.popleft().settle(None)
+                    batch.popleft().settle(outcome)
+                else:
+                    self._move_out(batch.popleft())
+        except (WorkerLost, Unserved) as loss:
+            self._wary_until = perf_counter() + _MEMORY_SECONDS
+            if not together and (isinstance(loss, Unserved) or loss.suspect):
+                self._move_out(batch.popleft())
         finally:
             # Those that were not begun go back to their places, behind any that came meanwhile.
             for ticket in batch:
                 self._waiting.insert(earlier, ticket)
+
+    def _move_out(self, ticket: _Ticket) -> None:
+        fingerprint = _fingerprint(ticket.job)
+        self._proved_slow.add(fingerprint)
+        loop = asyncio.get_running_loop()
+        loop.call_later(_MEMORY_SECONDS, self._proved_slow.discard, fingerprint)
+        ticket.settle(None)
+
+
+def _fingerprint(job: Job) -> int:
+    return hash((job.path, bytes(job.body)))

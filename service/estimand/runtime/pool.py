@@ -71,8 +71,8 @@ class Pool:
         """The outcome of a job. Cancelling the call ends the work, as the deadline does."""
         arrived = perf_counter()
         # An idle worker is the better choice for any job: there, none has to start again.
-        may_pass = not self._idle and len(job.body) <= express.LARGEST_BODY_BYTES
-        outcome = await self._express.attempt(job) if may_pass and self._express.open else None
+        may_pass = not self._idle and self._express.admits(job)
+        outcome = await self._express.attempt(job) if may_pass else None
         return outcome or await self._run_in_turn(job, arrived)
 
     async def _run_in_turn(self, job: Job, arrived: float) -> Outcome:

@@ -120,8 +120,9 @@ class Worker:
     def alive(self) -> bool:
         return not self._writer.is_closing()
 
-    def send(self, jobs: Sequence[Job]) -> None:
-        head = [(job.path, job.content_type, job.gzipped, len(job.body)) for job in jobs]
+    def send(self, jobs: Sequence[Job], together: bool = False) -> None:
+        """Start a batch. Its answers come as they are ready, or `together` at its end."""
+        head = together, [(job.path, job.content_type, job.gzipped, len(job.body)) for job in jobs]
         bodies = [job.body for job in jobs]
         self._writer.writelines([child.frame_start(head, sum(map(len, bodies))), *bodies])
         self.in_batch = True
