@@ -124,7 +124,7 @@ def watching_memory(server):
 def repeating(port, request, connections):
     """A count of each status, or kind of error, as connections repeat `request` in the background.
 
-    A list of requests is dealt out among them. Those in progress when the block ends are waited for.
+    A list of requests is dealt out among them. Those in progress at the end are waited for.
     """
     outcomes, lock, done = Counter(), threading.Lock(), threading.Event()
 
