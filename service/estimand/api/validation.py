@@ -63,7 +63,7 @@ def validate(schema: type[Model], document: Any, limits: Limits) -> Model:
 
 def to_problem(request: Request, only: type[Request] | None = None) -> core.Problem:
     """`only` leaves out the fields that that model lacks."""
-    given = _given(request)
+    given = _with_stored_levels(_given(request))
     if only is not None:
         given = _take(given, frozenset(only.model_fields))
     return _problem(given, request.limits)

@@ -9,8 +9,8 @@ from estimand.core.errors import NoEstimate
 from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.inference.conjugate.confined import Certain, Share
 from estimand.core.inference.conjugate.posterior import (
-    Block,
     ExactPosterior,
+    MarginalBlock,
     Spec,
     finite,
     improper,
@@ -60,11 +60,13 @@ class DirichletPosterior(ExactPosterior):
         others[:, :-1] += self.alpha[:, :0:-1].cumsum(axis=1)[:, ::-1]
         return others
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[MarginalBlock]:
         names = list(self.model.layout.reported)
         if len(names) == 1:
-            return [Block(names, Certain(np.full(len(self.alpha), self.left)))]
-        return [Block(names, Share(self.alpha.T.ravel(), self._others.T.ravel(), self.left))]
+            return [MarginalBlock(names, Certain(np.full(len(self.alpha), self.left)))]
+        return [
+            MarginalBlock(names, Share(self.alpha.T.ravel(), self._others.T.ravel(), self.left))
+        ]
 
     def specs(self) -> list[Spec]:
         labels = self._labels

@@ -15,8 +15,8 @@ from estimand.core.inference.conjugate.confined import Certain
 from estimand.core.inference.conjugate.laws import Gamma, Law, Normal, StudentT
 from estimand.core.inference.conjugate.member import member
 from estimand.core.inference.conjugate.posterior import (
-    Block,
     ExactPosterior,
+    MarginalBlock,
     Spec,
     finite,
     improper,
@@ -32,7 +32,7 @@ _NEEDS_ROOT = 1e3
 
 
 @dataclass(frozen=True, slots=True)
-class Fit:
+class PenalisedFit:
     """Least squares over the rows and the prior together, for k free means or coefficients."""
 
     centre: Array
@@ -57,7 +57,7 @@ class Fit:
         return ~np.isfinite(self.centre.sum(axis=1) + self.triangle.sum(axis=(1, 2)))
 
 
-def conclude(model: Model, fit: Fit, prior: Gamma | None) -> ExactPosterior:
+def conclude(model: Model, fit: PenalisedFit, prior: Gamma | None) -> ExactPosterior:
     """shape + (n − flat) / 2, scale + squares / 2. `prior` is on 1 / variance; None if fixed."""
     n, diagonal = model.rows.n, np.abs(fit.triangle.diagonal(axis1=1, axis2=2))
     log_evidence = normal_constant(model) + fit.log_prior_determinant - np.log(diagonal).sum(axis=1)
@@ -73,7 +73,7 @@ def conclude(model: Model, fit: Fit, prior: Gamma | None) -> ExactPosterior:
 
 @dataclass(frozen=True)
 class GaussianPosterior(ExactPosterior):
-    fit: Fit
+    fit: PenalisedFit
     precision: Gamma | None
     """The law of 1 / variance; None where sigma is fixed."""
     prior_precision: Gamma | None
@@ -115,11 +115,11 @@ class GaussianPosterior(ExactPosterior):
     def _coefficients(self) -> Normal | StudentT:
         return self._around(self._basis @ self.fit.centre.T, _lengths(self._loadings).T)
 
-    def blocks(self) -> list[Block]:
-        found = [Block(self._names, self._coefficients)] if self._names else []
+    def blocks(self) -> list[MarginalBlock]:
+        found = [MarginalBlock(self._names, self._coefficients)] if self._names else []
         if self.precision is not None:
-            found.append(Block(["sigma"], self.precision.raised(-0.5)))
-            found.append(Block(["variance"], self.precision.raised(-1)))
+            found.append(MarginalBlock(["sigma"], self.precision.raised(-0.5)))
+            found.append(MarginalBlock(["variance"], self.precision.raised(-1)))
         return found
 
     def covariances(self) -> list[Covariance]:

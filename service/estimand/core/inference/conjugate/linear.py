@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core.design.matrix import Design
-from estimand.core.inference.conjugate.gaussian import Fit, conclude, is_conditioned
+from estimand.core.inference.conjugate.gaussian import PenalisedFit, conclude, is_conditioned
 from estimand.core.inference.conjugate.laws import Gamma
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.conjugate.statistics import precisions
@@ -55,7 +55,7 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
         terms = model.columns[0].moments.size[model.layout.free[:width]] * (basis @ centre)
         squares *= squares > _ROUNDING**2 * (magnitude + weights.sum() * (terms @ terms))
     log_determinant = -np.inf if flat else prior.log_determinant + np.linalg.slogdet(basis)[1]
-    fit = Fit(
+    fit = PenalisedFit(
         centre=centre[None],
         triangle=triangle[None],
         squares=np.array([squares]),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.inference.conjugate.gaussian import Fit, conclude
+from estimand.core.inference.conjugate.gaussian import PenalisedFit, conclude
 from estimand.core.inference.conjugate.laws import Gamma
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.conjugate.statistics import spread
@@ -30,11 +30,13 @@ def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
         squares = seen.squares + seen.precision * (seen.mean - fixed["mu"]) ** 2
         none = np.empty((len(squares), 0, 0))
         return conclude(
-            model, Fit(none.sum(axis=1), none, squares, none, 0, 0.0, squares >= 0), variance
+            model,
+            PenalisedFit(none.sum(axis=1), none, squares, none, 0, 0.0, squares >= 0),
+            variance,
         )
     total = prior.precision + seen.precision
     own, other = prior.precision / total, seen.precision / total
-    fit = Fit(
+    fit = PenalisedFit(
         centre=_between(prior.mu, own, seen.mean, other)[:, None],
         triangle=np.sqrt(total)[:, None, None],
         squares=seen.squares + own * seen.precision * (seen.mean - prior.mu) ** 2,

@@ -20,7 +20,7 @@ Spec = dict[str, PriorSpec]
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class MarginalBlock:
     """Marginals of one kind. For G problems, name i has the entries from i × G of `law`."""
 
     names: Sequence[str]
@@ -36,7 +36,7 @@ class ExactPosterior(ABC):
     """NaN where the prior is improper."""
 
     @abstractmethod
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[MarginalBlock]:
         """The marginal of every reported name, in order."""
 
     @abstractmethod

@@ -9,8 +9,8 @@ from estimand.core.inference.conjugate import statistics
 from estimand.core.inference.conjugate.laws import Beta, Gamma, Pareto
 from estimand.core.inference.conjugate.member import member
 from estimand.core.inference.conjugate.posterior import (
-    Block,
     ExactPosterior,
+    MarginalBlock,
     Spec,
     finite,
     improper,
@@ -65,11 +65,11 @@ class ScalarPosterior(ExactPosterior):
         layout = self.model.layout
         return layout.parameters[layout.free[0]].name
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[MarginalBlock]:
         if not isinstance(self.main, Gamma):
-            return [Block([self.name], self.main)]
+            return [MarginalBlock([self.name], self.main)]
         reported = self.model.layout.reported
-        return [Block([name], self.main.raised(at.power)) for name, at in reported.items()]
+        return [MarginalBlock([name], self.main.raised(at.power)) for name, at in reported.items()]
 
     def specs(self) -> list[Spec]:
         family, name = type(self.main).__name__.lower(), self.name
