@@ -43,6 +43,7 @@ Every continuous family above can be a prior, by its own parameters. So can thes
 USES = {
     "parameter": "any one parameter",
     "categorical": "`p` of a `categorical`",
+    "slopes": "the key `coef`",
     "joint": "the key `joint`",
 }
 

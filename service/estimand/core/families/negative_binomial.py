@@ -40,7 +40,8 @@ class NegativeBinomial(Discrete):
         Parameter(
             "dispersion",
             NON_NEGATIVE,
-            {"family": "half_student_t", "df": 3.0, "scale": 2.5},
+            # Over log d its slope is within ±½, at any size of count and any dispersion.
+            {"family": "loglogistic", "shape": 0.5, "scale": 1.0, "over": "log"},
             attains=(True, False),
         ),
     )

@@ -83,7 +83,11 @@ class StudentT(LocationScale):
     standard = StandardT()
     parameters = (
         Parameter(
-            "df", RECIPROCAL, {"family": "gamma", "shape": 2.0, "rate": 0.1}, attains=(False, True)
+            "df",
+            RECIPROCAL,
+            # Over log df its slope is within ±½ from a Cauchy's tails to a normal's.
+            {"family": "inverse_gamma", "shape": 0.5, "scale": 1.0, "over": "log"},
+            attains=(False, True),
         ),
         LOC,
         SCALE,

@@ -19,7 +19,14 @@ class Uniform(Family):
     r = "dunif(x, min = lower, max = upper)"
     parameters = (
         Parameter("lower", IDENTITY, FLAT, edge_of_support=True),
-        Parameter("upper", IDENTITY, FLAT, edge_of_support=True),
+        Parameter(
+            "upper",
+            IDENTITY,
+            FLAT,
+            # The limit of the conjugate prior: 1/upper.
+            prior_from_zero=("lower", {"family": "pareto", "shape": 0.0, "scale": 0.0}),
+            edge_of_support=True,
+        ),
     )
     support = REAL
     smooth = False

@@ -41,7 +41,7 @@ _FAR_WEIGHTS = special.softmax(np.log(_FAR_LEVELS * (1 - _FAR_LEVELS)))
 
 
 def bayes(problem: Problem) -> BayesResult:
-    model, seed = build_model(problem), seed_of(problem)
+    model, seed = build_model(problem).widened(), seed_of(problem)
     derived = read_extras(model)
     if (exact := exact_posterior(model)) is not None:
         (result,) = exact_results(exact, derived, seed, lambda _: np.random.default_rng(seed))

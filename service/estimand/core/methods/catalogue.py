@@ -3,7 +3,7 @@
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family, Parameter
 from estimand.core.inference.conjugate import describe
-from estimand.core.priors.scalar import HALVES
+from estimand.core.priors.catalogue import PRIORS
 from estimand.core.results.catalogue import (
     Catalogue,
     FamilyEntry,
@@ -12,31 +12,14 @@ from estimand.core.results.catalogue import (
     RegressionEntry,
 )
 
-_VECTOR_PRIORS = (
-    PriorEntry(name="dirichlet", parameters=["alpha"], applies_to="categorical"),
-    PriorEntry(
-        name="normal_inverse_gamma",
-        parameters=["mu", "precision", "shape", "scale"],
-        applies_to="joint",
-    ),
-    PriorEntry(name="multivariate_normal", parameters=["mu", "covariance"], applies_to="joint"),
-)
-
 
 def catalogue() -> Catalogue:
-    scalars = {
-        name: [parameter.name for parameter in family.parameters]
-        for name, family in FAMILIES.items()
-        if not family.support.integer
-    }
-    scalars |= {name: list(renamed) for name, (_, renamed) in HALVES.items()} | {"flat": []}
-    priors = [
-        PriorEntry(name=name, parameters=parameters, applies_to="parameter")
-        for name, parameters in scalars.items()
-    ]
     return Catalogue(
         families=[_family(family) for family in FAMILIES.values()],
-        priors=[*priors, *_VECTOR_PRIORS],
+        priors=[
+            PriorEntry(name=kind.name, parameters=kind.required, applies_to=kind.applies_to)
+            for kind in PRIORS.values()
+        ],
     )
 
 

@@ -8,7 +8,7 @@ from estimand.core.results.point import MapResult
 
 
 def map_estimate(problem: Problem) -> MapResult:
-    (result,) = point_results(build_model(problem, with_prior=True))
+    (result,) = point_results(build_model(problem, with_prior=True).widened())
     if isinstance(result, Refusal):
         raise result
     assert isinstance(result, MapResult)

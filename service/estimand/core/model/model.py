@@ -1,7 +1,7 @@
 """A specification and its rows. Each part is built when a method first asks for it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,18 +18,18 @@ from estimand.core.model.condensing import Condensed, condense
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
 from estimand.core.model.regressions import RawColumns, condition
+from estimand.core.model.slope_scaling import evenness, slope_scaling
 from estimand.core.model.specification import Parameterised
 from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
 from estimand.core.model.terms import split
 from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.frame import Frame, build_frame
 from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.placement import Prior, read_prior
+from estimand.core.priors.slopes import Scaling
+from estimand.core.priors.widening import widen
 from estimand.core.problem import Priors, Problem
-
-_SLOPE_SDS = 2.5
 
 # The sd of y at which the condition number of that Hessian, 4 / sd², has cost half the digits.
 _NARROW = 2e-4
@@ -49,7 +49,32 @@ class Model(Parameterised):
 
     def read_prior(self, given: Priors) -> Prior:
         """Defaults take their scale from these rows."""
-        return read_prior(given, self.layout, partial(_slope_scale, self))
+        return read_prior(given, self.layout, self._scaling)
+
+    def _scaling(self, equation: int) -> Scaling | None:
+        """Least squares keeps the flat limit of its conjugate prior, whose intervals are exact."""
+        columns = self.columns[equation]
+        return slope_scaling(self.family, columns, equation == 0, flat=self.is_least_squares)
+
+    def widened(self) -> "Model":
+        """With default priors on slopes as wide as these rows need them."""
+        if not len(self.rows) or not any(part.is_default for part in self.prior.slopes):
+            return self
+        likelihoods = (self.likelihood.thinned or self.kernel, self.kernel)
+        search = (likelihoods, self.guesses[0], self.region, self._evenness)
+        prior, pilot = widen(self.prior, self.layout, self.frame, *search)
+        if not pilot.converged[0]:
+            return self
+        model = self.under(prior)
+        # The scale of a prior changes none of these.
+        kept = ("regressions", "frame", "arguments", "likelihood", "condensed", "region")
+        vars(model).update({name: getattr(self, name) for name in kept})
+        vars(model)["guesses"] = np.concatenate([pilot.point[None], self.guesses[1:]])
+        return model
+
+    def _evenness(self, equation: int, point: Array) -> float:
+        sets = [point[0, p.inputs] for p in self.arguments.regressions if p.design == equation]
+        return evenness(self.family, self.rows, self.regressions[equation].design, np.array(sets))
 
     @property
     def n_problems(self) -> int:
@@ -254,16 +279,3 @@ class Model(Parameterised):
 def build_model(problem: Problem, with_prior: bool = True) -> Model:
     model = Model(problem, *read_model(problem))
     return model.under(model.read_prior(problem.prior)) if with_prior else model
-
-
-def _slope_scale(model: Model, place: int) -> float | None:
-    """2.5 × the link's scale / sd(x). Least squares keeps the flat limit of its conjugate."""
-    if model.is_least_squares:
-        return None
-    moments = model.columns[0].moments
-    column = place % len(moments.sd)
-    sd, size = float(moments.sd[column]), float(moments.size[column])
-    scale = 1.0
-    if model.family.additive and model.family.transform is IDENTITY and len(model.rows):
-        scale = model.sample.moments()[1].item()
-    return _SLOPE_SDS * scale / sd if sd > 1e-13 * size and scale > 0 else None

@@ -41,7 +41,8 @@ def condition(specification: Specification, equation: int, columns: RawColumns) 
         return np.array(marks, dtype=bool).reshape(len(block.arguments), -1).all(axis=0)
 
     flat = in_every_set([prior.is_flat(place) for place in free])
-    default = in_every_set([p in prior.scalars and prior.scalars[p].is_default for p in free])
+    whitened = {place for part in prior.slopes for place in part.places}
+    unaligned = in_every_set([place in whitened for place in free])
     intercepts = layout.free_among(places[:: block.width]) if block.encoding.intercept else []
     return build_regression(
         columns.terms,
@@ -50,7 +51,7 @@ def condition(specification: Specification, equation: int, columns: RawColumns) 
         fixed=fixed,
         centred=bool(intercepts) and all(_needs_no_axis(prior, place) for place in intercepts),
         flat=flat,
-        diffuse=flat | default,
+        diffuse=flat | unaligned,
     )
 
 
@@ -58,4 +59,4 @@ def _needs_no_axis(prior: Prior, place: int) -> bool:
     """Its prior has no bound and no kink, either of which must lie along a coordinate."""
     if (placed := prior.scalars.get(place)) is None:
         return True
-    return bool(np.isinf(placed.prior.bounds).all()) and placed.prior.spec["family"] != "laplace"
+    return bool(np.isinf(placed.prior.bounds).all()) and not placed.prior.kind.has_kink

@@ -9,6 +9,7 @@ from estimand.core.design.encoding import Encoding
 from estimand.core.families.base.family import FLAT, Family, Parameter
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
+from estimand.core.problem import PriorSpec
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,18 @@ class Coefficients:
 
     @staticmethod
     def of(
-        encoding: Encoding, arguments: Sequence[int], labels: Sequence[str | None] = (None,)
+        encoding: Encoding,
+        arguments: Sequence[int],
+        labels: Sequence[str | None] = (None,),
+        intercept_prior: PriorSpec = FLAT,
     ) -> "Coefficients":
         columns = [*[None] * encoding.intercept, *encoding.names]
-        parameters = [_coefficient(label, column) for label in labels for column in columns]
+        intercept = replace(_INTERCEPT, default_prior=intercept_prior)
+        parameters = [
+            _coefficient(intercept if column is None else _SLOPE, label, column)
+            for label in labels
+            for column in columns
+        ]
         return Coefficients(parameters, encoding, arguments)
 
     @property
@@ -65,7 +74,9 @@ def blocks_of(family: Family, encoding: Encoding | None) -> list[Block]:
     parameters, loadings = list(family.parameters), family.loadings
     if encoding is not None:
         predicted = range(len(family.predicted))
-        blocks.append(Coefficients.of(encoding, predicted, family.predicted))
+        blocks.append(
+            Coefficients.of(encoding, predicted, family.predicted, family.intercept_prior)
+        )
         kept = [i for i, parameter in enumerate(parameters) if parameter.name != family.regressed]
         parameters, loadings = [parameters[i] for i in kept], loadings[:, kept]
         loadings[predicted] = 0
@@ -80,8 +91,7 @@ _INTERCEPT = Parameter("intercept", IDENTITY, FLAT, role="intercept", prior_key=
 _SLOPE = Parameter("coef", IDENTITY, FLAT, role="slope", prior_key="coef")
 
 
-def _coefficient(label: str | None, column: str | None) -> Parameter:
+def _coefficient(kind: Parameter, label: str | None, column: str | None) -> Parameter:
     """intercept or coef[column]; under softmax, intercept[label] or coef[label,column]."""
-    kind = _INTERCEPT if column is None else _SLOPE
     index = [part for part in (label, column) if part is not None]
     return replace(kind, name=f"{kind.name}[{','.join(index)}]", label=label) if index else kind

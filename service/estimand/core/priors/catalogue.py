@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.links import LOG
@@ -158,3 +159,16 @@ PRIORS: dict[str, PriorKind] = {
         MULTIVARIATE_NORMAL,
     )
 }
+
+
+def check_fields(kind: PriorKind, spec: Mapping[str, Any], path: Path) -> None:
+    """Each required field must be there under one of its names, and no unknown one."""
+    main = {each.name: each.in_place_of or each.name for each in kind.fields}
+    for key in spec:
+        if key != "family" and key not in main:
+            raise unknown_name((*path, key), f"parameter of {kind.name}", key, main)
+    seen = [main[key] for key in spec if key != "family"]
+    for name in kind.required:
+        if seen.count(name) != 1:
+            fault = "is given under two names" if name in seen else f"is required by {kind.name}"
+            raise InvalidRequest((*path, name), fault)

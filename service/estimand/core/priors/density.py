@@ -37,44 +37,43 @@ class Independent:
     constant: float
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        value, slope, bend = self._by_coordinate(points @ self.matrix.T + self.shift, order)
+        value, first, second = self._by_coordinate(points @ self.matrix.T + self.shift, order)
         total = value @ np.ones(len(self.shift)) + self.constant
         total[~(total < np.inf)] = -np.inf
         if not order:
             return Expansion(total)
         zero = np.zeros(value.shape)
-        gradient = (slope + zero) @ self.matrix
+        gradient = (first + zero) @ self.matrix
         if order < 2:
             return Expansion(total, gradient)
-        bends = (bend + zero)[:, None]
-        return Expansion(total, gradient, (self.matrix.T * bends) @ self.matrix)
+        diagonal = (second + zero)[:, None]
+        return Expansion(total, gradient, (self.matrix.T * diagonal) @ self.matrix)
 
     def _by_coordinate(self, v: Array, order: int) -> tuple[Array, Term, Term]:
-        """The family gives a density of y = transform(θ), where θ = link⁻¹(v)."""
+        """The family gives a density of y = transform(θ), where θ = link⁻¹(v).
+
+        That of θ is this over dθ/dy, and that of v is then dθ/dv times as much.
+        """
         link, transform = self.link, self.first.transform
-        if link is transform and (self.jacobian or link is IDENTITY):
+        over_y = self.first.over_log and not self.jacobian
+        if link is transform and (self.jacobian or over_y or link is IDENTITY):
             return self._kernel(v, order)
-        stretch, stretch_slope, stretch_bend = link.log_jacobian(v)
         y = v if link is transform else transform.to_coordinate(link.to_value(v))
         if link is not transform and not self.first.is_limit and transform is not IDENTITY:
             inside = transform.to_coordinate(np.array(self.first.centre))
-            at_edge = np.isinf(y) & np.isfinite(link.to_value(v)) & (not self.jacobian)
+            at_edge = np.isinf(y) & np.isfinite(link.to_value(v)) & (not (self.jacobian or over_y))
             y = np.where(at_edge, inside + np.sign(y) * _NEAR_EDGE, y)
-        squeeze, squeeze_slope, squeeze_bend = transform.log_jacobian(y)
-        value, slope, bend = self._kernel(y, order)
-        value = value - squeeze + stretch if self.jacobian else value - squeeze
-        if not order:
-            return value, 0.0, 0.0
-        if self.first.family is not None:
-            dy = link.sign * np.exp(stretch - squeeze)
-            slope, bend = slope - squeeze_slope, bend - squeeze_bend
-            slope, bend = (
-                slope * dy,
-                (bend * dy + slope * (stretch_slope - squeeze_slope * dy)) * dy,
-            )
+        by_v, by_y = link.log_jacobian(v), transform.log_jacobian(y)
+        value, first, second = self._kernel(y, order)
+        if not over_y:
+            value, first, second = value - by_y[0], first - by_y[1], second - by_y[2]
+        if order and self.first.family is not None:
+            dy_dv = link.sign * np.exp(by_v[0] - by_y[0])
+            second = (second * dy_dv + first * (by_v[1] - by_y[1] * dy_dv)) * dy_dv
+            first = first * dy_dv
         if self.jacobian:
-            return value, slope + stretch_slope, bend + stretch_bend
-        return value, slope, bend
+            return value + by_v[0], first + by_v[1], second + by_v[2]
+        return value, first, second
 
     def _kernel(self, y: Array, order: int) -> tuple[Array, Term, Term]:
         family = self.first.family
@@ -82,17 +81,15 @@ class Independent:
             return np.zeros_like(y), 0.0, 0.0
         if self.first.is_limit:
             return self.first.limit_kernel(y)
-        if not family.smooth and family.name != "laplace":
+        if any(self.first.kind.edges):
             # A point on the edge of the support must not fall off it by rounding.
-            low, high = family.transform.to_coordinate(np.array(self.first.bounds))
-            y = np.where(
-                np.abs(np.clip(y, low, high) - y) < 1e-14 * np.abs(y), y.clip(low, high), y
-            )
+            inside = y.clip(*family.transform.to_coordinate(np.array(self.first.bounds)))
+            y = np.where(np.abs(inside - y) < 1e-14 * np.abs(y), inside, y)
         value = family.log_density(y, *self.arguments)
         if not order:
             return value, 0.0, 0.0
-        slope, bend = family.slopes(y, self.arguments)
-        return value, slope, bend if family.smooth else 0.0
+        first, second = family.slopes(y, self.arguments)
+        return value, first, second if family.smooth else 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,21 +122,21 @@ class Gaussian:
         value[~(value < np.inf)] = -np.inf
         if not order:
             return Expansion(value)
-        pull = precision[:, None] * (residuals @ self.matrix)
-        gradient = np.outer(spread - half_rank, along) - pull
+        weighted = precision[:, None] * (residuals @ self.matrix)
+        gradient = np.outer(spread - half_rank, along) - weighted
         if order < 2:
             return Expansion(value, gradient)
-        cross = pull[:, :, None] * along
+        cross = weighted[:, :, None] * along
         hessian = cross + cross.mT - precision[:, None, None] * (self.matrix.T @ self.matrix)
         return Expansion(value, gradient, hessian - spread[:, None, None] * np.outer(along, along))
 
 
 def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum:
     """A density over the quantities that the prior names or, with `jacobian`, over points."""
-    parts: list[Target] = []
+    parts: list[Target] = [gaussian_density(part.as_joint(), frame) for part in prior.slopes]
     scalars, constant = dict(prior.scalars), 0.0
     if prior.joint is not None:
-        parts.append(_gaussian(prior.joint, frame))
+        parts.append(gaussian_density(prior.joint, frame))
         if prior.joint.variance_place is not None:
             spec = {
                 "family": "inverse_gamma",
@@ -152,11 +149,11 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
         alpha, free = prior.dirichlet.alpha, list(layout.free)
         parts.append(Multinomial(alpha[None] - 1, frame.basis[free], frame.shift[free]))
         if prior.dirichlet.proper:
-            room = math.log(1 - sum(layout.fixed.values()))
+            room = math.log(layout.room)
             constant += special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
             constant -= (alpha.sum() - 1) * room
     elif jacobian and layout.size:
-        constant += np.linalg.slogdet(frame.basis[list(layout.free)])[1]
+        constant += np.linalg.slogdet(frame.basis[list(frame.owners)])[1]
         constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
 
     alike: dict[object, list[int]] = {}
@@ -174,7 +171,7 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
     for places in alike.values():
         members = [scalars[place] for place in places]
         if _are_whole_normals(members, layout.parameters[places[0]].link):
-            parts.append(_gaussian(_as_joint(members, places), frame))
+            parts.append(gaussian_density(_as_joint(members, places), frame))
         else:
             parts.append(_independent(members, places, layout, frame, jacobian))
     return Sum(parts, float(constant))
@@ -199,7 +196,7 @@ def _independent(
 
 
 def _are_whole_normals(members: list[Placed], link: Link) -> bool:
-    plain = (m.prior.spec["family"] == "normal" and not m.prior.has_own_bounds for m in members)
+    plain = (m.prior.kind.is_gaussian and not m.prior.has_own_bounds for m in members)
     return link is IDENTITY and all(plain)
 
 
@@ -209,7 +206,7 @@ def _as_joint(members: list[Placed], places: list[int]) -> JointPrior:
     return JointPrior({}, places, mean, np.diag(1 / sigma), -np.log(sigma).sum())
 
 
-def _gaussian(joint: JointPrior, frame: Frame) -> Gaussian:
+def gaussian_density(joint: JointPrior, frame: Frame) -> Gaussian:
     places, log_variance = list(joint.places), None
     if joint.variance_place is not None:
         log_variance = 2 * frame.basis[joint.variance_place]

@@ -8,14 +8,12 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core.errors import InvalidRequest, Path, unknown_name
+from estimand.core.families.base.family import FLAT
 from estimand.core.numerics.arrays import Array
 from estimand.core.parameters.layout import Layout
+from estimand.core.priors.catalogue import DIRICHLET, MULTIVARIATE_NORMAL, NORMAL_INVERSE_GAMMA
 from estimand.core.problem import PriorSpec
 
-_FIELDS = {
-    "multivariate_normal": ("mu", "covariance"),
-    "normal_inverse_gamma": ("mu", "precision", "shape", "scale"),
-}
 _PATH: Path = ("prior", "joint")
 
 
@@ -48,6 +46,7 @@ class DirichletPrior:
     spec: PriorSpec
     alpha: Array
     """One for each free label."""
+    is_default: bool = False
 
     @property
     def proper(self) -> bool:
@@ -56,7 +55,7 @@ class DirichletPrior:
 
 def read_dirichlet(spec: PriorSpec, layout: Layout) -> DirichletPrior:
     path = ("prior", "p")
-    if spec["family"] not in ("dirichlet", "flat"):
+    if spec["family"] not in (DIRICHLET.name, FLAT["family"]):
         raise InvalidRequest((*path, "family"), "the p of a categorical takes a dirichlet prior")
     labels = [layout.parameters[place].label or "" for place in layout.free]
     alpha, path_of_alpha = spec.get("alpha", 1.0), (*path, "alpha")
@@ -72,25 +71,24 @@ def read_dirichlet(spec: PriorSpec, layout: Layout) -> DirichletPrior:
     if alpha < 0:
         raise InvalidRequest(path_of_alpha, "must be 0 or more")
     return DirichletPrior(
-        {"family": "dirichlet", "alpha": alpha}, np.full(len(labels), alpha * 1.0)
+        {"family": DIRICHLET.name, "alpha": alpha}, np.full(len(labels), alpha * 1.0)
     )
 
 
 def read_joint(spec: PriorSpec, layout: Layout) -> JointPrior:
-    family = spec["family"]
-    if family not in _FIELDS:
-        raise InvalidRequest((*_PATH, "family"), f"must be {' or '.join(_FIELDS)}")
-    for key in _FIELDS[family]:
+    kinds = {kind.name: kind for kind in (MULTIVARIATE_NORMAL, NORMAL_INVERSE_GAMMA)}
+    if (kind := kinds.get(spec["family"])) is None:
+        raise InvalidRequest((*_PATH, "family"), f"must be {' or '.join(kinds)}")
+    for key in kind.required:
         if key not in spec:
-            raise InvalidRequest((*_PATH, key), f"is required by {family}")
-    count = layout.n_coefficients or ("variance" in layout.names)
-    places = [place for place in layout.free if place < count]
+            raise InvalidRequest((*_PATH, key), f"is required by {kind.name}")
+    places = layout.with_role("mean", "intercept", "slope")
     if not places:
         raise InvalidRequest(_PATH, "needs free coefficients, or the free mu of a normal family")
     names = [layout.parameters[place].name for place in places]
     order = _order(spec.get("names"), names)
     mean = _array(spec, "mu", (len(names),))[order]
-    key = _FIELDS[family][1]
+    key = "covariance" if kind is MULTIVARIATE_NORMAL else "precision"
     matrix = _array(spec, key, (len(names), len(names)))[np.ix_(order, order)]
     if "root" in spec:
         root = _array(spec, "root", matrix.shape)[:, order]
@@ -101,19 +99,18 @@ def read_joint(spec: PriorSpec, layout: Layout) -> JointPrior:
             if len(root) < len(names):
                 raise InvalidRequest((*_PATH, key), "must be positive definite")
             root, log_determinant = np.linalg.inv(root).T, -log_determinant
-    if layout.n_coefficients:
+    if layout.coefficient_blocks:
         spec = {**spec, "names": spec.get("names") or names}
-    if family == "multivariate_normal":
+    if kind is MULTIVARIATE_NORMAL:
         return JointPrior(spec, places, mean, root, log_determinant)
-    if "variance" not in layout.reported:
+    if not (sds := layout.with_role("sd")):
         message = "normal_inverse_gamma needs a normal or lognormal family whose sigma is free"
         raise InvalidRequest((*_PATH, "family"), f"{message}; use multivariate_normal")
     for key in ("shape", "scale"):
         if spec[key] < 0:
             raise InvalidRequest((*_PATH, key), "must be 0 or more")
-    variance = layout.names["variance"].place
     return JointPrior(
-        spec, places, mean, root, log_determinant, variance, spec["shape"], spec["scale"]
+        spec, places, mean, root, log_determinant, sds[0], spec["shape"], spec["scale"]
     )
 
 

@@ -1,13 +1,15 @@
 """Which prior each free parameter has: the caller's, or a default."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from estimand.core.errors import InvalidRequest, unknown_name
-from estimand.core.families.base.family import FLAT
+from estimand.core.families.base.family import FLAT, Parameter
 from estimand.core.parameters.layout import Layout
+from estimand.core.priors.catalogue import ZELLNER
 from estimand.core.priors.joint import DirichletPrior, JointPrior, read_dirichlet, read_joint
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
+from estimand.core.priors.slopes import Scaling, SlopePrior, read_slope_prior
 from estimand.core.problem import Priors, PriorSpec
 
 
@@ -30,77 +32,126 @@ class Prior:
     """By the parameter's place."""
     joint: JointPrior | None = None
     dirichlet: DirichletPrior | None = None
+    slopes: Sequence[SlopePrior] = ()
+    """At most one for each equation."""
     data_scaled: bool = False
     """Some default took its scale from the data, so the evidence means nothing."""
 
     @property
     def proper(self) -> bool:
         several = (part.proper for part in (self.joint, self.dirichlet) if part is not None)
-        return all(several) and all(placed.prior.proper for placed in self.scalars.values())
+        alone = (placed.prior.proper for placed in self.scalars.values())
+        return all(several) and all(alone) and not any(part.n_flat for part in self.slopes)
 
     def is_flat(self, place: int) -> bool:
         """Nothing holds this coefficient in: it has no prior density and no bound."""
+        if (placed := self.scalars.get(place)) is not None:
+            return placed.prior.family is None and all(placed.prior.open_ends)
         if self.joint is not None and place in self.joint.places:
             return not len(self.joint.root)
-        placed = self.scalars.get(place)
-        return placed is None or (placed.prior.family is None and all(placed.prior.open_ends))
+        return not any(len(part.root) and place in part.places for part in self.slopes)
+
+    def without_defaults(self) -> "Prior":
+        """Only what the caller gave, with the rest left flat."""
+        scalars = {place: own for place, own in self.scalars.items() if not own.is_default}
+        slopes = [part for part in self.slopes if not part.is_default]
+        dirichlet = self.dirichlet if self.dirichlet and not self.dirichlet.is_default else None
+        return replace(self, scalars=scalars, slopes=slopes, dirichlet=dirichlet)
 
 
 NO_PRIOR = Prior({}, {})
 
 
-def read_prior(given: Priors, layout: Layout, slope_scale: Callable[[int], float | None]) -> Prior:
-    """`slope_scale` gives the sd of a slope's default normal prior, or None for a flat one."""
-    if layout.shares:
-        for key in given.keys() - {"p"}:
-            raise unknown_name(("prior", key), "prior key", key, ["p"])
-        dirichlet = read_dirichlet(given.get("p", FLAT), layout)
-        return Prior({"p": dirichlet.spec}, {}, dirichlet=dirichlet)
+def read_prior(
+    given: Priors, layout: Layout, scaling: Callable[[int], Scaling | None] = lambda _: None
+) -> Prior:
+    """`scaling` is asked about each equation whose slopes may take Zellner's prior.
 
-    spec, joint, taken = dict(given), None, set()
-    if "joint" in given:
-        joint = read_joint(given["joint"], layout)
-        spec["joint"], taken = joint.spec, {*joint.places, joint.variance_place}
-    shared_keys = ("coef", "intercept") if layout.encoding else ()
+    A parameter takes the prior under its own name, else that under its `prior_key`, else a default.
+    """
+    if layout.shares and all(place in layout.shares for place in layout.free):
+        return _prior_on_shares(given, layout)
+    joint = read_joint(given["joint"], layout) if "joint" in given else None
+    in_joint = set() if joint is None else {*joint.places, joint.variance_place}
+    shared = _shared_priors(given, layout, joint)
+    scalars = _named_priors({k: v for k, v in given.items() if k not in shared}, layout, in_joint)
+    left = [place for place in layout.free if place not in scalars and place not in in_joint]
+
+    slopes = _slope_priors(shared, layout, left, scaling)
+    spec = {**given, **{part.key: part.spec for part in slopes}}
+    spec |= {} if joint is None else {"joint": joint.spec}
+    whitened = {place for part in slopes for place in part.places}
+    by_key: dict[str, ScalarPrior] = {}
+    for place in (place for place in left if place not in whitened):
+        parameter = layout.parameters[place]
+        if (key := parameter.prior_key or "") in shared:
+            if key not in by_key:
+                by_key[key] = read_scalar_prior(shared[key], ("prior", key), parameter.link.range)
+            scalars[place] = Placed(by_key[key], parameter.name, 1.0, False)
+        else:
+            scalars[place] = placed = _default(parameter, layout)
+            spec[placed.name] = placed.prior.spec
+    data_scaled = any(part.is_default for part in slopes)
+    return Prior(spec, scalars, joint, slopes=slopes, data_scaled=data_scaled)
+
+
+def _prior_on_shares(given: Priors, layout: Layout) -> Prior:
+    for key in given.keys() - {"p"}:
+        raise unknown_name(("prior", key), "prior key", key, ["p"])
+    dirichlet = replace(read_dirichlet(given.get("p", FLAT), layout), is_default="p" not in given)
+    return Prior({"p": dirichlet.spec}, {}, dirichlet=dirichlet)
+
+
+def _shared_priors(given: Priors, layout: Layout, joint: JointPrior | None) -> Priors:
+    """Those under a key that covers several parameters, such as `coef`."""
+    keys = {parameter.prior_key for parameter in layout.parameters}
+    if layout.encoding is not None:
+        if "intercept" in given and "intercept" not in keys:
+            message = "the model has no intercept; remove its prior"
+            raise InvalidRequest(("prior", "intercept"), message)
+        # A group whose rows have one level has no slope, but shares the others' prior.
+        keys.add("coef")
+    shared = {key: spec for key, spec in given.items() if key in keys and key not in layout.names}
+    for place in joint.places if joint else ():
+        if (key := layout.parameters[place].prior_key) in shared:
+            raise InvalidRequest(("prior", key), "is covered by `joint`; keep one")
+    return shared
+
+
+def _named_priors(given: Priors, layout: Layout, in_joint: set[int | None]) -> dict[int, Placed]:
     scalars: dict[int, Placed] = {}
-    for key in given:
-        if key == "joint" or (key in shared_keys and key not in layout.names):
+    for key, spec in given.items():
+        if key == "joint":
             continue
-        at = layout.find(key, ("prior", key))
+        path = ("prior", key)
+        at = layout.find(key, path)
         parameter = layout.parameters[at.place]
         if parameter.name in layout.fixed:
-            raise InvalidRequest(("prior", key), "is known, so it takes no prior; remove one")
-        if at.place in taken or at.place in scalars:
-            raise InvalidRequest(("prior", key), f"is a second prior on {parameter.name}; keep one")
-        prior = read_scalar_prior(given[key], ("prior", key), parameter.link.range)
+            raise InvalidRequest(path, "is known, so it takes no prior; remove one")
+        if at.place in in_joint or at.place in scalars:
+            raise InvalidRequest(path, f"is a second prior on {parameter.name}; keep one")
+        prior = read_scalar_prior(spec, path, parameter.link.range)
         scalars[at.place] = Placed(prior, key, at.power, False)
+    return scalars
 
-    shared = {
-        key: read_scalar_prior(given[key], ("prior", key), layout.parameters[0].link.range)
-        for key in shared_keys
-        if key in given and key not in layout.names
-    }
-    if "intercept" in shared and not any(p.role == "intercept" for p in layout.parameters):
-        raise InvalidRequest(("prior", "intercept"), "the model has no intercept; remove its prior")
-    if shared and joint:
-        raise InvalidRequest(("prior", next(iter(shared))), "is covered by `joint`; keep one")
-    data_scaled = False
-    for place in layout.free:
-        if place in taken or place in scalars:
-            continue
-        parameter = layout.parameters[place]
-        name, power, default = parameter.name, 1.0, parameter.default_prior
-        if parameter.is_coefficient:
-            if (key := parameter.prior_key) in shared:
-                scalars[place] = Placed(shared[key], name, power, False)
-                continue
-            if parameter.role == "slope" and (sigma := slope_scale(place)) is not None:
-                default, data_scaled = {"family": "normal", "mu": 0.0, "sigma": sigma}, True
-        elif name == "upper" and layout.fixed.get("lower") == 0:
-            # The limit of the uniform's conjugate prior: 1/upper.
-            default = {"family": "pareto", "shape": 0.0, "scale": 0.0}
-        elif parameter.prior_on_alias and parameter.alias:
-            name, power = parameter.alias.name, parameter.alias.power
-        prior = read_scalar_prior(default, ("prior", name), parameter.link.range)
-        spec[name], scalars[place] = default, Placed(prior, name, power, True)
-    return Prior(spec, scalars, joint, None, data_scaled)
+
+def _slope_priors(
+    shared: Priors, layout: Layout, left: Sequence[int], scaling: Callable[[int], Scaling | None]
+) -> list[SlopePrior]:
+    """For each equation, over the slopes that are `left` without a prior of their own."""
+    found = []
+    for equation, (_, own) in enumerate(layout.coefficient_blocks):
+        places = [p for p in left if p in own and layout.parameters[p].role == "slope"]
+        spec = shared.get(layout.parameters[places[0]].prior_key or "") if places else None
+        if places and (spec is None or spec["family"] == ZELLNER.name):
+            found.append(read_slope_prior(spec, layout, equation, places, scaling(equation)))
+    return [part for part in found if part is not None]
+
+
+def _default(parameter: Parameter, layout: Layout) -> Placed:
+    name, power, spec = parameter.name, 1.0, parameter.default_prior
+    if parameter.prior_on_alias and parameter.alias:
+        name, power = parameter.alias.name, parameter.alias.power
+    if parameter.prior_from_zero and layout.fixed.get(parameter.prior_from_zero[0]) == 0:
+        spec = parameter.prior_from_zero[1]
+    return Placed(read_scalar_prior(spec, ("prior", name), parameter.link.range), name, power, True)

@@ -8,30 +8,19 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from estimand.core.errors import InvalidRequest, Path, unknown_name
-from estimand.core.families import FAMILIES
+from estimand.core.errors import InvalidRequest, Path
 from estimand.core.families.base.distribution import arguments_of
 from estimand.core.families.base.family import Family
-from estimand.core.model.terms import log_mass
 from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.links import IDENTITY, Link
+from estimand.core.numerics.links import IDENTITY, LOGIT, Link
+from estimand.core.priors.catalogue import PRIORS, Exponents, PriorKind, check_fields
 from estimand.core.problem import PriorSpec
-
-HALVES = {
-    "half_normal": ("normal", {"scale": "sigma"}),
-    "half_cauchy": ("cauchy", {"scale": "scale"}),
-    "half_student_t": ("student_t", {"df": "df", "scale": "scale"}),
-}
-"""Each is a family at location 0, cut at 0; with the names that its parameters have there."""
-
-_ZERO_ALLOWED = ("beta", "gamma", "inverse_gamma", "pareto")
 
 
 @dataclass(frozen=True)
 class ScalarPrior:
     spec: PriorSpec
-    family: Family | None
-    """None for `flat`."""
+    kind: PriorKind
     values: Mapping[str, float]
     """The family's parameters, by main name."""
     lower: float
@@ -39,15 +28,25 @@ class ScalarPrior:
     """Its own bounds, within the range of what it is a prior on."""
 
     @property
+    def family(self) -> Family | None:
+        """None for `flat`."""
+        return self.kind.family
+
+    @property
     def has_own_bounds(self) -> bool:
-        return self.spec["family"] in HALVES or "lower" in self.spec or "upper" in self.spec
+        return bool(self.kind.folded) or "lower" in self.spec or "upper" in self.spec
+
+    @property
+    def over_log(self) -> bool:
+        """MAP takes the mode of its density over log θ."""
+        return self.spec.get("over") == "log"
 
     @property
     def is_limit(self) -> bool:
         """`flat`, or a family with a hyperparameter of 0: it has no normalising constant."""
         if self.family is None:
             return True
-        return self.family.name in _ZERO_ALLOWED and 0 in self.values.values()
+        return self.kind.exponents is not None and 0 in self.values.values()
 
     @property
     def transform(self) -> Link:
@@ -63,12 +62,11 @@ class ScalarPrior:
         """Where its density is positive."""
         if self.family is None:
             return self.lower, self.upper
-        low, high = self.family.support.lower, self.family.support.upper
-        if self.family.name == "pareto":
-            low = self.values["scale"]
-        elif self.family.name == "uniform":
-            low, high = self.values["lower"], self.values["upper"]
-        elif any(p.regular_above > -np.inf for p in self.family.parameters):
+        low_field, high_field = self.kind.edges
+        low = self.values[low_field] if low_field else self.family.support.lower
+        high = self.values[high_field] if high_field else self.family.support.upper
+        if any(p.regular_above > -np.inf for p in self.family.parameters):
+            # An extreme-value family has an end that moves with its shape.
             low, high = self._quantiles(np.array([0.0, 1.0])).tolist()
         return max(low, self.lower), min(high, self.upper)
 
@@ -80,11 +78,11 @@ class ScalarPrior:
             return False, False
         if self.family is None:
             return math.isinf(low), math.isinf(high)
-        power, decay, rise, complement = self._exponents
-        at_low = low == 0 and power <= 0 and not rise
-        if self.family.name == "beta":
+        power, rate, scale, complement = self._exponents
+        at_low = low == 0 and power <= 0 and not scale
+        if self.transform is LOGIT:
             return at_low, high == 1 and complement == 0
-        return at_low, math.isinf(high) and power >= 0 and not decay
+        return at_low, math.isinf(high) and power >= 0 and not rate
 
     @property
     def proper(self) -> bool:
@@ -103,36 +101,32 @@ class ScalarPrior:
             return self._integrate_limit(*np.clip(ends[:, 0], -700, 700))
         cut = np.isfinite(ends[:, 0])
         if cut.all():
-            return log_mass(self.family, ends[0], ends[1], self.arguments).item()
+            return self.family.log_mass(ends[0], ends[1], *self.arguments).item()
         if cut[0]:
             return self.family.log_sf(ends[0], *self.arguments).item()
         return self.family.log_cdf(ends[1], *self.arguments).item() if cut[1] else 0.0
 
     def _integrate_limit(self, low: float, high: float) -> float:
+        """Gauss–Legendre on 2,000 panels, so that none is wider than the kernel's features."""
         nodes, weights = np.polynomial.legendre.leggauss(16)
         half = (high - low) / 4000
         y = low + half * (2 * np.arange(2000)[:, None] + 1 + nodes)
         return float(special.logsumexp(self.limit_kernel(y)[0], b=half * weights))
 
     @property
-    def _exponents(self) -> tuple[float, float, float, float]:
-        """(a, b, c, d) of a limit, whose density is θ^(a−1) exp(−bθ − c/θ) (1 − θ)^(d−1)."""
-        values, name = self.values, self.spec["family"]
-        if name == "beta":
-            return values["alpha"], 0.0, 0.0, values["beta"]
-        if name == "gamma":
-            return values["shape"], values["rate"], 0.0, 1.0
-        return -values["shape"], 0.0, values["scale"] if name == "inverse_gamma" else 0.0, 1.0
+    def _exponents(self) -> Exponents:
+        assert self.kind.exponents is not None
+        return self.kind.exponents(self.values)
 
     def limit_kernel(self, y: Array) -> tuple[Array, Array, Array]:
         """A limit's log density of y = log θ (logit θ, for beta), with two derivatives."""
-        power, decay, rise, complement = self._exponents
-        if self.spec["family"] == "beta":
+        power, rate, scale, complement = self._exponents
+        if self.transform is LOGIT:
             p, q = special.expit(y), special.expit(-y)
             value = power * special.log_expit(y) + complement * special.log_expit(-y)
             return value, power * q - complement * p, -(power + complement) * p * q
-        up = decay * np.exp(y) if decay else np.zeros_like(y)
-        down = rise * np.exp(-y) if rise else 0.0
+        up = rate * np.exp(y) if rate else np.zeros_like(y)
+        down = scale * np.exp(-y) if scale else 0.0
         return power * y - up - down, power - up + down, -up - down
 
     def _quantiles(self, q: Array) -> Array:
@@ -153,60 +147,44 @@ class ScalarPrior:
 
 def read_scalar_prior(spec: PriorSpec, path: Path, within: tuple[float, float]) -> ScalarPrior:
     name = spec["family"]
-    given = {key: value for key, value in spec.items() if key != "family"}
-    for key, value in given.items():
-        if not isinstance(value, float | int):
-            raise InvalidRequest((*path, key), "must be a number")
-    low, high = within
-    if name != "uniform":
-        low, high = max(low, given.pop("lower", low)), min(high, given.pop("upper", high))
-    family, values = None, {}
-    if name in HALVES:
-        whole, renamed = HALVES[name]
-        family, low = FAMILIES[whole], max(low, 0.0)
-        _require(given, {key: key for key in renamed}, path, name)
-        for key, value in given.items():
-            if value <= 0:
-                raise InvalidRequest((*path, key), "must be greater than 0")
-        values = {p.name: 0.0 for p in family.parameters}
-        values |= {renamed[key]: value for key, value in given.items()}
-    elif name in FAMILIES and not FAMILIES[name].support.integer:
-        family = FAMILIES[name]
-        values = _family_values(family, given, path)
-    elif name == "flat":
-        _require(given, {}, path, name)
-    else:
+    kind = PRIORS.get(name)
+    if kind is None or kind.applies_to != "parameter":
         message = f"{name} cannot be a prior here; use a continuous family, a half one, or flat"
         raise InvalidRequest((*path, "family"), message)
-    prior = ScalarPrior(spec, family, values, low, high)
+    check_fields(kind, spec, path)
+    if spec.get("over", "value") not in ("value", "log"):
+        raise InvalidRequest((*path, "over"), "must be value or log")
+    numbers = {key: value for key, value in spec.items() if key not in ("family", "over")}
+    for key, value in numbers.items():
+        if not isinstance(value, float | int):
+            raise InvalidRequest((*path, key), "must be a number")
+
+    low = max(within[0], numbers.get("lower", -math.inf), 0.0 if kind.folded else -math.inf)
+    high = min(within[1], numbers.get("upper", math.inf))
+    values = (_folded_values if kind.folded else _family_values)(kind, numbers, path)
+    prior = ScalarPrior(spec, kind, values, low, high)
     if prior.bounds[0] >= prior.bounds[1]:
         message = f"leaves no room within the parameter's range ({within[0]:g}, {within[1]:g})"
         raise InvalidRequest(path, f"{message}; check its bounds and its family")
     return prior
 
 
-def _require(given: Mapping[str, float], names: Mapping[str, str], path: Path, family: str) -> None:
-    """`names` maps each accepted name to its main one; each main one must be given once."""
-    for key in given:
-        if key not in names:
-            raise unknown_name((*path, key), f"parameter of {family}", key, names)
-    seen = [names[key] for key in given]
-    for main in names.values():
-        if seen.count(main) != 1:
-            fault = "is given under two names" if main in seen else f"is required by {family}"
-            raise InvalidRequest((*path, main), fault)
+def _folded_values(kind: PriorKind, given: Mapping[str, float], path: Path) -> dict[str, float]:
+    assert kind.family is not None
+    for key in kind.folded:
+        if given[key] <= 0:
+            raise InvalidRequest((*path, key), "must be greater than 0")
+    at_origin = {parameter.name: 0.0 for parameter in kind.family.parameters}
+    return at_origin | {own: given[key] for key, own in kind.folded.items()}
 
 
-def _family_values(family: Family, given: Mapping[str, float], path: Path) -> dict[str, float]:
-    names = {p.name: p.name for p in family.parameters}
-    names |= {p.alias.name: p.name for p in family.parameters if p.alias}
-    _require(given, names, path, family.name)
+def _family_values(kind: PriorKind, given: Mapping[str, float], path: Path) -> dict[str, float]:
     values = {}
-    for parameter in family.parameters:
+    for parameter in kind.family.parameters if kind.family else ():
         key, power = parameter.name, 1.0
         if key not in given and parameter.alias:
             key, power = parameter.alias.name, parameter.alias.power
-        may_be_zero = family.name in _ZERO_ALLOWED and power == 1
+        may_be_zero = kind.exponents is not None and power == 1
         if given[key] <= parameter.link.range[0] and not (may_be_zero and given[key] == 0):
             least = "0 or more" if may_be_zero else "greater than 0"
             raise InvalidRequest((*path, key), f"must be {least}")

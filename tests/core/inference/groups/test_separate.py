@@ -156,9 +156,12 @@ def test_draws_are_fresh_until_their_seed_is_sent_back():
 
 @pytest.mark.parametrize("method", ["map", "bayes"])
 def test_default_priors_take_their_scale_from_the_whole_table(method):
-    body = table("poisson", predictors={"x": X}, groups=GROUPS)
+    body = table("poisson", predictors={"x": X}, groups=GROUPS, curves=True)
+    sd = np.sqrt(np.cov(X, aweights=body["exposure"], bias=True))
     for found in ok(f"/v1/groups/{method}", body)["groups"].values():
-        assert found["prior"]["coef[x]"]["sigma"] == pytest.approx(2.5 / X.std(), rel=0.01)
+        curve = found["curves"]["parameters"]["coef[x]"]
+        expected = stats.norm.pdf(curve["x"], scale=found["prior"]["coef"]["scale"] / sd)
+        assert curve["prior"] == pytest.approx(expected, rel=0.01)
         assert found.get("log_evidence") is None
 
 

@@ -252,6 +252,7 @@ def test_calibration_catches_a_dropped_jacobian():
 
 def test_a_sliver_without_a_mean_leaves_the_means_interval():
     request = {"family": "student_t", "observations": [2.1, 3.4, 1.9, 5.6, 4.2, 3.3, 2.8, 4.9]}
+    request["prior"] = {"df": {"family": "gamma", "shape": 2, "rate": 0.1}}
     reply = ok("/v1/bayes", request | {"derived": {"mean": "mean()"}, "predict": {}})
     expected = pytest.approx(reply["parameters"]["loc"]["interval"], abs=0.03)
     assert reply["derived"]["mean"]["mean"] is None

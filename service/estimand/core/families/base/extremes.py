@@ -15,7 +15,8 @@ from estimand.core.numerics.special import log1p_ratio, off_zero
 TAIL_SHAPE = Parameter(
     "shape",
     IDENTITY,
-    {"family": "normal", "mu": 0.0, "sigma": 0.5, "lower": -1.0},
+    # Its log density has a slope within ±1, so it does not hold back a heavy tail.
+    {"family": "cauchy", "loc": 0.0, "scale": 1.0, "lower": -1.0},
     regular_above=-1.0,
 )
 

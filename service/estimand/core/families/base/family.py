@@ -25,10 +25,11 @@ from estimand.core.numerics.quantiles import solve_quantile
 from estimand.core.problem import PriorSpec
 
 FLAT: PriorSpec = {"family": "flat"}
-RECIPROCAL_PRIOR: PriorSpec = {"family": "gamma", "shape": 0.0, "rate": 0.0}
-"""Density 1/θ: the same in any unit."""
-SHAPE_PRIOR: PriorSpec = {"family": "lognormal", "mu": 0.5, "sigma": 2.0}
-"""For a positive shape: 95% of it lies between 0.03 and 80, and data easily overrules it."""
+RECIPROCAL_PRIOR: PriorSpec = {"family": "gamma", "shape": 0.0, "rate": 0.0, "over": "log"}
+"""Density 1/θ: the same in any unit. It is flat over log θ, so MAP is the MLE."""
+SHAPE_PRIOR: PriorSpec = {"family": "inverse_gamma", "shape": 0.25, "scale": 0.01, "over": "log"}
+"""For a positive shape. The slope of its log density over log θ is within ±¼ from θ = 0.02 upwards,
+so it moves log θ by at most a quarter of its variance, however large θ is."""
 
 Shape = tuple[int, ...]
 Role = Literal["scalar", "mean", "sd", "share", "intercept", "slope"]
@@ -53,6 +54,8 @@ class Parameter:
     alias: Alias | None = None
     prior_on_alias: bool = False
     """The default prior is a density over the alias."""
+    prior_from_zero: tuple[str, PriorSpec] | None = None
+    """Another parameter, and the default once that is fixed at 0 and so makes this a scale."""
     attains: tuple[bool, bool] = (False, False)
     """Whether the family has a limit at the low and the high edge of the range, as for p = 0."""
     regular_above: float = -np.inf
@@ -190,6 +193,8 @@ class Family(ABC):
 
     regressed: str | None = None
     """The parameter that a linear predictor replaces; None refuses predictors."""
+    intercept_prior: PriorSpec = FLAT
+    """The default for the intercept of that predictor."""
     regression_link: str = "identity"
     """What the first argument is of `regressed`, or of `linked`: "log", for example."""
     linked: str | None = None

@@ -22,6 +22,9 @@ from estimand.core.numerics.links import IDENTITY, LOG
 LOC = Parameter("loc", IDENTITY, FLAT)
 SCALE = Parameter("scale", LOG, RECIPROCAL_PRIOR)
 SHAPE = Parameter("shape", LOG, SHAPE_PRIOR)
+# A power under 0.1 spreads the rows over tens of decades, and with few failures only the prior can
+# say so.
+POWER = Parameter("shape", LOG, {**SHAPE_PRIOR, "scale": 0.125})
 
 
 class Standard(ABC):
@@ -129,7 +132,7 @@ class ShapeScale(LocationScale):
     So log x has location log scale, and scale 1 / shape.
     """
 
-    parameters: tuple[Parameter, ...] = (SHAPE, SCALE)
+    parameters: tuple[Parameter, ...] = (POWER, SCALE)
     support = POSITIVE
     transform = LOG
     argument_matrix = ((0.0, 1.0), (-1.0, 0.0))

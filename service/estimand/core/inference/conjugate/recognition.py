@@ -54,6 +54,8 @@ def as_normal_inverse_gamma(model: Model, prior: Prior) -> NormalInverseGamma | 
 def as_linear(model: Model, prior: Prior) -> LinearPrior | None:
     layout, joint = model.layout, prior.joint
     sigma = layout.fixed.get("sigma")
+    if prior.slopes:
+        return None
     if joint is not None:
         if joint.variance_place is not None:
             precision = Gamma(np.array([joint.shape], float), np.array([joint.scale], float))

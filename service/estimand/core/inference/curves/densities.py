@@ -44,7 +44,9 @@ def _marginal_prior(model: Model, place: int) -> tuple[ScalarPrior, float, float
     if place in prior.scalars:
         return prior.scalars[place].prior, prior.scalars[place].power, stretch
     spec: dict[str, object] | None = None
-    if prior.dirichlet is not None:
+    if (slopes := next((part for part in prior.slopes if place in part.places), None)) is not None:
+        spec = _coefficient_prior(slopes.as_joint(), list(slopes.places).index(place))
+    elif prior.dirichlet is not None:
         alpha = prior.dirichlet.alpha
         own, stretch = float(alpha[layout.free.index(place)]), 1 - sum(layout.fixed.values())
         spec = {"family": "beta", "alpha": own, "beta": float(alpha.sum()) - own}

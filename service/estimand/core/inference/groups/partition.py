@@ -102,7 +102,7 @@ class Partition:
         rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
         if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
             rows = replace(rows, floor=None, ceiling=None)
-        model = replace(self.whole, rows=rows).under(self.priors[groups[0]])
+        model = replace(self.whole, rows=rows).under(self.priors[groups[0]]).widened()
         return model if self._compares else self._with_own_levels(model, self.labels[groups[0]])
 
     def _with_own_levels(self, model: Model, label: str) -> Model:

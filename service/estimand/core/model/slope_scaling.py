@@ -1,0 +1,58 @@
+"""What the rows tell the default prior on an equation's slopes."""
+
+from functools import partial
+
+import numpy as np
+
+from estimand.core.data.rows import Rows
+from estimand.core.design.matrix import Design
+from estimand.core.design.whitening import Whitening, whiten
+from estimand.core.families.base.family import Family
+from estimand.core.model.regressions import RawColumns
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.links import IDENTITY
+from estimand.core.priors.slopes import Scaling
+
+
+def slope_scaling(family: Family, columns: RawColumns, is_main: bool, flat: bool) -> Scaling | None:
+    """None where nothing was observed. With `flat`, only a caller's own prior is whitened."""
+    weights = _observed(family, columns.rows)
+    if not weights.sum() > 0:
+        return None
+    unit = _outcome_unit(family, columns.rows) if is_main and not flat else 1.0
+    return Scaling(partial(_whiten, columns, weights), None if flat or not unit else unit)
+
+
+def evenness(family: Family, rows: Rows, design: Design, coefficients: Array) -> float:
+    """How evenly the rows share a linear predictor's variance: (E |η − E η|)² / var η.
+
+    It is relative to a normal predictor's 2 / π, and at most 1. Softmax has several sets of
+    `coefficients`, and a row's distance is then taken over all labels, the first included.
+    """
+    weights = _observed(family, rows)
+    shares, predicted = weights / weights.sum(), design.predict(coefficients)
+    centred = predicted - (predicted @ shares)[:, None]
+    squares = (centred**2).sum(axis=0) - centred.sum(axis=0) ** 2 / (len(centred) + 1)
+    variance = squares @ shares
+    return min(np.pi / 2 * (np.sqrt(squares) @ shares) ** 2 / variance, 1.0) if variance else 1.0
+
+
+def _whiten(raw: RawColumns, weights: Array, columns: Index, has_intercept: bool) -> Whitening:
+    return whiten(raw.terms, weights, columns, has_intercept)
+
+
+def _observed(family: Family, rows: Rows) -> Array:
+    """How much each row stands for, so that adding rows up into one changes nothing."""
+    weights = rows.weights[0]
+    if rows.trials is not None:
+        return weights * rows.trials[0]
+    if family.column == "exposure" and rows.offset is not None and len(rows):
+        return weights * np.exp(rows.offset[0] - rows.offset.max())
+    return weights
+
+
+def _outcome_unit(family: Family, rows: Rows) -> float:
+    """sd(y) where the linear predictor is in the outcome's units; a log or a logit has none."""
+    if family.additive and family.transform is IDENTITY:
+        return rows.sample(family).moments()[1].item()
+    return 1.0

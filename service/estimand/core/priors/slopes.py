@@ -1,0 +1,109 @@
+"""Zellner's prior on an equation's slopes, which is their default.
+
+The slopes are normal with covariance scale² C⁻¹, where C is the covariance of their columns. So
+the prior sees only how much the linear predictor varies over the rows, and never its level.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.design.whitening import Whitening
+from estimand.core.errors import InvalidRequest
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.parameters.blocks import Coefficients
+from estimand.core.parameters.layout import Layout
+from estimand.core.priors.catalogue import ZELLNER, check_fields
+from estimand.core.priors.joint import JointPrior
+from estimand.core.problem import PriorSpec
+
+# The prior's least idea of the sd of the linear predictor, in the link's units. Rows one sd either
+# side of the middle then differ by 4, which takes a chance from 12% to 88%.
+_LEAST_SPREAD = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Scaling:
+    """What an equation's rows say about the size of its slopes."""
+
+    whiten: Callable[[Index, bool], Whitening]
+    """For these columns, given whether the equation has a free intercept."""
+    unit: float | None
+    """A large change in the linear predictor; None where slopes are flat by default."""
+
+
+@dataclass(frozen=True, slots=True)
+class SlopePrior:
+    """`root` @ the coefficients at `places` are independent normal(0, `scale`)."""
+
+    key: str
+    equation: int
+    places: Sequence[int]
+    root: Array
+    log_determinant: float
+    scale: float
+    is_default: bool
+
+    @property
+    def spec(self) -> PriorSpec:
+        return {"family": ZELLNER.name, "scale": self.scale}
+
+    @property
+    def n_flat(self) -> int:
+        """How many directions stand in for intercepts, and are left flat as those would be."""
+        return len(self.places) - len(self.root)
+
+    def as_joint(self) -> JointPrior:
+        log_determinant = self.log_determinant - len(self.root) * np.log(self.scale)
+        centre = np.zeros(len(self.places))
+        return JointPrior(self.spec, self.places, centre, self.root / self.scale, log_determinant)
+
+
+def read_slope_prior(
+    spec: PriorSpec | None,
+    layout: Layout,
+    equation: int,
+    places: Sequence[int],
+    scaling: Scaling | None,
+) -> SlopePrior | None:
+    """For the slopes at `places`: the caller's `spec`, or else the default, if there is one."""
+    key = layout.parameters[places[0]].prior_key or ""
+    block, own = layout.coefficient_blocks[equation]
+    chosen = np.subtract(places, own.start)
+    if spec is None:
+        if scaling is None or scaling.unit is None:
+            return None
+        scale = _LEAST_SPREAD * scaling.unit / np.sqrt(len({p % block.width for p in chosen}))
+    else:
+        check_fields(ZELLNER, spec, ("prior", key))
+        scale = spec["scale"]
+        if not isinstance(scale, float | int) or scale <= 0:
+            raise InvalidRequest(("prior", key, "scale"), "must be a number greater than 0")
+        if scaling is None:
+            message = "takes its shape from the predictors; send rows, or choose another prior"
+            raise InvalidRequest(("prior", key), message)
+    has_intercept = any(layout.parameters[p].role == "intercept" for p in layout.free_among(own))
+    root, log_determinant = _root(block, chosen, has_intercept, scaling)
+    return SlopePrior(key, equation, places, root, log_determinant, float(scale), spec is None)
+
+
+def _root(
+    block: Coefficients, chosen: Index, has_intercept: bool, scaling: Scaling
+) -> tuple[Array, float]:
+    """For the `chosen` coefficients of a block, with its log determinant.
+
+    Softmax's K − 1 sets are contrasts with the first label. The precision 2 (I − 1 / K) across
+    them gives the contrast between any two labels the same prior, whichever comes first.
+    """
+    sets, (labels, columns) = len(block.arguments), np.divmod(chosen, block.width)
+    used = np.unique(columns)
+    whitening = scaling.whiten(used, has_intercept)
+    if sets == 1:
+        return whitening.root, whitening.log_determinant
+    across = np.linalg.cholesky(2 * (np.eye(sets) - 1 / (sets + 1))).T
+    root = np.kron(across, whitening.root)[:, labels * len(used) + np.searchsorted(used, columns)]
+    if len(root) > len(chosen):
+        # Some labels' slopes have priors of their own; these are taken given that those are 0.
+        root = np.linalg.qr(root, mode="r")
+    return root, float(np.linalg.slogdet(root)[1]) if len(root) == len(chosen) else 0.0
