@@ -8,6 +8,7 @@ from tests.support import call, ok
 
 COIN = {"family": "bernoulli", "observations": [1, 1, 1, 0, 0, 0, 1, 0, 0, 1, 0, 0]}
 BETA = {"p": {"family": "beta", "alpha": 2, "beta": 2}}
+JOINT = {"family": "multivariate_normal", "mu": 0, "covariance": 1}
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,13 @@ BETA = {"p": {"family": "beta", "alpha": 2, "beta": 2}}
         ("bayes", {"prior": {"p": BETA["p"] | {"beta": 1e200}}}, "/prior/p/beta", "finite"),
         ("bayes", {"prior": {"p": BETA["p"] | {"beta": True}}}, "/prior/p/beta", "number"),
         ("bayes", {"prior": {"p": BETA["p"] | {"alpha": -1}}}, "/prior/p/alpha", ""),
+        ("bayes", {"prior": {"p": {"family": "bata"}}}, "/prior/p/family", "beta"),
+        ("bayes", {"prior": {"p": {"family": "beta", "alpha": 1}}}, "/prior/p/beta", "required"),
+        ("bayes", {"prior": {"p": BETA["p"] | {"lowr": 0}}}, "/prior/p/lowr", "mean 'lower'"),
+        ("bayes", {"prior": {"joint": JOINT | {"mu": [0, "1"]}}}, "/prior/joint/mu/1", "number"),
+        ("bayes", {"prior": {"joint": JOINT | {"mu": "1"}}}, "/prior/joint/mu", "number"),
+        ("bayes", {"prior": {"joint": JOINT | {"mu": 1e200}}}, "/prior/joint/mu", "finite"),
+        ("bayes", {"prior": {"joint": JOINT | {"names": [1]}}}, "/prior/joint/names/0", "text"),
         ("bayes", {"prior": {"q": BETA["p"]}}, "/prior/q", ""),
     ],
 )
@@ -71,6 +79,21 @@ def test_a_null_field_is_an_absent_one():
     assert ok("/v1/mle", COIN | nulls) == ok("/v1/mle", COIN)
     unbounded = {"p": BETA["p"] | {"lower": None}}
     assert ok("/v1/bayes", COIN | {"prior": unbounded}) == ok("/v1/bayes", COIN | {"prior": BETA})
+
+
+def test_an_empty_optional_list_is_an_absent_one():
+    names = ("categories", "weights", "exposure", "right_censored", "interactions", "clusters")
+    empty = {name: [] for name in names}
+    assert ok("/v1/mle", COIN | empty) == ok("/v1/mle", COIN)
+    summary = {"family": "normal", "summary": {"n": 10, "mean": 3, "sd": 2}}
+    assert ok("/v1/mle", summary | empty | {"observations": []}) == ok("/v1/mle", summary)
+    grouped = COIN | {"groups": [1, 2] * 6}
+    assert ok("/v1/groups/mle", grouped | {"include": []}) == ok("/v1/groups/mle", grouped)
+
+
+def test_a_request_may_still_have_no_rows():
+    body = {"family": "binomial", "observations": [], "trials": [], "right_censored": []}
+    assert ok("/v1/bayes", body | {"prior": BETA})["posterior"] == BETA
 
 
 def test_a_whole_number_may_have_a_decimal_point():

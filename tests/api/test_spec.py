@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -56,3 +58,17 @@ def test_each_example_and_its_answer_fit_the_document(path, name):
 def test_the_catalogue_fits_the_document():
     answer = DOCUMENT["paths"]["/v1/families"]["get"]["responses"]["200"]["content"]
     validator(answer["application/json"]["schema"]["$ref"]).validate(json.loads(families().body))
+
+
+def test_a_choice_of_a_number_or_a_column_is_still_checked():
+    request = validator(content("/v1/mle")["schema"]["$ref"])
+    choices = {True: [2, [2, None]], False: ["2", ["2"], {}]}
+    for is_valid, values in choices.items():
+        for trials in values:
+            assert request.is_valid({"family": "binomial", "trials": trials}) == is_valid, trials
+
+
+def test_the_operations_load_nothing_of_the_server():
+    program = "import sys, estimand.api.operations; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {"fastapi", "starlette", "uvicorn", "estimand.runtime"}.isdisjoint(loaded)

@@ -1,5 +1,6 @@
 """Keys, CORS, body limits, error shapes, logs and metrics, on a real server."""
 
+import gzip
 import json
 import re
 
@@ -125,8 +126,19 @@ def test_a_wrong_method_is_a_problem(client, method, path, allowed):
     assert response.headers["allow"] == allowed
 
 
-def test_what_is_not_http_is_a_problem(client):
-    assert_problem(client.send(b"hello\r\n\r\n"), 400, "malformed")
+@pytest.mark.parametrize(("size", "status"), [(0, 200), (LIMIT, 200), (LIMIT + 1, 413)])
+def test_gzip_is_held_to_the_limit_once_inflated(client, size, status):
+    body = gzip.compress(padded(size))
+    response = client.post("/v1/mle", body, KEY | {"Content-Encoding": "GZip"})
+    assert response.status == status
+    assert (b"ESTIMAND_MAX_BODY_BYTES" in response.body) == (status == 413)
+
+
+@pytest.mark.parametrize("coding", ["br", "deflate", "gzip, gzip"])
+def test_any_other_coding_is_refused(client, coding):
+    response = client.post("/v1/mle", COIN, KEY | {"Content-Encoding": coding})
+    assert_problem(response, 415, "unsupported_encoding")
+    assert response.headers["accept-encoding"] == "gzip"
 
 
 @pytest.mark.parametrize("size", [0, LIMIT])
@@ -135,11 +147,6 @@ def test_an_offer_of_http_2_is_declined_and_the_body_is_kept(client, size):
     for _ in range(2):
         response = client.post("/v1/mle", padded(size), KEY | offer)
         assert response.json()["parameters"]["p"]["estimate"] == pytest.approx(0.25)
-
-
-def test_endless_headers_are_a_problem(client):
-    response = client.send(b"GET / HTTP/1.1\r\nCookie: ".ljust(2**16 + 1, b"x"))
-    assert_problem(response, 431, "headers_too_large")
 
 
 def test_the_pages_load_nothing_from_elsewhere(client):

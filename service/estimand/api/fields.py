@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, TypeVar
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -88,9 +89,12 @@ def number_or(container: Any) -> Any:
     """One number, or a `container` of them. A union would name its branch in each pointer."""
 
     def validate(value: Any, as_container: ValidatorFunctionWrapHandler) -> Any:
-        if type(value) in (int, float) and abs(value) <= columns.LARGEST:
-            return float(value)
-        return as_container(value)
+        if type(value) in (list, dict, np.ndarray):
+            return as_container(value)
+        try:
+            return columns.number(value)
+        except InvalidRequest as refusal:
+            raise FieldError(refusal) from None
 
     return Annotated[container, WrapValidator(validate, float | container)]
 
