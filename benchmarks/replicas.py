@@ -3,6 +3,7 @@
 python -m benchmarks.replicas [RESTARTS]
 """
 
+import json
 import sys
 import tempfile
 import time
@@ -10,6 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks import traffic
+from estimand.api.problems import PROBLEM_JSON, problem
+from estimand.core.limits import Limits
 from tests.harness import Client, encode, free_port, repeating, run_server, serve
 
 SITE = Path(__file__).parents[1] / "deploy/nginx.conf"
@@ -54,12 +57,35 @@ def same_answers(ports):
     return same == len(requests)
 
 
+def refusals_are_problems(port):
+    """What nginx refuses by itself differs from the service's refusal only in its detail."""
+    too_many = Limits().max_body_bytes + 1
+    chunked = b"POST /v1/mle HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n"
+    requests = [
+        ("too_large", encode("POST", "/v1/mle", b" " * too_many)),
+        ("too_large", chunked % too_many + b" " * too_many),
+        ("headers_too_large", encode("GET", "/healthz", headers={"Cookie": "x" * 2**17})),
+    ]
+    alike = 0
+    for code, request in requests:
+        with Client(port) as client:
+            response = client.send(request)
+        ours = json.loads(problem(code, "").body)
+        alike += (
+            response.headers["content-type"] == PROBLEM_JSON
+            and response.status == ours["status"]
+            and response.json() | {"detail": ""} == ours
+        )
+    print(f"{alike} of {len(requests)} oversized requests got a problem document from nginx")
+    return alike == len(requests)
+
+
 def main(restarts):
     with ExitStack() as stack:
         replicas = [stack.enter_context(ExitStack()) for _ in range(2)]
         ports = [replica.enter_context(serve("--workers", 1)).port for replica in replicas]
         front = stack.enter_context(nginx(ports))
-        same = same_answers([*ports, front])
+        same = same_answers([*ports, front]) & refusals_are_problems(front)
         with (
             repeating(front, traffic.conjugate(), 4) as small,
             repeating(front, traffic.posterior(rows=1_000), 4) as sampled,

@@ -28,6 +28,8 @@ def main() -> None:
     # BLAS reads these when NumPy loads, which is why the commands import the service late.
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     parser = _parser()
+    if os.name != "posix":
+        parser.exit(2, "estimand: the service needs Linux; on Windows, use WSL or the container\n")
     flags = vars(parser.parse_args())
     if flags.pop("command") == "openapi":
         write_openapi(flags["output"])

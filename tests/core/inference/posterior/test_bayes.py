@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from benchmarks.calibration import Design, Study, dropped_jacobian
 from estimand.core.limits import Limits
+from tests.core.inference.posterior.calibration import Design, Study, dropped_jacobian
 from tests.support import call, ok
 
 COIN = {
