@@ -14,7 +14,7 @@ class Limits:
     max_keys: int = 1_000_000
     """Keys in all the JSON objects of a request."""
     max_arrays: int = 5_000_000
-    """Arrays and objects in a request, not counting long matrices of numbers."""
+    """Arrays and objects in a request, with each row of a matrix."""
     max_label_length: int = 256
     """Characters in a label or a name."""
     max_parameters: int = 1_000
