@@ -47,17 +47,24 @@ SAVED = {
 }
 
 
+def without_reading(response):
+    status, reply = response
+    assert status == 200, reply
+    del reply["table"]
+    return reply
+
+
 @pytest.mark.parametrize("table", SAVED.values(), ids=SAVED)
 def test_a_file_as_people_save_it_gives_the_json_answer(upload, table):
     columns = {"observations": HOURS, "right_censored": [0, 0, 1, 0, 0]}
-    assert upload(table, LIFE) == (200, ok("/v1/mle", LIFE | columns))
+    assert without_reading(upload(table, LIFE)) == ok("/v1/mle", LIFE | columns)
 
 
 REFUSED = {
-    "total": (PUMPS + "Total,6747.25,\n", "line 7 is labelled 'Total'"),
+    "total": (PUMPS + "Total,6747.25,\n", "line 7 holds the sum"),
     "unlabelled total": (PUMPS + ",6747.25,failed\n", "line 7 holds the sum"),
     "subtotal": (PUMPS.replace("\nC", "\nSubtotal,2214.75,\nC") + "F,1,failed\n" * 9, "line 4"),
-    "two cases": (PUMPS + "F,2500,Running\n", "line 7: 'Running' differs only in case"),
+    "misspelt status": (PUMPS + "F,2500,runing\n", "line 7: 'runing' may be a misspelling"),
     "two columns of one name": (PUMPS.replace("pump", "hours"), "columns 1 and 2"),
     "missing column": (PUMPS.replace("hours", "hour"), "unknown column 'hours'"),
     "label that no row has": (PUMPS.replace("running", "runing"), "runing"),
@@ -69,8 +76,7 @@ REFUSED = {
     "after a tall cell": (PUMPS.replace("A,", '"A\n2",').replace("D,", "D,-"), "'hours', line 6"),
     "empty cell": (PUMPS.replace("412.5", ""), "column 'hours', line 5"),
     "too large": (PUMPS.replace("412.5", "1e999"), "line 5: must be finite"),
-    "windows text in a label": (PUMPS.replace("failed", "échec").encode("cp1252"), "UTF-8"),
-    "workbook": (b"PK\x03\x04\x14\x00\x06\x00", "export a workbook as CSV"),
+    "workbook": (b"PK\x03\x04\x14\x00\x06\x00", "damaged"),
     "empty": (" \n", "empty"),
 }
 
@@ -89,15 +95,16 @@ def test_a_doubtful_file_is_refused_with_its_cause(upload, table, cause):
         ("x\n1,5\n2,25\n", {}, 1.875),
         ("x,y\n1.234,a\n2.346,b\n", {}, 1.79),
         ("x;y\n1,234;a\n2,346;b\n", {}, 1.79),
-        ("x;y\n1.234;0,5\n2.346;1\n", {}, 1790),
-        ("x;y\n1.234;0.5\n2.346;1\n", {}, 1.79),
+        ("x;y\n1.234;0,5\n2.346;1\n", {}, None),
+        ("x;y\n1.234;0.5\n2.346;1\n", {}, None),
         ("x;y\n1.234;a\n2.346;b\n", {"decimal": ","}, 1790),
         ("x;y\n1.234;a\n2.346;b\n", {"decimal": "."}, 1.79),
         ('x,y\n"$1,234.50",a\n-$34.50,b\n', {}, 600),
         ("x;y\n1.234;a\n2.346;b\n", {}, None),
         ('x,y\n"1,234",a\n"2,346",b\n', {}, None),
         ("x\n987\n1.234\n2.346\n", {}, None),
-        ('x,y\n1.234,"1,2"\n2.346,3\n', {}, None),
+        ('x,y\n1.234,"1,2"\n2.346,3\n', {}, 1.79),
+        ("x\ty\n1.234\ta\n2.346\tb\n", {}, None),
     ],
 )
 def test_three_digits_after_a_mark_are_never_guessed(upload, table, parts, mean):
@@ -124,7 +131,8 @@ def test_a_regression_takes_numbers_booleans_labels_and_gaps(upload):
     y = [3.1, 4.7, 2.2, 6.3, 4.1, 5.2, 3.3, 3.9, 4.4]
     expected = ok("/v1/mle", request | {"observations": y, "predictors": columns})
     assert expected["n_dropped"] == 2
-    assert upload(table, request | {"observations": "y", "predictors": [*columns]})[1] == expected
+    named = request | {"observations": "y", "predictors": [*columns]}
+    assert without_reading(upload(table, named)) == expected
 
 
 def test_percentages_do_not_become_levels(upload):
@@ -150,7 +158,7 @@ def test_columns_can_be_named_inside_objects_and_as_groups(upload):
         "/v1/groups/mle", {"family": "normal", "summary": summary, "groups": ["007", "b"]}
     )
     request = {"family": "normal", "summary": {name: name for name in summary}, "groups": "arm"}
-    assert upload(table, request, "/v1/groups/mle") == (200, expected)
+    assert without_reading(upload(table, request, "/v1/groups/mle")) == expected
 
 
 def test_a_long_file_keeps_its_values_and_its_line_numbers(upload):
@@ -158,7 +166,9 @@ def test_a_long_file_keeps_its_values_and_its_line_numbers(upload):
     rows = [f"{index},{value!r}" for index, value in enumerate(values)]
     rows.insert(5_000, "")
     table, request = "\n".join(["id,x", *rows]), {"family": "gamma", "observations": "x"}
-    assert upload(table, request)[1] == ok("/v1/mle", request | {"observations": values})
+    assert without_reading(upload(table, request)) == ok(
+        "/v1/mle", request | {"observations": values}
+    )
     assert "line 20003" in upload(table + "\n9,-1", request)[1]["detail"]
 
 

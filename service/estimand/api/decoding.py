@@ -33,7 +33,7 @@ def inflate(body: bytes, limits: Limits) -> bytes:
                 inflated.write(piece)
                 limits.check("max_body_bytes", inflated.tell(), "bytes inflated so far")
     except (OSError, EOFError, zlib.error):
-        raise Malformed("the body is not whole gzip, as its Content-Encoding says it is") from None
+        raise Malformed("what was sent as gzip is not whole gzip; compress it again") from None
     return inflated.getvalue()
 
 

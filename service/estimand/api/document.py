@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from estimand.api.tables.options import TableOptions
+
 JsonSchema = dict[str, Any]
 
 DESCRIPTION = """\
@@ -17,24 +19,16 @@ _BEARER = {
     "scheme": "bearer",
     "description": "Needed only where the operator has configured keys.",
 }
-_TABLE_UPLOAD = {
-    "type": "object",
-    "description": "A CSV file, and a request that names its columns.",
-    "properties": {
-        "table": {"type": "string", "format": "binary", "description": "The CSV file."},
-        "request": {
-            "type": "string",
-            "description": "The request as JSON, with a column's name in place of each column, "
-            '`{"column": NAME, "equals": LABEL}` for a boolean one, '
-            "and a list of names for `predictors`.",
-        },
-        "decimal": {
-            "type": "string",
-            "enum": [".", ","],
-            "description": "The decimal mark, where the table leaves it in doubt.",
-        },
-    },
-    "required": ["table", "request"],
+_TABLE = {
+    "type": "string",
+    "format": "binary",
+    "description": "A CSV, .csv.gz, .xlsx, Parquet or Arrow IPC file.",
+}
+_REQUEST = {
+    "type": "string",
+    "description": "The request as JSON, with a column's name in place of each column, "
+    '`{"column": NAME, "equals": LABEL}` for a boolean one, '
+    "and a list of names for `predictors`.",
 }
 # Without a format, Go and Java clients take 32 bits.
 _FORMATS = {"number": "double", "integer": "int64"}
@@ -48,7 +42,10 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     """Adds keys and forms, and spells each schema as client generators need it, in place."""
     components = document["components"]
     components["securitySchemes"] = {"bearer": _BEARER}
-    components["schemas"]["TableUpload"] = _TABLE_UPLOAD
+    components["schemas"]["TableUpload"] = _form(
+        "A table, and a request that names its columns.", table=_TABLE, request=_REQUEST
+    )
+    components["schemas"]["TableToDescribe"] = _form("A table or a pasted list.", table=_TABLE)
     # True in any case, and openapi-generator writes no Java class for a schema that only forms use.
     components["schemas"]["BatchItem"]["properties"]["body"]["not"] = reference("TableUpload")
     document["security"] = [{}, {"bearer": []}]
@@ -57,6 +54,16 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
             _simplify(schema)
             _respell_choice(schema)
     return document
+
+
+def _form(description: str, **required: JsonSchema) -> JsonSchema:
+    options = TableOptions.model_json_schema()["properties"]
+    return {
+        "type": "object",
+        "description": description,
+        "properties": required | options,
+        "required": list(required),
+    }
 
 
 def _schemas_within(schema: Any) -> Iterator[JsonSchema]:

@@ -13,8 +13,10 @@ import orjson
 from pydantic import BaseModel, Field, WithJsonSchema, create_model
 
 from estimand.api.fields import AnyObject
+from estimand.api.operations import OPERATIONS
 from estimand.api.priors import Distribution, Prior
 from estimand.api.problems import Failure
+from estimand.api.tables.readings import TableReading
 from estimand.core.errors import Refusal
 from estimand.core.problem import PriorSpec
 
@@ -44,6 +46,9 @@ def result_model(result: Any) -> type[BaseModel]:
             float if is_finite else _as_sent(hint, variables),
             Field(None if may_be_left_out else ..., description=descriptions.get(field.name)),
         )
+    if any(result == operation.result for operation in OPERATIONS.values()):
+        description = "How the table was read: only at the top of a reply to an upload."
+        definitions["table"] = (result_model(TableReading), Field(None, description=description))
     # Groups[MleResult] is named MleGroups.
     prefix = "".join(each.__name__.removesuffix("Result") for each in get_args(result))
     name = prefix + _RENAMED.get(kind.__name__, kind.__name__)

@@ -9,6 +9,7 @@ import orjson
 
 from estimand.api.operations import OPERATIONS, Operation
 from estimand.api.problems import Failure, Reply, problem, refusal_document, refusal_reply
+from estimand.api.tables.readings import TableReading
 from estimand.core.errors import Refusal
 from estimand.core.limits import Limits
 
@@ -30,10 +31,17 @@ def _as_raised(refusal: Refusal) -> Refusal:
 
 
 def reply_to(
-    operation: Operation, document: Any, limits: Limits, locate: Locate = _as_raised
+    operation: Operation,
+    document: Any,
+    limits: Limits,
+    locate: Locate = _as_raised,
+    table: TableReading | None = None,
 ) -> Reply:
     try:
-        return Reply(200, encode(operation.run(document, limits), locate))
+        result = operation.run(document, limits)
+        if table is not None:
+            result = _given_fields(result) | {"table": table}
+        return Reply(200, encode(result, locate))
     except Refusal as refusal:
         return refusal_reply(locate(refusal))
 
@@ -46,17 +54,18 @@ def encode(result: object, locate: Locate = _as_raised) -> bytes:
     """None is left out, NaN and infinity become null, and a refusal becomes {"error": problem}."""
 
     def plain(value: Any) -> Any:
-        if names := _field_names(value.__class__):
-            given = {}
-            for name in names:
-                if (item := getattr(value, name)) is not None:
-                    given[name] = item
-            return given
+        if _field_names(value.__class__):
+            return _given_fields(value)
         if isinstance(value, Refusal):
             return Failure(refusal_document(locate(value)))
         return value.tolist()  # an array that is not contiguous
 
     return orjson.dumps(result, plain, _OPTIONS)
+
+
+def _given_fields(value: object) -> dict[str, Any]:
+    names = _field_names(value.__class__)
+    return {name: item for name in names if (item := getattr(value, name)) is not None}
 
 
 @cache

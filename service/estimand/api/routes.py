@@ -10,11 +10,13 @@ from fastapi.routing import APIRoute
 
 from estimand.api.batch import BATCH
 from estimand.api.document import reference
-from estimand.api.endpoints import ENDPOINTS
+from estimand.api.endpoints import COLUMNS, ENDPOINTS
 from estimand.api.operations import Operation
 from estimand.api.problems import ERRORS, JSON, PROBLEM_JSON
 from estimand.api.result_models import result_model
+from estimand.api.tables.readings import TableDescription
 
+_FORM = "multipart/form-data"
 _POST_STATUSES = (400, 401, 408, 413, 415, 422, 431, 500, 503, 504)
 _REQUEST_ID = {
     "name": "X-Request-ID",
@@ -40,6 +42,24 @@ def add_operations(router: APIRouter, route_class: type[APIRoute]) -> None:
             openapi_extra={"parameters": [_REQUEST_ID], "requestBody": _bodies(operation)},
             route_class_override=route_class,
         )
+    form = {"required": True, "content": {_FORM: {"schema": reference("TableToDescribe")}}}
+    router.add_api_route(
+        COLUMNS,
+        _describe_columns,
+        methods=["POST"],
+        operation_id="columns",
+        summary="Describe a table's columns",
+        tags=["estimation"],
+        response_model=result_model(TableDescription),
+        response_description="The columns.",
+        responses=failures(_POST_STATUSES),
+        openapi_extra={"parameters": [_REQUEST_ID], "requestBody": form},
+        route_class_override=route_class,
+    )
+
+
+def _describe_columns() -> None:
+    """The columns of a table or a pasted list, and what it leaves in doubt. Nothing is fitted."""
 
 
 def failures(statuses: Iterable[int]) -> dict[int | str, dict[str, Any]]:
@@ -63,7 +83,7 @@ def _bodies(operation: Operation) -> dict[str, Any]:
     """What FastAPI cannot learn from the request's model: examples, and the form with a table."""
     content: dict[str, Any] = {JSON: {"examples": _examples(operation)}}
     if operation is not BATCH:
-        content["multipart/form-data"] = {"schema": reference("TableUpload")}
+        content[_FORM] = {"schema": reference("TableUpload")}
     return {"content": content}
 
 

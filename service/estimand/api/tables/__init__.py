@@ -1,1 +1,5 @@
-"""CSV uploads, turned into the same request that JSON gives."""
+"""Tables, turned into the same request that JSON gives.
+
+`filling.fill` takes a request that names columns and a `source.Source` of them. `files.open_table`
+makes a source of an uploaded file, and `arrow.ArrowSource` of a table in memory.
+"""

@@ -1,128 +1,101 @@
-"""A column of cells as numbers, booleans or labels."""
+"""A column of text, such as a CSV file holds, as numbers, booleans or labels."""
 
 import re
-import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from estimand.api import columns
-from estimand.api.packed import Packed
-from estimand.api.tables.header import SAVE_AS_UTF8, UNREADABLE, fold
-from estimand.api.tables.numbers import MISSING, BadCell, has_amounts, plain_numbers, read_numbers
-from estimand.api.tables.table import Table, summary_row
-from estimand.core.errors import InvalidRequest, unknown_name
+from estimand.api.tables import spelling
+from estimand.api.tables.amounts import are_quantities
+from estimand.api.tables.numbers import (
+    MISSING,
+    MISSING_NUMBER,
+    SEPARATOR,
+    DecimalMarks,
+    plain_numbers,
+    read_numbers,
+)
+from estimand.api.tables.readings import ColumnKind
+from estimand.api.tables.source import BadCell, NumberHints, ReadNumbers
 from estimand.core.limits import Limits
-from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Labels
 
-_BOOLEANS = {"true": 1.0, "false": 0.0}
-_FLAGS = _BOOLEANS | {"1": 1.0, "0": 0.0}
-_FLAGS |= dict.fromkeys(("t", "yes", "y"), 1.0) | dict.fromkeys(("f", "no", "n"), 0.0)
-_ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]00?")
+_CODE = re.compile(r"[A-Z][A-Z&/-]{1,4}")
+_SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"})
+# Enough distinct cells to tell numbers from words; any that then do not fit are refused.
+_CELLS_JUDGED = 2_000
 
 
-@dataclass(frozen=True, slots=True)
-class Cells:
-    table: Table
-    place: int
-    decimal: str | None
+@dataclass(frozen=True)
+class TextColumn:
+    joined: str
+    n_rows: int
+    marks: DecimalMarks
     limits: Limits
+    quoted_na: bool | None = None
+    """Whether NA stands in quotes, in a file that quotes its text and nothing else."""
 
-    def numbers(self) -> Packed:
-        values = self._plain_numbers()
-        return self._checked(self._read_numbers() if values is None else values)
+    order = None
+    is_typed = False
 
-    def numbers_or_labels(self) -> Packed | Labels:
-        values = self._plain_numbers()
-        if values is not None:
-            return self._checked(values)
-        if has_amounts(self.table.cells(self.place)):
-            return self._checked(self._read_numbers())
-        found = self.labels(())
-        return _spelled(found, _BOOLEANS) if set(found.names) <= _BOOLEANS.keys() else found
+    def cells(self) -> list[str]:
+        return list(map(str.strip, self.joined.split(SEPARATOR))) if self.n_rows else []
 
-    def flags(self) -> Packed:
-        found = self._as_written()
-        found = self._renamed(found, {text: _key(text) for text in set(found.names) - MISSING})
-        for code, name in enumerate(found.names):
-            if name not in _FLAGS:
-                way_out = 'name the column as {"column": NAME, "equals": LABEL}'
-                row = int(np.argmax(found.codes == code))
-                raise BadCell(row, f"{name[:40]!r} is neither true nor false; {way_out}")
-        return _spelled(found, _FLAGS)
+    def kind(self) -> ColumnKind:
+        if self._plain is not None:
+            return "number"
+        cells = self.cells()
+        distinct = [cell for cell in dict.fromkeys(cells) if cell not in MISSING_NUMBER]
+        if distinct and all(text.lower() in spelling.BOOLEANS for text in distinct):
+            return "boolean"
+        n_filled = len(cells) - sum(map(MISSING_NUMBER.__contains__, cells))
+        return "number" if are_quantities(distinct[:_CELLS_JUDGED], n_filled) else "text"
 
-    def equal_to(self, label: str) -> Packed:
-        found = self.labels([label])
-        if label not in found.names:
-            refusal = unknown_name((), "label", label, found.names)
-            raise InvalidRequest(("equals",), f"no row has it: {refusal}, or leave the field out")
-        return _spelled(found, {name: float(name == label) for name in found.names})
+    def numbers(self, hints: NumberHints) -> ReadNumbers:
+        if self._plain is not None:
+            return self._plain
+        cells = self.cells()
+        value_of = dict.fromkeys(MISSING_NUMBER, np.nan)
+        if hints.open_ended:
+            value_of |= dict.fromkeys(filter(columns.is_open_end, set(cells)), np.inf)
+        texts = [cell for cell in dict.fromkeys(cells) if cell not in value_of]
+        try:
+            read = read_numbers(texts, self.marks, hints)
+        except BadCell as bad:
+            bad.row = cells.index(texts[bad.row])
+            raise
+        value_of.update(zip(texts, read.values.tolist(), strict=True))
+        return replace(read, values=np.fromiter(map(value_of.get, cells), float, len(cells)))
 
     def labels(self, declared: Collection[str]) -> Labels:
-        """`declared` are the labels that the request spells out; they decide the spelling."""
-        found = self._as_written()
-        distinct = set(found.names) - MISSING.difference(declared)
-        if {text.lower() for text in distinct} <= _BOOLEANS.keys():
-            plain = {text: text.lower() for text in distinct}
-        else:
-            plain = {text: text if text in declared else _tidy(text) for text in distinct}
-        found = self._renamed(found, plain)
-        self._refuse_near_twins(found, declared)
-        spelling = {_key(label): label for label in declared}
-        names = (n if n in declared else spelling.get(_key(n), n) for n in found.names)
-        return Labels(found.codes, tuple(names))
+        found = columns.labels(self.cells(), self.limits)
+        for error in _SPREADSHEET_ERRORS.intersection(found.names).difference(declared):
+            row = spelling.first_row(found, found.names.index(error))
+            raise BadCell(row, f"{error!r} is a formula's error; correct it, or empty the cell")
+        kept = set(found.names) - MISSING.difference(declared)
+        if "NA" in found.names and self._is_na_a_label(kept):
+            kept.add("NA")
+        if all(text.lower() in spelling.BOOLEANS for text in kept):
+            return spelling.renamed(found, {text: text.lower() for text in kept})
+        return spelling.renamed(found, {t: t if t in declared else spelling.tidy(t) for t in kept})
 
-    def _renamed(self, found: Labels, names: dict[str, str]) -> Labels:
-        """Labels that get the same name become one; those that get none are missing."""
-        merged = columns.labels([*map(names.get, found.names), None], self.limits)
-        return Labels(merged.codes[found.codes], merged.names)
+    def blanking(self, spellings: Collection[str]) -> "TextColumn":
+        if not any(text in self.joined for text in spellings):
+            return self
+        blank = set(spellings)
+        return replace(self, joined=SEPARATOR.join("" if c in blank else c for c in self.cells()))
 
-    def _as_written(self) -> Labels:
-        return columns.labels(self.table.cells(self.place), self.limits)
+    def _is_na_a_label(self, others: set[str]) -> bool:
+        """As in quotes, or beside codes such as EU and APAC."""
+        if any(text.lower() in spelling.FLAGS and len(text) > 2 for text in others):
+            return False
+        if self.quoted_na is not None:
+            return self.quoted_na and not all(text[-1:].isdigit() for text in others)
+        return bool(others) and all(map(_CODE.fullmatch, others))
 
-    def _refuse_near_twins(self, found: Labels, declared: Collection[str]) -> None:
-        first: dict[str, int] = {}
-        for code, name in enumerate(found.names):
-            twin = first.setdefault(_key(name), code)
-            if UNREADABLE in name:
-                raise BadCell(int(np.argmax(found.codes == code)), SAVE_AS_UTF8)
-            if twin != code and not (name in declared and found.names[twin] in declared):
-                line = self.table.lines[np.argmax(found.codes == twin)]
-                raise BadCell(
-                    int(np.argmax(found.codes == code)),
-                    f"{name!r} differs only in case, spacing or a full stop from "
-                    f"{found.names[twin]!r} on line {line}; spell them alike, "
-                    "or list both under `levels` or `categories`",
-                )
-
-    def _plain_numbers(self) -> Array | None:
-        return plain_numbers(self.table.columns[self.place], self.table, self.decimal)
-
-    def _read_numbers(self) -> Array:
-        return read_numbers(self.table.cells(self.place), self.table, self.decimal)
-
-    def _checked(self, values: Array) -> Packed:
-        if (too_large := np.abs(values) > columns.LARGEST).any():
-            raise BadCell(int(too_large.argmax()), columns.OUT_OF_RANGE)
-        others = values[:-1][~np.isnan(values[:-1])]
-        could_be_total = self.table.ends_in_gap and np.count_nonzero(others) > 2
-        if could_be_total and np.isclose(values[-1], others.sum(), rtol=1e-6, atol=0):
-            raise summary_row(int(self.table.lines[-1]), "holds the sum of its column")
-        return Packed(values)
-
-
-def _spelled(found: Labels, values: dict[str, float]) -> Packed:
-    """The number that each label spells; the code −1 picks the NaN at the end."""
-    return Packed(np.array([*(values[name] for name in found.names), np.nan])[found.codes])
-
-
-def _tidy(text: str) -> str:
-    """One spelling of what reads the same: 2.0 is 2, and é is one character."""
-    match = _ZERO_DECIMALS.fullmatch(text)
-    return match[1] if match else unicodedata.normalize("NFC", text)
-
-
-def _key(text: str) -> str:
-    return fold(_tidy(text)).replace(",", ".").rstrip(".")
+    @cached_property
+    def _plain(self) -> ReadNumbers | None:
+        return plain_numbers(self.joined, self.marks.stated)

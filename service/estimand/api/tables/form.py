@@ -1,33 +1,27 @@
 """The parts of a multipart/form-data body."""
 
 import math
-from dataclasses import dataclass
 
+from pydantic import ValidationError
 from python_multipart import FormParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, parse_options_header
 
 from estimand.api.problems import Malformed
-
-_PARTS = (b"table", b"request", b"decimal")
-_USAGE = "send the parts `table` (a CSV file) and `request` (JSON), as curl -F does"
+from estimand.api.tables.options import TableOptions
 
 
-@dataclass(frozen=True, slots=True)
-class Form:
-    table: bytes
-    request: bytes
-    decimal: str | None
-    """The table's decimal mark, where the caller states it."""
+def read_form(
+    body: bytes, content_type: str, required: tuple[str, ...]
+) -> tuple[dict[str, bytes], TableOptions]:
+    """The `required` parts, and the options that the others state."""
+    parts: dict[str, bytes] = {}
+    usage = f"send {' and '.join(f'`{name}`' for name in required)} in a form, as curl -F does"
 
-
-def read_form(body: bytes, content_type: str) -> Form:
-    parts: dict[bytes | None, bytes] = {}
-
-    def keep(name: bytes | None, content: bytes) -> None:
-        if name not in _PARTS or name in parts:
-            shown = (name or b"")[:80].decode(errors="replace")
-            raise Malformed(f"the part {shown!r} is unknown or comes twice; {_USAGE}")
+    def keep(field_name: bytes | None, content: bytes) -> None:
+        name = (field_name or b"")[:80].decode(errors="replace")
+        if name in parts or name not in (*required, *TableOptions.model_fields):
+            raise Malformed(f"the part {name!r} is unknown or comes twice; {usage}")
         parts[name] = content
 
     def on_field(field: Field) -> None:
@@ -45,11 +39,14 @@ def read_form(body: bytes, content_type: str) -> Form:
         parser.write(body)
         parser.finalize()
     except (FormParserError, ValueError):
-        raise Malformed(f"the form cannot be read; {_USAGE}") from None
-    for name in (b"table", b"request"):
+        raise Malformed(f"the form cannot be read; {usage}") from None
+    for name in required:
         if name not in parts:
-            raise Malformed(f"the form has no complete part `{name.decode()}`; {_USAGE}")
-    decimal = parts.get(b"decimal") or None
-    if decimal not in (None, b".", b","):
-        raise Malformed("the part `decimal` must be a point or a comma")
-    return Form(parts[b"table"], parts[b"request"], decimal.decode() if decimal else None)
+            raise Malformed(f"the form has no complete part `{name}`; {usage}")
+    stated = {n: v.decode(errors="replace") for n, v in parts.items() if v and n not in required}
+    try:
+        return parts, TableOptions.model_validate(stated)
+    except ValidationError as error:
+        first = error.errors()[0]
+        wanted = first["msg"].partition(" should ")[2]
+        raise Malformed(f"the part `{first['loc'][0]}` must {wanted}") from None

@@ -1,99 +1,101 @@
-"""Finding the header: the line, and the delimiter, that yield the names in the request."""
+"""Finding the header among a table's first rows."""
 
-import csv
-import io
-import json
-import unicodedata
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
 
 from estimand.api.problems import Malformed
+from estimand.api.tables.numbers import MISSING, NUMBER
+from estimand.api.tables.source import Wanted
+from estimand.api.tables.spelling import fold
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 
-NO_DELIMITER = "\x1f"
-"""Stands as the delimiter of a table with one column, whose cells may hold any of the others."""
-
-UNREADABLE = "\ufffd"
-SAVE_AS_UTF8 = 'the file is not UTF-8; save it as "CSV UTF-8"'
-
-_DELIMITERS = ",;\t|"
-_HEAD_BYTES = 2**20
-_HEAD_ROWS = 200
+HEAD_ROWS = 200
+"""How far down a header is looked for."""
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    delimiter: str
+    """A row that may name the columns."""
+
+    view: str
+    """The delimiter or the sheet that gives these cells."""
     line: int
     """The line on which it ends."""
     cells: list[str]
+    is_made_up: bool = False
+    """The table has no header: its rows start after `line`, and its columns are numbered."""
 
     @property
     def names(self) -> list[str]:
         return [cell.strip() for cell in self.cells if cell.strip()]
 
 
-def fold(text: str) -> str:
-    """Text without its differences of case, spacing and Unicode form."""
-    return "".join(unicodedata.normalize("NFKC", text).casefold().replace("\u200b", "").split())
+def count_found(header: Header, wanted: Wanted) -> int:
+    return len(set(map(fold, wanted)).intersection(map(fold, header.cells)))
 
 
-def read_rows(content: bytes, delimiter: str, skip: int = 0, strict: bool = False) -> Any:
-    """A csv reader over the file, after `skip` lines."""
-    encoding = json.detect_encoding(content)
-    lines = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace", newline="")
-    return csv.reader(
-        islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
-
-
-def find_header(content: bytes, wanted: Mapping[str, Path]) -> Header:
-    """`wanted` gives, for each column's name, the field that names it."""
-    folded = {fold(name) for name in wanted}
-    rows = _first_rows(content)
+def header_naming(rows: Sequence[Header], wanted: Wanted) -> Header:
+    """The row that holds most of the names; among equals, one of the earliest view."""
     if not rows:
         raise Malformed("the table is empty")
-    found = [len(folded.intersection(map(fold, row.cells))) for row in rows]
+    found = [count_found(row, wanted) for row in rows]
     most = max(found)
     best = [row for row, count in zip(rows, found, strict=True) if count == most]
     # A title may be just the column's name, so a line with several names comes first.
-    header = min(best, key=lambda row: (len(row.names) == 1, row.line, -len(row.names)))
-    if most < len(folded):
-        for name, path in wanted.items():
-            find_column(header, name, path)
-    if len(header.cells) == 1:
-        return Header(NO_DELIMITER, header.line, header.cells)
-    return header
+    return next((row for row in best if len(row.names) > 1), best[0])
 
 
-def find_column(header: Header, name: str, path: Path) -> int:
+def header_by_shape(rows: Sequence[Header]) -> Header:
+    """The first row that is about as full as the rest; or numbers, if that row is data."""
+    if not rows:
+        raise Malformed("the table is empty")
+    width = usual_width(rows)
+    # R leaves out the name of its row names, and pandas that of its index.
+    filled = Counter(len(row.names) for row in rows).most_common(1)[0][0]
+    least = max(min(filled, 2), filled - 1)
+    place = next(place for place, row in enumerate(rows) if len(row.names) >= least)
+    first = rows[place]
+    if not _is_data(first, rows[place + 1 :]):
+        return first
+    names = [f"column {number + 1}" for number in range(max(width, len(first.cells)))]
+    return Header(first.view, first.line - 1, names, is_made_up=True)
+
+
+def usual_width(rows: Sequence[Header]) -> int:
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def find_column(names: Sequence[str], name: str, path: Path, line: int | None = None) -> int:
     """The place of the column called `name`: exactly, or else but for case and spacing."""
+    note = "" if line is None else f" (taking line {line} as the header)"
     for form in (str.strip, fold):
         key = form(name)
-        places = [place for place, cell in enumerate(header.cells) if form(cell) == key]
+        places = [place for place, cell in enumerate(names) if form(cell) == key]
         if len(places) > 1:
-            where = f"columns {places[0] + 1} and {places[1] + 1} of line {header.line}"
-            raise InvalidRequest(path, f"{where} are both called {name!r}; rename one")
+            where = f"columns {places[0] + 1} and {places[1] + 1}"
+            raise InvalidRequest(path, f"{where} are both called {name!r}; rename one{note}")
         if places:
             return places[0]
-    if any(UNREADABLE in cell for cell in header.cells) and not name.isascii():
-        raise Malformed(f"the column {name!r} cannot be found, as {SAVE_AS_UTF8}")
-    refusal = unknown_name(path, "column", name, [known[:80] for known in header.names])
-    raise InvalidRequest(path, f"{refusal} (taking line {header.line} as the header)")
+    known = [cell.strip()[:80] for cell in names if cell.strip()]
+    raise InvalidRequest(path, f"{unknown_name(path, 'column', name, known)}{note}")
 
 
-def _first_rows(content: bytes) -> list[Header]:
-    """The rows at the top of the file, under each delimiter."""
-    rows = []
-    for delimiter in _DELIMITERS:
-        reader = read_rows(content[:_HEAD_BYTES], delimiter)
-        with suppress(csv.Error):  # under the wrong delimiter, a cell may be endless
-            for cells in islice(reader, _HEAD_ROWS):
-                if any("\0" in cell for cell in cells):
-                    raise Malformed("the table is not text; export a workbook as CSV first")
-                if "".join(cells).strip():
-                    rows.append(Header(delimiter, reader.line_num, cells))
-    return rows
+def is_number(text: str) -> bool:
+    return any(pattern.fullmatch(text.strip("$€£% ")) for pattern in NUMBER.values())
+
+
+def _is_data(first: Header, below: Sequence[Header]) -> bool:
+    """Whether a row is like those below it: numbers over numbers, or labels that recur."""
+    is_like = []
+    for place, cell in enumerate(map(str.strip, first.cells)):
+        column = {row.cells[place].strip() for row in below if place < len(row.cells)} - MISSING
+        if cell and is_number(cell):
+            is_like.append(True)
+        elif cell and column and all(map(is_number, column)):
+            return False
+        elif cell:
+            is_like.append(cell in column and all(row.names != first.names for row in below))
+    recurs = len(first.cells) == 1 and any(row.names == first.names for row in below)
+    return recurs or any(is_like)

@@ -1,0 +1,59 @@
+"""An uploaded file as a source of columns. Each format's library is imported when it is needed."""
+
+from estimand.api.decoding import inflate
+from estimand.api.problems import Malformed
+from estimand.api.tables.delimited import DelimitedText
+from estimand.api.tables.grid import GridSource
+from estimand.api.tables.options import TableOptions
+from estimand.api.tables.pasted import as_column
+from estimand.api.tables.source import Source
+from estimand.core.limits import Limits
+
+_GZIP, _ZIP, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
+_ARROW_FILE, _ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"
+_OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
+
+
+def open_table(content: bytes, options: TableOptions, limits: Limits) -> Source:
+    if content.startswith(_GZIP):
+        content = inflate(content, limits)
+    if content.startswith((_ARROW_FILE, _ARROW_STREAM)) or content[:4] == _PARQUET:
+        from estimand.api.tables import arrow
+
+        if content.startswith(_PARQUET):
+            return arrow.from_parquet(content, limits)
+        return arrow.from_ipc(content, content.startswith(_ARROW_STREAM), limits)
+    if content.startswith(_ZIP):
+        from estimand.api.tables.workbook import Workbook
+
+        return GridSource(Workbook(content, options, limits), options, limits)
+    if content.startswith(_OLD_OR_LOCKED_WORKBOOK):
+        raise Malformed("the workbook is an .xls file or has a password; save it as plain .xlsx")
+    text, encoding = _decode(content, options.encoding)
+    if options.delimiter is None and (column := as_column(text)):
+        text, options = column, options.model_copy(update={"delimiter": "none", "totals": "keep"})
+    return GridSource(DelimitedText(text, encoding, options), options, limits)
+
+
+def _decode(content: bytes, stated: str | None) -> tuple[str, str]:
+    """The text, less its byte-order mark and any padding of NULs, and its encoding."""
+    import chardet
+
+    encoding = (
+        stated
+        or chardet.detect(
+            content,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            max_bytes=max(1, len(content)),
+            prefer_superset=True,
+        )["encoding"]
+    )
+    try:
+        text = content.decode(encoding or "utf-8")
+        text.encode()  # some codecs let through what is no character
+    except (LookupError, ValueError):
+        raise Malformed(
+            f"the table is not text in {encoding or 'any known encoding'}; "
+            'save it as "CSV UTF-8", or name its encoding, as -F encoding=windows-1252 does'
+        ) from None
+    return text.removeprefix("\ufeff").replace("\0", ""), (encoding or "utf-8").lower()
