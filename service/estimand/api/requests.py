@@ -70,6 +70,16 @@ class Truncation(Schema):
     upper: NumberOrColumn | None = optional("The greatest value that could be seen.")
 
 
+class Random(Schema):
+    """Normal effects on the main linear predictor, one set for each label."""
+
+    labels: LabelColumn = Field(description="The level of each row.")
+    slopes: ListOf[Name] | None = optional("The predictors whose slopes vary by level.")
+    intercept: bool = optional("Whether the intercept varies by level.", True)
+    correlated: bool = optional("Whether a level's effects are correlated.", True)
+    within: Name | None = optional("Another entry, in whose labels these are nested.")
+
+
 class Predict(Schema):
     """New observations to describe."""
 
@@ -116,6 +126,7 @@ class DataFields(Request):
     intercept: bool | None = optional("Whether a regression has an intercept; true if omitted.")
     offset: NumberOrColumn | None = optional("Added to the linear predictor.")
     link: LinkName | None = optional("For `bernoulli` and `binomial` regression; logit if omitted.")
+    random: ByName[Random] | None = optional("Random effects, by the name of each factor.")
     drop_missing: bool = optional("Drop rows with a null, in place of refusing them.", False)
 
     @classmethod
@@ -169,6 +180,7 @@ class MleRequest(IntervalFields, ReportFields, DataFields, FamilyFields):
     """A maximum-likelihood fit."""
 
     bootstrap: Refits | None = optional("Refits for `interval_method` `bootstrap`.")
+    reml: bool = optional("For normal rows with `random`: use the restricted likelihood.", False)
     robust: bool = optional("Use sandwich (HC0) errors and Wald intervals.", False)
     clusters: LabelColumn | None = optional("Labels by which to cluster sandwich errors.")
 

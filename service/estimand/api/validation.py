@@ -23,6 +23,7 @@ Model = TypeVar("Model", bound=Request)
 _PARTS: Mapping[type, type] = {
     requests.Summary: core.Summary,
     requests.Truncation: core.Truncation,
+    requests.Random: core.Random,
     requests.Predict: core.Predict,
     requests.Compare: core.Compare,
 }
@@ -98,12 +99,15 @@ def _take(given: Fields, names: frozenset[str]) -> Fields:
 
 
 def _given(model: Schema) -> Fields:
-    given = {}
-    for name in model.model_fields_set:
-        value = getattr(model, name)
-        part = _PARTS.get(type(value))
-        given[name] = value if part is None else part(**_given(value))
-    return given
+    return {name: _in_core_types(getattr(model, name)) for name in model.model_fields_set}
+
+
+def _in_core_types(value: Any) -> Any:
+    if part := _PARTS.get(type(value)):
+        return part(**_given(value))
+    if type(value) is dict and type(next(iter(value.values()), None)) in _PARTS:
+        return {name: _in_core_types(entry) for name, entry in value.items()}
+    return value
 
 
 def _faults(detail: ErrorDetails) -> Iterator[Fault]:

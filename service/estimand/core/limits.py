@@ -21,6 +21,12 @@ class Limits:
     """Parameters of a model, after levels and interactions expand."""
     max_design_cells: int = 100_000_000
     """Rows × coefficients."""
+    max_effects_per_level: int = 10
+    """Random effects that one level of a factor has: its intercept and its slopes."""
+    max_levels: int = 1_000_000
+    """Levels of a factor in `random`."""
+    max_crossed_effects: int = 3_000
+    """Random effects of all factors but the largest, whose matrix is dense."""
     max_categories: int = 1_000
     """Labels of a categorical outcome."""
     max_groups: int = 100_000

@@ -51,6 +51,15 @@ class Predictors:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Random:
+    labels: Labels
+    slopes: Sequence[str] = ()
+    intercept: bool = True
+    correlated: bool = True
+    within: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Data:
     observations: Column | None = None
     summary: Summary | None = None
@@ -70,9 +79,15 @@ class Data:
     interactions: Sequence[Sequence[str]] = ()
     intercept: bool | None = None
     offset: Array | float | None = None
+    random: Mapping[str, Random] = field(default_factory=dict)
     clusters: Labels | None = None
     groups: Labels | None = None
     drop_missing: bool = False
+
+    @property
+    def is_regression(self) -> bool:
+        """Random effects alone make one too, with only an intercept."""
+        return self.predictors is not None or bool(self.random)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,6 +119,7 @@ class Problem:
     bootstrap: int | None = None
     """Refits for `interval_method` "bootstrap"."""
     robust: bool = False
+    reml: bool = False
 
     # Bayes
     method: Literal["auto", "conjugate", "monte_carlo"] = "auto"

@@ -53,6 +53,7 @@ def read_rows(problem: Problem, family: Family) -> Rows:
         offset=None if offset is None else offset[None],
         std_errors=None if std_errors is None else std_errors[None],
         predictors={name: table.column(("predictors", name)) for name in names},
+        factors={n: as_labels(table.column(("random", n, "labels"))) for n in data.random},
         clusters=table.codes("clusters"),
         groups=table.codes("groups"),
         source=table.source,
@@ -102,17 +103,18 @@ def _refuse_unusable_fields(problem: Problem, family: Family) -> None:
         for name in ("observations", "std_errors", *_CENSORING):
             if getattr(data, name) is not None:
                 raise InvalidRequest((name,), "cannot go with `summary`; send one or the other")
-    if data.predictors is None:
+    if not data.is_regression:
         for name in _REGRESSION:
             if getattr(data, name) is not None and (name in _REGRESSION[2:] or getattr(data, name)):
                 raise InvalidRequest((name,), "only applies to regression; add `predictors`")
     elif family.regressed is None:
         message = f"the {family.name} family takes none; {family.regression_hint}"
-        raise InvalidRequest(("predictors",), message)
+        raise InvalidRequest(("random" if data.random else "predictors",), message)
     else:
+        predictors = data.predictors.columns if data.predictors else {}
         for name in data.levels:
-            if name not in data.predictors.columns:
-                raise unknown_name(("levels", name), "predictor", name, data.predictors.columns)
+            if name not in predictors:
+                raise unknown_name(("levels", name), "predictor", name, predictors)
 
 
 def _positive(table: Table, name: str, message: str) -> Array | None:

@@ -8,7 +8,7 @@ import numpy as np
 from estimand.core.data.columns import take
 from estimand.core.families.base.family import Family, Sample
 from estimand.core.numerics.arrays import Array, Index, Mask
-from estimand.core.problem import Column
+from estimand.core.problem import Column, Labels
 
 _PER_ROW = ("x", "weights", "unweighted", "trials", "offset", "std_errors", "censored")
 _PER_ROW_BOUNDS = ("low", "high", "floor", "ceiling")
@@ -37,6 +37,8 @@ class Rows:
     ceiling: Array | None = None
 
     predictors: Mapping[str, Column] = field(default_factory=dict)
+    factors: Mapping[str, Labels] = field(default_factory=dict)
+    """The labels of each entry of `random`."""
     clusters: Index | None = None
     groups: Index | None = None
     """Each row's place in `Data.groups.names`."""
@@ -71,6 +73,7 @@ class Rows:
         return replace(
             self.stack(rows[None]),
             predictors={name: take(column, rows) for name, column in self.predictors.items()},
+            factors={name: Labels(c.codes[rows], c.names) for name, c in self.factors.items()},
             clusters=clusters,
             groups=groups,
             source=rows if self.source is None else self.source[rows],

@@ -104,4 +104,5 @@ def _given_columns(data: Data) -> dict[Path, Column | float]:
         found |= {("truncation", end): getattr(truncation, end) for end in ("lower", "upper")}
     if data.predictors:
         found |= {("predictors", name): c for name, c in data.predictors.columns.items()}
+    found |= {("random", name, "labels"): entry.labels for name, entry in data.random.items()}
     return {path: column for path, column in found.items() if column is not None}

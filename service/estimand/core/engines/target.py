@@ -26,6 +26,11 @@ class Expansion:
         parts = (self.value, self.gradient, self.hessian)
         return Expansion(*(part if part is _ABSENT else part[kept] for part in parts))
 
+    def put(self, places: slice, other: "Expansion") -> None:
+        for name in self.__slots__:
+            if (part := getattr(self, name)) is not _ABSENT:
+                part[places] = getattr(other, name)
+
     @staticmethod
     def zeros(count: int, size: int, order: int) -> "Expansion":
         gradient = np.zeros((count, size)) if order > 0 else _ABSENT

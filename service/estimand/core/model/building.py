@@ -12,6 +12,7 @@ from estimand.core.design.encoding import read_encoding
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family
+from estimand.core.model.multilevel.reading import read_effect_blocks
 from estimand.core.model.specification import Specification
 from estimand.core.parameters.blocks import Scalars, blocks_of
 from estimand.core.parameters.layout import EDGE, Layout, lay_out
@@ -32,9 +33,10 @@ def read_model(problem: Problem) -> tuple[Specification, Rows]:
 
 
 def read_layout(problem: Problem, family: Family, rows: Rows) -> Layout:
-    encoding = None if problem.data.predictors is None else read_encoding(problem, rows)
+    encoding = read_encoding(problem, rows) if problem.data.is_regression else None
     fixed = problem.fixed if rows.std_errors is None else _with_unit_sd(family, problem.fixed)
-    layout = lay_out(blocks_of(family, encoding), fixed)
+    effects = read_effect_blocks(problem, family, rows, encoding)
+    layout = lay_out([*blocks_of(family, encoding), *effects], fixed)
     if encoding is None and _may_have_no_failures(family, layout, rows):
         parameters = list(layout.parameters)
         parameters[layout.free[0]] = replace(parameters[layout.free[0]], attains=(True, True))
@@ -60,7 +62,7 @@ def _may_have_no_failures(family: Family, layout: Layout, rows: Rows) -> bool:
 
 def _configured(family: Family, problem: Problem, rows: Rows) -> Family:
     """The registry's family, with the request's link and the rows' labels."""
-    is_regression = problem.data.predictors is not None
+    is_regression = problem.data.is_regression
     if problem.link is not None:
         if not (is_regression and family.other_links):
             takers = " or ".join(name for name, each in FAMILIES.items() if each.other_links)

@@ -16,6 +16,10 @@ from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.building import read_model
 from estimand.core.model.condensing import Condensed, condense
 from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.multilevel.hierarchy import Hierarchy
+from estimand.core.model.multilevel.identification import refuse_if_unidentified
+from estimand.core.model.multilevel.pilot import Pilot, run_pilot
+from estimand.core.model.multilevel.reading import read_factors
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
 from estimand.core.model.regressions import RawColumns, condition
 from estimand.core.model.slope_scaling import evenness, slope_scaling
@@ -82,7 +86,11 @@ class Model(Parameterised):
 
     @property
     def is_least_squares(self) -> bool:
-        """Normal rows of one sd, none censored or truncated."""
+        """Independent normal rows of one sd, none censored or truncated."""
+        return self._is_gaussian and not self.layout.effect_blocks
+
+    @property
+    def _is_gaussian(self) -> bool:
         is_normal = any(parameter.role == "sd" for parameter in self.family.parameters)
         return is_normal and self.rows.complete
 
@@ -140,7 +148,7 @@ class Model(Parameterised):
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        """Row by row."""
+        """Row by row, with no random effects."""
         return self.likelihood_of(self.rows)
 
     def likelihood_of(self, rows: Rows, places: Index | None = None) -> Likelihood:
@@ -166,8 +174,25 @@ class Model(Parameterised):
         return condense(self.likelihood, self.is_least_squares)
 
     @cached_property
+    def hierarchy(self) -> Hierarchy | None:
+        """None without random effects."""
+        if self.regression is None or not self.layout.effect_blocks:
+            return None
+        factors = read_factors(self.layout, self.rows, self.problem.limits)
+        refuse_if_unidentified(self.specification, self.rows, factors)
+        guess = self._plain_guesses[0]
+        return Hierarchy(self, self.likelihood, self.regression, factors, self._is_gaussian, guess)
+
+    @cached_property
+    def pilot(self) -> Pilot | None:
+        """The marginal likelihood, by an integral that has been checked near its maximum."""
+        return self.hierarchy and run_pilot(self.hierarchy, self.region, self.log_prior)
+
+    @cached_property
     def kernel(self) -> Target:
         """The log likelihood up to a constant, from as few rows as give it."""
+        if self.pilot is not None:
+            return self.pilot.target
         if self.family.multinomial:
             return Multinomial(self.counts, self.frame.basis, self.frame.shift)
         return self.condensed.likelihood
@@ -222,6 +247,10 @@ class Model(Parameterised):
     @cached_property
     def guesses(self) -> Array:
         """The family's own starts: (starts, problems, k), not yet within any bound."""
+        return self._plain_guesses if self.pilot is None else self.pilot.start[None]
+
+    @cached_property
+    def _plain_guesses(self) -> Array:
         if self.regression is None:
             return family_guesses(self, self.rows, self.sample, self.condensed)
         return regression_guesses(self, self.sample, self.regression, self.condensed)
@@ -229,7 +258,8 @@ class Model(Parameterised):
     @cached_property
     def region(self) -> Region:
         """range ∩ prior ∩ data."""
-        units, bounds = coordinate_units(self, self.guesses[0]), data_bounds(self.family, self.rows)
+        hierarchy, bounds = self.hierarchy, data_bounds(self.family, self.rows)
+        units = hierarchy.units if hierarchy else coordinate_units(self, self.guesses[0])
         return build_region(self.layout, self.frame, self.prior, units, bounds)
 
     @cached_property

@@ -82,10 +82,26 @@ LOGIT = Logit(range=(0.0, 1.0))
 
 # These keep an edge of the range (a share of 0, df = ∞) at a coordinate that can be reached.
 SHARE = Link(range=(0.0, 1.0), bounds=(0.0, 1.0))
+CORRELATION = Link(range=(-1.0, 1.0), bounds=(-1.0, 1.0))
 NON_NEGATIVE = Link(range=(0.0, np.inf), bounds=(0.0, np.inf))
 RECIPROCAL = Reciprocal(range=(0.0, np.inf), bounds=(0.0, np.inf), sign=-1.0)
 
 
+class FisherZ(Link):
+    def to_coordinate(self, value: Array) -> Array:
+        return np.arctanh(value)
+
+    def to_value(self, coordinate: Array) -> Array:
+        return np.tanh(coordinate)
+
+    def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
+        value, first, second = LOGIT.log_jacobian(2 * coordinate)
+        return value + np.log(4), 2 * first, 4 * second
+
+
+_UNBOUNDED = {link.range: link for link in (LOG, LOGIT, FisherZ(range=CORRELATION.range))}
+
+
 def unbounded(link: Link) -> Link:
     """The link that maps this one's range of values onto the whole line."""
-    return {LOG.range: LOG, LOGIT.range: LOGIT}.get(link.range, IDENTITY)
+    return _UNBOUNDED.get(link.range, IDENTITY)

@@ -9,6 +9,7 @@ from estimand.core.design.encoding import Encoding
 from estimand.core.families.base.family import FLAT, Family, Parameter
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
+from estimand.core.parameters.covariance import RandomEffects
 from estimand.core.problem import PriorSpec
 
 
@@ -65,7 +66,7 @@ class Coefficients:
         return len(self.parameters) // len(self.arguments)
 
 
-Block = Scalars | Simplex | Coefficients
+Block = Scalars | Simplex | Coefficients | RandomEffects
 
 
 def blocks_of(family: Family, encoding: Encoding | None) -> list[Block]:

@@ -11,7 +11,8 @@ from estimand.core.design.encoding import Encoding
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import Parameter, Role
 from estimand.core.numerics.arrays import Array
-from estimand.core.parameters.blocks import Block, Coefficients, Simplex
+from estimand.core.parameters.blocks import Block, Coefficients, Scalars, Simplex
+from estimand.core.parameters.covariance import RandomEffects
 
 EDGE = 230.0
 """The log or logit coordinate that stands for an edge of the range: exp(−230) is 1e-100."""
@@ -60,6 +61,11 @@ class Layout:
         """One for each equation, the main one first; none without predictors."""
         return [(block, at) for block, at in self.placed if isinstance(block, Coefficients)]
 
+    @cached_property
+    def effect_blocks(self) -> list[tuple[RandomEffects, range]]:
+        """One for each factor. They come last."""
+        return [(block, at) for block, at in self.placed if isinstance(block, RandomEffects)]
+
     @property
     def encoding(self) -> Encoding | None:
         """Of the main equation."""
@@ -89,7 +95,7 @@ class Layout:
     @cached_property
     def loadings(self) -> Array:
         """The family's arguments from the parameters' coordinates, less any linear predictor."""
-        scalars = [(b, at) for b, at in self.placed if not isinstance(b, Coefficients)]
+        scalars = [(b, at) for b, at in self.placed if isinstance(b, Scalars | Simplex)]
         matrix = np.zeros((len(scalars[0][0].loadings), len(self.parameters)))
         for block, places in scalars:
             matrix[:, places.start : places.stop] = block.loadings

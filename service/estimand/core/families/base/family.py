@@ -32,7 +32,9 @@ SHAPE_PRIOR: PriorSpec = {"family": "inverse_gamma", "shape": 0.25, "scale": 0.0
 so it moves log θ by at most a quarter of its variance, however large θ is."""
 
 Shape = tuple[int, ...]
-Role = Literal["scalar", "mean", "sd", "share", "intercept", "slope"]
+Role = Literal[
+    "scalar", "mean", "sd", "share", "intercept", "slope", "effect_sd", "effect_correlation"
+]
 """`mean` and `sd` are those of a y that is normal: least squares and joint priors need them."""
 LOG_SD = 1
 """Which argument of a family with an `sd` is its logarithm."""

@@ -1,0 +1,99 @@
+"""Two ways in which a point gives each factor's covariance Σ, with exact derivatives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Protocol
+
+import numpy as np
+
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.jets import Jet
+from estimand.core.parameters.covariance import RandomEffects
+
+
+@dataclass(frozen=True, slots=True)
+class CovarianceJet:
+    value: Array
+    """(q, q, B)."""
+    gradient: Array
+    """(q, q, B, m), in the chart's own m coordinates."""
+    hessian: Array
+    """(q, q, B, m, m)."""
+
+    @staticmethod
+    def of(entries: Mapping[tuple[int, int], Jet], root: Array) -> "CovarianceJet":
+        """R M Rᵀ, for the symmetric M that has these entries."""
+        outer = np.array([np.outer(root[:, i], root[:, j]) / (1 + (i == j)) for i, j in entries])
+        outer += outer.mT
+        parts = ([getattr(jet, part) for jet in entries.values()] for part in Jet.__slots__)
+        return CovarianceJet(*(np.tensordot(outer, np.array(part), (0, 0)) for part in parts))
+
+
+class Chart(Protocol):
+    @property
+    def coordinates(self) -> slice:
+        """Its own, in a point."""
+
+    def covariance(self, points: Array, order: int) -> CovarianceJet:
+        """Derivatives are there from order 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reported:
+    """The caller's own standard deviations and correlations: `basis` @ coordinates + `shift`."""
+
+    block: RandomEffects
+    root: Array
+    coordinates: slice
+    basis: Array
+    shift: Array
+    floors: Array
+    """Σ is level in an sd at 0, which would hold an optimiser there; so it is differentiated no
+    lower than these."""
+
+    def covariance(self, points: Array, order: int) -> CovarianceJet:
+        values = points[:, self.coordinates] @ self.basis.T + self.shift
+        if not order:
+            return self._at(values, self.basis[:, :0])
+        raised = np.where(self.basis.any(axis=1), np.maximum(values, self.floors), values)
+        found = self._at(raised, self.basis)
+        if (raised == values).all():
+            return found
+        return CovarianceJet(self.covariance(points, 0).value, found.gradient, found.hessian)
+
+    def coordinates_of(self, covariance: Array) -> Array:
+        """(B, m) that give a Σ (q, q, B) or, where correlations are not free, its like."""
+        if self.basis[len(self.root) :].any():
+            inverse = np.linalg.inv(self.root)
+            raw = np.einsum("ik,klb,jl->ijb", inverse, covariance, inverse)
+        else:
+            sizes = np.linalg.norm(self.root, axis=0)
+            raw = covariance / np.outer(sizes, sizes)[..., None]
+        return self.block.values_of(raw) @ self.basis
+
+    def _at(self, values: Array, gradients: Array) -> CovarianceJet:
+        return CovarianceJet.of(self.block.covariance(Jet.affine(values, gradients)), self.root)
+
+
+@dataclass(frozen=True, slots=True)
+class Cholesky:
+    """The lower triangle of L, row by row, for Σ = L Lᵀ on the orthonormal columns.
+
+    Nothing bounds it and a singular Σ is an ordinary point, so a climb here cannot be trapped.
+    """
+
+    width: int
+    coordinates: slice
+
+    def covariance(self, points: Array, order: int) -> CovarianceJet:
+        values, width = points[:, self.coordinates], self.width
+        jets = Jet.affine(values, np.eye(values.shape[1], values.shape[1] * (order > 0)))
+        rows = [jets[i * (i + 1) // 2 :][: i + 1] for i in range(width)]
+        entries = {
+            (i, j): reduce(add, map(Jet.__mul__, rows[i], rows[j]))
+            for j in range(width)
+            for i in range(j + 1)
+        }
+        return CovarianceJet.of(entries, np.eye(width))

@@ -1,0 +1,158 @@
+"""The effects' normal posterior, of precision Σ⁻¹ + ZᵀWZ, with no sparse factorisation.
+
+The largest factor's levels are eliminated one by one, and what is left is dense (Bates, Alday and
+Kokandakar, 2025). With F Fᵀ = Σ for that factor, and Λ Λᵀ = Σ for all the others:
+
+    G = F (I + FᵀAF)⁻¹ Fᵀ,    S = D − Cᵀ G C,    K = Λ (I + ΛᵀSΛ)⁻¹ Λᵀ.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from estimand.core.model.multilevel.cross_products import CrossProducts, apply, as_blocks, as_vector
+from estimand.core.model.multilevel.integral import Covariances
+from estimand.core.numerics import small_matrices as small
+from estimand.core.numerics.arrays import Array
+
+# Past this many effects, LAPACK's routines for one Cholesky factor beat NumPy's for a stack.
+_LARGE = 48
+
+
+class Elimination:
+    def __init__(self, products: CrossProducts, covariances: Covariances, least: float) -> None:
+        """`least` is a variance that stands for 0, so that F and Λ have inverses."""
+        self.products, self._design = products, products.design
+        factor, *self._factors = (small.cholesky(covariances[f], least) for f in self._design.order)
+        factor = factor[..., None]
+        whitened = small.times(small.transposed(factor), small.times(products.own, factor))
+        root = small.cholesky(small.plus_identity(whitened), 1.0)
+        half = small.times(small.lower_inverse(root), small.transposed(factor))
+        self._given_rest = small.times(small.transposed(half), half)
+        """G: (q, q, B, levels)."""
+        self.log_determinant = 2 * small.log_diagonal(root).sum(axis=-1)
+        """log |I + Σ ZᵀWZ|."""
+        if self._design.rest:
+            pattern = self._design.pattern
+            scaled = small.times(half.take(pattern.levels, axis=-1), products.coupling)
+            self._schur_factor = self._by_factors(products.rest - pattern.gram(scaled))
+            """S Λ."""
+            matrix = self._by_factors(self._schur_factor.mT)
+            np.einsum("bii->bi", matrix)[:] += 1
+            self._root = np.linalg.cholesky(matrix)
+            self.log_determinant += 2 * np.log(np.diagonal(self._root, 0, 1, 2)).sum(axis=1)
+
+    def solve(self, vectors: Array) -> Array:
+        """(Σ⁻¹ + ZᵀWZ)⁻¹ t, for t (B, columns, size)."""
+        design, coupling, given_rest = self._design, self.products.coupling, self._given_rest
+        own = as_blocks(vectors[..., design.spans[0]], design.largest)
+        first = small.times(given_rest[:, :, :, None], own)
+        if not design.rest:
+            return as_vector(first)
+        left = vectors[..., design.largest.size :] - design.pattern.transposed_times(
+            coupling, first
+        )
+        rest = self._by_factors(self._divided(self._by_factors(left)), transposed=True)
+        first -= small.times(given_rest[:, :, :, None], design.pattern.times(coupling, rest))
+        return np.concatenate([as_vector(first), rest], axis=-1)
+
+    def precision_totals(self) -> list[Array]:
+        """For each factor, the sum over its levels of their block of ZᵀV⁻¹Z: (q, q, B).
+
+        V = W⁻¹ + Z Σ Zᵀ, and this is the gradient of `log_determinant` in Σ.
+        """
+        own = self.products.own
+        left = small.plus_identity(-small.times(own, self._given_rest))
+        blocks = small.times(left, own)
+        if not self._design.rest:
+            return [blocks.sum(axis=-1)]
+        blocks -= small.times(left, small.times(self._coupled_blocks, small.transposed(left)))
+        totals = [blocks.sum(axis=-1)]
+        # Over the other factors it is Λ⁻ᵀ (I + ΛᵀSΛ)⁻¹ ΛᵀS.
+        pairs = zip(self._rows_of(self._inverse), self._rows_of(self._schur_factor), strict=True)
+        for factor, (inverse, schur) in zip(self._factors, pairs, strict=True):
+            total = np.einsum("bijr,bkjr->ikb", inverse, schur)
+            totals.append(small.times(small.transposed(small.lower_inverse(factor)), total))
+        return self._design.in_given_order(totals)
+
+    def level_covariances(self) -> list[Array]:
+        """For each factor, the posterior covariance (q, q, B, levels) of each level's effects."""
+        found = [self._own_covariances]
+        rest = self._rows_of(self._rest_covariance) if self._design.rest else []
+        for rows, factor, span in zip(rest, self._design.others, self._rest_spans, strict=True):
+            square = rows[..., span].reshape(*rows.shape[:3], factor.width, factor.levels)
+            found.append(np.einsum("bijkj->ikbj", square))
+        return self._design.in_given_order(found)
+
+    def row_variances(self) -> Array:
+        """The posterior variance (B, n) of what the effects add to each row."""
+        design, own = self._design, self._own_covariances
+        count = own.shape[2]
+        total = apply(design.to_own.T, own.transpose(2, 0, 1, 3).reshape(count, -1))
+        if design.rest:
+            given_rest = self._given_rest.take(design.pattern.levels, axis=-1)
+            between = small.times(given_rest, self._coupled_cells).swapaxes(0, 1)
+            total -= 2 * apply(design.to_coupling.T, between.reshape(count, -1))
+            total += apply(design.to_rest.T, self._rest_covariance.reshape(count, -1))
+        return total
+
+    @cached_property
+    def _own_covariances(self) -> Array:
+        """G + G C K Cᵀ G."""
+        given_rest = self._given_rest
+        if not self._design.rest:
+            return given_rest
+        return given_rest + small.times(given_rest, small.times(self._coupled_blocks, given_rest))
+
+    @cached_property
+    def _coupled_cells(self) -> Array:
+        """C K, at the cells of C."""
+        return self._design.pattern.sampled_product(self.products.coupling, self._rest_covariance)
+
+    @cached_property
+    def _coupled_blocks(self) -> Array:
+        """Each level's block of C K Cᵀ."""
+        return self._design.pattern.total(self._coupled_cells[:, None] * self.products.coupling)
+
+    @cached_property
+    def _rest_covariance(self) -> Array:
+        """K."""
+        half = self._by_factors(self._inverse, transposed=True)
+        return self._by_factors(half.mT, transposed=True)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        """(I + ΛᵀSΛ)⁻¹."""
+        if self._design.rest < _LARGE:
+            return np.linalg.inv(self._root @ self._root.mT)
+        upper = np.array([linalg.lapack.dpotri(root.T)[0] for root in self._root])
+        return upper + np.triu(upper, 1).mT
+
+    def _divided(self, vectors: Array) -> Array:
+        """x (I + ΛᵀSΛ)⁻¹, for x (B, columns, r)."""
+        if self._design.rest < _LARGE:
+            return vectors @ self._inverse
+        pairs = zip(self._root, vectors, strict=True)
+        return np.array([linalg.lapack.dpotrs(root.T, own.T)[0].T for root, own in pairs])
+
+    @cached_property
+    def _rest_spans(self) -> list[slice]:
+        start = self._design.largest.size
+        return [slice(span.start - start, span.stop - start) for span in self._design.spans[1:]]
+
+    def _rows_of(self, square: Array) -> Sequence[Array]:
+        """Each other factor's rows of a (B, r, r) array, as (B, q, levels, r)."""
+        pairs = zip(self._design.others, self._rest_spans, strict=True)
+        return [square[:, at].reshape(len(square), f.width, f.levels, -1) for f, at in pairs]
+
+    def _by_factors(self, rows: Array, transposed: bool = False) -> Array:
+        """x Λ, or x Λᵀ, for x (B, columns, r)."""
+        parts = []
+        for own, factor, span in zip(
+            self._design.others, self._factors, self._rest_spans, strict=True
+        ):
+            matrix = (factor if transposed else small.transposed(factor))[..., None, None]
+            parts += list(small.times(matrix, as_blocks(rows[..., span], own)))
+        return np.concatenate(parts, axis=-1)

@@ -1,0 +1,166 @@
+"""Normal rows, whose integral is exact and needs only their cross-products.
+
+With V = W⁻¹ + Z Σ Zᵀ / σ², the log likelihood is −½ [n log 2πσ² + log |W V| + rᵀV⁻¹r / σ²]. The
+restricted likelihood (Patterson and Thompson, 1971) adds −½ log |XᵀV⁻¹X / 2πσ²|.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.design.conditioning import least_squares
+from estimand.core.design.matrix import Design
+from estimand.core.families.base.family import LOG_SD
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.multilevel.cross_products import CrossProducts, EffectsDesign, apply
+from estimand.core.model.multilevel.elimination import Elimination
+from estimand.core.model.multilevel.integral import (
+    Conditional,
+    Covariances,
+    Integrated,
+    Integration,
+)
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.special import LOG_ROOT_TWO_PI
+
+_ABSENT = np.empty(0)
+
+
+@dataclass(frozen=True)
+class WeightedColumns:
+    """The cross-products of some columns X with the effects' design and with each other."""
+
+    products: CrossProducts
+    with_effects: Array
+    """XᵀWZ: (B, columns, size)."""
+    gram: Array
+    """XᵀWX: (B, columns, columns)."""
+
+    @staticmethod
+    def of(products: CrossProducts, design: Design, weights: Array) -> "WeightedColumns":
+        transposed = products.design.transposed
+        if design.is_sparse:
+            crossed = [(design.columns.multiply(w) @ transposed.T).toarray() for w in weights]
+            return WeightedColumns(products, np.array(crossed), design.gram(weights))
+        with_effects = apply(transposed, design.columns * weights[:, None])
+        return WeightedColumns(products, with_effects, design.gram(weights))
+
+    def information(self, system: Elimination) -> tuple[Array, Array]:
+        """XᵀV⁻¹X, and the effects (B, columns, size) that best explain each column."""
+        explained = system.solve(self.with_effects)
+        return self.gram - self.with_effects @ explained.mT, explained
+
+
+def outer_totals(design: EffectsDesign, left: Array, right: Array) -> list[Array]:
+    """For each factor, Σ a bᵀ over its levels and over the columns of two vectors of effects."""
+    pairs = zip(design.split(left), design.split(right), strict=True)
+    return design.in_given_order([np.einsum("ibcj,kbcj->ikb", a, b) for a, b in pairs])
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    columns: WeightedColumns
+    crossed_residuals: Array
+    """ZᵀW r (size,), for the residuals r of least squares, which are orthogonal to X."""
+    squares: float
+    """rᵀW r."""
+    centre: Array
+    """The coefficients of least squares."""
+    n: float
+    constant: float
+    log_sd: Array
+    """log σ is this @ (point, 1)."""
+    least_variance: float
+    """Stands for 0, as a share of σ²."""
+    restricted: bool = False
+    integration: Integration = "exact"
+
+    @staticmethod
+    def of(likelihood: Likelihood, effects: EffectsDesign, least_variance: float) -> "Gaussian":
+        (term,) = likelihood.terms
+        y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
+        weights, n = term.weights[0], float(term.weights.sum())
+        constant = -n * LOG_ROOT_TWO_PI
+        if (log_sds := term.offsets.get(LOG_SD)) is not None:
+            constant -= float(weights @ log_sds[0])
+            weights = weights * np.exp(-2 * log_sds[0])
+        solution, arguments = least_squares(term.designs[0], y, weights), likelihood.arguments
+        return Gaussian(
+            WeightedColumns.of(effects.weighted(weights[None]), term.designs[0], weights[None]),
+            effects.transposed @ (weights * solution.residuals),
+            float(weights @ solution.residuals**2),
+            solution.coefficients,
+            n,
+            constant,
+            np.append(arguments.matrix[LOG_SD], arguments.shift[LOG_SD]),
+            least_variance * n / weights.sum(),
+        )
+
+    @property
+    def analytic(self) -> int:
+        return len(self.centre)
+
+    @property
+    def cost(self) -> int:
+        products = self.columns.products
+        return products.own.size + products.coupling.size + products.rest.size
+
+    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
+        columns, design = self.columns, self.columns.products.design
+        log_sd, relative, system = self._eliminated(points, covariances)
+        precision, gaps = np.exp(-2 * log_sd), points[:, : self.analytic] - self.centre
+        crossed = self._crossed(points)
+        modes, explained_by_gaps = system.solve(crossed), gaps @ columns.gram[0]
+        squares = (
+            self.squares + np.vecdot(gaps, explained_by_gaps) - np.vecdot(crossed, modes)[:, 0]
+        )
+        dof = self.n - self.analytic * self.restricted
+        value = self.constant - dof * log_sd - (system.log_determinant + precision * squares) / 2
+        hessian = _ABSENT
+        if self.restricted or order > 1:
+            information, explained = columns.information(system)
+            hessian = -precision[:, None, None] * information
+        if self.restricted:
+            value += self.analytic * LOG_ROOT_TWO_PI - np.linalg.slogdet(information)[1] / 2
+        if not order:
+            return Integrated(value, _ABSENT, (), hessian)
+
+        # In Σ / σ² the gradient is ½ (a aᵀ / σ² − ZᵀV⁻¹Z), with a = ZᵀV⁻¹r.
+        scores = (crossed - columns.products.times(modes)) * np.sqrt(precision)[:, None, None]
+        if self.restricted:
+            scores = np.hstack([scores, restriction_scores(columns, information, explained)])
+        pairs = zip(outer_totals(design, scores, scores), system.precision_totals(), strict=True)
+        by_relative = [(outer - total) / 2 for outer, total in pairs]
+        by_log_sd = precision * squares - dof
+        by_log_sd -= 2 * sum(
+            (a * b).sum(axis=(0, 1)) for a, b in zip(by_relative, relative, strict=True)
+        )
+        gradient = np.outer(by_log_sd, self.log_sd[:-1])
+        unexplained = explained_by_gaps + modes[:, 0] @ columns.with_effects[0].T
+        gradient[:, : self.analytic] -= precision[:, None] * unexplained
+        return Integrated(value, gradient, [precision * each for each in by_relative], hessian)
+
+    def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
+        log_sd, _, system = self._eliminated(points, covariances)
+        design, variance = self.columns.products.design, np.exp(2 * log_sd)[:, None]
+        modes = design.in_given_order(design.split(system.solve(self._crossed(points))))
+        pairs = zip(modes, system.level_covariances(), strict=True)
+        return [Conditional(mode[:, :, 0], variance * covariance) for mode, covariance in pairs]
+
+    def _eliminated(
+        self, points: Array, covariances: Covariances
+    ) -> tuple[Array, Covariances, Elimination]:
+        log_sd = points @ self.log_sd[:-1] + self.log_sd[-1]
+        relative = [covariance * np.exp(-2 * log_sd) for covariance in covariances]
+        return log_sd, relative, Elimination(self.columns.products, relative, self.least_variance)
+
+    def _crossed(self, points: Array) -> Array:
+        """ZᵀW (y − X β): (B, 1, size)."""
+        gaps = points[:, : self.analytic] - self.centre
+        return (self.crossed_residuals - gaps @ self.columns.with_effects[0])[:, None]
+
+
+def restriction_scores(columns: WeightedColumns, information: Array, explained: Array) -> Array:
+    """Vectors a for which the gradient of −½ log |XᵀV⁻¹X| in Σ is ½ Σ a aᵀ."""
+    left = columns.with_effects - columns.products.times(explained)
+    return np.linalg.inv(np.linalg.cholesky(information)) @ left

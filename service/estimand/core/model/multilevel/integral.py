@@ -1,0 +1,51 @@
+"""What each way of integrating over the random effects provides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from estimand.core.numerics.arrays import Array
+
+Integration = Literal["exact", "quadrature", "laplace"]
+Covariances = Sequence[Array]
+"""For each factor, the covariance Σ (q, q, B) of a level's effects on its orthonormal columns."""
+
+
+@dataclass(frozen=True, slots=True)
+class Integrated:
+    """log ∫ p(rows | effects) N(effects; 0, Σ), as a function of a point and of Σ beside it."""
+
+    value: Array
+    gradient: Array
+    """(B, k), with Σ held; from order 1."""
+    by_covariance: Covariances
+    """The symmetric Γ for which the value changes by tr(Γ dΣ); from order 1."""
+    hessian: Array
+    """(B, c, c), over the integral's `analytic` coordinates; from order 2."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conditional:
+    """One factor's effects given the rows and the parameters, on its orthonormal columns."""
+
+    mode: Array
+    """(q, B, levels)."""
+    covariance: Array
+    """(q, q, B, levels), from the curvature there."""
+
+
+class Integral(Protocol):
+    @property
+    def integration(self) -> Integration: ...
+
+    @property
+    def analytic(self) -> int:
+        """For how many leading coordinates it has second derivatives."""
+
+    @property
+    def cost(self) -> int:
+        """About how many numbers one point's value passes through."""
+
+    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated: ...
+
+    def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]: ...

@@ -1,0 +1,146 @@
+"""The marginal likelihood as a `Target`: an integral, carried through each factor's chart.
+
+Integrals give exact gradients. The second derivatives that they lack are forward differences of
+those, all in one batch, along directions in which Σ stays a covariance.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from estimand.core.engines.target import Expansion
+from estimand.core.model.multilevel.charts import Chart, CovarianceJet
+from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
+from estimand.core.numerics import small_matrices as small
+from estimand.core.numerics.arrays import Array, Index, blocks
+
+# In units of the parameter. A gradient's nine digits then leave the Hessian four or five.
+_STEP = 2e-5
+_HELD_VALUES = 2**20
+
+
+@dataclass(frozen=True)
+class MarginalLikelihood:
+    integral: Integral
+    charts: Sequence[Chart]
+    """Their coordinates come last in a point, in order."""
+    noise: Sequence[float]
+    """For each factor, about the variance with which a level's own rows measure its effects."""
+    units: Array
+    """Of the coordinates before the charts'."""
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        total, points = Expansion.zeros(*points.shape, order), points.astype(float, copy=False)
+        copies = points.shape[1] - self.integral.analytic if order > 1 else 1
+        for block in blocks(len(points), self.integral.cost * max(copies, 1), _HELD_VALUES):
+            try:
+                self._add(total, block, points[block], order)
+            except np.linalg.LinAlgError:
+                # Overflow at one point spoils a stacked factorisation for all the others.
+                total.value[block] = -np.inf
+                for one in blocks(len(points[block]), values=1) if len(points[block]) > 1 else ():
+                    own = slice(block.start + one.start, block.start + one.stop)
+                    total.put(own, self.expand(points[own], order))
+        total.value[~(total.value < np.inf)] = -np.inf
+        return total
+
+    def covariances(self, points: Array) -> Covariances:
+        return [chart.covariance(points, 0).value for chart in self.charts]
+
+    def conditionals(self, points: Array) -> list[Conditional]:
+        return self.integral.conditionals(points, self.covariances(points))
+
+    def _add(self, total: Expansion, block: slice, points: Array, order: int) -> None:
+        jets = [chart.covariance(points, order) for chart in self.charts]
+        here = self.integral.evaluate(points, [jet.value for jet in jets], order)
+        total.value[block] = here.value
+        if not order:
+            return
+        total.gradient[block] = here.gradient
+        if order > 1:
+            total.hessian[block] = self._hessian(points, jets, here)
+        for chart, jet, slope in zip(self.charts, jets, here.by_covariance, strict=True):
+            own = chart.coordinates
+            total.gradient[block, own] = np.einsum("ijb,ijbm->bm", slope, jet.gradient)
+            if order > 1:
+                total.hessian[block, own, own] += np.einsum("ijb,ijbmn->bmn", slope, jet.hessian)
+
+    def _hessian(self, points: Array, jets: Sequence[CovarianceJet], here: Integrated) -> Array:
+        """As if each Σ were linear in its chart: Jᵀ H J, for H in local coordinates."""
+        (count, size), known, plain = points.shape, self.integral.analytic, len(self.units)
+        bases = [_LocalBasis.at(j.value, noise) for j, noise in zip(jets, self.noise, strict=True)]
+        ends = plain + np.cumsum([0, *(basis.size for basis in bases)])
+        spans = [slice(*pair) for pair in pairwise(ends)]
+
+        steps = _STEP * np.append(self.units, np.ones(ends[-1] - plain))
+        moves = np.diag(steps)[known:]
+        moved = np.tile(points, (len(moves), 1))
+        moved[:, :plain] += moves[:, :plain].repeat(count, axis=0)
+        covariances = [
+            np.tile(jet.value, len(moves)) + basis.change(moves[:, span])
+            for jet, basis, span in zip(jets, bases, spans, strict=True)
+        ]
+
+        def local_gradient(found: Integrated) -> Array:
+            slopes = (
+                b.gradient(slope) for b, slope in zip(bases, found.by_covariance, strict=True)
+            )
+            return np.concatenate([found.gradient[:, :plain].reshape(-1, count, plain), *slopes], 2)
+
+        changes = local_gradient(self.integral.evaluate(moved, covariances, 1))
+        rows = ((changes - local_gradient(here)) / steps[known:, None, None]).swapaxes(0, 1)
+        local = np.empty((count, ends[-1], ends[-1]))
+        local[:, :known, :known], local[:, known:] = here.hessian, rows
+        local[:, :known, known:] = rows[:, :, :known].mT
+
+        jacobian = np.zeros((count, ends[-1], size))
+        jacobian[:, :plain, :plain] = np.eye(plain)
+        for chart, jet, basis, span in zip(self.charts, jets, bases, spans, strict=True):
+            jacobian[:, span, chart.coordinates] = basis.coordinates(jet.gradient)
+        return jacobian.mT @ (local + local.mT) @ jacobian / 2
+
+
+@dataclass(frozen=True, slots=True)
+class _LocalBasis:
+    """Changes of Σ by G Uᵢ Gᵀ, where G Gᵀ = Σ + noise is the scale that the likelihood feels."""
+
+    root: Array
+    directions: Array
+    """(q, q, B, size)."""
+
+    @staticmethod
+    def at(covariance: Array, noise: float) -> "_LocalBasis":
+        root = small.cholesky(small.plus_identity(covariance / noise), 1.0) * np.sqrt(noise)
+        return _LocalBasis(root, np.einsum("ikb,dkl,jlb->ijbd", root, _unit(len(root))[0], root))
+
+    @property
+    def size(self) -> int:
+        return self.directions.shape[-1]
+
+    def change(self, moves: Array) -> Array:
+        """(q, q, moves × B)."""
+        change = np.einsum("ijbd,md->ijmb", self.directions, moves)
+        return change.reshape(*change.shape[:2], -1)
+
+    def gradient(self, by_covariance: Array) -> Array:
+        """From (q, q, moves × B) to (moves, B, size)."""
+        slopes = by_covariance.reshape(*self.root.shape[:2], -1, self.root.shape[2])
+        return np.einsum("ijmb,ijbd->mbd", slopes, self.directions)
+
+    def coordinates(self, changes: Array) -> Array:
+        """Of changes (q, q, B, m) of Σ, in this basis: (B, size, m)."""
+        inverse = small.lower_inverse(self.root)[..., None]
+        whitened = small.times(inverse, small.times(changes, small.transposed(inverse)))
+        return np.einsum("dij,ijbm->bdm", _unit(len(inverse))[1], whitened)
+
+
+@cache
+def _unit(width: int) -> tuple[Array, Array]:
+    """The basis v vᵀ of symmetric matrices, for v = eᵢ and eᵢ + eⱼ; and its dual basis."""
+    eye = np.eye(width)
+    vectors = np.array([np.maximum(eye[i], eye[j]) for i in range(width) for j in range(i + 1)])
+    basis = vectors[:, :, None] * vectors[:, None]
+    return basis, np.linalg.pinv(basis.reshape(len(basis), -1)).T.reshape(basis.shape)

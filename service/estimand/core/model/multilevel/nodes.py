@@ -1,0 +1,27 @@
+"""Gauss–Hermite rules for a standard normal of a few dimensions."""
+
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from estimand.core.numerics.arrays import Array
+
+NODE_COUNTS = {
+    1: (5, 7, 9, 13, 19, 27, 41, 61, 91, 135),
+    2: (5, 7, 9, 13, 19, 27),
+    3: (4, 5, 7, 9, 12),
+}
+"""By a level's effects, the nodes to try along each. Four effects would need thousands in all."""
+# The corners of a product rule that weigh less than e to this power, 1e-13, are left out.
+_LEAST_LOG_WEIGHT = -30.0
+
+
+@cache
+def normal_grid(count: int, dimensions: int) -> tuple[Array, Array]:
+    """Nodes (dimensions, N) and log weights (N,), from `count` nodes along each axis."""
+    nodes, weights = special.roots_hermitenorm(count)
+    places = np.indices((count,) * dimensions).reshape(dimensions, -1)
+    log_weights = np.log(weights / weights.sum())[places].sum(axis=0)
+    kept = log_weights > (_LEAST_LOG_WEIGHT if dimensions > 1 else -np.inf)
+    return nodes[places[:, kept]], log_weights[kept]

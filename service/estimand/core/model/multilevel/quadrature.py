@@ -1,0 +1,244 @@
+"""One factor, by adaptive Gauss–Hermite quadrature: its levels are independent integrals.
+
+A level's effects are b = F u, with F Fᵀ = Σ and u standard normal. The nodes are centred on the
+mode of u, and scaled by the curvature there (Liu and Pierce, 1994). Derivatives are expectations
+over the same nodes: the gradient is the mean score, and the Hessian is Louis's (1982).
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from estimand.core.design.factors import Factor
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.multilevel.integral import (
+    Conditional,
+    Covariances,
+    Integrated,
+    Integration,
+)
+from estimand.core.model.multilevel.nodes import normal_grid
+from estimand.core.model.multilevel.shifted_rows import (
+    RowValues,
+    ShiftedRows,
+    node_mean,
+    runs_of_rows,
+)
+from estimand.core.numerics import small_matrices as small
+from estimand.core.numerics.arrays import Array, Index, blocks
+
+# Runs of levels hold about this many rows: with their nodes, what fits the processor's cache.
+_RUN_ROWS = 6_000
+_HELD_VALUES = 2**16
+# A step of a tenth of a standard deviation leaves the mode a hundredth off, which nodes absorb.
+_CENTRED = 0.1**2
+_MOST_STEPS = 60
+
+
+@dataclass
+class Levels:
+    """A run of levels, with their rows adjacent."""
+
+    likelihood: Likelihood
+    columns: Array
+    sizes: Index
+    last: tuple[Array, Array] | None = field(default=None, init=False)
+    """The rows' normal approximation at the last point, to start from: precision A, and A b̂."""
+
+    @cached_property
+    def _starts(self) -> Index:
+        return self.sizes.cumsum() - self.sizes
+
+    def total(self, values: Array) -> Array:
+        """Over each level's rows, which are on the last axis."""
+        return np.add.reduceat(values, self._starts, axis=-1)
+
+    def spread(self, values: Array) -> Array:
+        """From levels to their rows."""
+        return values.repeat(self.sizes, axis=-1)
+
+    def shift(self, effects: Array) -> Array:
+        """What effects (q, …, levels) add to each row."""
+        shift = self.spread(effects[0]) * self.columns[0]
+        for effect, column in zip(effects[1:], self.columns[1:], strict=True):
+            shift += self.spread(effect) * column
+        return shift
+
+    def project(self, values: Array) -> Array:
+        """Zᵀ values, for each level: (q, …, levels)."""
+        return np.array([self.total(values * column) for column in self.columns])
+
+    def mode(self, rows: ShiftedRows, factor: Array, tolerance: float) -> tuple[Array, Array]:
+        """û (q, B, levels), and the inverse of the Cholesky factor of the curvature there."""
+        across = small.transposed(factor)
+        u = np.zeros((len(factor), factor.shape[2], len(self.sizes)))
+        best, height = u, np.full(u.shape[1:], -np.inf)
+        if self.last is not None:
+            root = _inverse_root(self.last[0], factor)
+            u = _solve(root, small.times(across, self.last[1]))
+        for _ in range(_MOST_STEPS):
+            effects = small.times(factor, u)
+            found = rows.evaluate(self.shift(effects), 2)
+            reached = self.total(found.value()) - (u * u).sum(axis=0) / 2
+            score, information = self.project(found.score()), found.information()
+            precision = np.array([self.project(information * column) for column in self.columns])
+            root, gradient = _inverse_root(precision, factor), small.times(across, score) - u
+            step = _solve(root, gradient)
+            decrement = (step * gradient).sum(axis=0)
+            # Where a step went down, or off the support, go back half way.
+            rose = (reached >= height - 1e-9 * np.abs(reached)) & np.isfinite(decrement)
+            best, height = np.where(rose, u, best), np.where(rose, reached, height)
+            moved = np.where(rose, decrement, ((u - best) ** 2).sum(axis=0) * 1e6)
+            u = np.where(rose, u + step, (u + best) / 2)
+            if not (moved > tolerance).any():
+                break
+        linear = small.times(precision[:, :, :1], effects[:, :1]) + score[:, :1]
+        if len(height) == 1 and np.isfinite(linear).all():
+            self.last = precision, linear
+        return u, root
+
+
+def _inverse_root(precision: Array, factor: Array) -> Array:
+    """L⁻¹ for L Lᵀ = I + Fᵀ A F, which is no flatter than the effects' own distribution."""
+    whitened = small.times(small.transposed(factor), small.times(precision, factor))
+    return small.lower_inverse(small.cholesky(small.plus_identity(whitened), 1.0))
+
+
+def _solve(root: Array, vector: Array) -> Array:
+    return small.times(small.transposed(root), small.times(root, vector))
+
+
+def split_levels(likelihood: Likelihood, factor: Factor) -> list[Levels]:
+    """Every level must have a row."""
+    order, sizes = np.argsort(factor.codes, kind="stable"), np.bincount(factor.codes)
+    ends = np.append(0, sizes.cumsum())
+    cuts = np.unique(np.append(ends.searchsorted(np.arange(0, ends[-1], _RUN_ROWS)), len(sizes)))
+    runs = zip(runs_of_rows(likelihood, order, ends[cuts]), cuts[:-1], cuts[1:], strict=True)
+    return [
+        Levels(own, factor.columns[:, order[ends[first] : ends[last]]], sizes[first:last])
+        for own, first, last in runs
+    ]
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    runs: list[Levels]
+    nodes: int
+    """Along each of a level's effects."""
+    analytic: int
+    least_variance: float
+    """Stands for 0, so that F has an inverse."""
+    integration: Integration = "quadrature"
+
+    @cached_property
+    def _grid(self) -> tuple[Array, Array]:
+        return normal_grid(self.nodes, len(self.runs[0].columns))
+
+    @property
+    def cost(self) -> int:
+        return len(self._grid[1]) * sum(run.columns.shape[1] for run in self.runs)
+
+    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
+        (count, size), factor = points.shape, small.cholesky(covariances[0], self.least_variance)
+        value, gradient = np.zeros(count), np.zeros((count, size))
+        by_factor, hessian = np.zeros(factor.shape), np.zeros((count, size, size * (order > 1)))
+        for run in self.runs:
+            for block in blocks(count, run.columns.shape[1] * len(self._grid[1]), 4 * _HELD_VALUES):
+                nodes = _Nodes.of(run, points[block], factor[:, :, block, None], self._grid, order)
+                value[block] += nodes.log_integrals.sum(axis=-1)
+                if order > 0:
+                    gradient[block] += nodes.rows.mean_gradient(nodes.row_weights)
+                    by_factor[:, :, block] += nodes.gradient_in_factor()
+                if order > 1:
+                    hessian[block] += nodes.rows.mean_hessian(nodes.row_weights)
+                    hessian[block] += nodes.score_covariance()
+        # dΣ = dF Fᵀ + F dFᵀ, so the gradient in F is 2 Γ F.
+        twice = small.times(by_factor, small.lower_inverse(factor))
+        by_covariance = (twice + small.transposed(twice)) / 4
+        return Integrated(
+            value, gradient, [by_covariance], hessian[:, : self.analytic, : self.analytic]
+        )
+
+    def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
+        factor = small.cholesky(covariances[0], self.least_variance)[..., None]
+        modes, spreads = [], []
+        for run in self.runs:
+            rows = ShiftedRows.at(run.likelihood, run.columns.shape[1], points)
+            u, root = run.mode(rows, factor, tolerance=1e-12)
+            modes.append(small.times(factor, u))
+            spreads.append(small.times(factor, small.transposed(root)))
+        spread = np.concatenate(spreads, axis=-1)
+        covariance = small.times(spread, small.transposed(spread))
+        return [Conditional(np.concatenate(modes, axis=-1), covariance)]
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """A run of levels, evaluated at its nodes."""
+
+    run: Levels
+    u: Array
+    """(q, nodes, B, levels)."""
+    rows: RowValues
+    masses: Array
+    """(nodes, B, levels), relative to each level's largest."""
+    log_integrals: Array
+
+    @staticmethod
+    def of(
+        run: Levels, points: Array, factor: Array, grid: tuple[Array, Array], order: int
+    ) -> "_Nodes":
+        shifted = ShiftedRows.at(run.likelihood, run.columns.shape[1], points)
+        (mode, root), (z, log_weights) = run.mode(shifted, factor, _CENTRED), grid
+        u = mode[:, None] + small.times(small.transposed(root)[:, :, None], z[:, :, None, None])
+        rows = shifted.evaluate(run.shift(small.times(factor[:, :, None], u)), order)
+        log_masses = run.total(rows.value()) - (u * u).sum(axis=0) / 2
+        log_masses += (log_weights + (z * z).sum(axis=0) / 2)[:, None, None]
+        top = np.fmax.reduce(log_masses, axis=0)
+        masses = np.exp(np.fmax(log_masses - top, -np.inf))
+        log_integrals = top + np.log(masses.sum(axis=0)) + small.log_diagonal(root)
+        return _Nodes(run, u, rows, masses, log_integrals)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Each level's posterior over its nodes."""
+        return self.masses / self.masses.sum(axis=0)
+
+    @cached_property
+    def row_weights(self) -> Array:
+        return self.run.spread(self.weights)
+
+    @cached_property
+    def _scores(self) -> Array:
+        return self.rows.score()
+
+    def gradient_in_factor(self) -> Array:
+        """Σ over levels of E[Zᵀ score uᵀ]: (q, q, B)."""
+        scores = self.run.project(self._scores)
+        means = [[node_mean(self.weights, score * u) for u in self.u] for score in scores]
+        return np.sum(means, axis=-1)
+
+    def score_covariance(self) -> Array:
+        """Σ over levels of the covariance, over nodes, of the level's score: (B, k, k)."""
+        run, arguments = self.run, self.run.likelihood.arguments
+        scores = np.empty((len(arguments.jacobian), *self.weights.shape))
+        for own in arguments.predictors:
+            rows = self.rows.score(own.argument) if own.argument else self._scores
+            columns = [1.0] if own.design is None else _columns(run, own.design)
+            scores[own.inputs] = [run.total(rows * column) for column in columns]
+        scores = np.where(self.weights > 0, scores, 0.0)
+        scores -= (scores * self.weights).sum(axis=1, keepdims=True)
+        scores *= np.sqrt(self.weights)
+        flat = scores.transpose(2, 0, 1, 3).reshape(scores.shape[2], len(scores), -1)
+        return arguments.jacobian.T @ (flat @ flat.mT) @ arguments.jacobian
+
+
+def _columns(run: Levels, design: int) -> Array:
+    """A design over the whole run, from the terms that share out its rows."""
+    terms = run.likelihood.terms
+    columns = np.zeros((terms[0].designs[design].width, run.columns.shape[1]))
+    for term in terms:
+        own = slice(None) if term.places is None else term.places
+        columns[:, own] = term.designs[design].dense()
+    return columns

@@ -1,0 +1,127 @@
+"""The rows' log probabilities as functions of what random effects add to their first argument."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimand.core.model.chain_rule import add_gradient, add_hessian
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.terms import Term
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.differences import Derivatives
+from estimand.core.numerics.differences import Term as Entry
+
+
+@dataclass(frozen=True)
+class ShiftedRows:
+    """`count` rows, which the likelihood's terms share out, at B points."""
+
+    likelihood: Likelihood
+    count: int
+    arguments: Sequence[list[Array]]
+    """Of each term, with no effects."""
+
+    @staticmethod
+    def at(likelihood: Likelihood, count: int, points: Array) -> "ShiftedRows":
+        own = (replace(likelihood, terms=[term]) for term in likelihood.terms)
+        return ShiftedRows(likelihood, count, [each.row_arguments(points) for each in own])
+
+    def evaluate(self, shift: Array, order: int) -> "RowValues":
+        """`shift` is (…, B, count); its leading axes run over nodes."""
+        likelihood, found = self.likelihood, []
+        varies, floors = [True, *likelihood.arguments.varies[1:]], likelihood.arguments.floors
+        for term, (first, *others) in zip(likelihood.terms, self.arguments, strict=True):
+            arguments = [first + _own(term, shift), *others]
+            found.append(term.evaluate(likelihood.family, arguments, order, varies, floors))
+        return RowValues(likelihood, shift.shape, found)
+
+
+@dataclass(frozen=True)
+class RowValues:
+    """Arrays are (…, B, count), and are weighted."""
+
+    likelihood: Likelihood
+    shape: tuple[int, ...]
+    by_term: Sequence[Derivatives]
+
+    def total(self, entry: Callable[[Derivatives], Entry]) -> Array:
+        """Each row's sum over its terms: a truncated row has two."""
+        terms = self.likelihood.terms
+        if len(terms) == 1 and terms[0].places is None:
+            return np.broadcast_to(entry(self.by_term[0]) * terms[0].weights, self.shape)
+        total = np.zeros(self.shape)
+        for term, found in zip(terms, self.by_term, strict=True):
+            total[..., slice(None) if term.places is None else term.places] += (
+                entry(found) * term.weights
+            )
+        return total
+
+    def value(self) -> Array:
+        return self.total(lambda found: found.value)
+
+    def score(self, argument: int = 0) -> Array:
+        return self.total(lambda found: found.first[argument])
+
+    def information(self) -> Array:
+        """Minus the second derivative in the shift."""
+        return -self.total(lambda found: found.second[0][0])
+
+    def mean_gradient(self, weights: Array) -> Array:
+        """(B, k), after averaging each row over the nodes with `weights` (nodes, B, count)."""
+        arguments = self.likelihood.arguments
+        total = np.zeros((self.shape[-2], len(arguments.jacobian)))
+        for term, found, average in self._averaging(weights):
+            pairs = zip(found.first, arguments.varies, strict=False)
+            first = [average(entry) if varies else 0.0 for entry, varies in pairs]
+            add_gradient(total, term, arguments.predictors, first)
+        return total @ arguments.jacobian
+
+    def mean_hessian(self, weights: Array) -> Array:
+        """Likewise (B, k, k)."""
+        arguments = self.likelihood.arguments
+        total = np.zeros((self.shape[-2], len(arguments.jacobian), len(arguments.jacobian)))
+        for term, found, average in self._averaging(weights):
+            second = [[average(entry) for entry in row] for row in found.second]
+            add_hessian(total, term, arguments.predictors, second)
+        return arguments.jacobian.T @ total @ arguments.jacobian
+
+    def _averaging(
+        self, weights: Array
+    ) -> Iterator[tuple[Term, Derivatives, Callable[[Entry], Array]]]:
+        for term, found in zip(self.likelihood.terms, self.by_term, strict=True):
+            own = _own(term, weights)
+            yield term, found, lambda entry, own=own: node_mean(own, entry)  # type: ignore[misc]
+
+
+def node_mean(weights: Array, values: Entry) -> Array:
+    """Σ weight × value over the first axis. A node of no weight may hold anything."""
+    mean = np.einsum("k...,k...->...", weights, np.broadcast_to(values, weights.shape))
+    if np.isfinite(mean).all():
+        return mean
+    return (weights * np.where(weights == 0, 0.0, values)).sum(axis=0)
+
+
+def runs_of_rows(likelihood: Likelihood, order: Index, ends: Index) -> Iterator[Likelihood]:
+    """The likelihood of each run of rows between `ends`, with the rows put in `order`."""
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    sorted_terms = []
+    for term in likelihood.terms:
+        if term.places is None:
+            sorted_terms.append((term, order, np.arange(len(order))))
+        else:
+            own = rank[term.places].argsort()
+            sorted_terms.append((term, own, rank[term.places[own]]))
+    for start, stop in zip(ends[:-1].tolist(), ends[1:].tolist(), strict=True):
+        terms = []
+        for term, own, ranks in sorted_terms:
+            run = slice(*ranks.searchsorted([start, stop]))
+            if count := run.stop - run.start:
+                places = None if count == stop - start else ranks[run] - start
+                terms.append(replace(term.take(own[run]), places=places))
+        yield replace(likelihood, terms=terms)
+
+
+def _own(term: Term, values: Array) -> Array:
+    return values if term.places is None else values.take(term.places, axis=-1)
