@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.inference.conjugate.laws import Beta, Ends, Law, Numbers
+from estimand.core.inference.conjugate.laws import BetaLaw, Ends, Law, Numbers
 from estimand.core.numerics.arrays import Array
 
 
@@ -17,8 +17,8 @@ class Share(Law):
     whole: float
 
     @property
-    def _unit(self) -> Beta:
-        return Beta(self.alpha, self.beta)
+    def _unit(self) -> BetaLaw:
+        return BetaLaw(self.alpha, self.beta)
 
     def mean(self) -> Array:
         return self.whole * self._unit.mean()

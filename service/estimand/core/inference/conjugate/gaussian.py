@@ -12,7 +12,7 @@ from scipy import linalg
 
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.conjugate.confined import Certain
-from estimand.core.inference.conjugate.laws import Gamma, Law, Normal, StudentT
+from estimand.core.inference.conjugate.laws import GammaLaw, Law, NormalLaw, StudentTLaw
 from estimand.core.inference.conjugate.member import member
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
@@ -57,7 +57,7 @@ class PenalisedFit:
         return ~np.isfinite(self.centre.sum(axis=1) + self.triangle.sum(axis=(1, 2)))
 
 
-def conclude(model: Model, fit: PenalisedFit, prior: Gamma | None) -> ExactPosterior:
+def conclude(model: Model, fit: PenalisedFit, prior: GammaLaw | None) -> ExactPosterior:
     """shape + (n − flat) / 2, scale + squares / 2. `prior` is on 1 / variance; None if fixed."""
     n, diagonal = model.rows.n, np.abs(fit.triangle.diagonal(axis1=1, axis2=2))
     log_evidence = normal_constant(model) + fit.log_prior_determinant - np.log(diagonal).sum(axis=1)
@@ -74,9 +74,9 @@ def conclude(model: Model, fit: PenalisedFit, prior: Gamma | None) -> ExactPoste
 @dataclass(frozen=True)
 class GaussianPosterior(ExactPosterior):
     fit: PenalisedFit
-    precision: Gamma | None
+    precision: GammaLaw | None
     """The law of 1 / variance; None where sigma is fixed."""
-    prior_precision: Gamma | None
+    prior_precision: GammaLaw | None
 
     @cached_property
     def _names(self) -> list[str]:
@@ -100,19 +100,19 @@ class GaussianPosterior(ExactPosterior):
         """L, where the caller's coefficients have covariance v L Lᵀ."""
         return self._basis @ self._inverse
 
-    def _around(self, centre: Array, spread: Array) -> Normal | StudentT:
+    def _around(self, centre: Array, spread: Array) -> NormalLaw | StudentTLaw:
         """The law of centre + spread × sigma × a standard normal. Problems run along the end."""
         each = np.ones(np.broadcast(centre, spread).shape)
         centre, spread = (centre * each).ravel(), spread * each
         if self.precision is None:
-            return Normal(centre, spread.ravel() * self.model.layout.fixed["sigma"])
+            return NormalLaw(centre, spread.ravel() * self.model.layout.fixed["sigma"])
         shape, rate = self.precision.shape, self.precision.rate
-        return StudentT(
+        return StudentTLaw(
             (2 * shape * each).ravel(), centre, (spread * np.sqrt(rate / shape)).ravel()
         )
 
     @cached_property
-    def _coefficients(self) -> Normal | StudentT:
+    def _coefficients(self) -> NormalLaw | StudentTLaw:
         return self._around(self._basis @ self.fit.centre.T, _lengths(self._loadings).T)
 
     def blocks(self) -> list[MarginalBlock]:
@@ -224,7 +224,7 @@ class GaussianPosterior(ExactPosterior):
         law = self._around(centre, np.hypot(spread, new.std_error))
         if self.model.family.name == "normal":
             return law
-        if isinstance(law, Normal):
+        if isinstance(law, NormalLaw):
             return member("lognormal", mu=law.loc, sigma=law.scale)
         return Exponentiated(law)
 

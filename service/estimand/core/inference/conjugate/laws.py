@@ -86,17 +86,18 @@ class Law:
 
 
 @dataclass(frozen=True, slots=True)
-class Beta(Law):
+class BetaLaw(Law):
     alpha: Array
     beta: Array
+    family = "beta"
     link = LOGIT
 
     @property
     def member(self) -> Member:
-        return member("beta", alpha=self.alpha, beta=self.beta)
+        return member(self.family, alpha=self.alpha, beta=self.beta)
 
-    def updated(self, successes: Numbers, failures: Numbers) -> "Beta":
-        return Beta(self.alpha + successes, self.beta + failures)
+    def updated(self, successes: Numbers, failures: Numbers) -> "BetaLaw":
+        return BetaLaw(self.alpha + successes, self.beta + failures)
 
     @property
     def proper(self) -> Mask:
@@ -148,19 +149,20 @@ def _swap(where: Mask, first: Array, second: Array) -> Ends:
 
 
 @dataclass(frozen=True, slots=True)
-class Gamma(Law):
+class GammaLaw(Law):
     """G ** `power` for G ~ gamma(shape, rate): −1 gives the inverse gamma, and −½ its root."""
 
     shape: Array
     rate: Array
     power: float = 1.0
+    family = "gamma"
     link = LOG
 
-    def updated(self, events: Numbers, exposure: Numbers) -> "Gamma":
-        return Gamma(self.shape + events, self.rate + exposure, self.power)
+    def updated(self, events: Numbers, exposure: Numbers) -> "GammaLaw":
+        return GammaLaw(self.shape + events, self.rate + exposure, self.power)
 
-    def raised(self, power: float) -> "Gamma":
-        return Gamma(self.shape, self.rate, self.power * power)
+    def raised(self, power: float) -> "GammaLaw":
+        return GammaLaw(self.shape, self.rate, self.power * power)
 
     @property
     def proper(self) -> Mask:
@@ -196,7 +198,7 @@ class Gamma(Law):
     def density(self, x: Array) -> Array:
         inside = np.maximum(x, 1e-300)
         unit = np.exp(self._log_unit(inside))
-        density = member("gamma", shape=self.shape, rate=1.0).density(unit)
+        density = member(self.family, shape=self.shape, rate=1.0).density(unit)
         return np.where((x >= 0) & (density > 0), density * unit / (abs(self.power) * inside), 0.0)
 
     def cdf(self, x: Array) -> Array:
@@ -256,7 +258,7 @@ class SymmetricLaw(Law):
 
 
 @dataclass(frozen=True, slots=True)
-class Normal(SymmetricLaw):
+class NormalLaw(SymmetricLaw):
     loc: Array
     scale: Array
     standard = StandardNormal()
@@ -270,7 +272,7 @@ class Normal(SymmetricLaw):
 
 
 @dataclass(frozen=True, slots=True)
-class StudentT(SymmetricLaw):
+class StudentTLaw(SymmetricLaw):
     df: Array
     loc: Array
     scale: Array
@@ -289,17 +291,18 @@ class StudentT(SymmetricLaw):
 
 
 @dataclass(frozen=True, slots=True)
-class Pareto(Law):
+class ParetoLaw(Law):
     shape: Array
     scale: Array
+    family = "pareto"
     link = LOG
 
     @property
     def member(self) -> Member:
-        return Member(FAMILIES["pareto"], (np.log(self.scale), -np.log(self.shape)))
+        return Member(FAMILIES[self.family], (np.log(self.scale), -np.log(self.shape)))
 
-    def updated(self, n: Array, greatest: Array) -> "Pareto":
-        return Pareto(self.shape + n, np.maximum(self.scale, greatest))
+    def updated(self, n: Array, greatest: Array) -> "ParetoLaw":
+        return ParetoLaw(self.shape + n, np.maximum(self.scale, greatest))
 
     @property
     def proper(self) -> Mask:

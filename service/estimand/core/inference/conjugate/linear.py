@@ -7,7 +7,7 @@ from scipy import linalg
 
 from estimand.core.design.matrix import Design
 from estimand.core.inference.conjugate.gaussian import PenalisedFit, conclude, is_conditioned
-from estimand.core.inference.conjugate.laws import Gamma
+from estimand.core.inference.conjugate.laws import GammaLaw
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.conjugate.statistics import precisions
 from estimand.core.model.model import Model
@@ -27,7 +27,7 @@ class LinearPrior:
     mean: Array
     root: Array
     log_determinant: float
-    precision: Gamma | None
+    precision: GammaLaw | None
     """The prior on 1 / variance; None where sigma is fixed."""
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand.core.inference.conjugate.gaussian import PenalisedFit, conclude
-from estimand.core.inference.conjugate.laws import Gamma
+from estimand.core.inference.conjugate.laws import GammaLaw
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.conjugate.statistics import spread
 from estimand.core.model.model import Model
@@ -25,7 +25,7 @@ class NormalInverseGamma:
 def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
     """precision + n; the squares gain precision n / (precision + n) × (mean − mu)²."""
     seen, fixed = spread(model), model.layout.fixed
-    variance = None if "sigma" in fixed else Gamma(prior.shape, prior.scale)
+    variance = None if "sigma" in fixed else GammaLaw(prior.shape, prior.scale)
     if "mu" in fixed:
         squares = seen.squares + seen.precision * (seen.mean - fixed["mu"]) ** 2
         none = np.empty((len(squares), 0, 0))

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
-from estimand.core.inference.conjugate.laws import Beta, Numbers, Pareto
+from estimand.core.inference.conjugate.laws import BetaLaw, Numbers, ParetoLaw
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.quantiles import logit_beta_quantile
 
@@ -60,7 +60,7 @@ class Exponentiated:
 class BetaGeometric:
     """P(X > x) = B(alpha, beta + x + 1) / B(alpha, beta)."""
 
-    p: Beta
+    p: BetaLaw
 
     def mean(self) -> Array:
         return self.p.beta / np.maximum(self.p.alpha - 1, 0)
@@ -91,7 +91,7 @@ class BetaGeometric:
 class BetaPrime:
     """`scale` × B / (1 − B) for B ~ `share`."""
 
-    share: Beta
+    share: BetaLaw
     scale: Array
 
     def mean(self) -> Array:
@@ -115,7 +115,7 @@ class BetaPrime:
 class UniformPareto:
     """Uniform up to the `upper`'s scale, where it has mass shape / (shape + 1); then its tail."""
 
-    upper: Pareto
+    upper: ParetoLaw
 
     @property
     def _beyond(self) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from estimand.core.errors import InvalidRequest
 from estimand.core.inference.conjugate.dirichlet import Dirichlet
-from estimand.core.inference.conjugate.laws import Beta, Gamma, Pareto
+from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, ParetoLaw
 from estimand.core.inference.conjugate.linear import LinearPrior
 from estimand.core.inference.conjugate.normal import NormalInverseGamma
 from estimand.core.model.model import Model
@@ -15,31 +15,33 @@ _ZERO, _ONE = np.zeros(1), np.ones(1)
 _NARROWEST = 1e150
 
 
-def as_beta(model: Model, prior: Prior) -> Beta | None:
+def as_beta(model: Model, prior: Prior) -> BetaLaw | None:
     placed = _only(model, prior, "p")
     family = _family(placed)
     if placed is None or family != "beta":
-        return Beta(_ONE, _ONE) if family == "flat" else None
-    return Beta(np.array([placed.prior.values["alpha"]]), np.array([placed.prior.values["beta"]]))
+        return BetaLaw(_ONE, _ONE) if family == "flat" else None
+    return BetaLaw(
+        np.array([placed.prior.values["alpha"]]), np.array([placed.prior.values["beta"]])
+    )
 
 
 def as_dirichlet(model: Model, prior: Prior) -> Dirichlet | None:
     return None if prior.dirichlet is None else Dirichlet(prior.dirichlet.alpha[None])
 
 
-def as_gamma(model: Model, prior: Prior) -> Gamma | None:
+def as_gamma(model: Model, prior: Prior) -> GammaLaw | None:
     return _gamma(_only(model, prior, "shape" if model.family.name == "pareto" else "rate"), 1)
 
 
-def as_pareto(model: Model, prior: Prior) -> Pareto | None:
+def as_pareto(model: Model, prior: Prior) -> ParetoLaw | None:
     placed = _only(model, prior, "upper")
     if placed is None or model.layout.fixed["lower"] != 0:
         return None
     if _is_reciprocal(placed):
-        return Pareto(_ZERO, _ZERO)
+        return ParetoLaw(_ZERO, _ZERO)
     if _family(placed) != "pareto":
         return None
-    return Pareto(*(np.array([placed.prior.values[key]]) for key in ("shape", "scale")))
+    return ParetoLaw(*(np.array([placed.prior.values[key]]) for key in ("shape", "scale")))
 
 
 def as_normal_inverse_gamma(model: Model, prior: Prior) -> NormalInverseGamma | None:
@@ -47,7 +49,7 @@ def as_normal_inverse_gamma(model: Model, prior: Prior) -> NormalInverseGamma | 
     if found is None:
         return None
     mu, precision = found.mean.sum(keepdims=True), (found.root**2).sum().reshape(1)
-    variance = found.precision or Gamma(_ZERO, _ZERO)
+    variance = found.precision or GammaLaw(_ZERO, _ZERO)
     return NormalInverseGamma(mu, precision, variance.shape, variance.rate)
 
 
@@ -58,7 +60,7 @@ def as_linear(model: Model, prior: Prior) -> LinearPrior | None:
         return None
     if joint is not None:
         if joint.variance_place is not None:
-            precision = Gamma(np.array([joint.shape], float), np.array([joint.scale], float))
+            precision = GammaLaw(np.array([joint.shape], float), np.array([joint.scale], float))
             return LinearPrior(joint.mean, joint.root, joint.log_determinant, precision)
         if sigma is None:
             return None
@@ -100,13 +102,13 @@ def _is_reciprocal(placed: Placed) -> bool:
     return _family(placed) in limits and not any(placed.prior.values.values())
 
 
-def _gamma(placed: Placed | None, power: float) -> Gamma | None:
+def _gamma(placed: Placed | None, power: float) -> GammaLaw | None:
     """The prior as a gamma on the parameter raised to `power`."""
     if placed is None:
         return None
     family, values = _family(placed), placed.prior.values
     if family == "gamma" and placed.power == power:
-        return Gamma(np.array([values["shape"]]), np.array([values["rate"]]))
+        return GammaLaw(np.array([values["shape"]]), np.array([values["rate"]]))
     if family == "inverse_gamma" and placed.power == -power:
-        return Gamma(np.array([values["shape"]]), np.array([values["scale"]]))
-    return Gamma(_ZERO, _ZERO) if _is_reciprocal(placed) else None
+        return GammaLaw(np.array([values["shape"]]), np.array([values["scale"]]))
+    return GammaLaw(_ZERO, _ZERO) if _is_reciprocal(placed) else None

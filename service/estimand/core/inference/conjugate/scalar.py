@@ -6,7 +6,7 @@ import numpy as np
 
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.conjugate import statistics
-from estimand.core.inference.conjugate.laws import Beta, Gamma, Pareto
+from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, ParetoLaw
 from estimand.core.inference.conjugate.member import member
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
@@ -28,19 +28,19 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.results.common import Covariance
 
 
-def update_beta(model: Model, prior: Beta) -> ExactPosterior:
+def update_beta(model: Model, prior: BetaLaw) -> ExactPosterior:
     """alpha + successes, beta + failures."""
     seen = statistics.trials(model)
     return _posterior(model, prior, prior.updated(seen.successes, seen.failures), seen.log_constant)
 
 
-def update_gamma(model: Model, prior: Gamma) -> ExactPosterior:
+def update_gamma(model: Model, prior: GammaLaw) -> ExactPosterior:
     """shape + events, rate + exposure."""
     seen = statistics.events(model)
     return _posterior(model, prior, prior.updated(seen.events, seen.exposure), seen.log_constant)
 
 
-def update_pareto(model: Model, prior: Pareto) -> ExactPosterior:
+def update_pareto(model: Model, prior: ParetoLaw) -> ExactPosterior:
     """shape + n, and the greater of the scale and every observation."""
     rows = model.rows
     greatest = rows.x.max(axis=1, initial=0.0, where=rows.weights > 0)
@@ -48,7 +48,10 @@ def update_pareto(model: Model, prior: Pareto) -> ExactPosterior:
 
 
 def _posterior(
-    model: Model, prior: Beta | Gamma | Pareto, law: Beta | Gamma | Pareto, constant: Array | float
+    model: Model,
+    prior: BetaLaw | GammaLaw | ParetoLaw,
+    law: BetaLaw | GammaLaw | ParetoLaw,
+    constant: Array | float,
 ) -> ExactPosterior:
     log_evidence = law.log_normaliser() - prior.log_normaliser() + constant
     return ScalarPosterior(model, law.proper, finite(log_evidence), law, prior)
@@ -56,9 +59,9 @@ def _posterior(
 
 @dataclass(frozen=True)
 class ScalarPosterior(ExactPosterior):
-    main: Beta | Gamma | Pareto
+    main: BetaLaw | GammaLaw | ParetoLaw
     """The law of the free parameter under its main name."""
-    prior: Beta | Gamma | Pareto
+    prior: BetaLaw | GammaLaw | ParetoLaw
 
     @property
     def name(self) -> str:
@@ -66,13 +69,13 @@ class ScalarPosterior(ExactPosterior):
         return layout.parameters[layout.free[0]].name
 
     def blocks(self) -> list[MarginalBlock]:
-        if not isinstance(self.main, Gamma):
+        if not isinstance(self.main, GammaLaw):
             return [MarginalBlock([self.name], self.main)]
         reported = self.model.layout.reported
         return [MarginalBlock([name], self.main.raised(at.power)) for name, at in reported.items()]
 
     def specs(self) -> list[Spec]:
-        family, name = type(self.main).__name__.lower(), self.name
+        family, name = self.main.family, self.name
         first, second = self.main.__match_args__[:2]
         values = getattr(self.main, first).tolist(), getattr(self.main, second).tolist()
         pairs = zip(*values, strict=True)
@@ -101,9 +104,9 @@ class ScalarPosterior(ExactPosterior):
 
     def predictive(self, new: Conditions) -> Predictive:
         law, family, fixed = self.main, self.model.family.name, self.model.layout.fixed
-        if isinstance(law, Pareto):
+        if isinstance(law, ParetoLaw):
             return UniformPareto(law)
-        if isinstance(law, Beta):
+        if isinstance(law, BetaLaw):
             if family == "geometric":
                 return BetaGeometric(law)
             trials = 1.0 if new.trials is None else new.trials
@@ -112,7 +115,7 @@ class ScalarPosterior(ExactPosterior):
             mean = law.mean() * np.exp(0.0 if new.offset is None else new.offset)
             return member("negative_binomial", mu=mean, dispersion=1 / law.shape)
         if family == "gamma":
-            return BetaPrime(Beta(np.full_like(law.shape, fixed["shape"]), law.shape), law.rate)
+            return BetaPrime(BetaLaw(np.full_like(law.shape, fixed["shape"]), law.shape), law.rate)
         lomax = member("generalized_pareto", scale=law.rate / law.shape, shape=1 / law.shape)
         return lomax if family == "exponential" else Exponentiated(lomax, fixed["scale"])
 
@@ -120,14 +123,14 @@ class ScalarPosterior(ExactPosterior):
         law = self.main.take(problem)
         if not self.model.rows.n[problem]:
             cause = "there are no observations"
-        elif isinstance(law, Beta):
+        elif isinstance(law, BetaLaw):
             cause = f"there are no {'failures' if law.alpha else 'successes'}"
         elif not law.shape:
             censored = self.model.rows.censored is not None
             cause = "every row is right-censored" if censored else "there are no events"
         else:
             cause = "every observation is at the lower end of the support"
-        family = type(law).__name__.lower()
+        family = law.family
         return improper(
             cause, f"give {self.name} a proper prior, such as a {family} with no 0 in it"
         )

@@ -15,7 +15,7 @@ from estimand.core.expressions.features import (
 from estimand.core.families.normal import Normal
 from estimand.core.inference.conjugate import predictives
 from estimand.core.inference.conjugate.gaussian import GaussianPosterior
-from estimand.core.inference.conjugate.laws import StudentT
+from estimand.core.inference.conjugate.laws import StudentTLaw
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
 from estimand.core.inference.prediction.predictive import Mixture
@@ -105,10 +105,10 @@ class Conjugate(Forecaster):
         return np.sort(carry(feature, leading, arguments))[None]
 
     @cached_property
-    def _mu(self) -> StudentT | None:
+    def _mu(self) -> StudentTLaw | None:
         """Each row's mu, where it and sigma are both unknown."""
         law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
-        return law if isinstance(law, StudentT) else None
+        return law if isinstance(law, StudentTLaw) else None
 
     @cached_property
     def _sigmas(self) -> Array:

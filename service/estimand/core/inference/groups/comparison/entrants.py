@@ -8,7 +8,7 @@ import numpy as np
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from estimand.core.inference.conjugate import ExactPosterior
-from estimand.core.inference.conjugate.laws import Beta, Gamma, Law
+from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, Law
 from estimand.core.inference.groups.comparison.contests import Independent
 from estimand.core.inference.groups.comparison.sources import (
     Inverted,
@@ -132,9 +132,9 @@ class Entrants:
 
 def _reciprocal_moments(law: Law) -> tuple[float, float] | None:
     """The mean and variance of 1 / X; NaN or inf where there is none."""
-    if isinstance(law, Gamma) and abs(law.power) == 1:
+    if isinstance(law, GammaLaw) and abs(law.power) == 1:
         return float(law.raised(-1).mean()), float(law.raised(-1).sd() ** 2)
-    if not isinstance(law, Beta):
+    if not isinstance(law, BetaLaw):
         return None
     a, b = float(law.alpha), float(law.beta)
     mean = (a + b - 1) / (a - 1) if a > 1 else math.inf
