@@ -49,6 +49,9 @@ class Encoding:
     def predictors(self) -> list[str]:
         return list(dict.fromkeys(name for term in self.terms for name in term))
 
+    inferred: frozenset[str] = frozenset()
+    """The predictors whose levels nobody stated, so that they are whatever these rows have."""
+
     @property
     def names(self) -> list[str]:
         """What goes in `coef[…]`, for each column after the intercept."""
@@ -137,8 +140,9 @@ def read_encoding(problem: Problem, rows: Rows) -> Encoding:
     intercept = data.intercept is not False
     terms = (*((name,) for name in rows.predictors), *map(tuple, data.interactions))
     saturated = None if intercept else next(iter(levels), None)
+    inferred = frozenset(levels.keys() - data.levels.keys())
     named = data.predictors is None or data.predictors.named
-    encoding = Encoding(intercept, terms, levels, saturated, named)
+    encoding = Encoding(intercept, terms, levels, saturated, named, inferred)
 
     equations = max(len(rows.categories) - 1, 1)
     widths = {term: encoding.width(term) for term in terms}

@@ -30,7 +30,9 @@ class InverseGaussian(Family):
     r = "statmod::dinvgauss(x, mean = mu, shape = shape)"
     parameters = (
         # Jeffreys's mu^(−3/2). The likelihood levels off as mu grows, so 1 / mu would be improper.
-        Parameter("mu", LOG, {"family": "inverse_gamma", "shape": 0.5, "scale": 0.0}),
+        Parameter(
+            "mu", LOG, {"family": "inverse_gamma", "shape": 0.5, "scale": 0.0, "over": "log"}
+        ),
         Parameter("shape", LOG, RECIPROCAL_PRIOR),
     )
     support = POSITIVE

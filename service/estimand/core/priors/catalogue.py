@@ -103,6 +103,12 @@ def _half(whole: str, **folded: str) -> PriorKind:
 
 _MEAN = PriorField("mu", "The mean, or one for each coefficient.", float | list[float])
 _NAMES = PriorField("names", "The coefficients, in the order of `mu`.", list[str], required=False)
+_LEVELS = PriorField(
+    "levels",
+    "Of each categorical predictor, the reference first. They stand in for the request's own.",
+    dict[str, list[str]],
+    required=False,
+)
 _ROOT = PriorField(
     "root",
     "Returned where the matrix is ill-conditioned: a triangular R whose RᵀR is the precision, "
@@ -132,6 +138,7 @@ NORMAL_INVERSE_GAMMA = PriorKind(
         PriorField("shape", "Shape of the inverse gamma on the variance."),
         PriorField("scale", "Scale of that inverse gamma."),
         _NAMES,
+        _LEVELS,
         _ROOT,
     ],
     "joint",
@@ -139,7 +146,13 @@ NORMAL_INVERSE_GAMMA = PriorKind(
 MULTIVARIATE_NORMAL = PriorKind(
     "multivariate_normal",
     "Under `joint`: the coefficients.",
-    [_MEAN, PriorField("covariance", "The covariance matrix.", float | Matrix), _NAMES, _ROOT],
+    [
+        _MEAN,
+        PriorField("covariance", "The covariance matrix.", float | Matrix),
+        _NAMES,
+        _LEVELS,
+        _ROOT,
+    ],
     "joint",
 )
 

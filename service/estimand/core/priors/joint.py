@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from estimand.core.design.encoding import Encoding
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import FLAT
 from estimand.core.numerics.arrays import Array
@@ -86,6 +87,9 @@ def read_joint(spec: PriorSpec, layout: Layout) -> JointPrior:
     if not places:
         raise InvalidRequest(_PATH, "needs free coefficients, or the free mu of a normal family")
     names = [layout.parameters[place].name for place in places]
+    if layout.encoding is not None and layout.encoding.levels:
+        _check_levels(spec, layout.encoding)
+        spec = {**spec, "levels": dict(layout.encoding.levels)}
     order = _order(spec.get("names"), names)
     mean = _array(spec, "mu", (len(names),))[order]
     key = "covariance" if kind is MULTIVARIATE_NORMAL else "precision"
@@ -112,6 +116,22 @@ def read_joint(spec: PriorSpec, layout: Layout) -> JointPrior:
     return JointPrior(
         spec, places, mean, root, log_determinant, sds[0], spec["shape"], spec["scale"]
     )
+
+
+def _check_levels(spec: PriorSpec, encoding: Encoding) -> None:
+    """`names` leave out each reference level, so they would match under another one in silence."""
+    stored = spec.get("levels", {})
+    for name, levels in encoding.levels.items():
+        if name in stored and set(stored[name]) != set(levels):
+            message = f"differ from the request's `levels` of {name!r}; leave those out"
+            raise InvalidRequest((*_PATH, "levels", name), message)
+        is_spelled_out = name == encoding.saturated
+        if name in encoding.inferred and "names" in spec and not is_spelled_out:
+            message = (
+                f"does not say which level of {name!r} was the reference; "
+                "send the `levels` of the result that it came from"
+            )
+            raise InvalidRequest(_PATH, message)
 
 
 def _order(given: Sequence[str] | None, names: list[str]) -> list[int]:

@@ -170,6 +170,8 @@ class GaussianPosterior(ExactPosterior):
             root = root / self.model.layout.fixed["sigma"]
         else:
             spec["precision"] = (root.T @ root).tolist()
+        if self.model.encoding and self.model.encoding.levels:
+            spec["levels"] = dict(self.model.encoding.levels)
         if not is_conditioned(root, _NEEDS_ROOT):
             spec["root"] = root.tolist()
         return spec
