@@ -12,7 +12,7 @@ from estimand.core.errors import Refusal
 from estimand.core.expressions.derived import derived_quantities
 from estimand.core.inference.checking.criticism import boundary_warning, criticise
 from estimand.core.inference.curves.assembly import point_curves
-from estimand.core.inference.intervals.estimates import Estimates, estimate
+from estimand.core.inference.intervals.estimates import estimate
 from estimand.core.inference.maximum.bootstrap import check_bootstrap
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit, fit_model
@@ -25,8 +25,7 @@ from estimand.core.results.common import Covariance
 from estimand.core.results.point import Estimate, MapResult, MleResult, OptimiserDiagnostics
 
 SUMMARIES = tuple(field.name for field in fields(Estimate))
-_COEFFICIENTS_ONLY = ("p_value", "ratio", "ratio_interval")
-_NEED_INTERVALS = {"interval", "interval_method", "ratio_interval"}
+_NEED_INTERVALS = {"interval", "interval_method", "ratio_interval", "p_value"}
 
 
 def point_results(
@@ -57,10 +56,9 @@ def results_of(
     warnings, log_likelihood = criticise(fit), _log_likelihood(fit)
     parameters = _summaries(fit, model.parameters, kept)
     if fit.collapsed:
-        warnings[0], log_likelihood = [boundary_warning(["sigma"])], log_likelihood + np.inf
-        parameters[0] |= {
-            name: _at_zero(parameters[0][name], fit) for name in ("sigma", "variance")
-        }
+        (sd,) = (model.layout.parameters[place] for place in model.layout.with_role("sd"))
+        warnings[0], log_likelihood = [boundary_warning([sd.name])], log_likelihood + np.inf
+        parameters[0] |= {name: _at_zero(parameters[0][name], fit) for name in sd.names}
     columns: dict[str, Sequence[Any]] = {
         "parameters": parameters,
         "log_likelihood": log_likelihood.tolist(),
@@ -98,36 +96,31 @@ def _summaries(fit: Fit, quantity: Quantity, kept: Collection[str]) -> list[dict
     """For each problem, each function's `Estimate`."""
     if not len(quantity):
         return [{} for _ in fit.optimum.value]
-    found = estimate(fit, quantity, with_intervals=not _NEED_INTERVALS.isdisjoint(kept))
+    model = fit.model
+    is_derived = quantity is not model.parameters
+    is_coefficient = np.zeros(len(quantity), dtype=bool)
+    if not is_derived:
+        places = (at.place for at in model.layout.reported.values())
+        is_coefficient[:] = [model.layout.parameters[place].is_coefficient for place in places]
+    tested = (is_coefficient | is_derived) & ("p_value" in kept and not model.with_prior)
+    has_ratio = is_coefficient & (model.family.regression_link in ("log", "logit"))
+    found = estimate(fit, quantity, not _NEED_INTERVALS.isdisjoint(kept), tested)
+    interval, every = np.stack([found.low, found.high], axis=2), np.ones(len(quantity), dtype=bool)
     table = {
-        "estimate": found.value,
-        "std_error": found.std_error,
-        "interval": np.stack([found.low, found.high], axis=2),
-        "interval_method": found.method,
+        "estimate": (found.value, every),
+        "std_error": (found.std_error, every),
+        "interval": (interval, every),
+        "interval_method": (found.method, every),
+        "p_value": (found.p_value, tested),
+        "ratio": (np.exp(found.value), has_ratio),
+        "ratio_interval": (np.exp(interval), has_ratio),
     }
-    coefficients = 0
-    if quantity is fit.model.parameters and fit.model.encoding is not None:
-        coefficients = fit.model.arguments.equations * fit.model.arguments.width
-        table |= _coefficient_summaries(fit, found, table["interval"])
     columns = []
     for j in range(len(quantity)):
-        names = [
-            n for n in table if n in kept and (j < coefficients or n not in _COEFFICIENTS_ONLY)
-        ]
-        rows = zip(found.value, *(table[name][:, j].tolist() for name in names), strict=True)
-        columns.append([Estimate(**dict(zip(names, row[1:], strict=True))) for row in rows])
+        own = {n: a[:, j].tolist() for n, (a, applies) in table.items() if n in kept and applies[j]}
+        rows = zip(found.value, *own.values(), strict=True)
+        columns.append([Estimate(**dict(zip(own, row[1:], strict=True))) for row in rows])
     return [dict(zip(quantity.names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _coefficient_summaries(fit: Fit, found: Estimates, interval: Array) -> dict[str, Array]:
-    table = {}
-    if not fit.model.with_prior:
-        below = -np.abs(found.value / found.std_error)
-        tail = special.ndtr(below) if fit.dof is None else special.stdtr(fit.dof[:, None], below)
-        table["p_value"] = 2 * tail
-    if fit.model.family.regression_link in ("log", "logit"):
-        table |= {"ratio": np.exp(found.value), "ratio_interval": np.exp(interval)}
-    return table
 
 
 def _at_zero(found: Estimate, fit: Fit) -> Estimate:
@@ -163,7 +156,9 @@ def _covariances(fit: Fit) -> list[Covariance]:
         slopes[:, places] = link.slope(slopes[:, places])
     if fit.optimum.held.any():
         unknown = matrix.diagonal(axis1=1, axis2=2) == 0
-        slopes[unknown if layout.is_simplex else unknown | fit.far_out(fit.optimum.point)] = np.nan
+        slopes[
+            unknown if fit.model.family.multinomial else unknown | fit.far_out(fit.optimum.point)
+        ] = np.nan
     matrix *= slopes[:, :, None] * slopes[:, None, :]
     return [Covariance(list(quantity.names), own) for own in ((matrix + matrix.mT) / 2).tolist()]
 

@@ -22,7 +22,7 @@ class Estimate:
     interval_method: IntervalMethod | None = None
     """How the interval was found."""
     p_value: float | None = None
-    """Two-sided Wald test of a coefficient against 0."""
+    """Of a coefficient or a derived quantity: the largest α at which this interval holds 0."""
     ratio: float | None = None
     """exp(coefficient): an odds, rate or time ratio."""
     ratio_interval: Interval | None = None
@@ -69,7 +69,7 @@ class MleResult(PointResult):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MapResult(PointResult):
-    """A posterior mode, with the Laplace approximation around it."""
+    """A posterior mode, with intervals that approximate the posterior's own."""
 
     method: Literal["map"] = "map"
     """Always `map`."""

@@ -178,9 +178,10 @@ def test_a_ratio_has_fiellers_interval(slope):
 
 def test_a_turning_point_has_an_interval():
     request = {"family": "bernoulli", "observations": [0, 1] * 10, "derived": {"v": "p * (1 - p)"}}
-    # The likelihood is (p (1 − p))¹⁰, and the default prior is flat.
+    # The likelihood is (p (1 − p))¹⁰.
     expected = [np.exp(-DROP / 10) / 4, 1 / 4]
-    assert ok("/v1/map", request)["derived"]["v"]["interval"] == pytest.approx(expected, rel=1e-3)
+    found = ok("/v1/mle", request | {"interval_method": "profile"})["derived"]["v"]
+    assert found["interval"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_an_sd_is_unbounded_where_df_may_be_below_two():

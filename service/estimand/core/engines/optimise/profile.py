@@ -13,7 +13,7 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.quantity import Quantity
-from estimand.core.engines.target import Expansion, Region, Target
+from estimand.core.engines.target import Expansion, Region, Target, of
 from estimand.core.numerics.arrays import Array, Index, Mask
 
 # Newton's method takes three or four steps from a Wald end. One that takes twelve is lost.
@@ -93,7 +93,7 @@ class LocalModel:
         if order == 2:
             curvature = -here.hessian
             if goal.hessian.size:
-                curvature -= multipliers[:, None, None] * goal.hessian
+                curvature -= multipliers[:, None, None] * _straightened(profiles, goal)
             inverse = invert(curvature, held, region.unit)[0]
             uphill, outward = np.matvec(inverse, here.gradient), np.matvec(inverse, goal.gradient)
         else:
@@ -123,6 +123,18 @@ class LocalModel:
     def root(self) -> Array:
         """r of the profile at this value of g."""
         return np.sqrt(self.deviance - self.decrement + self.multiplier**2 * self.variance)
+
+
+def _straightened(profiles: Profiles, goal: Expansion) -> Array:
+    """∇²g, less any convexity along the profile itself, which could make W indefinite.
+
+    A multiple of ∇g∇gᵀ changes neither the profile nor the curvature across it.
+    """
+    normal = goal.gradient
+    along = np.matvec(of(profiles.optimum.covariance, profiles.problems), normal)
+    convexity = np.vecdot(along, np.matvec(goal.hessian, along)) / np.vecdot(along, normal) ** 2
+    excess = np.where((convexity > 0) & (convexity < np.inf), convexity, 0.0)
+    return goal.hessian - excess[:, None, None] * normal[:, :, None] * normal[:, None, :]
 
 
 Recut = Callable[[Profiles, LocalModel], Array]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.quantiles import t_quantile
 
 
@@ -32,3 +32,12 @@ def cut_on_root(fit: Fit, tail: Array) -> Array:
         return -special.ndtri(tail)
     dof = np.maximum(fit.model.rows.n - layout.size, 1)
     return np.sqrt((dof + layout.size) * np.log1p(t_quantile(dof, tail) ** 2 / dof))
+
+
+def tail_of_root(fit: Fit, root: Array, problems: Index) -> Array:
+    """The inverse of `cut_on_root`, for a support with no free edge."""
+    if is_textbook(fit) or not has_nuisance_shape(fit):
+        return special.ndtr(-root)
+    size = fit.model.layout.size
+    dof = np.maximum(fit.model.rows.n[problems] - size, 1)
+    return special.stdtr(dof, -np.sqrt(dof * np.expm1(root**2 / (dof + size))))

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimand.core.engines.quantity import Quantity
+from estimand.core.inference.intervals.likelihood_ratio import profile_p_values
 from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.intervals.p_values import null_coordinates, p_values
 from estimand.core.inference.intervals.rules import choice_of, rules_for
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Mask
@@ -23,6 +25,7 @@ class Estimates:
     high: Array
     method: NDArray[np.object_]
     """Each an `IntervalMethod`."""
+    p_value: Array
 
 
 class _Intervals:
@@ -31,35 +34,63 @@ class _Intervals:
     def __init__(self, line: Linearised) -> None:
         self.ends = np.full((len(line.which), 2), np.nan)
         self.method = np.full(len(line.which), "wald", dtype=object)
+        self.p_value = np.full(len(line.which), np.nan)
         self.pending = line.fit.optimum.converged[line.problems] & ~np.isnan(line.centre)
 
 
-def estimate(fit: Fit, quantity: Quantity, with_intervals: bool = True) -> Estimates:
+def estimate(
+    fit: Fit, quantity: Quantity, with_intervals: bool = True, tested: Mask | bool = False
+) -> Estimates:
+    """The `tested` functions also get a p-value against 0."""
     line = Linearised.of(fit, quantity)
-    found = _intervals(line) if with_intervals else _Intervals(line)
+    found = _Intervals(line)
+    if with_intervals and fit.over_points is not None:
+        _find_posterior_intervals(line, Linearised.of(fit.over_points, quantity), found)
+    elif with_intervals:
+        _find_intervals(line, found, np.broadcast_to(tested, len(quantity))[line.which])
     value, low, high = (line.shaped(a).copy() for a in (line.centre, *found.ends.T))
     for link, places in quantity.by_link():
         if link is not IDENTITY:
             value[:, places] = link.to_value(value[:, places])
             ends = (np.clip(end[:, places], *link.bounds) for end in (low, high))
             low[:, places], high[:, places] = link.to_values(*ends)
-    return Estimates(value, line.std_error(), low, high, found.method.reshape(value.shape))
+    method, p_value = found.method.reshape(value.shape), line.shaped(found.p_value)
+    return Estimates(value, line.std_error(), low, high, method, p_value)
 
 
-def _intervals(line: Linearised) -> _Intervals:
-    found = _Intervals(line)
+def _find_posterior_intervals(line: Linearised, centred: Linearised, found: _Intervals) -> None:
+    """From the density over points where that has a top, and stretched to hold MAP's own mode."""
+    untested = np.zeros(len(line.which), dtype=bool)
+    has_top = centred.fit.optimum.converged[line.problems]
+    without_top, found.pending = found.pending & ~has_top, found.pending & has_top
+    _find_intervals(centred, found, untested)
+    if without_top.any():
+        found.pending = without_top
+        _find_intervals(line, found, untested)
+    low, high = found.ends.T
+    found.ends = np.column_stack([np.minimum(low, line.centre), np.maximum(high, line.centre)])
+
+
+def _find_intervals(line: Linearised, found: _Intervals, tested: Mask) -> None:
+    """Where a denominator's own interval holds 0, a ratio's has no bound (Fieller, 1954).
+
+    Likewise a square, a root or a logarithm reaches the end of its range.
+    """
     if not line.quantity.pivots or choice_of(line.fit) == "wald":
-        _apply_rules(line, found)
-        return found
-    reached = _bounds_reached(line) & found.pending[:, None]
+        _apply_rules(line, found, tested)
+        return
+    reached, p_of_pivots = _bounds_reached(line, bool(tested.any()))
+    reached &= found.pending[:, None]
     whole_range = reached.all(axis=1)
     found.method[whole_range], found.pending[whole_range] = "profile", False
-    _apply_rules(line, found)
+    if (cases := np.flatnonzero(whole_range & tested)).size:
+        found.p_value[cases] = profile_p_values(line, cases, null_coordinates(line)[cases])
+    _apply_rules(line, found, tested)
     found.ends = np.where(reached, line.quantity.links[0].bounds, found.ends)
-    return found
+    found.p_value = np.fmax(found.p_value, p_of_pivots)
 
 
-def _apply_rules(line: Linearised, found: _Intervals) -> None:
+def _apply_rules(line: Linearised, found: _Intervals, tested: Mask) -> None:
     tail = np.array([(1 - line.fit.model.problem.level) / 2])
     for rule, applies in rules_for(line):
         if not (cases := np.flatnonzero(found.pending & applies)).size:
@@ -69,19 +100,23 @@ def _apply_rules(line: Linearised, found: _Intervals) -> None:
             taken = ~np.isnan(ends).any(axis=1)
             cases, ends = cases[taken], ends[taken]
         found.ends[cases], found.method[cases], found.pending[cases] = ends, rule.name, False
+        if (chosen := tested[cases]).any():
+            found.p_value[cases[chosen]] = p_values(rule, line, cases[chosen], ends[chosen])
         if not found.pending.any():
             return
 
 
-def _bounds_reached(line: Linearised) -> Mask:
-    """Where a denominator's own interval holds 0, a ratio's has no bound (Fieller, 1954).
-
-    Likewise a square, a root or a logarithm reaches the end of its range. Returns (cases, 2).
-    """
+def _bounds_reached(line: Linearised, tested: bool) -> tuple[Mask, Array]:
+    """The ends (cases, 2) that a pivot opens, and the largest α at which one opens towards 0."""
     fit, bounds = line.fit, line.quantity.links[0].bounds
-    reached = np.zeros((len(line.which), 2), dtype=bool)
+    reached, p_value = np.zeros((len(line.which), 2), dtype=bool), np.full(len(line.which), np.nan)
+    nulls = null_coordinates(line)
+    zero_is_above = nulls > line.centre
     for pivot in line.quantity.pivots:
-        part = estimate(fit, pivot.part)
+        part = estimate(fit, pivot.part, tested=tested)
         limits = np.hstack([limit.coordinates(fit.optimum.point) for limit in pivot.limits])
-        reached |= (part.low <= 0) & (part.high >= 0) & (limits[:, :, None] == bounds).any(axis=1)
-    return reached
+        opens = (limits[:, :, None] == bounds).any(axis=1)
+        reached |= (part.low <= 0) & (part.high >= 0) & opens
+        towards_zero = np.where(zero_is_above, opens[:, 1], opens[:, 0])
+        p_value = np.fmax(p_value, np.where(towards_zero, part.p_value[:, 0], np.nan))
+    return reached, p_value

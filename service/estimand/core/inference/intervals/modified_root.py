@@ -1,55 +1,119 @@
-"""Barndorff-Nielsen's r* = r + log(q / r) / r, which is far nearer to normal than r is."""
+"""Barndorff-Nielsen's r* = r + log(q / r) / r, which is far nearer to normal than r is.
+
+q needs the derivatives of ℓ in the data, and two forms stand in for those. Both use
+D = −|W ∇g; ∇gᵀ 0| × |Σ|, for the curvature W on the profile and the covariance Σ at its top.
+"""
 
 from functools import partial
 
 import numpy as np
 from scipy import special
 
+from estimand.core.data.rows import Rows
 from estimand.core.engines.optimise.profile import LocalModel, Profiles, Recut
 from estimand.core.engines.target import of
-from estimand.core.inference.intervals.calibration import (
-    cut_on_root,
-    has_nuisance_shape,
-    is_textbook,
-)
+from estimand.core.inference.intervals.calibration import has_nuisance_shape, is_textbook
+from estimand.core.inference.intervals.row_scores import score_covariances
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 
-# The expansion is not believed past these: a cut more than 3 above z, or less than 0.6 z.
+# The expansion is not believed where it would add more than 3 to a cut, or take 40% off it. The
+# second limit also keeps the estimate within its interval at every level.
 _MOST_ADDED, _MOST_TAKEN = 3.0, 0.4
 
 
 def uses_modified_root(fit: Fit) -> bool:
-    """Its expansion fails near an edge that the family attains."""
-    layout = fit.model.layout
+    """Where small samples bias a shape, and for the skew in a posterior of one parameter.
+
+    The expansion fails near an edge that the family attains.
+    """
+    model, layout = fit.model, fit.model.layout
+    if model.with_prior and layout.size == 1:
+        return True
     attains = any(any(layout.parameters[place].attains) for place in layout.free)
-    return has_nuisance_shape(fit) and not (attains or fit.model.with_prior or is_textbook(fit))
+    return has_nuisance_shape(fit) and not attains and not is_textbook(fit)
 
 
 def recut_for(fit: Fit, tail: Array) -> Recut | None:
     """What moves each end to where r* leaves this tail; None where r is used as it is."""
     if not uses_modified_root(fit):
         return None
-    return partial(_modified_cut, -special.ndtri(tail), cut_on_root(fit, tail))
+    return partial(_modified_cut, fit, _has_fixed_limits(fit.model.rows), -special.ndtri(tail))
 
 
-def _modified_cut(z: Array, cuts: Array, profiles: Profiles, local: LocalModel) -> Array:
-    """The r at which r* would be z, if r* − r stayed as it is here. NaN where there is no r*."""
-    most = _MOST_TAKEN * of(cuts, profiles.problems)
-    return of(z, profiles.problems) - np.clip(_adjustment(profiles, local), -_MOST_ADDED, most)
+def modified_root(fit: Fit, profiles: Profiles, local: LocalModel) -> Array:
+    """r* at these points, within the limits that the cuts have. NaN where there is none."""
+    root, found = local.root, _adjustment(fit, _has_fixed_limits(fit.model.rows), profiles, local)
+    return np.clip(root + np.maximum(found, -_MOST_ADDED), 0, root / (1 - _MOST_TAKEN))
 
 
-def _adjustment(profiles: Profiles, local: LocalModel) -> Array:
-    """r* − r, in DiCiccio and Martin's form for a flat prior on the coordinates.
+def _modified_cut(
+    fit: Fit, fixed_limits: Mask, z: Array, profiles: Profiles, local: LocalModel
+) -> Array:
+    """The r at which r* would be z, if r* − r stayed as it is here."""
+    z, found = of(z, profiles.problems), _adjustment(fit, fixed_limits, profiles, local)
+    return z - np.clip(found, -_MOST_ADDED, _MOST_TAKEN * z)
 
-    q = λ √(−|W ∇g; ∇gᵀ 0| × |Σ|), for the curvature W here and the covariance Σ at the top.
+
+def _adjustment(fit: Fit, fixed_limits: Mask, profiles: Profiles, local: LocalModel) -> Array:
+    """r* − r; NaN at a bound.
+
+    DiCiccio and Martin's q = λ √D is that of a flat prior on the coordinates. It is exact to third
+    order for a location and a scale, unless rows are censored at fixed limits.
     """
-    count, size = local.normal.shape
-    bordered = np.zeros((count, size + 1, size + 1))
-    bordered[:, :size, :size] = local.curvature
-    bordered[:, size, :size] = bordered[:, :size, size] = local.normal
-    sign, log_here = np.linalg.slogdet(bordered)
-    log_top = np.linalg.slogdet(of(profiles.optimum.covariance, profiles.problems))[1]
+    assert local.curvature is not None
+    log_bordered = _log_bordered(local.curvature, local.normal, local.normal)
+    log_root_d = (log_bordered + of(_log_covariance(fit), profiles.problems)) / 2
+    log_q = np.log(local.multiplier) + log_root_d
+    if (chosen := np.flatnonzero(fixed_limits[profiles.problems])).size:
+        on_profile = local.points + local.uphill + local.multiplier[:, None] * local.outward
+        found = _severini(fit, profiles.take(chosen), on_profile[chosen], local.normal[chosen])
+        log_q[chosen] = found - log_root_d[chosen]
     root = local.root
-    found = (np.log(-sign * local.multiplier / root) + (log_here + log_top) / 2) / root
-    return np.where(np.isfinite(found) & ~local.held.any(axis=1), found, np.nan)
+    adjustment = (log_q - np.log(root)) / root
+    return np.where(np.isfinite(adjustment) & ~local.held.any(axis=1), adjustment, np.nan)
+
+
+def _severini(fit: Fit, profiles: Profiles, points: Array, normal: Array) -> Array:
+    """log(q √D) in Skovgaard's form, with Severini's covariances over the rows.
+
+    q √D = ∇g·S⁻¹d × |S| / |I|. Here I, S and d are the covariances of the scores at the top with
+    themselves, with the scores here, and with the change in log likelihood.
+    """
+    information, crossed, change = score_covariances(fit.model, profiles, points)
+    return _log_bordered(crossed, change, normal) - np.linalg.slogdet(information)[1]
+
+
+def _log_bordered(matrix: Array, column: Array, row: Array) -> Array:
+    """log(−|M c; rᵀ 0|), which is log(r·M⁻¹c × |M|); NaN where that is not real."""
+    count, size = row.shape
+    bordered = np.zeros((count, size + 1, size + 1))
+    bordered[:, :size, :size], bordered[:, :size, size], bordered[:, size, :size] = (
+        matrix,
+        column,
+        row,
+    )
+    sign, log_size = np.linalg.slogdet(bordered)
+    return np.where(sign < 0, log_size, np.nan)
+
+
+def _log_covariance(fit: Fit) -> Array:
+    """log |Σ| of the likelihood itself, without least squares' factor of n / (n − k)."""
+    found = np.linalg.slogdet(fit.optimum.covariance)[1]
+    if fit.dof is None:
+        return found
+    n = fit.model.rows.n
+    return found - (n - fit.dof) * np.log(n / fit.dof)
+
+
+def _has_fixed_limits(rows: Rows) -> Mask:
+    """Problems with censored rows, other than tests that were stopped at a failure (type II).
+
+    Truncated rows are left out: their terms do not come one to a row.
+    """
+    if rows.censored is None or rows.low is None or rows.high is None or rows.floor is not None:
+        return np.zeros(len(rows.weights), dtype=bool)
+    # As complex numbers, the pairs (problem, value) can be looked up all at once.
+    pairs, real = np.arange(len(rows.weights))[:, None] + 1j * rows.x, rows.weights > 0
+    at_a_failure = np.isin(pairs, pairs[real & ~rows.censored]) & np.isinf(rows.high - rows.low)
+    return (real & rows.censored & ~at_a_failure).any(axis=1)

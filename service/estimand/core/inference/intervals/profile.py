@@ -23,7 +23,7 @@ FEW_COORDINATES = 3
 _MOST_HESSIANS = 16
 # Squared last steps, in standard errors: for the profile that is named, and for one that is itself
 # an approximation. The error that is left is about this size.
-_TEXTBOOK_TOLERANCE, _TOLERANCE = 1e-9, 1e-3
+_TEXTBOOK_TOLERANCE, _TOLERANCE = 1e-9, 1e-4
 # Distances in from a bound, and from a log or logit that stands for an edge, in the region's units.
 _SCAN = np.geomspace(1e-9, 1e3, 41)
 _SCAN_FROM_FAR = EDGE + np.arange(-40.0, 41.0)
@@ -66,6 +66,11 @@ def has_corners(fit: Fit) -> bool:
     return fit.optimum.point.shape[1] <= 2 and bool(corner_coordinates(fit.model).any())
 
 
+def affords_hessians(ends: int, size: int) -> bool:
+    """Whether each of so many ends, in so many coordinates, has its own. r* needs one."""
+    return min(ends, size) <= _MOST_HESSIANS
+
+
 def _end_points(
     line: Linearised, cases: Index, cut: Array, recut: Recut | None
 ) -> tuple[Array, Mask, Mask]:
@@ -99,7 +104,7 @@ def _by_newton(
         starts[edgy], multipliers[edgy], solved[edgy] = found
     if not (tried := np.flatnonzero(np.isfinite(multipliers) & ~solved)).size:
         return points, solved
-    order = 2 if min(len(tried), points.shape[1]) <= _MOST_HESSIANS else 1
+    order = 2 if affords_hessians(len(cases), points.shape[1]) else 1
     points[tried], solved[tried] = solve_ends(
         profiles.take(tried),
         cuts[tried],
@@ -123,7 +128,12 @@ def _leave_edges(
     inward = np.where(starts - region.lower < region.upper - starts, 1.0, -1.0) * region.unit
     inward *= fit.on_bound[profiles.problems]
     multipliers = np.full(len(starts), np.nan)
-    if (rising := np.flatnonzero(np.vecdot(inward, gradient) > 0)).size:
+    rises = np.vecdot(inward, gradient) > 0
+    if (far := fit.far_out(starts)).any():
+        # At the stand-in for an edge, rounding leaves no gradient to a function like rate − 1.
+        nearer = profiles.outward(starts + EDGE * inward * far).value
+        rises |= nearer > profiles.outward(starts).value
+    if (rising := np.flatnonzero(rises)).size:
         found = _scan(fit, profiles.take(rising), cuts[rising], inward[rising])
         starts[rising], multipliers[rising] = found
     pressed = ((gradient == 0) | (gradient * inward < 0)).all(axis=1)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.optimise.profile import Profiles
-from estimand.core.engines.target import of
+from estimand.core.engines.target import Sum, of
 from estimand.core.inference.intervals.calibration import cut_on_root, has_nuisance_shape
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
@@ -14,12 +14,15 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 # How far a Wald end may be from the profile's, as a share of the half width. At 95% this moves a
 # side's 2.5% by a third of a point.
 _TOLERANCE = 0.03
+# Lower levels are checked as 95% is, so that they share its kind of interval and its p-value.
+_WIDEST_TAIL = 0.025
 # Thinned rows speak for a direction only if their curvature along it is within this of the whole's.
 _THINNED_CURVATURE = 0.3
 
 
 def is_quadratic(line: Linearised, cases: Index, tail: Array) -> Mask:
     """At both Wald ends, the likelihood has dropped as it should and the quantity is linear."""
+    tail = np.minimum(tail, _WIDEST_TAIL)
     fit, z, profiles = line.fit, -float(special.ndtri(tail.item())), line.both_sides(cases)
     points = line.straight_points(cases.repeat(2), profiles.side * z)
     root = np.sqrt(2 * _drop_at(fit, profiles, points, z))
@@ -53,11 +56,11 @@ def _is_linear(line: Linearised, cases: Index, profiles: Profiles, points: Array
 
 def _drop_at(fit: Fit, profiles: Profiles, points: Array, z: float) -> Array:
     """ℓ̂ − ℓ at Wald ends. With very many rows, its departure from z²/2 comes from a few of them."""
-    target, top = fit.target, fit.optimum
-    shared = len(top.value) == 1 and fit.model.family.smooth
-    if not (shared and isinstance(target, Likelihood) and target.thinned):
+    model, top = fit.model, fit.optimum
+    kernel = model.kernel if len(top.value) == 1 and model.family.smooth else None
+    if not (isinstance(kernel, Likelihood) and kernel.thinned):
         return profiles.drop(points)
-    thinned, steps = target.thinned, points - top.point
+    thinned, steps = Sum([kernel.thinned, *model.log_prior_of_points.parts]), points - top.point
     here = thinned.expand(top.point, 2)
     second_order = np.vecdot(steps @ here.hessian[0], steps) / 2
     remainder = thinned.expand(points).value - here.value - steps @ here.gradient[0] - second_order

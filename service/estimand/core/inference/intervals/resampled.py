@@ -1,18 +1,37 @@
-"""Bootstrap intervals, from the refits of a single problem."""
+"""Bias-corrected percentile intervals, from the bootstrap refits of a single problem."""
 
 import numpy as np
+from scipy import special
 
 from estimand.core.inference.intervals.linearised import Linearised
-from estimand.core.inference.maximum.bootstrap import percentile_ends
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.layout import EDGE
 
 
 def bootstrap_ends(line: Linearised, cases: Index, tail: Array) -> Array:
-    """NaN where the refits do not vary, or where an end is only the stand-in for an edge."""
-    fit = line.fit
-    values = line.quantity.coordinates(fit.refits)
-    ends = percentile_ends(values, line.centre, 1 - 2 * tail.item())[cases]
+    """The refits' quantiles at Φ(2z₀ ∓ z).
+
+    NaN where they do not vary, or where an end is only the stand-in for an edge.
+    """
+    fit, (values, bias) = line.fit, _refitted(line, cases)
+    shares = special.ndtr(2 * bias + np.outer([1, -1], special.ndtri(tail)))
+    ranks = np.clip(np.round(shares * (len(values) + 1)).astype(np.intp) - 1, 0, len(values) - 1)
+    ends = np.take_along_axis(np.sort(values, axis=0), ranks, axis=0).T
     usable = ends[:, 0] < ends[:, 1]
     usable &= (np.abs(ends) < 0.8 * EDGE).all(axis=1) | ~fit.far_out(fit.refits).any()
     return np.where(usable[:, None], ends, np.nan)
+
+
+def bootstrap_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
+    """By the z at which an end's rank passes the null's, which is at least half a rank."""
+    values, bias = _refitted(line, cases)
+    counts = np.stack([(values <= nulls).sum(axis=0), (values < nulls).sum(axis=0)])
+    low, high = special.ndtri((counts + 0.5) / (len(values) + 1)) - 2 * bias
+    return np.minimum(2 * special.ndtr(np.minimum(low, -high)), 1)
+
+
+def _refitted(line: Linearised, cases: Index) -> tuple[Array, Array]:
+    """The values (refits, cases), and z₀: the normal score of the share below the estimate."""
+    values, centre = line.quantity.coordinates(line.fit.refits)[:, cases], line.centre[cases]
+    below = ((values < centre).sum(axis=0) + (values <= centre).sum(axis=0) + 1) / 2
+    return values, special.ndtri(below / (len(values) + 1))

@@ -1,9 +1,8 @@
-"""Bias-corrected percentile intervals, from refits to resampled rows. Refits are one batch."""
+"""Refits to resampled rows, as one batch."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.errors import InvalidRequest, NotConverged
@@ -78,14 +77,3 @@ def _refit(model: Model, optimum: Optimum, weights: Array) -> Array:
     target = replace(model.likelihood, terms=terms)
     found = maximise(target, starts, regular_region(model), precision=1e-3, max_iterations=50)
     return found.point[found.converged]
-
-
-def percentile_ends(values: Array, centre: Array, level: float) -> Array:
-    """For values (refits, m): quantiles at Φ(2z₀ ∓ z), where Φ(z₀) is the share below `centre`."""
-    below = ((values < centre).sum(axis=0) + (values <= centre).sum(axis=0) + 1) / (
-        2 * len(values) + 2
-    )
-    z = special.ndtri((1 + level) / 2)
-    shares = special.ndtr(2 * special.ndtri(below) + np.array([[-z], [z]]))
-    ranks = np.clip(np.round(shares * (len(values) + 1)).astype(np.intp) - 1, 0, len(values) - 1)
-    return np.take_along_axis(np.sort(values, axis=0), ranks, axis=0).T

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from estimand.core.engines.optimise.newton import Optimum, Status
+from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.errors import Refusal
 from estimand.core.inference.maximum.bootstrap import refit
+from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.existence import (
     explain,
     has_no_spread,
@@ -25,6 +26,8 @@ from estimand.core.parameters.layout import EDGE
 
 # In log sd. A prior that leaves it within 20 times the rounding error has not held it off 0.
 _NEAR_ROUNDING = 3.0
+# A last step of this many units leaves errors good to four digits.
+_INTERVAL_PRECISION = 1e-4
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,29 @@ class Fit:
             return False
         log_ratio = (self.optimum.point[0] - model.guesses[0, 0]) @ model.frame.basis[sds[0]]
         return bool(log_ratio < _NEAR_ROUNDING)
+
+    @cached_property
+    def over_points(self) -> "Fit | None":
+        """At the top of the posterior's density over points, which its intervals are taken from.
+
+        MAP's own mode depends on which quantity the prior names, and can be far out in a tail: of
+        five normal rows, 86% of sigma's posterior lies above it. Problems with no such top have not
+        converged. None where the two densities are one, and for a lasso, whose zeros would move.
+        """
+        model, region = self.model, self.region
+        if not model.with_prior or region.kinks is not None or self.collapsed:
+            return None
+        links = {model.layout.parameters[place].link for place in model.layout.free}
+        if not any(link.log_jacobian(np.ones(1))[1].any() for link in links):
+            return None
+        target = Sum([model.kernel, *model.log_prior_of_points.parts])
+        if self.on_edge.any() or corner_coordinates(model).any():
+            optimum = find_maximum(model, target, region)
+        else:
+            optimum = maximise(target, self.optimum.point, region, precision=_INTERVAL_PRECISION)
+        unusable = ~self.optimum.converged | self.spiked | self.far_out(optimum.point).any(axis=1)
+        optimum.status[unusable] = Status.RUNAWAY
+        return replace(self, target=target, optimum=optimum)
 
     @cached_property
     def refits(self) -> Array:
