@@ -186,7 +186,9 @@ class Model(Parameterised):
     @cached_property
     def pilot(self) -> Pilot | None:
         """The marginal likelihood, by an integral that has been checked near its maximum."""
-        return self.hierarchy and run_pilot(self.hierarchy, self.region, self.log_prior)
+        if self.hierarchy is None:
+            return None
+        return run_pilot(self.hierarchy, self.region, self.log_prior)
 
     @cached_property
     def kernel(self) -> Target:

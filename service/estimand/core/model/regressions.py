@@ -38,7 +38,7 @@ def condition(specification: Specification, equation: int, columns: RawColumns) 
     free = layout.free_among(places)
 
     def in_every_set(marks: list[bool]) -> Mask:
-        return np.array(marks, dtype=bool).reshape(len(block.arguments), -1).all(axis=0)
+        return np.array(marks, dtype=bool).reshape(len(block.arguments), -1).min(axis=0)
 
     flat = in_every_set([prior.is_flat(place) for place in free])
     whitened = {place for part in prior.slopes for place in part.places}

@@ -19,7 +19,7 @@ from estimand.core.parameters.layout import EDGE
 def family_guesses(model: Parameterised, rows: Rows, sample: Sample, condensed: Condensed) -> Array:
     """Without predictors, the family's own starts: (starts, problems, k)."""
     layout = model.layout
-    coordinates = np.zeros((1, model.n_problems, len(layout.parameters)))
+    coordinates: Array = np.zeros((1, model.n_problems, len(layout.parameters)))
     if len(rows):
         if rows.complete:
             (term,) = condensed.likelihood.terms

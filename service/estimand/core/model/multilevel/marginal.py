@@ -17,8 +17,8 @@ from estimand.core.model.multilevel.integral import Conditional, Covariances, In
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
 
-# In units of the parameter. A gradient's nine digits then leave the Hessian four or five.
-_STEP = 2e-5
+# In units of the parameter. A gradient's seven or eight digits then leave the Hessian nearly four.
+_STEP = 2e-4
 _HELD_VALUES = 2**20
 
 
@@ -33,7 +33,7 @@ class MarginalLikelihood:
     """Of the coordinates before the charts'."""
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        total, points = Expansion.zeros(*points.shape, order), points.astype(float, copy=False)
+        total, points = Expansion.zeros(len(points), points.shape[1], order), points.astype(float)
         copies = points.shape[1] - self.integral.analytic if order > 1 else 1
         for block in blocks(len(points), self.integral.cost * max(copies, 1), _HELD_VALUES):
             try:

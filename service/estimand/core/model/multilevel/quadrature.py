@@ -33,6 +33,8 @@ _RUN_ROWS = 6_000
 _HELD_VALUES = 2**16
 # A step of a tenth of a standard deviation leaves the mode a hundredth off, which nodes absorb.
 _CENTRED = 0.1**2
+# A Hessian is a difference of gradients, in which nodes that had not come to rest would show.
+_AT_REST = 1e-3**2
 _MOST_STEPS = 60
 
 
@@ -72,7 +74,7 @@ class Levels:
     def mode(self, rows: ShiftedRows, factor: Array, tolerance: float) -> tuple[Array, Array]:
         """û (q, B, levels), and the inverse of the Cholesky factor of the curvature there."""
         across = small.transposed(factor)
-        u = np.zeros((len(factor), factor.shape[2], len(self.sizes)))
+        u: Array = np.zeros((len(factor), factor.shape[2], len(self.sizes)))
         best, height = u, np.full(u.shape[1:], -np.inf)
         if self.last is not None:
             root = _inverse_root(self.last[0], factor)
@@ -190,7 +192,8 @@ class _Nodes:
         run: Levels, points: Array, factor: Array, grid: tuple[Array, Array], order: int
     ) -> "_Nodes":
         shifted = ShiftedRows.at(run.likelihood, run.columns.shape[1], points)
-        (mode, root), (z, log_weights) = run.mode(shifted, factor, _CENTRED), grid
+        mode, root = run.mode(shifted, factor, _AT_REST if order > 1 else _CENTRED)
+        z, log_weights = grid
         u = mode[:, None] + small.times(small.transposed(root)[:, :, None], z[:, :, None, None])
         rows = shifted.evaluate(run.shift(small.times(factor[:, :, None], u)), order)
         log_masses = run.total(rows.value()) - (u * u).sum(axis=0) / 2

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import linalg
 
 from estimand.core.data.columns import refuse_repeats
 from estimand.core.data.rows import Rows
@@ -100,7 +101,7 @@ def _factor(block: RandomEffects, rows: Rows) -> Factor:
         raise NoEstimate(f"There are no rows, so {block.name} has no levels. Send some.")
     labels = nested_labels([rows.factors[name] for name in (*block.within, block.name)])
     raw = dense(block.encoding.blocks(rows.predictors, ("predictors",), rows.source), len(rows))
-    root = np.linalg.qr((raw * np.sqrt(rows.weights / rows.n)).T, mode="r")
+    root = linalg.qr((raw * np.sqrt(rows.weights / rows.n)).T, mode="r")[0][: len(raw)]
     sizes = np.linalg.norm(root, axis=0)
     if len(root) < len(raw) or (np.abs(root.diagonal()) <= _COLLINEAR * sizes).any():
         raise NoEstimate(
