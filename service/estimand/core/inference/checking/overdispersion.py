@@ -1,9 +1,12 @@
 """Whether rows vary more about their means than a family with no parameter for that allows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
 from estimand.core.families.base.distribution import Distribution
+from estimand.core.inference.maximum.search import find_maximum
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.results.common import ModelWarning
@@ -38,17 +41,22 @@ class Dispersion:
         self._dof = rows.n - model.layout.size
 
     def suspected(self) -> Mask:
-        """X² is materially above its degrees of freedom, and far out in its χ² limit."""
-        high = (self._dof >= 1) & (self._statistic > _MATERIAL_RATIO * self._dof)
-        return high & (special.chdtrc(self._dof, self._statistic) < _FALSE_ALARMS)
+        return _is_high(self._statistic, self._dof)
 
     def warnings(self, problems: Index) -> dict[int, ModelWarning]:
         """For those of `problems` that are overdispersed beyond doubt."""
-        certain = self.suspected() & (self._score_test() < _FALSE_ALARMS)
-        return {g: self._warning(g) for g in problems[certain[problems]].tolist()}
+        certain = self.suspected() & (_score_p_value(*self._score()) < _FALSE_ALARMS)
+        return {
+            g: _warning(self._model, self._statistic[g], self._dof[g])
+            for g in problems[certain[problems]].tolist()
+        }
 
-    def _score_test(self) -> Array:
-        """A p-value that holds for small counts too, where X² is far from χ².
+    def totals(self) -> Array:
+        """X², its degrees of freedom and the score's terms, added over independent problems."""
+        return np.array([self._statistic, self._dof, *self._score()])[:, self._dof > 0].sum(axis=1)
+
+    def _score(self) -> tuple[Array, Array, Array]:
+        """A score and two cumulants, for a test that holds for small counts, where X² is not χ².
 
         With r the Pearson residual and γ the skewness, h = r² − 1 − γr is not moved by an error in
         the mean. Its variance is at most 2 and its third cumulant about 8 + 4γ². Rows are weighted
@@ -64,8 +72,7 @@ class Dispersion:
         total = np.vecdot(weights, np.where(self._varies, share * (excess + size / n[:, None]), 0))
         second = 2 * (weights * share**2).sum(axis=1) * self._dof / n
         third = (weights * share**3 * (8 + 4 * skewness_squared)).sum(axis=1) * self._dof / n
-        dof = 8 * second**3 / third**2
-        return special.chdtrc(dof, np.maximum(dof + total * np.sqrt(2 * dof / second), 0))
+        return total, second, third
 
     def _variance_slope(self) -> Array:
         """dV / d mean, which in an exponential family is γ √V."""
@@ -73,19 +80,43 @@ class Dispersion:
         moved = Distribution(self._fitted.family, [first + _STEP, *others])
         return np.nan_to_num((moved.sd() ** 2 - self._variance) / (moved.mean() - self._mean))
 
-    def _warning(self, problem: int) -> ModelWarning:
-        family, statistic, dof = self._model.family, self._statistic[problem], self._dof[problem]
-        if self._model.rows.std_errors is None:
-            message = (
-                f"The counts vary {statistic / dof:.3g} times as much as {family.name} allows, so "
-                f"errors and intervals are too narrow. Try {family.overdispersed_form}, or "
-                "`robust` under /v1/mle."
-            )
-        else:
-            message = (
-                f"The estimates vary {statistic / dof:.3g} times as much as their `std_errors` "
-                f"allow (Cochran's Q is {statistic:.4g} on {dof:g} degrees of freedom), so errors "
-                "and intervals are too narrow. Make each row a group under partial `pooling`, or "
-                "try `robust` under /v1/mle."
-            )
-        return ModelWarning("overdispersion", message)
+
+def joint_warning(stacks: Sequence[Model]) -> ModelWarning | None:
+    """For groups that are overdispersed together, though each has too few rows to show it."""
+    if not stacks:
+        return None
+    statistic, dof, *_ = np.sum([Dispersion(m, m.guesses[0]).totals() for m in stacks], axis=0)
+    if not _is_high(statistic, dof):
+        return None
+    fits = [Dispersion(m, find_maximum(m, m.kernel, m.regular_region).point) for m in stacks]
+    statistic, dof, *score = np.sum([fit.totals() for fit in fits], axis=0)
+    is_certain = _is_high(statistic, dof) and _score_p_value(*score) < _FALSE_ALARMS
+    return _warning(stacks[0], statistic, dof) if is_certain else None
+
+
+def _is_high(statistic: Array, dof: Array) -> Mask:
+    """X² is materially above its degrees of freedom, and far out in its χ² limit."""
+    high = (dof >= 1) & (statistic > _MATERIAL_RATIO * dof)
+    return high & (special.chdtrc(dof, statistic) < _FALSE_ALARMS)
+
+
+def _score_p_value(total: Array, second: Array, third: Array) -> Array:
+    dof = 8 * second**3 / third**2
+    return special.chdtrc(dof, np.maximum(dof + total * np.sqrt(2 * dof / second), 0))
+
+
+def _warning(model: Model, statistic: float, dof: float) -> ModelWarning:
+    if model.rows.std_errors is None:
+        message = (
+            f"The counts vary {statistic / dof:.3g} times as much as {model.family.name} allows, "
+            f"so errors and intervals are too narrow. Try {model.family.overdispersed_form}, or "
+            "`robust` under /v1/mle."
+        )
+    else:
+        message = (
+            f"The estimates vary {statistic / dof:.3g} times as much as their `std_errors` "
+            f"allow (Cochran's Q is {statistic:.4g} on {dof:g} degrees of freedom), so errors "
+            "and intervals are too narrow. Make each row a group under partial `pooling`, or "
+            "try `robust` under /v1/mle."
+        )
+    return ModelWarning("overdispersion", message)
