@@ -1,16 +1,21 @@
 """A smooth, costly function at thousands of points, from its values at a few hundred."""
 
+import math
 from collections.abc import Callable
 from functools import cache
+from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from estimand.core.numerics.arrays import Array
 
-_FIRST_NODES = 12
+_FIRST_NODES = 12  # along each axis; enough for a log density that is nearly quadratic
 _TOLERANCE = 5e-4
-_LEFT_OUT = 0.01
+_LEFT_OUT = 0.01  # on each side of a box, so that a few far points do not stretch it
+
+_DEGREES, _HELD_OUT = (4, 6), 24
+_WORST_RESIDUAL = 0.02  # at the edge of the box; where the mass is, errors are ten times less
 
 
 def interpolated(function: Callable[[Array], Array], points: Array) -> Array:
@@ -45,6 +50,45 @@ def interpolated(function: Callable[[Array], Array], points: Array) -> Array:
             return values
         sizes = np.where(rough, sizes * 2, sizes)
     return function(points)
+
+
+def regressed(function: Callable[[Array], Array], points: Array, smooth_in: Array) -> Array:
+    """`function` at points (k, N), by a polynomial in their other coordinates `smooth_in` (k, N).
+
+    In three dimensions or more a grid costs too much, so it is fitted at some of the points and
+    checked at others. The function itself is used outside their box, and where no degree passes.
+    """
+    low, high = np.quantile(smooth_in, [2 * _LEFT_OUT, 1 - 2 * _LEFT_OUT], axis=1)[:, :, None]
+    scaled = (2 * smooth_in - high - low) / (high - low)
+    is_inside = (np.abs(scaled) <= 1).all(axis=0)
+    inside = np.flatnonzero(is_inside)
+    inside = inside[np.argsort(-(scaled[:, inside] ** 2).sum(axis=0))]
+    for degree in _DEGREES:
+        count = 2 * math.comb(len(points) + degree, degree) + _HELD_OUT
+        if 2 * count > len(inside):
+            break
+        # Outer points are taken more densely, since a polynomial strays there first.
+        order = np.arange(count)
+        chosen = order + ((order / count) ** 3 * (len(inside) - count)).astype(np.intp)
+        terms, heights = monomials(scaled[:, inside], degree).T, function(points[:, inside[chosen]])
+        fitted, top = order % (count // _HELD_OUT) != 1, heights.max()
+        if not np.isfinite(heights).all():
+            break
+        series = terms @ np.linalg.lstsq(terms[chosen[fitted]], heights[fitted] - top)[0] + top
+        if np.abs(series[chosen] - heights).max() < _WORST_RESIDUAL:
+            values = np.empty(len(is_inside))
+            values[inside], values[~is_inside] = series, function(points[:, ~is_inside])
+            return values
+    return function(points)
+
+
+def monomials(variables: Array, degree: int) -> Array:
+    """Every product of up to `degree` rows of `variables`."""
+    terms: dict[tuple[int, ...], Array] = {(): np.ones(variables.shape[1])}
+    for power in range(1, degree + 1):
+        for factors in combinations_with_replacement(range(len(variables)), power):
+            terms[factors] = terms[factors[:-1]] * variables[factors[-1]]
+    return np.array(list(terms.values()))
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from estimand.core.errors import Refusal
 from estimand.core.problem import PriorSpec
-from estimand.core.results.common import Result
+from estimand.core.results.common import ModelWarning, Result
 from estimand.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
 
 GroupResult = TypeVar("GroupResult", bound=Result)
@@ -47,6 +47,8 @@ class Comparison:
 class BayesGroups(Groups[BayesResult]):
     """One posterior for each group, with what pooling and comparing add."""
 
+    warnings: list[ModelWarning] | None = None
+    """Whatever bears on `comparison` or `population`; absent where there is neither."""
     population: dict[str, Marginal] | None = None
     """Under partial pooling, the population's parameters."""
     prior: dict[str, PriorSpec] | None = None

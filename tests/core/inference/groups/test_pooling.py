@@ -32,8 +32,12 @@ GAMES = pooled({"family": "binomial", "observations": WINS, "trials": TRIALS})
 WIDE_MEAN = {"family": "normal", "mu": 0, "sigma": 5}
 
 
-def default_binomial(successes, trials, axes):
-    body = pooled({"family": "binomial", "observations": successes, "trials": trials})
+def chances(successes, trials, axes):
+    prior = {
+        "population_mean": {"family": "beta", "alpha": 1, "beta": 1},
+        "population_concentration": {"family": "inverse_gamma", "shape": 0.5, "scale": 0.5},
+    }
+    body = pooled({"family": "binomial", "observations": successes, "trials": trials}, prior=prior)
     return body, q.binomial(
         successes, trials, stats.uniform(), stats.invgamma(0.5, scale=0.5), axes
     )
@@ -77,15 +81,11 @@ CASES = {
     ),
     "classes": classes,
     "faults": faults,
-    "rare": lambda: default_binomial(
-        *RARE, [q.logistic(1e-3, 0.9, 70), q.logarithmic(0.02, 1e4, 60)]
-    ),
-    "alike": lambda: default_binomial(
+    "rare": lambda: chances(*RARE, [q.logistic(1e-3, 0.9, 70), q.logarithmic(0.02, 1e4, 60)]),
+    "alike": lambda: chances(
         [21, 18, 25, 20, 17], [200] * 5, [q.logistic(0.01, 0.8, 130), q.logarithmic(0.1, 1e10, 70)]
     ),
-    "sixty": lambda: default_binomial(
-        WINS, TRIALS, [q.logistic(0.12, 0.3, 40), q.logarithmic(4, 400, 40)]
-    ),
+    "sixty": lambda: chances(WINS, TRIALS, [q.logistic(0.12, 0.3, 40), q.logarithmic(4, 400, 40)]),
 }
 
 
@@ -96,8 +96,7 @@ def solved(case):
 
 
 def parameter(reply, group):
-    (found,) = reply["groups"][str(group)]["parameters"].values()
-    return found
+    return next(iter(reply["groups"][str(group)]["parameters"].values()))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -157,7 +156,8 @@ def test_weighted_bernoulli_rows_are_binomial_counts():
     (wins, trials), groups = map(np.array, RARE), np.tile(np.arange(8), 2)
     weights = np.concatenate((wins, trials - wins))
     rows = pooled({"family": "bernoulli", "observations": [1] * 8 + [0] * 8}, groups=groups)
-    by_row, counted = ok(PATH, rows | {"weights": weights}), solved("rare")[2]
+    prior = solved("rare")[0]["prior"]
+    by_row, counted = ok(PATH, rows | {"weights": weights, "prior": prior}), solved("rare")[2]
     assert parameter(by_row, 5)["interval"] == pytest.approx(
         parameter(counted, 5)["interval"], 1e-3
     )
@@ -275,15 +275,15 @@ def test_draws_of_groups_are_in_step_with_the_populations():
 
 def test_many_groups_recover_their_population():
     rng = np.random.default_rng(3)
-    trials, chances = rng.integers(1, 5000, 1500), rng.beta(0.7, 69.3, 1500)
-    body = {"family": "binomial", "observations": rng.binomial(trials, chances), "trials": trials}
+    trials, rates = rng.integers(1, 5000, 1500), rng.beta(0.7, 69.3, 1500)
+    body = {"family": "binomial", "observations": rng.binomial(trials, rates), "trials": trials}
     reply = ok(PATH, pooled(body, include=["mean", "sd", "interval"], level=0.9))
     for name, truth in (("population_mean", 0.01), ("population_concentration", 70)):
         assert (
             abs(reply["population"][name]["mean"] - truth) < 3.5 * reply["population"][name]["sd"]
         )
     low, high = np.array([parameter(reply, g)["interval"] for g in range(1500)]).T
-    assert np.mean((low < chances) & (chances < high)) == pytest.approx(0.9, abs=0.025)
+    assert np.mean((low < rates) & (rates < high)) == pytest.approx(0.9, abs=0.025)
     assert set(parameter(reply, 0)) == {"mean", "sd", "interval"}
 
 

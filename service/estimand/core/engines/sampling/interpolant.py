@@ -7,12 +7,12 @@ and a few dozen evaluations fit it. Others, held out, must confirm that.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from estimand.core.engines.sampling.proposal import Mixture
 from estimand.core.numerics.arrays import Array, Mask, blocks
+from estimand.core.numerics.interpolation import monomials
 
 _DEGREES = (5, 4, 3)
 _MAX_TERMS = 130
@@ -35,7 +35,7 @@ class Interpolant:
         inside = (whitened**2).sum(axis=0) <= 1
         values = np.empty(len(points))
         for part in blocks(len(points), values=4096):
-            values[part] = self.coefficients @ _terms(whitened[:, part], self.degree)
+            values[part] = self.coefficients @ monomials(whitened[:, part], self.degree)
         return inside, self.height + values
 
 
@@ -54,17 +54,8 @@ def interpolate(
     values = log_density(points)
     if not np.isfinite(values).all():
         return None
-    terms, drops = _terms(ball.whiten(points)[0], degree).T, values - values.max()
+    terms, drops = monomials(ball.whiten(points)[0], degree).T, values - values.max()
     coefficients = np.linalg.lstsq(terms[_HELD_OUT:], drops[_HELD_OUT:])[0]
     if np.abs(terms @ coefficients - drops).max() > _TOLERANCE:
         return None
     return Interpolant(ball, degree, float(values.max()), coefficients)
-
-
-def _terms(whitened: Array, degree: int) -> Array:
-    """Every monomial up to `degree` in the rows of `whitened`."""
-    terms: dict[tuple[int, ...], Array] = {(): np.ones(whitened.shape[1])}
-    for power in range(1, degree + 1):
-        for factors in combinations_with_replacement(range(len(whitened)), power):
-            terms[factors] = terms[factors[:-1]] * whitened[factors[-1]]
-    return np.array(list(terms.values()))

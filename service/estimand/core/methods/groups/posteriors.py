@@ -9,6 +9,7 @@ from estimand.core.engines.draws import Draws
 from estimand.core.errors import Refusal
 from estimand.core.inference import conjugate
 from estimand.core.inference.groups.comparison.entrants import Entrants
+from estimand.core.inference.groups.criticism import shared_warnings
 from estimand.core.inference.groups.include import all_trimmed
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.streams import own_seed
@@ -20,7 +21,7 @@ from estimand.core.methods.bayes import (
     seed_of,
     settled_result,
 )
-from estimand.core.methods.groups.pooled import pooled
+from estimand.core.methods.groups.pooled import Pooled
 from estimand.core.numerics.arrays import Index, Mask
 from estimand.core.problem import GroupsProblem, PriorSpec
 from estimand.core.results.groups import BayesGroups
@@ -30,7 +31,7 @@ _SETTLED_DRAWS = 1_024
 
 
 def groups_bayes(request: GroupsProblem) -> BayesGroups:
-    return pooled(request) if request.pooling == "partial" else _Unpooled(request).answer()
+    return (Pooled if request.pooling == "partial" else _Unpooled)(request).answer()
 
 
 class _Unpooled:
@@ -50,12 +51,15 @@ class _Unpooled:
         stacked = self._is_exact & (not one_by_one)
         batches = [*partition.stacks(np.flatnonzero(stacked)), *np.flatnonzero(~stacked)[:, None]]
         found = partition.answers(batches, self._solve)
-        comparison = None
+        comparison = warnings = None
         if self._entrants:
             answered = np.flatnonzero([not isinstance(each, Refusal) for each in found.values()])
             comparison = self._entrants.compared(answered)
+            warnings = shared_warnings(partition, found, comparison, self._request.compare)
         n_dropped = partition.whole.rows.n_dropped
-        return BayesGroups(groups=found, n_dropped=n_dropped, comparison=comparison)
+        return BayesGroups(
+            groups=found, n_dropped=n_dropped, warnings=warnings, comparison=comparison
+        )
 
     def _find_exact(self) -> Mask:
         """Conjugacy depends on a group's prior, and on how its own rows are censored."""

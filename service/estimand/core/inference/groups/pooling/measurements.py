@@ -1,92 +1,121 @@
-"""A normal population of means."""
+"""A normal population of means, for groups that share one sigma or know their own errors."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from estimand.core.errors import NoEstimate
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import FLAT, Parameter
-from estimand.core.inference.groups.pooling.pool import Extent, Moments, Pool, group_totals
+from estimand.core.inference.groups.pooling.conjugate import ConditionalMoments, ConjugatePool
+from estimand.core.inference.groups.pooling.grid import Extent
+from estimand.core.inference.groups.pooling.pool import group_totals
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import IDENTITY, LOG
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
 from estimand.core.priors.scalar import ScalarPrior
 
-_VANISH_AT_ZERO = ("inverse_gamma", "lognormal")
+# The default prior on the population's sd falls as sd^−(1 + this). The power 1 would give exact
+# t and chi-square intervals where the groups are precise; a little more makes the prior proper.
+_SD_TAIL = 0.05
+
+POPULATION_MEAN = Parameter("population_mean", IDENTITY, FLAT)
+NO_SPREAD = (
+    "No group has two different observations, so nothing shows how large sigma is. "
+    "Give `std_errors`, fix sigma, or give it a lognormal or inverse_gamma prior."
+)
 
 
-class NormalPool(Pool):
-    """mu ~ normal(mean, sd); a group's weighted mean is normal(mu, sigma / √size).
+@dataclass(frozen=True, slots=True)
+class GroupMeans:
+    """Each group's sufficient statistics. A row of `std_errors` counts as 1 / std_error² rows."""
 
-    With `std_errors`, sigma is 1 and a row adds 1 / std_error² to its group's size.
-    """
+    sizes: Array
+    means: Array
+    squares: Array
+    """The sum of squares about the group's own mean."""
 
-    conditional = FAMILIES["normal"]
-    scaled_defaults = frozenset({"population_sd"})
-
-    def __init__(self, model: Model, count: int) -> None:
+    @staticmethod
+    def of(model: Model, count: int) -> "GroupMeans":
         rows = model.rows
         assert rows.groups is not None
-        errors = np.ones_like(rows.x) if rows.std_errors is None else rows.std_errors
-        precision = errors**-2
+        precision = 1.0 if rows.std_errors is None else rows.std_errors**-2
         sizes = group_totals(model, precision, count)
-        seen = sizes > 0
         # Distances from one of the group's own rows are exactly 0 where its rows are equal.
         anchors = np.zeros(count)
         anchors[rows.groups] = rows.x[0]
         distances = rows.x - anchors[rows.groups]
-        shifts = group_totals(model, precision * distances, count) / np.where(seen, sizes, 1)
-        super().__init__(anchors + shifts, sizes)
-        means, sizes = (anchors + shifts)[seen], sizes[seen]
+        shifts = group_totals(model, precision * distances, count) / np.where(sizes > 0, sizes, 1)
+        squares = group_totals(model, precision * (distances - shifts[rows.groups]) ** 2, count)
+        return GroupMeans(sizes, anchors + shifts, squares)
 
-        self._squares = float(
-            np.vdot(rows.weights * precision, (distances - shifts[rows.groups]) ** 2)
-        )
-        self._freedom = float(rows.n[0]) - len(means)
-        self.constant = float(
-            -self._freedom * LOG_ROOT_TWO_PI
-            - np.vdot(rows.weights, np.log(errors))
-            - np.log(sizes).sum() / 2
-        )
-        sigma = model.layout.fixed.get("sigma") or (
-            math.sqrt(self._squares / max(self._freedom, 1)) or float(means.std()) or 1.0
-        )
-        scale = math.sqrt(means.var() + sigma**2 / sizes.mean())
-        self.guess = np.array([means.mean(), math.log(scale), math.log(sigma)])
-        self.unit = scale / math.sqrt(len(means))
-        self.parameters = (
-            Parameter("population_mean", IDENTITY, FLAT),
-            Parameter(
-                "population_sd", LOG, {"family": "half_student_t", "df": 3.0, "scale": scale}
-            ),
-            self.conditional.parameters[1],
-        )
+    def population_sd(self, sigma: float) -> Parameter:
+        """Its default prior is about 1 / √(sd² + se²), for a median group's standard error se."""
+        error = sigma / math.sqrt(np.median(self.sizes[self.sizes > 0]))
+        prior = {"family": "half_student_t", "df": _SD_TAIL, "scale": error / math.sqrt(_SD_TAIL)}
+        return Parameter("population_sd", LOG, prior)
+
+    def rough_population(self, sigma: float) -> tuple[float, float, float]:
+        """A guess at the mean and the sd, and the standard error of that mean."""
+        means, sizes = self.means[self.sizes > 0], self.sizes[self.sizes > 0]
+        sd = math.sqrt(means.var() + sigma**2 / sizes.mean())
+        return float(means.mean()), sd, sd / math.sqrt(len(means))
+
+
+class NormalPool(ConjugatePool):
+    """mu ~ normal(mean, sd); a group's mean is normal(mu, sigma / √size)."""
+
+    names = ("mu",)
+    conditional = FAMILIES["normal"]
+    mean = POPULATION_MEAN
+    scaled_defaults = frozenset({"population_sd"})
+
+    def __init__(self, model: Model, count: int) -> None:
+        rows, groups = model.rows, GroupMeans.of(model, count)
+        super().__init__(groups.sizes, groups.means)
+        (self._means,), seen = self.statistics, groups.sizes > 0
+        self._squares, self._df = float(groups.squares.sum()), float(rows.n[0] - seen.sum())
+        self.constant = -self._df * LOG_ROOT_TWO_PI - float(np.log(groups.sizes[seen]).sum()) / 2
+        if rows.std_errors is not None:
+            self.constant -= float(np.vdot(rows.weights, np.log(rows.std_errors)))
+        within = math.sqrt(self._squares / max(self._df, 1))
+        sigma = model.layout.fixed.get("sigma") or within or float(groups.means[seen].std()) or 1.0
+        mean, sd, self.unit = groups.rough_population(sigma)
+        self.guess = np.array([mean, math.log(sd), math.log(sigma)])
+        self.spread = groups.population_sd(sigma)
+        self.parameters = (self.mean, self.spread, self.conditional.parameters[1])
 
     def log_marginal(self, coordinates: Sequence[Array], kinds: Index) -> Array:
         mean, log_sd, log_sigma = coordinates
         variance = np.exp(2 * log_sd) + np.exp(2 * log_sigma) / self.size[kinds]
-        return self.conditional.log_density(self.statistic[kinds], mean, 0.5 * np.log(variance))
+        return self.conditional.log_density(self._means[kinds], mean, 0.5 * np.log(variance))
 
     def log_shared(self, coordinates: Sequence[Array]) -> Array:
-        log_sigma = coordinates[2]
-        return -self._freedom * log_sigma - 0.5 * self._squares * np.exp(-2 * log_sigma)
+        _, _, log_sigma = coordinates
+        return -self._df * log_sigma - 0.5 * self._squares * np.exp(-2 * log_sigma)
 
-    def moments(self, values: Sequence[Array], kinds: Index) -> Moments:
+    def regular(self, coordinates: Sequence[Array]) -> Sequence[Array]:
+        mean, log_sd, log_sigma = coordinates
+        return [mean, np.exp(2 * log_sd), log_sigma]
+
+    def moments(self, values: Sequence[Array], kinds: Index) -> ConditionalMoments:
         mean, sd, sigma = values
-        shrinkage = 1 / (1 + self.size[kinds, None] * (sd / sigma) ** 2)
-        own = self.statistic[kinds, None]
-        return Moments(own + shrinkage * (mean - own), shrinkage * sd**2)
+        return shrunk(self._means[kinds, None], self.size[kinds, None] / sigma**2, mean, sd)
 
-    def matched(self, moments: Moments) -> list[Array]:
+    def matched(self, moments: ConditionalMoments) -> list[Array]:
         return [moments.mean, 0.5 * np.log(np.maximum(moments.variance, 1e-300))]
 
     def extent(self, arguments: Sequence[Array], depth: Array) -> Extent:
         mean, sd = arguments[0], np.exp(arguments[1])
         reach = sd * np.sqrt(2 * depth)
         return Extent(mean, sd, mean - reach, mean + reach)
+
+    def draw(self, values: Sequence[Array], kinds: Index, rng: np.random.Generator) -> list[Array]:
+        (mu,), (_, _, sigma) = super().draw(values, kinds, rng), values
+        return [mu, np.broadcast_to(np.log(sigma), mu.shape)]
 
     def decays(
         self, priors: Mapping[str, ScalarPrior], fixed: Mapping[str, float]
@@ -95,13 +124,16 @@ class NormalPool(Pool):
             self._refuse_vanishing_sigma(priors["sigma"])
         location = priors.get("population_mean")
         groups = self.count(self.has_rows) - (location is not None and not location.proper)
-        within = math.inf if self._squares else -self._freedom
-        return [(math.inf, math.inf), (0, groups), (within, groups + self._freedom)]
+        within = math.inf if self._squares else -self._df
+        return [(math.inf, math.inf), (0, groups), (within, groups + self._df)]
 
     def _refuse_vanishing_sigma(self, prior: ScalarPrior) -> None:
-        holds_off = prior.bounds[0] > 0 or prior.spec["family"] in _VANISH_AT_ZERO
-        if prior.open_ends[0] or (self._freedom > 0 and not holds_off):
-            raise NoEstimate(
-                "No group has two different observations, so nothing shows how large sigma is. "
-                "Give `std_errors`, fix sigma, or give it a lognormal or inverse_gamma prior."
-            )
+        holds_off = prior.bounds[0] > 0 or prior.spec["family"] in ("inverse_gamma", "lognormal")
+        if prior.open_ends[0] or (self._df > 0 and not holds_off):
+            raise NoEstimate(NO_SPREAD)
+
+
+def shrunk(own: Array, precision: Array, mean: Array, sd: Array) -> ConditionalMoments:
+    """Of mu ~ normal(mean, sd), given an estimate `own` that has this precision."""
+    shrinkage = 1 / (1 + precision * sd**2)
+    return ConditionalMoments(own + shrinkage * (mean - own), shrinkage * sd**2)

@@ -3,64 +3,65 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
+from estimand.core.engines.diagnostics.ranking import Ranking
 from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.draws import Posterior
 from estimand.core.engines.quantity import Quantity
-from estimand.core.inference.groups.pooling.cells import Axis
-from estimand.core.inference.groups.pooling.conditionals import mixtures
-from estimand.core.inference.groups.pooling.population import SPREAD, Population
+from estimand.core.inference.groups.pooling.grid import Integrals
+from estimand.core.inference.groups.pooling.population import Population
 from estimand.core.inference.posterior.marginals import marginals
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, blocks
-from estimand.core.numerics.links import IDENTITY
 from estimand.core.results.curves import ParameterCurve
 from estimand.core.results.posterior import Marginal
 
-_DRAWS_AT_ONCE = 2**17
+_DRAWS_AT_ONCE = 2**17  # enough to spread the fixed cost of a summary over dozens of groups
 
 
 class Members:
-    """`model` is that of the rows: its points are a group's parameter, then a free sigma."""
+    """`model` is that of the rows. Lists have an entry for each kind of group."""
 
     def __init__(
         self, model: Model, population: Population, found: Posterior, rng: np.random.Generator
     ) -> None:
-        self._model, self._pool, self._found, self._rng = model, population.pool, found, rng
-        self._values = population.values(found.points)
-        layout, columns = (
-            population.layout,
-            dict(zip(population.layout.free, found.points.T, strict=True)),
-        )
-        # The spread comes first: how far the mean may stray depends on it.
-        self._axes = [
-            Axis(columns[place], layout.parameters[place].link is not IDENTITY)
-            for place in sorted(columns, key=lambda place: place != SPREAD)
-        ]
+        self._model, self._pool, self._rng = model, population.pool, rng
+        self._population = population.draws_of(found)
+        reported = list(model.parameters.names)
+        self.own = [model.parameters.take(np.array([reported.index(n)])) for n in self._pool.names]
+        """The parameters that each group has for itself."""
         sds = dict(zip(population.parameters.names, found.summary.sd, strict=True))
         self.have_moments = self._pool.has_rows & np.isfinite(sds.get("sigma", 0.0))
-        """By kind. Rows hold a group's parameter in, however wide the population may be."""
+        """Rows hold a group's parameter in, however wide the population may be."""
+        self.marginals: list[dict[str, Marginal]] = [{} for _ in self._pool.repeats]
+        self.curves: list[dict[str, ParameterCurve]] = [{} for _ in self._pool.repeats]
+        self._quantile_tables: dict[int, tuple[Array, Array]] = {}
+        self._summarise()
 
-    def posteriors(self) -> tuple[list[Marginal], dict[int, ParameterCurve]]:
-        """For each kind of group, the parameter's summaries and, if asked for, its density."""
-        problem, draws = self._model.problem, self._found.draws
-        found: dict[int, Marginal] = {}
-        curves: dict[int, ParameterCurve] = {}
+    def _summarise(self) -> None:
+        """By integration where the moments exist; from draws, which show the tails, elsewhere."""
         held, loose = np.flatnonzero(self.have_moments), np.flatnonzero(~self.have_moments)
         if held.size:
-            for mixed in mixtures(self._pool, held, self._values, self._axes, draws, problem):
-                kinds = mixed.kinds.tolist()
-                found.update(zip(kinds, marginals(mixed.summary), strict=True))
-                if problem.curves:
-                    rows = zip(kinds, *(part.tolist() for part in mixed.grid.curves()), strict=True)
-                    curves |= {kind: ParameterCurve(x=x, posterior=y) for kind, x, y in rows}
-        if loose.size:
-            own = self._model.parameters.take(np.array([0]))
-            found.update(zip(loose.tolist(), self.drawn_marginals(own, loose), strict=True))
-        return [found[kind] for kind in range(len(found))], curves
+            for found in self._pool.posteriors(held, self._population, self._model.problem):
+                self._keep(found)
+        for name, quantity in zip(self._pool.names, self.own, strict=True):
+            for kind, marginal in zip(loose, self.drawn_marginals(quantity, loose), strict=True):
+                self.marginals[kind][name] = marginal
+
+    def _keep(self, found: Integrals) -> None:
+        problem, grid, kinds = self._model.problem, found.grid, found.kinds.tolist()
+        for kind, marginal in zip(kinds, marginals(found.summary), strict=True):
+            self.marginals[kind][found.name] = marginal
+        if problem.curves:
+            for kind, x, y in zip(kinds, *(part.tolist() for part in grid.curves()), strict=True):
+                self.curves[kind][found.name] = ParameterCurve(x=x, posterior=y)
+        if problem.predict and found.name == self._pool.names[0]:
+            tables = zip(grid.scores, grid.edges + grid.centre, strict=True)
+            self._quantile_tables.update(zip(kinds, tables, strict=True))
 
     def drawn_marginals(self, quantity: Quantity, kinds: Index) -> list[Marginal]:
-        problem, draws, found = self._model.problem, self._found.draws, []
+        problem, draws, found = self._model.problem, self._population.draws, []
         low, high = quantity.links[0].range
         for block in blocks(len(kinds), len(draws.weights), _DRAWS_AT_ONCE):
             (values,) = self.values([quantity], kinds[block])
@@ -73,16 +74,24 @@ class Members:
         self, quantities: Sequence[Quantity], kinds: Index, chosen: Index | slice = slice(None)
     ) -> list[Array]:
         """Each quantity at one fresh draw for each of the population's `chosen`: (kinds, N)."""
-        points = self.points(kinds, chosen)
+        points = self._points(kinds, chosen)
         flat = points.reshape(-1, points.shape[2])
         return [quantity.values(flat)[:, 0].reshape(len(kinds), -1) for quantity in quantities]
 
-    def points(self, kinds: Index, chosen: Index | slice = slice(None)) -> Array:
-        """(kinds, N, k)."""
-        pool, values = self._pool, [value[chosen] for value in self._values]
-        moments = pool.moments(values, kinds)
-        points = np.empty((*moments.mean.shape, self._model.layout.size))
-        points[..., 0] = pool.conditional.draw(self._rng, points.shape[:2], *pool.matched(moments))
-        if points.shape[2] > 1:
-            points[..., 1] = np.log(values[2])
+    def stratified_points(self, kind: int) -> Array:
+        """Draws (N, k) whose pooled parameter is moved to the integrated quantile of its rank.
+
+        That keeps its dependence on the others, and takes away the noise of drawing it.
+        """
+        (points,) = self._points(np.array([kind]))
+        if kind in self._quantile_tables:
+            ranking = Ranking.of(points[None, :, 0], self._population.draws.weights)
+            scores = special.ndtri(ranking.mid_ranks()[0].clip(0, 1))
+            points[ranking.order[0], 0] = np.interp(scores, *self._quantile_tables[kind])
         return points
+
+    def _points(self, kinds: Index, chosen: Index | slice = slice(None)) -> Array:
+        """(kinds, N, k)."""
+        values = [value[chosen] for value in self._population.values]
+        coordinates = self._pool.draw(values, kinds, self._rng)
+        return np.stack([coordinates[place] for place in self._model.layout.free], axis=2)

@@ -1,46 +1,51 @@
-"""What a conjugate population provides."""
+"""What a population of groups provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.families.base.family import Family, Parameter
+from estimand.core.engines.draws import Draws
+from estimand.core.families.base.family import Parameter
+from estimand.core.inference.groups.pooling.cells import Axis
+from estimand.core.inference.groups.pooling.grid import Integrals
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.priors.scalar import ScalarPrior
+from estimand.core.problem import PriorSpec, Problem
 
 
 @dataclass(frozen=True, slots=True)
-class Moments:
-    mean: Array
-    variance: Array
-
-
-@dataclass(frozen=True, slots=True)
-class Extent:
-    """Where a distribution lies, on the scale of its family's transform."""
-
-    centre: Array
-    width: Array
-    """The distance over which its density changes near the centre."""
-    low: Array
-    high: Array
+class PopulationDraws:
+    values: Sequence[Array]
+    """Each of the pool's `parameters`, fixed ones too, at N draws."""
+    axes: Sequence[Axis]
+    """The free ones' coordinates. The spread is first: how far the mean may stray depends on it."""
+    draws: Draws
+    ess: float
+    """The least of any parameter's."""
 
 
 class Pool(ABC):
-    """Groups whose parameter is drawn from a population, each reduced to a `statistic` and `size`.
+    """Groups whose parameters θ are drawn from a population.
 
-    Groups with the same pair are one *kind*: they have the same likelihood and the same posterior.
-    Population parameters come in the order mean, spread, and then any that the rows share.
+    Groups with the same sufficient statistics are one *kind*: they have the same likelihood and
+    the same posterior, so each kind is computed once.
     """
 
-    conditional: Family
-    """The family of the population, and so of a group's parameter given the population."""
+    names: Sequence[str]
+    """The parameters that each group has for itself."""
     parameters: Sequence[Parameter]
-    scaled_defaults: frozenset[str] = frozenset()
+    """The population's, which include `mean` and `spread`."""
+    mean: Parameter
+    spread: Parameter
+    other_spreads: Sequence[Parameter] = ()
+    """Those of the groups' further parameters."""
+    scaled_defaults: frozenset[str]
     """The parameters whose default priors take their scale from the data."""
+    has_evidence: bool = True
+    """False where the likelihood leaves out part of what the rows say."""
     constant: float
     """What the log likelihood of the rows has beyond the groups' `log_marginal`s."""
     guess: Array
@@ -48,14 +53,19 @@ class Pool(ABC):
     unit: float = 1.0
     """An appreciable change in the coordinate of the population's mean."""
 
-    def __init__(self, statistic: Array, size: Array) -> None:
-        kinds, self.kind_of, self.repeats = np.unique(
-            size + 1j * statistic, return_inverse=True, return_counts=True
-        )
-        self.size, self.statistic = kinds.real.copy(), kinds.imag.copy()
+    def __init__(self, size: Array, *statistics: Array) -> None:
+        """A group's `size` is its trials, exposure or precision. Kinds are in order of size."""
+        columns = np.array([size, *statistics])
+        order = np.lexsort(columns[::-1])
+        ordered = columns[:, order]
+        is_new = np.append(True, (ordered[:, 1:] != ordered[:, :-1]).any(axis=0))
+        self.kind_of = np.empty(len(size), dtype=np.intp)
+        self.kind_of[order] = is_new.cumsum() - 1
+        self.repeats = np.bincount(self.kind_of)
+        self.size, *self.statistics = ordered[:, is_new].copy()
         self.has_rows = self.size > 0
 
-    def count(self, chosen: np.ndarray) -> int:
+    def count(self, chosen: Mask) -> int:
         """How many groups are of the `chosen` kinds."""
         return int(self.repeats[chosen].sum())
 
@@ -67,17 +77,19 @@ class Pool(ABC):
         """What the rows say of a shared parameter, beyond what the groups' statistics say."""
         return 0.0
 
-    @abstractmethod
-    def moments(self, values: Sequence[Array], kinds: Index) -> Moments:
-        """Of θ given each of N values of the population's parameters: (kinds, N)."""
+    def regular(self, coordinates: Sequence[Array]) -> Sequence[Array]:
+        """Coordinates in which many groups give a nearly normal likelihood, even at no spread."""
+        return coordinates
 
     @abstractmethod
-    def matched(self, moments: Moments) -> list[Array]:
-        """The arguments at which `conditional` has these moments."""
+    def draw(self, values: Sequence[Array], kinds: Index, rng: np.random.Generator) -> list[Array]:
+        """The rows' parameters given each of N populations, as coordinates (kinds, N)."""
 
     @abstractmethod
-    def extent(self, arguments: Sequence[Array], depth: Array) -> Extent:
-        """With at most exp(−depth) of the mass beyond each end."""
+    def posteriors(
+        self, kinds: Index, population: PopulationDraws, problem: Problem
+    ) -> Iterator[Integrals]:
+        """Of each of `names`, for `kinds` that have rows."""
 
     @abstractmethod
     def decays(
@@ -90,3 +102,8 @@ def group_totals(model: Model, values: Array | float, count: int) -> Array:
     """Σ weight × value over the rows of each of `count` groups."""
     assert model.rows.groups is not None
     return np.bincount(model.rows.groups, (model.rows.weights * values)[0], count).astype(float)
+
+
+def spread_prior(scale: float, power: float = 1.0) -> PriorSpec:
+    """On x, whose relative spread s = 1 / √x then has density s^(power − 1) exp(−s² / 2 scale²)."""
+    return {"family": "inverse_gamma", "shape": power / 2, "scale": 0.5 / scale**2}

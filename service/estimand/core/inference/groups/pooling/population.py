@@ -1,177 +1,132 @@
-"""The posterior of the population's parameters, with every group integrated out."""
+"""The posterior of the population's parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
-from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.ladder import sample
-from estimand.core.engines.target import Expansion, Region, Sum, Target
-from estimand.core.errors import InvalidRequest, NoEstimate
-from estimand.core.inference.groups.pooling.pool import Pool
-from estimand.core.inference.groups.pooling.ridge import sample_along_ridge
+from estimand.core.engines.target import Sum
+from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
+from estimand.core.inference.groups.pooling.cells import Axis
+from estimand.core.inference.groups.pooling.marginal import MarginalLikelihood
+from estimand.core.inference.groups.pooling.pool import Pool, PopulationDraws
+from estimand.core.inference.groups.pooling.ridge import sample_along_ridges
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index, blocks
-from estimand.core.numerics.differences import differentiate
-from estimand.core.numerics.interpolation import interpolated
+from estimand.core.model.regions import build_region
+from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOGIT
 from estimand.core.parameters.blocks import Scalars
-from estimand.core.parameters.frame import Frame, build_frame
+from estimand.core.parameters.frame import build_frame
 from estimand.core.parameters.layout import lay_out
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.placement import Placed, read_prior
 from estimand.core.problem import Problem
 
-MEAN, SPREAD = 0, 1
-_STEP = 0.01
-_TILE = 1_024
-_CHEAP, _FEW_POINTS = 24, 400
+# Modes are sought within a factor of 8,000 of the guessed spread, at steps finer than their width.
 _SPREADS = np.arange(-9.0, 9.5, 0.5)
-_NEGLIGIBLE = 20.0
-_FAR = np.array([-300.0, 300.0])
-
-
-@dataclass(frozen=True)
-class Integrated:
-    """The log likelihood of the population's parameters, as a `Target`."""
-
-    pool: Pool
-    frame: Frame
-    unit: Array
-
-    @cached_property
-    def kinds(self) -> Index:
-        return np.flatnonzero(self.pool.has_rows)
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        columns = points.T.astype(float)
-        if not order:
-            costly = len(columns) == 2 and len(self.kinds) > _CHEAP and len(points) > _FEW_POINTS
-            return Expansion(interpolated(self._value, columns) if costly else self._value(columns))
-        found = differentiate(
-            lambda *moved: self._value(np.reshape(moved, (len(moved), -1))).reshape(moved[0].shape),
-            list(columns),
-            list(_STEP * self.unit),
-            order,
-        )
-        gradient = np.stack(found.first, axis=1)
-        if order < 2:
-            return Expansion(found.value, gradient)
-        hessian = np.empty((*gradient.shape, len(columns)))
-        for i, row in enumerate(found.second):
-            for j, entry in enumerate(row):
-                hessian[:, i, j] = hessian[:, j, i] = entry
-        return Expansion(found.value, gradient, hessian)
-
-    def _value(self, free: Array) -> Array:
-        """At points (k, N). Kinds are in order of size, so each tile takes its fastest formula."""
-        pool = self.pool
-        coordinates = self.frame.basis @ free + self.frame.shift[:, None]
-        total = np.full(free.shape[1], pool.constant) + pool.log_shared(list(coordinates))
-        for tile in blocks(len(self.kinds), values=_TILE):
-            kinds = self.kinds[tile]
-            repeats = pool.repeats[kinds].astype(float)
-            for block in blocks(len(total), len(kinds)):
-                total[block] += (
-                    pool.log_marginal(list(coordinates[:, block, None]), kinds) @ repeats
-                )
-        return np.where(total < np.inf, total, -np.inf)
+_NO_MASS = 20.0  # a mode this far below the highest holds a billionth as much
+_FAR = np.array([-300.0, 300.0])  # a log or logit at which an improper prior is a pure power
 
 
 class Population:
     """The population's parameters, with `fixed` and `prior` read as for any family."""
 
     def __init__(self, pool: Pool, model: Model, problem: Problem) -> None:
+        """`model` is that of the rows."""
         self.pool, self._problem = pool, problem
-        fixed = problem.fixed if model.rows.std_errors is None else {**problem.fixed, "sigma": 1.0}
+        fixed = dict(problem.fixed)
+        if model.rows.std_errors is not None:
+            fixed |= model.layout.fixed  # such rows fix sigma themselves
         self.layout = layout = lay_out([Scalars.standing_alone(pool.parameters)], fixed)
         if not layout.free:
             message = "leaves nothing to pool; drop `pooling`, and give the population as `prior`"
             raise InvalidRequest(("fixed",), message)
         self.prior = read_prior(problem.prior, layout, lambda _: None)
-        self._frame = build_frame(layout)
-        self.parameters: Quantity = self._frame.quantity(layout, layout.reported)
+        self.frame = frame = build_frame(layout)
+        self.parameters = frame.quantity(layout, layout.reported)
+        self._mean, self._spread = (layout.names[p.name].place for p in (pool.mean, pool.spread))
+        units = np.where(np.equal(layout.free, self._mean), pool.unit, 1.0)
+        self._region = build_region(layout, frame, self.prior, units[None])
+        self._likelihood = MarginalLikelihood(pool, frame, units)
+        self._log_prior = log_prior(self.prior, layout, frame, jacobian=True)
+        self._posterior = Sum([self._likelihood, self._log_prior])
 
     @property
     def has_evidence(self) -> bool:
         defaults = {placed.name for placed in self.prior.scalars.values() if placed.is_default}
-        return self.prior.proper and not defaults & self.pool.scaled_defaults
-
-    def _coordinates(self, points: Array) -> Array:
-        """Of every parameter, fixed ones too: (parameters, N)."""
-        return self._frame.basis @ points.T + self._frame.shift[:, None]
-
-    def values(self, points: Array) -> list[Array]:
-        pairs = zip(self.layout.parameters, self._coordinates(points), strict=True)
-        return [parameter.link.to_value(coordinate) for parameter, coordinate in pairs]
+        is_scaled = bool(defaults & self.pool.scaled_defaults)
+        return self.prior.proper and self.pool.has_evidence and not is_scaled
 
     def sample(self, min_ess: float, rng: np.random.Generator) -> Posterior:
         self._refuse_if_improper()
-        problem, region = self._problem, self._region()
-        likelihood = Integrated(self.pool, self._frame, region.unit[0])
-        target = Sum([likelihood, log_prior(self.prior, self.layout, self._frame, jacobian=True)])
         goal = Goal(
             self.parameters.values,
             min_ess,
-            problem.level,
-            problem.quantiles,
+            self._problem.level,
+            self._problem.quantiles,
             bounded=np.array([link is LOGIT for link in self.parameters.links]),
             evidence=self.has_evidence,
         )
-        cost, free, found = len(likelihood.kinds), list(self.layout.free), None
-        if SPREAD in free and not self._may_have_two_means():
-            start = _inside(self.pool.guess[None, free], region)
-            logarithmic = np.array([self.layout.parameters[p].link is not IDENTITY for p in free])
-            unconstrained = Unconstrained(target, region, start)
-            found = sample_along_ridge(
-                unconstrained, free.index(SPREAD), logarithmic, goal, rng, cost
-            )
-        return found or sample(target, self._starts(target, region), region, goal, rng, cost)
+        cost = len(self._likelihood.kinds)
+        try:
+            found = self._sample_along_ridges(goal, rng, cost)
+            return found or sample(self._posterior, self._modes(), self._region, goal, rng, cost)
+        except NotConverged as failure:
+            raise NotConverged(f"The population could not be sampled: {failure}.") from None
 
-    def _may_have_two_means(self) -> bool:
-        """A heavy-tailed prior can keep a mode of its own beside the data's, at the same spread."""
-        placed = self.prior.scalars.get(MEAN)
-        family = placed and placed.prior.family
-        return bool(family and not family.unimodal)
+    def draws_of(self, found: Posterior) -> PopulationDraws:
+        parameters = self.layout.parameters
+        coordinates = self.frame.basis @ found.points.T + self.frame.shift[:, None]
+        values = [p.link.to_value(row) for p, row in zip(parameters, coordinates, strict=True)]
+        axes = [
+            Axis(coordinates[place], parameters[place].link is not IDENTITY)
+            for place in sorted(self.layout.free, key=lambda place: place != self._spread)
+        ]
+        ess = min(found.summary.least_ess, found.draws.effective_size)
+        return PopulationDraws(values, axes, found.draws, ess)
 
-    def _region(self) -> Region:
-        layout = self.layout
-        ends = np.empty((2, 1, layout.size))
-        for j, place in enumerate(layout.free):
-            placed, link = self.prior.scalars[place], layout.parameters[place].link
-            ends[:, 0, j] = link.to_coordinate(np.array(placed.prior.bounds)) / placed.power
-        unit = np.array([[self.pool.unit if place == MEAN else 1.0 for place in layout.free]])
-        return Region(ends[0], ends[1], unit)
+    def _sample_along_ridges(
+        self, goal: Goal, rng: np.random.Generator, cost: float
+    ) -> Posterior | None:
+        free, on_mean = self.layout.free, self.prior.scalars.get(self._mean)
+        places = (
+            self.layout.names[p.name].place for p in (*self.pool.other_spreads, self.pool.spread)
+        )
+        axes = [free.index(place) for place in places if place in free]
+        family = on_mean and on_mean.prior.family
+        # A heavy-tailed prior can keep a mode of its own beside the data's, at the same spread.
+        if not axes or (family and not family.unimodal):
+            return None
+        target = Unconstrained(self._posterior, self._region, self._inside(self.pool.guess[None]))
+        logarithmic = np.array([self.layout.parameters[p].link is not IDENTITY for p in free])
+        return sample_along_ridges(target, axes, logarithmic, goal, rng, cost)
 
-    def _starts(self, target: Target, region: Region) -> Array:
+    def _modes(self) -> Array:
         """Each peak along the spread, at the data's mean and at the prior's.
 
         A prior that disagrees with the data makes two modes: one believes it and has a wide
         population, the other overrules it.
         """
-        free = list(self.layout.free)
-        means = [self.pool.guess[MEAN]]
-        if (
-            (placed := self.prior.scalars.get(MEAN))
-            and not placed.is_default
-            and placed.prior.proper
-        ):
-            link = self.layout.parameters[MEAN].link
-            means.append(link.to_coordinate(np.array(placed.prior.centre)))
+        means, placed = [self.pool.guess[self._mean]], self.prior.scalars.get(self._mean)
+        if placed and not placed.is_default and placed.prior.proper:
+            means.append(self.pool.mean.link.to_coordinate(np.array(placed.prior.centre)))
         grid = np.tile(self.pool.guess, (len(means), len(_SPREADS), 1))
-        grid[:, :, MEAN] = np.array(means)[:, None]
-        grid[:, :, SPREAD] += _SPREADS
-        points = _inside(grid[:, :, free], region)
-        heights = target.expand(points.reshape(-1, len(free))).value.reshape(len(means), -1)
-        edge = np.full((len(means), 1), -np.inf)
-        before, after = np.hstack((edge, heights[:, :-1])), np.hstack((heights[:, 1:], edge))
-        peaks = (heights > before) & (heights >= after)
-        peaks &= heights > heights.max(axis=1, keepdims=True) - _NEGLIGIBLE
+        grid[:, :, self._mean] = np.array(means)[:, None]
+        grid[:, :, self._spread] += _SPREADS
+        points = self._inside(grid)
+        heights = self._posterior.expand(np.concatenate(points)).value.reshape(len(means), -1)
+        padded = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
+        peaks = (heights > padded[:, :-2]) & (heights >= padded[:, 2:])
+        peaks &= heights > heights.max(axis=1, keepdims=True) - _NO_MASS
         return points[peaks][np.argsort(-heights[peaks])] if peaks.any() else points[0]
+
+    def _inside(self, coordinates: Array) -> Array:
+        """The points of these coordinates, moved clear of the region's bounds."""
+        region = self._region
+        margin = np.minimum(region.unit / 2, (region.upper - region.lower) / 4)
+        return coordinates[..., self.layout.free].clip(region.lower + margin, region.upper - margin)
 
     def _refuse_if_improper(self) -> None:
         """Where a prior has infinite mass, the likelihood must fall faster than the prior rises."""
@@ -187,11 +142,6 @@ class Population:
                         f"{('small', 'large')[end]} values of {placed.name}. "
                         "Give it a proper prior."
                     )
-
-
-def _inside(points: Array, region: Region) -> Array:
-    margin = np.minimum(0.5 * region.unit, (region.upper - region.lower) / 4)
-    return points.clip(region.lower + margin, region.upper - margin)
 
 
 def _growths(placed: Placed) -> Sequence[float]:

@@ -1,12 +1,15 @@
-"""Coordinates in which the population's posterior is nearly a standard normal.
+"""An importance proposal for the population, by nested Laplace approximation.
 
-That posterior is a funnel: skewed along the spread, and wider in the mean as the spread grows. No
-ellipsoid fits it, but given the spread the rest is close to normal. So the ridge is traced over a
-grid of spreads, Laplace's method gives the spread's marginal there, and normal scores are mapped
-through that marginal's quantiles. The map only makes draws efficient; weights make them exact.
+The posterior is a funnel: skewed along the spread, and wider in the mean as the spread grows. No
+ellipsoid fits it, but given the spread the rest is close to normal. So the conditional modes (the
+ridge) are traced over a grid of spreads, Laplace's method gives the spread's marginal there, and
+normal scores are mapped through that marginal's quantiles. The map only makes draws efficient;
+their weights make them exact.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy import special
@@ -19,20 +22,52 @@ from estimand.core.engines.sampling.proposal import Mixture
 from estimand.core.engines.target import Expansion, Region
 from estimand.core.numerics.arrays import Array, Index, Mask
 
+# In widths: 0.2 apart at the centre and out to 13, for the long tail of a spread that may be 0.
 _NODES = np.sinh(np.linspace(-3.3, 3.3, 33))
-_FINE = np.sinh(np.linspace(-3.3, 3.3, 257))
-_FIRST_WIDTH = 1.3
-_PASSES = 12
-_STEP = 0.1
-# In log or logit coordinates: the longest Newton step, and the widest conditional.
-_LONGEST = 3.0
-_SETTLED = 2.0
-_REACH, _KNOTS = 3.6, 145
-_HEAVY = 0.2
+_FINE_NODES = np.sinh(np.linspace(-3.3, 3.3, 257))
+_FIRST_WIDTH = 1.3  # about the posterior sd of a log spread, given a few groups
+_MAX_PASSES = 12  # each can narrow the grid thirty times; a ridge that needs more is no ridge
+_DIFFERENCE_STEP = 0.1  # in conditional sds
+_MAX_LOG_STEP = 3.0  # a log or logit likelihood is far from quadratic over a longer step
+_SETTLED_GAIN = 2.0  # a Newton step that gains less started within two sds, and lands on the mode
+_MAX_SCORE, _KNOTS = 3.6, 145  # the table ends at a mass of 1 in 6,000, where draws run out
+_KNOT_STEP = 2 * _MAX_SCORE / (_KNOTS - 1)
+_CAUCHY_SHARE = 0.2  # of the proposal, to cover tails that the approximation misses
+
+
+def sample_along_ridges(
+    target: Unconstrained,
+    axes: Sequence[int],
+    logarithmic: Mask,
+    goal: Goal,
+    rng: np.random.Generator,
+    cost: float,
+) -> Posterior | None:
+    """None where a ridge cannot be traced, or the draws fail their checks.
+
+    `axes` are the spreads' coordinates, whose funnels are undone one after another. `logarithmic`
+    marks the coordinates that are logs or logits.
+    """
+    size, maps = len(logarithmic), []
+    origin, far = np.zeros((1, size)), np.full((1, size), np.inf)
+    for axis in axes:
+        scored = _in_normal_scores(target, axis, np.where(logarithmic, _MAX_LOG_STEP, np.inf))
+        if scored is None:
+            return None
+        maps.append(scored)
+        target = Unconstrained(scored, Region(-far, far, origin + 1), origin)
+
+    def to_points(scores: Array) -> Array:
+        return reduce(lambda points, each: each.to_points(points), reversed(maps), scores)
+
+    on_scores = replace(goal, values=lambda scores: goal.values(to_points(scores)))
+    proposal = Mixture.of(np.ones(1), origin, np.eye(size)[None], _CAUCHY_SHARE)
+    found = ImportanceSampler(Density(target, cost, goal.min_ess), on_scores, rng).run(proposal)
+    return found and replace(found, points=to_points(found.points))
 
 
 @dataclass(frozen=True, slots=True)
-class Straightened:
+class _NormalScores:
     """A target over scores u: y = centre(u[axis]) + scale(u[axis]) × u, tabulated at knots."""
 
     target: Unconstrained
@@ -44,12 +79,11 @@ class Straightened:
 
     def to_free(self, scores: Array) -> tuple[Array, Array]:
         """Points (N, k), and the logarithm of the map's Jacobian."""
-        along = scores[:, self.axis]
-        position = (along.clip(-_REACH, _REACH - 1e-9) + _REACH) * ((_KNOTS - 1) / (2 * _REACH))
-        knot = position.astype(np.intp)
+        from_first_knot = scores[:, self.axis] + _MAX_SCORE
+        knot = (from_first_knot / _KNOT_STEP).clip(0, _KNOTS - 2).astype(np.intp)
         centres, scales = self.centres.take(knot, axis=1), self.scales.take(knot, axis=1)
         free = centres + scales * scores.T
-        past_knot = along + _REACH - knot * (2 * _REACH / (_KNOTS - 1))
+        past_knot = from_first_knot - knot * _KNOT_STEP
         free[self.axis] = centres[self.axis] + scales[self.axis] * past_knot
         return free.T, np.log(scales).sum(axis=0)
 
@@ -62,92 +96,112 @@ class Straightened:
         return Expansion(self.target.expand(free).value + log_jacobian)
 
 
-def sample_along_ridge(
-    target: Unconstrained,
-    axis: int,
-    logarithmic: Mask,
-    goal: Goal,
-    rng: np.random.Generator,
-    cost: float,
-) -> Posterior | None:
-    """None where the ridge cannot be traced, or its draws fail their checks.
+@dataclass(frozen=True, slots=True)
+class _Ridge:
+    """The conditional modes and sds of every coordinate, (nodes, k), at a grid of spreads."""
 
-    `axis` is the spread's coordinate. `logarithmic` marks the coordinates that are logs or logits.
-    """
-    straight = _straighten(target, axis, np.where(logarithmic, _LONGEST, np.inf))
-    if straight is None:
-        return None
-    size = len(logarithmic)
-    origin, far = np.zeros((1, size)), np.full((1, size), np.inf)
-    density = Density(
-        Unconstrained(straight, Region(-far, far, origin + 1), origin), cost, goal.min_ess
-    )
-    on_scores = replace(goal, values=lambda scores: goal.values(straight.to_points(scores)))
-    proposal = Mixture.of(np.ones(1), origin, np.eye(size)[None], _HEAVY)
-    found = ImportanceSampler(density, on_scores, rng).run(proposal)
-    return found and replace(found, points=straight.to_points(found.points))
+    centre: float
+    width: float
+    modes: Array
+    sds: Array
+
+    @property
+    def nodes(self) -> Array:
+        return self.centre + self.width * _NODES
+
+    def at(self, spreads: Array) -> tuple[Array, Array]:
+        """The modes and sds at other spreads, by linear interpolation."""
+        nodes = self.nodes
+        modes, sds = (
+            np.array([np.interp(spreads, nodes, column) for column in part.T]).T
+            for part in (self.modes, self.sds)
+        )
+        return modes, sds
+
+    def moved(self, centre: float, width: float) -> "_Ridge":
+        return _Ridge(centre, width, *self.at(centre + width * _NODES))
 
 
-def _straighten(target: Unconstrained, axis: int, longest: Array) -> Straightened | None:
+@dataclass(frozen=True, slots=True)
+class _SpreadMarginal:
+    """The Laplace approximation to the spread's posterior, as a histogram."""
+
+    edges: Array
+    middles: Array
+    masses: Array
+
+    @staticmethod
+    def of(ridge: _Ridge, log_density: Array) -> "_SpreadMarginal":
+        edges = ridge.centre + ridge.width * _FINE_NODES
+        finite = np.maximum(log_density - log_density.max(), -200.0)
+        density = np.exp(np.interp(edges, ridge.nodes, finite))
+        masses = (density[1:] + density[:-1]) * np.diff(edges)
+        return _SpreadMarginal(edges, (edges[1:] + edges[:-1]) / 2, masses / masses.sum())
+
+    def moments(self) -> tuple[float, float]:
+        mean = float(self.masses @ self.middles)
+        return mean, float(np.sqrt(self.masses @ (self.middles - mean) ** 2))
+
+    def at_scores(self, scores: Array) -> Array:
+        reached = special.ndtri(self.masses.cumsum()[:-1].clip(1e-15, 1 - 1e-15))
+        return np.interp(scores, reached, self.edges[1:-1])
+
+
+def _in_normal_scores(target: Unconstrained, axis: int, max_step: Array) -> _NormalScores | None:
     """Take a Newton step at each node and move the nodes to the mass, until both are at rest."""
-    centre, width = target.starts[0, axis], _FIRST_WIDTH
-    nodes = centre + width * _NODES
-    modes, scales = (
-        np.tile(row[0], (len(nodes), 1)) for row in (target.starts, target.region.unit)
-    )
-    for _ in range(_PASSES):
-        modes[:, axis] = nodes
-        modes, scales, log_marginal, decrement = _newton_step(target, modes, scales, axis, longest)
-        if not np.isfinite(top := log_marginal.max()):
+    modes, sds = (np.tile(row[0], (len(_NODES), 1)) for row in (target.starts, target.region.unit))
+    ridge = _Ridge(target.starts[0, axis], _FIRST_WIDTH, modes, sds)
+    for _ in range(_MAX_PASSES):
+        ridge, log_density, gains = _newton_step(target, ridge, axis, max_step)
+        if not np.isfinite(log_density.max()):
             return None
-        fine = centre + width * _FINE
-        density = np.exp(np.interp(fine, nodes, np.maximum(log_marginal - top, -200.0)))
-        masses = (density[1:] + density[:-1]) * (fine[1:] - fine[:-1])
-        masses /= masses.sum()
-        middles = (fine[1:] + fine[:-1]) / 2
-        mean = masses @ middles
-        sd = np.sqrt(masses @ (middles - mean) ** 2)
+        marginal, nodes = _SpreadMarginal.of(ridge, log_density), ridge.nodes
+        mean, sd = marginal.moments()
+        gap = float(np.interp(mean, nodes[1:], np.diff(nodes)))
+        # The nodes are closer than the peak is wide, and reach several sds past it on both sides.
+        resolved = gap < 0.8 * sd < 2.2 * ridge.width and abs(mean - ridge.centre) < 4 * ridge.width
+        if resolved and marginal.masses @ np.interp(marginal.middles, nodes, gains) < _SETTLED_GAIN:
+            return _tabulated(target, axis, ridge, marginal)
         # A peak that falls between nodes looks narrower than it is.
-        gap = np.interp(mean, nodes[1:], nodes[1:] - nodes[:-1])
-        resolved = gap < 0.8 * sd < 2.2 * width and abs(mean - centre) < 4 * width
-        if resolved and masses @ np.interp(middles, nodes, decrement) < _SETTLED:
-            reached = special.ndtri(masses.cumsum()[:-1].clip(1e-15, 1 - 1e-15))
-            spreads = np.interp(np.linspace(-_REACH, _REACH, _KNOTS), reached, fine[1:-1])
-            centres, widths = (_moved(part, nodes, spreads).T for part in (modes, scales))
-            centres[axis] = spreads
-            slopes = (spreads[1:] - spreads[:-1]) * ((_KNOTS - 1) / (2 * _REACH))
-            widths[axis, :-1] = slopes
-            return Straightened(target, axis, centres, widths) if slopes.min() > 0 else None
-        centre, width, old = mean, max(sd, gap / 6), nodes
-        nodes = centre + width * _NODES
-        modes, scales = _moved(modes, old, nodes), _moved(scales, old, nodes)
+        ridge = ridge.moved(mean, max(sd, gap / 6))
     return None
 
 
+def _tabulated(
+    target: Unconstrained, axis: int, ridge: _Ridge, marginal: _SpreadMarginal
+) -> _NormalScores | None:
+    spreads = marginal.at_scores(np.linspace(-_MAX_SCORE, _MAX_SCORE, _KNOTS))
+    centres, scales = (part.T for part in ridge.at(spreads))
+    centres[axis], scales[axis, :-1] = spreads, np.diff(spreads) / _KNOT_STEP
+    return _NormalScores(target, axis, centres, scales) if scales[axis, :-1].min() > 0 else None
+
+
 def _newton_step(
-    target: Unconstrained, modes: Array, scales: Array, axis: int, longest: Array
-) -> tuple[Array, Array, Array, Array]:
-    """New modes and scales at each node, the log marginal there, and the step's predicted gain.
+    target: Unconstrained, ridge: _Ridge, axis: int, max_step: Array
+) -> tuple[_Ridge, Array, Array]:
+    """The ridge after one step, the spread's log marginal at each node, and the step's gain.
 
-    The mean and sigma are nearly orthogonal, so each takes a step of its own.
+    The other coordinates are nearly orthogonal, so each takes a step of its own.
     """
+    modes, sds = ridge.modes.copy(), ridge.sds.copy()
+    modes[:, axis] = ridge.nodes
     others = np.arange(modes.shape[1]) != axis
-    moves = _STEP * np.eye(len(others))[others, None] * scales
-    stencil = np.concatenate((modes[None], modes + moves, modes - moves))
-    values = target.expand(stencil.reshape(-1, len(others))).value.reshape(len(stencil), -1).T
-    here, (up, down) = values[:, :1], np.split(values[:, 1:], 2, axis=1)
-    scale, limit = scales[:, others], longest[others]
-    slope = (up - down) / (2 * _STEP * scale)
-    bend = np.abs(up + down - 2 * here) / (_STEP * scale) ** 2
-    usable = np.isfinite(bend) & (bend > 0)
-    sd = np.where(usable, np.minimum(bend**-0.5, limit), scale)
-    step = np.where(usable, slope * sd**2, 0.0).clip(-limit, limit)
-    gain = np.where(usable, slope * step, 0.0).sum(axis=1) / 2
-    modes, scales = modes.copy(), scales.copy()
+    value, gradient, curvature = _central_differences(target, modes, _DIFFERENCE_STEP * sds, others)
+    usable, limit = np.isfinite(curvature) & (curvature > 0), max_step[others]
+    sd = np.where(usable, np.minimum(curvature**-0.5, limit), sds[:, others])
+    step = np.where(usable, gradient * sd**2, 0.0).clip(-limit, limit)
+    gain = np.where(usable, gradient * step, 0.0).sum(axis=1) / 2
     modes[:, others] += step
-    scales[:, others] = sd
-    return modes, scales, here[:, 0] + gain + np.log(sd).sum(axis=1), gain
+    sds[:, others] = sd
+    return replace(ridge, modes=modes, sds=sds), value + gain + np.log(sd).sum(axis=1), gain
 
 
-def _moved(columns: Array, old: Array, new: Array) -> Array:
-    return np.array([np.interp(new, old, column) for column in columns.T]).T
+def _central_differences(
+    target: Unconstrained, points: Array, steps: Array, chosen: Mask
+) -> tuple[Array, Array, Array]:
+    """The value, and the gradient and |second derivative| along each `chosen` coordinate."""
+    moves = np.eye(len(chosen))[chosen, None] * steps
+    stencil = np.concatenate((points[None], points + moves, points - moves))
+    values = target.expand(stencil.reshape(-1, len(chosen))).value.reshape(len(stencil), -1).T
+    here, (up, down), step = values[:, :1], np.split(values[:, 1:], 2, axis=1), steps[:, chosen]
+    return here[:, 0], (up - down) / (2 * step), np.abs(up + down - 2 * here) / step**2

@@ -1,0 +1,163 @@
+"""Normal groups with spreads of their own, which are pooled too.
+
+    mu ~ normal(population_mean, population_sd)
+    (population_sigma / sigma)² ~ χ²(population_sigma_df) / population_sigma_df
+
+This is semi-conjugate. Either of a group's parameters integrates out exactly, and leaves a known
+density for the other, which takes a quadrature.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from estimand.core.engines.diagnostics.summaries import within_tails
+from estimand.core.errors import NoEstimate
+from estimand.core.families.base.family import RECIPROCAL_PRIOR, Parameter
+from estimand.core.inference.groups.pooling.grid import Extent, Grid, Integrals, depths
+from estimand.core.inference.groups.pooling.measurements import (
+    NO_SPREAD,
+    POPULATION_MEAN,
+    GroupMeans,
+    shrunk,
+)
+from estimand.core.inference.groups.pooling.pool import Pool, PopulationDraws, spread_prior
+from estimand.core.inference.groups.pooling.precision import LogPrecision
+from estimand.core.inference.groups.pooling.thinning import Thinned, until_precise
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.links import IDENTITY, LOG
+from estimand.core.numerics.special import LOG_ROOT_TWO_PI, gamma_peak
+from estimand.core.priors.scalar import ScalarPrior
+from estimand.core.problem import Problem
+
+_SIGMA = Parameter("population_sigma", LOG, RECIPROCAL_PRIOR)
+# The sd of log sigma is about 1 / √(2 df), so a group with twice another's sigma is ordinary.
+_SIGMA_DF = Parameter("population_sigma_df", LOG, spread_prior(1.0))
+_MAX_DF = 1e9  # sigmas then agree to four digits, and a larger df would only lose digits
+
+
+class OwnSpreadsPool(Pool):
+    names = ("mu", "sigma", "variance")
+    mean = POPULATION_MEAN
+    other_spreads = (_SIGMA_DF,)
+    scaled_defaults = frozenset({"population_sd"})
+
+    def __init__(self, model: Model, count: int) -> None:
+        groups = GroupMeans.of(model, count)
+        # Rows that are all equal were rounded, and would drag every sigma to 0. They count towards
+        # their group's mean only, which leaves the model without an evidence.
+        df = np.where(groups.squares > 0, np.maximum(groups.sizes - 1, 0), 0.0)
+        super().__init__(groups.sizes, groups.means, groups.squares, df)
+        self._means, self._squares, self._df = self.statistics
+        self.has_evidence = bool((df == groups.sizes - 1)[groups.sizes > 0].all())
+        self.constant = -float(groups.sizes.sum()) * LOG_ROOT_TWO_PI
+        variances = groups.squares[df > 0] / df[df > 0]
+        sigma = math.sqrt(np.median(variances) if variances.size else groups.means.var()) or 1.0
+        mean, sd, self.unit = groups.rough_population(sigma)
+        self.guess = np.array([mean, math.log(sd), math.log(sigma), math.log(4.0)])
+        self.spread = groups.population_sd(sigma)
+        self.parameters = (self.mean, self.spread, _SIGMA, _SIGMA_DF)
+
+    def _log_precision(self, values: Sequence[Array], kinds: Index) -> LogPrecision:
+        mean, sd, sigma, sigma_df = values
+        size = self.size[kinds] / sigma**2
+        return LogPrecision.of(
+            prior_shape=np.minimum(sigma_df, _MAX_DF) / 2,
+            half_df=self._df[kinds] / 2,
+            half_squares=self._squares[kinds] / (2 * sigma**2),
+            ratio=size * sd**2,
+            gap=size * (self._means[kinds] - mean) ** 2 / 2,
+        )
+
+    def log_marginal(self, coordinates: Sequence[Array], kinds: Index) -> Array:
+        mean, log_sd, log_sigma, log_df = coordinates
+        values = [mean, np.exp(log_sd), np.exp(log_sigma), np.exp(log_df)]
+        log_shape = np.minimum(log_df, math.log(_MAX_DF)) - math.log(2)
+        constant = gamma_peak(log_shape, 0)[0] - (self._df[kinds] + 1) * log_sigma
+        return constant + self._log_precision(values, kinds).log_integral()
+
+    def regular(self, coordinates: Sequence[Array]) -> Sequence[Array]:
+        mean, log_sd, log_sigma, log_df = coordinates
+        return [mean, np.exp(2 * log_sd), log_sigma, np.exp(-log_df)]
+
+    def draw(self, values: Sequence[Array], kinds: Index, rng: np.random.Generator) -> list[Array]:
+        """mu given a node of the quadrature, and then sigma given mu."""
+        (mean, sd, sigma, sigma_df), kinds = values, kinds[:, None]
+        own, size, seen = self._means[kinds], self.size[kinds], self.has_rows[kinds]
+        precision = np.exp(self._log_precision(values, kinds).random_nodes(rng)) / sigma**2
+        given = shrunk(own, size * precision, mean, sd)
+        mu = given.mean + np.sqrt(given.variance) * rng.standard_normal(precision.shape)
+        squares = sigma_df * sigma**2 + self._squares[kinds] + size * (own - mu) ** 2
+        chi_square = rng.chisquare(sigma_df + self._df[kinds] + seen)
+        return [mu, np.log(squares / np.maximum(chi_square, 1e-300)) / 2]
+
+    def posteriors(
+        self, kinds: Index, population: PopulationDraws, problem: Problem
+    ) -> Iterator[Integrals]:
+        """Each parameter's posterior turns most on its own spread in the population."""
+        _, sd, _, sigma_df = population.values
+        for integrate, by in ((self._integrate_mu, sd), (self._integrate_sigma, sigma_df)):
+            own = partial(integrate, problem=problem)
+            yield from until_precise(own, kinds, population, by, problem.min_ess)
+
+    def _integrate_mu(self, kinds: Index, given: Thinned, problem: Problem) -> Iterator[Integrals]:
+        """Given the population, mu has a normal prior and a Student t likelihood."""
+        (mean, sd, sigma, sigma_df), column = given.values, kinds[:, None]
+        own, size = self._means[column], self.size[column]
+        power = (sigma_df + self._df[column] + 1) / 2
+        steepness = size / (sigma_df * sigma**2 + self._squares[column])
+
+        def log_density(block: slice, mu: Array) -> Array:
+            log = np.log1p(steepness[block, :, None] * (mu - own[block, None]) ** 2)
+            log *= -power[block, :, None]
+            log -= ((mu - mean[:, None]) / (math.sqrt(2) * sd[:, None])) ** 2
+            return log
+
+        # It is also a mixture of normals, which lie between those at the ends of the precision.
+        depth = depths(given.weights, problem)
+        precision = self._log_precision(given.values, column).extent(depth)
+        middle, widest, narrowest = (
+            shrunk(own, size * np.exp(u) / sigma**2, mean, sd)
+            for u in (precision.centre, precision.low, precision.high)
+        )
+        reach = np.sqrt(2 * depth * widest.variance)
+        low, high = np.minimum(widest.mean, narrowest.mean), np.maximum(widest.mean, narrowest.mean)
+        extent = Extent(middle.mean, np.sqrt(middle.variance), low - reach, high + reach)
+        grid = Grid.of(IDENTITY, log_density, extent, given.weights, problem)
+        yield Integrals("mu", kinds, given.summary(grid, problem), grid)
+
+    def _integrate_sigma(
+        self, kinds: Index, given: Thinned, problem: Problem
+    ) -> Iterator[Integrals]:
+        (_, _, sigma, sigma_df), weights = given.values, given.weights
+        precision, typical = self._log_precision(given.values, kinds[:, None]), np.log(sigma)
+
+        def log_density(block: slice, log_sigma: Array) -> Array:
+            part = precision.take(np.s_[block, :, None])
+            return part.log_density(2 * (typical[:, None] - log_sigma))
+
+        u = precision.extent(depths(weights, problem))
+        extent = Extent(
+            typical - u.centre / 2, u.width / 2, typical - u.high / 2, typical - u.low / 2
+        )
+        grid = Grid.of(LOG, log_density, extent, weights, problem)
+        # Given the population, sigma has a Pareto tail of this index.
+        index = self._df[kinds] + 1 + sigma_df[weights > 0.01 / len(weights)].min()
+        for name, power in (("sigma", 1), ("variance", 2)):
+            raised = grid.raised(power)
+            summary = within_tails(given.summary(raised, problem), power / index)
+            yield Integrals(name, kinds, summary, raised)
+
+    def decays(
+        self, priors: Mapping[str, ScalarPrior], fixed: Mapping[str, float]
+    ) -> Sequence[tuple[float, float]]:
+        varied, sigma = self.count(self._df > 0), priors.get(_SIGMA.name)
+        if not varied and sigma is not None and sigma.open_ends[0]:
+            raise NoEstimate(NO_SPREAD)
+        location = priors.get("population_mean")
+        groups = self.count(self.has_rows) - (location is not None and not location.proper)
+        df = float(self.repeats @ self._df)
+        return [(math.inf, math.inf), (0, groups), (1e-9, groups + df), (varied, 0)]
