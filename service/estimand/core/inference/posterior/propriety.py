@@ -10,6 +10,7 @@ import numpy as np
 
 from estimand.core.design.conditioning import least_squares
 from estimand.core.engines.optimise.newton import Optimum, maximise
+from estimand.core.engines.optimise.search import maximise_pinned
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.target import Target
 from estimand.core.errors import NoEstimate
@@ -127,7 +128,25 @@ def _check_axes(model: Model, target: Target) -> None:
         if far - near + stretch > _LEVEL and (model.region.clip(points) == points).all():
             if model.rows.floor is not None and near < _peak(model, target).value[0] - _NEGLIGIBLE:
                 continue
+            if _is_far_shelf(model, target, place, points[:1]):
+                continue
             raise _improper(model, place, "too few rows, or too few uncensored ones, limit it")
+
+
+def _is_far_shelf(model: Model, target: Target, place: int, far: Array) -> bool:
+    """Under its default, the posterior of an intercept levels off, but far below the peak.
+
+    An inverse Gaussian's does, as its mean grows. No proper prior could stand in without making
+    the fit depend on the predictors' origins.
+    """
+    if (
+        model.layout.parameters[place].role != "intercept"
+        or not model.prior.scalars[place].is_default
+    ):
+        return False
+    pinned = np.equal(model.frame.owners, place)
+    shelf = maximise_pinned(target, far, model.region, pinned, np.zeros(1, dtype=np.intp))
+    return bool(shelf.value[0] < _peak(model, target).value[0] - _NEGLIGIBLE)
 
 
 def _path(model: Model, start: Array, place: int, axis: Array) -> tuple[Array, float]:
