@@ -53,7 +53,11 @@ def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     if choice == "wald":
         yield wald, ~line.irregular & ~line.flat
     # An infinite mode has no profile, but the likelihood's own interval still bounds it.
-    may_be_exact = fit.spiked[line.problems] if fit.model.with_prior else choice != "profile"
+    # It does so too where a prior that is improper anyway leaves the mode at an edge.
+    at_edge = fit.far_out(fit.optimum.point).any(axis=1) & (not fit.model.prior.proper)
+    may_be_exact = (
+        (fit.spiked | at_edge)[line.problems] if fit.model.with_prior else choice != "profile"
+    )
     yield Rule("exact", exact_ends, may_decline=True), may_be_exact
     yield Rule(wald.name if choice == "wald" else "profile", rim_ends), line.flat
     if choice in ("auto", "bootstrap"):
