@@ -35,12 +35,18 @@ def asks_for_work(body):
 
 def processor_seconds(server):
     """Of the workers, living and dead."""
-    times = server.process.cpu_times()
-    total = times.children_user + times.children_system
-    for worker in server.process.children():
+
+    def of_the_dead():
+        times = server.process.cpu_times()
+        return times.children_user + times.children_system
+
+    while True:
+        dead = of_the_dead()
         with suppress(psutil.NoSuchProcess):
-            total += sum(worker.cpu_times()[:2])
-    return total
+            living = sum(sum(worker.cpu_times()[:2]) for worker in server.process.children())
+            # One that ended meanwhile would be in neither sum.
+            if of_the_dead() == dead:
+                return dead + living
 
 
 def measure(server, path, body):
