@@ -1,7 +1,8 @@
 """A request that names a table's columns, filled in with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -192,8 +193,13 @@ def _labels(column: SourceColumn, reference: ColumnReference, context: Context) 
             found = spelling.twins_merged(found, declared)
             spelling.refuse_slips(found, _scalars(context, [request["success"]]), declared)
         spelling.refuse_twins(found, declared)
-    if order := reference.levels or column.order:
-        _state_order(found, order, reference, context)
+    order = reference.levels or column.order or ()
+    if (seen := set(found.names)) <= set(order):
+        _state_order([label for label in dict.fromkeys(order) if label in seen], reference, context)
+    elif reference.role is ColumnRole.PREDICTOR and (reference.read_as or not column.is_typed):
+        in_order = sorted(found.names, key=_numbers_first)
+        if _numbers_first(in_order[0])[0] < inf:  # such labels are refused unless they are listed
+            _state_order(in_order, reference, context)
     return found
 
 
@@ -216,21 +222,22 @@ def _scalars(context: Context, *lists: Any) -> list[str]:
     return [columns.label(item, context.limits) for item in scalars]
 
 
-def _state_order(
-    found: Labels, order: Sequence[str], reference: ColumnReference, context: Context
-) -> None:
-    """An order of all the labels becomes `levels` or `categories`, unless those are given."""
-    seen = set(found.names)
-    if not seen <= set(order):
-        return
-    present, request = [label for label in order if label in seen], context.request
+def _state_order(order: list[str], reference: ColumnReference, context: Context) -> None:
+    """The order of a column's labels becomes `levels` or `categories`, unless those are given."""
+    request, levels = context.request, context.request.get("levels") or {}
     is_labelled = reference.role is ColumnRole.OUTCOME and context.labels_outcome()
-    if reference.path[0] == "predictors":
-        levels = request.get("levels") or {}
-        if type(levels) is dict:
-            request["levels"] = {reference.path[-1]: present} | levels
+    if reference.path[0] == "predictors" and order and type(levels) is dict:
+        request["levels"] = {reference.path[-1]: order} | levels
     elif is_labelled and request.get("success") is None:
-        request["categories"] = request.get("categories") or present
+        request["categories"] = request.get("categories") or order
+
+
+def _numbers_first(label: str) -> tuple[float, str]:
+    """Sorts labels that are numbers by their value, and the rest after them."""
+    try:
+        return float(label), label
+    except ValueError:
+        return inf, label
 
 
 def _equal_to(found: Labels, reference: ColumnReference) -> Array:

@@ -1,5 +1,6 @@
 """Finding the header among a table's first rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from estimand.core.errors import InvalidRequest, Path, unknown_name
 
 HEAD_ROWS = 200
 """How far down a header is looked for."""
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,8 @@ def _is_data(first: Header, below: Sequence[Header]) -> bool:
     is_like = []
     for place, cell in enumerate(map(str.strip, first.cells)):
         column = {row.cells[place].strip() for row in below if place < len(row.cells)} - MISSING
+        if _YEAR.fullmatch(cell) and not any(map(_YEAR.fullmatch, column)) and place > 0:
+            return False
         if cell and is_number(cell):
             is_like.append(True)
         elif cell and column and all(map(is_number, column)):

@@ -14,7 +14,7 @@ from math import inf, log10, sqrt
 import numpy as np
 
 from estimand.api.tables.cells import TextColumn
-from estimand.api.tables.numbers import MISSING_NUMBER
+from estimand.api.tables.numbers import MISSING_NUMBER, SEPARATOR
 from estimand.api.tables.source import BadCell, NumberHints
 from estimand.core.numerics.arrays import Array, Index
 
@@ -29,6 +29,8 @@ _ON_TOP = -0.5
 _ANYWHERE = -1.0
 # An ordinary row is often close to the mean, and more often still equals the median.
 _STATISTICS = ((np.mean, -0.4), (np.median, -1.0))
+# The most by which rounding is taken to part a total from its terms, as a share of it.
+_ROUNDING = 1 / 200
 _FOOTER_ROWS = 6
 _MOST_DECIMALS = 6
 _DEEPEST_NESTING = 4
@@ -109,19 +111,24 @@ class _Judge:
     def _is_note(self, row: int, run: Index) -> bool:
         """Whether a row under a total is no observation either, as a maximum or a source is."""
         is_empty = all(np.isnan(values[row]) for values in self.numbers)
-        return is_empty or self._unlikeness(row, run) >= _UNLIKE
+        return is_empty or self._unlikeness(row, run) > 0
 
     def _evidence(self, row: int, run: Index, averages: bool = False) -> float:
         filled = [values for values in self.numbers if not np.isnan(values[row])]
-        each = [_arithmetic(values[row], _present(values, run), averages) for values in filled]
-        matches = [evidence for evidence in each if evidence is not None]
+        # 0, 1, 2, 3 is a count, and no sum.
+        measures = [values for values in filled if not _is_serial(values, row, run)]
+        pairs = [(values[row], _present(values, run)) for values in measures]
+        matches = [each for pair in pairs if (each := _as_sum(*pair)) is not None]
+        if averages and not matches:
+            matches = [each for pair in pairs if (each := _as_average(*pair)) is not None]
+            # A row of averages has one in most columns; a row of sums may hold rates too.
+            matches = matches if 2 * len(matches) > len(pairs) else []
         if not matches:
             return -inf
         # Among many columns, some will match by chance.
         evidence = sum(matches) - len(matches) * log10(1 + len(filled) - len(matches))
-        others = [values for values, match in zip(filled, each, strict=True) if match is None]
         unlikeness = self._unlikeness(row, run)
-        if any(_is_serial(values, row, run) for values in others):
+        if len(measures) < len(filled):
             unlikeness = unlikeness + _UNREMARKABLE if self.labels and unlikeness >= 0 else -inf
         if len(run) == 1 and not any(label.extends(row, run[0]) for label in self.labels):
             return -inf
@@ -134,7 +141,7 @@ class _Judge:
             return _UNLIKE
         each = [label.unlikeness(row, sample) for label in self.labels]
         if _UNLIKE in each:
-            return _UNLIKE
+            return _UNLIKE / 2 if -inf in each else _UNLIKE
         # Each label is free text (0), is shaped like the others, or is one of them (−∞).
         return max(min(each, default=_UNREMARKABLE), min(max(each, default=0), _UNREMARKABLE))
 
@@ -175,7 +182,7 @@ class _LabelPattern:
 def _numbers(column: TextColumn) -> Array | None:
     """Read with whichever decimal mark will do: a wrong one scales a total with its terms."""
     with suppress(BadCell):
-        first = column.joined[:200].split("\0")[:-1]
+        first = column.joined[:200].split(SEPARATOR)[:-1]
         if any(cell.strip() not in MISSING_NUMBER and not _DIGITS.search(cell) for cell in first):
             return None
         hints = NumberHints(whole=True, insisted=True, other_marks=frozenset())
@@ -210,32 +217,48 @@ def _sums_of_all_before(values: Array) -> Iterator[int]:
     while start < len(values):
         window = values[:stop]
         before = np.cumsum(window) - window
-        is_close = (np.abs(window - before) <= np.abs(window) / 200) & (window != 0)
+        is_close = (np.abs(window - before) <= _ROUNDING * np.abs(window)) & (window != 0)
         yield from (start + np.flatnonzero(is_close[start:])[:_FOOTER_ROWS]).tolist()
         start, stop = stop, 8 * stop
 
 
-def _arithmetic(value: float, terms: Array, averages: bool) -> float | None:
-    """The evidence in `value` being the sum or an average of `terms`; None if it is neither."""
-    nonzero = terms[:_SAMPLE_ROWS][terms[:_SAMPLE_ROWS] != 0]
-    if not value or not len(nonzero):
-        return None
-    step = _resolution(np.append(nonzero, value))
-    spread = max(float(nonzero.std(ddof=1)) if len(nonzero) > 1 else 0, step)
-    # The chance of one value among those that the column's spread covers.
-    rarity = log10(2.5 * spread / step)
-    # Terms that were rounded after they were summed miss their total by a few steps.
+def _as_sum(value: float, terms: Array) -> float | None:
+    """The evidence in `value` being the sum of `terms`; None if it is not."""
     miss = abs(value - terms.sum())
-    if miss <= min(0.6 * step * sqrt(len(terms) + 1), abs(value) / 200) + 1e-12 * abs(value):
-        # Tails as heavy as a t distribution's with 2 degrees of freedom.
-        remoteness = 1.5 * log10(1 + ((value - nonzero.mean()) / spread) ** 2)
-        return rarity + remoteness - log10(1 + 2 * miss / step)
-    if averages and nonzero.min() < nonzero.max():
-        rounding = 10.0 ** -_decimals(np.append(nonzero, value))
-        for statistic, prior in _STATISTICS[: 1 if len(terms) > _SAMPLE_ROWS else None]:
-            if abs(value - statistic(terms)) <= 0.51 * rounding:
-                return rarity + prior
+    if not value or miss > _ROUNDING * abs(value):
+        return None
+    sample, step, spread = _scales(value, terms)
+    # Terms that were rounded after they were summed miss their total by a few steps.
+    if miss > 0.6 * step * sqrt(len(terms) + 1) + 1e-12 * abs(value):
+        return None
+    # Tails as heavy as a t distribution's with 2 degrees of freedom.
+    remoteness = 1.5 * log10(1 + ((value - sample.mean()) / spread) ** 2)
+    return _rarity(step, spread) + remoteness - log10(1 + 2 * miss / step)
+
+
+def _as_average(value: float, terms: Array) -> float | None:
+    """The evidence in `value` being the mean or median of `terms`; None if it is neither."""
+    if not value or not len(terms) or terms.min() == terms.max():
+        return None
+    sample, step, spread = _scales(value, terms)
+    rounding = 10.0 ** -_decimals(np.append(sample, value))
+    for statistic, prior in _STATISTICS[: 1 if len(terms) > _SAMPLE_ROWS else None]:
+        if abs(value - statistic(terms)) <= 0.51 * rounding:
+            # A value that other rows have is common, however finely the column is written.
+            return prior + (0 if (sample == value).sum() > 1 else _rarity(step, spread))
     return None
+
+
+def _scales(value: float, terms: Array) -> tuple[Array, float, float]:
+    """Some of the terms that are not 0, the step between possible values, and their sd."""
+    sample = terms[terms != 0][:_SAMPLE_ROWS]
+    step = _resolution(np.append(sample, value))
+    return sample, step, max(float(sample.std(ddof=1)) if len(sample) > 1 else 0, step)
+
+
+def _rarity(step: float, spread: float) -> float:
+    """Of any one value near the middle of a normal distribution, whose density is 1 / 2.5 sd."""
+    return log10(2.5 * spread / step)
 
 
 def _decimals(values: Array) -> int:

@@ -140,10 +140,11 @@ def _observations(table: Table, problem: Problem, family: Family) -> tuple[Array
         labels = as_labels(table.column(path))
         failed = positions(labels, [data.success]) < 0
         if failed.any():
-            third = failed & (labels.codes != labels.codes[failed.argmax()])
+            # The commonest other label is the failure, so that a stray one is blamed itself.
+            third = failed & (labels.codes != np.bincount(labels.codes[failed]).argmax())
             if third.any() and failed.all():
                 raise unknown_name(("success",), "label", data.success, present(labels))
-            table.refuse(third, path, "is a third label; use categorical for more than two")
+            table.refuse(third, path, "is a third label; correct it, or use categorical")
         return 1.0 - failed, ()
     if "success" in family.own_fields and isinstance(data.observations, Labels) and table.length:
         raise InvalidRequest(("success",), "is needed with text observations: name one label")

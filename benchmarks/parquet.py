@@ -1,0 +1,67 @@
+"""A Parquet table of 1,000,000 × 20 through HTTP, against the same fit in process.
+
+    python -m benchmarks.parquet
+
+The predictors are stored as float32: as float64 they would pass the limit on a body's size.
+"""
+
+import io
+import json
+from collections.abc import Callable
+from statistics import median
+from time import perf_counter
+
+import httpx
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from estimand.api.operations import OPERATIONS
+from estimand.core.limits import Limits
+from tests.harness import serve
+
+ROWS, PREDICTORS, REPEATS = 1_000_000, 19, 3
+
+
+def seconds(work: Callable[[], object]) -> float:
+    work()
+    times = []
+    for _ in range(REPEATS):
+        start = perf_counter()
+        work()
+        times.append(perf_counter() - start)
+    return median(times)
+
+
+def compare(port: int, family: str, outcome: np.ndarray, stored: dict[str, np.ndarray]) -> None:
+    file = io.BytesIO()
+    parquet.write_table(pa.table({"y": outcome} | stored), file)
+    request = {"family": family, "observations": "y", "predictors": list(stored)}
+    files, data = {"table": file.getvalue()}, {"request": json.dumps(request)}
+    form = httpx.Request("POST", "/", files=files, data=data)
+    body, headers = form.read(), {"Content-Type": form.headers["Content-Type"]}
+    predictors = {name: column.astype(float) for name, column in stored.items()}
+    document = request | {"observations": outcome.astype(float), "predictors": predictors}
+    in_process = seconds(lambda: OPERATIONS["/v1/mle"].run(document, Limits()))
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
+        http = seconds(
+            lambda: client.post("/v1/mle", content=body, headers=headers).raise_for_status()
+        )
+    print(
+        f"{family}: {len(body) / 2**20:.0f} MiB, {in_process:.2f} s in process, "
+        f"{http:.2f} s through HTTP, ratio {http / in_process:.2f}"
+    )
+
+
+def main() -> None:
+    random = np.random.default_rng(0)
+    x = random.standard_normal((PREDICTORS, ROWS), np.float32)
+    stored = {f"x{place}": column for place, column in enumerate(x)}
+    linear = random.normal(0, 0.2, PREDICTORS) @ x
+    with serve("--workers", 1) as server:
+        compare(server.port, "bernoulli", linear + random.logistic(size=ROWS) > 0, stored)
+        compare(server.port, "normal", linear + random.normal(size=ROWS), stored)
+
+
+if __name__ == "__main__":
+    main()
