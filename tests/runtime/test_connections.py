@@ -16,12 +16,12 @@ HEAD_LIMIT = 2**16
 
 @pytest.fixture(scope="module")
 def server():
-    with serve_jobs("--workers", 1) as running:
+    with serve_jobs("--workers", 1, "--keep-alive-seconds", 2) as running:
         yield running
 
 
 def head_of(size):
-    return b"GET /healthz HTTP/1.1\r\nCookie: ".ljust(size - 4, b"x") + b"\r\n\r\n"
+    return b"GET /healthz HTTP/1.1\r\nHost: a\r\nCookie: ".ljust(size - 4, b"x") + b"\r\n\r\n"
 
 
 @pytest.mark.parametrize("piece", [9_000, 10**8])
@@ -81,8 +81,21 @@ def test_a_client_that_pipelines_and_leaves_ends_its_work(server, tmp_path, toge
     assert not (tmp_path / "second").exists()
 
 
+def test_a_client_that_pipelines_and_never_reads_loses_its_connection(server):
+    def is_connected():
+        port = client.socket.getsockname()[1]
+        return any(
+            each.raddr and each.raddr.port == port for each in server.process.net_connections()
+        )
+
+    with server.client() as client:
+        client.socket.sendall(encode("POST", PATH, {"answer_bytes": 200_000}) * 200)
+        eventually(is_connected)
+        eventually(lambda: not is_connected())
+
+
 def test_a_chunked_request_is_the_last_of_its_connection(server):
-    head = b"POST %b HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" % PATH.encode()
+    head = b"POST %b HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n" % PATH.encode()
     with server.client() as client:
         response = client.send(head + b"1\r\n{\r\n1\r\n}\r\n0\r\n\r\n")
         assert (response.status, response.headers["connection"]) == (200, "close")

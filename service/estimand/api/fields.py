@@ -198,20 +198,20 @@ Observations = Annotated[
     checked(lambda value, c: columns.column(value, c.labels_outcome(), c.limits)),
     WithJsonSchema(_COLUMN),
 ]
-_NamedColumns = TypeAliasType(
+NamedColumns = TypeAliasType(
     "NamedColumns",
     Annotated[
         dict[str, Annotated[Any, WithJsonSchema(_COLUMN)]],
         Field(description="A column for each predictor's name."),
     ],
 )
-PredictorColumns = TypeAliasType(
+Predictors = TypeAliasType(
     "Predictors",
     Annotated[
         Any,
         checked(
             lambda value, c: columns.predictors(value, c.categorical_predictors(), c.limits),
-            _NamedColumns | list[Annotated[Any, WithJsonSchema(_COLUMN)]],
+            NamedColumns | list[Annotated[Any, WithJsonSchema(_COLUMN)]],
         ),
         Field(description="Named columns, or rows of equal length."),
     ],

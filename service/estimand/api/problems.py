@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import Field
@@ -60,10 +60,9 @@ _CODES: Mapping[type, str] = {
 
 _LONGEST_STEP = 300
 _MEANINGS = "; ".join(f"`{code}`: {kind.title.lower()}" for code, kind in ERRORS.items())
+_CODE_NAMES: Any = Literal[tuple(ERRORS)]
 
-ErrorCode = TypeAliasType(  # type: ignore[valid-type]
-    "ErrorCode", Annotated[Literal[tuple(ERRORS)], Field(description=f"{_MEANINGS}.")]
-)
+ErrorCode = TypeAliasType("ErrorCode", Annotated[_CODE_NAMES, Field(description=f"{_MEANINGS}.")])
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ from estimand.api.fields import (
     Observations,
     Positive,
     PositiveCount,
-    PredictorColumns,
+    Predictors,
     Probability,
     Seed,
     UpperEnds,
@@ -85,7 +85,7 @@ class Predict(Schema):
 
     at: ListOf[Number] | None = optional("Values at which to give the density and the CDF.")
     quantiles: ListOf[Probability] | None = optional("Probabilities whose quantiles to give.")
-    predictors: PredictorColumns | None = optional("The new rows of a regression.")
+    predictors: Predictors | None = optional("The new rows of a regression.")
     trials: NumberOrColumn | None = optional("Trials of each new row; 1 if omitted.")
     exposure: NumberOrColumn | None = optional("Exposure of each new row; 1 if omitted.")
     offset: NumberOrColumn | None = optional("Offset of each new row.")
@@ -116,7 +116,7 @@ class DataFields(Request):
         'Where not null, observation < value ≤ this. Equal ends are exact, and "Infinity" is open.'
     )
     truncation: Truncation | None = optional("The range outside which nothing could be seen.")
-    predictors: PredictorColumns | None = optional(
+    predictors: Predictors | None = optional(
         "Makes the model a regression: named columns, or rows whose columns are x1, x2, …."
     )
     levels: ByName[ListOf[Label]] | None = optional(

@@ -50,7 +50,7 @@ def reporting_answers(app: ASGIApp) -> ASGIApp:
 class Connection(asyncio.Protocol):
     _open: ClassVar[int] = 0
     _idle: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}
-    """Those that wait for a request, longest first, each with the timer that will close it."""
+    """Those that wait for their client to send or read, longest first, each with its timer."""
 
     def __init__(self, config: Config, app_state: dict[str, Any], **others: Any) -> None:
         self._state = app_state | {_ON_ANSWERED: self._on_answered}
@@ -59,7 +59,8 @@ class Connection(asyncio.Protocol):
         self._unread = b""
         self._body_bytes_left: float = 0
         self._answering = False
-        self._paused = False
+        self._reading_paused = False
+        self._writing_paused = False
         self._ended = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -80,10 +81,17 @@ class Connection(asyncio.Protocol):
         self._http.connection_lost(error)
 
     def pause_writing(self) -> None:
+        self._writing_paused = True
+        self._begin_idling()
         self._http.pause_writing()
 
     def resume_writing(self) -> None:
+        self._writing_paused = False
         self._http.resume_writing()
+        if self._answering:
+            self._stop_idling()
+        else:
+            self._pass_on()
 
     def data_received(self, data: bytes) -> None:
         if not self._ended:
@@ -91,13 +99,18 @@ class Connection(asyncio.Protocol):
             self._pass_on()
 
     def _pass_on(self) -> None:
-        if self._unread and not (self._answering or self._body_bytes_left):
+        if self._transport.is_closing():
+            return
+        if self._reading_paused:
+            self._reading_paused = False
+            self._transport.resume_reading()
+        if self._unread and not (self._answering or self._body_bytes_left or self._writing_paused):
             self._pass_on_a_head()
         if size := int(min(self._body_bytes_left, len(self._unread))):
             self._body_bytes_left -= size
             self._http.data_received(self._take(size))
         if len(self._unread) > _MOST_UNREAD_BYTES:
-            self._paused = True
+            self._reading_paused = True
             self._transport.pause_reading()
 
     def _pass_on_a_head(self) -> None:
@@ -124,14 +137,10 @@ class Connection(asyncio.Protocol):
             return
         self._answering = False
         self._begin_idling()
-        if self._transport.is_closing():
-            return
-        if self._paused:
-            self._paused = False
-            self._transport.resume_reading()
         self._pass_on()
 
     def _begin_idling(self) -> None:
+        self._stop_idling()
         self._idle[self] = asyncio.get_running_loop().call_later(self._idle_seconds, self._drop)
 
     def _stop_idling(self) -> None:
@@ -157,7 +166,7 @@ class Connection(asyncio.Protocol):
 def _is_http(head: bytes) -> bool:
     try:
         with suppress(HttpParserUpgrade):
-            HttpRequestParser(None).feed_data(head)  # type: ignore[arg-type]
+            HttpRequestParser(None).feed_data(head)
     except HttpParserError:
         return False
     return True

@@ -67,7 +67,7 @@ class Exchange:
         elif message.get("more_body") or self._sent_bytes:
             await self._send_in_time(message)
         elif self._uploading and not self._stalled:
-            await self._send(message | {"more_body": True})
+            await self._send({**message, "more_body": True})
             await self._discard_upload()
             await self._send({"type": "http.response.body"})
         else:
@@ -87,7 +87,7 @@ class Exchange:
         ]
         if self._uploading:
             headers.append((b"connection", b"close"))
-        return start | {"headers": headers}
+        return {**start, "headers": headers}
 
     async def _send_in_time(self, piece: Message) -> None:
         try:
