@@ -1,20 +1,16 @@
 """How far the data is from a fit, and how far data drawn from that fit would be."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.optimise.newton import maximise
 from estimand.core.inference.checking.simulation import plan_simulation
-from estimand.core.inference.maximum.existence import has_no_spread
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.inference.maximum.refits import refit_tables
 from estimand.core.model.model import Model
-from estimand.core.model.regions import regular_region
-from estimand.core.model.terms import merge_duplicates
 from estimand.core.numerics.arrays import Array, Index, blocks, spread_rows
 from estimand.core.numerics.special import softplus
 from estimand.core.results.selection import GoodnessOfFit
@@ -149,29 +145,11 @@ class _Test:
         rng, found = np.random.default_rng(model.problem.seed or 0), []
         for block in blocks(count, len(simulation.places), _VALUES_AT_ONCE):
             x, weights = simulation.draw(rng, block.stop - block.start)
-            points, kept = _refit(self.fit, simulation.places, x, weights)
+            points, kept = refit_tables(
+                model, self.fit.optimum.point, weights, simulation.places, x
+            )
+            points = np.where(kept[:, None], points, self.fit.optimum.point)
             found.append(self.statistics(points, simulation.places, x, weights)[:, kept])
         # A smaller table has the data's total weight, which inflates A² and D by these factors.
         scales = np.array([[simulation.share], [math.sqrt(simulation.share)]])
         return np.hstack(found) * scales[: len(found[0])]
-
-
-def _refit(fit: Fit, places: Index, x: Array, weights: Array) -> tuple[Array, Index]:
-    """The maxima of stacked tables that differ from the fit's in x alone, and which ones exist."""
-    model = fit.model
-    exact, *truncation = model.likelihood.terms
-    if model.encoding is None:
-        rows = model.rows.stack(np.broadcast_to(places, x.shape))
-        stack = replace(model, rows=replace(rows, x=x, weights=weights))
-        # Every table has the same weight behind each truncation limit, so they share those terms.
-        terms = [stack.condensed.likelihood.terms[0], *map(merge_duplicates, truncation)]
-        target = replace(stack.likelihood, terms=terms)
-        found = find_maximum(stack, target, regular_region(stack))
-        kept = found.converged & ~has_no_spread(stack)
-    else:
-        y = model.family.transform.to_coordinate(x)
-        terms = [replace(exact.take(places), y=y, weights=weights), *truncation]
-        starts = fit.optimum.point.repeat(len(x), axis=0)
-        found = maximise(replace(model.likelihood, terms=terms), starts, fit.region)
-        kept = found.converged
-    return np.where(kept[:, None], found.point, fit.optimum.point), np.flatnonzero(kept)

@@ -1,19 +1,26 @@
 """Refits to resampled rows, as one batch."""
 
-from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.engines.optimise.newton import Optimum, maximise
+from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.errors import InvalidRequest, NotConverged
-from estimand.core.inference.maximum.existence import has_no_spread
-from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.inference.maximum.refits import refit_tables
 from estimand.core.model.model import Model
-from estimand.core.model.regions import regular_region
 from estimand.core.numerics.arrays import Array, blocks
 
+# Puts 50 refits past each end of a 95% interval, which fixes it to about 3% of its reach.
 DEFAULT_REFITS = 2000
+# Resamples with no estimate are the extreme ones: with more, both 2.5% tails could be among them.
 _MOST_FAILURES = 0.05
+# A last step of this size leaves a refit good to its square, far below the scatter between refits.
+_PRECISION = 1e-3
+# From the data's own maximum a resample takes a handful of steps, unless it is running away.
+_MOST_ITERATIONS = 50
+# NumPy draws multinomials of a 64-bit size.
+_MOST_DRAWS = 2**62
+# Resamples are refitted 8 MB of weights at a time.
+_VALUES_AT_ONCE = 2**20
 
 
 def check_bootstrap(model: Model) -> None:
@@ -26,7 +33,7 @@ def check_bootstrap(model: Model) -> None:
         raise InvalidRequest(("interval_method",), "bootstrap needs observations, not a `summary`")
     cells = (problem.bootstrap or DEFAULT_REFITS) * model.rows.x.size * model.layout.size
     problem.limits.check("max_bootstrap_cells", cells, "refits × rows × parameters")
-    if (model.rows.n > 2**62).any():
+    if (model.rows.n > _MOST_DRAWS).any():
         raise InvalidRequest(("weights",), "add up to too much to resample; use wald intervals")
 
 
@@ -35,9 +42,12 @@ def refit(model: Model, optimum: Optimum) -> Array:
     problem, rows = model.problem, model.rows
     count, rng = problem.bootstrap or DEFAULT_REFITS, np.random.default_rng(problem.seed or 0)
     found = []
-    for block in blocks(count, len(rows) + model.layout.size**2, 2**20):
+    for block in blocks(count, len(rows) + model.layout.size**2, _VALUES_AT_ONCE):
         weights = _resample(rows.weights[0], block.stop - block.start, rng)
-        found.append(_refit(model, optimum, weights))
+        points, exists = refit_tables(
+            model, optimum.point, weights, precision=_PRECISION, max_iterations=_MOST_ITERATIONS
+        )
+        found.append(points[exists])
     points = np.concatenate(found)
     if len(points) < (1 - _MOST_FAILURES) * count:
         raise NotConverged(
@@ -55,25 +65,3 @@ def _resample(weights: Array, count: int, rng: np.random.Generator) -> Array:
         return np.bincount(cells.ravel(), minlength=count * size).reshape(count, size) * 1.0
     draws = max(round(total), 1)
     return rng.multinomial(draws, weights / total, count) * (total / draws)
-
-
-def _refit(model: Model, optimum: Optimum, weights: Array) -> Array:
-    if model.encoding is None:
-        drawn = weights > 0
-        places = np.where(drawn, np.arange(len(model.rows)), drawn.argmax(axis=1)[:, None])
-        stack = replace(model, rows=replace(model.rows.stack(places), weights=weights))
-        found = find_maximum(stack, stack.kernel, regular_region(stack))
-        coordinates = found.point @ stack.frame.basis.T + stack.frame.shift - model.frame.shift
-        # A simplex may leave out another label here than in the model.
-        own = [(model.frame.basis[:, j] == 1).argmax() for j in range(model.layout.size)]
-        return coordinates[found.converged & ~has_no_spread(stack)][:, own]
-    terms = [
-        replace(
-            t, weights=np.sign(t.weights) * (weights if t.places is None else weights[:, t.places])
-        )
-        for t in model.likelihood.terms
-    ]
-    starts = optimum.point.repeat(len(weights), axis=0)
-    target = replace(model.likelihood, terms=terms)
-    found = maximise(target, starts, regular_region(model), precision=1e-3, max_iterations=50)
-    return found.point[found.converged]
