@@ -1,9 +1,10 @@
 """How often true models are accused of misfit, and what the checks cost.
 
-python -m benchmarks.misfit registry|awkward|cost [--replicates N]
+python -m benchmarks.misfit registry|known|awkward|cost [--replicates N]
 """
 
 import argparse
+import gc
 import json
 import pkgutil
 import time
@@ -45,6 +46,21 @@ def registry(replicates, rng):
             results = ok("/v1/groups/mle", request)["groups"].values()
             accused[case.name] += sum(map(is_accused, results))
             fitted[case.name] += sum("warnings" in result for result in results)
+    report(accused, fitted)
+
+
+def known(replicates, rng):
+    """The worst case: nothing is estimated, so the fit cannot lean towards the rows."""
+    accused, fitted = Counter(), Counter()
+    for size in SIZES:
+        request = {
+            "family": "normal",
+            "observations": rng.normal(size=replicates * size),
+            "groups": np.arange(replicates).repeat(size),
+            "fixed": {"mu": 0, "sigma": 1},
+        }
+        results = ok("/v1/groups/mle", request)["groups"].values()
+        accused[f"{size} rows"], fitted[f"{size} rows"] = sum(map(is_accused, results)), replicates
     report(accused, fitted)
 
 
@@ -116,13 +132,16 @@ def no_warnings(*_, **__):
 
 
 def seconds(path, payload):
+    gc.disable()
     start = time.process_time()
     answer(path, payload, "application/json", Limits())
-    return time.process_time() - start
+    elapsed = time.process_time() - start
+    gc.enable()
+    return elapsed
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (registry, awkward, cost)}
+    studies = {study.__name__: study for study in (registry, known, awkward, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--replicates", type=int, default=100)

@@ -16,8 +16,8 @@ from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.results.common import ModelWarning
 
-# n D. One range passes it in 2 true models of 100,000, and some range in about 2 of 1,000.
-_CERTAIN = 9.0
+# n D. One range passes it in 4 true models of 100,000; some range, in at most 4 of 1,000.
+_CERTAIN = 8.5
 # D. A range that should hold half of the rows holds 60%, or one that should hold 1% holds 3.6%.
 _MATERIAL = 0.02
 # Finer in the tails, but not so fine that one stray row is a certainty. The last is past all ranks.
@@ -29,11 +29,17 @@ _FROM, _TO = np.triu_indices(len(_LEVELS), 1)
 _LENGTHS = _EDGES[_TO] - _EDGES[_FROM]
 _VARIANCES = _LENGTHS * (1 - _LENGTHS)
 _DIFFERENCES = (np.eye(len(_EDGES))[:, _TO] - np.eye(len(_EDGES))[:, _FROM])[1:]
+# That a wide middle holds too few does not say at which end the others are.
+_IS_TELLING = (_LENGTHS < 0.6) | (_FROM == 0)
 # Gaps of opposite signs cancel over a whole regression, so its quarters are tested apart too.
 _QUARTERS = ("lowest", "second", "third", "highest")
+_FOR_ALL_ROWS = (
+    "Try another family (/v1/select ranks them), or `predictors` that tell kinds of row apart."
+)
+_FOR_A_QUARTER = "Try a transformed predictor, an interaction, or another family."
 
 LEAST_ROWS = 2 * _CERTAIN
-"""With fewer, a range that should hold half of the rows could hold 95% and leave a doubt."""
+"""With fewer, a range that should hold half of the rows could hold 95% and leave doubt."""
 SCREENED_ROWS = 1024
 """Twice as many as make a material gap certain."""
 CONFIRMED_ROWS = 8192
@@ -58,9 +64,9 @@ class RankGaps:
         near = np.nonzero(gaps * gaps * n > bar * _VARIANCES)
         self._excess = np.zeros(gaps.shape)
         if len(near[0]):
-            # Each parameter may have placed one row, as that of a level with a single row does.
             sizes = (model.rows.n[:, None] * n[:, :, 0] / n[:, 0])[near[:2]]
-            lengths, gaps, moved = _LENGTHS[near[2]], gaps[near], model.layout.size / sizes
+            lengths, gaps = _LENGTHS[near[2]], gaps[near]
+            moved = _rows_placed(model) / sizes
             shares = lengths + gaps - np.clip(gaps, -moved, moved)
             self._excess[near] = (n / bar)[*near[:2], 0] * _divergence(shares, lengths)
 
@@ -85,32 +91,31 @@ class RankGaps:
         problems = problems[self.suspected()[problems]]
         if not len(problems):
             return {}
-        parts, ranges = np.divmod(
-            self._excess[problems].reshape(len(problems), -1).argmax(axis=1), len(_LENGTHS)
-        )
+        excess = self._excess[problems]
+        chosen = np.where((excess > 1) & _IS_TELLING, excess, np.minimum(excess, 1))
+        parts, ranges = np.divmod(chosen.reshape(len(problems), -1).argmax(axis=1), len(_LENGTHS))
         ends, shares = _EDGES[[_FROM[ranges], _TO[ranges]]], self._shares[problems, parts, ranges]
-        alike = self._ranks.share_one_distribution()[problems]
-        findings = np.empty(len(problems), dtype=object)
-        is_count = self._model.family.support.integer
-        findings[alike] = _in_values(self._ranks, problems[alike], ends[:, alike], is_count)
-        findings[~alike] = [*map(_in_ranks, parts[~alike], *ends[:, ~alike], shares[~alike])]
-        name = self._model.family.name
-        return {
-            problem: ModelWarning(
-                "poor_fit",
-                f"The fitted {name} could not have given these rows: {finding}. "
-                + self._advice(part),
-            )
-            for problem, finding, part in zip(problems.tolist(), findings, parts, strict=True)
-        }
-
-    def _advice(self, part: int) -> str:
         family = self._model.family
-        others = f"{family.overdispersed_form} or " if family.overdispersed_form else ""
-        others += "another family (/v1/select ranks them)"
-        if part:
-            return f"Try a transformed predictor, an interaction, or {others}."
-        return f"Try {others}, or `predictors` that tell apart rows of different kinds."
+        alike = self._ranks.share_one_distribution()[problems] & (not family.labels)
+        described = _in_values(self._ranks, problems[alike], ends[:, alike], family.support.integer)
+        findings = dict(zip(problems[alike].tolist(), described, strict=True))
+        found = {}
+        for place, problem in enumerate(problems.tolist()):
+            finding = findings.get(problem) or _in_ranks(
+                parts[place], *ends[:, place], shares[place]
+            )
+            advice = _FOR_A_QUARTER if parts[place] else _FOR_ALL_ROWS
+            message = (
+                f"The fitted {family.name} could not have given these rows: {finding}. {advice}"
+            )
+            found[problem] = ModelWarning("poor_fit", message)
+        return found
+
+
+def _rows_placed(model: Model) -> int:
+    """A coefficient may fit one row exactly, and an edge of the support always sits on one."""
+    edges = sum(model.layout.parameters[place].edge_of_support for place in model.layout.free)
+    return model.arguments.n_coefficients + edges
 
 
 def _divergence(share: Array, length: Array) -> Array:
@@ -131,7 +136,7 @@ def _in_ranks(part: int, start: float, end: float, share: float) -> str:
     )
 
 
-def _in_values(ranks: RowRanks, problems: Index, ends: Array, is_count: bool) -> list[str]:
+def _in_values(ranks: RowRanks, problems: Index, ends: Array, is_count: bool) -> list[str | None]:
     """Each range in the rows' own units. Its ends move to those of rows, so as to split none."""
     weights, start, end = (a[problems] for a in (ranks.weights, ranks.start, ranks.end))
     ones, each = np.ones((len(problems), 1)), np.arange(len(problems))
@@ -153,7 +158,10 @@ def _in_values(ranks: RowRanks, problems: Index, ends: Array, is_count: bool) ->
     return [_describe(*row, is_count) for row in found.tolist()]
 
 
-def _describe(low: float, high: float, share: float, length: float, is_count: bool) -> str:
+def _describe(low: float, high: float, share: float, length: float, is_count: bool) -> str | None:
+    """None where the rows' ends mark out no range that shows the gap."""
+    if not low < high or _percent(share) == _percent(length):
+        return None
     if low == -np.inf and min(share, length) > 0.5:
         low, high, share, length = high, np.inf, 1 - share, 1 - length
     if high == np.inf:
