@@ -159,6 +159,8 @@ def _covariances(fit: Fit) -> list[Covariance]:
         slopes[
             unknown if fit.model.family.multinomial else unknown | fit.far_out(fit.optimum.point)
         ] = np.nan
+    if fit.sandwich is not None:
+        slopes[:, fit.sandwich.lacks_residuals(rows)] = np.nan
     matrix *= slopes[:, :, None] * slopes[:, None, :]
     return [Covariance(list(quantity.names), own) for own in ((matrix + matrix.mT) / 2).tolist()]
 

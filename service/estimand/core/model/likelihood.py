@@ -73,16 +73,6 @@ class Likelihood:
                 values[block, columns] += found.value * np.sign(part.weights)
         return values
 
-    def scores(self, point: Array, count: int) -> Array:
-        """One observation's derivative in each argument, for each of `count` rows: (S, count)."""
-        scores = np.zeros((len(self.arguments.matrix), count))
-        for term in self.terms:
-            found = self.by_row(term, point[None], 1)
-            places = slice(None) if term.places is None else term.places
-            for i in np.flatnonzero(self.arguments.varies):
-                scores[i, places] += (found.first[i] * np.sign(term.weights))[0]
-        return scores
-
     def by_row(self, term: Term, points: Array, order: int) -> Derivatives:
         """Each of a term's rows' log probability, with derivatives in the family's arguments."""
         return self._evaluate(term, points, self.arguments.scalars(points), order)

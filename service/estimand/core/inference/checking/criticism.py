@@ -6,17 +6,19 @@ from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.results.common import ModelWarning
 
+_NAMES_SHOWN = 12
 _SMALL_WEIGHTS = ModelWarning(
     "small_weights",
     "The weights add up to one observation or less, and the errors and intervals are those of so "
-    "little data. `weights` are frequencies: scale them to the sample size, or use `robust`.",
+    "little data. `weights` are frequencies: send shares or survey weights as "
+    "`sampling_weights`.",
 )
 
 
 def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
     """By problem, for those that have any."""
     found: dict[int, list[ModelWarning]] = {}
-    for warnings in (_boundary(fit), _small_weights(fit)):
+    for warnings in (_boundary(fit), _no_residuals(fit), _small_weights(fit)):
         for problem, warning in warnings.items():
             found.setdefault(problem, []).append(warning)
     # A sandwich assumes neither the family nor independent rows, and the tests of misfit need both.
@@ -28,12 +30,15 @@ def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
 
 
 def boundary_warning(names: list[str]) -> ModelWarning:
-    shown = ", ".join(names[:12]) + (" and others" if len(names) > 12 else "")
     return ModelWarning(
         "boundary",
-        f"The maximum is on the edge of the range of {shown}: there is no standard error, and "
-        "the interval is one-sided.",
+        f"The maximum is on the edge of the range of {_listed(names)}: there is no standard error, "
+        "and the interval is one-sided.",
     )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + (" and others" if len(names) > _NAMES_SHOWN else "")
 
 
 def _boundary(fit: Fit) -> dict[int, ModelWarning]:
@@ -48,10 +53,27 @@ def _boundary(fit: Fit) -> dict[int, ModelWarning]:
     }
 
 
+def _no_residuals(fit: Fit) -> dict[int, ModelWarning]:
+    if fit.sandwich is None:
+        return {}
+    layout = fit.model.layout
+    lacking = fit.sandwich.lacks_residuals(fit.model.frame.basis[list(layout.free)])
+    if not lacking.any():
+        return {}
+    names = [layout.parameters[layout.free[j]].name for j in np.flatnonzero(lacking)]
+    unit = "row" if fit.model.rows.clusters is None else "cluster"
+    message = (
+        f"No residuals are left to measure the error of {_listed(names)}, so it is null: a single "
+        f"{unit} decides the estimate, or all {unit}s agree exactly. Send more {unit}s for each "
+        "level, or merge levels; or ask for no sandwich, and rely on the family."
+    )
+    return {0: ModelWarning("no_residuals", message)}
+
+
 def _small_weights(fit: Fit) -> dict[int, ModelWarning]:
     """Weights that were normalised to add up to 1."""
     rows = fit.model.rows
-    if fit.robust or fit.model.problem.data.weights is None:
+    if fit.model.problem.data.weights is None:
         return {}
     small = (rows.n <= 1 + 1e-9) & (np.count_nonzero(rows.weights, axis=1) > 1)
     return dict.fromkeys(np.flatnonzero(small).tolist(), _SMALL_WEIGHTS)

@@ -43,6 +43,8 @@ class Linearised:
         direction = found.gradient.reshape(count, len(quantity), size) @ covariance
         direction = direction.reshape(len(which), size)
         error = np.sqrt(np.maximum(np.vecdot(direction, found.gradient), 0))
+        if fit.sandwich is not None:
+            error[fit.sandwich.lacks_residuals(found.gradient)] = np.nan
         centre = found.value
         if fit.on_edge.any():
             centre = at_limit(fit, quantity, points, which)
@@ -73,6 +75,8 @@ class Linearised:
     @cached_property
     def dof(self) -> Array:
         """Of the Student t that each case's error goes with; infinite for the normal."""
+        if self.fit.sandwich is not None:
+            return self.fit.sandwich.dof(self.gradient)
         if self.fit.dof is None:
             return np.full(len(self.which), np.inf)
         return np.where(self.is_least_squares, self.fit.dof[self.problems], np.inf)

@@ -16,7 +16,7 @@ from estimand.core.inference.maximum.existence import (
     is_unidentified,
     refuse_if_collinear,
 )
-from estimand.core.inference.maximum.sandwich import sandwich
+from estimand.core.inference.maximum.sandwich import Sandwich, sandwich, sandwich_field
 from estimand.core.inference.maximum.search import find_maximum
 from estimand.core.model.likelihood import Multinomial
 from estimand.core.model.model import Model
@@ -42,7 +42,11 @@ class Fit:
     refusals: dict[int, Refusal]
     dof: Array | None = None
     """n − k, where least squares gives Student t intervals."""
-    robust: bool = False
+    sandwich: Sandwich | None = None
+
+    @property
+    def robust(self) -> bool:
+        return self.sandwich is not None
 
     @cached_property
     def at_kink(self) -> Mask:
@@ -137,10 +141,10 @@ def fit_model(model: Model) -> Fit:
     fit = Fit(model, target, region, optimum, {g: explain(model, optimum, g) for g in failed})
     if model.with_prior or len(failed) == len(optimum.value):
         return fit
-    if model.problem.robust or model.rows.clusters is not None:
-        return replace(
-            fit, optimum=replace(optimum, covariance=sandwich(model, optimum)), robust=True
-        )
+    if sandwich_field(model):
+        found = sandwich(model, optimum)
+        reported = replace(optimum, covariance=found.covariance[None])
+        return replace(fit, optimum=reported, sandwich=found)
     return _with_least_squares_errors(fit)
 
 
