@@ -1,6 +1,5 @@
 """Refits to resampled rows, as one batch."""
 
-
 import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum
