@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from estimand.api.packed import Packed
 from estimand.core.errors import MAX_FAULTS, Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
@@ -68,8 +67,6 @@ def label(value: Any, limits: Limits, path: Path = ()) -> str:
 
 def numbers(value: Any, path: Path = ()) -> Array:
     """A column of numbers. Booleans count as 0 and 1, but not beside other numbers."""
-    if type(value) is Packed:
-        return value.values
     if _is_numeric(value) and value.ndim == 1:
         return _in_range(value.astype(float, copy=False), path)
     items = _items(value, path)
@@ -95,7 +92,7 @@ def is_open_end(item: Any) -> bool:
 
 
 def number_or_column(value: Any) -> Array | float:
-    return numbers(value) if type(value) in (list, np.ndarray, Packed) else number(value)
+    return numbers(value) if type(value) in (list, np.ndarray) else number(value)
 
 
 def labels(value: Any, limits: Limits, path: Path = ()) -> Labels:
@@ -123,7 +120,7 @@ def column(value: Any, as_labels: bool, limits: Limits, path: Path = ()) -> Colu
     """Labels where they are called for or the column holds any text, and otherwise numbers."""
     if as_labels or type(value) is Labels:
         return labels(value, limits, path)
-    if _is_numeric(value) or type(value) is Packed:
+    if _is_numeric(value):
         return numbers(value, path)
     items = _items(value, path)
     types = set(map(type, items))
@@ -171,8 +168,6 @@ def _transpose(rows: Any, limits: Limits) -> list[Any]:
 
 
 def _items(value: Any, path: Path) -> list[Any]:
-    if type(value) is Packed:
-        return value.unpack()
     value = as_list(value)
     if type(value) is not list:
         hint = "; a column's name needs an uploaded `table`" if type(value) is str else ""
