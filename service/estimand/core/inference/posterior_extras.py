@@ -14,6 +14,7 @@ from estimand.core.inference.checking.loo import check_loo, leave_one_out
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.curves.assembly import posterior_curves
 from estimand.core.inference.posterior.marginals import with_precision
+from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.posterior.monte_carlo import values_of
 from estimand.core.inference.prediction.predictions import posterior_predictions
 from estimand.core.model.model import Model
@@ -85,7 +86,8 @@ def with_extras(
         names = [*model.layout.reported, *problem.derived]
         result = replace(result, draws=dict(zip(names, values, strict=True)))
     if problem.predict:
-        predictions = posterior_predictions(model, points, draws.weights, exact)
+        tails = FarTails.of(model, points, draws.weights)
+        predictions = posterior_predictions(model, points, draws.weights, exact, tails)
         result = replace(result, predictions=predictions)
     if problem.curves:
         result = replace(result, curves=posterior_curves(model, points, draws.weights, exact))

@@ -5,11 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
-from estimand.core.engines.diagnostics.ranking import Ranking
 from estimand.core.engines.diagnostics.summaries import summarise, within_tails
-from estimand.core.engines.diagnostics.tails import shape_between_depths
 from estimand.core.engines.draws import Draws, Posterior
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, NoEstimate, Refusal
@@ -19,6 +16,7 @@ from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.posterior import monte_carlo
 from estimand.core.inference.posterior.marginals import named_marginals
+from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
 from estimand.core.inference.posterior_extras import (
     prior_warnings,
     read_extras,
@@ -35,9 +33,6 @@ from estimand.core.results.posterior import BayesResult, Marginal, SamplerDiagno
 _LEAST_EXACT_DRAWS = 4000
 # A quantile costs as much as thirty draws, which only a few groups can afford.
 _MOST_STRATIFIED = 50
-# Quantiles that reach much further into the tails than draws do, and the mass around each.
-_FAR_LEVELS = special.expit(np.linspace(-20, 20, 401))
-_FAR_WEIGHTS = special.softmax(np.log(_FAR_LEVELS * (1 - _FAR_LEVELS)))
 
 
 def bayes(problem: Problem) -> BayesResult:
@@ -150,7 +145,10 @@ def sampled_result(
     """The result by Monte Carlo, and the draws behind it."""
     check_predictions(model, model.problem.min_ess)
     found, layout = monte_carlo.sample_model(model, derived, rng), model.layout
-    marginals = named_marginals([*layout.reported, *model.problem.derived], found.summary)
+    tails = FarTails.of(model, found.points, found.weights)
+    shapes = np.append(np.zeros(len(layout.reported)), _far_shapes(tails, derived))
+    names = [*layout.reported, *model.problem.derived]
+    marginals = named_marginals(names, within_tails(found.summary, shapes))
     main = [column for column, name in enumerate(layout.reported.values()) if name.power == 1]
     matrix = monte_carlo.covariance_of(found.values[:, main], found.weights)
     no_variance = np.isnan(found.summary.sd[main])
@@ -177,7 +175,7 @@ def sampled_result(
 def _draws_needed(model: Model, derived: Sequence[Quantity]) -> int:
     """How many draws from an exact posterior the request takes."""
     problem = model.problem
-    count = max(problem.draws, MOST_DRAWS if problem.loo else 0)
+    count = max(problem.draws, MOST_DRAWS * problem.loo, DRAWS_FOR_TAILS * bool(problem.predict))
     if derived:
         monte_carlo.room_for_draws(model, [model.parameters, *derived])
         count = max(count, 2 * problem.min_ess, _LEAST_EXACT_DRAWS)
@@ -194,16 +192,19 @@ def _stratified(
 
 
 def _summarised(
-    model: Model, quantities: Sequence[Quantity], points: Array, far_points: Array | None = None
+    model: Model, quantities: Sequence[Quantity], points: Array, problem: int = 0
 ) -> dict[str, Marginal]:
     values, bounded = monte_carlo.values_of(quantities, points), monte_carlo.bounded(quantities)
-    problem, draws = model.problem, Draws.independent(len(points))
-    summary = summarise(values, draws, problem.level, problem.quantiles, bounded)
-    if far_points is not None:
-        ranking = Ranking.of(monte_carlo.values_of(quantities, far_points).T, _FAR_WEIGHTS)
-        shape = np.where(bounded, 0.0, shape_between_depths(ranking, summary.median))
-        summary = within_tails(summary, shape)
+    draws = Draws.independent(len(points))
+    summary = summarise(values, draws, model.problem.level, model.problem.quantiles, bounded)
+    tails = FarTails.of(model, points, draws.weights, problem)
+    summary = within_tails(summary, _far_shapes(tails, quantities))
     return named_marginals([name for each in quantities for name in each.names], summary)
+
+
+def _far_shapes(tails: FarTails, quantities: Sequence[Quantity]) -> Array:
+    """Of each one's heavier tail."""
+    return np.concatenate([[], *(tails.shapes_of(each).max(axis=0)[0] for each in quantities)])
 
 
 def _with_exact_draws(
@@ -216,10 +217,9 @@ def _with_exact_draws(
     problem: int = 0,
 ) -> BayesResult:
     if derived:
-        far_points = exact.points_at(_FAR_LEVELS, rng, problem) if exact else None
         result = replace(
             result,
-            derived=_summarised(model, derived, points, far_points),
+            derived=_summarised(model, derived, points, problem),
             diagnostics=replace(result.diagnostics, n_draws=len(points)),
         )
     return with_extras(result, model, derived, points, Draws.independent(len(points)), rng, exact)

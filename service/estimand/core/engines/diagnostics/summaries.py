@@ -9,7 +9,7 @@ import numpy as np
 from estimand.core.engines.diagnostics.chains import chain_accuracy
 from estimand.core.engines.diagnostics.ranking import Ranking
 from estimand.core.engines.diagnostics.replicates import replicate_accuracy
-from estimand.core.engines.diagnostics.tails import tail_shape
+from estimand.core.engines.diagnostics.tails import NO_MEAN, NO_VARIANCE, tail_shape
 from estimand.core.engines.draws import Draws, Summary
 from estimand.core.numerics.arrays import Array, Mask, blocks
 
@@ -17,13 +17,12 @@ from estimand.core.numerics.arrays import Array, Mask, blocks
 _NEGLIGIBLE = 1e-5
 # Mass that moves a 2.5% quantile by less than its Monte Carlo error at an ESS of 2,000.
 _UNSEEN_BY_QUANTILES = 0.0025
-# A little under 1 and ½, since the commonest heavy tails lie exactly there.
-_NO_MEAN, _NO_VARIANCE = 0.8, 0.42
-_DOUBTFUL = (0.3, 1.5)
+_DOUBTFUL = (0.3, 1.5)  # shapes that noise could carry across either limit
 # Moments leave out this much of each tail. Defensive draws reach so far that a weight of 1e-200 can
 # meet a value of 1e300, as the mean of a Weibull does when its shape nears 0.
 _CLIPPED = 1e-6
 _SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995, _CLIPPED, 1 - _CLIPPED])
+# The 0.05% quantile lies 2 times as far out as the 5% one if normal, and 3.0 if exponential.
 _LIGHT_REACH = 3.5
 
 # How the mass outside an HDI may be split between its tails.
@@ -76,10 +75,10 @@ def summarise(
 
 def within_tails(found: Summary, shape: Array) -> Summary:
     """Without the moments that tails of this Pareto shape rule out."""
-    no_variance = (shape > _NO_VARIANCE) | ~np.isfinite(found.sd)
+    no_variance = (shape > NO_VARIANCE) | ~np.isfinite(found.sd)
     return replace(
         found,
-        mean=np.where(shape > _NO_MEAN, np.nan, found.mean),
+        mean=np.where(shape > NO_MEAN, np.nan, found.mean),
         sd=np.where(no_variance, np.nan, found.sd),
         mcse=np.where(no_variance, np.nan, found.mcse),
     )

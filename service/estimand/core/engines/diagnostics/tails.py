@@ -6,7 +6,10 @@ from estimand.core.engines.diagnostics.ranking import Ranking
 from estimand.core.numerics.arrays import Array, Mask
 
 MAX_PARETO_K = 0.7
-_DEPTHS = (100, 25)
+"""Past this shape of the importance weights, their average converges too slowly to trust."""
+NO_MEAN, NO_VARIANCE = 0.8, 0.42
+"""The shapes past which a moment is null: under 1 and ½, where the commonest heavy tails lie."""
+_DEPTHS = (100, 25)  # effective draws in a tail; they give its shape to a tenth, and to a fifth
 
 
 def tail_length(count: int) -> int:
@@ -51,15 +54,6 @@ def tail_shape(ranking: Ranking, median: Array, sides: Mask) -> Array:
             distances = np.abs(ranking.values[rows, inwards] - median[rows, None])
             shape[rows] = np.fmax(shape[rows], _hill(distances, ranking.weights[rows, inwards]))
     return shape
-
-
-def shape_between_depths(ranking: Ranking, median: Array) -> Array:
-    """The heavier tail's shape, from draws that reach to 1e-7: d log distance / d log(1 / mass)."""
-    near, far = 1e-5, 1e-7
-    marks = ranking.quantiles(np.array([near, 1 - near, far, 1 - far]))
-    distance = np.abs(marks - median[:, None])
-    growth = np.where(distance[:, :2] > 0, distance[:, 2:] / distance[:, :2], 1.0)
-    return np.log(growth.max(axis=1)) / np.log(near / far)
 
 
 def _hill(distances: Array, weights: Array) -> Array:

@@ -190,12 +190,6 @@ class GaussianPosterior(ExactPosterior):
         log_sigma = self.precision.take(problem).raised(-0.5).coordinates(rng, count)
         return np.hstack([self._given(np.exp(log_sigma), rng, problem), log_sigma])
 
-    def points_at(self, q: Array, rng: np.random.Generator, problem: int = 0) -> Array | None:
-        if self.precision is None:
-            return None
-        sigma = self.precision.take(problem).raised(-0.5).quantile(q)[:, None]
-        return np.hstack([self._given(sigma, rng, problem), np.log(sigma)])
-
     def _given(self, sigma: Array, rng: np.random.Generator, problem: int) -> Array:
         """One draw of the mean or the coefficients for each row of `sigma`."""
         noise = rng.standard_normal((len(sigma), len(self._names))) @ self._inverse[problem].T

@@ -65,10 +65,6 @@ class ExactPosterior(ABC):
         """Where one parameter is free, the points (len(q), 1) at its quantiles."""
         return None
 
-    def points_at(self, q: Array, rng: np.random.Generator, problem: int = 0) -> Array | None:
-        """Draws given that the parameter which sets the tails is at its quantiles `q`."""
-        return self.quantile_points(q, problem)
-
     def linear_predictor(self, new: Conditions) -> Law | None:
         """For a normal or lognormal family, the posterior of mu at each new row."""
         return None

@@ -57,7 +57,10 @@ class Conjugate(Forecaster):
         if self._mu is None:
             return Band(value.reshape(1, -1, 1), self._through_one(mean_feature(self.family), None))
         ends = self._given_sigma(self._mu.loc[:, None, None], self._sigmas[None] ** 2 / 2, 1.0)
-        return Band(value.reshape(1, -1, 1), np.exp(ends))
+        # Given sigma, E exp(mu + sigma² / 2) is a lognormal's mean too.
+        variances = (1 + self._leverage[:, None] ** 2) * self._sigmas**2
+        value = np.exp(self._mu.loc[:, None] + variances / 2) @ normal_rule(_SIGMA_NODES)[1]
+        return Band(self.if_it_exists(value).reshape(1, -1, 1), np.exp(ends))
 
     @property
     def _mean_is_location(self) -> bool:
@@ -115,16 +118,21 @@ class Conjugate(Forecaster):
         """The posterior quantiles of sigma at the nodes of a normal rule."""
         return self.posterior.law("sigma").quantile(special.ndtr(normal_rule(_SIGMA_NODES)[0]))
 
+    @cached_property
+    def _leverage(self) -> Array:
+        """The sd of each row's mu given sigma, in units of sigma."""
+        posterior, mu = self.posterior, self._mu
+        assert isinstance(posterior, GaussianPosterior)
+        assert posterior.precision is not None
+        assert mu is not None
+        return mu.scale * np.sqrt(posterior.precision.shape / posterior.precision.rate)
+
     def _given_sigma(self, centre: Array, shifts: Array, factor: Array | float) -> Array:
         """Intervals of factor × (centre + the error in mu) + shift, which given sigma is normal.
 
         `centre` is (rows, m or 1, 1) and `shifts` (m, nodes or 1); `factor` runs over the nodes.
         """
-        posterior, mu = self.posterior, self._mu
-        assert isinstance(posterior, GaussianPosterior)
-        assert posterior.precision is not None
-        assert mu is not None
-        leverage = mu.scale * np.sqrt(posterior.precision.shape / posterior.precision.rate)
+        leverage = self._leverage
         log_spread = np.log(np.maximum(leverage, 1e-12)[:, None] * self._sigmas * factor)
         centre = np.broadcast_to(centre, (len(leverage), len(shifts), 1))
         rows, places = np.divmod(np.arange(centre.size), len(shifts))

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from estimand.core.expressions.features import Feature
+from estimand.core.engines.diagnostics.tails import NO_MEAN
+from estimand.core.expressions.features import Feature, mean_feature
 from estimand.core.families.base.family import Family
+from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.model.new_rows import NewRows, has_unknown_sigma
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.results.common import Prediction
@@ -30,6 +32,8 @@ class Forecaster(ABC):
     """Arrays are (problems, rows, m), for m values of x or q."""
 
     rows: NewRows
+    far_tails: FarTails | None = field(default=None, kw_only=True)
+    """Of a posterior."""
 
     @property
     def family(self) -> Family:
@@ -45,6 +49,14 @@ class Forecaster(ABC):
     @abstractmethod
     def effort(self) -> int:
         """The draws, or numbers like them, behind one value of one row."""
+
+    def if_it_exists(self, mean: Array) -> Array:
+        """Each row's posterior `mean`; NaN where the far tails of its mean() rule that out."""
+        if self.far_tails is None:
+            return mean
+        feature, arguments = mean_feature(self.family), self.rows.arguments
+        shapes = self.far_tails.shapes(lambda at: carry(feature, None, arguments(at))[:, 0].T)
+        return np.where(shapes.max(axis=0)[0] > NO_MEAN, np.nan, mean)
 
     @abstractmethod
     def mean(self) -> Band:

@@ -1,7 +1,10 @@
 """`predictions` for each method. Each is None where the request has no `predict`."""
 
+from dataclasses import replace
+
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.prediction.at_maximum import AtMaximum, effort_at_maximum
 from estimand.core.inference.prediction.conjugate import Conjugate
 from estimand.core.inference.prediction.forecaster import check_effort, forecast
@@ -25,12 +28,16 @@ def point_predictions(fit: Fit) -> list[list[Prediction]] | None:
 
 
 def posterior_predictions(
-    model: Model, points: Array, weights: Array, exact: ExactPosterior | None = None
+    model: Model,
+    points: Array,
+    weights: Array,
+    exact: ExactPosterior | None = None,
+    tails: FarTails | None = None,
 ) -> list[Prediction] | None:
     """From weighted draws, which are not used where the posterior is `exact`."""
     rows = read_new_rows(model)
     if rows is None:
         return None
     if exact is not None:
-        return forecast(Conjugate(rows, exact))[0]
-    return forecast(Sampled.of(rows, points, weights))[0]
+        return forecast(Conjugate(rows, exact, far_tails=tails))[0]
+    return forecast(replace(Sampled.of(rows, points, weights), far_tails=tails))[0]

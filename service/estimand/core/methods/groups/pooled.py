@@ -152,6 +152,7 @@ class Pooled:
             draws=draws,
             contest=Paired(weights / weights.sum(axis=1, keepdims=True), self._rng),
             has_moments=high - low < np.inf or (is_pooled and bool(members.have_moments.all())),
+            far_shapes=np.zeros((2, len(self._labels))),
         )
         return compare(field, self._request)
 

@@ -49,7 +49,11 @@ class _Unpooled:
         partition, problem = self._partition, self._request.problem
         one_by_one = partition.whole.encoding or problem.predict or problem.curves or problem.loo
         stacked = self._is_exact & (not one_by_one)
-        batches = [*partition.stacks(np.flatnonzero(stacked)), *np.flatnonzero(~stacked)[:, None]]
+        # Far tails are found from the posterior's density, and a stack's model has one prior.
+        has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
+        alike = partition.by_prior() if has_tails else [np.arange(len(stacked))]
+        stacks = [stack for groups in alike for stack in partition.stacks(groups[stacked[groups]])]
+        batches = [*stacks, *np.flatnonzero(~stacked)[:, None]]
         found = partition.answers(batches, self._solve)
         comparison = warnings = None
         if self._entrants:

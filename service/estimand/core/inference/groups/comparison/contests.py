@@ -12,7 +12,7 @@ import numpy as np
 from estimand.core.numerics.arrays import Array, Index
 
 _GOLDEN = 0.6180339887498949
-_NO_CHANCE = -36.0
+_NO_CHANCE = -36.0  # the log of a probability that is lost beside 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,14 +21,16 @@ from estimand.core.inference.groups.comparison.verdict import (
     KnownMoments,
     check_baseline,
     compare,
+    parameter_that_is,
     quantity_to_compare,
 )
+from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.problem import GroupsProblem
 from estimand.core.results.groups import Comparison
 
-_RUNS, _LEAST_ESS = 8, 2_000
+_RUNS, _LEAST_ESS = 8, 2_000  # enough runs to measure an error, and draws for two decimals
 # Exact posteriors get a finer lattice while they are this few.
 _FEW, _FINE_ESS = 50, 8_000
 # Plain draws, where quantiles are not known: for one group, and for all together.
@@ -48,19 +50,17 @@ class Entrants:
     ) -> None:
         assert request.compare is not None
         check_baseline(request, labels)
-        self._request, self._compare, self._labels, self._rng = (
-            request,
-            request.compare,
-            labels,
-            rng,
-        )
-        low, high = quantity_to_compare(model, request.compare).links[0].range
-        self._bounded = high - low < np.inf
+        self._request, self._compare = request, request.compare
+        self._labels, self._rng = labels, rng
+        quantity = quantity_to_compare(model, request.compare)
+        self._bounded = bool(np.ptp(quantity.links[0].range) < np.inf)
+        self.needs_far_tails = not (self._bounded or parameter_that_is(quantity, model))
         fine = all_exact and len(labels) <= _FEW
         wanted = max(request.problem.min_ess, _FINE_ESS if fine else _LEAST_ESS)
         self._length = lattice_size(wanted / _RUNS)
         self._runs = max(_RUNS, math.ceil(wanted / self._length))
         self._sources: list[Source] = []
+        self._far_shapes = np.zeros((2, len(labels)))
         self._source_of, self._place = np.full((2, len(labels)), -1)
 
     def add_exact(self, groups: Index, exact: ExactPosterior) -> None:
@@ -68,11 +68,20 @@ class Entrants:
         affordable = min(_DRAWS_EACH, _DRAWS_IN_ALL // len(self._labels))
         spare = max(affordable // (self._runs * self._length), 1)
         self._add(groups, exact_source(exact, quantity, self._rng, spare))
+        proper = np.flatnonzero(exact.proper)
+        if self.needs_far_tails and proper.size:
+            points = np.array(
+                [exact.points(self._rng, DRAWS_FOR_TAILS, g) for g in proper.tolist()]
+            )
+            tails = FarTails(exact.model, proper, points.mean(axis=1), points.std(axis=1))
+            self._far_shapes[:, groups[proper]] = tails.shapes_of(quantity)[..., 0]
 
     def add_sampled(self, groups: Index, model: Model, points: Array, draws: Draws) -> None:
-        values = quantity_to_compare(model, self._compare).values(points)[:, 0]
-        shape = self._runs, self._length
-        self._add(groups, Resampled.of(values, draws, shape, self._rng))
+        quantity, shape = quantity_to_compare(model, self._compare), (self._runs, self._length)
+        self._add(groups, Resampled.of(quantity.values(points)[:, 0], draws, shape, self._rng))
+        if self.needs_far_tails:
+            tails = FarTails.of(model, points, draws.weights)
+            self._far_shapes[:, groups] = tails.shapes_of(quantity)[..., 0]
 
     def _add(self, groups: Index, source: Source) -> None:
         self._source_of[groups], self._place[groups] = len(self._sources), range(len(groups))
@@ -90,6 +99,7 @@ class Entrants:
             draws=Draws(np.full(count, 1 / count), self._runs, "lattices"),
             contest=Independent(self._runs, self._rng),
             has_moments=self._bounded or bool(known and np.isfinite(known.variance).all()),
+            far_shapes=self._far_shapes[:, answered],
             known=known,
         )
         return compare(field, self._request)

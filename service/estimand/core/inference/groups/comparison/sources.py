@@ -18,8 +18,9 @@ from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.interpolation import chebyshev_nodes
 from estimand.core.numerics.links import Link, unbounded
 
+# A series of this length, tabulated at so many steps, over normal scores as far as draws fall.
 _NODES, _STEPS, _REACH = 24, 512, 5.5
-_SMOOTH = 1e-4
+_SMOOTH = 1e-4  # its last terms, as a share of the distance between the middle nodes
 
 
 class Source(Protocol):
@@ -113,7 +114,7 @@ def exact_source(
     model, layout = exact.model, exact.model.layout
     if (name := parameter_that_is(quantity, model)) is not None:
         return Inverted(exact.law(name), unbounded(quantity.links[0]))
-    if len(layout.free) == 1 and not layout.is_simplex and model.encoding is None:
+    if len(layout.free) == 1 and not layout.shares and model.encoding is None:
         parameter = layout.parameters[layout.free[0]]
         return Inverted(exact.law(parameter.name), parameter.link, quantity)
     return Thinned(exact, quantity, rng, spare)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from estimand.core.engines.diagnostics.ranking import Ranking
-from estimand.core.engines.diagnostics.summaries import summarise
-from estimand.core.engines.diagnostics.tails import tail_shape
+from estimand.core.engines.diagnostics.summaries import summarise, within_tails
+from estimand.core.engines.diagnostics.tails import NO_MEAN, tail_shape
 from estimand.core.engines.draws import Draws, Summary
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, unknown_name
@@ -21,9 +21,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 from estimand.core.problem import Compare, GroupsProblem
 from estimand.core.results.groups import Comparison
 
-_VALUES_AT_ONCE = 2**18
-_NEGLIGIBLE = 1e-5
-_NO_MEAN = 0.8
+_VALUES_AT_ONCE = 2**18  # bounds the memory, whatever the number of groups
+_NEGLIGIBLE = 1e-5  # mass that a few thousand independent draws would not meet
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +48,8 @@ class Field:
     contest: Contest
     has_moments: bool
     """The quantity is known to have them all, so that its tails need no judging."""
+    far_shapes: Array
+    """The Pareto shapes of its lower and upper tails, past the reach of draws: (2, groups)."""
     known: KnownMoments | None = None
 
 
@@ -75,59 +76,100 @@ def parameter_that_is(quantity: Quantity, model: Model) -> str | None:
 
 
 def compare(field: Field, request: GroupsProblem) -> dict[str, Comparison]:
-    assert request.compare is not None
-    labels, runs = field.labels, field.draws.runs
-    sign = 1.0 if request.compare.goal == "max" else -1.0
-    weights = field.draws.weights.reshape(runs, -1)
-    shares = weights.sum(axis=1)
-    weights = weights / shares[:, None]
-    means, beats = np.zeros((2, len(labels), runs))
-    heavy = np.zeros((2, len(labels)), dtype=bool)
-    against: list[dict[str, Any]] = [{}] * len(labels)
+    tally = _Tally(field, request)
+    for groups in tally.batches():
+        tally.enter(groups)
+    return tally.comparisons()
 
-    first = labels.index(request.compare.baseline) if request.compare.baseline in labels else None
-    others = np.delete(np.arange(len(labels)), [] if first is None else first)
-    if first is None and field.known is not None and field.has_moments:
-        others, means[:] = others[~field.known.hopeless], sign * field.known.mean[:, None]
-    batches = [others[block] for block in blocks(len(others), weights.size, _VALUES_AT_ONCE)]
-    baseline = None
-    for groups in batches if first is None else [np.array([first]), *batches]:
-        values = _defined(field, groups)
-        scores = sign * values.reshape(len(groups), runs, -1)
+
+class _Tally:
+    """Each group's figures in each run. Scores are the values, signed so that more is better."""
+
+    def __init__(self, field: Field, request: GroupsProblem) -> None:
+        assert request.compare is not None
+        self._field, self._request, labels = field, request, field.labels
+        self._sign = 1.0 if request.compare.goal == "max" else -1.0
+        weights = field.draws.weights.reshape(field.draws.runs, -1)
+        self._shares = weights.sum(axis=1)
+        self._weights = weights / self._shares[:, None]
+        self._mean_scores, self._beats = np.zeros((2, len(labels), field.draws.runs))
+        # Whether the bad tail, and the good, is too heavy to have a mean.
+        self._heavy = field.far_shapes[:: int(self._sign)] > NO_MEAN
+        self._gaps: dict[int, dict[str, Any]] = {}
+        name = request.compare.baseline
+        self._baseline = labels.index(name) if name in labels else None
+        self._baseline_values = np.empty(0)
+        if field.known is not None:
+            self._mean_scores[:] = self._sign * field.known.mean[:, None]
+
+    def batches(self) -> list[Index]:
+        """The groups that need draws, the baseline first and alone."""
+        field, baseline = self._field, self._baseline
+        needed = np.arange(len(field.labels)) != baseline
+        if baseline is None and field.known is not None and field.has_moments:
+            needed = ~field.known.hopeless
+        others = np.flatnonzero(needed)
+        found = [others[part] for part in blocks(len(others), self._weights.size, _VALUES_AT_ONCE)]
+        return found if baseline is None else [np.array([baseline]), *found]
+
+    def enter(self, groups: Index) -> None:
+        field, values = self._field, _defined(self._field, groups)
+        scores = self._sign * values.reshape(len(groups), *self._weights.shape)
         field.contest.enter(groups, scores)
-        means[groups] = np.vecdot(scores, weights)
+        self._mean_scores[groups] = np.vecdot(scores, self._weights)
         if not field.has_moments:
-            heavy[:, groups] = _without_mean(sign * values, field.draws.weights)
-        if baseline is not None:
-            beats[groups] = field.contest.beats(scores, sign * baseline.reshape(runs, -1))
-            gaps = _gaps(field, values, baseline, request)
-            if field.known is not None and first is not None:
-                _make_exact(gaps, field.known, groups, first)
-            found = [trimmed(marginal, request.include) for marginal in marginals(gaps)]
-            for group, difference, lift in zip(groups, found, found[len(groups) :], strict=False):
-                against[group] = {"difference": difference, "lift": lift}
-        elif first is not None:
-            baseline = values
+            self._heavy[:, groups] |= _without_mean(self._sign * values, field.draws.weights)
+        if groups[0] == self._baseline:
+            self._baseline_values = values
+        elif self._baseline is not None:
+            against = self._sign * self._baseline_values.reshape(self._weights.shape)
+            self._beats[groups] = field.contest.beats(scores, against)
+            self._summarise_gaps(groups, values, self._baseline)
 
-    outcome = field.contest.outcome(len(labels))
-    losses = np.maximum(outcome.expected_best - means, 0)
-    # |best − this| is unbounded by this group's bad tail, or by any other's good one.
-    losses[heavy[0] | (heavy[1].sum() > heavy[1])] = np.nan
-    if len(labels) == 1:
-        losses[:] = 0
-    best, loss, better = (_with_errors(part, shares) for part in (outcome.chances, losses, beats))
-    return {
-        label: Comparison(
-            probability_best=min(best[i][0], 1.0),
-            probability_best_mcse=best[i][1],
-            expected_loss=loss[i][0],
-            expected_loss_mcse=loss[i][1],
-            probability_beats_baseline=min(better[i][0], 1.0) if against[i] else None,
-            probability_beats_baseline_mcse=better[i][1] if against[i] else None,
-            **against[i],
-        )
-        for i, label in enumerate(labels)
-    }
+    def _summarise_gaps(self, groups: Index, values: Array, baseline: int) -> None:
+        """One summary holds each group's difference from the baseline, and then each one's lift."""
+        field, problem, count = self._field, self._request.problem, len(groups)
+        differences = values - self._baseline_values
+        both = np.concatenate((differences, differences / np.abs(self._baseline_values)))
+        is_light = np.repeat([field.has_moments, False], count)
+        gaps = summarise(both.T, field.draws, problem.level, problem.quantiles, is_light)
+        shapes = field.far_shapes.max(axis=0)
+        own = shapes[groups]
+        gaps = within_tails(gaps, np.concatenate((np.maximum(own, shapes[baseline]), own)))
+        if field.known is not None:
+            _make_exact(gaps, field.known, groups, baseline)
+        found = [trimmed(marginal, self._request.include) for marginal in marginals(gaps)]
+        for place, group in enumerate(groups.tolist()):
+            self._gaps[group] = {"difference": found[place], "lift": found[count + place]}
+
+    def comparisons(self) -> dict[str, Comparison]:
+        labels, (bad_tail, good_tail) = self._field.labels, self._heavy
+        outcome = self._field.contest.outcome(len(labels))
+        losses = np.maximum(outcome.expected_best - self._mean_scores, 0)
+        # |best − this| is unbounded by this group's bad tail, or by any other's good one.
+        losses[bad_tail | (good_tail.sum() > good_tail)] = np.nan
+        if len(labels) == 1:
+            losses[:] = 0
+        figures = (_with_errors(f, self._shares) for f in (outcome.chances, losses, self._beats))
+        return {
+            label: _comparison(best, loss, beats, self._gaps.get(group, {}))
+            for group, (label, best, loss, beats) in enumerate(zip(labels, *figures, strict=True))
+        }
+
+
+def _comparison(
+    best: list[float], loss: list[float], beats: list[float], gaps: dict[str, Any]
+) -> Comparison:
+    """Each figure is a value and its error."""
+    return Comparison(
+        probability_best=min(best[0], 1.0),
+        probability_best_mcse=best[1],
+        expected_loss=loss[0],
+        expected_loss_mcse=loss[1],
+        probability_beats_baseline=min(beats[0], 1.0) if gaps else None,
+        probability_beats_baseline_mcse=beats[1] if gaps else None,
+        **gaps,
+    )
 
 
 def _defined(field: Field, groups: Index) -> Array:
@@ -154,15 +196,7 @@ def _without_mean(values: Array, weights: Array) -> Mask:
     ranking = Ranking.of(values, weights)
     median, sides = ranking.quantiles(np.array([0.5]))[:, 0], np.eye(2, dtype=bool)
     shapes = [tail_shape(ranking, median, np.tile(side, (len(values), 1))) for side in sides]
-    return (np.array(shapes) > _NO_MEAN) | np.isinf(ranking.values[:, [0, -1]].T)
-
-
-def _gaps(field: Field, values: Array, baseline: Array, request: GroupsProblem) -> Summary:
-    """Of each group's difference from the baseline, and then of each one's lift."""
-    differences = values - baseline
-    both = np.concatenate((differences, differences / np.abs(baseline)))
-    light = np.repeat([field.has_moments, False], len(values))
-    return summarise(both.T, field.draws, request.problem.level, request.problem.quantiles, light)
+    return (np.array(shapes) > NO_MEAN) | np.isinf(ranking.values[:, [0, -1]].T)
 
 
 def _make_exact(gaps: Summary, known: KnownMoments, groups: Index, baseline: int) -> None:
