@@ -47,11 +47,12 @@ def as_lists(node):
         (np.reshape(VALUES, (-1, 3)).tolist(), np.ndarray),
         (np.reshape(VALUES, (2, -1)).tolist(), np.ndarray),
         ([*VALUES[:9000], None, *VALUES[9000:], None], list),
+        ([True, False] * 5000, np.ndarray),
         ([True, False, None] * 5000, list),
         ([2**53 + 1] * 5000, list),
         ([[1, 2], [3], [4, 5, 6]] * 5000, list),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_long_arrays_are_read_without_changing_a_value(array, kind, layout):
     document = {"a": array, "b": [{"c": {"d": array}}], "e": 'text ] with } marks ": ['}

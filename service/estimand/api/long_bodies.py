@@ -9,7 +9,7 @@ import numpy as np
 import simdjson
 
 from estimand.api.columns import EXACT_INTEGERS
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 
 # Below this a list is as quick.
 _FEWEST_NUMBERS = 256
@@ -46,14 +46,24 @@ class _Reader:
         return items if is_flat else [self.read(item) for item in items]
 
     def _read_field(self, node: Any) -> Any:
-        values = _as_array(node) if type(node) is simdjson.Array else None
+        if type(node) is not simdjson.Array or not len(node):
+            return self.read(node)
+        values = _as_flags(node) if type(node[0]) is bool else _as_numbers(node)
         if values is None:
             return self.read(node)
         self.containers += 1 if values.ndim == 1 else 1 + len(values)
         return values
 
 
-def _as_array(node: Any) -> Array | None:
+def _as_flags(node: Any) -> Mask | None:
+    """A long list of booleans; None for any other."""
+    items = node.as_list()
+    if len(items) < _FEWEST_NUMBERS or set(map(type, items)) != {bool}:
+        return None
+    return np.frombuffer(bytearray(items), bool)
+
+
+def _as_numbers(node: Any) -> Array | None:
     """A long list of numbers, or of equal rows of them; None for any other."""
     try:
         values = np.frombuffer(node.as_buffer(of_type="d"))
