@@ -8,7 +8,7 @@ from scipy import stats
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.distribution import Distribution, arguments_of
-from estimand.core.families.base.family import Sample
+from estimand.core.families.base.sample import Sample
 
 LOCATED = [(-3.0, 0.5), (2e4, 300.0)]
 SHAPED = [(0.3, 2.0), (1.7, 1e-3), (4.5, 700.0), (60.0, 1.0)]

@@ -9,7 +9,8 @@ from scipy import optimize
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.distribution import arguments_of
-from estimand.core.families.base.family import Family, Sample
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.categorical import Categorical
 from estimand.core.numerics.differences import differentiate
 from tests.core.families.cases import CASES, Case, cases_where, every_case

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from estimand.core.data.columns import take
-from estimand.core.families.base.family import Family, Sample
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Column, Labels
 

@@ -73,7 +73,7 @@ class Design:
         By QR, a block of rows at a time: long enough that carrying R along costs little.
         """
         width = len(np.arange(self.width)[chosen])
-        triangle: Array = np.zeros((width, width))
+        triangle: Any = np.zeros((width, width))
         if added is not None:
             triangle = np.linalg.qr(np.vstack([added, triangle]), mode="r")
         for rows in blocks(len(weights), values=max(1024, 8 * width)):

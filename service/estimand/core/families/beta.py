@@ -8,15 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import (
-    SHAPE_PRIOR,
-    Family,
-    Parameter,
-    Sample,
-    Shape,
-    Start,
-    Support,
-)
+from estimand.core.families.base.family import SHAPE_PRIOR, Family, Parameter, Shape, Start, Support
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
@@ -43,14 +36,14 @@ class Beta(Family):
         log_p, log_q = -softplus(log_b - log_a), -softplus(log_a - log_b)
         p, q = np.exp(log_p), np.exp(log_q)
         a, b, both = (gamma_peak(at, max(order, 1)) for at in (log_a, log_b, log_a - log_p))
-        pull_a = np.exp(log_a) * (-softplus(-y) - log_p)
-        pull_b = np.exp(log_b) * (-softplus(y) - log_q)
+        score_a = np.exp(log_a) * (-softplus(-y) - log_p)
+        score_b = np.exp(log_b) * (-softplus(y) - log_q)
         value = self.log_density(y, log_a, log_b)
-        first = [pull_a + (a[1] - p * both[1]), pull_b + (b[1] - q * both[1])]
+        first = [score_a + (a[1] - p * both[1]), score_b + (b[1] - q * both[1])]
         if order < 2:
             return Derivatives(value, first)
         cross = np.exp(log_a + log_q) + p * q * (both[1] - both[2])
-        in_a, in_b = pull_a + (a[2] - p * both[2] - cross), pull_b + (b[2] - q * both[2] - cross)
+        in_a, in_b = score_a + (a[2] - p * both[2] - cross), score_b + (b[2] - q * both[2] - cross)
         return Derivatives(value, first, [[in_a], [cross, in_b]])
 
     def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
@@ -103,6 +96,7 @@ class Beta(Family):
                 1 / special.zeta(2, total) - inverse.sum(axis=0)
             )
             moved = both * np.clip(1 + (slope + shared) * inverse / both, 0.3, 3)
+            # Past this the approximation is already good, and the digammas cancel.
             both = np.where(total < 1e6, moved, both)
         return [tuple(both)]
 

@@ -11,14 +11,8 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete, are_large
-from estimand.core.families.base.family import (
-    SHAPE_PRIOR,
-    SUCCESSES,
-    Parameter,
-    Sample,
-    Shape,
-    Start,
-)
+from estimand.core.families.base.family import SHAPE_PRIOR, SUCCESSES, Parameter, Shape, Start
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.beta import Beta
 from estimand.core.families.binomial import Binomial, log_best_chance, log_binomial_peak, outcomes
 from estimand.core.families.negative_binomial import NegativeBinomial
@@ -26,13 +20,21 @@ from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG
-from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_rising, patch, softplus
+from estimand.core.numerics.special import (
+    log1mexp,
+    log_beta_kernel,
+    log_rising,
+    log_sum_exp,
+    patch,
+    softplus,
+)
 
 _COUNT = NegativeBinomial()
 # About this many terms cost as much as the integral does.
 _MOST_TRIALS_SUMMED = _MOST_TERMS_SUMMED = 500
 # A sum is good to about 1e-13, so a complement of this size still has nine digits.
 _LEAST_REST = 1e-4
+# In the integrand's widths. The sinh below stretches 81 such steps to 40 widths each way.
 _STEP = 0.3
 _GRID = np.arange(-40, 41) * _STEP / 4
 _HERMITE_NODES, _HERMITE_WEIGHTS = special.roots_hermitenorm(7)
@@ -182,7 +184,7 @@ def _first_terms(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
     terms = _log_ratios_to_zero(int(y.max()), log_a, log_b, trials)
     zero, family = np.zeros_like(y), BetaBinomial()
     at_zero = family.log_density(zero, log_a, log_b, trials) + family.log_constant(zero, trials)
-    total = _log_sum(np.where(np.arange(terms.shape[1]) <= y, terms, -np.inf))
+    total = log_sum_exp(np.where(np.arange(terms.shape[1]) <= y, terms, -np.inf))
     return at_zero[:, 0] + total
 
 
@@ -212,7 +214,7 @@ def _by_blocks(log_cdf: Callable[..., Array], width: int, *at: Array) -> Array:
 def _summed_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
     terms = _log_ratios_to_zero(int(trials.max()), log_a, log_b, trials)
     counted = np.arange(terms.shape[1]) <= y
-    below, above = (_log_sum(np.where(side, terms, -np.inf)) for side in (counted, ~counted))
+    below, above = (log_sum_exp(np.where(side, terms, -np.inf)) for side in (counted, ~counted))
     return -softplus(above - below)
 
 
@@ -236,11 +238,6 @@ def _integrated_cdf(
     density = log_beta_kernel(np.log(narrow[0]), np.log(narrow[1]), at)
     density += np.log(width) + log_weights
     # So narrow a p is a point, and too narrow for a grid.
-    small = np.where(width[:, 0] < 1e-11, tail[:, len(nodes) // 2], _log_sum(density + tail))
+    small = np.where(width[:, 0] < 1e-11, tail[:, len(nodes) // 2], log_sum_exp(density + tail))
     small = np.minimum(small, 0)
     return np.where(lower_is_small[:, 0], small, log1mexp(small))
-
-
-def _log_sum(terms: Array) -> Array:
-    top = terms.max(axis=1, keepdims=True)
-    return top[:, 0] + np.log(np.exp(terms - top).sum(axis=1))

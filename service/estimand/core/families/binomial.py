@@ -13,9 +13,10 @@ from estimand.core.families.base.discrete import (
     log_poisson_peak,
     log_poisson_ratio,
 )
-from estimand.core.families.base.family import SUCCESSES, Family, Parameter, Sample, Shape, Start
+from estimand.core.families.base.family import SUCCESSES, Family, Parameter, Shape, Start
 from estimand.core.families.base.location_scale import Standard
 from estimand.core.families.base.pivots import chance_limits
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.gumbel import SmallestExtreme
 from estimand.core.families.normal import StandardNormal
 from estimand.core.numerics.arrays import Array
@@ -25,6 +26,7 @@ from estimand.core.numerics.links import LOGIT
 from estimand.core.numerics.special import softplus, softplus_derivatives
 from estimand.core.problem import PriorSpec
 
+# NumPy draws counts as 64-bit integers.
 _MOST_DRAWN_TRIALS = 1e18
 UNIFORM_CHANCE: PriorSpec = {"family": "beta", "alpha": 1.0, "beta": 1.0}
 CURVES: dict[str, Standard] = {"probit": StandardNormal(), "cloglog": SmallestExtreme()}

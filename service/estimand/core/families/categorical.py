@@ -12,7 +12,8 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Family, Parameter, Sample, Start, Support
+from estimand.core.families.base.family import Family, Parameter, Start, Support
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne, Term
 from estimand.core.numerics.links import LOGIT, SHARE
@@ -124,6 +125,7 @@ def _stacked(log_odds: Sequence[Array]) -> Array:
 def _softmax(y: Array, log_odds: Sequence[Array]) -> tuple[Array, list[Array], Array]:
     """The log probability of y; exp(zₖ) for k ≥ 1; and Σ exp(zⱼ), both on a common scale."""
     top: Term = 0.0
+    # Below this a sum of exponentials is finite, in single precision too.
     if not all(np.max(z, initial=0) < 60 for z in log_odds):
         top = np.maximum(reduce(np.maximum, log_odds), 0)
     terms = [np.exp(z if isinstance(top, float) and not top else z - top) for z in log_odds]

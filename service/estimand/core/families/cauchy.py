@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import Sample, Start
+from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
 

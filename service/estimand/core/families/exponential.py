@@ -13,11 +13,11 @@ from estimand.core.families.base.family import (
     Alias,
     Family,
     Parameter,
-    Sample,
     Start,
 )
 from estimand.core.families.base.location_scale import Standard
 from estimand.core.families.base.pivots import gamma_limits
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.links import LOG

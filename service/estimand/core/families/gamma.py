@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import POSITIVE, Family, Sample, Shape, Start
+from estimand.core.families.base.family import POSITIVE, Family, Shape, Start
 from estimand.core.families.base.location_scale import SHAPE
 from estimand.core.families.base.pivots import gamma_limits
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.exponential import RATE
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
@@ -75,8 +76,10 @@ class GammaPower(Family):
             return [(shape, fixed[rate_name])]
         shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
         for _ in range(0 if "shape" in fixed else 2):
-            _, slope, bend = gamma_peak(np.log(shape), 2)
-            shape = np.where(gap > 0, shape / (1 + (slope - shape * gap) / (bend - slope)), np.inf)
+            _, slope, curvature = gamma_peak(np.log(shape), 2)
+            shape = np.where(
+                gap > 0, shape / (1 + (slope - shape * gap) / (curvature - slope)), np.inf
+            )
         return [(shape, fixed.get("shape", shape) * np.exp(-self.sign * centre - gap))]
 
     def condense(self, sample: Sample) -> Sample:

@@ -7,22 +7,24 @@ import numpy as np
 
 from estimand.core.families.base.extremes import (
     TAIL_SHAPE,
-    Bent,
-    bend,
+    Deformed,
+    deform,
     held_inside,
     shapes_to_try,
     straighten,
 )
-from estimand.core.families.base.family import NON_NEGATIVE_REAL, Sample, Start
+from estimand.core.families.base.family import NON_NEGATIVE_REAL, Start
 from estimand.core.families.base.location_scale import SCALE, LocationScale
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.exponential import StandardExponential
 from estimand.core.numerics.arrays import Array
 
+# Equal steps on the exponential scale that stay within the bulk: levels 0.70 and 0.91.
 _SPACING = 1.2
 _LEVELS = [-math.expm1(-_SPACING), -math.expm1(-2 * _SPACING)]
 
 
-class StandardExcess(Bent):
+class StandardExcess(Deformed):
     base = StandardExponential()
 
     def moments(self, shape: Array) -> tuple[Array, Array]:
@@ -30,7 +32,7 @@ class StandardExcess(Bent):
         return mean, mean / np.sqrt(np.maximum(1 - 2 * shape, 0))
 
     def limited_mean(self, z: Array, shape: Array) -> Array:
-        return bend(straighten(z, shape), shape - 1)
+        return deform(straighten(z, shape), shape - 1)
 
 
 class GeneralizedPareto(LocationScale):
@@ -52,7 +54,7 @@ class GeneralizedPareto(LocationScale):
         shapes = shapes_to_try(np.log(high / middle - 1) / _SPACING, sample, 1.0)
         if "shape" in fixed:
             shapes = np.full_like(shapes[:1], fixed["shape"])
-        scale = np.where(middle > 0, middle, greatest) / bend(_SPACING, shapes)
+        scale = np.where(middle > 0, middle, greatest) / deform(_SPACING, shapes)
         if "scale" in fixed:
             shapes = np.maximum(shapes, -0.9 * fixed["scale"] / greatest)
         scale = greatest / held_inside(greatest / scale, shapes, rarest)

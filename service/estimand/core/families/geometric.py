@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Parameter, Sample, Start
+from estimand.core.families.base.family import Parameter, Start
 from estimand.core.families.base.pivots import chance_limits
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.binomial import UNIFORM_CHANCE
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives

@@ -9,27 +9,38 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.extremes import TAIL_SHAPE, Bent, bend, held_inside, shapes_to_try
-from estimand.core.families.base.family import Sample, Start
+from estimand.core.families.base.extremes import (
+    TAIL_SHAPE,
+    Deformed,
+    deform,
+    held_inside,
+    shapes_to_try,
+)
+from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import LOC, SCALE, LocationScale
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.gumbel import LargestExtreme
 from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.special import log_gamma_bend
+from estimand.core.numerics.special import log_gamma_remainder
 
+# Equal steps on the Gumbel scale that stay within the bulk: levels 0.09, 0.64 and 0.92.
 _SPACING = 1.7
 _GUMBEL_POINTS = (-0.9, -0.9 + _SPACING, -0.9 + 2 * _SPACING)
 _LEVELS = [math.exp(-math.exp(-t)) for t in _GUMBEL_POINTS]
 
 
-class StandardGev(Bent):
+class StandardGev(Deformed):
     base = LargestExtreme()
 
     def moments(self, shape: Array) -> tuple[Array, Array]:
         """From E (1 + ξ Z)ᵏ = Γ(1 − k ξ)."""
-        curve = log_gamma_bend(-shape)
-        slope, excess = np.euler_gamma + shape * curve, 4 * log_gamma_bend(-2 * shape) - 2 * curve
+        curve = log_gamma_remainder(-shape)
+        slope, excess = (
+            np.euler_gamma + shape * curve,
+            4 * log_gamma_remainder(-2 * shape) - 2 * curve,
+        )
         sd = np.exp(shape * slope) * np.sqrt(excess * special.exprel(shape**2 * excess))
-        return np.where(shape < 1, bend(slope, shape), np.inf), np.where(shape < 0.5, sd, np.inf)
+        return np.where(shape < 1, deform(slope, shape), np.inf), np.where(shape < 0.5, sd, np.inf)
 
 
 class Gev(LocationScale):
@@ -49,7 +60,7 @@ class Gev(LocationScale):
         shapes = shapes_to_try(np.log((high - middle) / (middle - low)) / _SPACING, sample, 0.4)
         if "shape" in fixed:
             shapes = np.full_like(shapes[:2], fixed["shape"])
-        first, second, last = (bend(t, shapes) for t in _GUMBEL_POINTS)
+        first, second, last = (deform(t, shapes) for t in _GUMBEL_POINTS)
         scale = np.where(high > low, high - low, greatest - least) / (last - first)
         if "shape" in fixed:
             scale[1] *= 3

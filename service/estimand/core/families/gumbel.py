@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.families.base.family import Sample, Start
+from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.special import log1mexp
@@ -27,6 +28,7 @@ class SmallestExtreme(Standard):
         return Derivatives(z + fall, [1 + fall], [[fall]])
 
     def log_cdf(self, z: Array) -> Array:
+        # Below −40, 1 − exp(−eᶻ) is eᶻ to every digit.
         return np.where(z < -40, z, log1mexp(-np.exp(z)))
 
     def log_sf(self, z: Array) -> Array:

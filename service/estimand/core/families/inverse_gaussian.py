@@ -10,14 +10,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import (
-    POSITIVE,
-    RECIPROCAL_PRIOR,
-    Family,
-    Parameter,
-    Sample,
-    Start,
-)
+from estimand.core.families.base.family import POSITIVE, RECIPROCAL_PRIOR, Family, Parameter, Start
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1mexp

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import Sample, Start
+from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.special import softplus, softplus_derivatives
@@ -21,15 +22,15 @@ class StandardLogistic(Standard):
         return value
 
     def derivatives(self, z: Array, order: int) -> Derivatives:
-        soft, chance, *bend = softplus_derivatives(z, order)
-        return Derivatives(z - 2 * soft, [1 - 2 * chance], [[-2 * part] for part in bend])
+        soft, chance, *curvature = softplus_derivatives(z, order)
+        return Derivatives(z - 2 * soft, [1 - 2 * chance], [[-2 * part] for part in curvature])
 
     def log_cdf(self, z: Array) -> Array:
         return -softplus(-z)
 
     def tail_derivatives(self, z: Array, order: int, upper: bool) -> Derivatives:
-        soft, chance, *bend = softplus_derivatives(z if upper else -z, order)
-        return Derivatives(-soft, [-chance if upper else chance], [[-part] for part in bend])
+        soft, chance, *curvature = softplus_derivatives(z if upper else -z, order)
+        return Derivatives(-soft, [-chance if upper else chance], [[-part] for part in curvature])
 
     def quantile(self, q: Array) -> Array:
         return special.logit(q)

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import Sample, Start
+from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import ShapeScale
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.logistic import StandardLogistic, fit_logistic
 from estimand.core.numerics.arrays import Array
 
@@ -25,6 +26,7 @@ class Loglogistic(ShapeScale):
     def sd(self, loc: Array, log_scale: Array, *_: Array) -> Array:
         angle = math.pi * np.exp(log_scale)
         series = angle**2 * (1 / 3 + angle**2 * 2 / 15)
+        # Below this the direct form has lost six digits.
         relative = np.where(angle < 2e-3, series, np.tan(angle) / angle - 1)
         return np.where(angle < math.pi / 2, self.mean(loc, log_scale) * np.sqrt(relative), np.inf)
 

@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from estimand.core.families.base.discrete import Discrete, are_large, log_or_zero, log_poisson_peak
-from estimand.core.families.base.family import RECIPROCAL_PRIOR, Parameter, Sample, Shape, Start
+from estimand.core.families.base.family import RECIPROCAL_PRIOR, Parameter, Shape, Start
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.poisson import Poisson, total_exposure
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
@@ -69,11 +70,12 @@ class NegativeBinomial(Discrete):
         in_d = (_large_counts if are_large(y) else _small_counts)(y, log_mean, mean, d, order)
         if order < 2:
             return Derivatives(in_d[0], [score, *in_d[1:]])
-        pull = -mean * shrink
-        second: list[list[Term]] = [[pull * shrink * (1 + d * y)], [pull * score, in_d[2]]]
+        factor = -mean * shrink
+        second: list[list[Term]] = [[factor * shrink * (1 + d * y)], [factor * score, in_d[2]]]
         return Derivatives(in_d[0], [score, in_d[1]], second)
 
     def log_tail(self, y: Array, upper: bool, log_mean: Array, d: Array) -> Array:
+        # The first correction to a Poisson tail is then below rounding.
         is_poisson = d * (1 + y + np.exp(log_mean)) ** 2 < 1e-17
         d = np.where(is_poisson, 1, d)
         log_odds = log_mean + np.log(d)
@@ -145,6 +147,6 @@ def _large_counts(y: Array, log_mean: Array, mean: Array, d: Array, order: int) 
         slope = np.where(low, (1 - level) / u, ratio[1] + 1 / grown)
         found[1] = found[1] + w * w * slope
         if order > 1:
-            bend = np.where(low, ((level - 1 / grown) / u - slope) / u, ratio[2] - grown**-2)
-            found[2] = found[2] + w * w * shrink * (w * bend - 2 * mean * slope)
+            curvature = np.where(low, ((level - 1 / grown) / u - slope) / u, ratio[2] - grown**-2)
+            found[2] = found[2] + w * w * shrink * (w * curvature - 2 * mean * slope)
     return found

@@ -6,12 +6,14 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import FLAT, Alias, Parameter, Sample, Shape, Start
+from estimand.core.families.base.family import FLAT, Alias, Parameter, Shape, Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
 from estimand.core.families.base.pivots import gamma_limits
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY, LOG
+from estimand.core.numerics.quantiles import t_quantile
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
 
 
@@ -81,6 +83,6 @@ class Normal(LocationScale):
         spread = np.hypot(sd, mean - fixed.get("mu", mean)) * np.sqrt(n / 2)
         limits = {"sigma": (spread / np.sqrt(high), spread / np.sqrt(low))}
         if "mu" not in fixed:
-            reach = -special.stdtrit(n - 1, tail) * sd / np.sqrt(n - 1)
+            reach = -t_quantile(n - 1, tail) * sd / np.sqrt(n - 1)
             limits["mu"] = (mean - reach, mean + reach)
         return limits

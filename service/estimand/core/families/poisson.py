@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from estimand.core.families.base.discrete import Discrete, log_poisson_peak, log_poisson_ratio
-from estimand.core.families.base.family import Parameter, Sample, Shape, Start
+from estimand.core.families.base.family import Parameter, Shape, Start
 from estimand.core.families.base.pivots import gamma_limits
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_gamma_tail
 from estimand.core.numerics.links import LOG
 
+# NumPy draws counts as 64-bit integers. Past this, the sd is a billionth of the mean.
 _LARGEST_DRAWN_MEAN = 1e18
 
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import FLAT, REAL, Family, Parameter, Sample, Start
+from estimand.core.families.base.family import FLAT, REAL, Family, Parameter, Start
 from estimand.core.families.base.pivots import edge_reach
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.links import IDENTITY
@@ -36,9 +37,11 @@ class Uniform(Family):
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
         height = 1 / (arguments[1] - arguments[0])
-        bend = height * height
+        curvature = height * height
         return Derivatives(
-            self.log_density(y, *arguments), [height, -height], [[bend], [-bend, bend]]
+            self.log_density(y, *arguments),
+            [height, -height],
+            [[curvature], [-curvature, curvature]],
         )
 
     def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
@@ -59,12 +62,12 @@ class Uniform(Family):
         inside = (y > low) & (y < high)
         height = np.where(inside, 1 / (high - low), 0)
         near = np.where(inside, 1 / (high - y if upper else y - low), 0)
-        bend, own = height * height, height * height - near * near
+        curvature, own = height * height, height * height - near * near
         if upper:
             value = self.log_sf(y, low, high)
-            return Derivatives(value, [height, near - height], [[bend], [-bend, own]])
+            return Derivatives(value, [height, near - height], [[curvature], [-curvature, own]])
         value = self.log_cdf(y, low, high)
-        return Derivatives(value, [height - near, -height], [[own], [-bend, bend]])
+        return Derivatives(value, [height - near, -height], [[own], [-curvature, curvature]])
 
     def quantile(self, q: Array, lower: Array, upper: Array) -> Array:
         return lower + q * (upper - lower)

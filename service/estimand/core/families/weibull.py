@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import Sample, Start
+from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import ShapeScale
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.gumbel import SmallestExtreme, fit_smallest
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.incomplete import log_gamma_tail
-from estimand.core.numerics.special import log_gamma_bend
+from estimand.core.numerics.special import log_gamma_remainder
 
 
 class Weibull(ShapeScale):
@@ -27,7 +28,7 @@ class Weibull(ShapeScale):
 
     def sd(self, loc: Array, log_scale: Array, *_: Array) -> Array:
         power = np.exp(log_scale)
-        excess = power**2 * (4 * log_gamma_bend(2 * power) - 2 * log_gamma_bend(power))
+        excess = power**2 * (4 * log_gamma_remainder(2 * power) - 2 * log_gamma_remainder(power))
         return self.mean(loc, log_scale) * np.sqrt(np.expm1(excess))
 
     def limited_mean(self, x: Array, loc: Array, log_scale: Array, *_: Array) -> Array:

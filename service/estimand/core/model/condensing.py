@@ -7,7 +7,8 @@ import numpy as np
 
 from estimand.core.design.conditioning import LeastSquares, least_squares
 from estimand.core.design.matrix import Design
-from estimand.core.families.base.family import LOG_SD, Family, Sample
+from estimand.core.families.base.family import LOG_SD, Family
+from estimand.core.families.base.sample import Sample
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.terms import Term, merge_duplicates
 

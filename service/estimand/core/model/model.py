@@ -11,7 +11,7 @@ from estimand.core.design.conditioning import Regression
 from estimand.core.engines.optimise.search import make_feasible
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.families.base.distribution import Distribution
-from estimand.core.families.base.family import Sample
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.building import read_model
 from estimand.core.model.condensing import Condensed, condense

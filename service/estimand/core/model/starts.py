@@ -7,7 +7,7 @@ import numpy as np
 
 from estimand.core.data.rows import Rows
 from estimand.core.design.conditioning import Regression, least_squares
-from estimand.core.families.base.family import Sample
+from estimand.core.families.base.sample import Sample
 from estimand.core.model.condensing import Condensed
 from estimand.core.model.likelihood import ROUGH_ROWS, thin
 from estimand.core.model.specification import Parameterised

@@ -11,12 +11,9 @@ from estimand.core.design.matrix import Design
 from estimand.core.engines.target import of
 from estimand.core.families.base.family import LOG_SD, Family
 from estimand.core.numerics.arrays import Array, Index, Mask, as_indices
-from estimand.core.numerics.differences import Derivatives, differentiate
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 
 Kind = Literal["exact", "above", "below", "between"]
-
-# In a family's `resolutions`: fourth-order differences then keep about nine digits.
-_STEP = 0.004
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +88,7 @@ class Term:
         if found is not None:
             return found
         sizes = family.resolutions(*arguments)
-        steps = [_STEP * size if v else None for size, v in zip(sizes, varies, strict=False)]
+        steps = [STEP * size if v else None for size, v in zip(sizes, varies, strict=False)]
         return differentiate(
             lambda *moved: self._log_probability(family, *moved), arguments, steps, order, floors
         )

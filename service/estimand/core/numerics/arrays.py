@@ -12,6 +12,7 @@ Array = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+# 256 kB of doubles: a few such temporaries fit in a second-level cache.
 BLOCK_VALUES = 32_768
 
 

@@ -81,15 +81,15 @@ def differentiate(
     values = function(*shifted)
     lines = (values[1:] - values[0]).reshape(-1, 4, *values.shape[1:])
     slopes = (8 * (lines[:, 2] - lines[:, 1]) - (lines[:, 3] - lines[:, 0])) / 12
-    bends = (16 * (lines[:, 2] + lines[:, 1]) - (lines[:, 3] + lines[:, 0])) / 12
+    curvatures = (16 * (lines[:, 2] + lines[:, 1]) - (lines[:, 3] + lines[:, 0])) / 12
 
     first: list[Term] = [0.0] * len(steps)
     second: list[list[Term]] = [[0.0] * (i + 1) for i in range(len(steps))]
     for axis, (i, step) in enumerate(moved.items()):
-        first[i], second[i][i] = slopes[axis] / step, bends[axis] / step**2
+        first[i], second[i][i] = slopes[axis] / step, curvatures[axis] / step**2
     pairs = combinations(enumerate(moved), 2)
-    for bend, ((a, j), (b, i)) in zip(bends[len(moved) :], pairs, strict=False):
-        second[i][j] = (bend - bends[a] - bends[b]) / (2 * moved[i] * moved[j])
+    for curvature, ((a, j), (b, i)) in zip(curvatures[len(moved) :], pairs, strict=False):
+        second[i][j] = (curvature - curvatures[a] - curvatures[b]) / (2 * moved[i] * moved[j])
     for j, lift in lifts.items():
         for i in moved:
             first[i] = first[i] - lift * second[max(i, j)][min(i, j)]

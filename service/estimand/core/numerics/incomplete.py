@@ -23,6 +23,7 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     a = np.exp(log_a, dtype=float)
     x = a * np.exp(distance, dtype=float)
     below = special.gammainc(a, x)
+    # Up to here 1 − P loses about a digit, and saves a second call.
     is_upper = below > 0.95
     tail = patch(below, is_upper, special.gammaincc, a, x)
     far = (tail < np.where(a > ROUGH_SHAPE, ROUGH_TAIL, UNDERFLOW)) | ((x < UNDERFLOW) & ~is_upper)
@@ -75,6 +76,7 @@ def _log_beta_tail(a: Term, b: Term, log_odds: Array) -> Array:
     below = patch(
         below, vanished, lambda *at: np.exp(far_beta_tail(*at)), first, second, -np.abs(log_odds)
     )
+    # SciPy's complement is a second call, so it is only asked where 1 − I has lost two digits.
     above = patch(1 - below, (below > 0.99) & ~vanished, special.betaincc, first, second, x)
     own, other = np.where(mirrored, above, below), np.where(mirrored, below, above)
     value = np.where(own < 0.5, np.log(own), np.log1p(-other))

@@ -67,6 +67,7 @@ def log_sum_exp(terms: Array, axis: int = -1) -> Array:
 
 def log1mexp(x: Array) -> Array:
     """log(1 − eˣ), for x ≤ 0."""
+    # Each form keeps its digits on its own side of −log 2.
     return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
@@ -79,6 +80,7 @@ def log1p_ratio(u: Array, order: int) -> list[Array]:
         found.append(np.asarray((shrink - found[0]) * inverse))
         if order > 1:
             found.append(np.asarray((shrink * shrink + 2 * found[1]) * -inverse))
+    # Within this, the derivatives' cancellation costs more than the series' truncation.
     near = np.abs(u) < (0.05 if found[0].dtype == np.float32 else 2e-3)
     if near.any():
         small = np.asarray(u)[near]
@@ -87,15 +89,17 @@ def log1p_ratio(u: Array, order: int) -> list[Array]:
     return found
 
 
-def log_gamma_bend(x: Array) -> Array:
+def log_gamma_remainder(x: Array) -> Array:
     """(log Γ(1 + x) + γ x) / x², which is smooth through x = 0."""
     direct = (special.gammaln(1 + x) + np.euler_gamma * x) / (x * x)
+    # Within this, thirteen terms of the series are exact and the direct form is not.
     return patch(direct, np.abs(x) < 0.05, lambda x: _polynomial(x, _LOG_GAMMA), x)
 
 
 def stirling_remainder(v: Array, order: int) -> list[Array]:
     """D(v) = log Γ(x) − (x − ½) log x + x − log √(2π) at x = 1 / v; D(0) = 0."""
     v = np.asarray(v)
+    # Below x = 10, seven terms of Stirling's series no longer give every digit.
     past_series = v > 0.1
     if past_series.all():
         return _remainder_from_gamma(1 / v, order)
@@ -161,8 +165,8 @@ def rising_remainder(y: Term, d: Array, order: int) -> list[Array]:
         share, square = y * shrink, shrink * shrink
         found.append(far[1] * square - near[1] - 0.5 * share)
         if order > 1:
-            bend = (far[2] * square - 2 * share * far[1]) * square
-            found.append(bend - near[2] + 0.5 * share * share)
+            curvature = (far[2] * square - 2 * share * far[1]) * square
+            found.append(curvature - near[2] + 0.5 * share * share)
     return found
 
 

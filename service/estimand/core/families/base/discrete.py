@@ -125,6 +125,7 @@ def _by_secants(
 
 def log_poisson_peak(y: Term) -> Array:
     """y log y − y − log y!: the log probability of y under a Poisson mean of y."""
+    # With many rows and few distinct counts, a table is cheaper than log Γ of each.
     if isinstance(y, np.ndarray) and y.size > 1000:
         counts = as_indices(y, y.size / 4)
         if counts is not None:
@@ -152,4 +153,5 @@ def log_poisson_ratio(y: Array, log_mean: Array, mean: Array | None = None) -> A
 def are_large(counts: Term) -> bool:
     """Whether y log y so dwarfs a log probability that forming it would cost too many digits."""
     counts = np.asarray(counts)
+    # y log y is then 3e3 or 2e4: single precision keeps three decimals, and double eleven.
     return bool(counts.max(initial=0) > (500 if counts.dtype == np.float32 else 2_000))

@@ -1,12 +1,13 @@
-"""What the two families of extreme values share: a shape ξ that bends a standard distribution.
+"""What the two families of extreme values share: a shape ξ that deforms a standard distribution.
 
 t = log(1 + ξ z) / ξ has the `base` distribution, and is z itself at ξ = 0.
 """
 
 import numpy as np
 
-from estimand.core.families.base.family import Parameter, Sample
+from estimand.core.families.base.family import Parameter
 from estimand.core.families.base.location_scale import Standard
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.links import IDENTITY
@@ -21,7 +22,7 @@ TAIL_SHAPE = Parameter(
 )
 
 
-class Bent(Standard):
+class Deformed(Standard):
     base: Standard
     # A longer stride can jump a shallow maximum, onto the slope that leads to shape −1.
     shape_unit = 0.1
@@ -43,7 +44,7 @@ class Bent(Standard):
         if not order:
             return Derivatives(value)
         outer = Derivatives(value, [base.first[0] - shape], base.second)
-        return _through_bend(outer, z, shape, ratio, is_density=True)
+        return _through_deformation(outer, z, shape, ratio, is_density=True)
 
     def log_cdf(self, z: Array, shape: Array) -> Array:
         return self.base.log_cdf(straighten(z, shape))
@@ -60,10 +61,10 @@ class Bent(Standard):
         assert base is not None
         second = [[row[0] * inside] for row in base.second]
         outer = Derivatives(value, [base.first[0] * inside], second)
-        return _through_bend(outer, z, shape, ratio, is_density=False)
+        return _through_deformation(outer, z, shape, ratio, is_density=False)
 
     def quantile(self, q: Array, shape: Array) -> Array:
-        return bend(self.base.quantile(q), shape)
+        return deform(self.base.quantile(q), shape)
 
 
 def straighten(z: Array, shape: Array) -> Array:
@@ -72,7 +73,7 @@ def straighten(z: Array, shape: Array) -> Array:
     return np.log1p(np.maximum(shape * z, -1)) / shape
 
 
-def bend(t: Term, shape: Term) -> Array:
+def deform(t: Term, shape: Term) -> Array:
     """z = (exp(ξ t) − 1) / ξ."""
     return np.where(shape == 0, t, np.expm1(shape * t) / shape)
 
@@ -89,10 +90,10 @@ def shapes_to_try(guess: Array, sample: Sample, heavier: float) -> Array:
 def held_inside(z: Array, shape: Array, rarest: Array) -> Array:
     """The extreme row's z, moved in to t = `rarest` if it is near or past the support's end."""
     crowded = (1 + shape * z < 0.5 * np.exp(shape * rarest)) & (shape * rarest < 0)
-    return np.where(crowded, bend(rarest, shape), z)
+    return np.where(crowded, deform(rarest, shape), z)
 
 
-def _through_bend(
+def _through_deformation(
     outer: Derivatives, z: Array, shape: Array, ratio: list[Array], is_density: bool
 ) -> Derivatives:
     """From derivatives in t = z L(ξ z) to those in (z, ξ); a density's −ξ t adds its own."""
@@ -103,9 +104,9 @@ def _through_bend(
         first[1] -= z * ratio[0]
     if len(ratio) < 3:
         return Derivatives(outer.value, first)
-    curve = outer.second[0][0]
-    pull = curve * by_shape - float(is_density)
-    in_z = (curve - slope * shape) * by_z * by_z
-    mixed = (pull - first[0] * z) * by_z
-    in_shape = (pull - float(is_density)) * by_shape + slope * square * z * ratio[2]
+    curvature = outer.second[0][0]
+    cross = curvature * by_shape - float(is_density)
+    in_z = (curvature - slope * shape) * by_z * by_z
+    mixed = (cross - first[0] * z) * by_z
+    in_shape = (cross - float(is_density)) * by_shape + slope * square * z * ratio[2]
     return Derivatives(outer.value, first, [[in_z], [mixed, in_shape]])

@@ -62,8 +62,8 @@ class Standard(ABC):
         slope = np.exp(density.value - tail) * (-1.0 if upper else 1.0)
         if order < 2:
             return Derivatives(tail, [slope])
-        bend = np.where(slope == 0, 0.0, slope * (density.first[0] - slope))
-        return Derivatives(tail, [slope], [[bend]])
+        curvature = np.where(slope == 0, 0.0, slope * (density.first[0] - slope))
+        return Derivatives(tail, [slope], [[curvature]])
 
     def moments(self, *shape: Any, **_: Any) -> tuple[Term, Term]:
         """Mean and standard deviation; inf or NaN where there is none."""
@@ -152,8 +152,8 @@ def _chain(
     first = [slope * by_loc, -float(is_density) - slope * z, *inner.first[1:]]
     if order < 2:
         return Derivatives(value, first)
-    bend = inner.second[0][0]
-    mixed = bend * z + slope
-    second: list[list[Term]] = [[bend * by_loc**2], [mixed * -by_loc, mixed * z]]
+    curvature = inner.second[0][0]
+    mixed = curvature * z + slope
+    second: list[list[Term]] = [[curvature * by_loc**2], [mixed * -by_loc, mixed * z]]
     second += [[row[0] * by_loc, -(row[0] * z), *row[1:]] for row in inner.second[1:]]
     return Derivatives(value, first, second)

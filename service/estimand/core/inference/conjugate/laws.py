@@ -33,6 +33,11 @@ Numbers = Array | float
 Ends = tuple[Array, Array]
 
 
+def _numpy(numbers: Numbers) -> Any:
+    """As an array or a NumPy scalar, which a family's formulas take for one."""
+    return np.float64(numbers)
+
+
 class Law:
     __match_args__: ClassVar[tuple[str, ...]]
     link: ClassVar[Link] = IDENTITY
@@ -67,7 +72,7 @@ class Law:
 
     def quantile(self, q: Numbers) -> Array:
         member = self.member
-        return self.link.to_value(member.family.quantile(np.float64(q), *member.arguments))
+        return self.link.to_value(member.family.quantile(_numpy(q), *member.arguments))
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
         """Draws (count, size) on the scale of `link`, where none is rounded onto an edge."""
@@ -250,10 +255,10 @@ class SymmetricLaw(Law):
         return self.scale * self.standard.moments(*self.shape)[1]
 
     def quantile(self, q: Numbers) -> Array:
-        return self.loc + self.scale * self.standard.quantile(np.float64(q), *self.shape)
+        return self.loc + self.scale * self.standard.quantile(_numpy(q), *self.shape)
 
     def interval(self, level: float) -> Ends:
-        reach = self.scale * self.standard.quantile(np.float64(0.5 - level / 2), *self.shape)
+        reach = self.scale * self.standard.quantile(_numpy(0.5 - level / 2), *self.shape)
         return self.loc + reach, self.loc - reach
 
 

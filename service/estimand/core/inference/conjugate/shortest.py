@@ -64,6 +64,7 @@ def gamma_below(shape: Array, log_x: Array) -> Array:
         log_shape = np.log(np.atleast_1d(shape))
         below = np.exp(log_gamma_tail(log_shape, log_x - log_shape, upper=False))
         return below.reshape(np.broadcast(shape, log_x).shape)
+    # exp(−600) is still a normal double.
     beyond = (log_x + 600) * (log_x < -600)
     return special_for(beyond + shape).gammainc(shape, np.exp(log_x - beyond)) * np.exp(
         shape * beyond

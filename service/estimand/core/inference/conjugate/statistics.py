@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import Sample
+from estimand.core.families.base.sample import Sample
 from estimand.core.families.binomial import outcomes
 from estimand.core.families.geometric import attempts
 from estimand.core.families.poisson import total_exposure
