@@ -87,6 +87,22 @@ def test_shares_get_the_error_of_a_mean_of_indicators(rng):
     assert found == pytest.approx([stats.sem(y == label) for label in range(3)])
 
 
+def test_a_quantile_of_counts_follows_the_clustered_rate(rng):
+    labels = np.arange(6).repeat(50)
+    y = rng.poisson(rng.gamma(9, 10, 6)[labels])
+    reply = fit("poisson", y, clusters=labels, derived={"top": "quantile(0.9)"})
+    expected = stats.poisson.ppf(0.9, reply["parameters"]["rate"]["interval"])
+    assert reply["derived"]["top"]["interval"] == expected.tolist()
+
+
+def test_degrees_of_freedom_do_not_depend_on_units(rng):
+    x, y = rng.lognormal(size=(15, 1)), rng.normal(size=15)
+    small, plain = (
+        column(fit("normal", y * unit, x, robust=True), "p_value") for unit in (1e-90, 1)
+    )
+    assert small == pytest.approx(plain)
+
+
 def test_a_saturated_model_has_no_sandwich():
     reply = fit("binomial", [412, 468], {"arm": ["a", "b"]}, trials=[8200, 8150], robust=True)
     assert column(reply, "std_error") == column(reply, "p_value") == [None, None]

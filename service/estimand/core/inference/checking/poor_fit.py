@@ -100,11 +100,11 @@ class RankGaps:
         described = _in_values(self._ranks, problems[alike], ends[:, alike], family.support.integer)
         findings = dict(zip(problems[alike].tolist(), described, strict=True))
         found = {}
-        for place, problem in enumerate(problems.tolist()):
-            finding = findings.get(problem) or _in_ranks(
-                parts[place], *ends[:, place], shares[place]
-            )
-            advice = _FOR_A_QUARTER if parts[place] else _FOR_ALL_ROWS
+        for problem, part, (start, end), share in zip(
+            problems.tolist(), parts, ends.T, shares, strict=True
+        ):
+            finding = findings.get(problem) or _in_ranks(part, start, end, share)
+            advice = _FOR_A_QUARTER if part else _FOR_ALL_ROWS
             message = (
                 f"The fitted {family.name} could not have given these rows: {finding}. {advice}"
             )
@@ -155,7 +155,7 @@ def _in_values(ranks: RowRanks, problems: Index, ends: Array, is_count: bool) ->
     lengths = reached[:, 1] - reached[:, 0]
     best = np.nan_to_num(_divergence(shares, lengths)).argmax(axis=0)
     found = np.c_[bounds[best, :, each], shares[best, each], lengths[best, each]]
-    return [_describe(*row, is_count) for row in found.tolist()]
+    return [_describe(low, high, p, q, is_count) for low, high, p, q in found.tolist()]
 
 
 def _describe(low: float, high: float, share: float, length: float, is_count: bool) -> str | None:

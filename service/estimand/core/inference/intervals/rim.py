@@ -8,6 +8,7 @@ from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.modified_root import recut_for
 from estimand.core.inference.intervals.profile import FEW_COORDINATES, extremes, region_corners
 from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.quantiles import t_quantile
 
 # With their opposites, these come within a few degrees of any direction among two or three inputs.
 _DIRECTIONS = 48
@@ -18,23 +19,28 @@ _HELD_VALUES = 2**20
 def rim_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     """Over the top, the profile ends of each coordinate where there are few, and an ellipsoid."""
     fit, quantity, cut = line.fit, line.quantity, cut_on_root(line.fit, tail)
+    # Profiles rely on the family, so a sandwich takes them only at an edge, where it has no error.
+    is_profiled = not fit.robust or fit.on_edge.any()
     size, inputs = fit.optimum.point.shape[1], quantity.shift.shape[1]
     corners = fit.optimum.point[line.problems[cases], None]
-    if size <= FEW_COORDINATES:
+    if is_profiled and size <= FEW_COORDINATES:
         found = region_corners(fit, line.problems[cases], cut, recut_for(fit, tail))
         corners = np.hstack([corners, found])
-    fan = np.random.default_rng(0).standard_normal((0 if size == 1 else _DIRECTIONS, inputs))
+    directions = 0 if size == 1 and is_profiled else _DIRECTIONS
+    fan = np.random.default_rng(0).standard_normal((directions, inputs))
     ends = np.empty((len(cases), 2))
     for run in blocks(len(cases), 2 * _DIRECTIONS * size * inputs, _HELD_VALUES):
         problems, which = line.problems[cases[run]], line.which[cases[run]]
-        points = np.hstack([corners[run], _on_ellipsoid(line, cases[run], fan, cut)])
+        rim = _on_ellipsoid(line, cases[run], fan, tail)
+        points = np.hstack([corners[run], rim])
         points = fit.region.take(problems).clip(points.swapaxes(0, 1)).swapaxes(0, 1)
         values = quantity.paired(points.reshape(-1, size), which.repeat(points.shape[1]))
         ends[run] = extremes(values.reshape(len(which), -1))
+        ends[run][np.isnan(rim).any(axis=(1, 2))] = np.nan
     return ends
 
 
-def _on_ellipsoid(line: Linearised, cases: Index, fan: Array, cut: Array) -> Array:
+def _on_ellipsoid(line: Linearised, cases: Index, fan: Array, tail: Array) -> Array:
     """Wald's ends for each combination in `fan` of the standardised inputs: (cases, points, k)."""
     optimum, problems = line.fit.optimum, line.problems[cases]
     spreads = line.spreads[cases][:, :, None]
@@ -42,5 +48,12 @@ def _on_ellipsoid(line: Linearised, cases: Index, fan: Array, cut: Array) -> Arr
     gradients = fan @ standardised
     steps = gradients @ of(optimum.covariance, problems)
     steps = np.nan_to_num(steps / np.sqrt(np.vecdot(steps, gradients))[:, :, None])
-    steps *= of(cut, problems)[:, None, None]
+    if (sandwich := line.fit.sandwich) is None:
+        steps *= of(cut_on_root(line.fit, tail), problems)[:, None, None]
+    elif steps.size:
+        each = gradients.reshape(-1, steps.shape[2])
+        cuts = np.where(
+            sandwich.lacks_residuals(each), np.nan, -t_quantile(sandwich.dof(each), tail)
+        )
+        steps *= cuts.reshape(len(cases), -1, 1)
     return optimum.point[problems, None] + np.hstack([-steps, steps])

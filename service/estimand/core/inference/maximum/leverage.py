@@ -146,9 +146,10 @@ class Leverage:
         count, copies = len(self._copies), self._copies
         cells = (self._owners + count * np.arange(len(weights))[:, None]).ravel()
         own, shared = (
-            np.bincount(cells, squares.ravel(), len(weights) * count).reshape(-1, count)
+            np.bincount(cells, squares.ravel(), len(weights) * count).astype(float)
             for squares in (weights**2, weights**2 * self._eigenvalues)
         )
+        own, shared = own.reshape(-1, count), shared.reshape(-1, count)
         diagonal = own - shared
         squares = diagonal**2 @ copies + self._between_clusters(weights, shared)
         return np.array([diagonal @ copies, np.sqrt(squares)])

@@ -72,7 +72,10 @@ class Sandwich:
     def dof(self, gradients: Array) -> Array:
         """(tr B)² / tr B². Predictors' shares of B are taken to be alike, which errs low."""
         arguments = self.model.arguments
-        directions = gradients @ self.bread @ arguments.jacobian.T
+        directions = gradients @ self.bread
+        # Their fourth powers would underflow in small units, and only ratios matter.
+        directions /= np.sqrt(np.vecdot(directions, gradients))[:, None]
+        directions = directions @ arguments.jacobian.T
         moments = np.zeros((2, len(gradients)))
         for own, leverage in zip(arguments.predictors, self.leverages, strict=True):
             moments += leverage.moments(directions[:, own.inputs])
