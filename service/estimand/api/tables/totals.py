@@ -115,8 +115,8 @@ class _Judge:
 
     def _evidence(self, row: int, run: Index, averages: bool = False) -> float:
         filled = [values for values in self.numbers if not np.isnan(values[row])]
-        # 0, 1, 2, 3 is a count, and no sum.
-        measures = [values for values in filled if not _is_serial(values, row, run)]
+        # 0, 1, 2, 3 is a count, and no sum; but 43, 86, 129 is as likely the one as the other.
+        measures = [v for v in filled if len(run) < 3 or not _is_serial(v, row, run)]
         pairs = [(values[row], _present(values, run)) for values in measures]
         matches = [each for pair in pairs if (each := _as_sum(*pair)) is not None]
         if averages and not matches:
