@@ -181,7 +181,8 @@ class MleRequest(IntervalFields, ReportFields, DataFields, FamilyFields):
 
     bootstrap: Refits | None = optional("Refits for `interval_method` `bootstrap`.")
     reml: bool = optional("For normal rows with `random`: use the restricted likelihood.", False)
-    robust: bool = optional("Use sandwich (HC0) errors and Wald intervals.", False)
+    robust: bool = optional("Use sandwich errors, corrected for leverage, and t intervals.", False)
+    sampling_weights: Numbers | None = optional("Survey weights, on any scale. Implies `robust`.")
     clusters: LabelColumn | None = optional("Labels by which to cluster sandwich errors.")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,9 @@ class Rows:
     def pick(self, places: Index) -> "Rows":
         """Some rows of each stacked problem: `places` is (G, m), or (1, m) for the same in all."""
         columns = {name: getattr(self, name) for name in _PER_ROW + _PER_ROW_BOUNDS}
-        picked = {n: np.take_along_axis(c, places, 1) for n, c in columns.items() if c is not None}
+        picked: dict[str, Any] = {
+            name: np.take_along_axis(c, places, 1) for name, c in columns.items() if c is not None
+        }
         return Rows(**picked, categories=self.categories, summarised=self.summarised)
 
     def extents(self) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import linalg, stats
 
-from tests.support import ok
+from tests.support import call, ok
 
 
 @pytest.fixture
@@ -101,6 +101,32 @@ def test_degrees_of_freedom_do_not_depend_on_units(rng):
         column(fit("normal", y * unit, x, robust=True), "p_value") for unit in (1e-90, 1)
     )
     assert small == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1.0, 1e9])
+def test_sampling_weights_on_any_scale(scale, rng):
+    x, y, weights = rng.normal(size=(60, 2)), rng.normal(size=60), rng.uniform(0.5, 30, 60)
+    peer = sm.WLS(y, sm.add_constant(x), weights).fit(cov_type="HC3")
+    reply = fit("normal", np.r_[y, 99], np.r_[x, [[1, 1]]], sampling_weights=[*weights * scale, 0])
+    assert reply["n"] == 60
+    np.testing.assert_allclose(column(reply, "estimate"), peer.params, rtol=1e-9)
+    np.testing.assert_allclose(column(reply, "std_error"), peer.bse * np.sqrt(59 / 60), rtol=1e-7)
+
+
+def test_a_negative_sampling_weight_is_refused():
+    request = {"family": "normal", "observations": [1, 2, 4], "sampling_weights": [1, -1, 2]}
+    status, reply = call("/v1/mle", request)
+    assert (status, "/sampling_weights/1" in reply["detail"]) == (422, True)
+
+
+def test_each_group_has_its_own_sampling_weights(rng):
+    y, weights = rng.normal(size=20), rng.uniform(1, 3, 20) * np.repeat([1e-6, 1.0], 10)
+    request = {"family": "normal", "observations": y, "groups": np.repeat(["a", "b"], 10)}
+    together = ok("/v1/groups/mle", request | {"sampling_weights": weights})["groups"]["a"]
+    alone = fit("normal", y[:10], sampling_weights=weights[:10])
+    assert together["aic"] == pytest.approx(alone["aic"])
+    interval = alone["parameters"]["mu"]["interval"]
+    assert together["parameters"]["mu"]["interval"] == pytest.approx(interval)
 
 
 def test_a_saturated_model_has_no_sandwich():

@@ -58,6 +58,9 @@ def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     may_be_exact = (
         (fit.spiked | at_edge)[line.problems] if fit.model.with_prior else choice != "profile"
     )
+    if fit.robust:
+        # Exact limits rely on the family, so they serve only where a sandwich has no error.
+        may_be_exact = line.irregular
     yield Rule("exact", exact_ends, may_decline=True), may_be_exact
     yield Rule(wald.name if choice == "wald" else "profile", rim_ends), line.flat
     if choice in ("auto", "bootstrap"):

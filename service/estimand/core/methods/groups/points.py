@@ -10,7 +10,7 @@ from estimand.core.errors import Refusal
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.streams import own_seed
 from estimand.core.inference.maximum.bootstrap import check_bootstrap
-from estimand.core.inference.maximum.sandwich import check_robust
+from estimand.core.inference.maximum.sandwich import check_robust, sandwich_field
 from estimand.core.inference.point_results import point_results
 from estimand.core.numerics.arrays import Index
 from estimand.core.problem import GroupsProblem
@@ -50,7 +50,7 @@ def _fit(partition: Partition, request: GroupsProblem) -> Groups[Any]:
 def _batches(partition: Partition) -> list[Index]:
     model, problem = partition.whole, partition.whole.problem
     resampled = problem.interval_method == "bootstrap"
-    sandwiched = problem.robust or model.rows.clusters is not None
+    sandwiched = sandwich_field(model) is not None
     if model.encoding or resampled or sandwiched or problem.predict or problem.curves:
         return list(np.arange(len(partition.labels))[:, None])
     parts = (part for alike in partition.by_prior() for part in partition.by_commonest_label(alike))
