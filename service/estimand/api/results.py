@@ -63,7 +63,7 @@ def encode(result: object, locate: Locate = _as_raised) -> bytes:
     return orjson.dumps(result, plain, _OPTIONS)
 
 
-def _given_fields(value: object) -> dict[str, Any]:
+def _given_fields(value: Any) -> dict[str, Any]:
     names = _field_names(value.__class__)
     return {name: item for name in names if (item := getattr(value, name)) is not None}
 

@@ -31,6 +31,7 @@ def test_a_table_is_described(describe):
         ("12\n15\n11", ["column 1"], 3),
         ("yes\nno\nyes\nno", ["column 1"], 4),
         ("answer\nno\nyes\nno", ["answer"], 3),
+        (",x\n0,1.5\n1,2.5", ["x"], 2),
         ("a\t12\nb\t15", ["column 1", "column 2"], 2),
         ("country,2019,2020\nFR,1.5,2.5\nDE,3.5,1.5", ["country", "2019", "2020"], 2),
     ],
@@ -53,6 +54,10 @@ def test_what_is_pasted_can_be_fitted_by_the_names_given(describe, upload, text,
 def test_a_doubt_is_a_question(describe, text, code, line):
     doubt = describe(text)["columns"][1]["ambiguity"]
     assert (doubt["code"], doubt["line"]) == (code, line)
+
+
+def test_a_row_of_cells_from_a_spreadsheet_has_no_usual_decimal_mark(describe):
+    assert describe("2.324\t1.518")["columns"][0]["ambiguity"]["code"] == "decimal"
 
 
 def test_totals_are_a_question(describe):

@@ -16,6 +16,7 @@ from estimand.api.tables.header import find_column
 from estimand.api.tables.readings import ColumnKind, TableLayout
 from estimand.api.tables.source import BadCell, NumberHints, ReadNumbers, SourceTable, Wanted
 from estimand.api.tables.typed import StoredLabels, StoredNumbers
+from estimand.core.errors import InvalidRequest
 from estimand.core.limits import Limits
 from estimand.core.problem import Labels
 
@@ -50,7 +51,7 @@ def from_table(table: pa.Table, limits: Limits) -> ArrowSource:
     return ArrowSource(table.column_names, table.select, "arrow", limits)
 
 
-def from_parquet(content: bytes, limits: Limits) -> ArrowSource:
+def from_parquet(content: bytes | memoryview, limits: Limits) -> ArrowSource:
     with _reading():
         schema = parquet.read_schema(pa.BufferReader(content))
         # As a dictionary, a long label takes its room once, and not once a row.
@@ -123,7 +124,9 @@ class ArrowColumn:
     def _stored(self) -> StoredNumbers | StoredLabels:
         array, kind = self.array, self.array.type
         try:
-            if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+            if pa.types.is_floating(kind):
+                return StoredNumbers(array.to_numpy(), self.limits)
+            if pa.types.is_decimal(kind) or pa.types.is_null(kind):
                 return StoredNumbers(array.cast(pa.float64()).to_numpy(), self.limits)
             if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
                 nulls = array.is_null().to_numpy() if array.null_count else None
@@ -132,7 +135,7 @@ class ArrowColumn:
             if not pa.types.is_dictionary(kind):
                 array = array.cast(pa.large_string()).dictionary_encode()
             return self._categories(array.unify_dictionaries().combine_chunks())
-        except (pa.ArrowException, UnicodeError):
+        except (pa.ArrowException, UnicodeError, InvalidRequest):
             raise BadCell(0, f"holds {kind}; store numbers, booleans or text") from None
 
     def _categories(self, array: pa.DictionaryArray) -> StoredLabels:

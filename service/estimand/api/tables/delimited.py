@@ -82,7 +82,7 @@ class DelimitedText:
             ) from None
 
     def marks(self, header: Header, place: int) -> DecimalMarks:
-        return DecimalMarks(self._decimal, _USUAL_MARK.get(header.view))
+        return DecimalMarks(self._decimal, _USUAL_MARK.get(self._stated or header.view))
 
     def quoted_na(self, header: Header, joined: str) -> bool | None:
         if "NA" not in joined or b'"' not in self._content:

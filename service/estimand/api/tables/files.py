@@ -14,15 +14,18 @@ _ARROW_FILE, _ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
-def open_table(content: bytes, options: TableOptions, limits: Limits) -> Source:
-    if content.startswith(_GZIP):
-        content = inflate(content, limits)
-    if content.startswith((_ARROW_FILE, _ARROW_STREAM)) or content[:4] == _PARQUET:
+def open_table(file: bytes | memoryview, options: TableOptions, limits: Limits) -> Source:
+    if file[: len(_GZIP)] == _GZIP:
+        file = inflate(bytes(file), limits)
+    start = bytes(file[: len(_ARROW_FILE)])
+    if start.startswith((_ARROW_FILE, _ARROW_STREAM, _PARQUET)):
         from estimand.api.tables import arrow
 
-        if content.startswith(_PARQUET):
-            return arrow.from_parquet(content, limits)
-        return arrow.from_ipc(content, content.startswith(_ARROW_STREAM), limits)
+        if start.startswith(_PARQUET):
+            return arrow.from_parquet(file, limits)
+        # Arrow's buffers must be aligned in memory, and a part of a form starts anywhere.
+        return arrow.from_ipc(bytes(file), start.startswith(_ARROW_STREAM), limits)
+    content = bytes(file)
     if content.startswith(_ZIP):
         from estimand.api.tables.workbook import Workbook
 
@@ -31,7 +34,11 @@ def open_table(content: bytes, options: TableOptions, limits: Limits) -> Source:
         raise Malformed("the workbook is an .xls file or has a password; save it as plain .xlsx")
     text, encoding = _decode(content, options.encoding)
     if options.delimiter is None and (column := as_column(text)):
-        text, options = column, options.model_copy(update={"delimiter": "none", "totals": "keep"})
+        delimiter = "tab" if "\t" in text else "none"  # which bears on the decimal mark
+        text, options = (
+            column,
+            options.model_copy(update={"delimiter": delimiter, "totals": "keep"}),
+        )
     return GridSource(DelimitedText(text, encoding, options), options, limits)
 
 

@@ -53,10 +53,10 @@ def header_by_shape(rows: Sequence[Header]) -> Header:
     if not rows:
         raise Malformed("the table is empty")
     width = usual_width(rows)
-    # R leaves out the name of its row names, and pandas that of its index.
+    # R gives its row names no name.
     filled = Counter(len(row.names) for row in rows).most_common(1)[0][0]
     least = max(min(filled, 2), filled - 1)
-    place = next(place for place, row in enumerate(rows) if len(row.names) >= least)
+    place = next(place for place, row in enumerate(rows) if _n_named(row) >= least)
     first = rows[place]
     if not _is_data(first, rows[place + 1 :]):
         return first
@@ -86,6 +86,12 @@ def find_column(names: Sequence[str], name: str, path: Path, line: int | None = 
 
 def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text.strip("$€£% ")) for pattern in NUMBER.values())
+
+
+def _n_named(row: Header) -> int:
+    """With the index that pandas writes first, under no name."""
+    has_index = len(row.names) == len(row.cells) - 1 and not row.cells[0].strip()
+    return len(row.names) + has_index
 
 
 def _is_data(first: Header, below: Sequence[Header]) -> bool:

@@ -13,6 +13,7 @@ from math import inf, log10, sqrt
 
 import numpy as np
 
+from estimand.api.columns import LARGEST
 from estimand.api.tables.cells import TextColumn
 from estimand.api.tables.numbers import MISSING_NUMBER, SEPARATOR
 from estimand.api.tables.source import BadCell, NumberHints
@@ -187,7 +188,7 @@ def _numbers(column: TextColumn) -> Array | None:
             return None
         hints = NumberHints(whole=True, insisted=True, other_marks=frozenset())
         values = column.numbers(hints).values
-        return None if np.isinf(values).any() else values
+        return None if (np.abs(values) > LARGEST).any() else values
     return None
 
 

@@ -11,7 +11,7 @@ from estimand.core.limits import Limits
 
 def read_upload(body: bytes, content_type: str, limits: Limits) -> FilledRequest:
     parts, options = read_form(body, content_type, ("table", "request"))
-    document = decode_json(parts["request"], limits)
+    document = decode_json(bytes(parts["request"]), limits)
     return fill(document, open_table(parts["table"], options, limits), limits)
 
 
