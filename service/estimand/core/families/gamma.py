@@ -17,7 +17,7 @@ from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.incomplete import log_gamma_tail
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.quantiles import log_gamma_quantile
-from estimand.core.numerics.special import gamma_peak, log_gamma_kernel
+from estimand.core.numerics.special import gamma_fall, gamma_peak, log_gamma_kernel
 
 
 class GammaPower(Family):
@@ -37,8 +37,8 @@ class GammaPower(Family):
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
         loc, log_shape = arguments
         distance, shape = self._distance(y, loc), np.exp(log_shape)
-        excess, peak = shape * np.expm1(distance), gamma_peak(log_shape, max(order, 1))
-        fall, slope = shape * distance - excess, excess if self.sign > 0 else -excess
+        excess, peak = np.expm1(distance), gamma_peak(log_shape, max(order, 1))
+        fall, slope = gamma_fall(shape, distance, excess), self.sign * shape * excess
         second = [[-shape * np.exp(distance)], [slope, fall + peak[2]]] if order > 1 else []
         return Derivatives(fall + peak[0], [slope, fall + peak[1]], second)
 

@@ -6,6 +6,8 @@ do not return are solved for again, on a logarithmic scale.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -39,19 +41,19 @@ def beta_quantile(a: Term, b: Term, q: Term, upper: bool = False) -> Array:
         # SciPy is slow there as well as wrong, so it is not asked.
         tried = np.where(huge, 1.0, a)[()], np.where(huge, 1.0, b)[()]
     functions = special_for(a + b + q)
-    x = np.float64((functions.betainccinv if upper else functions.betaincinv)(*tried, q * 1.0))
+    x: Any = np.float64((functions.betainccinv if upper else functions.betaincinv)(*tried, q * 1.0))
     wrong = _misses((functions.betaincc if upper else functions.betainc)(*tried, x), q, a, b)
     wrong = wrong | (huge & _is_inside(q)) if anywhere(huge) else wrong
-    return patch(x, wrong, lambda *at: special.expit(_solve_beta(*at, upper)), a, b, q)
+    return patch(x, wrong, lambda a, b, q: special.expit(_solve_beta(a, b, q, upper)), a, b, q)
 
 
 def logit_beta_quantile(a: Term, b: Term, q: Term) -> Array:
     """logit x, which keeps its digits where x rounds to 0 or 1."""
     x = beta_quantile(a, b, q)
     # Above 0.99, 1 − x has lost two digits or more, so it is found from the mirror image.
-    rest = patch(1 - x, x > 0.99, lambda *at: beta_quantile(*at, upper=True), b, a, q)
+    rest = patch(1 - x, x > 0.99, partial(beta_quantile, upper=True), b, a, q)
     underflowed = _is_inside(q) & (np.minimum(x, rest) < UNDERFLOW)
-    return patch(np.log(x / rest), underflowed, lambda *at: _solve_beta(*at, False), a, b, q)
+    return patch(np.log(x / rest), underflowed, partial(_solve_beta, upper=False), a, b, q)
 
 
 def gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
@@ -63,13 +65,13 @@ def gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
 def log_gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
     """log(x / shape), which goes on where x underflows."""
     x, wrong = _try_gamma(shape, q, upper)
-    return patch(np.log(x / shape), wrong, lambda *at: _solve_gamma(*at, upper), shape, q)
+    return patch(np.log(x / shape), wrong, partial(_solve_gamma, upper=upper), shape, q)
 
 
 def t_quantile(df: Term, q: Term) -> Array:
     """The t that Student's distribution falls below with probability q."""
     functions = special_for(df + q)
-    t = np.float64(functions.stdtrit(df, q))
+    t: Any = np.float64(functions.stdtrit(df, q))
     wrong = _misses(functions.stdtr(df, t), q, df)
     return patch(patch(t, wrong, _solve_t, df, q), q == 0, lambda: -np.inf)
 
@@ -89,7 +91,7 @@ def _misses(returned: Array, q: Term, *shapes: Term) -> Mask | bool:
 def _try_gamma(shape: Term, q: Term, upper: bool) -> tuple[Array, Mask | bool]:
     """SciPy's quantile, and where it is not to be trusted."""
     functions = special_for(shape + q)
-    x = np.float64((functions.gammainccinv if upper else functions.gammaincinv)(shape, q))
+    x: Any = np.float64((functions.gammainccinv if upper else functions.gammaincinv)(shape, q))
     wrong = _misses((functions.gammaincc if upper else functions.gammainc)(shape, x), q, shape)
     # Where SciPy's own lower tail is rough, a round trip proves nothing.
     if anywhere(large := shape > ROUGH_SHAPE):

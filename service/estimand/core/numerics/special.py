@@ -140,9 +140,19 @@ def gamma_peak(log_a: Array, order: int) -> list[Array]:
     return found
 
 
+def gamma_fall(a: Array, distance: Array, excess: Array) -> Array:
+    """a (distance − `excess`), for excess = exp(distance) − 1: the kernel's fall from its top."""
+    value = (distance - excess) * a
+    # The difference has a noise of 1e-16 √a, which past this shape disturbs a Newton step.
+    if not anywhere(a > 1e12):
+        return value
+    series = -a * distance * distance * (1 + distance / 3 + distance * distance / 12) / 2
+    return np.where(np.abs(distance) < 1e-5, series, value)
+
+
 def log_gamma_kernel(log_a: Array, distance: Array) -> Array:
     """log(xᵃ e⁻ˣ / Γ(a)) at x = a exp(distance): the log density of log x."""
-    value = (distance - np.expm1(distance)) * np.exp(log_a)
+    value = gamma_fall(np.exp(log_a), distance, np.expm1(distance))
     value += gamma_peak(log_a, 0)[0]
     return value
 

@@ -99,7 +99,7 @@ def test_a_beta_binomial_at_its_binomial_limit(trials, mirrored):
 
 
 @pytest.mark.parametrize("family", ["gamma", "inverse_gamma"])
-@pytest.mark.parametrize("spread", [1e-5, 1e-7, 1e-9])
+@pytest.mark.parametrize("spread", [1e-5, 1e-7, 1e-9, 1e-11])
 def test_a_gamma_with_a_tiny_spread_is_a_normal(family, spread):
     x = 40 * (1 + spread * np.random.default_rng(0).normal(size=15))
     reply = ok("/v1/mle", {"family": family, "observations": x})
