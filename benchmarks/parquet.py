@@ -18,7 +18,7 @@ from pyarrow import parquet
 
 from estimand.api.operations import OPERATIONS
 from estimand.core.limits import Limits
-from tests.harness import serve
+from tests.harness import Client, encode, serve
 
 ROWS, PREDICTORS, REPEATS = 1_000_000, 19, 3
 
@@ -43,10 +43,14 @@ def compare(port: int, family: str, outcome: np.ndarray, stored: dict[str, np.nd
     predictors = {name: column.astype(float) for name, column in stored.items()}
     document = request | {"observations": outcome.astype(float), "predictors": predictors}
     in_process = seconds(lambda: OPERATIONS["/v1/mle"].run(document, Limits()))
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
-        http = seconds(
-            lambda: client.post("/v1/mle", content=body, headers=headers).raise_for_status()
-        )
+    message = encode("POST", "/v1/mle", body, headers)
+
+    def post() -> None:
+        with Client(port) as client:
+            reply = client.send(message)
+        assert reply.status == 200, reply.body
+
+    http = seconds(post)
     print(
         f"{family}: {len(body) / 2**20:.0f} MiB, {in_process:.2f} s in process, "
         f"{http:.2f} s through HTTP, ratio {http / in_process:.2f}"
