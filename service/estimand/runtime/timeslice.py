@@ -26,12 +26,13 @@ class SliceSpent(BaseException):
 class TimeSlice:
     def __init__(self) -> None:
         self._ends: float | None = None
+        self._interrupted = False
         signal.signal(signal.SIGALRM, self._interrupt)
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
 
     def run(self, job: Callable[[], Result]) -> Result:
         """The job's result, or `SliceSpent`."""
-        self._ends = time.thread_time() + SLICE_SECONDS
+        self._ends, self._interrupted = time.thread_time() + SLICE_SECONDS, False
         try:
             signal.setitimer(signal.ITIMER_PROF, _FATAL_SECONDS)
             # Timers of processor time are only as fine as the kernel's tick, so the clock prompts.
@@ -41,6 +42,9 @@ class TimeSlice:
             self._ends = None
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.setitimer(signal.ITIMER_PROF, 0)
+            # Whatever the job made of it: orjson turns one raised in a callback into a TypeError.
+            if self._interrupted:
+                raise SliceSpent
 
     def _interrupt(self, _: int, frame: FrameType | None) -> None:
         if self._ends is None or time.thread_time() < self._ends:
@@ -52,4 +56,5 @@ class TimeSlice:
             modules.append(caller.f_globals.get("__name__", ""))
         # With no frame above `run`, the job has ended and the timers are being cleared.
         if modules and not any(module.startswith(_UNINTERRUPTIBLE) for module in modules):
+            self._interrupted = True
             raise SliceSpent
