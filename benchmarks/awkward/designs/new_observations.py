@@ -39,7 +39,8 @@ def _register_regression(family, given_line):
 
 
 _register_regression("normal", lambda line: stats.norm(line, 2))
-_register_regression("logistic", lambda line: stats.logistic(line, 2))
+_register_regression("gumbel", lambda line: stats.gumbel_r(line, 2))
+_register_regression("student_t", lambda line: stats.t(4, line, 2))
 _register_regression("weibull", lambda line: stats.weibull_min(1.5, scale=np.exp(line)))
 _register_regression("gamma", lambda line: stats.gamma(3, scale=np.exp(line) / 3))
 _register_regression("exponential", lambda line: stats.expon(scale=np.exp(line)))

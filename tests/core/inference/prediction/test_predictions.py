@@ -63,14 +63,28 @@ def test_a_new_count_allows_for_the_error_in_its_mean(exposure):
             assert below - 2e-4 < q < at + 2e-4
 
 
-def test_a_new_lifetime_is_mixed_over_both_parameters():
-    reply = ok("/v1/mle", {"family": "weibull", "observations": LIVES, "predict": {}})
-    values = np.array([reply["parameters"][n]["estimate"] for n in reply["covariance"]["names"]])
-    covariance = np.array(reply["covariance"]["matrix"]) / np.outer(values, values)
-    cloud = stats.qmc.MultivariateNormalQMC(np.log(values), covariance, seed=0).random(2**14)
-    law = stats.weibull_min(np.exp(cloud[:, 0]), scale=np.exp(cloud[:, 1]))
-    reached = [law.cdf(end).mean() for end in reply["predictions"][0]["interval"]]
-    assert reached == pytest.approx(TAILS, abs=1e-4)
+@pytest.mark.parametrize("count", [6, 25])
+def test_a_new_lifetime_has_lawlesss_exact_limits(count):
+    """Given the shape c, P(X > x) = (1 + xᶜ / Σ xᵢᶜ)⁻ⁿ; and c has a known conditional density."""
+    lives, shapes = LIVES[:count] / 10, np.linspace(0.01, 15, 3000)
+    totals = (lives ** shapes[:, None]).sum(axis=1)
+    density = shapes ** (count - 2) * np.prod(lives) ** shapes / totals**count
+    ends = predicted("mle", "weibull", lives, {})["interval"][0]
+    below = [1 - np.average((1 + end**shapes / totals) ** -count, weights=density) for end in ends]
+    assert below == pytest.approx(TAILS, abs=2e-3)
+
+
+def test_map_predicts_as_least_squares_does_from_few_rows():
+    rows = 9
+    fit = sm.OLS(LEVELS[:rows], DESIGN[:rows]).fit()
+    expected = fit.get_prediction(NEW_DESIGN).conf_int(obs=True)
+    found = predicted("map", "normal", LEVELS[:rows], {"predictors": NEW}, predictors=X[:rows])
+    assert found["interval"] == pytest.approx(expected, rel=5e-3)
+
+
+def test_no_failure_leaves_a_new_lifetime_unbounded():
+    found = predicted("mle", "exponential", [3, 4], {}, right_censored=[1, 1])
+    assert found["interval"][0, 1] is None
 
 
 def test_predictions_share_the_intervals_of_derived_quantities():

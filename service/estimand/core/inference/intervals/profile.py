@@ -10,8 +10,8 @@ from estimand.core.engines.target import of
 from estimand.core.inference.intervals.calibration import cut_on_root, is_textbook
 from estimand.core.inference.intervals.linearised import Linearised, at_limit
 from estimand.core.inference.intervals.modified_root import recut_for
+from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.inference.maximum.search import corner_coordinates
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE

@@ -1,7 +1,7 @@
 """Predictions of maximum likelihood and MAP: plug-in values, with intervals that are not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,19 +11,21 @@ from estimand.core.engines.quantity import Quantity
 from estimand.core.expressions.features import Feature, cdf_feature, mean_feature, quantile_feature
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
-from estimand.core.inference.intervals.calibration import cut_on_root
 from estimand.core.inference.intervals.estimates import estimate
-from estimand.core.inference.intervals.profile import region_corners
 from estimand.core.inference.maximum.bootstrap import DEFAULT_REFITS
 from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.prediction.beliefs import beliefs_of
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
 from estimand.core.inference.prediction.quadrature import mixed_quantiles
+from estimand.core.inference.prediction.shapes import Normals
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.links import IDENTITY, LOGIT, Link
+from estimand.core.numerics.quantiles import t_quantile
 from estimand.core.numerics.special import log_sum_exp
 from estimand.core.parameters.layout import EDGE
 
+# Quadrature nodes behind one interval, for the limit on effort.
 _TYPICAL_NODES = 50
 # Added to a log or logit that stands for an edge, this makes what vanishes there exactly 0.
 _PAST_THE_EDGE = 600.0
@@ -32,6 +34,8 @@ _PAST_THE_EDGE = 600.0
 @dataclass(frozen=True)
 class AtMaximum(Forecaster):
     fit: Fit
+    beliefs: dict[int, list[Normals]] = field(default_factory=dict)
+    """By problem, once found: every run of rows shares them."""
 
     @property
     def effort(self) -> int:
@@ -123,31 +127,26 @@ class AtMaximum(Forecaster):
         if fit.dof is not None or (sigma_known and not fit.on_edge.any()):
             return self._least_squares_interval()
         found = np.full((len(fit.on_edge), len(self.rows), 2), np.nan)
-        solved = np.flatnonzero(fit.optimum.converged)
-        found[solved] = self._mixed(self._arguments_at(fit.optimum.point[solved]), solved)
-        if fit.on_edge[solved].any():
-            # A coordinate on a bound has no normal approximation, so its limits are covered too.
-            problems, points = _limits_of_held(fit)
-            for run in blocks(len(points), len(self.rows) * _width(self.fit.model), HELD_VALUES):
-                ends = self._mixed(self._arguments_at(points[run]), problems[run])
-                np.fmin.at(found[..., 0], problems[run], ends[..., 0])
-                np.fmax.at(found[..., 1], problems[run], ends[..., 1])
+        for problem in np.flatnonzero(fit.optimum.converged).tolist():
+            if problem not in self.beliefs:
+                self.beliefs[problem] = beliefs_of(fit, problem)
+            ends = np.array([self._mixed(each) for each in self.beliefs[problem]])
+            found[problem, :, 0] = np.fmin.reduce(ends[..., 0])
+            found[problem, :, 1] = np.fmax.reduce(ends[..., 1])
+        # What is left of the stand-in for an edge, such as the lifetime at a rate of 0.
+        from_edge = fit.far_out(fit.optimum.point).any(axis=1)[:, None, None]
+        return np.where(from_edge & (found > np.exp(0.8 * EDGE)), np.inf, found)
+
+    def _mixed(self, normals: Normals) -> Array:
+        """Each row's interval, where the point has this distribution."""
+        found, floors = np.empty((len(self.rows), 2)), self.fit.model.arguments.floors
+        for run in blocks(len(found), len(normals.weights) * self.rows.lines[0].size, HELD_VALUES):
+            lines = self.rows.lines[run]
+            means = (lines[..., :-1] @ normals.means.T + lines[..., -1:]).mT
+            covariances = _of_arguments(lines, normals.covariances).swapaxes(0, 1)
+            own = means, covariances, normals.weights
+            found[run] = mixed_quantiles(self.family, *own, floors, self.tails)
         return found
-
-    @cached_property
-    def _covariance(self) -> Array:
-        """Of the arguments: (problems, rows, S, S)."""
-        slopes, covariance = self.rows.lines[..., :-1], self.fit.optimum.covariance
-        rows, inputs, size = slopes.shape
-        spread = slopes.reshape(rows * inputs, size) @ covariance
-        return spread.reshape(len(covariance), rows, inputs, size) @ slopes.mT
-
-    def _mixed(self, arguments: Array, problems: Index) -> Array:
-        inputs, floors = arguments.shape[-1], self.fit.model.arguments.floors
-        covariance = self._covariance[problems].reshape(-1, inputs, inputs)
-        centre = arguments.reshape(-1, inputs)
-        found = mixed_quantiles(self.family, centre, covariance, floors, self.tails)
-        return found.reshape(len(problems), len(self.rows), 2)
 
     def _least_squares_interval(self) -> Array:
         """mu ± t √(s² + se²), with s² on n − k degrees of freedom; z where sigma is known."""
@@ -155,8 +154,9 @@ class AtMaximum(Forecaster):
         multiplier = special.ndtri(self.tails)
         if dof is not None:
             sigma = sigma * np.sqrt(self.fit.model.rows.n / dof)[:, None]
-            multiplier = special.stdtrit(dof[:, None, None], self.tails)
-        reach = np.hypot(sigma, np.sqrt(self._covariance[..., 0, 0]))
+            multiplier = t_quantile(dof[:, None, None], self.tails)
+        variance = _of_arguments(self.rows.lines[:, :1], self.fit.optimum.covariance)[..., 0, 0]
+        reach = np.hypot(sigma, np.sqrt(variance))
         return self.family.transform.to_value(mu[..., None] + multiplier * reach[..., None])
 
 
@@ -172,21 +172,12 @@ def _width(model: Model) -> int:
     return inputs * (model.layout.size + 4 * inputs)
 
 
-def _limits_of_held(fit: Fit) -> tuple[Index, Array]:
-    """The points where coordinates on a bound reach their profile limits, and their problems.
-
-    A shape goes out only by r = 1, its typical error: the tails at its 95% limit can be absurd.
-    """
-    problems, axes = np.nonzero(fit.on_bound & fit.optimum.converged[:, None])
-    if fit.model.layout.size == 1:
-        found = estimate(fit, _quantity(np.array([[[1.0, 0.0]]]), IDENTITY))
-        ends = np.hstack([found.low, found.high])[problems].reshape(-1, 1)
-        return problems.repeat(2), np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
-    tail = np.array([(1 - fit.model.problem.level) / 2])
-    cut = np.ones(1) if fit.model.family.smooth else cut_on_root(fit, tail)
-    corners = region_corners(fit, problems, cut)
-    own = corners[np.arange(len(axes))[:, None], 2 * axes[:, None] + np.arange(2)]
-    return problems.repeat(2), own.reshape(2 * len(axes), -1)
+def _of_arguments(lines: Array, covariances: Array) -> Array:
+    """Covariances (G, k, k) of points, as those of each row's arguments: (G, rows, S, S)."""
+    slopes = lines[..., :-1]
+    rows, inputs, size = slopes.shape
+    spread = slopes.reshape(rows * inputs, size) @ covariances
+    return spread.reshape(len(covariances), rows, inputs, size) @ slopes.mT
 
 
 def _is_normal(family: Family) -> bool:

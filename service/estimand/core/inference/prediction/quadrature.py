@@ -1,4 +1,4 @@
-"""A new observation's quantiles where the family's arguments have a normal distribution."""
+"""A new observation's quantiles, where the family's arguments are a mixture of normals."""
 
 from collections.abc import Sequence
 from functools import cache, reduce
@@ -15,7 +15,10 @@ from estimand.core.numerics.arrays import Array, Index, blocks
 _ROUGHNESS = np.array([0.12, 0.35, 0.7, 3.0])
 _FIRST_NODES = np.array([3, 5, 9, 49, 481])
 _OTHER_NODES = np.array([3, 5, 9, 15, 15])
+# An even grid reaches this many standard errors, which leaves out 2e-9.
 _REACH = 6.0
+# The nodes of one run of cases (2 MB for each argument).
+_HELD_NODES = 2**18
 
 
 @cache
@@ -30,20 +33,27 @@ def normal_rule(count: int) -> tuple[Array, Array]:
 
 
 def mixed_quantiles(
-    family: Family, centre: Array, covariance: Array, floors: Sequence[float], q: Array
+    family: Family,
+    means: Array,
+    covariances: Array,
+    weights: Array,
+    floors: Sequence[float],
+    q: Array,
 ) -> Array:
-    """(cases, len(q)), for arguments with means (cases, S) and covariances (cases, S, S)."""
-    root = _upper_root(covariance)
-    counts = _node_counts(family, centre, root, floors, q)
-    found = np.empty((len(centre), len(q)))
-    codes = counts @ 1000 ** np.arange(counts.shape[1])
+    """(cases, len(q)), for G normals with means (cases, G, S) and covariances (cases, G, S, S)."""
+    count, _, size = means.shape
+    roots = _upper_root(covariances.reshape(-1, size, size)).reshape(covariances.shape)
+    counts = _node_counts(family, means[:, weights.argmax()], roots[:, weights.argmax()], floors, q)
+    found = np.empty((count, len(q)))
+    codes = counts @ 1000 ** np.arange(size)
     for code in np.unique(codes):
         alike = np.flatnonzero(codes == code)
-        nodes, weights = _product_rule(tuple(counts[alike[0]].tolist()))
-        for run in blocks(len(alike), len(weights), 2**18):
+        nodes, own = _product_rule(tuple(counts[alike[0]].tolist()))
+        product = np.outer(weights, own).ravel()
+        for run in blocks(len(alike), len(product), _HELD_NODES):
             cases = alike[run]
-            arguments = _moved(centre[cases], root[cases], nodes, floors)
-            found[cases] = Mixture(family, arguments, weights).quantile(q)
+            arguments = _moved(means[cases], roots[cases], nodes, floors)
+            found[cases] = Mixture(family, arguments, product).quantile(q)
     return found
 
 
@@ -57,7 +67,9 @@ def _product_rule(counts: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 def _moved(centre: Array, root: Array, nodes: Array, floors: Sequence[float]) -> list[Array]:
-    arguments = list((centre[:, :, None] + root @ nodes).swapaxes(0, 1))
+    """Each argument at each node: (cases, nodes), or (cases, G × nodes) for G normals."""
+    moved = np.moveaxis(centre[..., None] + root @ nodes, -2, 0)
+    arguments = list(moved.reshape(len(moved), len(centre), -1))
     arguments[: len(floors)] = map(np.maximum, arguments, floors)
     return arguments
 
