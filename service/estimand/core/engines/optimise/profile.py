@@ -163,10 +163,14 @@ def solve_ends(
         if recut is not None:
             aims = np.where(np.isfinite(new := recut(profiles, local)), new, cuts)
         step, multipliers, done = _step_to_cut(local, aims, multipliers, tolerance)
-        moved = profiles.region.take(profiles.problems).clip(points + step)
+        region = profiles.region.take(profiles.problems)
+        moved = region.clip(points + step)
         if (outside := ~np.isfinite(step.sum(axis=1) + local.deviance)).any():
-            # The last step left the support, so half of it is taken back.
-            moved[outside], points[outside] = (points + previous)[outside] / 2, previous[outside]
+            # The last step left the support. Half of it is taken back or, where it only ran
+            # into a bound at which ℓ is −∞, a tenth.
+            share = np.where(region.on_bound(points).any(axis=1, keepdims=True), 0.1, 0.5)
+            moved[outside] = (points + share * (previous - points))[outside]
+            points[outside] = previous[outside]
             done &= ~outside
         points, previous = moved, points
         if done.any():

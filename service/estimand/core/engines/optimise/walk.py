@@ -11,6 +11,9 @@ from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 
 # Enough to triple a distance up to `_UNBOUNDED`, and then to halve a bracket down to rounding.
 _MOST_STEPS = 60
+# Each climb that fails costs as much as ten that do not. So many in a row have left `_FAR_OUT`
+# behind, or narrowed a bracket a thousandfold.
+_MOST_STALLS = 14
 # An end is found where r is this near its cut, or its bracket is this narrow for its distance.
 _ARRIVED, _NARROW = 1e-6, 1e-7
 # A walk whose r ends further than this below the cut was stopped by something else.
@@ -47,8 +50,8 @@ class _Probe:
     """Of g from its value at the top."""
     excess: Array
     """r − cut."""
-    is_maximum: Mask
-    """False where the climb was still running along a ridge, so that r may truly be less."""
+    status: Index
+    """Of the climb. Where that was still running along a ridge, r may truly be less."""
 
     @property
     def inside(self) -> Mask:
@@ -90,7 +93,7 @@ class _Walk:
         self.profiles, self.cuts, self.stride = profiles, cuts, stride
         self.bracket, self.last_inside = _Bracket(cuts), profiles.tops
         self.origin = profiles.outward(self.last_inside).value
-        self.multiplier = cuts**2 / stride
+        self.multiplier, self.stalls = cuts**2 / stride, np.zeros(len(cuts))
         self.levelled, self.crossed_cut, self.well_inside = np.zeros((3, len(cuts)), dtype=bool)
 
     def run(self) -> tuple[Array, Mask]:
@@ -105,7 +108,7 @@ class _Walk:
             self._record(live, probe)
             aims = bracket.next_distance(self.cuts, self.stride)
             over = self.levelled | (bracket.far - bracket.near <= _NARROW * bracket.near)
-            over |= bracket.near > _UNBOUNDED * self.stride
+            over |= (bracket.near > _UNBOUNDED * self.stride) | (self.stalls >= _MOST_STALLS)
             live = live[~((np.abs(probe.excess) < _ARRIVED) | stuck | over[live])]
         return self.last_inside, self.levelled | self._stopped_by_rounding()
 
@@ -125,14 +128,15 @@ class _Walk:
         measured = np.clip((aims - distance) / slack**2, 0, 10 * multiplier)
         self.multiplier[live] = np.maximum(measured, cuts**2 / (4 * aims))
         excess = np.sqrt(2 * np.maximum(profiles.drop(top.point), 0)) - cuts
-        return _Probe(top.point, distance, excess, top.status != Status.RUNAWAY)
+        return _Probe(top.point, distance, excess, top.status)
 
     def _record(self, live: Index, probe: _Probe) -> None:
         inside = probe.inside
         self.levelled[live] = self._has_levelled(live, probe)
         self.last_inside[live[inside]] = probe.points[inside]
         self.well_inside[live[inside]] = probe.excess[inside] < -_WELL_INSIDE
-        self.crossed_cut[live[~inside]] |= probe.is_maximum[~inside]
+        self.crossed_cut[live[~inside]] |= probe.status[~inside] != Status.RUNAWAY
+        self.stalls[live] = (self.stalls[live] + 1) * (probe.status != Status.CONVERGED)
         self.bracket.add(live, probe)
 
     def _has_levelled(self, live: Index, probe: _Probe) -> Mask:

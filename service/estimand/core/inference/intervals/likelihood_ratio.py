@@ -11,16 +11,24 @@ from estimand.core.inference.intervals.calibration import tail_of_root
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.modified_root import modified_root, uses_modified_root
 from estimand.core.inference.intervals.profile import affords_hessians, has_corners
-from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.inference.maximum.fit import Fit
+from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 
-# In standard errors. This tether stops 1e-4 r short of the null, and r is extrapolated from there.
-_SLACK = 0.01
-# One that stops short by more than this share of r has met a bound or a turning point of g.
-_MOST_EXTRAPOLATED = 0.01
+MOST_Z = 7.5
+"""Past this normal score p is under 1e-13, which a level so near to 1 cannot tell from 0."""
+
+# In standard errors. A stiff tether on a curved g makes a narrow valley, which Newton's method
+# crawls along; so that one is slack, and is aimed again by what it fell short.
+_LINEAR_SLACK, _CURVED_SLACK = 0.01, 0.1
+# A curved g is followed out in stages, of which the first is one error and each next one half as far
+# again. That stops short of a null so absurd that no climb to it would converge.
+_STAGE_GROWTH, _MOST_STAGES = 1.5, 16
+# r is extrapolated to the null by up to this share of itself, with an error of about its square.
+_MOST_EXTRAPOLATED = 0.005
 # The last step, in the region's units. The local model then gives r to about its square.
 _PRECISION = 1e-2
-# A null hundreds of errors away takes about one step for each unit that a log scale must grow.
-_MOST_STEPS = 60
+# A far null takes about one step for each unit that a log scale must grow.
+_MOST_STEPS = 40
 # The Hessians of one run of cases hold this many values (32 MB).
 _HELD_VALUES = 2**22
 
@@ -50,20 +58,57 @@ def _towards(line: Linearised, cases: Index, nulls: Array) -> tuple[Profiles, Ar
 
 
 def _by_newton(line: Linearised, cases: Index, nulls: Array, modified: bool) -> Array:
-    profiles, starts = _towards(line, cases, nulls)
-    region = profiles.region.take(profiles.problems)
-    tethered = Tethered(profiles, profiles.side * nulls, _SLACK * line.error[cases])
-    # Far from the top, the quadratic's guess can be outside the support, or worse than none.
-    better = tethered.expand(region.clip(starts)).value > tethered.expand(profiles.tops).value
-    starts = np.where(better[:, None], starts, profiles.tops)
-    top = maximise(tethered, starts, region, precision=_PRECISION, max_iterations=_MOST_STEPS)
+    is_linear, error = line.quantity.function is None, line.error[cases]
+    reach = error * (np.inf if is_linear else 1.0)
+    slack = error * (_LINEAR_SLACK if is_linear else _CURVED_SLACK)
+    first = np.clip(nulls, line.centre[cases] - reach, line.centre[cases] + reach)
+    profiles, guesses = _towards(line, cases, first)
+    origin, goal = profiles.side * line.centre[cases], profiles.side * nulls
+    points = _better_start(Tethered(profiles, profiles.side * first, slack), guesses)
+    found, live, shortfall = np.full(len(cases), np.nan), np.arange(len(cases)), 0 * goal
+    for stage in range(_MOST_STAGES):
+        aims = np.minimum(goal, origin + reach * _STAGE_GROWTH**stage) + shortfall
+        tethered = Tethered(profiles.take(live), aims[live], slack[live])
+        local, converged = _climb(tethered, points[live])
+        value = tethered.profiles.outward(local.points).value
+        points[live], shortfall[live] = local.points, aims[live] - value
+        extrapolated = local.multiplier * (goal[live] - value) / local.root
+        reached = converged & (np.abs(extrapolated) <= _MOST_EXTRAPOLATED * local.root)
+        tail = _tail(
+            line.fit, tethered.profiles, local, np.where(reached, extrapolated, 0), modified
+        )
+        negligible = converged & (tail < special.ndtr(-MOST_Z))
+        found[live] = np.select([reached, negligible], [np.minimum(2 * tail, 1), 0.0], np.nan)
+        if not (live := live[converged & ~reached & ~negligible]).size:
+            break
+    return found
 
-    gap = tethered.aim - profiles.outward(top.point).value
-    local = LocalModel.at(profiles, top.point, gap / tethered.slack**2, order=2)
-    extrapolated = local.multiplier * gap / local.root
-    tail = tail_of_root(line.fit, local.root + extrapolated, profiles.problems)
-    if modified:
-        root = modified_root(line.fit, profiles, local) + extrapolated
-        tail = np.where(np.isnan(root), tail, special.ndtr(-root))
-    reached = top.converged & (np.abs(extrapolated) <= _MOST_EXTRAPOLATED * local.root)
-    return np.where(reached, np.minimum(2 * tail, 1), np.nan)
+
+def _better_start(tethered: Tethered, guesses: Array) -> Array:
+    """Far from the top, the quadratic's guess can be outside the support, or worse than none."""
+    profiles = tethered.profiles
+    guesses = profiles.region.take(profiles.problems).clip(guesses)
+    better = tethered.expand(guesses).value > tethered.expand(profiles.tops).value
+    return np.where(better[:, None], guesses, profiles.tops)
+
+
+def _climb(tethered: Tethered, starts: Array) -> tuple[LocalModel, Mask]:
+    profiles = tethered.profiles
+    region = profiles.region.take(profiles.problems)
+    top = maximise(tethered, starts, region, precision=_PRECISION, max_iterations=_MOST_STEPS)
+    multipliers = (tethered.aim - profiles.outward(top.point).value) / tethered.slack**2
+    return LocalModel.at(profiles, top.point, multipliers, order=2), top.converged
+
+
+def _tail(fit: Fit, profiles: Profiles, local: LocalModel, extra: Array, modified: bool) -> Array:
+    """Beyond r + `extra`: by r* where that is asked for and exists, as an interval's end is."""
+    tail = tail_of_root(fit, local.root + extra, profiles.problems)
+    if not modified:
+        return tail
+    root = modified_root(fit, profiles, local) + extra
+    return np.where(np.isnan(root), tail, special.ndtr(-root))
+
+
+def is_lost(line: Linearised, cases: Index, found: Array) -> Mask:
+    """Newton's method was tried and failed, so a search would have to walk a dozen times."""
+    return np.isnan(found) & line.has_error[cases] & (not has_corners(line.fit))

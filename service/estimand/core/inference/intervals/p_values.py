@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import special
 
+from estimand.core.inference.intervals.likelihood_ratio import MOST_Z, is_lost, profile_p_values
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.rules import Rule
 from estimand.core.numerics.arrays import Array, Index, Mask
 
-# The normal scores that are searched. Past the first, p rounds to 1. Past the second it is under
-# 1e-13, which a level so near to 1 cannot tell from 0.
-_LEAST_Z, _MOST_Z = 1e-3, 7.5
+# Below this normal score, p rounds to 1.
+_LEAST_Z = 1e-3
 # Where ends move in steps, z is found to this by bisection. Smooth ends give far more digits.
 _Z_TOLERANCE = 1e-4
 
@@ -32,6 +32,8 @@ def p_values(rule: Rule, line: Linearised, cases: Index, ends: Array) -> Array:
     left = np.flatnonzero(np.isnan(found) & np.isfinite(nulls))
     if rule.p_values is not None and left.size:
         found[left] = rule.p_values(line, cases[left], nulls[left])
+    if rule.p_values is profile_p_values:
+        left = left[~is_lost(line, cases[left], found[left])]
     left = left[~np.where(holds, found >= alpha, found < alpha)[left]]
     for function in np.unique(line.which[cases[left]]):
         own = left[line.which[cases[left]] == function]
@@ -61,7 +63,7 @@ def _search(rule: Rule, line: Linearised, cases: Index, nulls: Array, holds: Mas
         return np.where(inside == 0, 1e-3, inside)
 
     own_z = -special.ndtri(tail)
-    bracket = np.where(holds, _LEAST_Z, own_z), np.where(holds, own_z, max(_MOST_Z, own_z))
+    bracket = np.where(holds, _LEAST_Z, own_z), np.where(holds, own_z, max(MOST_Z, own_z))
     places = np.arange(len(cases))
     root = find_root(margin, bracket, args=(places,), tolerances={"xatol": _Z_TOLERANCE})
     found = np.where(root.success, 2 * special.ndtr(-root.x), holds)

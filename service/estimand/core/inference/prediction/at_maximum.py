@@ -133,6 +133,8 @@ class AtMaximum(Forecaster):
             ends = np.array([self._mixed(each) for each in self.beliefs[problem]])
             found[problem, :, 0] = np.fmin.reduce(ends[..., 0])
             found[problem, :, 1] = np.fmax.reduce(ends[..., 1])
+        if fit.sandwich is not None:
+            found[:, fit.sandwich.lacks_residuals(self.rows.lines[:, 0, :-1])] = np.nan
         # What is left of the stand-in for an edge, such as the lifetime at a rate of 0.
         from_edge = fit.far_out(fit.optimum.point).any(axis=1)[:, None, None]
         return np.where(from_edge & (found > np.exp(0.8 * EDGE)), np.inf, found)
