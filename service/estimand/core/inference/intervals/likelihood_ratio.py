@@ -20,8 +20,8 @@ MOST_Z = 7.5
 # In standard errors. A stiff tether on a curved g makes a narrow valley, which Newton's method
 # crawls along; so that one is slack, and is aimed again by what it fell short.
 _LINEAR_SLACK, _CURVED_SLACK = 0.01, 0.1
-# A curved g is followed out in stages, of which the first is one error and each next one half as far
-# again. That stops short of a null so absurd that no climb to it would converge.
+# A curved g is followed out in stages, of which the first is one error and each next one half as
+# far again. That stops short of a null so absurd that no climb to it would converge.
 _STAGE_GROWTH, _MOST_STAGES = 1.5, 16
 # r is extrapolated to the null by up to this share of itself, with an error of about its square.
 _MOST_EXTRAPOLATED = 0.005

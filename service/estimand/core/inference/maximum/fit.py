@@ -28,6 +28,8 @@ from estimand.core.parameters.layout import EDGE
 _NEAR_ROUNDING = 3.0
 # A last step of this many units leaves errors good to four digits.
 _INTERVAL_PRECISION = 1e-4
+# That top is a few steps from the mode. A longer climb is heading for a spike at a bound.
+_STEPS_FROM_MODE = 12
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,9 @@ class Fit:
         """At the top of the posterior's density over points, which its intervals are taken from.
 
         MAP's own mode depends on which quantity the prior names, and can be far out in a tail: of
-        five normal rows, 86% of sigma's posterior lies above it. Problems with no such top have not
-        converged. None where the two densities are one, and for a lasso, whose zeros would move.
+        five normal rows under 1/variance, 86% of the posterior lies above it. Problems with no such
+        top have not converged. None where the two densities are one, and for a lasso, whose zeros
+        would move.
         """
         model, region = self.model, self.region
         if not model.with_prior or region.kinks is not None or self.collapsed:
@@ -104,7 +107,13 @@ class Fit:
         if self.on_edge.any() or corner_coordinates(model).any():
             optimum = find_maximum(model, target, region)
         else:
-            optimum = maximise(target, self.optimum.point, region, precision=_INTERVAL_PRECISION)
+            optimum = maximise(
+                target,
+                self.optimum.point,
+                region,
+                precision=_INTERVAL_PRECISION,
+                max_iterations=_STEPS_FROM_MODE,
+            )
         unusable = ~self.optimum.converged | self.spiked | self.far_out(optimum.point).any(axis=1)
         optimum.status[unusable] = Status.RUNAWAY
         return replace(self, target=target, optimum=optimum)
