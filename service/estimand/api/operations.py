@@ -89,7 +89,7 @@ def mle(request: requests.MleRequest) -> MleResult:
 
 @operation("/v1/map", "Posterior mode")
 def map_estimate(request: requests.MapRequest) -> MapResult:
-    """The most probable parameters given a prior, with the Laplace approximation around them.
+    """The most probable parameters given a prior, with intervals that approximate the posterior's.
 
     A normal prior on the slopes gives ridge regression, and a Laplace prior the lasso.
     """
