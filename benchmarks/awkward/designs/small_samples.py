@@ -14,6 +14,8 @@ EDGES = {"pareto": ["scale"], "uniform": ["lower", "upper"]}
 
 def sample_of(family, rows, rng):
     request = {"family": family, "observations": TRUTHS[family][1].rvs(rows, random_state=rng)}
+    if family == "categorical":
+        return request | {"categories": ["0", "1", "2"]}
     return request | ({"trials": TRIALS} if family in ("binomial", "beta_binomial") else {})
 
 

@@ -119,7 +119,7 @@ class Binomial(Discrete):
         return Sample(ones * [1, 0], weights, None if sample.trials is None else ones)
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         return {"p": chance_limits(*outcomes(sample), level)}
 

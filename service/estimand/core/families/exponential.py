@@ -110,7 +110,7 @@ class Exponential(Family):
         return Sample((_total_time(sample) / sample.n)[:, None], sample.n[:, None])
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         (low, high), time = gamma_limits(sample.n, level), _total_time(sample)
         return {"rate": (low / time, high / time)}

@@ -88,7 +88,7 @@ class GammaPower(Family):
         return Sample.pair(centre, gap + np.log1p(np.sqrt(-np.expm1(-2 * gap))), sample.n)
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         """With the shape known, rate × Σ x ** sign is gamma."""
         if "shape" not in fixed:

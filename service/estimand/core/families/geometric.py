@@ -58,7 +58,7 @@ class Geometric(Discrete):
         return Sample(sample.mean(sample.y)[:, None], sample.n[:, None])
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         """As for binomial trials, except that the last success was certain to come."""
         n, failures = attempts(sample)

@@ -72,7 +72,7 @@ class Normal(LocationScale):
         return Sample.pair(*sample.moments(), sample.n)
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         """Student's t or the normal for mu, and chi-square for sigma."""
         n, (mean, sd), tail = sample.n, sample.moments(), (1 - level) / 2

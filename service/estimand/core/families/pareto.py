@@ -53,7 +53,7 @@ class Pareto(ShapeScale):
         return Sample(y, np.outer(sample.n / 2, np.ones(2)))
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         """shape × Σ log(x / edge) is gamma, and n shape log(least / scale) is exponential."""
         n, (edge, excess) = sample.n, _edge_and_excess(sample, fixed)

@@ -74,7 +74,7 @@ class Poisson(Discrete):
         return Sample(sample.mean(sample.y)[:, None], n, offset=offset)
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         """Garwood's limits."""
         events, exposure = sample.total(sample.y), total_exposure(sample)

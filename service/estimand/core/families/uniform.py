@@ -95,7 +95,7 @@ class Uniform(Family):
         return Sample(np.stack(sample.extremes(), axis=1), np.outer(sample.n / 2, np.ones(2)))
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
         least, greatest = sample.extremes()
         span = fixed.get("upper", greatest) - fixed.get("lower", least)

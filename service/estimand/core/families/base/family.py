@@ -250,9 +250,12 @@ class Family(ABC):
         return None
 
     def exact_intervals(
-        self, sample: Sample, fixed: Mapping[str, float], level: float
+        self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
-        """Confidence limits of free parameters, for uncensored and untruncated rows."""
+        """Confidence limits of free parameters, for uncensored and untruncated rows.
+
+        `level` is one for all problems, or one for each.
+        """
         return {}
 
     def limited_mean(self, x: Array, *arguments: Any, **_: Any) -> Array | None:

@@ -10,7 +10,6 @@ from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import Region, Target
 from estimand.core.inference.intervals.linearised import Linearised
-from estimand.core.inference.intervals.modified_root import recut_for
 from estimand.core.inference.intervals.profile import extremes, region_corners
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit
@@ -39,8 +38,7 @@ def spans(fit: Fit, places: list[int]) -> Array:
         return room * beta_quantile(own[:, None] + 1, others[:, None] + 1, tails)
     quantity = model.frame.quantity(layout, {str(place): Name(place) for place in places})
     if model.encoding is None:
-        recut = recut_for(fit, np.array([(1 - model.problem.level) / 2]))
-        corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT, recut)[0]
+        corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT)[0]
         ends = extremes(quantity.coordinates(corners).T)
     else:
         line, rows = Linearised.of(fit, quantity), np.abs(quantity.matrix[:, 0])

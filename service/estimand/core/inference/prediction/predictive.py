@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.target import of
-from estimand.core.expressions.features import counts_successes
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array, Index, blocks
@@ -78,7 +77,7 @@ class Mixture:
         density = self._average(
             np.fmax(np.exp(family.log_density(y, *self.arguments) + constant), 0)
         )
-        if family.name == "bernoulli" and not y.any():
+        if _is_binary(family) and not y.any():
             return (1 - density if upper else density), density
         tail = family.log_sf if upper else family.log_cdf
         return self._average(np.exp(tail(y, *self.arguments))), density
@@ -95,11 +94,11 @@ class _QuantileSearch:
         whole, sign = family.support.integer, -1.0 if self.upper else 1.0
         goal, typical = 1 - q if self.upper else q, mixture.typical()
         low, high = np.full(len(q), -1.0 if whole else -np.inf), np.full(len(q), np.inf)
-        if counts_successes(family):
+        if family.counts_successes:
             high[:] = typical[-1] if family.column == "trials" else 1.0
         y: Array
         reach: Array
-        if family.name == "bernoulli":
+        if _is_binary(family):
             y, reach = np.zeros(len(q)), np.ones(len(q))
         else:
             y, middle = family.quantile(np.stack([q, np.full_like(q, 0.5 + sign / 4)]), *typical)
@@ -133,6 +132,11 @@ class _QuantileSearch:
             live, y, goal, low, high, reach = (a[~done] for a in (live, y, goal, low, high, reach))
         found[live] = np.nan
         return found
+
+
+def _is_binary(family: Family) -> bool:
+    """P(0) then settles every tail and quantile."""
+    return family.support.integer and family.support.upper == 1
 
 
 def _next_trial(
