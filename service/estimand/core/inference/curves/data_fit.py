@@ -35,7 +35,7 @@ def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> F
     if len(x) == 0:
         return None
     if isinstance(forecaster, AtMaximum | Sampled):
-        band, density = _within_truncation(forecaster, x)
+        band, density = _within_truncation(forecaster, rows, x)
     else:
         band, density = forecaster.cdf(x), forecaster.density(x)
     empirical = empirical_cdf(rows, x)
@@ -49,9 +49,9 @@ def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> F
     )
 
 
-def _within_truncation(forecaster: AtMaximum | Sampled, x: Array) -> tuple[Band, Array]:
+def _within_truncation(forecaster: AtMaximum | Sampled, rows: Rows, x: Array) -> tuple[Band, Array]:
     """The distribution function and density, given the widest `truncation` if there is one."""
-    rows, family = forecaster.rows.model.rows, forecaster.family
+    family = forecaster.family
     if rows.floor is None or rows.ceiling is None:
         feature, density = cdf_feature(family), forecaster.density(x)
     else:

@@ -60,7 +60,9 @@ class Linearised:
     @cached_property
     def involves_shape(self) -> Mask:
         """Which functions depend on more than a regression's coefficients: (m,)."""
-        return self.involves[:, self.fit.model.arguments.n_coefficients :].any(axis=1)
+        return self.involves[:, self.fit.model.arguments.n_coefficients :].max(
+            axis=1, initial=False
+        )
 
     @cached_property
     def is_least_squares(self) -> Mask:
@@ -70,7 +72,7 @@ class Linearised:
         if not plain or self.quantity.function is not None:
             return np.zeros(len(self.which), dtype=bool)
         sd = model.frame.basis[model.layout.with_role("sd")].any(axis=0)
-        return ~self.involves[:, sd].any(axis=1)[self.which]
+        return ~self.involves[:, sd].max(axis=1, initial=False)[self.which]
 
     @cached_property
     def dof(self) -> Array:

@@ -116,4 +116,4 @@ def _has_fixed_limits(rows: Rows) -> Mask:
     # As complex numbers, the pairs (problem, value) can be looked up all at once.
     pairs, real = np.arange(len(rows.weights))[:, None] + 1j * rows.x, rows.weights > 0
     at_a_failure = np.isin(pairs, pairs[real & ~rows.censored]) & np.isinf(rows.high - rows.low)
-    return (real & rows.censored & ~at_a_failure).any(axis=1)
+    return (real & rows.censored & ~at_a_failure).max(axis=1, initial=False)

@@ -44,7 +44,7 @@ def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     """Each rule, with the cases that it applies to."""
     fit, choice = line.fit, choice_of(line.fit)
     wald = Rule("laplace" if fit.model.with_prior else "wald", wald_ends, wald_p_values)
-    yield Rule("exact", _constant_ends, _constant_p_values), ~line.involves.any(axis=1)[line.which]
+    yield Rule("exact", _constant_ends, _constant_p_values), ~line.involves[line.which].any(axis=1)
     if choice == "bootstrap":
         bootstrap = Rule("bootstrap", bootstrap_ends, bootstrap_p_values, may_decline=True)
         yield bootstrap, ~fit.on_edge[line.problems]

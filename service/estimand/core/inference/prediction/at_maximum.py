@@ -136,7 +136,7 @@ class AtMaximum(Forecaster):
         if fit.sandwich is not None:
             found[:, fit.sandwich.lacks_residuals(self.rows.lines[:, 0, :-1])] = np.nan
         # What is left of the stand-in for an edge, such as the lifetime at a rate of 0.
-        from_edge = fit.far_out(fit.optimum.point).any(axis=1)[:, None, None]
+        from_edge = fit.far_out(fit.optimum.point).any(axis=1).reshape(-1, 1, 1)
         return np.where(from_edge & (found > np.exp(0.8 * EDGE)), np.inf, found)
 
     def _mixed(self, normals: Normals) -> Array:

@@ -69,7 +69,7 @@ def _product_rule(counts: tuple[int, ...]) -> tuple[Array, Array]:
 def _moved(centre: Array, root: Array, nodes: Array, floors: Sequence[float]) -> list[Array]:
     """Each argument at each node: (cases, nodes), or (cases, G × nodes) for G normals."""
     moved = np.moveaxis(centre[..., None] + root @ nodes, -2, 0)
-    arguments = list(moved.reshape(len(moved), len(centre), -1))
+    arguments: list[Array] = list(moved.reshape(len(moved), len(centre), -1))
     arguments[: len(floors)] = map(np.maximum, arguments, floors)
     return arguments
 

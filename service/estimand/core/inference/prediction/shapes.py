@@ -86,7 +86,7 @@ def _shape_coordinates(fit: Fit) -> Mask:
     """Those that reach an argument other than the first."""
     if fit.model.family.labels:
         return np.zeros(fit.model.layout.size, dtype=bool)
-    return fit.model.arguments.matrix[1:].any(axis=0)
+    return fit.model.arguments.matrix[1:].astype(bool).max(axis=0, initial=False)
 
 
 def _gridded(fit: Fit) -> Mask:
