@@ -40,6 +40,12 @@ def test_sound_groups_bring_no_warning(groups, rows, asked):
     assert codes(counts(groups, rows, 1e9, **asked)) == []
 
 
+@pytest.mark.parametrize(("sigma", "expected"), [(0.01, ["prior_dominates"]), (3, [])])
+def test_a_prior_that_settles_the_population_mean(sigma, expected):
+    prior = {"population_mean": {"family": "lognormal", "mu": 3, "sigma": sigma}}
+    assert codes(counts(5, 1, 10, pooling="partial", prior=prior)) == expected
+
+
 def test_a_prior_that_picks_the_winner_is_passed_on():
     body = {"family": "binomial", "observations": [5, 1], "trials": [100, 10], "groups": ["a", "b"]}
     priors = {"b": {"p": {"family": "beta", "alpha": 50, "beta": 50}}}

@@ -114,8 +114,19 @@ def test_many_groups_recover_the_population_of_their_spreads():
         assert np.mean((low < truth) & (truth < high)) == pytest.approx(0.9, abs=0.04)
 
 
+@pytest.mark.parametrize(("distance", "n", "groups"), [(500, 3, 60), (500, 30, 60), (12, 10, 300)])
+def test_a_distant_group_is_not_taken_for_a_noisy_one(distance, n, groups):
+    rng = np.random.default_rng(0)
+    rows = [rng.normal(rng.normal(), rng.lognormal(0, 0.4), n) for _ in range(groups)]
+    found = by_rows([distance + np.linspace(-1, 1, n), *rows])["groups"]["0"]["parameters"]
+    assert found["mu"]["median"] == pytest.approx(distance, rel=0.05)
+    assert found["sigma"]["median"] < 2
+
+
 def test_a_constant_group_does_not_drag_sigma_to_zero():
-    found = by_rows([[3.0] * 6, [2, 4, 3, 5], [1, 3, 2, 4]])["groups"]["0"]["parameters"]
+    found = by_rows([[3.0] * 5 + [(0.1 + 0.2) * 10], [2, 4, 3, 5], [1, 3, 2, 4]])["groups"]["0"][
+        "parameters"
+    ]
     assert 0.5 < found["sigma"]["median"] < 3
 
 

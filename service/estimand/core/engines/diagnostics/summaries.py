@@ -20,8 +20,8 @@ _UNSEEN_BY_QUANTILES = 0.0025
 _DOUBTFUL = (0.3, 1.5)  # shapes that noise could carry across either limit
 # Moments leave out this much of each tail. Defensive draws reach so far that a weight of 1e-200 can
 # meet a value of 1e300, as the mean of a Weibull does when its shape nears 0.
-_CLIPPED = 1e-6
-_SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995, _CLIPPED, 1 - _CLIPPED])
+CLIPPED = 1e-6
+_SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995, CLIPPED, 1 - CLIPPED])
 # The 0.05% quantile lies 2 times as far out as the 5% one if normal, and 3.0 if exponential.
 _LIGHT_REACH = 3.5
 

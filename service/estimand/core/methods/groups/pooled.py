@@ -77,9 +77,10 @@ class Pooled:
             results, draws = self._with_draws(results)
         groups = dict(zip(self._labels, results, strict=True))
         comparison = self._comparison(self._compared) if self._compared else None
+        warnings = shared_warnings(self._partition, groups, comparison, self._request.compare)
         return BayesGroups(
             groups=dict(groups),
-            warnings=shared_warnings(self._partition, groups, comparison, self._request.compare),
+            warnings=warnings + population.warnings(found),
             n_dropped=self._model.rows.n_dropped,
             population=self._finished(named_marginals(population.parameters.names, found.summary)),
             prior=population.prior.spec,

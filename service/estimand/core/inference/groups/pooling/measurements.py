@@ -128,9 +128,23 @@ class NormalPool(ConjugatePool):
         return [(math.inf, math.inf), (0, groups), (within, groups + self._df)]
 
     def _refuse_vanishing_sigma(self, prior: ScalarPrior) -> None:
-        holds_off = prior.bounds[0] > 0 or prior.spec["family"] in ("inverse_gamma", "lognormal")
-        if prior.open_ends[0] or (self._df > 0 and not holds_off):
+        """The likelihood of equal rows grows as sigma^−df, so the prior must fall faster."""
+        holds_off = prior.bounds[0] > 0 or _power_near_zero(prior) > self._df
+        if prior.open_ends[0] or not holds_off:
             raise NoEstimate(NO_SPREAD)
+
+
+def _power_near_zero(prior: ScalarPrior) -> float:
+    """The power of x in the prior's mass below x, at x = e⁻¹⁰⁰."""
+    if prior.family is None or prior.transform is not LOG:
+        return 1.0
+    y = np.array([-101.0, -100.0])
+    log = (
+        prior.limit_kernel(y)[0]
+        if prior.is_limit
+        else prior.family.log_density(y, *prior.arguments)
+    )
+    return float(np.nan_to_num(log[1] - log[0], nan=np.inf))
 
 
 def shrunk(own: Array, precision: Array, mean: Array, sd: Array) -> ConditionalMoments:

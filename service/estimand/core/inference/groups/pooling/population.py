@@ -23,6 +23,7 @@ from estimand.core.parameters.layout import lay_out
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.placement import Placed, read_prior
 from estimand.core.problem import Problem
+from estimand.core.results.common import ModelWarning
 
 # Modes are sought within a factor of 8,000 of the guessed spread, at steps finer than their width.
 _SPREADS = np.arange(-9.0, 9.5, 0.5)
@@ -87,12 +88,24 @@ class Population:
         ess = min(found.summary.least_ess, found.draws.effective_size)
         return PopulationDraws(values, axes, found.draws, ess)
 
+    def warnings(self, found: Posterior) -> list[ModelWarning]:
+        """Where the caller's prior supplies most of the precision of the population's mean."""
+        placed = self.prior.scalars.get(self._mean)
+        if placed is None or placed.is_default:
+            return []
+        own, centre = self.layout.free.index(self._mean), found.weights @ found.points
+        variance = found.weights @ (found.points[:, own] - centre[own]) ** 2
+        if -self._log_prior.expand(centre[None], 2).hessian[0, own, own] * variance <= 0.5:
+            return []
+        message = f"The prior says more about {placed.name} than the groups do. Check it."
+        return [ModelWarning("prior_dominates", message)]
+
     def _sample_along_ridges(
         self, goal: Goal, rng: np.random.Generator, cost: float
     ) -> Posterior | None:
         free, on_mean = self.layout.free, self.prior.scalars.get(self._mean)
         places = (
-            self.layout.names[p.name].place for p in (*self.pool.other_spreads, self.pool.spread)
+            self.layout.names[p.name].place for p in (self.pool.spread, *self.pool.other_spreads)
         )
         axes = [free.index(place) for place in places if place in free]
         family = on_mean and on_mean.prior.family

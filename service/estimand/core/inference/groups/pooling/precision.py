@@ -39,10 +39,6 @@ class LogPrecision:
     gap: Array
     """size × (the group's mean − population_mean)² / (2 population_sigma²)."""
 
-    @staticmethod
-    def of(**parts: Array) -> "LogPrecision":
-        return LogPrecision(**dict(zip(parts, np.broadcast_arrays(*parts.values()), strict=True)))
-
     def take(self, index: Any) -> "LogPrecision":
         return LogPrecision(*(getattr(self, name)[index] for name in self.__slots__))
 

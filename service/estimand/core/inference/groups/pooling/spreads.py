@@ -5,13 +5,19 @@
 
 This is semi-conjugate. Either of a group's parameters integrates out exactly, and leaves a known
 density for the other, which takes a quadrature.
+
+A Student t likelihood has heavier tails than a normal population, so this model alone would call a
+distant group noisy, however closely its own rows agree. So sigma answers only for as much of the
+distance as the model could have given. The rest is normal, at the sigma that the rows show.
 """
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from estimand.core.engines.diagnostics.summaries import within_tails
 from estimand.core.errors import NoEstimate
@@ -37,6 +43,23 @@ _SIGMA = Parameter("population_sigma", LOG, RECIPROCAL_PRIOR)
 # The sd of log sigma is about 1 / √(2 df), so a group with twice another's sigma is ordinary.
 _SIGMA_DF = Parameter("population_sigma_df", LOG, spread_prior(1.0))
 _MAX_DF = 1e9  # sigmas then agree to four digits, and a larger df would only lose digits
+# How far the model could put a group's mean: this many of the population's sds, and as many errors
+# as Student's t passes with probability exp(−depth), about 1 in 10,000.
+_PLAUSIBLE_SDS, _PLAUSIBLE_DEPTH = 3.0, 9.0
+_ROUNDING = 1e-14  # rows whose spread is this share of their size differ only by arithmetic
+
+
+@dataclass(frozen=True, slots=True)
+class _GroupGivenPopulation:
+    """Arrays have an entry for each group and population."""
+
+    mean: Array
+    """The group's mean, or else the nearest that is plausible."""
+    log_precision: LogPrecision
+    shift: Array
+    """What the rest of the distance adds to mu."""
+    log_factor: Array
+    """And to the log likelihood."""
 
 
 class OwnSpreadsPool(Pool):
@@ -49,7 +72,8 @@ class OwnSpreadsPool(Pool):
         groups = GroupMeans.of(model, count)
         # Rows that are all equal were rounded, and would drag every sigma to 0. They count towards
         # their group's mean only, which leaves the model without an evidence.
-        df = np.where(groups.squares > 0, np.maximum(groups.sizes - 1, 0), 0.0)
+        varies = groups.squares > groups.sizes * (_ROUNDING * groups.means) ** 2
+        df = np.where(varies, np.maximum(groups.sizes - 1, 0), 0.0)
         super().__init__(groups.sizes, groups.means, groups.squares, df)
         self._means, self._squares, self._df = self.statistics
         self.has_evidence = bool((df == groups.sizes - 1)[groups.sizes > 0].all())
@@ -57,19 +81,29 @@ class OwnSpreadsPool(Pool):
         variances = groups.squares[df > 0] / df[df > 0]
         sigma = math.sqrt(np.median(variances) if variances.size else groups.means.var()) or 1.0
         mean, sd, self.unit = groups.rough_population(sigma)
-        self.guess = np.array([mean, math.log(sd), math.log(sigma), math.log(4.0)])
+        self.guess = np.array([mean, math.log(sd), *_rough_sigmas(variances, df[df > 0], sigma)])
         self.spread = groups.population_sd(sigma)
         self.parameters = (self.mean, self.spread, _SIGMA, _SIGMA_DF)
 
-    def _log_precision(self, values: Sequence[Array], kinds: Index) -> LogPrecision:
+    def _given(self, values: Sequence[Array], kinds: Index) -> _GroupGivenPopulation:
         mean, sd, sigma, sigma_df = values
-        size = self.size[kinds] / sigma**2
-        return LogPrecision.of(
-            prior_shape=np.minimum(sigma_df, _MAX_DF) / 2,
-            half_df=self._df[kinds] / 2,
-            half_squares=self._squares[kinds] / (2 * sigma**2),
-            ratio=size * sd**2,
-            gap=size * (self._means[kinds] - mean) ** 2 / 2,
+        size, prior_shape = self.size[kinds] / sigma**2, np.minimum(sigma_df, _MAX_DF) / 2
+        half_df, half_squares = self._df[kinds] / 2, self._squares[kinds] / (2 * sigma**2)
+        shape = prior_shape + half_df
+        squared_error = (prior_shape + half_squares) / (shape * size)
+        # Under 2 degrees of freedom any distance would be plausible.
+        t_df = np.maximum(2 * shape, 2)
+        squared_t = t_df * np.expm1(2 * _PLAUSIBLE_DEPTH / t_df)
+        reach = np.sqrt((_PLAUSIBLE_SDS * sd) ** 2 + squared_t * squared_error)
+        distance, variance = self._means[kinds] - mean, sd**2 + squared_error
+        near = np.minimum(np.maximum(distance, -reach), reach)
+        rest = (distance - near) / variance
+        parts = prior_shape, half_df, half_squares, size * sd**2, size * near**2 / 2
+        return _GroupGivenPopulation(
+            mean=self._means[kinds] - (distance - near),
+            log_precision=LogPrecision(*np.broadcast_arrays(*parts)),
+            shift=rest * sd**2,
+            log_factor=-rest * (distance + near) / 2,
         )
 
     def log_marginal(self, coordinates: Sequence[Array], kinds: Index) -> Array:
@@ -77,7 +111,8 @@ class OwnSpreadsPool(Pool):
         values = [mean, np.exp(log_sd), np.exp(log_sigma), np.exp(log_df)]
         log_shape = np.minimum(log_df, math.log(_MAX_DF)) - math.log(2)
         constant = gamma_peak(log_shape, 0)[0] - (self._df[kinds] + 1) * log_sigma
-        return constant + self._log_precision(values, kinds).log_integral()
+        group = self._given(values, kinds)
+        return constant + group.log_precision.log_integral() + group.log_factor
 
     def regular(self, coordinates: Sequence[Array]) -> Sequence[Array]:
         mean, log_sd, log_sigma, log_df = coordinates
@@ -86,13 +121,13 @@ class OwnSpreadsPool(Pool):
     def draw(self, values: Sequence[Array], kinds: Index, rng: np.random.Generator) -> list[Array]:
         """mu given a node of the quadrature, and then sigma given mu."""
         (mean, sd, sigma, sigma_df), kinds = values, kinds[:, None]
-        own, size, seen = self._means[kinds], self.size[kinds], self.has_rows[kinds]
-        precision = np.exp(self._log_precision(values, kinds).random_nodes(rng)) / sigma**2
-        given = shrunk(own, size * precision, mean, sd)
+        group, size, seen = self._given(values, kinds), self.size[kinds], self.has_rows[kinds]
+        precision = np.exp(group.log_precision.random_nodes(rng)) / sigma**2
+        given = shrunk(group.mean, size * precision, mean, sd)
         mu = given.mean + np.sqrt(given.variance) * rng.standard_normal(precision.shape)
-        squares = sigma_df * sigma**2 + self._squares[kinds] + size * (own - mu) ** 2
+        squares = sigma_df * sigma**2 + self._squares[kinds] + size * (group.mean - mu) ** 2
         chi_square = rng.chisquare(sigma_df + self._df[kinds] + seen)
-        return [mu, np.log(squares / np.maximum(chi_square, 1e-300)) / 2]
+        return [mu + group.shift, np.log(squares / np.maximum(chi_square, 1e-300)) / 2]
 
     def posteriors(
         self, kinds: Index, population: PopulationDraws, problem: Problem
@@ -106,21 +141,22 @@ class OwnSpreadsPool(Pool):
     def _integrate_mu(self, kinds: Index, given: Thinned, problem: Problem) -> Iterator[Integrals]:
         """Given the population, mu has a normal prior and a Student t likelihood."""
         (mean, sd, sigma, sigma_df), column = given.values, kinds[:, None]
-        own, size = self._means[column], self.size[column]
+        group, size = self._given(given.values, column), self.size[column]
+        own, centre = group.mean + group.shift, mean + group.shift
         power = (sigma_df + self._df[column] + 1) / 2
         steepness = size / (sigma_df * sigma**2 + self._squares[column])
 
         def log_density(block: slice, mu: Array) -> Array:
-            log = np.log1p(steepness[block, :, None] * (mu - own[block, None]) ** 2)
+            log = np.log1p(steepness[block, :, None] * (mu - own[block, :, None]) ** 2)
             log *= -power[block, :, None]
-            log -= ((mu - mean[:, None]) / (math.sqrt(2) * sd[:, None])) ** 2
+            log -= ((mu - centre[block, :, None]) / (math.sqrt(2) * sd[:, None])) ** 2
             return log
 
         # It is also a mixture of normals, which lie between those at the ends of the precision.
         depth = depths(given.weights, problem)
-        precision = self._log_precision(given.values, column).extent(depth)
+        precision = group.log_precision.extent(depth)
         middle, widest, narrowest = (
-            shrunk(own, size * np.exp(u) / sigma**2, mean, sd)
+            shrunk(own, size * np.exp(u) / sigma**2, centre, sd)
             for u in (precision.centre, precision.low, precision.high)
         )
         reach = np.sqrt(2 * depth * widest.variance)
@@ -133,7 +169,7 @@ class OwnSpreadsPool(Pool):
         self, kinds: Index, given: Thinned, problem: Problem
     ) -> Iterator[Integrals]:
         (_, _, sigma, sigma_df), weights = given.values, given.weights
-        precision, typical = self._log_precision(given.values, kinds[:, None]), np.log(sigma)
+        precision, typical = self._given(given.values, kinds[:, None]).log_precision, np.log(sigma)
 
         def log_density(block: slice, log_sigma: Array) -> Array:
             part = precision.take(np.s_[block, :, None])
@@ -161,3 +197,18 @@ class OwnSpreadsPool(Pool):
         groups = self.count(self.has_rows) - (location is not None and not location.proper)
         df = float(self.repeats @ self._df)
         return [(math.inf, math.inf), (0, groups), (1e-9, groups + df), (varied, 0)]
+
+
+def _rough_sigmas(variances: Array, df: Array, typical: float) -> tuple[float, float]:
+    """log population_sigma and log population_sigma_df, from the moments of the log variances.
+
+    log (χ² / df) has mean ψ(df / 2) − log (df / 2), and variance ψ′(df / 2) ≈ 2 / df + 4 / df².
+    """
+    if len(variances) < 2:
+        return math.log(typical), math.log(4.0)
+    half_df = np.maximum(df, 1) / 2
+    logs = np.log(variances) - special.digamma(half_df) + np.log(half_df)
+    # A variance among so few values is not known to less than this.
+    excess = max(logs.var(ddof=1) - special.polygamma(1, half_df).mean(), 1 / len(logs))
+    shape = (1 + math.sqrt(1 + 4 * excess)) / (2 * excess)
+    return (logs.mean() + special.digamma(shape) - math.log(shape)) / 2, math.log(2 * shape)

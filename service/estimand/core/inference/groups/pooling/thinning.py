@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimand.core.engines.diagnostics.summaries import CLIPPED
 from estimand.core.engines.draws import Summary
 from estimand.core.inference.groups.pooling.grid import ONE_DRAW, Grid, Integrals
 from estimand.core.inference.groups.pooling.pool import PopulationDraws
@@ -41,7 +42,8 @@ class Thinned:
 
     def summary(self, grid: Grid, problem: Problem) -> Summary:
         centre, runs = grid.link.to_value(grid.centre), self.population.draws.runs
-        distances = grid.link.to_value(grid.centre + grid.points) - centre
+        low, high = grid.quantiles(np.array([CLIPPED, 1 - CLIPPED])).T[:, :, None]
+        distances = grid.link.to_value(grid.centre + grid.points).clip(low, high) - centre
         shift = np.vecdot(grid.masses, distances)
         distances -= shift[:, None]
         variance = np.vecdot(grid.masses, distances**2)
