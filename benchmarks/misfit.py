@@ -1,6 +1,6 @@
 """How often true models are accused of misfit, and what the checks cost.
 
-python -m benchmarks.misfit registry|known|awkward|cost [--replicates N]
+python -m benchmarks.misfit registry|known|regressions|awkward|cost [--replicates N]
 """
 
 import argparse
@@ -65,19 +65,55 @@ def known(replicates, rng):
 
 
 def awkward(replicates, rng):
-    """The coverage study's designs. In some of them the model is wrong on purpose."""
+    """The coverage study's designs. Those with a sandwich are wrong on purpose, and left out."""
     for module in pkgutil.iter_modules(designs.__path__):
         import_module(f"{designs.__name__}.{module.name}")
     accused, fitted = Counter(), Counter()
-    for design in DESIGNS:
+    for design in (design for design in DESIGNS if "mle" in design.methods):
         for _ in range(replicates):
-            request, method = design.simulate(rng).request, design.methods[0]
+            request = {**design.simulate(rng).request, "interval_method": "wald"}
+            if not request.keys().isdisjoint(("robust", "clusters", "sampling_weights")):
+                break
             grouped = "groups" in request
-            status, reply = call(f"/v1/{'groups/' * grouped}{method}", request)
+            status, reply = call(f"/v1/{'groups/' * grouped}mle", request)
             if status == 200:
                 results = reply["groups"].values() if grouped else [reply]
                 accused[design.name] += sum(map(is_accused, results))
                 fitted[design.name] += len(results)
+    report(accused, fitted)
+
+
+def regressions(replicates, rng):
+    """Rows that each have a distribution of their own: rare, censored, binned or truncated."""
+
+    def simulate(size):
+        x = rng.lognormal(sigma=0.6, size=size)
+        life, end = rng.weibull(2, size) * np.exp(x / 3), rng.uniform(0, 1.5, size)
+        exposure, trials = rng.lognormal(size=size), rng.integers(1, 6, size)
+        errors, entry = rng.lognormal(size=size), end / 2
+        delayed = np.hypot(entry, life)
+        levels = [f"level {level}" for level in rng.integers(size // 8, size=size)]
+        kinds = {
+            "rare counts": ("poisson", rng.poisson(exposure / 20), {"exposure": exposure}),
+            "counts": ("poisson", rng.poisson(np.exp(x / 3)), {}),
+            "few trials": ("binomial", rng.binomial(trials, 0.1), {"trials": trials}),
+            "binary": ("bernoulli", rng.logistic(size=size) < x - 2, {}),
+            "estimates": ("normal", rng.normal(x, errors), {"std_errors": errors}),
+            "many levels": ("normal", rng.normal(x), {"predictors": {"x": x, "g": levels}}),
+            "censored": ("weibull", np.minimum(life, end), {"right_censored": life > end}),
+            "binned": ("weibull", np.floor(life), {"interval_upper": np.floor(life) + 1}),
+            "truncated": ("weibull", delayed, {"truncation": {"lower": entry}}),
+        }
+        for name, (family, y, fields) in kinds.items():
+            request = {"family": family, "observations": y, "predictors": {"x": x}} | fields
+            yield name, request | {"interval_method": "wald"}
+
+    accused, fitted = Counter(), Counter()
+    for size in (40, 400) * replicates:
+        for name, request in simulate(size):
+            status, reply = call("/v1/mle", request)
+            accused[name] += is_accused(reply)
+            fitted[name] += status == 200
     report(accused, fitted)
 
 
@@ -141,7 +177,7 @@ def seconds(path, payload):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (registry, known, awkward, cost)}
+    studies = {study.__name__: study for study in (registry, known, regressions, awkward, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--replicates", type=int, default=100)
