@@ -1,6 +1,6 @@
 """The checked data: one table, or a stack of tables that are fitted side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -93,11 +93,16 @@ class Rows:
 
     def pick(self, places: Index) -> "Rows":
         """Some rows of each stacked problem: `places` is (G, m), or (1, m) for the same in all."""
+        return self._changed(lambda column: np.take_along_axis(column, places, 1))
+
+    def for_problems(self, problems: Index) -> "Rows":
+        """Some problems of a stack."""
+        return self._changed(lambda column: column[problems])
+
+    def _changed(self, change: Callable[[Any], Any]) -> "Rows":
         columns = {name: getattr(self, name) for name in _PER_ROW + _PER_ROW_BOUNDS}
-        picked: dict[str, Any] = {
-            name: np.take_along_axis(c, places, 1) for name, c in columns.items() if c is not None
-        }
-        return Rows(**picked, categories=self.categories, summarised=self.summarised)
+        changed = {name: change(c) for name, c in columns.items() if c is not None}
+        return Rows(**changed, categories=self.categories, summarised=self.summarised)
 
     def extents(self) -> tuple[Array, Array]:
         """For each row, a number that its value is at most, and one that it is at least."""

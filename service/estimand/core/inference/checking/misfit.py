@@ -5,6 +5,8 @@ these, and neither is a fault of the family. To spare the cost of that fit, rows
 at any point that is at hand: if they could have come from there, all is well.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from estimand.core.inference.checking.overdispersion import Dispersion, has_known_variance
@@ -39,9 +41,13 @@ def misfit_warnings(
     if tests_ranks:
         misshapen = RankGaps(model, points, SCREENED_ROWS).suspected()
         misshapen &= model.rows.n >= LEAST_ROWS
-    if not (too_wide | misshapen).any():
+    suspects = np.flatnonzero(too_wide | misshapen)
+    if not suspects.size:
         return {}
 
+    if len(suspects) < model.n_problems:
+        model = replace(model, rows=model.rows.for_problems(suspects))
+        points, too_wide, misshapen = points[suspects], too_wide[suspects], misshapen[suspects]
     if not at_maximum:
         best = find_maximum(model, model.kernel, model.regular_region)
         points = np.where(best.converged[:, None], best.point, points)
@@ -54,7 +60,7 @@ def misfit_warnings(
         confirmed += gaps.warnings(np.flatnonzero(misshapen)).items()
     found: dict[int, list[ModelWarning]] = {}
     for problem, warning in confirmed:
-        found.setdefault(problem, []).append(warning)
+        found.setdefault(int(suspects[problem]), []).append(warning)
     return found
 
 
