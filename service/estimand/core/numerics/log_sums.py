@@ -1,0 +1,123 @@
+"""Derivatives of L = log Σ cₖ exp(tₖ), from those of each tₖ.
+
+With the ratios rₖ = exp(tₖ − L), and cₖ either a constant or one of the arguments:
+
+    ∂ᵢL   = Σ rₖ (cₖ ∂ᵢtₖ + ∂ᵢcₖ)
+    ∂ᵢ∂ⱼL = Σ rₖ (cₖ (∂ᵢ∂ⱼtₖ + ∂ᵢtₖ ∂ⱼtₖ) + ∂ᵢcₖ ∂ⱼtₖ + ∂ⱼcₖ ∂ᵢtₖ) − ∂ᵢL ∂ⱼL
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.differences import Derivatives, Term
+
+
+@dataclass(frozen=True, slots=True)
+class Summand:
+    """c exp(t)."""
+
+    exponent: Derivatives
+    """t, with derivatives in its own arguments."""
+    places: Sequence[int]
+    """Where each of those is among the arguments of the sum. Summands may share a place."""
+    factor: Term = 1.0
+    """c. It may be 0, or be negative as in a difference of two tails."""
+    factor_place: int | None = None
+    """Where c is itself an argument, its place."""
+
+
+class OnDemand(Sequence[Any]):
+    """Entries that are worked out when read: callers need only those of arguments that vary."""
+
+    def __init__(self, length: int, entry: Callable[[int], Any]) -> None:
+        self._length, self._entry = length, entry
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self._length)[index]
+        return list(map(self._entry, chosen)) if isinstance(chosen, range) else self._entry(chosen)
+
+    @staticmethod
+    def triangle(size: int, entry: Callable[[int, int], Term]) -> "OnDemand":
+        """`entry`(i, j) at [i][j], for j ≤ i."""
+        return OnDemand(size, lambda i: OnDemand(i + 1, partial(entry, i)))
+
+
+def log_sum(summands: Sequence[Summand], size: int, order: int) -> Derivatives:
+    """L and its derivatives in `size` arguments. Those that no summand names are 0."""
+    top = reduce(np.maximum, (each.exponent.value for each in summands))
+    top = np.maximum(top, np.finfo(top.dtype).min)
+    scaled = [np.exp(each.exponent.value - top) for each in summands]
+    terms = [each.factor * own for each, own in zip(summands, scaled, strict=True)]
+    total = reduce(np.add, terms)
+    value = np.log(total) + top
+    if not order:
+        return Derivatives(value)
+
+    inverse = 1 / total
+    gradient: dict[int, Array] = {}
+    curvature: dict[tuple[int, int], Array] = {}
+    for summand, own, term in zip(summands, scaled, terms, strict=True):
+        ratio = own * inverse
+        part = _Part(summand, ratio, term * inverse, not ratio.min(initial=1) > 0)
+        part.add_first(gradient)
+        if order > 1:
+            part.add_second(curvature)
+
+    def second(i: int, j: int) -> Term:
+        if i not in gradient or j not in gradient:
+            return 0.0
+        product = gradient[i] * gradient[j]
+        return curvature[i, j] - product if (i, j) in curvature else -product
+
+    first = [gradient.get(i, 0.0) for i in range(size)]
+    return Derivatives(value, first, OnDemand.triangle(size, second) if order > 1 else ())
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """What one summand adds to the sums over k."""
+
+    summand: Summand
+    ratio: Array
+    """rₖ."""
+    share: Array
+    """cₖ rₖ."""
+    vanishes: bool
+    """In some row, the summand is 0."""
+
+    def add_first(self, gradient: dict[int, Array]) -> None:
+        for place, slope in zip(self.summand.places, self.summand.exponent.first, strict=False):
+            _accumulate(gradient, place, self._times(self.share, slope))
+        if self.summand.factor_place is not None:
+            _accumulate(gradient, self.summand.factor_place, self.ratio)
+
+    def add_second(self, curvature: dict[tuple[int, int], Array]) -> None:
+        exponent, places, factor = (
+            self.summand.exponent,
+            self.summand.places,
+            self.summand.factor_place,
+        )
+        for a, (i, slope) in enumerate(zip(places, exponent.first, strict=False)):
+            for b, j in enumerate(places[: a + 1]):
+                entry = self._times(self.share, exponent.second[a][b] + slope * exponent.first[b])
+                _accumulate(curvature, (max(i, j), min(i, j)), entry)
+            if factor is not None:
+                entry = self._times(self.ratio, slope)
+                _accumulate(curvature, (max(i, factor), min(i, factor)), entry)
+
+    def _times(self, weight: Array, derivative: Term) -> Array:
+        """A summand that is 0 adds nothing, even where its own derivatives have overflowed."""
+        product = weight * derivative
+        return np.where(self.ratio > 0, product, 0.0) if self.vanishes else product
+
+
+def _accumulate(totals: dict[Any, Array], key: object, entry: Array) -> None:
+    totals[key] = totals[key] + entry if key in totals else entry
