@@ -10,8 +10,8 @@ from estimand.core.problem import GroupsProblem
 from estimand.core.results.posterior import Marginal
 
 _SUMMARIES = len(fields(Marginal))
-_BESIDE_PARAMETERS = 8
-_CURVE_VALUES = 800
+_BESIDE_PARAMETERS = 8  # n, the likelihood or evidence, and the diagnostics
+_CURVE_VALUES = 800  # a few series of about 200 points
 
 
 def trimmed(marginal: Marginal, include: Collection[str] | None) -> Marginal:

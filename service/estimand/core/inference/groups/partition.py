@@ -17,10 +17,10 @@ from estimand.core.problem import GroupsProblem, Problem
 
 Found = TypeVar("Found")
 
-_TRUNCATED = 3
-_SHORT = 8
-_STACK_CELLS = 2**18
-_STACK_GROUPS = 4_096
+_TRUNCATED = 3  # added to a group's kind of censoring: 0 for none, 1 for right, 2 for other
+_SHORT = 8  # padding a group to this many rows costs less than a stack of its own
+# A stack is large enough to spread NumPy's fixed costs, and small enough to stay in the cache.
+_STACK_CELLS, _STACK_GROUPS = 2**18, 4_096
 
 
 class Partition:

@@ -94,8 +94,8 @@ class FarTails:
         log_mass, spread = found.value.reshape(points.shape[:-1]), np.zeros_like(points)
         if IDENTITY in self._links:
             curvature = -found.hessian.diagonal(axis1=1, axis2=2).reshape(points.shape)
-            peaked = (curvature > 0).all(axis=2, keepdims=True)
-            peaked &= [link is IDENTITY for link in self._links]
+            is_location = np.array([link is IDENTITY for link in self._links])
+            peaked = is_location & (curvature > 0).all(axis=2, keepdims=True)
             spread = np.where(peaked, curvature**-0.5, 0.0)
             log_mass = log_mass + np.log(np.where(peaked, spread, 1.0)).sum(axis=-1)
         fall = log_mass[..., 0] - log_mass[..., 1]

@@ -98,7 +98,7 @@ class _Tally:
         self._gaps: dict[int, dict[str, Any]] = {}
         name = request.compare.baseline
         self._baseline = labels.index(name) if name in labels else None
-        self._baseline_values = np.empty(0)
+        self._baseline_values: Array = np.empty(0)
         if field.known is not None:
             self._mean_scores[:] = self._sign * field.known.mean[:, None]
 
