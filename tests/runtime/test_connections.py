@@ -12,11 +12,14 @@ from tests.harness import encode
 from tests.runtime.jobs import PATH, assert_problem, eventually, pattern, serve_jobs
 
 HEAD_LIMIT = 2**16
+BODY_LIMIT = 50 * 2**20
+CHUNKED = b"POST %b HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n" % PATH.encode()
 
 
 @pytest.fixture(scope="module")
 def server():
-    with serve_jobs("--workers", 1, "--keep-alive-seconds", 2) as running:
+    flags = ["--keep-alive-seconds", 2, "--max-body-bytes", BODY_LIMIT]
+    with serve_jobs("--workers", 1, *flags) as running:
         yield running
 
 
@@ -95,10 +98,17 @@ def test_a_client_that_pipelines_and_never_reads_loses_its_connection(server):
 
 
 def test_a_chunked_request_is_the_last_of_its_connection(server):
-    head = b"POST %b HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n" % PATH.encode()
     with server.client() as client:
-        response = client.send(head + b"1\r\n{\r\n1\r\n}\r\n0\r\n\r\n")
+        response = client.send(CHUNKED + b"1\r\n{\r\n1\r\n}\r\n0\r\n\r\n")
         assert (response.status, response.headers["connection"]) == (200, "close")
+
+
+def test_a_refused_body_is_let_go_while_its_client_is_still_sending(server):
+    before = server.resident_megabytes()[0]
+    with server.client() as client:
+        response = client.send(CHUNKED + b"%x\r\n" % (2 * BODY_LIMIT) + b" " * (BODY_LIMIT + 1))
+        assert_problem(response, 413, "too_large")
+        assert server.resident_megabytes()[0] < before + 25
 
 
 def test_idle_connections_give_way_when_files_run_short():

@@ -47,16 +47,18 @@ def respond(reply: Reply, headers: dict[str, str] | None = None) -> Response:
 
 async def explain(request: Request, error: Exception) -> Response:
     """The problem document for any exception."""
-    exchange = Exchange.of(request.scope)
-    if isinstance(error, Refusal):
-        reply = refusal_reply(error)
-        exchange.code = reply.code
-        return respond(reply)
     if isinstance(error, HTTPException) and request.url.path == request.scope.get("root_path"):
         return RedirectResponse(f"{request.url.path}/")
-    unserved = _as_unserved(error)
-    exchange.code, exchange.fault = unserved.code, unserved.fault
-    return respond(unserved.reply, unserved.headers)
+    exchange = Exchange.of(request.scope)
+    if isinstance(error, Refusal):
+        reply, headers = refusal_reply(error), None
+    else:
+        unserved = _as_unserved(error)
+        reply, headers, exchange.fault = unserved.reply, unserved.headers, unserved.fault
+    exchange.code = reply.code
+    # The exception lives until its answer is sent, and its frames would keep the body as long.
+    error.__traceback__ = None
+    return respond(reply, headers)
 
 
 def _as_unserved(error: Exception) -> Unserved:
