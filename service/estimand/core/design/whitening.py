@@ -29,8 +29,6 @@ class Whitening:
     """R. It has one row fewer than columns where these can stand in for the intercept."""
     log_determinant: float
     """log |R|, where that is square."""
-    means: Array
-    """Of the columns."""
 
 
 def whiten(
@@ -57,7 +55,7 @@ def whiten(
     if not has_intercept:
         constant = _without_level(constant, means / scale)
     root = np.vstack([sds[~is_constant, None] * axes[~is_constant], constant]) * scale
-    return Whitening(root, float(np.log(sds[~is_constant]).sum() + np.log(scale).sum()), means)
+    return Whitening(root, float(np.log(sds[~is_constant]).sum() + np.log(scale).sum()))
 
 
 def _principal_axes(design: Design, means: Array, shares: Array) -> tuple[Array, Array]:

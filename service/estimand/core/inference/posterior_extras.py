@@ -23,7 +23,6 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.results.common import ModelWarning
 from estimand.core.results.posterior import BayesResult
 
-_NAMES_SHOWN = 12
 _INFLUENTIAL = ModelWarning(
     "influential_rows",
     "Leaving out one row moves the posterior far, so `loo` is too hopeful about that row. "
@@ -47,18 +46,6 @@ def read_extras(model: Model) -> list[Quantity]:
     if problem.predict:
         read_new_rows(model)
     return derived
-
-
-def prior_warnings(model: Model, shares: Sequence[float]) -> list[ModelWarning]:
-    """`shares` is the prior's share of each free parameter's posterior precision."""
-    layout = model.layout
-    pairs = zip(layout.free, shares, strict=True)
-    names = [layout.parameters[place].name for place, share in pairs if share > 0.5]
-    if not names:
-        return []
-    shown = ", ".join(names[:_NAMES_SHOWN]) + (" and others" if len(names) > _NAMES_SHOWN else "")
-    message = f"The prior says more about {shown} than the data does. Check it, or add rows."
-    return [ModelWarning("prior_dominates", message)]
 
 
 def with_max_sd(result: BayesResult, model: Model) -> BayesResult:

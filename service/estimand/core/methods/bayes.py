@@ -11,6 +11,7 @@ from estimand.core.engines.draws import Draws, Posterior
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, NoEstimate, Refusal
 from estimand.core.inference import conjugate
+from estimand.core.inference.checking import prior_influence
 from estimand.core.inference.checking.loo import MOST_DRAWS
 from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.conjugate import ExactPosterior
@@ -18,7 +19,6 @@ from estimand.core.inference.posterior import monte_carlo
 from estimand.core.inference.posterior.marginals import named_marginals
 from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
 from estimand.core.inference.posterior_extras import (
-    prior_warnings,
     read_extras,
     with_extras,
     with_max_sd,
@@ -86,7 +86,7 @@ def exact_results(
         include = {*include, "sd"}
     marginals = exact.marginals(problem.level, problem.quantiles, include)
     covariances, specs = exact.covariances() if whole else None, exact.specs()
-    shares, log_evidences = exact.prior_shares().tolist(), exact.log_evidence.tolist()
+    dominated, log_evidences = prior_influence.of_exact(exact), exact.log_evidence.tolist()
     count, diagnostics = (
         _draws_needed(model, derived),
         SamplerDiagnostics(sampler="exact", seed=seed),
@@ -107,7 +107,7 @@ def exact_results(
             log_evidence=log_evidences[g],
             log_evidence_error=abs(0 * log_evidences[g]),
             diagnostics=diagnostics,
-            warnings=prior_warnings(model, shares[g]) + misfits.get(g, []),
+            warnings=dominated.get(g, []) + misfits.get(g, []),
         )
         if count or problem.predict or problem.curves:
             rng = stream(g)
@@ -144,7 +144,8 @@ def sampled_result(
 ) -> tuple[BayesResult, Posterior]:
     """The result by Monte Carlo, and the draws behind it."""
     check_predictions(model, model.problem.min_ess)
-    found, layout = monte_carlo.sample_model(model, derived, rng), model.layout
+    model, found = monte_carlo.sample_model(model, derived, rng)
+    layout = model.layout
     tails = FarTails.of(model, found.points, found.weights)
     shapes = np.append(np.zeros(len(layout.reported)), _far_shapes(tails, derived))
     names = [*layout.reported, *model.problem.derived]
@@ -154,6 +155,7 @@ def sampled_result(
     no_variance = np.isnan(found.summary.sd[main])
     matrix[no_variance] = matrix[:, no_variance] = np.nan
     centre = np.average(found.points, axis=0, weights=found.weights)[None]
+    spread = monte_carlo.covariance_of(found.points, found.weights)
     has_evidence = monte_carlo.has_evidence(model)
     result = BayesResult(
         **model.describe(),
@@ -165,7 +167,7 @@ def sampled_result(
         log_evidence=found.log_evidence if has_evidence else np.nan,
         log_evidence_error=found.log_evidence_error if has_evidence else np.nan,
         diagnostics=monte_carlo.diagnostics_of(found, seed),
-        warnings=prior_warnings(model, monte_carlo.prior_shares(model, found).tolist())
+        warnings=prior_influence.of_draws(model, centre[0], spread)
         + misfit_warnings(model, centre).get(0, []),
     )
     result = with_extras(result, model, derived, found.points, found.draws, rng)

@@ -51,6 +51,13 @@ class Model(Parameterised):
         vars(model).update({k: v for k, v in vars(self).items() if k in ("columns", "sample")})
         return model
 
+    def reweighted(self, prior: Prior) -> "Model":
+        """Under a prior with the same bounds and kinks, so that points keep their meaning."""
+        model = self.under(prior)
+        kept = ("regressions", "frame", "arguments", "likelihood", "condensed", "region")
+        vars(model).update({name: getattr(self, name) for name in kept})
+        return model
+
     def read_prior(self, given: Priors) -> Prior:
         """Defaults take their scale from these rows."""
         return read_prior(given, self.layout, self._scaling)
@@ -69,10 +76,7 @@ class Model(Parameterised):
         prior, pilot = widen(self.prior, self.layout, self.frame, *search)
         if not pilot.converged[0]:
             return self
-        model = self.under(prior)
-        # The scale of a prior changes none of these.
-        kept = ("regressions", "frame", "arguments", "likelihood", "condensed", "region")
-        vars(model).update({name: getattr(self, name) for name in kept})
+        model = self.reweighted(prior)
         vars(model)["guesses"] = np.concatenate([pilot.point[None], self.guesses[1:]])
         return model
 

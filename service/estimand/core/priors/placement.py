@@ -51,12 +51,16 @@ class Prior:
             return not len(self.joint.root)
         return not any(len(part.root) and place in part.places for part in self.slopes)
 
+    @property
+    def has_given(self) -> bool:
+        """Some part is the caller's."""
+        parts = (*self.scalars.values(), *self.slopes, *filter(None, [self.dirichlet]))
+        return self.joint is not None or not all(part.is_default for part in parts)
+
     def without_defaults(self) -> "Prior":
-        """Only what the caller gave, with the rest left flat."""
+        """With those parameters left flat. Zellner's prior counts as a default when sent back."""
         scalars = {place: own for place, own in self.scalars.items() if not own.is_default}
-        slopes = [part for part in self.slopes if not part.is_default]
-        dirichlet = self.dirichlet if self.dirichlet and not self.dirichlet.is_default else None
-        return replace(self, scalars=scalars, slopes=slopes, dirichlet=dirichlet)
+        return replace(self, scalars=scalars, slopes=())
 
 
 NO_PRIOR = Prior({}, {})

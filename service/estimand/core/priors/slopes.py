@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand.core.design.whitening import Whitening
-from estimand.core.errors import InvalidRequest
+from estimand.core.errors import InvalidRequest, Path
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.blocks import Coefficients
 from estimand.core.parameters.layout import Layout
@@ -69,23 +69,26 @@ def read_slope_prior(
 ) -> SlopePrior | None:
     """For the slopes at `places`: the caller's `spec`, or else the default, if there is one."""
     key = layout.parameters[places[0]].prior_key or ""
+    if spec is not None:
+        _check(spec, ("prior", key), has_rows=scaling is not None)
+    if scaling is None or (spec is None and scaling.unit is None):
+        return None
     block, own = layout.coefficient_blocks[equation]
-    chosen = np.subtract(places, own.start)
-    if spec is None:
-        if scaling is None or scaling.unit is None:
-            return None
-        scale = _LEAST_SPREAD * scaling.unit / np.sqrt(len({p % block.width for p in chosen}))
-    else:
-        check_fields(ZELLNER, spec, ("prior", key))
-        scale = spec["scale"]
-        if not isinstance(scale, float | int) or scale <= 0:
-            raise InvalidRequest(("prior", key, "scale"), "must be a number greater than 0")
-        if scaling is None:
-            message = "takes its shape from the predictors; send rows, or choose another prior"
-            raise InvalidRequest(("prior", key), message)
     has_intercept = any(layout.parameters[p].role == "intercept" for p in layout.free_among(own))
-    root, log_determinant = _root(block, chosen, has_intercept, scaling)
+    root, log_determinant = _root(block, np.subtract(places, own.start), has_intercept, scaling)
+    # The directions of one set of slopes share the variance of its linear predictor.
+    directions = max(len(root) / len(block.arguments), 1)
+    scale = spec["scale"] if spec else _LEAST_SPREAD * (scaling.unit or 1.0) / directions**0.5
     return SlopePrior(key, equation, places, root, log_determinant, float(scale), spec is None)
+
+
+def _check(spec: PriorSpec, path: Path, has_rows: bool) -> None:
+    check_fields(ZELLNER, spec, path)
+    if not isinstance(spec["scale"], float | int) or spec["scale"] <= 0:
+        raise InvalidRequest((*path, "scale"), "must be a number greater than 0")
+    if not has_rows:
+        message = "takes its shape from the predictors; send rows, or choose another prior"
+        raise InvalidRequest(path, message)
 
 
 def _root(

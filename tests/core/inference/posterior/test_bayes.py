@@ -51,14 +51,6 @@ def test_answers_repeat_without_a_seed_and_differ_with_one():
 
 
 @both_routes
-def test_a_prior_that_outweighs_the_data_is_pointed_out(method):
-    strong = {"p": {"family": "beta", "alpha": 40, "beta": 40}}
-    assert ok("/v1/bayes", COIN | {"method": method})["warnings"] == []
-    (warning,) = ok("/v1/bayes", COIN | {"method": method, "prior": strong})["warnings"]
-    assert warning["code"] == "prior_dominates"
-
-
-@both_routes
 @pytest.mark.parametrize("weights", [None, [1, 3, 2, 1, 1, 4, 1, 2]])
 def test_loo_matches_exact_refits(method, weights):
     counts = np.array([2, 4, 3, 0, 7, 3, 5, 1])

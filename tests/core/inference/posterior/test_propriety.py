@@ -94,7 +94,7 @@ PAIRS = {
         {"prior": {"alpha": POSITIVE, "beta": POSITIVE}},
     ),
     "the exponential limit of a truncated normal": (
-        body("normal", SHIFTED, truncation={"lower": 10}),
+        body("normal", SHIFTED, {"mu": FLAT, "sigma": RECIPROCAL}, truncation={"lower": 10}),
         {"prior": {"mu": WIDE}},
     ),
 }
@@ -123,6 +123,7 @@ def test_truncation_lets_a_flat_location_run_off(family):
     """The far tail of each is an exponential, whatever the location."""
     x = 1 + np.random.default_rng(3).weibull(1.3, 100)
     request = {"family": family, "observations": x, "truncation": {"lower": 1}}
+    request["prior"] = {"loc": FLAT, "scale": RECIPROCAL}
     status, reply = call("/v1/bayes", request)
     assert (status, reply["code"]) == (422, "no_estimate")
     assert "loc is improper" in reply["detail"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from estimand.core.inference.checking import prior_influence
 from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.results.common import ModelWarning
@@ -21,6 +22,8 @@ def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
     for warnings in (_boundary(fit), _no_residuals(fit), _small_weights(fit)):
         for problem, warning in warnings.items():
             found.setdefault(problem, []).append(warning)
+    for problem, own in prior_influence.of_mode(fit).items():
+        found.setdefault(problem, []).extend(own)
     # A sandwich assumes neither the family nor independent rows, and the tests of misfit need both.
     if not fit.robust:
         misfits = misfit_warnings(fit.model, fit.optimum.point, at_maximum=not fit.model.with_prior)

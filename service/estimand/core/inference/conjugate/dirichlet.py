@@ -14,10 +14,11 @@ from estimand.core.inference.conjugate.posterior import (
     Spec,
     finite,
     improper,
+    unseen,
 )
 from estimand.core.inference.conjugate.predictives import Conditions, Predictive
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.results.common import Covariance
 
 
@@ -86,6 +87,9 @@ class DirichletPosterior(ExactPosterior):
     def prior_shares(self) -> Array:
         share = self.prior.alpha.sum(axis=1) / self.alpha.sum(axis=1)
         return np.broadcast_to(share[:, None], self.alpha.shape)
+
+    def rests_on_prior(self) -> Mask:
+        return unseen(self.prior.alpha, self.alpha)
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         alpha = self.alpha[problem]

@@ -61,6 +61,13 @@ class ExactPosterior(ABC):
     def refusal(self, problem: int) -> NoEstimate:
         """Why this problem's posterior is improper."""
 
+    def rests_on_prior(self) -> Mask:
+        """Free parameters that only a prior of at most one event keeps off an edge of their range.
+
+        The posterior mean is then about an sd or more from the data's own estimate, the edge.
+        """
+        return np.zeros((len(self.proper), len(self.model.layout.free)), dtype=bool)
+
     def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
         """Where one parameter is free, the points (len(q), 1) at its quantiles."""
         return None
@@ -97,3 +104,8 @@ def improper(cause: str, way_out: str) -> NoEstimate:
 def finite(log_evidence: Array) -> Array:
     """An improper prior has an infinite normaliser, and so no evidence."""
     return log_evidence + 0 * log_evidence
+
+
+def unseen(before: Array, after: Array) -> Mask:
+    """A count of events that is 1 or less in the prior, and to which the rows add nothing."""
+    return (after == before) & (after <= 1)

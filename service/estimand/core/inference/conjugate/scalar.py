@@ -14,6 +14,7 @@ from estimand.core.inference.conjugate.posterior import (
     Spec,
     finite,
     improper,
+    unseen,
 )
 from estimand.core.inference.conjugate.predictives import (
     BetaGeometric,
@@ -24,7 +25,7 @@ from estimand.core.inference.conjugate.predictives import (
     UniformPareto,
 )
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.results.common import Covariance
 
 
@@ -87,6 +88,14 @@ class ScalarPosterior(ExactPosterior):
 
     def prior_shares(self) -> Array:
         return (self.prior.strength() / self.main.strength())[:, None]
+
+    def rests_on_prior(self) -> Mask:
+        before, after = self.prior, self.main
+        if isinstance(before, BetaLaw) and isinstance(after, BetaLaw):
+            return (unseen(before.alpha, after.alpha) | unseen(before.beta, after.beta))[:, None]
+        assert not isinstance(before, BetaLaw)
+        assert not isinstance(after, BetaLaw)
+        return unseen(before.shape, after.shape)[:, None]
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         layout, drawn = self.model.layout, self.main.take(problem).coordinates(rng, count)

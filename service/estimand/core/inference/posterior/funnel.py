@@ -16,30 +16,29 @@ from estimand.core.numerics.arrays import Array, Index
 
 # Past these rows for each coefficient, and these spare rows under other priors, it gains nothing.
 _ROWS_EACH, _SPARE_ROWS = 12, 15
+# In log sigma, for a difference of gradients: the Hessian only guides steps, so four digits do.
 _STEP = 1e-4
 
 
 def has_funnel(model: Model) -> bool:
-    layout, prior, width = model.layout, model.prior, model.layout.size - 1
-    if not layout.equations or "sigma" in layout.fixed or model.condensed.least_squares is None:
+    """Least squares on few rows, whose point is unbounded coefficients and then log sigma."""
+    layout, prior, width = model.layout, model.prior, model.arguments.n_coefficients
+    if model.encoding is None or not layout.with_role("sd"):
+        return False
+    if model.condensed.least_squares is None:
         return False
     if prior.joint is not None and prior.joint.variance_place is not None:
         return False
-    if (
-        np.isfinite(model.region.lower[0, :width]).any()
-        or np.isfinite(model.region.upper[0, :width]).any()
-    ):
+    if np.isfinite([model.region.lower[0, :width], model.region.upper[0, :width]]).any():
         return False
-    kinds = {
-        p.prior.spec["family"] for at, p in prior.scalars.items() if at < layout.n_coefficients
-    }
-    enough = _ROWS_EACH * width if kinds <= {"flat", "normal"} else width + _SPARE_ROWS
-    return bool(model.rows.n[0] < enough)
+    priors = (p.prior for at, p in prior.scalars.items() if layout.parameters[at].is_coefficient)
+    is_gaussian = all(each.family is None or each.kind.is_gaussian for each in priors)
+    return bool(model.rows.n[0] < (_ROWS_EACH * width if is_gaussian else width + _SPARE_ROWS))
 
 
 @dataclass(frozen=True, slots=True)
 class Standardised:
-    """A density over (z, log sigma), where the coefficients are fit + W (pull / q + z / √q).
+    """A density over (z, log sigma), where the coefficients are fit + W (g / q + z / √q).
 
     W makes both precisions diagonal: q = 1 − λ + λ (reference / sigma)².
     """
@@ -49,7 +48,8 @@ class Standardised:
     axes: Array
     shares: Array
     """λ: the data's share of the precision along each axis, at the reference sigma."""
-    pull: Array
+    prior_gradient: Array
+    """g: that of the log prior at the least-squares fit, along each axis."""
     log_reference: float
     log_volume: float
     starts: Array
@@ -77,7 +77,7 @@ class Standardised:
             fit=solution.coefficients,
             axes=axes,
             shares=shares.clip(0, 1),
-            pull=gap @ prior @ axes,
+            prior_gradient=gap @ prior @ axes,
             log_reference=log_sigmas[-1],
             log_volume=np.linalg.slogdet(axes)[1],
             starts=region.clip(starts),
@@ -96,7 +96,7 @@ class Standardised:
             return Expansion(value)
         width, sd = len(self.fit), precision**-0.5
         slopes, rate = found.gradient[:, :width] @ self.axes, 1 - (1 - self.shares) / precision
-        drift = rate * (2 * self.pull / precision + points[:, :width] * sd)
+        drift = rate * (2 * self.prior_gradient / precision + points[:, :width] * sd)
         by_sigma = found.gradient[:, width] + (slopes * drift + rate).sum(axis=1)
         gradient = np.column_stack((slopes * sd, by_sigma))
         if order < 2:
@@ -111,5 +111,5 @@ class Standardised:
         return 1 - self.shares + self.shares * np.exp(2 * (self.log_reference - standard[:, -1:]))
 
     def _to_points(self, standard: Array, precision: Array) -> Array:
-        along = self.pull / precision + standard[:, :-1] / np.sqrt(precision)
+        along = self.prior_gradient / precision + standard[:, :-1] / np.sqrt(precision)
         return np.column_stack((self.fit + along @ self.axes.T, standard[:, -1]))

@@ -12,7 +12,8 @@ from estimand.core.engines.target import Expansion, Region, Target
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index
 
-_HEAVY_DF = 5
+# Lighter tails than this have a fourth moment, and the samplers follow them unaided.
+_HEAVY_INDEX = 5
 # A posterior sd of this share of the prior's scale shows that the data has not pinned it down.
 _LOOSE = 0.3
 
@@ -41,14 +42,13 @@ class Uncentred:
 def uncentred(model: Model, target: Target, starts: Array) -> Uncentred | None:
     """None where no coefficient is left to such a prior."""
     layout = model.layout
-    if not layout.equations or not model.family.support.integer:
+    if model.encoding is None or not model.family.support.integer:
         return None
-    basis, tails = model.frame.basis[list(layout.free)], np.zeros(layout.size)
-    for own, place in enumerate(layout.free):
-        if place < layout.n_coefficients and place in model.prior.scalars:
+    basis, tails = model.frame.basis[list(model.frame.owners)], np.zeros(layout.size)
+    for own, place in enumerate(model.frame.owners):
+        if layout.parameters[place].is_coefficient and place in model.prior.scalars:
             prior = model.prior.scalars[place].prior
-            is_t = prior.family is not None and prior.family.name in ("cauchy", "student_t")
-            if is_t and prior.values.get("df", 1) < _HEAVY_DF:
+            if prior.kind.tail_index and prior.kind.tail_index(prior.values) < _HEAVY_INDEX:
                 tails[own] = prior.values["scale"] / abs(basis[own, own])
     if not tails.any():
         return None

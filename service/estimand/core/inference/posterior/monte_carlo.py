@@ -10,11 +10,12 @@ from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.sampling.modes import kink_curvature
 from estimand.core.engines.target import Target
-from estimand.core.errors import InvalidRequest, NotConverged
+from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
 from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.inference.posterior.propriety import refuse_if_improper
+from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.results.posterior import SamplerDiagnostics
@@ -23,8 +24,26 @@ from estimand.core.results.posterior import SamplerDiagnostics
 _COLUMNS_A_ROW = 40
 
 
-def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Posterior:
-    """Draws whose `values` are the model's parameters, followed by the `derived` quantities."""
+def sample_model(
+    model: Model, derived: Sequence[Quantity], rng: np.random.Generator
+) -> tuple[Model, Posterior]:
+    """The model under the prior that was used, and draws from its posterior.
+
+    Their `values` are the model's parameters, followed by the `derived` quantities.
+    """
+    if has_flat_location(model) and (proper := with_proper_defaults(model)) is not None:
+        return proper, _checked_sample(proper, derived, rng)
+    try:
+        return model, _checked_sample(model, derived, rng)
+    except (NoEstimate, NotConverged):
+        if (proper := with_proper_defaults(model)) is None:
+            raise
+        return proper, _checked_sample(proper, derived, rng)
+
+
+def _checked_sample(
+    model: Model, derived: Sequence[Quantity], rng: np.random.Generator
+) -> Posterior:
     problem, quantities = model.problem, [model.parameters, *derived]
     room = room_for_draws(model, quantities)
     target = model.posterior()
@@ -51,7 +70,8 @@ def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) 
     starts, tails = mode_starts(model, target), None
     if has_funnel(model):
         centre = model.starts()[-1]
-        view = Standardised.of(model, target, centre, _prior_curvature(model, centre))
+        curvature = prior_curvature(model, model.log_prior_of_points, centre[None])[0]
+        view = Standardised.of(model, target, centre, curvature)
     elif (loose := uncentred(model, target, starts)) is not None:
         view, tails = loose, loose.tails
     else:
@@ -116,27 +136,16 @@ def covariance_of(values: Array, weights: Array) -> Array:
     return centred @ centred.T
 
 
-def prior_shares(model: Model, found: Posterior) -> Array:
-    """For each free parameter, the prior's share of the posterior's precision.
-
-    With Σ the posterior covariance and P the prior's curvature at the posterior mean, the share
-    for a coordinate aᵀθ is aᵀ Σ P Σ a / aᵀ Σ a: under conjugacy, the prior's share of the rows.
-    """
-    curvature = _prior_curvature(model, found.weights @ found.points)
-    rows = model.frame.basis[list(model.layout.free)]
-    spread = rows @ covariance_of(found.points, found.weights)
-    return np.vecdot(spread @ curvature, spread) / np.vecdot(spread, rows)
-
-
-def _prior_curvature(model: Model, point: Array) -> Array:
-    curvature = -model.log_prior_of_points.expand(point[None], 2).hessian[0]
-    kinks = model.region.kinks
+def prior_curvature(model: Model, log_prior: Target, points: Array) -> Array:
+    """−Hessian of the log prior. A kink counts as the normal prior of the same variance."""
+    curvature, kinks = -log_prior.expand(points, 2).hessian, model.region.kinks
     return curvature if kinks is None else curvature + kink_curvature(kinks)
 
 
 def _cost(model: Model) -> float:
-    layout = model.layout
-    if layout.is_simplex:
+    """The work of one evaluation, in rows."""
+    if model.family.multinomial:
         return 1.0
-    work = max(layout.equations, 1) + layout.n_coefficients / _COLUMNS_A_ROW
+    arguments = model.arguments
+    work = max(len(arguments.regressions), 1) + arguments.n_coefficients / _COLUMNS_A_ROW
     return model.condensed.likelihood.rows * work

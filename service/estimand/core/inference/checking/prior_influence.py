@@ -1,0 +1,145 @@
+"""The warning `prior_dominates`.
+
+A prior dominates a parameter if it supplies most of the posterior's precision, or if it is a
+default and moves the estimate by more than its error. A conjugate prior may be a returned
+`posterior`, which rightly outweighs a new batch. So that must also be at odds with the batch.
+"""
+
+import numpy as np
+from scipy import special
+
+from estimand.core.engines.optimise.newton import Optimum, Status, maximise
+from estimand.core.engines.target import Sum
+from estimand.core.errors import Refusal
+from estimand.core.inference import conjugate
+from estimand.core.inference.conjugate import ExactPosterior
+from estimand.core.inference.maximum.fit import Fit, fit_model
+from estimand.core.inference.posterior.monte_carlo import prior_curvature
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.priors.density import log_prior
+from estimand.core.priors.placement import NO_PRIOR
+from estimand.core.results.common import ModelWarning
+
+Warnings = dict[int, list[ModelWarning]]
+"""By problem, for those that have any."""
+
+_MOST = 0.5
+# How often a true prior may seem at odds with the rows: a stream has many batches.
+_FALSE_ALARMS = 1e-3
+# A fit without the defaults is paid for only past one of these. Under separation a default has
+# about 1 / |log odds| of the precision, and the linear estimate of its effect is far too small.
+_SUSPECT_SHARE, _SUSPECT_ERRORS = 0.04, 0.5
+# Estimates are compared to within an error, so a rough fit will do.
+_PRECISION, _MAX_ITERATIONS = 0.02, 40
+# A runaway's step is this share of its largest, or more, in the parameters that run away.
+_RUNNING = 0.2
+_NAMES_SHOWN = 12
+
+
+def of_exact(exact: ExactPosterior) -> Warnings:
+    return _warnings(exact.model, _outweighs_and_conflicts(exact) | exact.rests_on_prior())
+
+
+def of_mode(fit: Fit) -> Warnings:
+    model = fit.model
+    if not (model.with_prior and model.layout.size):
+        return {}
+    if conjugate.applies(model):
+        # The conjugate defaults are flat, or nearly so, over the quantities that they name.
+        exact = conjugate.match(model) if model.prior.has_given else None
+        return {} if exact is None else _warnings(model, _outweighs_and_conflicts(exact))
+    covariances = np.where(fit.optimum.converged[:, None, None], fit.optimum.covariance, np.nan)
+    shares, errors_moved = _local_influence(model, model.log_prior, fit.optimum.point, covariances)
+    dominated = shares > _MOST
+    if (suspects := _suspects(model, shares, errors_moved)).size:
+        mode = fit.optimum.take(suspects)
+        dominated[suspects] |= _moved_by_defaults(model, mode, mode.covariance, suspects)
+    return _warnings(model, dominated)
+
+
+def of_draws(model: Model, mean: Array, covariance: Array) -> list[ModelWarning]:
+    """For one problem, from the posterior's mean (k,) and covariance (k, k) in its frame."""
+    if (exact := conjugate.match(model)) is not None:
+        return of_exact(exact).get(0, [])
+    points, covariances = mean[None], covariance[None]
+    shares, errors_moved = _local_influence(model, model.log_prior_of_points, points, covariances)
+    dominated = shares > _MOST
+    if (suspects := _suspects(model, shares, errors_moved)).size:
+        # Modes are compared, since a skewed posterior's mean is off its mode under any prior.
+        mode = _maximum(model, model.log_prior, points, suspects)
+        dominated |= _moved_by_defaults(model, mode, covariances, suspects) & mode.converged[0]
+    return _warnings(model, dominated).get(0, [])
+
+
+def _outweighs_and_conflicts(exact: ExactPosterior) -> Mask:
+    """2 (greatest log likelihood − log evidence) is about χ², for a strong prior that is true."""
+    outweighs, model = exact.prior_shares() > _MOST, exact.model
+    if not outweighs.any():
+        return outweighs
+    # An improper prior has no evidence, and cannot be a returned posterior.
+    conflicts = np.isnan(exact.log_evidence)
+    try:
+        fit = fit_model(model.under(NO_PRIOR))
+    except Refusal:
+        return outweighs & conflicts[:, None]
+    deviance = 2 * (fit.model.log_likelihood(fit.optimum.point) - exact.log_evidence)
+    # With half the precision, the prior's own width adds up to log 2 for each parameter.
+    limit = special.chdtri(model.layout.size, _FALSE_ALARMS) + model.layout.size * np.log(2)
+    conflicts |= fit.optimum.converged & (deviance > limit) & np.isfinite(deviance)
+    return outweighs & conflicts[:, None]
+
+
+def _local_influence(
+    model: Model, log_density: Sum, points: Array, covariances: Array
+) -> tuple[Array, Array]:
+    """For each free parameter, the prior's share of its precision, and the errors it moves it by.
+
+    For a coordinate aᵀθ, posterior covariance Σ, and the log prior's gradient g and curvature P,
+    these are aᵀΣPΣa / aᵀΣa and, to first order, |aᵀΣg| / √(aᵀΣa).
+    """
+    rows = model.frame.basis[list(model.layout.free)]
+    spread = rows @ covariances
+    variances = np.vecdot(spread, rows)
+    shares = np.vecdot(spread @ prior_curvature(model, log_density, points), spread) / variances
+    shifts = np.vecdot(spread, log_density.expand(points, 1).gradient[:, None])
+    return shares, np.abs(shifts) / np.sqrt(variances)
+
+
+def _suspects(model: Model, shares: Array, errors_moved: Array) -> Index:
+    """Problems in which the defaults may have moved an estimate far."""
+    prior = model.prior
+    defaults = (p for p in prior.scalars.values() if p.is_default and p.prior.family is not None)
+    if not len(model.rows) or not (prior.slopes or any(defaults)):
+        return np.empty(0, dtype=np.intp)
+    return np.flatnonzero(((shares > _SUSPECT_SHARE) | (errors_moved > _SUSPECT_ERRORS)).any(1))
+
+
+def _moved_by_defaults(model: Model, mode: Optimum, covariances: Array, problems: Index) -> Mask:
+    """Which parameters are over an error from where they would be with no default prior."""
+    given = log_prior(model.prior.without_defaults(), model.layout, model.frame, jacobian=False)
+    without = _maximum(model, given, mode.point, problems)
+    rows = model.frame.basis[list(model.layout.free)]
+    errors = np.sqrt(np.vecdot(rows @ covariances, rows))
+    moved = np.abs((without.point - mode.point) @ rows.T) / errors
+    # With no maximum the move is infinite, wherever the search happened to stop.
+    runs_away = (without.status == Status.RUNAWAY)[:, None]
+    return (moved > 1) | (runs_away & (moved > _RUNNING * np.nanmax(moved, axis=1, keepdims=True)))
+
+
+def _maximum(model: Model, log_density: Sum, starts: Array, problems: Index) -> Optimum:
+    target, region = Sum([model.kernel, log_density]), model.regular_region.take(problems)
+    return maximise(
+        target, starts, region, problems, precision=_PRECISION, max_iterations=_MAX_ITERATIONS
+    )
+
+
+def _warnings(model: Model, dominated: Mask) -> Warnings:
+    """`dominated` is (problems, free parameters)."""
+    found, layout = {}, model.layout
+    for problem in np.flatnonzero(dominated.any(axis=1)).tolist():
+        names = [layout.parameters[layout.free[j]].name for j in np.flatnonzero(dominated[problem])]
+        shown = ", ".join(names[:_NAMES_SHOWN]) + " and others" * (len(names) > _NAMES_SHOWN)
+        message = f"The prior says more about {shown} than the data does. Check it, or add rows."
+        found[problem] = [ModelWarning("prior_dominates", message)]
+    return found
