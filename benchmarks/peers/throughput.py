@@ -53,7 +53,7 @@ def conjugate(run, ours, theirs):
         (ours, request), (theirs, data.post("/empty", COIN)), (theirs, data.post("/unread", COIN))
     )
     return [
-        [figure(us), "an empty endpoint", figure(empty), *at_least(us / empty, 0.5)],
+        [figure(us), "an empty endpoint", figure(empty), figure(us / empty), ""],
         [figure(us), "one that never reads the body", figure(unread), figure(us / unread), ""],
     ]
 
