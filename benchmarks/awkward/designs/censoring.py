@@ -118,3 +118,12 @@ def weibull_regression_lightly_censored(rng):
     request = _stopped("weibull", WEIBULL.rvs(15, random_state=rng) * np.exp(0.5 * x), 170)
     request["predictors"] = {"x": x, "noise": noise, "other": other}
     return Replicate(request, {"coef[x]": 0.5, "coef[noise]": 0, "shape": 1.5})
+
+
+@design()
+def weibull_delayed_entry(rng):
+    """Units already in service when records began, and then watched for a short time."""
+    age = rng.uniform(1, 80, 40)
+    lifetimes = WEIBULL.isf(rng.random(40) * WEIBULL.sf(age))
+    request = _stopped("weibull", lifetimes, age + 25) | {"truncation": {"lower": age}}
+    return Replicate(request, {"shape": 1.5, "scale": 100})

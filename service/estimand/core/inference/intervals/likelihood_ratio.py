@@ -20,8 +20,8 @@ MOST_Z = 7.5
 # In standard errors. A stiff tether on a curved g makes a narrow valley, which Newton's method
 # crawls along; so that one is slack, and is aimed again by what it fell short.
 _LINEAR_SLACK, _CURVED_SLACK = 0.01, 0.1
-# A curved g is followed out in stages, of which the first is one error and each next one half as
-# far again. That stops short of a null so absurd that no climb to it would converge.
+# A curved g, or one that a single climb fails on, is followed out in stages: one error, and then
+# half as far again each time. That stops short of a null so absurd that no climb would reach it.
 _STAGE_GROWTH, _MOST_STAGES = 1.5, 16
 # r is extrapolated to the null by up to this share of itself, with an error of about its square.
 _MOST_EXTRAPOLATED = 0.005
@@ -45,9 +45,12 @@ def profile_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
         root = np.sqrt(2 * climb_slices(profiles, starts))
         found[left] = 2 * tail_of_root(fit, root, profiles.problems)
         left = left[np.isnan(root)]
-    for run in blocks(len(left), size**2, _HELD_VALUES):
-        own = left[run]
-        found[own] = _by_newton(line, cases[own], nulls[own], in_full and uses_modified_root(fit))
+    modified = in_full and uses_modified_root(fit)
+    for in_stages in (False, True) if line.quantity.function is None else (True,):
+        for run in blocks(len(left), size**2, _HELD_VALUES):
+            own = left[run]
+            found[own] = _by_newton(line, cases[own], nulls[own], modified, in_stages)
+        left = left[np.isnan(found[left])]
     return found
 
 
@@ -57,9 +60,11 @@ def _towards(line: Linearised, cases: Index, nulls: Array) -> tuple[Profiles, Ar
     return line.profiles(cases, np.sign(errors)), line.straight_points(cases, errors)
 
 
-def _by_newton(line: Linearised, cases: Index, nulls: Array, modified: bool) -> Array:
+def _by_newton(
+    line: Linearised, cases: Index, nulls: Array, modified: bool, in_stages: bool
+) -> Array:
     is_linear, error = line.quantity.function is None, line.error[cases]
-    reach = error * (np.inf if is_linear else 1.0)
+    reach = error * (1.0 if in_stages else np.inf)
     slack = error * (_LINEAR_SLACK if is_linear else _CURVED_SLACK)
     first = np.clip(nulls, line.centre[cases] - reach, line.centre[cases] + reach)
     profiles, guesses = _towards(line, cases, first)

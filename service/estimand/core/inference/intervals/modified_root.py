@@ -25,11 +25,14 @@ _MOST_ADDED, _MOST_TAKEN = 3.0, 0.4
 def uses_modified_root(fit: Fit) -> bool:
     """Where small samples bias a shape, and for the skew in a posterior of one parameter.
 
-    The expansion fails near an edge that the family attains.
+    The expansion fails near an edge that the family attains. Neither form of q serves rows that are
+    both censored and truncated, whose terms do not come one to a row.
     """
     model, layout = fit.model, fit.model.layout
     if model.with_prior and layout.size == 1:
         return True
+    if model.rows.censored is not None and model.rows.floor is not None:
+        return False
     attains = any(any(layout.parameters[place].attains) for place in layout.free)
     return has_nuisance_shape(fit) and not attains and not is_textbook(fit)
 
@@ -107,10 +110,7 @@ def _log_covariance(fit: Fit) -> Array:
 
 
 def _has_fixed_limits(rows: Rows) -> Mask:
-    """Problems with censored rows, other than tests that were stopped at a failure (type II).
-
-    Truncated rows are left out: their terms do not come one to a row.
-    """
+    """Problems with censored rows, other than tests that were stopped at a failure (type II)."""
     if rows.censored is None or rows.low is None or rows.high is None or rows.floor is not None:
         return np.zeros(len(rows.weights), dtype=bool)
     # As complex numbers, the pairs (problem, value) can be looked up all at once.
