@@ -28,8 +28,6 @@ from estimand.core.parameters.layout import EDGE
 _NEAR_ROUNDING = 3.0
 # A last step of this many units leaves errors good to four digits.
 _INTERVAL_PRECISION = 1e-4
-# That top is a few steps from the mode. A longer climb is heading for a spike at a bound.
-_STEPS_FROM_MODE = 12
 
 
 @dataclass(frozen=True)
@@ -94,26 +92,20 @@ class Fit:
 
         MAP's own mode depends on which quantity the prior names, and can be far out in a tail: of
         five normal rows under 1/variance, 86% of the posterior lies above it. Problems with no such
-        top have not converged. None where the two densities are one, and for a lasso, whose zeros
-        would move.
+        top have not converged. None where the two densities are one; for a lasso, whose zeros would
+        move; and where a coordinate has a bound, at which that density can be infinite.
         """
         model, region = self.model, self.region
         if not model.with_prior or region.kinks is not None or self.collapsed:
             return None
         links = {model.layout.parameters[place].link for place in model.layout.free}
-        if not any(link.log_jacobian(np.ones(1))[1].any() for link in links):
+        if links <= {IDENTITY} or any(link.bounds != IDENTITY.bounds for link in links):
             return None
         target = Sum([model.kernel, *model.log_prior_of_points.parts])
-        if self.on_edge.any() or corner_coordinates(model).any():
-            optimum = find_maximum(model, target, region)
-        else:
-            optimum = maximise(
-                target,
-                self.optimum.point,
-                region,
-                precision=_INTERVAL_PRECISION,
-                max_iterations=_STEPS_FROM_MODE,
-            )
+        optimum = maximise(target, self.optimum.point, region, precision=_INTERVAL_PRECISION)
+        # Neither an edge nor a corner is a place to climb from.
+        if (afresh := np.flatnonzero(self.on_edge | corner_coordinates(model).any())).size:
+            optimum.put(afresh, find_maximum(model, target, region).take(afresh))
         unusable = ~self.optimum.converged | self.spiked | self.far_out(optimum.point).any(axis=1)
         optimum.status[unusable] = Status.RUNAWAY
         return replace(self, target=target, optimum=optimum)
