@@ -8,7 +8,7 @@ default and moves the estimate by more than its error. A conjugate prior may be 
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.optimise.newton import Optimum, Status, maximise
+from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.target import Sum
 from estimand.core.errors import Refusal
 from estimand.core.inference import conjugate
@@ -27,13 +27,16 @@ Warnings = dict[int, list[ModelWarning]]
 _MOST = 0.5
 # How often a true prior may seem at odds with the rows: a stream has many batches.
 _FALSE_ALARMS = 1e-3
-# A fit without the defaults is paid for only past one of these. Under separation a default has
-# about 1 / |log odds| of the precision, and the linear estimate of its effect is far too small.
-_SUSPECT_SHARE, _SUSPECT_ERRORS = 0.04, 0.5
-# Estimates are compared to within an error, so a rough fit will do.
-_PRECISION, _MAX_ITERATIONS = 0.02, 40
-# A runaway's step is this share of its largest, or more, in the parameters that run away.
-_RUNNING = 0.2
+# A fit without the defaults is paid for only where they seem to move an estimate by this much ...
+_SUSPECT_ERRORS = 0.5
+# ... or have this share of its precision, since under separation that first-order move is far too
+# small. Their share is then 1 / |log odds| at the mode, and 1 − 2 / π of the half-normal posterior.
+_SUSPECT_SHARE_AT_MODE, _SUSPECT_SHARE_OF_DRAWS = 0.04, 0.15
+# Estimates are compared to within an error, and from so near a maximum takes three or four steps.
+_PRECISION, _MAX_ITERATIONS = 0.02, 8
+# A search that is still going by then has no maximum. It has moved the parameters that run away by
+# 8 in the log odds, which is more than this many errors.
+_RUNNING = 0.25
 _NAMES_SHOWN = 12
 
 
@@ -52,7 +55,7 @@ def of_mode(fit: Fit) -> Warnings:
     covariances = np.where(fit.optimum.converged[:, None, None], fit.optimum.covariance, np.nan)
     shares, errors_moved = _local_influence(model, model.log_prior, fit.optimum.point, covariances)
     dominated = shares > _MOST
-    if (suspects := _suspects(model, shares, errors_moved)).size:
+    if (suspects := _suspects(model, shares > _SUSPECT_SHARE_AT_MODE, errors_moved)).size:
         mode = fit.optimum.take(suspects)
         dominated[suspects] |= _moved_by_defaults(model, mode, mode.covariance, suspects)
     return _warnings(model, dominated)
@@ -65,7 +68,7 @@ def of_draws(model: Model, mean: Array, covariance: Array) -> list[ModelWarning]
     points, covariances = mean[None], covariance[None]
     shares, errors_moved = _local_influence(model, model.log_prior_of_points, points, covariances)
     dominated = shares > _MOST
-    if (suspects := _suspects(model, shares, errors_moved)).size:
+    if (suspects := _suspects(model, shares > _SUSPECT_SHARE_OF_DRAWS, errors_moved)).size:
         # Modes are compared, since a skewed posterior's mean is off its mode under any prior.
         mode = _maximum(model, model.log_prior, points, suspects)
         dominated |= _moved_by_defaults(model, mode, covariances, suspects) & mode.converged[0]
@@ -106,13 +109,13 @@ def _local_influence(
     return shares, np.abs(shifts) / np.sqrt(variances)
 
 
-def _suspects(model: Model, shares: Array, errors_moved: Array) -> Index:
+def _suspects(model: Model, has_share: Mask, errors_moved: Array) -> Index:
     """Problems in which the defaults may have moved an estimate far."""
     prior = model.prior
     defaults = (p for p in prior.scalars.values() if p.is_default and p.prior.family is not None)
     if not len(model.rows) or not (prior.slopes or any(defaults)):
         return np.empty(0, dtype=np.intp)
-    return np.flatnonzero(((shares > _SUSPECT_SHARE) | (errors_moved > _SUSPECT_ERRORS)).any(1))
+    return np.flatnonzero((has_share | (errors_moved > _SUSPECT_ERRORS)).any(1))
 
 
 def _moved_by_defaults(model: Model, mode: Optimum, covariances: Array, problems: Index) -> Mask:
@@ -122,9 +125,7 @@ def _moved_by_defaults(model: Model, mode: Optimum, covariances: Array, problems
     rows = model.frame.basis[list(model.layout.free)]
     errors = np.sqrt(np.vecdot(rows @ covariances, rows))
     moved = np.abs((without.point - mode.point) @ rows.T) / errors
-    # With no maximum the move is infinite, wherever the search happened to stop.
-    runs_away = (without.status == Status.RUNAWAY)[:, None]
-    return (moved > 1) | (runs_away & (moved > _RUNNING * np.nanmax(moved, axis=1, keepdims=True)))
+    return moved > np.where(without.converged, 1.0, _RUNNING)[:, None]
 
 
 def _maximum(model: Model, log_density: Sum, starts: Array, problems: Index) -> Optimum:
