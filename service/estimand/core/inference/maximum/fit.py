@@ -98,7 +98,9 @@ class Fit:
         model, region = self.model, self.region
         if not model.with_prior or region.kinks is not None or self.collapsed:
             return None
-        links = {model.layout.parameters[place].link for place in model.layout.free}
+        # A mode over a logarithm is central already, even where the point holds 1 / df.
+        over_log = {place for place, own in model.prior.scalars.items() if own.prior.over_log}
+        links = {model.layout.parameters[p].link for p in model.layout.free if p not in over_log}
         if links <= {IDENTITY} or any(link.bounds != IDENTITY.bounds for link in links):
             return None
         target = Sum([model.kernel, *model.log_prior_of_points.parts])
