@@ -45,12 +45,14 @@ class Encoding:
     named: bool = True
     """False where the predictors came as rows of a matrix."""
 
-    @property
-    def predictors(self) -> list[str]:
-        return list(dict.fromkeys(name for term in self.terms for name in term))
-
     inferred: frozenset[str] = frozenset()
     """The predictors whose levels nobody stated, so that they are whatever these rows have."""
+    given: tuple[str, ...] = ()
+    """Every predictor of the model, where `equations` leave some out of these terms."""
+
+    @property
+    def predictors(self) -> list[str]:
+        return list(self.given or dict.fromkeys(name for term in self.terms for name in term))
 
     @property
     def names(self) -> list[str]:

@@ -259,7 +259,7 @@ class Model(Parameterised):
     def _plain_guesses(self) -> Array:
         if self.regression is None:
             return family_guesses(self, self.rows, self.sample, self.condensed)
-        return regression_guesses(self, self.sample, self.regression, self.condensed)
+        return regression_guesses(self, self.sample, self.regressions, self.condensed)
 
     @cached_property
     def region(self) -> Region:

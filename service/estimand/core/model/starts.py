@@ -1,5 +1,6 @@
 """Starting points, so that callers never have to give any."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from estimand.core.data.rows import Rows
 from estimand.core.design.conditioning import Regression, least_squares
+from estimand.core.design.matrix import Design
 from estimand.core.families.base.sample import Sample
 from estimand.core.model.condensing import Condensed
 from estimand.core.model.likelihood import ROUGH_ROWS, thin
@@ -36,10 +38,11 @@ def family_guesses(model: Parameterised, rows: Rows, sample: Sample, condensed: 
 
 
 def regression_guesses(
-    model: Parameterised, sample: Sample, regression: Regression, condensed: Condensed
+    model: Parameterised, sample: Sample, regressions: Sequence[Regression], condensed: Condensed
 ) -> Array:
     """Least squares where the predictor shifts y; then the family's own start on what is left."""
-    family, design, count = model.family, regression.design, sample.weights.shape[1]
+    family, regression, count = model.family, regressions[0], sample.weights.shape[1]
+    design = regression.design
     if not count or family.labels:
         return np.zeros((1, model.n_problems, model.layout.size))
     offset = np.zeros_like(sample.y)
@@ -58,14 +61,9 @@ def regression_guesses(
         sample, offset = _take(sample, rows, shares), offset[:, rows]
         design = design.take(rows) if family.additive or not has_intercept else design
 
-    # `constant` is the coefficients that come nearest to predicting 1 in every row.
     slopes: Array = np.zeros(design.width)
-    constant: Array = np.zeros(design.width)
     weights = sample.weights[0]
-    if has_intercept:
-        constant[0] = 1 / design.take(slice(1)).dense()[0, 0]
-    elif design.width:
-        constant = least_squares(design, np.ones(len(weights)), weights).coefficients
+    constant = _predicting_one(design, weights)
     if family.additive and design.width:
         solution = least_squares(design, (sample.y - offset)[0], weights)
         slopes, sample = solution.coefficients, Sample(solution.residuals[None], sample.weights)
@@ -77,8 +75,43 @@ def regression_guesses(
     if family.regression_link in family.other_links:
         # The family starts from a logit, which is about twice a probit.
         first_argument /= 2
-    own = [p.name not in (family.regressed, *model.layout.fixed) for p in family.parameters]
-    return np.hstack([slopes + np.outer(first_argument, constant), coordinates[:, own]])[:, None]
+    main = slopes + np.outer(first_argument, constant)
+    return _with_other_blocks(model, main, coordinates, regressions)[:, None]
+
+
+def _with_other_blocks(
+    model: Parameterised, main: Array, coordinates: Array, regressions: Sequence[Regression]
+) -> Array:
+    """Points that begin with the `main` coefficients, and give the family's other `coordinates`.
+
+    A further equation starts level, at the coordinate of the parameter that it replaces. Random
+    effects, which come last, have starts of their own and are left off.
+    """
+    layout = model.layout
+    by_name = dict(zip((p.name for p in model.family.parameters), coordinates.T, strict=True))
+    placed = np.zeros((len(main), len(layout.parameters)))
+    for place, parameter in enumerate(layout.parameters):
+        placed[:, place] = by_name.get(parameter.name, 0.0)
+    if shares := layout.free_among(layout.shares):
+        placed[:, shares] *= layout.room / placed[:, shares].sum(axis=1, keepdims=True)
+    parts = [main]
+    for (block, _), own in zip(layout.coefficient_blocks, regressions, strict=True):
+        if block.replaces is not None:
+            constant = _predicting_one(own.design, np.ones(own.design.columns.shape[1]))
+            known = 0.0 if own.offset is None else own.offset.mean()
+            parts.append(np.outer(by_name[block.replaces.name] - known, constant))
+    effects = sum(len(layout.free_among(places)) for _, places in layout.effect_blocks)
+    others = slice(sum(part.shape[1] for part in parts), layout.size - effects)
+    return np.hstack([*parts, model.frame.points(placed)[:, others]])
+
+
+def _predicting_one(design: Design, weights: Array) -> Array:
+    """The coefficients that come nearest to predicting 1 in every row."""
+    if not design.width:
+        return np.zeros(0)
+    if design.is_constant(0):
+        return np.eye(1, design.width)[0] / design.take(slice(1)).dense()[0, 0]
+    return least_squares(design, np.ones(len(weights)), weights).coefficients
 
 
 def with_prior_centres(model: Parameterised, guesses: Array, has_rows: bool) -> Array:

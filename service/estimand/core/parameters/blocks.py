@@ -1,6 +1,6 @@
 """Blocks of parameters. Each owns its parameters' names, roles, coordinates and default priors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +43,8 @@ class Coefficients:
     encoding: Encoding
     arguments: Sequence[int]
     """The family's argument that each set predicts."""
+    replaces: Parameter | None = None
+    """For one of `equations`, the parameter whose coordinate it gives. None for the main one."""
 
     @staticmethod
     def of(
@@ -60,6 +62,19 @@ class Coefficients:
         ]
         return Coefficients(parameters, encoding, arguments)
 
+    @staticmethod
+    def in_place_of(parameter: Parameter, encoding: Encoding, argument: int) -> "Coefficients":
+        """sigma.intercept and sigma.coef[…], for a parameter sigma."""
+        parameters = [
+            replace(
+                own,
+                name=f"{parameter.name}.{own.name}",
+                prior_key=f"{parameter.name}.{own.prior_key}",
+            )
+            for own in Coefficients.of(encoding, [argument]).parameters
+        ]
+        return Coefficients(parameters, encoding, [argument], parameter)
+
     @property
     def width(self) -> int:
         """The columns of its design."""
@@ -69,8 +84,10 @@ class Coefficients:
 Block = Scalars | Simplex | Coefficients | RandomEffects
 
 
-def blocks_of(family: Family, encoding: Encoding | None) -> list[Block]:
-    """The coefficients, if there are any; then the parameters that they do not replace."""
+def blocks_of(
+    family: Family, encoding: Encoding | None, equations: Mapping[str, Encoding] | None = None
+) -> list[Block]:
+    """The coefficients of each equation; then the parameters that they do not replace."""
     blocks: list[Block] = []
     parameters, loadings = list(family.parameters), family.loadings
     if encoding is not None:
@@ -78,9 +95,16 @@ def blocks_of(family: Family, encoding: Encoding | None) -> list[Block]:
         blocks.append(
             Coefficients.of(encoding, predicted, family.predicted, family.intercept_prior)
         )
-        kept = [i for i, parameter in enumerate(parameters) if parameter.name != family.regressed]
-        parameters, loadings = [parameters[i] for i in kept], loadings[:, kept]
+        loadings, kept = loadings.copy(), []
         loadings[predicted] = 0
+        for i, parameter in enumerate(parameters):
+            if equations and parameter.name in equations:
+                (argument,) = np.flatnonzero(loadings[:, i]).tolist()
+                own = equations[parameter.name]
+                blocks.append(Coefficients.in_place_of(parameter, own, argument))
+            elif parameter.name != family.regressed:
+                kept.append(i)
+        parameters, loadings = [parameters[i] for i in kept], loadings[:, kept]
 
     is_share = np.array([parameter.role == "share" for parameter in parameters], dtype=bool)
     if is_share.any():

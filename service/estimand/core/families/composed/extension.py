@@ -1,0 +1,28 @@
+"""What compositions share: a family that is its `base`, but for what it overrides."""
+
+from collections.abc import Sequence
+
+from estimand.core.families.base.family import Family
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.differences import Term
+
+
+class Extension(Family):
+    """Its arguments are the base's, then some of its own, then `trials` where it has them."""
+
+    def __init__(self, base: Family) -> None:
+        self.base = base
+        self.base_size = len(base.loadings)
+        """How many arguments the base has, without `trials`."""
+        # Every declared trait, so that a new one needs no line here.
+        for trait in Family.__annotations__:
+            setattr(self, trait, getattr(base, trait))
+
+    def split(self, arguments: Sequence[Array]) -> tuple[list[Array], Sequence[Array]]:
+        """The base's arguments, `trials` among them; and this family's own."""
+        end = len(self.loadings)
+        return [*arguments[: self.base_size], *arguments[end:]], arguments[self.base_size : end]
+
+    def extended(self, of_base: Sequence[Term], own: Sequence[Term]) -> list[Term]:
+        """An entry for each argument, from one for each of the base's and of its own."""
+        return [*of_base[: self.base_size], *own, *of_base[self.base_size :]]
