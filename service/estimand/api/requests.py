@@ -36,6 +36,7 @@ from estimand.core.results.point import Estimate
 from estimand.core.results.posterior import Marginal
 
 Refits = Annotated[PositiveCount, limited("max_bootstrap", "bootstrap refits")]
+Components = Annotated[PositiveCount, limited("max_components", "components")]
 EstimateSummary = Annotated[str, summary_name(Estimate)]
 MarginalSummary = Annotated[str, summary_name(Marginal)]
 
@@ -151,6 +152,8 @@ class ReportFields(Schema):
 class FamilyFields(Schema):
     family: FamilyName = Field(description="The distribution of the observations.")
     fixed: ByName[Number] | None = optional("Parameters that are known, with their values.")
+    components: Components = optional("Fit a mixture of this many, numbered by their medians.", 1)
+    shared: ListOf[Name] | None = optional("Parameters with one value in all `components`.")
 
 
 class PriorFields(Schema):

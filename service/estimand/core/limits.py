@@ -29,6 +29,8 @@ class Limits:
     """Random effects of all factors but the largest, whose matrix is dense."""
     max_categories: int = 1_000
     """Labels of a categorical outcome."""
+    max_components: int = 10
+    """Components of a mixture."""
     max_groups: int = 100_000
     """Groups in a request."""
     max_batch_items: int = 1_000

@@ -105,6 +105,8 @@ class Problem:
     family: str
     data: Data
     link: LinkName | None = None
+    components: int = 1
+    shared: Sequence[str] = ()
     fixed: Mapping[str, float] = field(default_factory=dict)
     prior: Priors = field(default_factory=dict)
     level: float = 0.95

@@ -12,6 +12,7 @@ from estimand.core.design.encoding import read_encoding
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family
+from estimand.core.families.composed.mixture import mixture_of
 from estimand.core.model.multilevel.reading import read_effect_blocks
 from estimand.core.model.specification import Specification
 from estimand.core.parameters.blocks import Scalars, blocks_of
@@ -21,15 +22,41 @@ from estimand.core.problem import Problem
 
 def read_model(problem: Problem) -> tuple[Specification, Rows]:
     """The checked rows, and a specification that has no prior yet."""
-    if problem.family not in FAMILIES:
-        raise unknown_name(("family",), "family", problem.family, FAMILIES)
-    rows = read_rows(problem, FAMILIES[problem.family])
-    family = _configured(FAMILIES[problem.family], problem, rows)
+    family = compose_family(problem)
+    rows = read_rows(problem, family)
+    family = _with_labels(family, problem, rows)
     layout = read_layout(problem, family, rows)
     if layout.fixed and not family.smooth:
         _refuse_rows_past_a_fixed_edge(family, layout, rows)
     std_error = None if rows.std_errors is None else _common_value(rows.std_errors)
     return Specification(family, layout, std_error=std_error), rows
+
+
+def compose_family(problem: Problem) -> Family:
+    """The registry's family inside each composition that is asked for. No row is read."""
+    if problem.family not in FAMILIES:
+        raise unknown_name(("family",), "family", problem.family, FAMILIES)
+    family = FAMILIES[problem.family]
+    for compose in (_with_link, _with_components):
+        family = compose(family, problem)
+    return family
+
+
+def _with_link(family: Family, problem: Problem) -> Family:
+    if problem.link is None:
+        return family
+    if not (problem.data.is_regression and family.other_links):
+        takers = " or ".join(name for name, each in FAMILIES.items() if each.other_links)
+        raise InvalidRequest(("link",), f"only applies to {takers} with predictors")
+    return family.with_link(problem.link)
+
+
+def _with_components(family: Family, problem: Problem) -> Family:
+    if problem.components > 1:
+        return mixture_of(family, problem.components, problem.shared)
+    if problem.shared:
+        raise InvalidRequest(("shared",), "only applies to a mixture; add `components`")
+    return family
 
 
 def read_layout(problem: Problem, family: Family, rows: Rows) -> Layout:
@@ -60,14 +87,8 @@ def _may_have_no_failures(family: Family, layout: Layout, rows: Rows) -> bool:
     return bool((np.abs(np.log(rows.x[rows.x > 0])) < EDGE / 2).all())
 
 
-def _configured(family: Family, problem: Problem, rows: Rows) -> Family:
-    """The registry's family, with the request's link and the rows' labels."""
+def _with_labels(family: Family, problem: Problem, rows: Rows) -> Family:
     is_regression = problem.data.is_regression
-    if problem.link is not None:
-        if not (is_regression and family.other_links):
-            takers = " or ".join(name for name, each in FAMILIES.items() if each.other_links)
-            raise InvalidRequest(("link",), f"only applies to {takers} with predictors")
-        family = family.with_link(problem.link)
     if not rows.categories:
         return family
     if is_regression and (len(rows.categories) < 2 or rows.offset is not None):

@@ -80,10 +80,11 @@ class Term:
         """Each row's log probability. Differencing is only in the arguments that `varies` marks."""
         if not order:
             return Derivatives(self._log_probability(family, *arguments))
-        found = None
         if self.kind == "exact":
             found = family.derivatives(self.y, arguments, order)
-        elif self.kind != "between":
+        elif self.high is not None:
+            found = family.mass_derivatives(self.y, self.high, arguments, order)
+        else:
             found = family.tail_derivatives(self.y, arguments, order, self.kind == "above")
         if found is not None:
             return found

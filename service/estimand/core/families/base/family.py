@@ -23,7 +23,7 @@ from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
 from estimand.core.numerics.links import IDENTITY, Link
 from estimand.core.numerics.quantiles import solve_quantile
-from estimand.core.problem import PriorSpec
+from estimand.core.problem import Priors, PriorSpec
 
 FLAT: PriorSpec = {"family": "flat"}
 RECIPROCAL_PRIOR: PriorSpec = {"family": "gamma", "shape": 0.0, "rate": 0.0, "over": "log"}
@@ -47,6 +47,8 @@ class Alias:
 
     name: str
     power: float
+    prior_key: str | None = None
+    """A key of `prior` that covers this name and others like it."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -69,7 +71,9 @@ class Parameter:
     prior_key: str | None = None
     """A key of `prior` that covers this parameter and others like it, such as `coef`."""
     label: str | None = None
-    """The label of the outcome that it belongs to."""
+    """The label of the outcome, or the number of the component, that it belongs to."""
+    component: int | None = None
+    """Which of a mixture's components it belongs to, from 0."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -157,6 +161,8 @@ class Family(ABC):
     """False where the likelihood can have several maxima, so that every start must be tried."""
     smooth: bool = True
     """False where the likelihood has corners, or a cliff that moves with a parameter."""
+    n_components: int = 1
+    """How many `components` it mixes."""
 
     @abstractmethod
     def log_density(self, y: Array, *arguments: Any, **_: Any) -> Array:
@@ -203,6 +209,14 @@ class Family(ABC):
         """The family over these labels, where it takes `categories`."""
         return self
 
+    def components(self, *arguments: Any, **_: Any) -> Sequence[tuple["Family", Sequence[Array]]]:
+        """The family and the arguments of each distribution that it mixes."""
+        return [(self, arguments)]
+
+    def scaled_priors(self, sample: Sample) -> Priors:
+        """Defaults that take their scale from the rows, by a parameter's `prior_key` or name."""
+        return {}
+
     def log_mass(self, low: Array, high: Array, *arguments: Array) -> Array:
         """log P(low < Y ≤ high), from whichever tail keeps the digits."""
         whole, rest = self.log_cdf(high, *arguments), self.log_cdf(low, *arguments)
@@ -222,6 +236,12 @@ class Family(ABC):
         self, y: Array, arguments: Sequence[Array], order: int, upper: bool
     ) -> Derivatives | None:
         """The same for `log_sf` (if `upper`) or `log_cdf`."""
+        return None
+
+    def mass_derivatives(
+        self, low: Array, high: Array, arguments: Sequence[Array], order: int
+    ) -> Derivatives | None:
+        """The same for `log_mass`."""
         return None
 
     def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
