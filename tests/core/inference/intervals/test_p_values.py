@@ -54,10 +54,27 @@ def test_the_interval_holds_zero_at_every_smaller_alpha_and_no_larger(request_, 
 def test_a_profile_gives_the_likelihood_ratio_test():
     full, reduced = (sm.Logit(WINS, sm.add_constant(x)).fit(disp=0).llf for x in (X, X[:, 1]))
     expected = stats.chi2.sf(2 * (full - reduced), 1)
-    assert summary(LOGISTIC, "coef[x1]")["p_value"] == pytest.approx(expected, rel=1e-4)
+    found = summary(LOGISTIC | {"interval_method": "profile"}, "coef[x1]")
+    assert found["p_value"] == pytest.approx(expected, rel=1e-4)
 
 
-def test_so_do_the_profiles_of_many_coefficients():
+def test_the_default_corrects_a_logistic_test_towards_the_exact_conditional_one():
+    """Given the margins of three strata, the treated arm's total is a sum of hypergeometrics."""
+    events, trials = np.array([[1, 4], [2, 5], [3, 4]]), 8
+    predictors = {"stratum": np.repeat(list("abc"), 2), "treated": [0, 1] * 3}
+    request = {"family": "binomial", "observations": events.ravel(), "trials": trials}
+    found, plain = (
+        summary(request | {"predictors": predictors, "interval_method": method}, "coef[treated]")
+        for method in ("auto", "profile")
+    )
+    chances = np.ones(1)
+    for total in events.sum(axis=1):
+        chances = np.convolve(chances, stats.hypergeom.pmf(np.arange(9), 16, total, trials))
+    mid_p = 2 * chances[14:].sum() + chances[13]
+    assert abs(found["p_value"] - mid_p) < abs(plain["p_value"] - mid_p) / 2
+
+
+def test_the_profiles_of_many_coefficients_give_likelihood_ratio_tests():
     """With one level each, a coefficient is the log ratio of two counts."""
     counts = np.arange(3, 43)
     request = {"family": "poisson", "observations": counts, "interval_method": "profile"}

@@ -1,6 +1,6 @@
 """Barndorff-Nielsen's r* = r + log(q / r) / r, which is far nearer to normal than r is.
 
-q needs the derivatives of ℓ in the data, and two forms stand in for those. Both use
+q needs the derivatives of ℓ in the data, and three forms stand in for those. All use
 D = −|W ∇g; ∇gᵀ 0| × |Σ|, for the curvature W on the profile and the covariance Σ at its top.
 """
 
@@ -20,21 +20,33 @@ from estimand.core.numerics.arrays import Array, Mask
 # The expansion is not believed where it would add more than 3 to a cut, or take 40% off it. The
 # second limit also keeps the estimate within its interval at every level.
 _MOST_ADDED, _MOST_TAKEN = 3.0, 0.4
+# Each further coefficient inflates a logistic slope. Two keep the usual likelihood-ratio test.
+_BIASED_COEFFICIENTS = 3
 
 
 def uses_modified_root(fit: Fit) -> bool:
-    """Where small samples bias a shape, and for the skew in a posterior of one parameter.
+    """Where small samples bias a shape or a slope, and for a skewed posterior of one parameter.
 
-    The expansion fails near an edge that the family attains. Neither form of q serves rows that are
+    The expansion fails near an edge that the family attains. No form of q serves rows that are
     both censored and truncated, whose terms do not come one to a row.
     """
     model, layout = fit.model, fit.model.layout
-    if model.with_prior and layout.size == 1:
+    if (model.with_prior and layout.size == 1) or _is_count_regression(fit):
         return True
     if model.rows.censored is not None and model.rows.floor is not None:
         return False
     attains = any(any(layout.parameters[place].attains) for place in layout.free)
     return has_nuisance_shape(fit) and not attains and not is_textbook(fit)
+
+
+def _is_count_regression(fit: Fit) -> bool:
+    """An MLE for counts or labels, with no shape and enough coefficients to be biased."""
+    model = fit.model
+    is_discrete = model.family.support.integer or bool(model.family.labels)
+    many = _BIASED_COEFFICIENTS <= model.arguments.n_coefficients == model.layout.size
+    return (
+        is_discrete and many and model.rows.complete and not (model.with_prior or is_textbook(fit))
+    )
 
 
 def recut_for(fit: Fit, tail: Array) -> Recut | None:
@@ -62,13 +74,16 @@ def _adjustment(fit: Fit, fixed_limits: Mask, profiles: Profiles, local: LocalMo
     """r* − r; NaN at a bound.
 
     DiCiccio and Martin's q = λ √D is that of a flat prior on the coordinates. It is exact to third
-    order for a location and a scale, unless rows are censored at fixed limits.
+    order for a location and a scale, unless rows are censored at fixed limits. Counts take
+    q = |g − ĝ| / √D, which is the form for an exponential family under its canonical link.
     """
     assert local.curvature is not None
     log_bordered = _log_bordered(local.curvature, local.normal, local.normal)
     log_root_d = (log_bordered + of(_log_covariance(fit), profiles.problems)) / 2
     log_q = np.log(local.multiplier) + log_root_d
-    if (chosen := np.flatnonzero(fixed_limits[profiles.problems])).size:
+    if _is_count_regression(fit):
+        log_q = np.log(np.vecdot(local.normal, local.points - profiles.tops)) - log_root_d
+    elif (chosen := np.flatnonzero(fixed_limits[profiles.problems])).size:
         on_profile = local.points + local.uphill + local.multiplier[:, None] * local.outward
         found = _severini(fit, profiles.take(chosen), on_profile[chosen], local.normal[chosen])
         log_q[chosen] = found - log_root_d[chosen]
