@@ -31,7 +31,7 @@ from estimand.api.fields import (
 from estimand.api.priors import Prior
 from estimand.api.schema import Schema, is_empty_list, optional
 from estimand.core.limits import Limits
-from estimand.core.problem import IntervalChoice, LinkName
+from estimand.core.problem import IntervalChoice, LinkName, ZerosKind
 from estimand.core.results.point import Estimate
 from estimand.core.results.posterior import Marginal
 
@@ -154,6 +154,12 @@ class FamilyFields(Schema):
     fixed: ByName[Number] | None = optional("Parameters that are known, with their values.")
     components: Components = optional("Fit a mixture of this many, numbered by their medians.", 1)
     shared: ListOf[Name] | None = optional("Parameters with one value in all `components`.")
+    zeros: ZerosKind | None = optional(
+        "Give 0 a chance `p_zero`: on top of the family's (`inflated`), or in its place (`hurdle`)."
+    )
+    equations: ByName[ListOf[Name]] | None = optional(
+        "Further parameters to predict, each with its predictors; `main` limits the main equation."
+    )
 
 
 class PriorFields(Schema):

@@ -13,6 +13,7 @@ PriorSpec = dict[str, Any]
 Priors = Mapping[str, PriorSpec]
 LinkName = Literal["logit", "probit", "cloglog"]
 IntervalChoice = Literal["auto", "wald", "profile", "bootstrap"]
+ZerosKind = Literal["inflated", "hurdle"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +108,8 @@ class Problem:
     link: LinkName | None = None
     components: int = 1
     shared: Sequence[str] = ()
+    zeros: ZerosKind | None = None
+    equations: Mapping[str, Sequence[str]] = field(default_factory=dict)
     fixed: Mapping[str, float] = field(default_factory=dict)
     prior: Priors = field(default_factory=dict)
     level: float = 0.95

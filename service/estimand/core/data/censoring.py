@@ -6,6 +6,7 @@ import numpy as np
 
 from estimand.core.data.rows import Rows
 from estimand.core.data.table import Table
+from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array, Mask
 
@@ -64,13 +65,18 @@ def _window(table: Table, family: Family) -> tuple[Array | None, Array | None]:
         return None, None
     floor = np.full(table.length, -np.inf) if lower is None else lower
     ceiling = np.full(table.length, np.inf) if upper is None else upper
-    return (np.ceil(floor) - 1 if family.support.integer else floor), ceiling
+    if family.support.atom and table.length and (floor > 0).all():
+        message = "leaves no zero to be seen, so nothing tells of `zeros`; remove one of them"
+        raise InvalidRequest(("truncation", "lower"), message)
+    if family.support.integer:
+        return np.ceil(floor) - 1, ceiling
+    return np.where(family.support.atom & (floor == 0), -np.inf, floor), ceiling
 
 
 def _ends(rows: Rows, family: Family) -> tuple[float, Array | float]:
     """The support as (lowest, highest]."""
     highest = family.support.upper if rows.trials is None else rows.trials[0]
-    return family.support.lower - family.support.integer, highest
+    return family.support.lower - (family.support.integer or family.support.atom), highest
 
 
 def _within_support(low: Array, high: Array, rows: Rows, family: Family) -> tuple[Array, Array]:

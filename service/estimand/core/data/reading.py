@@ -22,6 +22,7 @@ from estimand.core.problem import Labels, Problem
 _CENSORING = ("right_censored", "left_censored", "interval_upper", "truncation")
 _REGRESSION = ("levels", "interactions", "intercept", "offset")
 _OWN_FIELDS = ("summary", "success", "categories")
+_ZEROS_HINT = 'if the zeros are real, add "zeros": "hurdle"'
 _INTEGER = re.compile(r"-?[0-9]+")
 
 
@@ -68,7 +69,9 @@ def read_rows(problem: Problem, family: Family) -> Rows:
     if not categories and outside.any():
         outside = outside if rows.censored is None else outside & ~rows.censored
         message = f"is outside the support of {family.name}, which needs {family.support.text}"
-        table.refuse(outside[0], ("observations",), f"{message}; {family.support_hint}")
+        only_zeros = family.takes_zeros and not rows.x[outside].any()
+        hint = _ZEROS_HINT if only_zeros else family.support_hint
+        table.refuse(outside[0], ("observations",), f"{message}; {hint}")
     return rows if data.summary is None else _spread_summaries(rows, table)
 
 

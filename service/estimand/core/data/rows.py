@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from estimand.core.data.columns import take
-from estimand.core.families.base.family import Family
+from estimand.core.families.base.family import ANY_AMOUNT, Family
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Column, Labels
@@ -68,6 +68,17 @@ class Rows:
     def complete(self) -> bool:
         """Nothing is censored or truncated."""
         return self.censored is None and self.floor is None
+
+    @property
+    def at_zero(self) -> Mask:
+        """Rows that are known to be exactly 0."""
+        return self.x == 0 if self.censored is None else (self.x == 0) & ~self.censored
+
+    def off_zero(self) -> "Rows":
+        """With the zeros made padding: each takes its problem's greatest value."""
+        greatest = self.x.max(axis=1, keepdims=True, initial=0.0)
+        x = np.where(self.at_zero, np.where(greatest > 0, greatest, ANY_AMOUNT), self.x)
+        return replace(self, x=x, weights=self.weights * ~self.at_zero)
 
     def take(self, rows: Index) -> "Rows":
         """Some rows of one table."""

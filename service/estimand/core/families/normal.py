@@ -60,6 +60,7 @@ class Normal(LocationScale):
     column: Literal["std_errors"] | None = "std_errors"
     own_fields: tuple[Literal["summary"], ...] = ("summary",)
     regressed = "mu"
+    gaussian = True
 
     def draw(self, rng: np.random.Generator, size: Shape, mu: Array, log_sigma: Array) -> Array:
         return mu + np.exp(log_sigma) * rng.standard_normal(size)

@@ -8,11 +8,13 @@ import numpy as np
 from estimand.core.data.columns import refuse_rows
 from estimand.core.data.reading import read_rows
 from estimand.core.data.rows import Rows
-from estimand.core.design.encoding import read_encoding
+from estimand.core.design.encoding import Encoding, read_encoding
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family
 from estimand.core.families.composed.mixture import mixture_of
+from estimand.core.families.composed.zeros import with_zeros
+from estimand.core.model.equations import read_equations, with_equations
 from estimand.core.model.multilevel.reading import read_effect_blocks
 from estimand.core.model.specification import Specification
 from estimand.core.parameters.blocks import Scalars, blocks_of
@@ -37,7 +39,7 @@ def compose_family(problem: Problem) -> Family:
     if problem.family not in FAMILIES:
         raise unknown_name(("family",), "family", problem.family, FAMILIES)
     family = FAMILIES[problem.family]
-    for compose in (_with_link, _with_components):
+    for compose in (_with_link, _with_components, _with_zeros, with_equations):
         family = compose(family, problem)
     return family
 
@@ -59,11 +61,18 @@ def _with_components(family: Family, problem: Problem) -> Family:
     return family
 
 
+def _with_zeros(family: Family, problem: Problem) -> Family:
+    return family if problem.zeros is None else with_zeros(family, problem.zeros)
+
+
 def read_layout(problem: Problem, family: Family, rows: Rows) -> Layout:
     encoding = read_encoding(problem, rows) if problem.data.is_regression else None
+    equations: Mapping[str, Encoding] = {}
+    if encoding is not None:
+        encoding, equations = read_equations(problem, encoding, len(rows))
     fixed = problem.fixed if rows.std_errors is None else _with_unit_sd(family, problem.fixed)
     effects = read_effect_blocks(problem, family, rows, encoding)
-    layout = lay_out([*blocks_of(family, encoding), *effects], fixed)
+    layout = lay_out([*blocks_of(family, encoding, equations), *effects], fixed)
     if encoding is None and _may_have_no_failures(family, layout, rows):
         parameters = list(layout.parameters)
         parameters[layout.free[0]] = replace(parameters[layout.free[0]], attains=(True, True))
@@ -79,7 +88,8 @@ def _may_have_no_failures(family: Family, layout: Layout, rows: Rows) -> bool:
     """
     if rows.censored is None or not (rows.censored.all() or rows.groups is not None):
         return False
-    if family.support.lower != 0 or family.support.upper < np.inf or family.support.integer:
+    support = family.support
+    if support.lower != 0 or support.upper < np.inf or support.integer or support.atom:
         return False
     if len(layout.free) != 1 or layout.loadings[1:, layout.free].any() or not family.smooth:
         return False
@@ -114,5 +124,5 @@ def _refuse_rows_past_a_fixed_edge(family: Family, layout: Layout, rows: Rows) -
         if name in layout.fixed:
             value = layout.fixed[name]
             message = f"is outside the support that the fixed {name} gives; correct one of them"
-            bad = np.asarray((value < low) | (value > high))
+            bad = np.asarray((value < low) | (value > high)) & ~(rows.at_zero & family.support.atom)
             refuse_rows(bad, ("observations",), message, rows.source)

@@ -23,11 +23,13 @@ from estimand.core.model.multilevel.reading import read_factors
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
 from estimand.core.model.regressions import RawColumns, condition
 from estimand.core.model.slope_scaling import evenness, slope_scaling
-from estimand.core.model.specification import Parameterised
+from estimand.core.model.specification import Parameterised, Specification
 from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
 from estimand.core.model.terms import split
 from estimand.core.numerics.arrays import Array, Index
+from estimand.core.parameters.blocks import blocks_of
 from estimand.core.parameters.frame import Frame, build_frame
+from estimand.core.parameters.layout import lay_out
 from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.placement import Prior, read_prior
@@ -95,8 +97,32 @@ class Model(Parameterised):
 
     @property
     def _is_gaussian(self) -> bool:
-        is_normal = any(parameter.role == "sd" for parameter in self.family.parameters)
-        return is_normal and self.rows.complete
+        has_one_sd = len(self.layout.coefficient_blocks) <= 1
+        return self.family.gaussian and has_one_sd and self.rows.complete
+
+    @cached_property
+    def off_atom(self) -> "Model | None":
+        """Of amounts with an atom and no predictors, the model of the rows above 0."""
+        family = self.family.off_atom
+        if family is None or self.encoding is not None:
+            return None
+        names = {parameter.name for parameter in family.parameters}
+        fixed = {name: value for name, value in self.layout.fixed.items() if name in names}
+        layout = lay_out(blocks_of(family, None), fixed)
+        return Model(self.problem, Specification(family, layout, self.prior), self.rows.off_zero())
+
+    @cached_property
+    def rows_and_parameters(self) -> tuple[Array, int]:
+        """The n and k behind a spread's n − k degrees of freedom: not a hurdle's zeros."""
+        rows, layout = self.rows, self.layout
+        if not self.family.hurdle:
+            return rows.n, layout.size
+        of_atom = len(layout.with_role("atom")) + sum(
+            len(layout.free_among(places))
+            for block, places in layout.coefficient_blocks
+            if block.replaces is not None and block.replaces.role == "atom"
+        )
+        return np.vecdot(rows.weights, ~rows.at_zero), layout.size - of_atom
 
     # The rows, as the family and the equations see them
 

@@ -34,7 +34,7 @@ so it moves log θ by at most a quarter of its variance, however large θ is."""
 
 Shape = tuple[int, ...]
 Role = Literal[
-    "scalar", "mean", "sd", "share", "intercept", "slope", "effect_sd", "effect_correlation"
+    "scalar", "mean", "sd", "atom", "share", "intercept", "slope", "effect_sd", "effect_correlation"
 ]
 """`mean` and `sd` are those of a y that is normal: least squares and joint priors need them."""
 LOG_SD = 1
@@ -93,6 +93,8 @@ class Support:
     upper: float = np.inf
     includes_lower: bool = False
     integer: bool = False
+    atom: bool = False
+    """0 has a probability of its own. Among amounts, a log density there is the log of that."""
 
     def contains(self, x: Array, trials: Array | None = None) -> Mask:
         if self.integer:
@@ -101,6 +103,8 @@ class Support:
         return (x >= self.lower if self.includes_lower else x > self.lower) & (x < self.upper)
 
 
+ANY_AMOUNT = 0.5
+"""One that every family of amounts allows. It stands in for a zero that is to be ignored."""
 REAL = Support("any real x")
 POSITIVE = Support("x > 0", lower=0.0)
 NON_NEGATIVE_REAL = Support("x ≥ 0", lower=0.0, includes_lower=True)
@@ -161,6 +165,12 @@ class Family(ABC):
     """False where the likelihood can have several maxima, so that every start must be tried."""
     smooth: bool = True
     """False where the likelihood has corners, or a cliff that moves with a parameter."""
+    gaussian: bool = False
+    """y is normal, so least squares applies."""
+    hurdle: bool = False
+    """Rows at the atom bear on one parameter, of role `atom`, and the other rows on the rest."""
+    off_atom: "Family | None" = None
+    """Of amounts with an atom, the family that the rows above 0 follow."""
     n_components: int = 1
     """How many `components` it mixes."""
 
@@ -200,6 +210,15 @@ class Family(ABC):
         """`argument_matrix`, as an array."""
         rows = self.argument_matrix
         return np.eye(len(self.parameters)) if rows is None else np.array(rows, dtype=float)
+
+    @property
+    def takes_zeros(self) -> bool:
+        """It describes counts or positive amounts, with room for a parameter that only 0 has."""
+        support = self.support
+        is_binary = support.integer and support.upper == 1
+        return support.lower == 0 and not (
+            support.atom or is_binary or "categories" in self.own_fields
+        )
 
     def with_link(self, link: str) -> "Family":
         """The family whose first argument is `link` of what it models."""

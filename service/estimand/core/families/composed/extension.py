@@ -23,6 +23,9 @@ class Extension(Family):
         end = len(self.loadings)
         return [*arguments[: self.base_size], *arguments[end:]], arguments[self.base_size : end]
 
+    def components(self, *arguments: Array) -> Sequence[tuple[Family, Sequence[Array]]]:
+        return self.base.components(*self.split(arguments)[0])
+
     def extended(self, of_base: Sequence[Term], own: Sequence[Term]) -> list[Term]:
         """An entry for each argument, from one for each of the base's and of its own."""
         return [*of_base[: self.base_size], *own, *of_base[self.base_size :]]

@@ -1,0 +1,162 @@
+"""A family in which a parameter's log or logit is an argument, so that an equation can give it.
+
+A dispersion d or a Weibull shape reaches the base's arguments as d itself, or as −log shape. Here
+each such parameter has an argument η of its own, and adds `loading` × c(η) to the base's, where c
+is its coordinate there.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from estimand.core.families.base.family import Family, Parameter, Shape, Start
+from estimand.core.families.base.sample import Sample
+from estimand.core.families.composed.extension import Extension
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.links import unbounded
+from estimand.core.numerics.log_sums import OnDemand
+from estimand.core.problem import Priors
+
+_Route = list[tuple[int, float]]
+"""The base's arguments that one of this family's moves, each with its loading."""
+
+
+def with_own_arguments(family: Family, names: Sequence[str]) -> Family:
+    """Each named parameter's log or logit is then one argument, with a loading of 1."""
+    # A linear predictor replaces the first argument, whatever loads on it.
+    loadings = family.loadings * (np.arange(len(family.loadings)) > 0)[:, None]
+    places = [
+        place
+        for place, (parameter, column) in enumerate(zip(family.parameters, loadings.T, strict=True))
+        if parameter.name in names
+        and (unbounded(parameter.link) != parameter.link or column[column != 0].tolist() != [1])
+    ]
+    return Relinked(family, places) if places else family
+
+
+class Relinked(Extension):
+    """For regression only: the relinked parameters no longer reach the first argument."""
+
+    def __init__(self, base: Family, places: Sequence[int]) -> None:
+        super().__init__(base)
+        self._relinked = [base.parameters[place] for place in places]
+        self._routes: list[_Route] = [[(i, 1.0)] for i in range(self.base_size)]
+        for column in base.loadings.T[list(places)].tolist():
+            self._routes.append([(i, loading) for i, loading in enumerate(column) if i and loading])
+        self.parameters = tuple(
+            replace(p, link=unbounded(p.link)) if p in self._relinked else p
+            for p in base.parameters
+        )
+        own = np.eye(len(base.parameters))[list(places)]
+        kept = base.loadings * ~own.any(axis=0)
+        # The family's start for the first argument still depends on them.
+        kept[0] = base.loadings[0]
+        self.argument_matrix = np.vstack([kept, own]).tolist()
+        self.gaussian, self.off_atom = False, None
+
+    def _inner(self, arguments: Sequence[Array]) -> tuple[list[Array], list[tuple[Term, Term]]]:
+        """The base's arguments; and c′ and c″ for each of this family's."""
+        inner, own = self.split(arguments)
+        slopes: list[tuple[Term, Term]] = [(1.0, 0.0)] * self.base_size
+        routes = self._routes[self.base_size :]
+        for parameter, predictor, route in zip(self._relinked, own, routes, strict=True):
+            coordinate, *derivatives = _coordinate(parameter, predictor)
+            slopes.append((derivatives[0], derivatives[1]))
+            for i, loading in route:
+                inner[i] = inner[i] + loading * coordinate
+        return inner, slopes
+
+    def _chain(
+        self, arguments: Sequence[Array], of_base: Callable[[list[Array]], Derivatives | None]
+    ) -> Derivatives | None:
+        inner, slopes = self._inner(arguments)
+        if (found := of_base(inner)) is None:
+            return None
+        routes = self._routes
+
+        def along(i: int) -> Any:
+            return sum(loading * found.first[a] for a, loading in routes[i])
+
+        def second(i: int, j: int) -> Term:
+            pairs = ((max(a, b), min(a, b), u * v) for a, u in routes[i] for b, v in routes[j])
+            entry = sum(weight * found.second[high][low] for high, low, weight in pairs)
+            entry = entry * (slopes[i][0] * slopes[j][0])
+            return entry + slopes[i][1] * along(i) if i == j >= self.base_size else entry
+
+        first = OnDemand(len(routes), lambda i: slopes[i][0] * along(i))
+        return Derivatives(found.value, first, OnDemand.triangle(len(routes), second))
+
+    def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives | None:
+        return self._chain(arguments, lambda inner: self.base.derivatives(y, inner, order))
+
+    def tail_derivatives(
+        self, y: Array, arguments: Sequence[Array], order: int, upper: bool
+    ) -> Derivatives | None:
+        return self._chain(
+            arguments, lambda inner: self.base.tail_derivatives(y, inner, order, upper)
+        )
+
+    def mass_derivatives(
+        self, low: Array, high: Array, arguments: Sequence[Array], order: int
+    ) -> Derivatives | None:
+        return self._chain(
+            arguments, lambda inner: self.base.mass_derivatives(low, high, inner, order)
+        )
+
+    def log_density(self, y: Array, *arguments: Array) -> Array:
+        return self.base.log_density(y, *self._inner(arguments)[0])
+
+    def log_constant(self, y: Array, trials: Array | None) -> Term:
+        return self.base.log_constant(y, trials)
+
+    def log_cdf(self, y: Array, *arguments: Array) -> Array:
+        return self.base.log_cdf(y, *self._inner(arguments)[0])
+
+    def log_sf(self, y: Array, *arguments: Array) -> Array:
+        return self.base.log_sf(y, *self._inner(arguments)[0])
+
+    def quantile(self, q: Array, *arguments: Array) -> Array:
+        return self.base.quantile(q, *self._inner(arguments)[0])
+
+    def draw(self, rng: np.random.Generator, size: Shape, *arguments: Array) -> Array:
+        return self.base.draw(rng, size, *self._inner(arguments)[0])
+
+    def mean(self, *arguments: Array) -> Array:
+        return self.base.mean(*self._inner(arguments)[0])
+
+    def sd(self, *arguments: Array) -> Array:
+        return self.base.sd(*self._inner(arguments)[0])
+
+    def limited_mean(self, x: Array, *arguments: Array) -> Array | None:
+        return self.base.limited_mean(x, *self._inner(arguments)[0])
+
+    def components(self, *arguments: Array) -> Sequence[tuple[Family, Sequence[Array]]]:
+        return self.base.components(*self._inner(arguments)[0])
+
+    def scaled_priors(self, sample: Sample) -> Priors:
+        return self.base.scaled_priors(sample)
+
+    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
+        return self.base.starts(sample, fixed)
+
+    def units(self, *arguments: Array) -> Sequence[Term]:
+        of_base = self.base.units(*self._inner(arguments)[0])
+        return self.extended(of_base, [1.0] * len(self._relinked))
+
+    def resolutions(self, *arguments: Array) -> Sequence[Term]:
+        of_base = self.base.resolutions(*self._inner(arguments)[0])
+        return self.extended(of_base, [1.0] * len(self._relinked))
+
+
+def _coordinate(parameter: Parameter, predictor: Array) -> tuple[Array, Term, Term]:
+    """The parameter's coordinate in the base, with two derivatives in its log or logit."""
+    own, outer = parameter.link, unbounded(parameter.link)
+    if own == outer:
+        return predictor, 1.0, 0.0
+    coordinate = own.to_coordinate(outer.to_value(predictor))
+    by_outer, by_own = outer.log_jacobian(predictor), own.log_jacobian(coordinate)
+    slope = own.sign * np.exp(by_outer[0] - by_own[0])
+    return coordinate, slope, slope * (by_outer[1] - by_own[1] * slope)

@@ -1,0 +1,47 @@
+"""The prior on an equation's level: that of the parameter it replaces, at the average predictors.
+
+A flat intercept would leave the posterior improper wherever the family has a limit, as at
+p_zero = 0 or df = ∞. A proper prior on the intercept itself would depend on the predictors' origins.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.errors import InvalidRequest
+from estimand.core.families.base.family import Parameter
+from estimand.core.numerics.arrays import Array
+from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
+from estimand.core.problem import PriorSpec
+
+
+@dataclass(frozen=True, slots=True)
+class LevelPrior:
+    """`prior` is on the `parameter` whose coordinate is `means` @ the coefficients at `places`."""
+
+    parameter: Parameter
+    prior: ScalarPrior
+    places: Sequence[int]
+    """The intercept's is first."""
+    means: Array
+    is_default: bool
+
+
+def read_level_prior(
+    spec: PriorSpec | None, parameter: Parameter, places: Sequence[int], means: Array | None
+) -> LevelPrior | None:
+    """The caller's `spec`, or the parameter's default; None where that leaves the intercept flat.
+
+    Without rows there are no `means`, and the level is the intercept.
+    """
+    path, within = ("prior", parameter.name), parameter.link.range
+    prior = read_scalar_prior(spec or parameter.default_prior, path, within)
+    # A bound would not lie along any coordinate.
+    if prior.proper and prior.bounds == within:
+        means = np.eye(1, len(places))[0] if means is None else means
+        return LevelPrior(parameter, prior, places, means, spec is None)
+    if spec is None:
+        return None
+    message = f"must be proper and have no bounds, where {parameter.name} has an equation"
+    raise InvalidRequest(path, f"{message}; or put it on {parameter.name}.intercept")
