@@ -1,7 +1,7 @@
 """The prior on an equation's level: that of the parameter it replaces, at the average predictors.
 
 A flat intercept would leave the posterior improper wherever the family has a limit, as at
-p_zero = 0 or df = ∞. A proper prior on the intercept itself would depend on the predictors' origins.
+p_zero = 0 or df = ∞. A proper prior on the intercept would depend on the predictors' origins.
 """
 
 from collections.abc import Sequence
