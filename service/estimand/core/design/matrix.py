@@ -51,9 +51,6 @@ class Design:
         """Zᵀ v for each v: (B, n) to (B, c)."""
         return values @ self.columns.T
 
-    def pull(self, values: Array) -> Array:  # SHIM
-        return self.transposed_times(values)
-
     def cross(self, weights: Array, other: "Design") -> Array:
         """Zᵀ diag(w) Z′ for each w: (B, n) to (B, c, c′)."""
         if other is self:

@@ -86,10 +86,6 @@ def limited_mean_feature(family: Family) -> Feature:
     return Feature(IDENTITY, lambda x, *arguments: Distribution(family, arguments).limited_mean(x))
 
 
-def counts_successes(family: Family) -> bool:  # SHIM
-    return family.counts_successes
-
-
 def _link_of_values(family: Family) -> Link:
     if family.transform is not IDENTITY:
         return family.transform

@@ -92,18 +92,3 @@ class Arguments:
             return {}
         found = (matrix @ points.T + shift).astype(points.dtype, copy=False)
         return dict(zip(arguments, found[:, :, None], strict=True))
-
-    # SHIM
-    @property
-    def equations(self) -> int:
-        return len(self.regressions)
-
-    @property
-    def width(self) -> int:
-        return self.regressions[0].inputs.stop if self.regressions else 0
-
-    @property
-    def spans(self) -> list[tuple[int, slice | int]]:
-        return [
-            (p.argument, p.inputs.start if p.design is None else p.inputs) for p in self.predictors
-        ]

@@ -42,10 +42,6 @@ class NewRows:
         columns = [[term.take(rows) for term in terms] for terms in self.columns]
         return replace(self, offset=self.offset[rows], trials=self.trials[rows], columns=columns)
 
-    @property
-    def blocks(self) -> list[TermColumns] | None:  # SHIM
-        return self.columns[0] if self.columns else None
-
     @cached_property
     def designs(self) -> list[Array]:
         """For each equation: (rows, columns)."""

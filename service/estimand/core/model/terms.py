@@ -102,10 +102,6 @@ class Term:
         return (family.log_sf if self.kind == "above" else family.log_cdf)(self.y, *arguments)
 
 
-def log_mass(family: Family, low: Array, high: Array, arguments: Sequence[Array]) -> Array:  # SHIM
-    return family.log_mass(low, high, *arguments)
-
-
 def split(
     rows: Rows, family: Family, designs: Sequence[Design], known: Mapping[int, Array]
 ) -> list[Term]:

@@ -114,22 +114,6 @@ class Layout:
             shift[place] = self.parameters[place].link.to_coordinate(np.array(value))
         return np.where(np.isinf(shift), np.sign(shift) * EDGE, shift)
 
-    # SHIM
-    @property
-    def is_simplex(self) -> bool:
-        return bool(self.shares)
-
-    @property
-    def n_coefficients(self) -> int:
-        return sum(len(at) for _, at in self.coefficient_blocks)
-
-    @property
-    def equations(self) -> int:
-        return sum(len(block.arguments) for block, _ in self.coefficient_blocks)
-
-    def argument_matrix(self) -> Array:
-        return self.loadings
-
 
 def lay_out(blocks: Sequence[Block], fixed: Mapping[str, float]) -> Layout:
     """`fixed` is as the caller wrote it: under either of a parameter's names, and unchecked."""

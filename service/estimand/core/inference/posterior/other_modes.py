@@ -25,7 +25,7 @@ def mode_starts(model: Model, target: Target) -> Array:
     found = [starts[:1] if unimodal and not conflict else starts]
     if conflict:
         found.append(_across_the_gap(model, target, starts[-1]))
-    if not unimodal and not model.layout.equations and len(model.rows):
+    if not unimodal and model.encoding is None and len(model.rows):
         thinned = model.condensed.likelihood.thinned
         scanned = target if thinned is None else Sum([thinned, model.log_prior_of_points])
         found += [_at_clusters(model, scanned, start) for start in (starts[0], starts[-1])]

@@ -31,7 +31,7 @@ class CovarianceJet:
         return CovarianceJet(*(np.tensordot(outer, np.array(part), (0, 0)) for part in parts))
 
 
-class Chart(Protocol):
+class CovarianceChart(Protocol):
     @property
     def coordinates(self) -> slice:
         """Its own, in a point."""

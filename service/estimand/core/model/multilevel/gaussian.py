@@ -58,7 +58,7 @@ def outer_totals(design: EffectsDesign, left: Array, right: Array) -> list[Array
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class GaussianIntegral:
     columns: WeightedColumns
     crossed_residuals: Array
     """ZᵀW r (size,), for the residuals r of least squares, which are orthogonal to X."""
@@ -76,7 +76,9 @@ class Gaussian:
     integration: Integration = "exact"
 
     @staticmethod
-    def of(likelihood: Likelihood, effects: EffectsDesign, least_variance: float) -> "Gaussian":
+    def of(
+        likelihood: Likelihood, effects: EffectsDesign, least_variance: float
+    ) -> "GaussianIntegral":
         (term,) = likelihood.terms
         y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
         weights, n = term.weights[0], float(term.weights.sum())
@@ -85,7 +87,7 @@ class Gaussian:
             constant -= float(weights @ log_sds[0])
             weights = weights * np.exp(-2 * log_sds[0])
         solution, arguments = least_squares(term.designs[0], y, weights), likelihood.arguments
-        return Gaussian(
+        return GaussianIntegral(
             WeightedColumns.of(effects.weighted(weights[None]), term.designs[0], weights[None]),
             effects.transposed @ (weights * solution.residuals),
             float(weights @ solution.residuals**2),

@@ -14,9 +14,9 @@ from estimand.core.families.base.family import LOG_SD
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.charts import Reported
 from estimand.core.model.multilevel.cross_products import EffectsDesign
-from estimand.core.model.multilevel.gaussian import Gaussian
+from estimand.core.model.multilevel.gaussian import GaussianIntegral
 from estimand.core.model.multilevel.integral import Integral
-from estimand.core.model.multilevel.laplace import Laplace
+from estimand.core.model.multilevel.laplace import LaplaceIntegral
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
 from estimand.core.model.multilevel.quadrature import Quadrature, split_levels
@@ -138,7 +138,7 @@ class Hierarchy:
             share = (
                 _AS_GOOD_AS_ZERO * min(f.levels for f in self.factors) / len(self.factors[0].codes)
             )
-            integral = Gaussian.of(self.likelihood, self.effects, share)
+            integral = GaussianIntegral.of(self.likelihood, self.effects, share)
             if not self.model.problem.reml:
                 return integral
             # The restriction's determinant is over the caller's own coefficients.
@@ -147,4 +147,4 @@ class Hierarchy:
         if len(self.factors) == 1 and (counts := NODE_COUNTS.get(self.factors[0].width)):
             runs = split_levels(self.likelihood, self.factors[0])
             return Quadrature(runs, counts[0], self._plain, least)
-        return Laplace(self.likelihood, self.effects, self.regression.design, least)
+        return LaplaceIntegral(self.likelihood, self.effects, self.regression.design, least)

@@ -59,7 +59,7 @@ class SitePosterior:
 
 
 @dataclass
-class Laplace:
+class LaplaceIntegral:
     likelihood: Likelihood
     effects: EffectsDesign
     design: Design
@@ -101,7 +101,9 @@ class Laplace:
 
     def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
         rows = ShiftedRows.at(self.likelihood, self.effects.transposed.shape[1], points)
-        posterior = Laplace._settle(self, rows, self._start(points, covariances), covariances)[0]
+        posterior = LaplaceIntegral._settle(
+            self, rows, self._start(points, covariances), covariances
+        )[0]
         modes = self.effects.in_given_order(self.effects.split(posterior.effects))
         pairs = zip(modes, posterior.system.level_covariances(), strict=True)
         return [Conditional(mode[:, :, 0], covariance) for mode, covariance in pairs]
@@ -169,9 +171,9 @@ class Laplace:
         return around.mean_gradient(weights), skewness - precision * moved
 
 
-class Propagation(Laplace):
+class Propagation(LaplaceIntegral):
     @staticmethod
-    def after(laplace: Laplace) -> "Propagation":
+    def after(laplace: LaplaceIntegral) -> "Propagation":
         """It starts from the sites that Laplace's approximation last had."""
         return Propagation(**vars(laplace))
 

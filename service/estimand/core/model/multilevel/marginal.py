@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from estimand.core.engines.target import Expansion
-from estimand.core.model.multilevel.charts import Chart, CovarianceJet
+from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet
 from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
@@ -25,7 +25,7 @@ _HELD_VALUES = 2**20
 @dataclass(frozen=True)
 class MarginalLikelihood:
     integral: Integral
-    charts: Sequence[Chart]
+    charts: Sequence[CovarianceChart]
     """Their coordinates come last in a point, in order."""
     noise: Sequence[float]
     """For each factor, about the variance with which a level's own rows measure its effects."""

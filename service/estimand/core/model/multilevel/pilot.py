@@ -8,9 +8,9 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.target import Expansion, Region, Sum, Target
 from estimand.core.errors import NotConverged
-from estimand.core.model.multilevel.charts import Chart, Cholesky, Reported
+from estimand.core.model.multilevel.charts import Cholesky, CovarianceChart, Reported
 from estimand.core.model.multilevel.hierarchy import Hierarchy
-from estimand.core.model.multilevel.laplace import Laplace, Propagation
+from estimand.core.model.multilevel.laplace import LaplaceIntegral, Propagation
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
 from estimand.core.model.multilevel.quadrature import Quadrature
@@ -44,7 +44,7 @@ def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target) -> Pilot:
             assert isinstance(target.integral, Quadrature)
             if target.integral.nodes <= 3 * rough.nodes:
                 return Pilot(target, start)
-    if isinstance(target.integral, Laplace):
+    if isinstance(target.integral, LaplaceIntegral):
         start = _climb(hierarchy, target, start, region, log_prior)
         return _corrected(target, start, region, log_prior)
     if any(chart.block.pairs for chart in hierarchy.charts):
@@ -56,7 +56,7 @@ def _climb(
     hierarchy: Hierarchy, target: MarginalLikelihood, start: Array, region: Region, prior: Target
 ) -> Array:
     """Correlated effects climb in their Cholesky factor, and without their own prior."""
-    charts: list[Chart] = list(hierarchy.charts)
+    charts: list[CovarianceChart] = list(hierarchy.charts)
     point, unit, recharted = start.copy(), region.unit.copy(), np.zeros(start.shape[1], dtype=bool)
     for i, (chart, noise) in enumerate(zip(hierarchy.charts, target.noise, strict=True)):
         if _is_free_matrix(chart):
@@ -128,7 +128,7 @@ def _refined(target: MarginalLikelihood, point: Array) -> MarginalLikelihood:
 def _corrected(target: MarginalLikelihood, start: Array, region: Region, prior: Target) -> Pilot:
     """Measure Laplace's bias by one Newton step on the more exact integral, and switch if large."""
     laplace = target.integral
-    assert isinstance(laplace, Laplace)
+    assert isinstance(laplace, LaplaceIntegral)
     top: Optimum = maximise(Sum([target, prior]), start, region, precision=0.01, max_iterations=8)
     exact = replace(target, integral=Propagation.after(laplace))
     rough = replace(target, integral=replace(Propagation.after(laplace), tolerance=1e-3))
