@@ -23,6 +23,9 @@ _VARIATION = 2.0
 _UNRESOLVED = 0.1  # the least prior probability that groups differ by less than their errors
 # The sd of the log of a mean rate around the data's: a factor of 130 either way.
 _LOG_RATE_SD = 2.5
+# Its centre lies this many events higher. Given few events it then rises as Jeffreys's prior does,
+# without which upper limits are too low; given many, the shift is lost in its width.
+_EXTRA_EVENTS = 10.0
 
 
 class BetaPool(ConjugatePool):
@@ -98,7 +101,8 @@ class GammaPool(ConjugatePool):
         super().__init__(exposures, events)
         (self._events,) = self.statistics
         log_rate = float(np.log(_typical_rate(events, exposures)))
-        prior = {"family": "lognormal", "mu": log_rate, "sigma": _LOG_RATE_SD}
+        centre = float(np.logaddexp(log_rate, np.log(_EXTRA_EVENTS / exposures.sum())))
+        prior = {"family": "lognormal", "mu": centre, "sigma": _LOG_RATE_SD}
         self.mean = Parameter("population_mean", LOG, prior)
         prior = spread_prior(_VARIATION, _spread_power(exposures, np.exp(log_rate)))
         self.spread = Parameter("population_shape", LOG, prior)
