@@ -89,7 +89,8 @@ class Region:
     """A step that changes the model appreciably, so that no rule depends on units."""
     kinks: Kinks | None = None
     simplex: float | None = None
-    """Where set, the coordinates are probabilities that add up to less than this."""
+    """Where set, the coordinates at `shares` are probabilities that add up to less than this."""
+    shares: slice = field(default_factory=lambda: slice(None))
 
     def take(self, problems: Index) -> "Region":
         if len(self.lower) == len(self.upper) == len(self.unit) == 1:

@@ -13,6 +13,7 @@ from estimand.core.model.arguments import Arguments
 from estimand.core.model.chain_rule import add_gradient, add_hessian, weighted_total
 from estimand.core.model.terms import Term
 from estimand.core.numerics.arrays import BLOCK_VALUES, Array, Index, blocks, spread_rows
+from estimand.core.numerics.binning import bin_values
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.parameters.multinomial import Multinomial  # noqa: F401  SHIM
 
@@ -20,6 +21,8 @@ ROUGH_ROWS = 4096
 """Enough rows for a start, or for the shape of a likelihood."""
 # The shortest run of rows over which NumPy's cost for each call no longer matters.
 _TILE_ROWS = 512
+# With so many, a mixture's maximum is within a hundredth of a standard error of the rows' own.
+_BINS = 256
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,8 @@ class Likelihood:
     def thinned(self) -> "Likelihood | None":
         """Much the same function from a few rows of each kind; None if there are few already."""
         wanted, terms = max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1]), []
+        if self.family.n_components > 1 and any(map(self._can_be_binned, self.terms)):
+            return Likelihood(self.family, list(map(self._binned, self.terms)), self.arguments)
         if self.rows < 4 * wanted:
             return None
         for term in self.terms:
@@ -94,6 +99,17 @@ class Likelihood:
                 term = replace(term.take(rows), weights=share)
             terms.append(term)
         return Likelihood(self.family, terms, self.arguments)
+
+    def _can_be_binned(self, term: Term) -> bool:
+        is_plain = not (term.designs or term.offsets or self.family.support.integer)
+        return is_plain and term.high is None and len(term) > 4 * _BINS
+
+    def _binned(self, term: Term) -> Term:
+        """A sample of the rows could miss a small component, which bins cannot."""
+        if not self._can_be_binned(term):
+            return term
+        y, weights = bin_values(term.y, np.abs(term.weights), _BINS)
+        return Term(term.kind, y, np.copysign(weights, term.weights.sum()))
 
     def _tiled(self, count: int, dtype: np.dtype[Any]) -> list[Term]:
         """The terms in runs of rows: long for a few points, and short for many."""

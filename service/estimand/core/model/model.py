@@ -15,6 +15,7 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.building import read_model
 from estimand.core.model.condensing import Condensed, condense
+from estimand.core.model.labelling import Labelling
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.identification import refuse_if_unidentified
@@ -62,7 +63,10 @@ class Model(Parameterised):
 
     def read_prior(self, given: Priors) -> Prior:
         """Defaults take their scale from these rows."""
-        return read_prior(given, self.layout, self._scaling)
+        return read_prior(given, self.layout, self._scaling, self._scaled_priors)
+
+    def _scaled_priors(self) -> Priors:
+        return self.family.scaled_priors(self.sample) if len(self.rows) else {}
 
     def _scaling(self, equation: int) -> Scaling | None:
         """Least squares keeps the flat limit of its conjugate prior, whose intervals are exact."""
@@ -272,7 +276,8 @@ class Model(Parameterised):
         if constant is None:
             start = self.starts()[:1]
             constant = self.log_likelihood(start) - self.kernel.expand(start).value
-        return Sum([self.kernel, *prior.parts], prior.constant + constant.item())
+        ordering = [Labelling(self)] if self.family.n_components > 1 else []
+        return Sum([self.kernel, *prior.parts, *ordering], prior.constant + constant.item())
 
     # Where engines look
 
@@ -302,7 +307,15 @@ class Model(Parameterised):
     def starts_for(self, target: Target, region: Region) -> Array:
         """Points (starts, problems, k) where `target` is finite, if any can be found."""
         guesses = self.guesses[:1] if self.family.unimodal else self.guesses
-        return make_feasible(target, with_prior_centres(self, guesses, len(self.rows) > 0), region)
+        if self.family.n_components == 1 or not len(self.rows):
+            guesses = with_prior_centres(self, guesses, len(self.rows) > 0)
+        if self.family.n_components > 1:
+            guesses = (
+                Labelling(self)
+                .ordered(guesses.reshape(-1, self.layout.size))
+                .reshape(guesses.shape)
+            )
+        return make_feasible(target, guesses, region)
 
     def starts(self) -> Array:
         """For one problem's posterior: (starts, k), best first; several if its modes may be."""

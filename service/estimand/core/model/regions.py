@@ -54,7 +54,10 @@ def build_region(
             kink_at[j] = placed.prior.values["loc"] / stretch
             kink_slope[j] = stretch / placed.prior.values["scale"]
     kinks = Kinks(kink_at, kink_slope) if kink_slope.any() else None
-    return Region(lower, upper, units, kinks, layout.room if layout.shares else None)
+    shares = [j for j, place in enumerate(frame.owners) if place in layout.shares]
+    if not shares:
+        return Region(lower, upper, units, kinks)
+    return Region(lower, upper, units, kinks, layout.room, slice(shares[0], shares[-1] + 1))
 
 
 def data_bounds(family: Family, rows: Rows) -> Bounds:

@@ -26,7 +26,9 @@ def family_guesses(model: Parameterised, rows: Rows, sample: Sample, condensed: 
         if rows.complete:
             (term,) = condensed.likelihood.terms
             sample = Sample(term.y, term.weights, term.trials, term.offset)
-        if model.family.smooth and len(sample.y[0]) > 2 * ROUGH_ROWS:
+        if model.family.n_components > 1:
+            sample = _showing_humps(model, rows, sample, condensed)
+        elif model.family.smooth and len(sample.y[0]) > 2 * ROUGH_ROWS:
             sample = _take(sample, *thin(sample.y, sample.weights, ROUGH_ROWS))
         coordinates = _family_coordinates(model, sample, rows.complete and not model.with_prior)
     if shares := layout.free_among(layout.shares):
@@ -132,6 +134,25 @@ def with_prior_centres(model: Parameterised, guesses: Array, has_rows: bool) -> 
     coordinates[:, list(centres)] = list(centres.values())
     centred = model.frame.points(coordinates)[None]
     return np.concatenate([guesses, centred]) if has_rows else centred
+
+
+def _showing_humps(
+    model: Parameterised, rows: Rows, sample: Sample, condensed: Condensed
+) -> Sample:
+    """Rows for a mixture's starts. Those known only to lie in a range are spread across it."""
+    if rows.complete:
+        (term,) = (condensed.likelihood.thinned or condensed.likelihood).terms
+        return Sample(term.y, term.weights, term.trials, term.offset)
+    if rows.low is None or rows.high is None or model.family.support.integer:
+        return sample
+    low, high = (model.family.transform.to_coordinate(end) for end in (rows.low, rows.high))
+    is_range = np.isfinite(high - low) & rows.censored
+    if not is_range.any():
+        return sample
+    y = np.where(
+        is_range[..., None], np.linspace(low, high, 9, axis=-1)[..., 1::2], sample.y[..., None]
+    )
+    return Sample(y.reshape(len(y), -1), sample.weights.repeat(4, axis=1) / 4)
 
 
 def _take(sample: Sample, rows: Index, weights: Array) -> Sample:

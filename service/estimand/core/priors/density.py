@@ -145,14 +145,14 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
             }
             variance = read_scalar_prior(spec, ("prior", "joint"), LOG.range)
             scalars[prior.joint.variance_place] = Placed(variance, "variance", 2, False)
-    if prior.dirichlet is not None and layout.size:
-        alpha, free = prior.dirichlet.alpha, list(layout.free)
+    if prior.dirichlet is not None and len(prior.dirichlet.places) > 1:
+        alpha, free = prior.dirichlet.alpha, list(prior.dirichlet.places)
         parts.append(Multinomial(alpha[None] - 1, frame.basis[free], frame.shift[free]))
         if prior.dirichlet.proper:
             room = math.log(layout.room)
             constant += special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
             constant -= (alpha.sum() - 1) * room
-    elif jacobian and layout.size:
+    if jacobian and layout.size:
         constant += np.linalg.slogdet(frame.basis[list(frame.owners)])[1]
         constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
 

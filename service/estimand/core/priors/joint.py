@@ -45,8 +45,10 @@ class JointPrior:
 @dataclass(frozen=True, slots=True)
 class DirichletPrior:
     spec: PriorSpec
+    places: Sequence[int]
+    """Of the free shares."""
     alpha: Array
-    """One for each free label."""
+    """One for each of those."""
     is_default: bool = False
 
     @property
@@ -54,11 +56,13 @@ class DirichletPrior:
         return bool((self.alpha > 0).all())
 
 
-def read_dirichlet(spec: PriorSpec, layout: Layout) -> DirichletPrior:
-    path = ("prior", "p")
+def read_dirichlet(spec: PriorSpec, key: str, layout: Layout) -> DirichletPrior:
+    path, places = ("prior", key), layout.free_among(layout.shares)
     if spec["family"] not in (DIRICHLET.name, FLAT["family"]):
-        raise InvalidRequest((*path, "family"), "the p of a categorical takes a dirichlet prior")
-    labels = [layout.parameters[place].label or "" for place in layout.free]
+        raise InvalidRequest(
+            (*path, "family"), f"{key} adds up to 1, so it takes a dirichlet prior"
+        )
+    labels = [layout.parameters[place].label or "" for place in places]
     alpha, path_of_alpha = spec.get("alpha", 1.0), (*path, "alpha")
     if isinstance(alpha, dict):
         for label in alpha.keys() - labels:
@@ -68,11 +72,13 @@ def read_dirichlet(spec: PriorSpec, layout: Layout) -> DirichletPrior:
                 raise InvalidRequest(path_of_alpha, f"has no entry for {label!r}; add one")
             if alpha[label] < 0:
                 raise InvalidRequest((*path_of_alpha, label), "must be 0 or more")
-        return DirichletPrior(spec, np.array([alpha[label] for label in labels], dtype=float))
+        return DirichletPrior(
+            spec, places, np.array([alpha[label] for label in labels], dtype=float)
+        )
     if alpha < 0:
         raise InvalidRequest(path_of_alpha, "must be 0 or more")
     return DirichletPrior(
-        {"family": DIRICHLET.name, "alpha": alpha}, np.full(len(labels), alpha * 1.0)
+        {"family": DIRICHLET.name, "alpha": alpha}, places, np.full(len(labels), alpha * 1.0)
     )
 
 

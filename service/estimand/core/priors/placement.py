@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
-from estimand.core.errors import InvalidRequest, unknown_name
-from estimand.core.families.base.family import FLAT, Parameter
+from estimand.core.errors import InvalidRequest
+from estimand.core.families.base.family import Parameter
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import ZELLNER
 from estimand.core.priors.joint import DirichletPrior, JointPrior, read_dirichlet, read_joint
@@ -67,48 +68,69 @@ NO_PRIOR = Prior({}, {})
 
 
 def read_prior(
-    given: Priors, layout: Layout, scaling: Callable[[int], Scaling | None] = lambda _: None
+    given: Priors,
+    layout: Layout,
+    scaling: Callable[[int], Scaling | None] = lambda _: None,
+    scaled_defaults: Callable[[], Priors] = dict,
 ) -> Prior:
     """`scaling` is asked about each equation whose slopes may take Zellner's prior.
 
-    A parameter takes the prior under its own name, else that under its `prior_key`, else a default.
+    A parameter takes the prior under its own name, else that under its `prior_key`, else a default:
+    one of `scaled_defaults`, by either, if it is there.
     """
-    if layout.shares and all(place in layout.shares for place in layout.free):
-        return _prior_on_shares(given, layout)
     joint = read_joint(given["joint"], layout) if "joint" in given else None
     in_joint = set() if joint is None else {*joint.places, joint.variance_place}
     shared = _shared_priors(given, layout, joint)
     scalars = _named_priors({k: v for k, v in given.items() if k not in shared}, layout, in_joint)
-    left = [place for place in layout.free if place not in scalars and place not in in_joint]
+    covered = {*scalars, *in_joint, *layout.shares}
+    left = [place for place in layout.free if place not in covered]
 
     slopes = _slope_priors(shared, layout, left, scaling)
     spec = {**given, **{part.key: part.spec for part in slopes}}
     spec |= {} if joint is None else {"joint": joint.spec}
     whitened = {place for part in slopes for place in part.places}
-    by_key: dict[str, ScalarPrior] = {}
+    dirichlet = None
+    if layout.shares:
+        key, dirichlet = _prior_on_shares(shared, layout)
+        spec[key] = dirichlet.spec
+    data_scaled = any(part.is_default for part in slopes)
+
+    @cache
+    def read_once(key: str, ends: tuple[float, float]) -> ScalarPrior:
+        own = shared[key] if key in shared else scaled()[key]
+        return read_scalar_prior(own, ("prior", key), ends)
+
+    scaled = cache(scaled_defaults)
     for place in (place for place in left if place not in whitened):
         parameter = layout.parameters[place]
-        if (key := parameter.prior_key or "") in shared:
-            if key not in by_key:
-                by_key[key] = read_scalar_prior(shared[key], ("prior", key), parameter.link.range)
-            scalars[place] = Placed(by_key[key], parameter.name, 1.0, False)
+        name, key, alias = parameter.name, parameter.prior_key or "", parameter.alias
+        if alias is not None and alias.prior_key is not None and alias.prior_key in shared:
+            if key in shared:
+                raise InvalidRequest(("prior", key), f"is a second prior on {name}; keep one")
+            own = read_once(alias.prior_key, parameter.link.range)
+            scalars[place] = Placed(own, alias.name, alias.power, False)
+        elif key in shared:
+            scalars[place] = Placed(read_once(key, parameter.link.range), name, 1.0, False)
+        elif (key := key or name) in scaled():
+            scalars[place] = Placed(read_once(key, parameter.link.range), name, 1.0, True)
+            spec[key], data_scaled = scalars[place].prior.spec, True
         else:
             scalars[place] = placed = _default(parameter, layout)
             spec[placed.name] = placed.prior.spec
-    data_scaled = any(part.is_default for part in slopes)
-    return Prior(spec, scalars, joint, slopes=slopes, data_scaled=data_scaled)
+    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled)
 
 
-def _prior_on_shares(given: Priors, layout: Layout) -> Prior:
-    for key in given.keys() - {"p"}:
-        raise unknown_name(("prior", key), "prior key", key, ["p"])
-    dirichlet = replace(read_dirichlet(given.get("p", FLAT), layout), is_default="p" not in given)
-    return Prior({"p": dirichlet.spec}, {}, dirichlet=dirichlet)
+def _prior_on_shares(shared: Priors, layout: Layout) -> tuple[str, DirichletPrior]:
+    first = layout.parameters[layout.shares.start]
+    key = first.prior_key or first.name
+    found = read_dirichlet(shared.get(key, first.default_prior), key, layout)
+    return key, replace(found, is_default=key not in shared)
 
 
 def _shared_priors(given: Priors, layout: Layout, joint: JointPrior | None) -> Priors:
     """Those under a key that covers several parameters, such as `coef`."""
     keys = {parameter.prior_key for parameter in layout.parameters}
+    keys |= {parameter.alias.prior_key for parameter in layout.parameters if parameter.alias}
     if layout.encoding is not None:
         if "intercept" in given and "intercept" not in keys:
             message = "the model has no intercept; remove its prior"
@@ -132,6 +154,9 @@ def _named_priors(given: Priors, layout: Layout, in_joint: set[int | None]) -> d
         parameter = layout.parameters[at.place]
         if parameter.name in layout.fixed:
             raise InvalidRequest(path, "is known, so it takes no prior; remove one")
+        if at.place in layout.shares:
+            message = f"adds up to 1 with the others; give {parameter.prior_key} a dirichlet prior"
+            raise InvalidRequest(path, message)
         if at.place in in_joint or at.place in scalars:
             raise InvalidRequest(path, f"is a second prior on {parameter.name}; keep one")
         prior = read_scalar_prior(spec, path, parameter.link.range)

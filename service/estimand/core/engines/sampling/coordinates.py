@@ -16,7 +16,7 @@ _NUDGE = 0.03
 
 
 class Chart(Protocol):
-    """A smooth map from free coordinates y onto the region's x."""
+    """A smooth map from some free coordinates y onto the region's x. It leaves the others alone."""
 
     def to_points(self, free: Array) -> Array: ...
 
@@ -112,31 +112,42 @@ class _Simplex:
     """Log ratios to the probability that is left over: x = total × eʸ / (1 + Σ eʸ)."""
 
     total: float
+    places: slice
 
     def to_points(self, free: Array) -> Array:
-        return self.total * np.exp(free - self._log_sum(free))
+        points, own = free.copy(order="K"), free[:, self.places]
+        points[:, self.places] = self.total * np.exp(own - self._log_sum(own))
+        return points
 
     def to_free(self, points: Array) -> Array:
-        least = _NUDGE * self.total / (points.shape[1] + 1)
-        rest = self.total - points.sum(axis=1, keepdims=True)
-        return np.log(np.where(points > 0, points, least) / np.where(rest > 1e-12, rest, least))
+        free, own = points.copy(), points[:, self.places]
+        least = _NUDGE * self.total / (own.shape[1] + 1)
+        rest = self.total - own.sum(axis=1, keepdims=True)
+        ratios = np.where(own > 0, own, least) / np.where(rest > 1e-12, rest, least)
+        free[:, self.places] = np.log(ratios)
+        return free
 
     def pull_back(self, free: Array, found: Expansion, order: int) -> Expansion:
-        size, log_sum = free.shape[1], self._log_sum(free)
-        log_jacobian = free.sum(axis=1) - (size + 1) * log_sum[:, 0] + size * np.log(self.total)
+        at, own = self.places, free[:, self.places]
+        size, log_sum = own.shape[1], self._log_sum(own)
+        value = found.value + own.sum(axis=1) - (size + 1) * log_sum[:, 0]
+        value += size * np.log(self.total)
         if order == 0:
-            return Expansion(found.value + log_jacobian)
-        shares = np.exp(free - log_sum)
-        slopes = self.total * found.gradient
-        pull = shares * (slopes - np.vecdot(slopes, shares)[:, None] - (size + 1))
+            return Expansion(value)
+        shares, gradient = np.exp(own - log_sum), found.gradient.copy()
+        slopes = self.total * gradient[:, at]
+        chained = shares * (slopes - np.vecdot(slopes, shares)[:, None] - (size + 1))
+        gradient[:, at] = chained + 1
         if order == 1:
-            return Expansion(found.value + log_jacobian, pull + 1)
-        across = shares[:, :, None] * shares[:, None, :]
+            return Expansion(value, gradient)
+        across, hessian = shares[:, :, None] * shares[:, None, :], found.hessian.copy()
         jacobian = self.total * (shares[:, :, None] * np.eye(size) - across)
-        cross = pull[:, :, None] * shares[:, None, :]
-        bend = pull[:, :, None] * np.eye(size) - cross - cross.mT - (size + 1) * across
-        hessian = jacobian @ found.hessian @ jacobian + bend
-        return Expansion(found.value + log_jacobian, pull + 1, hessian)
+        hessian[:, at] = jacobian @ hessian[:, at]
+        hessian[:, :, at] = hessian[:, :, at] @ jacobian
+        cross = chained[:, :, None] * shares[:, None, :]
+        hessian[:, at, at] += chained[:, :, None] * np.eye(size) - cross - cross.mT
+        hessian[:, at, at] -= (size + 1) * across
+        return Expansion(value, gradient, hessian)
 
     @staticmethod
     def _log_sum(free: Array) -> Array:
@@ -153,33 +164,39 @@ class Unconstrained:
         self._target, self._bounds = target, region
         lower, upper, unit = region.lower[0], region.upper[0], region.unit[0]
         tails = np.zeros_like(unit) if tails is None else tails
-        self._chart: Chart | None = None
-        low, high = starts[0] - lower < _FAR * unit, upper - starts[0] < _FAR * unit
+        self._charts: list[Chart] = []
+        is_share = np.zeros(len(unit), dtype=bool)
         if region.simplex is not None:
-            self._chart = _Simplex(region.simplex)
-            self._cuts = bool((lower > 0).any() or (upper < region.simplex).any())
-            low = high = np.ones_like(low)
-        else:
-            self._cuts = bool(((np.isfinite(lower) ^ low) | (np.isfinite(upper) ^ high)).any())
-            if low.any() or high.any() or tails.any():
-                near = np.where(low, lower, -np.inf), np.where(high, upper, np.inf)
-                self._chart = _Box(*near, unit, tails)
-        self.starts = starts if self._chart is None else self._chart.to_free(starts)
-        mapped, kinks = low | high | (tails > 0), region.kinks
+            is_share[region.shares] = True
+            self._charts.append(_Simplex(region.simplex, region.shares))
+        low = (starts[0] - lower < _FAR * unit) & ~is_share
+        high = (upper - starts[0] < _FAR * unit) & ~is_share
+        if low.any() or high.any() or tails.any():
+            near = np.where(low, lower, -np.inf), np.where(high, upper, np.inf)
+            self._charts.append(_Box(*near, unit, tails))
+        unmapped = (np.isfinite(lower) ^ low) | (np.isfinite(upper) ^ high)
+        within_simplex = (lower > 0) | (upper < (region.simplex or 0))
+        self._cuts = bool(np.where(is_share, within_simplex, unmapped).any())
+        self.starts = starts
+        for chart in self._charts:
+            self.starts = chart.to_free(self.starts)
+        mapped, kinks = low | high | is_share | (tails > 0), region.kinks
         if kinks is not None:
             kinks = Kinks(kinks.at, np.where(mapped, 0.0, kinks.slope))
         everywhere = np.full((1, len(unit)), np.inf)
         self.region = Region(-everywhere, everywhere, np.where(mapped, 1.0, unit)[None], kinks)
 
     def to_points(self, free: Array) -> Array:
-        return free if self._chart is None else self._chart.to_points(free)
+        for chart in self._charts:
+            free = chart.to_points(free)
+        return free
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         """Keeps the precision of `points`."""
         inside = self.to_points(points)
         found = self._target.expand(inside, order, problems)
-        if self._chart is not None:
-            found = self._chart.pull_back(points, found, order)
+        for chart in self._charts:
+            found = chart.pull_back(points, found, order)
         valid = found.value < np.inf
         if self._cuts:
             valid &= ((inside >= self._bounds.lower) & (inside <= self._bounds.upper)).all(axis=1)

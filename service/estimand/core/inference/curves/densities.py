@@ -46,9 +46,9 @@ def _marginal_prior(model: Model, place: int) -> tuple[ScalarPrior, float, float
     spec: dict[str, object] | None = None
     if (slopes := next((part for part in prior.slopes if place in part.places), None)) is not None:
         spec = _coefficient_prior(slopes.as_joint(), list(slopes.places).index(place))
-    elif prior.dirichlet is not None:
+    elif prior.dirichlet is not None and place in prior.dirichlet.places:
         alpha = prior.dirichlet.alpha
-        own, stretch = float(alpha[layout.free.index(place)]), 1 - sum(layout.fixed.values())
+        own, stretch = float(alpha[prior.dirichlet.places.index(place)]), layout.room
         spec = {"family": "beta", "alpha": own, "beta": float(alpha.sum()) - own}
     elif (joint := prior.joint) is not None and place == joint.variance_place:
         spec, power = {"family": "inverse_gamma", "shape": joint.shape, "scale": joint.scale}, 2.0

@@ -7,7 +7,8 @@ import numpy as np
 from estimand.core.data.columns import as_labels, positions
 from estimand.core.engines.optimise.newton import Optimum, Status
 from estimand.core.errors import NoEstimate, NotConverged, Refusal
-from estimand.core.inference.maximum.search import NEAR_IRREGULAR, leading_ways
+from estimand.core.inference.maximum.climbs import NEAR_IRREGULAR, leading_ways
+from estimand.core.inference.maximum.mixtures import too_many_components
 from estimand.core.inference.maximum.separation import separating_columns
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
@@ -107,6 +108,8 @@ def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
     """The reason that `problem` has no maximum to report."""
     if (known := _known_cause(model, problem)) is not None:
         return known
+    if model.family.n_components > 1 and model.layout.size:
+        return too_many_components(model)
     what = "posterior" if model.with_prior else "likelihood"
     if not model.layout.size:
         return NoEstimate("The data is impossible under the fixed values. Correct or free them.")

@@ -120,7 +120,7 @@ class Fit:
     @cached_property
     def _closed(self) -> Mask:
         layout = self.model.layout
-        parameters = (layout.parameters[place] for place in layout.free[: layout.size])
+        parameters = (layout.parameters[place] for place in self.model.frame.owners)
         closed = [any(p.attains) and p.link.bounds == IDENTITY.bounds for p in parameters]
         return np.array(closed, dtype=bool)
 
@@ -154,7 +154,7 @@ def fit_model(model: Model) -> Fit:
 def _objective(model: Model) -> Target:
     if not model.with_prior:
         return model.kernel
-    if model.prior.dirichlet is None:
+    if model.prior.dirichlet is None or not model.family.multinomial:
         return Sum([model.kernel, *model.log_prior.parts])
     # A label whose exponent is negative has its mode at 0, and leaves the others to share the rest.
     exponents = model.counts.copy()

@@ -16,6 +16,7 @@ from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.inference.posterior.propriety import refuse_if_improper
 from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults
+from estimand.core.model.labelling import Labelling
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.results.posterior import SamplerDiagnostics
@@ -101,7 +102,9 @@ def diagnostics_of(found: Posterior, seed: int) -> SamplerDiagnostics:
 
 
 def has_evidence(model: Model) -> bool:
-    return model.prior.proper and not model.prior.data_scaled
+    """Priors that differ by component have an unknown share of their mass in the right order."""
+    is_normalised = model.family.n_components == 1 or Labelling(model).is_exchangeable
+    return model.prior.proper and not model.prior.data_scaled and is_normalised
 
 
 def values_of(quantities: Sequence[Quantity], points: Array) -> Array:
@@ -148,4 +151,4 @@ def _cost(model: Model) -> float:
         return 1.0
     arguments = model.arguments
     work = max(len(arguments.regressions), 1) + arguments.n_coefficients / _COLUMNS_A_ROW
-    return model.condensed.likelihood.rows * work
+    return model.condensed.likelihood.rows * work * model.family.n_components

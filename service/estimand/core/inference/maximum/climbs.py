@@ -1,0 +1,102 @@
+"""Climbs from several starts at once, and what to make of where they end."""
+
+import numpy as np
+
+from estimand.core.engines.optimise.newton import (
+    MAX_ITERATIONS,
+    PRECISION,
+    Optimum,
+    Status,
+    maximise,
+)
+from estimand.core.engines.optimise.search import maximise_pinned
+from estimand.core.engines.target import Region, Target
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.parameters.layout import EDGE
+
+# A step this much smaller than the largest only follows the others, as a profile does.
+_REAL_PART = 0.2
+# A loss of log likelihood that rounding explains, with counts in the millions.
+_NO_LOSS = 1e-6
+
+NEAR_IRREGULAR = 1e-3
+"""A search that ends this close to a parameter's `regular_above` was sliding down to it."""
+
+
+def best_from(
+    model: Model, target: Target, region: Region, starts: Array, precision: float = PRECISION
+) -> Optimum:
+    """The highest regular maximum from (starts, problems, k). A spike may well be higher."""
+    copies, count, size = starts.shape
+    owners = np.tile(np.arange(count), copies)
+    found = climb(model, target, region, starts.reshape(-1, size), owners, precision)
+    return found if copies == 1 else found.take(best_first(found, count)[0])
+
+
+def climb(
+    model: Model,
+    target: Target,
+    region: Region,
+    starts: Array,
+    owners: Index,
+    precision: float,
+    steps: int = MAX_ITERATIONS,
+) -> Optimum:
+    """From each start, on the rows of its problem in `owners`."""
+    region = region.take(owners)
+    found = maximise(target, starts, region, owners, precision=precision, max_iterations=steps)
+    for j, place in enumerate(model.frame.owners):
+        if (least := model.layout.parameters[place].regular_above) > -np.inf:
+            found.status[found.point[:, j] <= least + NEAR_IRREGULAR] = Status.RUNAWAY
+    return found
+
+
+def best_first(found: Optimum, count: int) -> Index:
+    """The places (starts, problems) of each of `count` problems' ends: by status, then height."""
+    rank = np.lexsort((-found.value.reshape(-1, count), found.status.reshape(-1, count)), 0)
+    return rank * count + np.arange(count)
+
+
+def settle_on_edges(
+    target: Target, region: Region, best: Optimum, owners: Index | None = None
+) -> Optimum:
+    """A runaway towards an edge that the family attains has its maximum there.
+
+    `owners` gives the problem of each end, where that is not its place.
+    """
+    if best.converged.all():
+        return best
+    owners = np.arange(len(best.value)) if owners is None else owners
+    _move_to_edge(target, region, best, owners, leading_ways(best.heading), -np.inf)
+    # Where the function is level to its rounding, the last step may point anywhere.
+    bounds = region.take(owners)
+    closed = 1.0 * (bounds.upper == EDGE) - (bounds.lower == -EDGE) + 0 * best.point
+    _move_to_edge(target, region, best, owners, closed, best.value - _NO_LOSS)
+    return best
+
+
+def leading_ways(heading: Array) -> Array:
+    """±1 for each coordinate that takes a real part in a step, and 0 for the rest."""
+    size = np.abs(heading)
+    return np.sign(heading) * (size > _REAL_PART * size.max(axis=-1, keepdims=True))
+
+
+def _move_to_edge(
+    target: Target, region: Region, best: Optimum, owners: Index, ways: Array, least: Array | float
+) -> None:
+    """Carry runaways along `ways` to the first edge, and keep those that reach `least` there."""
+    bounds = region.take(owners)
+    wall = np.where(ways > 0, bounds.upper, bounds.lower)
+    closed = ((ways == 0) | (np.abs(wall) == EDGE)).all(axis=1) & ways.any(axis=1)
+    lost = np.flatnonzero((best.status == Status.RUNAWAY) & closed)
+    if not lost.size:
+        return
+    room = np.where(ways == 0, np.inf, (wall - best.point) * ways)[lost]
+    first = room == room.min(axis=1, keepdims=True)
+    points = best.point[lost] + room.min(axis=1, keepdims=True) * ways[lost]
+    found = maximise_pinned(
+        target, np.where(first, wall[lost], points), region, first, owners[lost]
+    )
+    kept = np.flatnonzero(found.value >= np.broadcast_to(least, len(ways))[lost])
+    best.put(lost[kept], found.take(kept))

@@ -1,0 +1,125 @@
+"""The highest regular maximum of a mixture's likelihood.
+
+The likelihood has no bound where a component closes in on one value, and it has a local maximum
+at any few rows that happen to lie close together. Neither says anything of the population.
+"""
+
+import numpy as np
+
+from estimand.core.engines.optimise.newton import PRECISION, Optimum, Status
+from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.errors import NoEstimate
+from estimand.core.inference.maximum.climbs import best_first, climb, settle_on_edges
+from estimand.core.model.labelling import Labelling
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index, Mask
+
+# Enough to tell one peak's height from another's. A climb to a regular one takes about ten steps.
+_ROUGH_PRECISION, _ROUGH_STEPS = 1e-3, 36
+# Binned rows leave a last step about this long, and errors taken from there are good to 3 digits.
+_PRECISION_WITH_MANY_ROWS = 1e-3
+# A component that is narrower than this share of the widest must show that it is no accident.
+_NARROW = 0.1
+# One this much narrower sits on values that differ only by their rounding.
+_POINT = 1e-8
+# Any two rows fit a component exactly, so it takes a third to speak for one.
+_FEWEST_ROWS = 2.5
+# Times log n. The tightest pair of n rows gains about this much, and larger clumps gain less.
+_CHANCE_GAIN = 2.0
+# A weight with a larger variance is on a ridge, where only rounding has given it any curvature.
+_UNKNOWN_WEIGHT = 100.0
+# In log likelihood. A ridge that is no higher than this is the same maximum, not yet reached.
+_HIGHER = 0.01
+
+
+def best_mixture(model: Model, target: Target, region: Region) -> Optimum:
+    """Every start climbs a rough likelihood. The best of their ends then climbs the whole."""
+    kernel, count = model.kernel, model.n_problems
+    rough = (kernel.thinned if isinstance(kernel, Likelihood) else None) or kernel
+    rough_target = target if rough is kernel else Sum([rough, model.log_prior])
+    starts = model.starts_for(rough_target, region)
+    owners = np.tile(np.arange(count), len(starts))
+    starts = starts.reshape(len(owners), -1)
+    ends = climb(model, rough_target, region, starts, owners, _ROUGH_PRECISION, _ROUGH_STEPS)
+    ends = settle_on_edges(rough_target, region, ends, owners)
+    _mark_irregular(model, rough, ends, owners)
+
+    def finish(places: Index) -> Optimum:
+        points, own = Labelling(model).ordered(ends.point[places]), owners[places]
+        precision = PRECISION if rough is kernel else _PRECISION_WITH_MANY_ROWS
+        found = climb(model, target, region, points, own, precision)
+        found = settle_on_edges(target, region, found, own)
+        _mark_irregular(model, rough, found, own)
+        found.status[~Labelling(model).is_ordered(found.point)] = Status.RUNAWAY
+        return found
+
+    if not _has_densities(model):
+        # Counts and ranges have no spikes, so a ridge that is higher than any peak is the top.
+        heights = ends.value.reshape(-1, count)
+        ends.status[(heights < heights.max(axis=0) - _HIGHER).ravel()] = Status.RUNAWAY
+    first, *others = best_first(ends, count)
+    best = finish(first)
+    for places in others:
+        if not (left := np.flatnonzero(~best.converged & ends.converged[places])).size:
+            break
+        best.put(left, finish(places[left]))
+    return best
+
+
+def too_many_components(model: Model) -> NoEstimate:
+    count = model.family.n_components
+    cause = "two of them merge, or one is left with no rows"
+    if _has_densities(model):
+        cause += ", or one collapses onto a few values"
+    elif not model.family.support.integer:
+        cause += ", or one fits inside a range or two, which cannot show its shape"
+    if not Labelling(model).is_exchangeable:
+        cause += ", or their medians leave the order that `fixed` or the priors number them in"
+    return NoEstimate(
+        f"The rows do not support {count} components of {model.family.name}: from every start "
+        f"{cause}. Ask for fewer `components`, give them `shared` parameters, or use /v1/bayes."
+    )
+
+
+def _mark_irregular(model: Model, likelihood: Target, found: Optimum, owners: Index) -> None:
+    """Call a runaway each end that is a ridge or a spike."""
+    labelling, shares = Labelling(model), model.frame.basis[model.layout.shares]
+    irregular = ~(np.vecdot(shares @ found.covariance, shares) < _UNKNOWN_WEIGHT).all(axis=1)
+    if _has_densities(model):
+        irregular |= _is_spike(labelling, likelihood, found, owners, model.rows.n[owners])
+    found.status[irregular] = Status.RUNAWAY
+
+
+def _has_densities(model: Model) -> bool:
+    """Some row is an exact value of a continuous family."""
+    censored = model.rows.censored
+    return not model.family.support.integer and (censored is None or not censored.all())
+
+
+def _is_spike(
+    labelling: Labelling, likelihood: Target, found: Optimum, owners: Index, n: Array
+) -> Mask:
+    widths = labelling.widths(found.point)
+    ratios = widths / widths.max(axis=0)
+    spiked = ~(ratios > _POINT).all(axis=0)
+    components, ends = np.nonzero((ratios < _NARROW) & ~spiked)
+    if not len(ends):
+        return spiked
+    layout, frame = labelling.model.layout, labelling.model.frame
+    coordinates = labelling.coordinates(found.point[ends])
+    own = np.arange(len(ends)), layout.shares.start + components
+    weights = coordinates[own]
+    # Without the component, and with its weight spread over the rest. The trace keeps a weight that
+    # takes what the others leave from rounding to below 0.
+    coordinates[own] = 1e-14
+    coordinates[:, layout.shares] /= coordinates[:, layout.shares].sum(axis=1, keepdims=True)
+    with_it, without = (
+        likelihood.expand(points, 0, owners[ends]).value
+        for points in (found.point[ends], frame.points(coordinates))
+    )
+    rows = n[ends]
+    by_chance = with_it - without < _CHANCE_GAIN * np.log(rows)
+    by_chance &= bool(layout.free_among(layout.shares))
+    spiked[ends[by_chance | (weights * rows < _FEWEST_ROWS)]] = True
+    return spiked
