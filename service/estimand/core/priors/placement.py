@@ -55,7 +55,8 @@ class Prior:
     @property
     def has_given(self) -> bool:
         """Some part is the caller's."""
-        parts = (*self.scalars.values(), *self.slopes, *filter(None, [self.dirichlet]))
+        parts: list[Placed | SlopePrior | DirichletPrior] = [*self.scalars.values(), *self.slopes]
+        parts += [self.dirichlet] if self.dirichlet else []
         return self.joint is not None or not all(part.is_default for part in parts)
 
     def without_defaults(self) -> "Prior":

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from estimand.core.design.whitening import Whitening
 from estimand.core.errors import InvalidRequest, Path
@@ -108,5 +109,5 @@ def _root(
     root = np.kron(across, whitening.root)[:, labels * len(used) + np.searchsorted(used, columns)]
     if len(root) > len(chosen):
         # Some labels' slopes have priors of their own; these are taken given that those are 0.
-        root = np.linalg.qr(root, mode="r")
+        root = linalg.qr(root, mode="economic")[1]
     return root, float(np.linalg.slogdet(root)[1]) if len(root) == len(chosen) else 0.0

@@ -24,7 +24,7 @@ SCALE = Parameter("scale", LOG, RECIPROCAL_PRIOR)
 SHAPE = Parameter("shape", LOG, SHAPE_PRIOR)
 # A power under 0.1 spreads the rows over tens of decades, and with few failures only the prior can
 # say so.
-POWER = Parameter("shape", LOG, {**SHAPE_PRIOR, "scale": 0.125})
+POWER = Parameter("shape", LOG, {**SHAPE_PRIOR, "scale": 0.3})
 
 
 class Standard(ABC):

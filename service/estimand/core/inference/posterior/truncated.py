@@ -21,7 +21,7 @@ from estimand.core.problem import PriorSpec
 
 # In units of the rows' spread. A normal cut at its mean has that mean 1.3 of them below the rows',
 # and one cut a sd above it has it 3.4 below.
-_LOCATION_SCALE = 2.0
+_LOCATION_SCALE = 3.0
 # The posterior has the prior's tail, so this is the least that leaves it a mean and an sd.
 _LOCATION_DF = 3.0
 # A normal prior must be twice as wide as that Student t to reach as far.
