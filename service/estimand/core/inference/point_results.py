@@ -20,6 +20,7 @@ from estimand.core.inference.maximum.sandwich import check_robust
 from estimand.core.inference.prediction.predictions import check_predictions, point_predictions
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.links import LOG, LOGIT
 from estimand.core.parameters.layout import Name
 from estimand.core.results.common import Covariance
 from estimand.core.results.point import Estimate, MapResult, MleResult, OptimiserDiagnostics
@@ -98,12 +99,13 @@ def _summaries(fit: Fit, quantity: Quantity, kept: Collection[str]) -> list[dict
         return [{} for _ in fit.optimum.value]
     model = fit.model
     is_derived = quantity is not model.parameters
-    is_coefficient = np.zeros(len(quantity), dtype=bool)
+    is_coefficient, has_ratio = np.zeros((2, len(quantity)), dtype=bool)
     if not is_derived:
-        places = (at.place for at in model.layout.reported.values())
+        places = [at.place for at in model.layout.reported.values()]
+        multipliers = _log_multipliers(model)
+        has_ratio[:] = [place in multipliers for place in places]
         is_coefficient[:] = [model.layout.parameters[place].is_coefficient for place in places]
     tested = (is_coefficient | is_derived) & ("p_value" in kept and not model.with_prior)
-    has_ratio = is_coefficient & (model.family.regression_link in ("log", "logit"))
     found = estimate(fit, quantity, not _NEED_INTERVALS.isdisjoint(kept), tested)
     interval, every = np.stack([found.low, found.high], axis=2), np.ones(len(quantity), dtype=bool)
     table = {
@@ -121,6 +123,17 @@ def _summaries(fit: Fit, quantity: Quantity, kept: Collection[str]) -> list[dict
         rows = zip(found.value, *own.values(), strict=True)
         columns.append([Estimate(**dict(zip(own, row[1:], strict=True))) for row in rows])
     return [dict(zip(quantity.names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _log_multipliers(model: Model) -> set[int]:
+    """The places of coefficients under a log or a logit, whose exponentials are ratios."""
+    main = model.family.regression_link in ("log", "logit")
+    return {
+        place
+        for block, places in model.layout.coefficient_blocks
+        if (main if block.replaces is None else block.replaces.link in (LOG, LOGIT))
+        for place in places
+    }
 
 
 def _at_zero(found: Estimate, fit: Fit) -> Estimate:

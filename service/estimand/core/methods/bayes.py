@@ -88,7 +88,7 @@ def exact_results(
     covariances, specs = exact.covariances() if whole else None, exact.specs()
     dominated, log_evidences = prior_influence.of_exact(exact), exact.log_evidence.tolist()
     count, diagnostics = (
-        _draws_needed(model, derived),
+        _draws_needed(model, derived, exact.has_predictive),
         SamplerDiagnostics(sampler="exact", seed=seed),
     )
     misfits = misfit_warnings(model) if exact.proper.any() else {}
@@ -174,11 +174,11 @@ def sampled_result(
     return with_max_sd(result, model), found
 
 
-def _draws_needed(model: Model, derived: Sequence[Quantity]) -> int:
+def _draws_needed(model: Model, derived: Sequence[Quantity], has_predictive: bool = True) -> int:
     """How many draws from an exact posterior the request takes."""
     problem = model.problem
     count = max(problem.draws, MOST_DRAWS * problem.loo, DRAWS_FOR_TAILS * bool(problem.predict))
-    if derived:
+    if derived or (not has_predictive and (problem.predict or problem.curves)):
         monte_carlo.room_for_draws(model, [model.parameters, *derived])
         count = max(count, 2 * problem.min_ess, _LEAST_EXACT_DRAWS)
     return count

@@ -34,9 +34,19 @@ so it moves log θ by at most a quarter of its variance, however large θ is."""
 
 Shape = tuple[int, ...]
 Role = Literal[
-    "scalar", "mean", "sd", "atom", "share", "intercept", "slope", "effect_sd", "effect_correlation"
+    "scalar",
+    "mean",
+    "sd",
+    "atom",
+    "inflation",
+    "share",
+    "intercept",
+    "slope",
+    "effect_sd",
+    "effect_correlation",
 ]
-"""`mean` and `sd` are those of a y that is normal: least squares and joint priors need them."""
+"""`mean` and `sd` are those of a y that is normal: least squares and joint priors need them.
+An `atom` is the whole chance of a zero, and an `inflation` is added to the family's own."""
 LOG_SD = 1
 """Which argument of a family with an `sd` is its logarithm."""
 

@@ -49,7 +49,7 @@ class WithZeros(Extension):
         self.hurdle, self._is_cut = hurdle or not is_count, hurdle and is_count
         self.parameters = (
             *base.parameters,
-            replace(P_ZERO, role="atom") if self.hurdle else P_ZERO,
+            replace(P_ZERO, role="atom" if self.hurdle else "inflation"),
         )
         self.argument_matrix = linalg.block_diag(base.loadings, 1.0).tolist()
         text = base.support.text if is_count else f"{base.support.text}, or x = 0"

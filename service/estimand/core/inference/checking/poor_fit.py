@@ -36,6 +36,7 @@ _QUARTERS = ("lowest", "second", "third", "highest")
 _FOR_ALL_ROWS = (
     "Try another family (/v1/select ranks them), or `predictors` that tell kinds of row apart."
 )
+_FOR_ZEROS = 'There are too many zeros: add "zeros": "inflated" or "hurdle".'
 _FOR_A_QUARTER = "Try a transformed predictor, an interaction, or another family."
 
 LEAST_ROWS = 2 * _CERTAIN
@@ -83,6 +84,19 @@ class RankGaps:
         below = ranks.weight_below(_LEVELS, bins, count * parts).reshape(count, parts, -1)
         return np.concatenate([below.sum(axis=1, keepdims=True), below], axis=1)
 
+    def _has_excess_zeros(self) -> Mask:
+        """Problems with more zeros than their fit gives, by a gap that is certain."""
+        ranks, family = self._ranks, self._model.family
+        n = ranks.weights.sum(axis=1)
+        if not family.takes_zeros:
+            return np.zeros(len(n), dtype=bool)
+        nought = np.zeros((1, 1))
+        expected = (ranks.weights * np.exp(ranks.fitted.log_cdf(nought))).sum(axis=1) / n
+        # A rounded 0 reaches as far below 0 as above it.
+        is_zero = ranks.high == 0 if family.support.integer else ranks.low + ranks.high == 0
+        share = np.vecdot(ranks.weights, is_zero) / n
+        return (share > expected) & (n * _divergence(share, expected) > _CERTAIN)
+
     def suspected(self) -> Mask:
         return self._excess.max(axis=(1, 2)) > 1
 
@@ -99,12 +113,14 @@ class RankGaps:
         alike = self._ranks.share_one_distribution()[problems] & (not family.labels)
         described = _in_values(self._ranks, problems[alike], ends[:, alike], family.support.integer)
         findings = dict(zip(problems[alike].tolist(), described, strict=True))
-        found = {}
+        found, excess_zeros = {}, self._has_excess_zeros()
         for problem, part, (start, end), share in zip(
             problems.tolist(), parts, ends.T, shares, strict=True
         ):
             finding = findings.get(problem) or _in_ranks(part, start, end, share)
             advice = _FOR_A_QUARTER if part else _FOR_ALL_ROWS
+            if excess_zeros[problem]:
+                advice = f"{_FOR_ZEROS} {advice}"
             message = (
                 f"The fitted {family.name} could not have given these rows: {finding}. {advice}"
             )

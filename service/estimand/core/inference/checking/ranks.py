@@ -74,6 +74,10 @@ def rank_rows(model: Model, points: Array, most: int, rounded: bool = False) -> 
     elif rounded:
         reach = _rounding_step(rows) / 2
         low, high = low - reach, high + reach
+    if model.family.support.atom and not is_count:
+        # A zero spans the ranks of the whole atom, and no other row rounds into it.
+        is_zero = rows.x == 0
+        low, high = np.where(is_zero, -1.0, np.maximum(low, 0)), np.where(is_zero, 0.0, high)
     if rows.censored is not None and rows.low is not None and rows.high is not None:
         low, high = np.where(rows.censored, rows.low, low), np.where(rows.censored, rows.high, high)
 

@@ -14,9 +14,11 @@ from estimand.core.inference.conjugate.posterior import (
     Spec,
     finite,
     improper,
+    unseen,
 )
+from estimand.core.inference.conjugate.predictives import Conditions, Predictive
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.results.common import Covariance
 
 
@@ -41,6 +43,7 @@ class HurdlePosterior(ExactPosterior):
     amounts: ExactPosterior
     zeros: BetaLaw
     prior: BetaLaw
+    has_predictive = False
 
     @property
     def _name(self) -> str:
@@ -68,6 +71,14 @@ class HurdlePosterior(ExactPosterior):
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         log_odds = self.zeros.take(problem).coordinates(rng, count)
         return np.hstack([self.amounts.points(rng, count, problem), log_odds])
+
+    def rests_on_prior(self) -> Mask:
+        before, after = self.prior, self.zeros
+        at_edge = unseen(before.alpha, after.alpha) | unseen(before.beta, after.beta)
+        return np.column_stack([self.amounts.rests_on_prior(), at_edge])
+
+    def predictive(self, new: Conditions) -> Predictive:
+        raise NotImplementedError
 
     def refusal(self, problem: int) -> NoEstimate:
         if not self.zeros.proper[problem]:

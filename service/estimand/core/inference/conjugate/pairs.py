@@ -1,13 +1,14 @@
 """The table of conjugate pairs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from estimand.core.inference.conjugate import recognition
 from estimand.core.inference.conjugate.dirichlet import update_dirichlet
+from estimand.core.inference.conjugate.hurdle import HurdlePrior, join
 from estimand.core.inference.conjugate.linear import update_linear
 from estimand.core.inference.conjugate.normal import update_normal
 from estimand.core.inference.conjugate.posterior import ExactPosterior
@@ -92,6 +93,10 @@ def match_stack(model: Model, priors: Sequence[Prior] | None = None) -> ExactPos
 
 def _pair(model: Model) -> Pair[Any] | None:
     rows, pair = model.rows, _PAIRS.get(model.family.name)
+    if model.family.support.atom:
+        return _with_hurdle(model)
+    if len(model.layout.coefficient_blocks) > 1:
+        return None
     if not model.layout.free or rows.floor is not None:
         return None
     if rows.high is not None and rows.censored is not None:
@@ -103,9 +108,27 @@ def _pair(model: Model) -> Pair[Any] | None:
     return _LINEAR if pair is _NORMAL else None
 
 
+def _with_hurdle(model: Model) -> Pair[HurdlePrior] | None:
+    """The pair of the amounts above 0, beside a beta for the chance of a zero."""
+    amounts, atoms = model.off_atom, model.layout.with_role("atom")
+    if amounts is None or not atoms or (pair := _pair(amounts)) is None:
+        return None
+
+    def recognise(_: Model, prior: Prior) -> HurdlePrior | None:
+        zeros, own = recognition.beta_of(prior.scalars[atoms[0]]), pair.recognise(amounts, prior)
+        return None if zeros is None or own is None else HurdlePrior(zeros, own)
+
+    def update(_: Model, prior: HurdlePrior) -> ExactPosterior:
+        return join(model, prior.zeros, pair.update(amounts, prior.amounts))
+
+    return Pair(recognise, update)
+
+
 def _stacked(priors: Sequence[Any]) -> Any:
-    names = [
-        f.name for f in fields(priors[0]) if isinstance(getattr(priors[0], f.name), np.ndarray)
-    ]
-    columns = {name: np.concatenate([getattr(prior, name) for prior in priors]) for name in names}
-    return replace(priors[0], **columns)
+    if isinstance(priors[0], np.ndarray):
+        return np.concatenate(priors)
+    if not is_dataclass(priors[0]):
+        return priors[0]
+    first: Any = priors[0]
+    parts = {f.name: _stacked([getattr(prior, f.name) for prior in priors]) for f in fields(first)}
+    return replace(first, **parts)

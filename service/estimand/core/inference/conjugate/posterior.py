@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class ExactPosterior(ABC):
     """Where this is false, the problem has a `refusal`, and its other entries mean nothing."""
     log_evidence: Array
     """NaN where the prior is improper."""
+    has_predictive: ClassVar[bool] = True
+    """False where new rows have no formula, and are described from `points`."""
 
     @abstractmethod
     def blocks(self) -> list[MarginalBlock]:

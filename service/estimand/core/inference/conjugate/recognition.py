@@ -16,7 +16,10 @@ _NARROWEST = 1e150
 
 
 def as_beta(model: Model, prior: Prior) -> BetaLaw | None:
-    placed = _only(model, prior, "p")
+    return beta_of(_only(model, prior, "p"))
+
+
+def beta_of(placed: Placed | None) -> BetaLaw | None:
     family = _family(placed)
     if placed is None or family != "beta":
         return BetaLaw(_ONE, _ONE) if family == "flat" else None

@@ -35,15 +35,16 @@ def point_curves(fit: Fit) -> Curves:
 def posterior_curves(
     model: Model, points: Array, weights: Array, exact: ExactPosterior | None = None
 ) -> Curves:
-    """From weighted draws, which are not used where the posterior is `exact`."""
-    if exact is not None:
+    """From weighted draws, where the posterior is not `exact` or has no predictive."""
+    posterior = Drawn(model, points, weights) if exact is None else Exact(exact)
+    parameters = parameter_curves(model, None, posterior)
+    if exact is not None and exact.has_predictive:
         return Curves(
-            parameters=parameter_curves(model, None, Exact(exact)),
-            fit=fit_curve(model, lambda rows: Conjugate(rows, exact)),
+            parameters=parameters, fit=fit_curve(model, lambda rows: Conjugate(rows, exact))
         )
     kept = Draws(weights, 1, "independent").resample(_BAND_DRAWS, np.random.default_rng(0))
     even = Draws.independent(_BAND_DRAWS).weights
     return Curves(
-        parameters=parameter_curves(model, None, Drawn(model, points, weights)),
+        parameters=parameters,
         fit=fit_curve(model, lambda rows: Sampled(rows, points[kept], even)),
     )

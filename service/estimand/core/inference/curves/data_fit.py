@@ -92,6 +92,10 @@ def _grid(model: Model, forecaster: Forecaster) -> Array:
         # Halfway to an edge of the support at most, since a density may be infinite there.
         low = max(low - margin, (low + support.lower) / 2)
         high = min(high + margin, (high + support.upper) / 2)
+        if support.atom:
+            # The atom has no density. It shows as the height at which the CDF begins.
+            seen = seen[seen > 0] if seen[-1] > 0 else seen
+            low = max(low, min(seen[0] / 2, high / _POINTS))
     if rows.floor is not None and rows.ceiling is not None:
         low, high = max(low, rows.floor.min() + support.integer), min(high, rows.ceiling.max())
     x, bulk = np.linspace(low, high, _POINTS), seen[(_BULK * len(seen)).astype(np.intp)]

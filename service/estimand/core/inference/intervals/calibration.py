@@ -3,9 +3,11 @@
 import numpy as np
 from scipy import special
 
+from estimand.core.families.base.family import Parameter
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.quantiles import t_quantile
+from estimand.core.parameters.layout import Layout
 
 
 def is_textbook(fit: Fit) -> bool:
@@ -16,7 +18,14 @@ def is_textbook(fit: Fit) -> bool:
 def has_nuisance_shape(fit: Fit) -> bool:
     """A spread or a shape is estimated beside other parameters, and small samples bias it."""
     layout = fit.model.layout
-    return layout.size > 1 and bool(layout.with_role("scalar", "mean", "sd"))
+    roles = {parameter.role for parameter in estimated_parameters(layout)}
+    return layout.size > 1 and not roles.isdisjoint(("scalar", "mean", "sd"))
+
+
+def estimated_parameters(layout: Layout) -> list[Parameter]:
+    """The free ones, and those that an equation's free coefficients give."""
+    predicted = (block.replaces for block, at in layout.coefficient_blocks if layout.free_among(at))
+    return [*(layout.parameters[place] for place in layout.free), *filter(None, predicted)]
 
 
 def cut_on_root(fit: Fit, tail: Array) -> Array:
@@ -30,14 +39,15 @@ def cut_on_root(fit: Fit, tail: Array) -> Array:
         return np.sqrt(-2 * np.log(2 * tail if is_textbook(fit) else tail))
     if is_textbook(fit) or not has_nuisance_shape(fit):
         return -special.ndtri(tail)
-    dof = np.maximum(fit.model.rows.n - layout.size, 1)
-    return np.sqrt((dof + layout.size) * np.log1p(t_quantile(dof, tail) ** 2 / dof))
+    n, size = fit.model.rows_and_parameters
+    dof = np.maximum(n - size, 1)
+    return np.sqrt((dof + size) * np.log1p(t_quantile(dof, tail) ** 2 / dof))
 
 
 def tail_of_root(fit: Fit, root: Array, problems: Index) -> Array:
     """The inverse of `cut_on_root`, for a support with no free edge."""
     if is_textbook(fit) or not has_nuisance_shape(fit):
         return special.ndtr(-root)
-    size = fit.model.layout.size
-    dof = np.maximum(fit.model.rows.n[problems] - size, 1)
+    n, size = fit.model.rows_and_parameters
+    dof = np.maximum(n[problems] - size, 1)
     return special.stdtr(dof, -np.sqrt(dof * np.expm1(root**2 / (dof + size))))

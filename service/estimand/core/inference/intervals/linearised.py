@@ -59,10 +59,9 @@ class Linearised:
 
     @cached_property
     def involves_shape(self) -> Mask:
-        """Which functions depend on more than a regression's coefficients: (m,)."""
-        return self.involves[:, self.fit.model.arguments.n_coefficients :].max(
-            axis=1, initial=False
-        )
+        """Which functions depend on more than the main equation's coefficients: (m,)."""
+        main = (own.inputs.stop for own in self.fit.model.arguments.regressions if own.design == 0)
+        return self.involves[:, max(main, default=0) :].max(axis=1, initial=False)
 
     @cached_property
     def is_least_squares(self) -> Mask:

@@ -12,7 +12,11 @@ from scipy import special
 from estimand.core.data.rows import Rows
 from estimand.core.engines.optimise.profile import LocalModel, Profiles, Recut
 from estimand.core.engines.target import of
-from estimand.core.inference.intervals.calibration import has_nuisance_shape, is_textbook
+from estimand.core.inference.intervals.calibration import (
+    estimated_parameters,
+    has_nuisance_shape,
+    is_textbook,
+)
 from estimand.core.inference.intervals.row_scores import score_covariances
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Mask
@@ -35,14 +39,17 @@ def uses_modified_root(fit: Fit) -> bool:
         return True
     if model.rows.censored is not None and model.rows.floor is not None:
         return False
-    attains = any(any(layout.parameters[place].attains) for place in layout.free)
+    # The zeros among amounts are counted apart, so their chance's edge does not disturb the rest.
+    apart = () if model.family.support.integer else ("atom",)
+    attains = any(any(p.attains) and p.role not in apart for p in estimated_parameters(layout))
     return has_nuisance_shape(fit) and not attains and not is_textbook(fit)
 
 
 def _is_count_regression(fit: Fit) -> bool:
     """An MLE for counts or labels, with no shape and enough coefficients to be biased."""
     model = fit.model
-    is_discrete = model.family.support.integer or bool(model.family.labels)
+    support, is_alone = model.family.support, len(model.layout.coefficient_blocks) == 1
+    is_discrete = is_alone and not support.atom and (support.integer or bool(model.family.labels))
     many = _BIASED_COEFFICIENTS <= model.arguments.n_coefficients == model.layout.size
     return (
         is_discrete and many and model.rows.complete and not (model.with_prior or is_textbook(fit))

@@ -36,7 +36,7 @@ def is_quadratic(line: Linearised, cases: Index, tail: Array) -> Mask:
 def _is_biased(line: Linearised, cases: Index, z: float) -> Mask:
     """Fitting c coefficients shrinks a spread by about c / √(2n) standard errors."""
     model = line.fit.model
-    bias = model.arguments.n_coefficients / np.sqrt(2 * model.rows.n[0])
+    bias = model.arguments.n_coefficients / np.sqrt(2 * model.rows_and_parameters[0][0])
     matters = has_nuisance_shape(line.fit) and bias > 2 * _TOLERANCE * z
     return matters & line.involves_shape[line.which[cases]]
 

@@ -18,9 +18,21 @@ _NAMED_SHARE = 0.02
 
 
 def separating_columns(model: Model) -> list[int]:
-    """The places of flat-prior coefficients that can grow for ever at no cost, largest first."""
-    layout, terms, moments = model.layout, model.columns[0].terms, model.columns[0].moments
-    flat = np.array([p for p in layout.with_role("intercept", "slope") if model.prior.is_flat(p)])
+    """The places of flat-prior coefficients that can grow for ever at no cost, largest first.
+
+    They are of one equation: the main one, or that of the chance of a zero.
+    """
+    for equation, (block, _) in enumerate(model.layout.coefficient_blocks):
+        is_chance = block.replaces is not None and block.replaces.role in ("atom", "inflation")
+        if (not equation or is_chance) and (found := _separating(model, equation)):
+            return found
+    return []
+
+
+def _separating(model: Model, equation: int) -> list[int]:
+    layout, columns = model.layout, model.columns[equation]
+    terms, moments, (_, own) = columns.terms, columns.moments, layout.coefficient_blocks[equation]
+    flat = np.array([place for place in layout.free_among(own) if model.prior.is_flat(place)])
     if not flat.size or not len(model.rows):
         return []
     numeric = np.repeat([term.is_numeric for term in terms], [term.width for term in terms])
@@ -28,7 +40,7 @@ def separating_columns(model: Model) -> list[int]:
     centre = np.where(numeric & any(levels) & (moments.sd > 0), moments.mean, 0.0)
     scale = np.hypot(moments.mean - centre, moments.sd)
     design = assemble(terms, len(model.rows), centre, np.where(scale > 0, scale, 1.0))
-    margins = _margins(model, sparse.csr_array(design.columns.T))[:, flat]
+    margins = _margins(model, sparse.csr_array(design.columns.T), equation)[:, flat - own.start]
     # Where the intercepts alone can do it, the outcomes never vary, and no predictor is to blame.
     direction: Array = np.zeros(len(flat))
     if any(levels):
@@ -42,7 +54,7 @@ def separating_columns(model: Model) -> list[int]:
     ]
 
 
-def _margins(model: Model, design: sparse.csr_array) -> sparse.csr_array:
+def _margins(model: Model, design: sparse.csr_array, equation: int) -> sparse.csr_array:
     """A matrix A such that no row's likelihood falls along d exactly where A d ≥ 0."""
     if model.rows.categories:
         labels = len(model.rows.categories)
@@ -56,8 +68,16 @@ def _margins(model: Model, design: sparse.csr_array) -> sparse.csr_array:
             ],
             format="csr",
         )
-    may_rise, may_fall = _free_ways(model)
+    may_rise, may_fall = _free_ways_of_zeros(model) if equation else _free_ways(model)
     return sparse.vstack([design[~may_fall], -design[~may_rise]], format="csr")
+
+
+def _free_ways_of_zeros(model: Model) -> tuple[Mask, Mask]:
+    """A row that may be 0 gains as the chance of a zero rises, and any other as it falls."""
+    rows = model.rows
+    may_be_zero = rows.extents()[1] < 0 if rows.censored is not None else False
+    is_zero = (rows.at_zero | may_be_zero)[0]
+    return is_zero, ~is_zero
 
 
 def _free_ways(model: Model) -> tuple[Mask, Mask]:
@@ -76,7 +96,12 @@ def _free_ways(model: Model) -> tuple[Mask, Mask]:
         at_least = at_least + support.integer * rows.censored
     exact = True if rows.censored is None else ~rows.censored
     pinned = exact & np.bool_(not support.integer)
-    return ((at_most >= top) & ~pinned)[0], ((at_least <= bottom) & ~pinned)[0]
+    # A hurdle's zeros say nothing of the main equation, and its least count is 1.
+    silent = rows.at_zero & model.family.hurdle
+    if model.family.hurdle and support.integer:
+        bottom = np.maximum(bottom, 1)
+    may_rise, may_fall = (at_most >= top) & ~pinned, (at_least <= bottom) & ~pinned
+    return (may_rise | silent)[0], (may_fall | silent)[0]
 
 
 def _widest_direction(margins: sparse.csr_array) -> Array:

@@ -34,10 +34,10 @@ def posterior_predictions(
     exact: ExactPosterior | None = None,
     tails: FarTails | None = None,
 ) -> list[Prediction] | None:
-    """From weighted draws, which are not used where the posterior is `exact`."""
+    """From weighted draws, which are not used where an `exact` posterior has a predictive."""
     rows = read_new_rows(model)
     if rows is None:
         return None
-    if exact is not None:
+    if exact is not None and exact.has_predictive:
         return forecast(Conjugate(rows, exact, far_tails=tails))[0]
     return forecast(replace(Sampled.of(rows, points, weights), far_tails=tails))[0]

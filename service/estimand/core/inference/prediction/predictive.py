@@ -96,12 +96,18 @@ class _QuantileSearch:
         low, high = np.full(len(q), -1.0 if whole else -np.inf), np.full(len(q), np.inf)
         if family.counts_successes:
             high[:] = typical[-1] if family.column == "trials" else 1.0
+        has_atom = family.support.atom and not whole
+        if has_atom:
+            # Where the atom reaches q, the bracket closes on it at once.
+            low[:], high[mixture.cdf(np.zeros(1))[:, 0] >= q * (1 - _SLACK)] = 0, 0
         y: Array
         reach: Array
         if _is_binary(family):
             y, reach = np.zeros(len(q)), np.ones(len(q))
         else:
             y, middle = family.quantile(np.stack([q, np.full_like(q, 0.5 + sign / 4)]), *typical)
+            if has_atom:
+                y = np.where(y > 0, y, np.nan_to_num(family.mean(*typical), nan=1.0, posinf=1.0))
             y = np.clip(np.nan_to_num(y, posinf=1e300), low + whole, high - whole)
             reach = np.fmax(np.abs(y - middle), 1.0 if whole else 1e-15 * np.abs(y) + 1e-300)
         found, live = high.copy(), np.flatnonzero(high > low + whole)
