@@ -18,6 +18,8 @@ _NEGLIGIBLE = 25.0
 def mode_starts(model: Model, target: Target) -> Array:
     """The model's own starts, of which the last may be at the prior's centre, and any others."""
     starts = model.starts()
+    if model.family.n_components > 1:
+        return starts
     unimodal, conflict = model.family.unimodal, False
     if len(starts) > 1:
         at_data, at_centre = model.log_prior_of_points.expand(starts[[0, -1]]).value
