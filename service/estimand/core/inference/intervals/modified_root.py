@@ -20,6 +20,7 @@ from estimand.core.inference.intervals.calibration import (
 from estimand.core.inference.intervals.row_scores import score_covariances
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.links import IDENTITY
 
 # The expansion is not believed where it would add more than 3 to a cut, or take 40% off it. The
 # second limit also keeps the estimate within its interval at every level.
@@ -31,8 +32,9 @@ _BIASED_COEFFICIENTS = 3
 def uses_modified_root(fit: Fit) -> bool:
     """Where small samples bias a shape or a slope, and for a skewed posterior of one parameter.
 
-    The expansion fails near an edge that the family attains. No form of q serves rows that are
-    both censored and truncated, whose terms do not come one to a row.
+    The expansion is poor near an edge that the family attains. There it is used only against the
+    bias of many coefficients, and only where that edge is a finite coordinate. No form of q serves
+    rows that are both censored and truncated, whose terms do not come one to a row.
     """
     model, layout = fit.model, fit.model.layout
     if (model.with_prior and layout.size == 1) or _is_count_regression(fit):
@@ -41,8 +43,10 @@ def uses_modified_root(fit: Fit) -> bool:
         return False
     # The zeros among amounts are counted apart, so their chance's edge does not disturb the rest.
     apart = () if model.family.support.integer else ("atom",)
-    attains = any(any(p.attains) and p.role not in apart for p in estimated_parameters(layout))
-    return has_nuisance_shape(fit) and not attains and not is_textbook(fit)
+    edges = [p.link for p in estimated_parameters(layout) if any(p.attains) and p.role not in apart]
+    is_biased = model.arguments.n_coefficients >= _BIASED_COEFFICIENTS and not model.with_prior
+    usable = all(is_biased and link.bounds != IDENTITY.bounds for link in edges)
+    return has_nuisance_shape(fit) and usable and not is_textbook(fit)
 
 
 def _is_count_regression(fit: Fit) -> bool:
