@@ -22,7 +22,8 @@ def add_gradient(
     gradient: Array, term: Term, predictors: Sequence[LinearPredictor], first: Sequence[Entry]
 ) -> None:
     for own in predictors:
-        gradient[:, own.inputs] += _first_moment(term, own, first[own.argument], len(gradient))
+        if not _is_zero(entry := first[own.argument]):
+            gradient[:, own.inputs] += _first_moment(term, own, entry, len(gradient))
 
 
 def add_hessian(
@@ -55,6 +56,11 @@ def weighted_total(entry: Entry, weights: Array) -> Array:
     return total
 
 
+def _is_zero(entry: Entry) -> bool:
+    """A family marks with a plain 0 what these rows do not depend on."""
+    return isinstance(entry, float) and entry == 0
+
+
 def _weighted(term: Term, entry: Entry, count: int) -> Array:
     product, shape = entry * term.weights, (count, len(term))
     return product if product.shape == shape else np.broadcast_to(product, shape)
@@ -71,6 +77,8 @@ def _add_block(
     hessian: Array, term: Term, own: LinearPredictor, other: LinearPredictor, entry: Entry
 ) -> None:
     """`other` comes no later than `own`, so it has a design if `own` does."""
+    if _is_zero(entry):
+        return
     if own.design is None or other.design is None:
         block = _first_moment(term, other, entry, len(hessian))[:, None]
     else:

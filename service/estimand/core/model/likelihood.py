@@ -21,6 +21,8 @@ ROUGH_ROWS = 4096
 """Enough rows for a start, or for the shape of a likelihood."""
 # The shortest run of rows over which NumPy's cost for each call no longer matters.
 _TILE_ROWS = 512
+# With fewer rows, a second pass of the chain rule costs more than working out both formulas.
+_WORTH_SPLITTING = 64
 # With so many, a mixture's maximum is within a hundredth of a standard error of the rows' own.
 _BINS = 256
 
@@ -89,16 +91,23 @@ class Likelihood:
     def thinned(self) -> "Likelihood | None":
         """Much the same function from a few rows of each kind; None if there are few already."""
         wanted, terms = max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1]), []
-        if self.family.n_components > 1 and any(map(self._can_be_binned, self.terms)):
-            return Likelihood(self.family, list(map(self._binned, self.terms)), self.arguments)
+        if self.family.n_components > 1 and any(map(self._can_be_binned, self._parts)):
+            return Likelihood(self.family, list(map(self._binned, self._parts)), self.arguments)
         if self.rows < 4 * wanted:
             return None
-        for term in self.terms:
+        for term in self._parts:
             if len(term) > 2 * wanted:
                 rows, share = thin(term.y, term.weights, wanted)
                 term = replace(term.take(rows), weights=share)
             terms.append(term)
         return Likelihood(self.family, terms, self.arguments)
+
+    @cached_property
+    def _parts(self) -> Sequence[Term]:
+        """The terms, with the rows at an atom apart: they have a formula of their own."""
+        if not self.family.support.atom:
+            return self.terms
+        return [part for term in self.terms for part in _zeros_apart(term)]
 
     def _can_be_binned(self, term: Term) -> bool:
         is_plain = not (term.designs or term.offsets or self.family.support.integer)
@@ -118,7 +127,7 @@ class Likelihood:
         if (length, dtype) not in self._tiles:
             self._tiles[length, dtype] = [
                 tile if dtype == np.float64 else tile.astype(dtype)
-                for term in self.terms
+                for term in self._parts
                 for tile in _cut(term, length)
             ]
         return self._tiles[length, dtype]
@@ -156,6 +165,13 @@ def thin(y: Array, weights: Array, wanted: int) -> tuple[Index, Array]:
     kept = weights[:, rows]
     kept[:, :-2] *= np.nan_to_num(weights.sum(axis=1) / kept[:, :-2].sum(axis=1))[:, None]
     return rows, kept
+
+
+def _zeros_apart(term: Term) -> list[Term]:
+    if term.kind != "exact" or len(term.y) > 1 or len(term) < _WORTH_SPLITTING:
+        return [term]
+    sides = (np.flatnonzero(term.y[0] == 0), np.flatnonzero(term.y[0]))
+    return [term.take(rows) for rows in sides if len(rows)]
 
 
 def _cut(term: Term, length: int) -> Iterator[Term]:

@@ -64,7 +64,7 @@ def data_bounds(family: Family, rows: Rows) -> Bounds:
     """Where the support moves with a parameter, it must hold every row."""
     if family.smooth or not len(rows):
         return {}
-    at_most, at_least = rows.extents()
+    at_most, at_least = (rows.off_zero() if family.support.atom else rows).extents()
     return family.data_bounds(at_most.min(axis=1), at_least.max(axis=1))
 
 

@@ -20,7 +20,8 @@ def slope_scaling(family: Family, columns: RawColumns, is_main: bool, flat: bool
     if not weights.sum() > 0:
         return None
     unit = _outcome_unit(family, columns.rows) if is_main and not flat else 1.0
-    return Scaling(partial(_whiten, columns, weights), None if flat or not unit else unit)
+    whitening = partial(_whiten, columns, weights)
+    return Scaling(whitening, None if flat or not unit else unit, lambda: columns.moments.mean)
 
 
 def evenness(family: Family, rows: Rows, design: Design, coefficients: Array) -> float:

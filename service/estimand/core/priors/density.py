@@ -16,6 +16,7 @@ from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
 from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.joint import JointPrior
+from estimand.core.priors.levels import LevelPrior
 from estimand.core.priors.placement import Placed, Prior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 
@@ -134,6 +135,7 @@ class Gaussian:
 def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum:
     """A density over the quantities that the prior names or, with `jacobian`, over points."""
     parts: list[Target] = [gaussian_density(part.as_joint(), frame) for part in prior.slopes]
+    parts += [_level_density(part, frame) for part in prior.levels]
     scalars, constant = dict(prior.scalars), 0.0
     if prior.joint is not None:
         parts.append(gaussian_density(prior.joint, frame))
@@ -192,6 +194,20 @@ def _independent(
         shift=frame.shift[places] * powers,
         jacobian=jacobian,
         constant=-sum(member.prior.log_normaliser for member in members),
+    )
+
+
+def _level_density(level: LevelPrior, frame: Frame) -> Independent:
+    """It stands for a prior on the intercept, so it is a density over that under MAP too."""
+    places, prior = list(level.places), level.prior
+    return Independent(
+        first=prior,
+        arguments=[] if prior.is_limit else prior.arguments,
+        link=level.parameter.link,
+        matrix=level.means[None] @ frame.basis[places],
+        shift=level.means[None] @ frame.shift[places],
+        jacobian=True,
+        constant=-prior.log_normaliser,
     )
 
 

@@ -1,6 +1,6 @@
 """Which prior each free parameter has: the caller's, or a default."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -9,6 +9,7 @@ from estimand.core.families.base.family import Parameter
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import ZELLNER
 from estimand.core.priors.joint import DirichletPrior, JointPrior, read_dirichlet, read_joint
+from estimand.core.priors.levels import LevelPrior, read_level_prior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 from estimand.core.priors.slopes import Scaling, SlopePrior, read_slope_prior
 from estimand.core.problem import Priors, PriorSpec
@@ -37,6 +38,8 @@ class Prior:
     """At most one for each equation."""
     data_scaled: bool = False
     """Some default took its scale from the data, so the evidence means nothing."""
+    levels: Sequence[LevelPrior] = ()
+    """At most one for each of `equations`, in place of a prior on its intercept."""
 
     @property
     def proper(self) -> bool:
@@ -50,6 +53,8 @@ class Prior:
             return placed.prior.family is None and all(placed.prior.open_ends)
         if self.joint is not None and place in self.joint.places:
             return not len(self.joint.root)
+        if any(place == part.places[0] for part in self.levels):
+            return False
         return not any(len(part.root) and place in part.places for part in self.slopes)
 
     @property
@@ -57,12 +62,14 @@ class Prior:
         """Some part is the caller's."""
         parts: list[Placed | SlopePrior | DirichletPrior] = [*self.scalars.values(), *self.slopes]
         parts += [self.dirichlet] if self.dirichlet else []
-        return self.joint is not None or not all(part.is_default for part in parts)
+        defaults = (part.is_default for each in (parts, self.levels) for part in each)
+        return self.joint is not None or not all(defaults)
 
     def without_defaults(self) -> "Prior":
         """With those parameters left flat. Zellner's prior counts as a default when sent back."""
         scalars = {place: own for place, own in self.scalars.items() if not own.is_default}
-        return replace(self, scalars=scalars, slopes=())
+        levels = [part for part in self.levels if not part.is_default]
+        return replace(self, scalars=scalars, slopes=(), levels=levels)
 
 
 NO_PRIOR = Prior({}, {})
@@ -82,12 +89,16 @@ def read_prior(
     joint = read_joint(given["joint"], layout) if "joint" in given else None
     in_joint = set() if joint is None else {*joint.places, joint.variance_place}
     shared = _shared_priors(given, layout, joint)
-    scalars = _named_priors({k: v for k, v in given.items() if k not in shared}, layout, in_joint)
+    taken = {*shared, *(b.replaces.name for b, _ in layout.coefficient_blocks if b.replaces)}
+    scalars = _named_priors({k: v for k, v in given.items() if k not in taken}, layout, in_joint)
     covered = {*scalars, *in_joint, *layout.shares}
+    levels = _level_priors(given, layout, covered, scaling)
+    covered |= {part.places[0] for part in levels}
     left = [place for place in layout.free if place not in covered]
 
     slopes = _slope_priors(shared, layout, left, scaling)
     spec = {**given, **{part.key: part.spec for part in slopes}}
+    spec |= {part.parameter.name: part.prior.spec for part in levels}
     spec |= {} if joint is None else {"joint": joint.spec}
     whitened = {place for part in slopes for place in part.places}
     dirichlet = None
@@ -118,7 +129,7 @@ def read_prior(
         else:
             scalars[place] = placed = _default(parameter, layout)
             spec[placed.name] = placed.prior.spec
-    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled)
+    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, levels)
 
 
 def _prior_on_shares(shared: Priors, layout: Layout) -> tuple[str, DirichletPrior]:
@@ -175,6 +186,27 @@ def _slope_priors(
         spec = shared.get(layout.parameters[places[0]].prior_key or "") if places else None
         if places and (spec is None or spec["family"] == ZELLNER.name):
             found.append(read_slope_prior(spec, layout, equation, places, scaling(equation)))
+    return [part for part in found if part is not None]
+
+
+def _level_priors(
+    given: Priors,
+    layout: Layout,
+    covered: Collection[int | None],
+    scaling: Callable[[int], Scaling | None],
+) -> list[LevelPrior]:
+    """For each of `equations` whose intercept is free, and not `covered` by another prior."""
+    found = []
+    for equation, (block, places) in enumerate(layout.coefficient_blocks):
+        if (parameter := block.replaces) is None:
+            continue
+        spec = given.get(parameter.name)
+        if places[0] in layout.free and places[0] not in covered:
+            own = scaling(equation)
+            found.append(read_level_prior(spec, parameter, places, own.means() if own else None))
+        elif spec is not None:
+            message = f"{block.parameters[0].name} is fixed, or has a prior already; remove one"
+            raise InvalidRequest(("prior", parameter.name), message)
     return [part for part in found if part is not None]
 
 

@@ -32,6 +32,8 @@ class Scaling:
     """For these columns, given whether the equation has a free intercept."""
     unit: float | None
     """A large change in the linear predictor; None where slopes are flat by default."""
+    means: Callable[[], Array]
+    """Of all its columns."""
 
 
 @dataclass(frozen=True, slots=True)

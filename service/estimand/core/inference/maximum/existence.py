@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from estimand.core.data.columns import as_labels, positions
+from estimand.core.design.encoding import Encoding
 from estimand.core.engines.optimise.newton import Optimum, Status
 from estimand.core.errors import NoEstimate, NotConverged, Refusal
 from estimand.core.inference.maximum.climbs import NEAR_IRREGULAR, leading_ways
 from estimand.core.inference.maximum.mixtures import too_many_components
 from estimand.core.inference.maximum.separation import separating_columns
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask
 
 _PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
 _NAMES_SHOWN = 12  # about two lines of a message
@@ -25,32 +26,34 @@ def refuse_if_no_maximum(model: Model) -> None:
 
 
 def refuse_if_collinear(model: Model) -> None:
-    if model.regression is None or not model.regression.collinear.size:
-        return
-    block, places = model.layout.coefficient_blocks[0]
-    free = model.layout.free_among(places[: block.width])
+    equations = zip(model.layout.coefficient_blocks, model.regressions, strict=True)
+    for (block, places), regression in equations:
+        if regression.collinear.size:
+            free = model.layout.free_among(places[: block.width])
+            _refuse_collinear(model, block.encoding, free, regression.collinear)
+
+
+def _refuse_collinear(model: Model, encoding: Encoding, free: list[int], collinear: Index) -> None:
     flat = sum(map(model.prior.is_flat, free))
     if flat > len(model.rows):
         raise NoEstimate(
             f"There are more coefficients ({flat}) than rows ({len(model.rows)}). "
             f"Remove predictors, or {_PRIOR_WAY_OUT}."
         )
-    if (cell := _empty_cell(model)) is not None:
+    if (cell := _empty_cell(model, encoding)) is not None:
         raise NoEstimate(
             f"There is no row with {cell}, so the data cannot give that cell an effect of its own. "
             f"Merge or remove levels, remove an interaction, add rows, or {_PRIOR_WAY_OUT}."
         )
-    columns = _listed(model, [free[j] for j in model.regression.collinear])
+    columns = _listed(model, [free[j] for j in collinear])
     raise NoEstimate(
         f"These columns are collinear, so the data cannot tell their effects apart: {columns}. "
         f"Remove one of them, or {_PRIOR_WAY_OUT}."
     )
 
 
-def _empty_cell(model: Model) -> str | None:
+def _empty_cell(model: Model, encoding: Encoding) -> str | None:
     """A level, or a combination of levels in an interaction, that no row has."""
-    encoding = model.encoding
-    assert encoding is not None
     for term in encoding.terms:
         levels = {name: encoding.levels[name] for name in term if name in encoding.levels}
         if not levels:
@@ -68,6 +71,8 @@ def _empty_cell(model: Model) -> str | None:
 def has_no_spread(model: Model) -> Mask:
     """Problems whose rows may all be one value, where a free location lets the spread vanish."""
     rows = model.rows
+    if model.off_atom is not None:
+        return has_no_spread(model.off_atom)
     if model.family.support.integer or model.encoding or model.layout.size < 2 or not len(rows):
         return np.zeros(len(rows.weights), dtype=bool)
     at_most, at_least = rows.extents()
@@ -118,6 +123,11 @@ def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
             f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
             f"Check for extreme values, fix a parameter, or {_PRIOR_WAY_OUT}."
         )
+    if (cause := _vanishing_parameter(model, optimum.heading[problem])) is not None:
+        return NoEstimate(
+            f"The {what} has no regular maximum: {cause}, where an equation cannot follow it. "
+            f"Remove that equation or some of its predictors, or {_PRIOR_WAY_OUT}."
+        )
     path = _describe_path(model, optimum.point[problem], optimum.heading[problem])
     return NoEstimate(
         f"The {what} has no regular maximum: it does not fall {path}. "
@@ -130,10 +140,16 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
     used = rows.weights[problem] > 0
     if not used.any():
         return NoEstimate(f"There are no rows to estimate from. Send some, or {_PRIOR_WAY_OUT}.")
+    has_atom = model.family.support.atom
+    if has_atom and rows.at_zero[problem, used].all():
+        return NoEstimate(
+            "Every observation is 0, so nothing tells of the values above 0. Add rows, or "
+            f"{_PRIOR_WAY_OUT}."
+        )
     if has_no_spread(model)[problem]:
         return NoEstimate(
-            "Every observation is the same, or is censored so that it may be, so the spread cannot "
-            f"be estimated. Fix a parameter, or {_PRIOR_WAY_OUT}."
+            f"Every observation{' above 0' * has_atom} is the same, or is censored so that it may "
+            f"be, so the spread cannot be estimated. Fix a parameter, or {_PRIOR_WAY_OUT}."
         )
     if model.encoding and model.layout.with_role("sd") and model.condensed.fits_exactly:
         return NoEstimate(
@@ -170,6 +186,28 @@ def _listed(model: Model, places: Sequence[int]) -> str:
     names = [model.layout.parameters[place].name for place in places[:_NAMES_SHOWN]]
     more = f" and {len(places) - len(names)} more" if len(places) > len(names) else ""
     return ", ".join(names) + more
+
+
+def _vanishing_parameter(model: Model, heading: Array) -> str | None:
+    """Where a search runs off in one of `equations` alone, what it was doing to the parameter."""
+    moves = leading_ways(heading) != 0
+    for predictor in model.arguments.regressions:
+        assert predictor.design is not None
+        block, places = model.layout.coefficient_blocks[predictor.design]
+        if block.replaces is None or not 0 < moves[predictor.inputs].sum() == moves.sum():
+            continue
+        own = np.zeros_like(heading)
+        own[predictor.inputs] = heading[predictor.inputs]
+        change = model.regressions[predictor.design].design.predict(own[None, predictor.inputs])[0]
+        ways = leading_ways(change)
+        ends = zip(block.replaces.link.range, (-1, 1), strict=True)
+        reached = " or ".join(f"{end:g}" for end, way in ends if way in ways).replace("inf", "∞")
+        sizes = np.abs(model.frame.basis[places.start : places.stop] @ own)
+        sizes *= model.columns[predictor.design].moments.size
+        names = _listed(model, [places[j] for j in np.flatnonzero(leading_ways(sizes))])
+        where = "every row" if ways.all() else "some rows"
+        return f"through {names}, {block.replaces.name} goes to {reached} in {where}"
+    return None
 
 
 def _describe_path(model: Model, point: Array, heading: Array) -> str:
