@@ -44,6 +44,7 @@ USES = {
     "parameter": "any one parameter",
     "categorical": "`p` of a `categorical`",
     "slopes": "the key `coef`",
+    "effects": "the covariance of [random effects](multilevel.md)",
     "joint": "the key `joint`",
 }
 

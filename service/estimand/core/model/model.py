@@ -8,6 +8,7 @@ import numpy as np
 
 from estimand.core.data.rows import Rows
 from estimand.core.design.conditioning import Regression
+from estimand.core.design.factors import Factor
 from estimand.core.engines.optimise.search import make_feasible
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.families.base.distribution import Distribution
@@ -35,7 +36,7 @@ from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.placement import Prior, read_prior
 from estimand.core.priors.slopes import Scaling
-from estimand.core.priors.widening import widen
+from estimand.core.priors.widening import Widening
 from estimand.core.problem import Priors, Problem
 
 # The sd of y at which the condition number of that Hessian, 4 / sd², has cost half the digits.
@@ -51,7 +52,8 @@ class Model(Parameterised):
     def under(self, prior: Prior) -> "Model":
         """The same rows under another prior, with what has been worked out of them alone."""
         model = replace(self, specification=replace(self.specification, prior=prior))
-        vars(model).update({k: v for k, v in vars(self).items() if k in ("columns", "sample")})
+        kept = ("columns", "sample", "factors")
+        vars(model).update({name: part for name, part in vars(self).items() if name in kept})
         return model
 
     def reweighted(self, prior: Prior) -> "Model":
@@ -77,14 +79,34 @@ class Model(Parameterised):
         """With default priors on slopes as wide as these rows need them."""
         if not len(self.rows) or not any(part.is_default for part in self.prior.slopes):
             return self
-        likelihoods = (self.likelihood.thinned or self.kernel, self.kernel)
-        search = (likelihoods, self.guesses[0], self.region, self._evenness)
-        prior, pilot = widen(self.prior, self.layout, self.frame, *search)
-        if not pilot.converged[0]:
+        if self.hierarchy is not None:
+            return self._widened_beside(self.hierarchy)
+        widening = self._widening(
+            self.likelihood.thinned or self.kernel, self.guesses[0], self.region
+        )
+        if not (pilot := widening.fit(self.kernel, self.region)).converged[0]:
             return self
-        model = self.reweighted(prior)
+        model = self.reweighted(widening.prior_at(pilot.point))
         vars(model)["guesses"] = np.concatenate([pilot.point[None], self.guesses[1:]])
         return model
+
+    def _widened_beside(self, hierarchy: Hierarchy) -> "Model":
+        """The climb that checks the integral over the effects serves as the pilot fit too."""
+        start = self.region.clip(hierarchy.guess)
+        held = np.isin(self.frame.owners, self.layout.with_role("effect_sd", "effect_correlation"))
+        lower, upper = (
+            np.where(held, start, end) for end in (self.region.lower, self.region.upper)
+        )
+        pooled = replace(self.region, lower=lower, upper=upper)
+        widening = self._widening(self.likelihood.thinned or self.likelihood, start, pooled)
+        pilot = run_pilot(hierarchy, self.region, widening.log_prior)
+        model = self.reweighted(widening.prior_at(pilot.start))
+        vars(model).update(hierarchy=hierarchy, pilot=pilot)
+        return model
+
+    def _widening(self, likelihood: Target, start: Array, region: Region) -> Widening:
+        search = (likelihood, start, region, self._evenness)
+        return Widening.of(self.prior, self.layout, self.frame, *search)
 
     def _evenness(self, equation: int, point: Array) -> float:
         sets = [point[0, p.inputs] for p in self.arguments.regressions if p.design == equation]
@@ -208,11 +230,16 @@ class Model(Parameterised):
         return condense(self.likelihood, self.is_least_squares)
 
     @cached_property
+    def factors(self) -> list[Factor]:
+        """Of the random effects."""
+        return read_factors(self.layout, self.rows, self.problem.limits)
+
+    @cached_property
     def hierarchy(self) -> Hierarchy | None:
         """None without random effects."""
         if self.regression is None or not self.layout.effect_blocks:
             return None
-        factors = read_factors(self.layout, self.rows, self.problem.limits)
+        factors = self.factors
         refuse_if_unidentified(self.specification, self.rows, factors)
         guess = self._plain_guesses[0]
         return Hierarchy(self, self.likelihood, self.regression, factors, self._is_gaussian, guess)

@@ -38,7 +38,7 @@ class PriorKind:
     description: str
     fields: Sequence[PriorField]
     """All but `family`, whose value is the `name`."""
-    applies_to: Literal["parameter", "categorical", "slopes", "joint"] = "parameter"
+    applies_to: Literal["parameter", "categorical", "slopes", "effects", "joint"] = "parameter"
     family: Family | None = None
     """The family that gives its density."""
     folded: Mapping[str, str] = field(default_factory=dict)
@@ -129,6 +129,22 @@ ZELLNER = PriorKind(
     [PriorField("scale", "The standard deviation of each whitened slope.")],
     "slopes",
 )
+LKJ = PriorKind(
+    "lkj",
+    "Under `FACTOR.cor`: the density det(correlation matrix)^(eta − 1).",
+    [PriorField("eta", "1 is uniform; more favours correlations near 0.")],
+    "effects",
+)
+WHITENED_HALF_T = PriorKind(
+    "whitened_half_t",
+    "Under `FACTOR.cov`: once the effects' columns are centred and whitened, their sds are half "
+    "Student t and their correlation matrix is uniform.",
+    [
+        PriorField("df", "The degrees of freedom of each whitened sd."),
+        PriorField("scale", "The scale of each whitened sd."),
+    ],
+    "effects",
+)
 NORMAL_INVERSE_GAMMA = PriorKind(
     "normal_inverse_gamma",
     "Under `joint`: coefficients and variance.",
@@ -168,6 +184,8 @@ PRIORS: dict[str, PriorKind] = {
         ),
         DIRICHLET,
         ZELLNER,
+        LKJ,
+        WHITENED_HALF_T,
         NORMAL_INVERSE_GAMMA,
         MULTIVARIATE_NORMAL,
     )

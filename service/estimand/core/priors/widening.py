@@ -11,7 +11,7 @@ The default is the normal that has the same gradient at the pilot's mode, and so
 variance is scale² + r² / P.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.density import Gaussian, gaussian_density, log_prior
 from estimand.core.priors.placement import Prior
+from estimand.core.priors.slopes import SlopePrior
 
 # P is at most this × √d, for d slopes. It moves them by up to P times their relative error, which
 # at 20 events a parameter is under half an error. Less would leave logistic slopes biased outwards.
@@ -59,38 +60,53 @@ class _PowerTailed:
         return Expansion(value, gradient, weight[:, None, None] * inner.hessian + outer)
 
 
-def widen(
-    prior: Prior,
-    layout: Layout,
-    frame: Frame,
-    likelihoods: tuple[Target, Target],
-    start: Array,
-    region: Region,
-    evenness: Callable[[int, Array], float],
-) -> tuple[Prior, Optimum]:
-    """The widened prior, and the pilot fit.
+@dataclass(frozen=True, slots=True)
+class Widening:
+    """The prior of the pilot fit, and the default that its mode leads to."""
 
-    `likelihoods` are a cheap one and the exact one. `evenness` is that of an equation's linear
-    predictor at a point. Where a few rows make most of r, it says nothing of a typical row's
-    effect, so P falls in proportion.
-    """
-    defaults = [part for part in prior.slopes if part.is_default and len(part.root)]
-    given = [part for part in prior.slopes if not part.is_default]
-    others = log_prior(replace(prior, slopes=given), layout, frame, jacobian=False).parts
-    normals = [replace(gaussian_density(p.as_joint(), frame), constant=0.0) for p in defaults]
-    faint = [_PowerTailed(normal, _POWER * len(normal.matrix) ** 0.5, _FAINT) for normal in normals]
-    first = maximise(Sum([likelihoods[0], *others, *faint]), start, region, precision=_PRECISION)
-    start = first.point if first.converged[0] else start
+    prior: Prior
+    defaults: Sequence[SlopePrior]
+    tailed: Sequence[_PowerTailed]
+    log_prior: Sum
+    start: Array
 
-    tailed = [
-        _PowerTailed(each.normal, each.power * evenness(part.equation, start))
-        for part, each in zip(defaults, faint, strict=True)
-    ]
-    pilot = maximise(Sum([likelihoods[1], *others, *tailed]), start, region, precision=_PRECISION)
-    if not pilot.converged[0]:
-        return prior, pilot
+    @staticmethod
+    def of(
+        prior: Prior,
+        layout: Layout,
+        frame: Frame,
+        likelihood: Target,
+        start: Array,
+        region: Region,
+        evenness: Callable[[int, Array], float],
+    ) -> "Widening":
+        """`likelihood` may be rough. `evenness` is that of an equation's linear predictor.
 
-    inflations = (part.inflation(part.normal.expand(pilot.point).value).item() for part in tailed)
-    wider = [replace(p, scale=p.scale * f**0.5) for p, f in zip(defaults, inflations, strict=True)]
-    slopes = [*(part for part in prior.slopes if part.key not in {p.key for p in wider}), *wider]
-    return replace(prior, slopes=slopes, spec=prior.spec | {p.key: p.spec for p in wider}), pilot
+        Where a few rows make most of r, it says nothing of a typical row's effect, so P falls in
+        proportion.
+        """
+        defaults = [part for part in prior.slopes if part.is_default and len(part.root)]
+        given = [part for part in prior.slopes if not part.is_default]
+        others = log_prior(replace(prior, slopes=given), layout, frame, jacobian=False).parts
+        normals = [replace(gaussian_density(p.as_joint(), frame), constant=0.0) for p in defaults]
+        faint = [_PowerTailed(each, _POWER * len(each.matrix) ** 0.5, _FAINT) for each in normals]
+        first = maximise(Sum([likelihood, *others, *faint]), start, region, precision=_PRECISION)
+        start = first.point if first.converged[0] else start
+        tailed = [
+            _PowerTailed(each.normal, each.power * evenness(part.equation, start))
+            for part, each in zip(defaults, faint, strict=True)
+        ]
+        return Widening(prior, defaults, tailed, Sum([*others, *tailed]), start)
+
+    def fit(self, likelihood: Target, region: Region) -> Optimum:
+        target = Sum([likelihood, *self.log_prior.parts])
+        return maximise(target, self.start, region, precision=_PRECISION)
+
+    def prior_at(self, mode: Array) -> Prior:
+        prior = self.prior
+        inflations = (part.inflation(part.normal.expand(mode).value).item() for part in self.tailed)
+        pairs = zip(self.defaults, inflations, strict=True)
+        wider = {part.key: replace(part, scale=part.scale * f**0.5) for part, f in pairs}
+        slopes = [*(part for part in prior.slopes if part.key not in wider), *wider.values()]
+        specs = {key: part.spec for key, part in wider.items()}
+        return replace(prior, slopes=slopes, spec=prior.spec | specs)

@@ -71,7 +71,7 @@ class PriorEntry:
     """The value of `family` in a prior."""
     parameters: list[str]
     """The fields that it needs."""
-    applies_to: Literal["parameter", "categorical", "slopes", "joint"]
+    applies_to: Literal["parameter", "categorical", "slopes", "effects", "joint"]
     """Any one parameter, `p` of a categorical, the key `coef`, or the key `joint`."""
 
 
