@@ -24,7 +24,7 @@ from estimand.core.model.multilevel.pilot import Pilot, run_pilot
 from estimand.core.model.multilevel.reading import read_factors
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
 from estimand.core.model.regressions import RawColumns, condition
-from estimand.core.model.slope_scaling import evenness, slope_scaling
+from estimand.core.model.slope_scaling import effect_scales, evenness, slope_scaling
 from estimand.core.model.specification import Parameterised, Specification
 from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
 from estimand.core.model.terms import split
@@ -65,7 +65,12 @@ class Model(Parameterised):
 
     def read_prior(self, given: Priors) -> Prior:
         """Defaults take their scale from these rows."""
-        return read_prior(given, self.layout, self._scaling, self._scaled_priors)
+        scales = (
+            effect_scales(self.family, self.rows, self.factors)
+            if self.layout.effect_blocks
+            else None
+        )
+        return read_prior(given, self.layout, self._scaling, self._scaled_priors, scales)
 
     def _scaled_priors(self) -> Priors:
         return self.family.scaled_priors(self.sample) if len(self.rows) else {}

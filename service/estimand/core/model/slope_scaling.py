@@ -1,16 +1,19 @@
-"""What the rows tell the default prior on an equation's slopes."""
+"""What the rows tell the default priors on an equation's slopes, and on random effects."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from estimand.core.data.rows import Rows
+from estimand.core.design.factors import Factor
 from estimand.core.design.matrix import Design
 from estimand.core.design.whitening import Whitening, whiten
 from estimand.core.families.base.family import Family
 from estimand.core.model.regressions import RawColumns
 from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.links import IDENTITY
+from estimand.core.numerics.links import IDENTITY, LOG
+from estimand.core.priors.effects import EffectScales
 from estimand.core.priors.slopes import Scaling
 
 
@@ -22,6 +25,14 @@ def slope_scaling(family: Family, columns: RawColumns, is_main: bool, flat: bool
     unit = _outcome_unit(family, columns.rows) if is_main and not flat else 1.0
     whitening = partial(_whiten, columns, weights)
     return Scaling(whitening, None if flat or not unit else unit, lambda: columns.moments.mean)
+
+
+def effect_scales(family: Family, rows: Rows, factors: Sequence[Factor]) -> EffectScales:
+    """No pilot fit widens these, so a logarithm's unit grows to the spread of the rows."""
+    unit = _outcome_unit(family, rows)
+    if family.transform is LOG:
+        unit = np.fmax(unit, rows.sample(family).moments()[1].item())
+    return EffectScales([factor.root for factor in factors], float(unit) or 1.0)
 
 
 def evenness(family: Family, rows: Rows, design: Design, coefficients: Array) -> float:

@@ -136,6 +136,7 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
     """A density over the quantities that the prior names or, with `jacobian`, over points."""
     parts: list[Target] = [gaussian_density(part.as_joint(), frame) for part in prior.slopes]
     parts += [_level_density(part, frame) for part in prior.levels]
+    parts += [part.density(frame, jacobian) for part in prior.effects]
     scalars, constant = dict(prior.scalars), 0.0
     if prior.joint is not None:
         parts.append(gaussian_density(prior.joint, frame))

@@ -8,6 +8,13 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.family import Parameter
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import ZELLNER
+from estimand.core.priors.effects import (
+    EffectPrior,
+    EffectScales,
+    WhitenedHalfT,
+    default_sd_priors,
+    read_effect_priors,
+)
 from estimand.core.priors.joint import DirichletPrior, JointPrior, read_dirichlet, read_joint
 from estimand.core.priors.levels import LevelPrior, read_level_prior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
@@ -38,6 +45,8 @@ class Prior:
     """At most one for each equation."""
     data_scaled: bool = False
     """Some default took its scale from the data, so the evidence means nothing."""
+    effects: Sequence[EffectPrior] = ()
+    """On several parameters of a factor at once. All are proper."""
     levels: Sequence[LevelPrior] = ()
     """At most one for each of `equations`, in place of a prior on its intercept."""
 
@@ -62,14 +71,15 @@ class Prior:
         """Some part is the caller's."""
         parts: list[Placed | SlopePrior | DirichletPrior] = [*self.scalars.values(), *self.slopes]
         parts += [self.dirichlet] if self.dirichlet else []
-        defaults = (part.is_default for each in (parts, self.levels) for part in each)
+        defaults = (part.is_default for each in (parts, self.levels, self.effects) for part in each)
         return self.joint is not None or not all(defaults)
 
     def without_defaults(self) -> "Prior":
         """With those parameters left flat. Zellner's prior counts as a default when sent back."""
         scalars = {place: own for place, own in self.scalars.items() if not own.is_default}
         levels = [part for part in self.levels if not part.is_default]
-        return replace(self, scalars=scalars, slopes=(), levels=levels)
+        effects = [part for part in self.effects if not part.is_default]
+        return replace(self, scalars=scalars, slopes=(), levels=levels, effects=effects)
 
 
 NO_PRIOR = Prior({}, {})
@@ -80,18 +90,21 @@ def read_prior(
     layout: Layout,
     scaling: Callable[[int], Scaling | None] = lambda _: None,
     scaled_defaults: Callable[[], Priors] = dict,
+    effect_scales: EffectScales | None = None,
 ) -> Prior:
     """`scaling` is asked about each equation whose slopes may take Zellner's prior.
 
     A parameter takes the prior under its own name, else that under its `prior_key`, else a default:
     one of `scaled_defaults`, by either, if it is there.
     """
+    effects = read_effect_priors(given, layout, effect_scales) if effect_scales else []
+    given = {key: own for key, own in given.items() if all(key != part.key for part in effects)}
     joint = read_joint(given["joint"], layout) if "joint" in given else None
     in_joint = set() if joint is None else {*joint.places, joint.variance_place}
     shared = _shared_priors(given, layout, joint)
     taken = {*shared, *(b.replaces.name for b, _ in layout.coefficient_blocks if b.replaces)}
     scalars = _named_priors({k: v for k, v in given.items() if k not in taken}, layout, in_joint)
-    covered = {*scalars, *in_joint, *layout.shares}
+    covered = {*scalars, *in_joint, *layout.shares, *(p for part in effects for p in part.places)}
     levels = _level_priors(given, layout, covered, scaling)
     covered |= {part.places[0] for part in levels}
     left = [place for place in layout.free if place not in covered]
@@ -100,19 +113,25 @@ def read_prior(
     spec = {**given, **{part.key: part.spec for part in slopes}}
     spec |= {part.parameter.name: part.prior.spec for part in levels}
     spec |= {} if joint is None else {"joint": joint.spec}
+    spec |= {part.key: part.spec for part in effects}
     whitened = {place for part in slopes for place in part.places}
     dirichlet = None
     if layout.shares:
         key, dirichlet = _prior_on_shares(shared, layout)
         spec[key] = dirichlet.spec
     data_scaled = any(part.is_default for part in slopes)
+    data_scaled |= any(part.is_default and isinstance(part, WhitenedHalfT) for part in effects)
 
     @cache
     def read_once(key: str, ends: tuple[float, float]) -> ScalarPrior:
         own = shared[key] if key in shared else scaled()[key]
         return read_scalar_prior(own, ("prior", key), ends)
 
-    scaled = cache(scaled_defaults)
+    @cache
+    def scaled() -> Priors:
+        sds = default_sd_priors(layout, effect_scales) if effect_scales else {}
+        return {**scaled_defaults(), **sds}
+
     for place in (place for place in left if place not in whitened):
         parameter = layout.parameters[place]
         name, key, alias = parameter.name, parameter.prior_key or "", parameter.alias
@@ -123,13 +142,13 @@ def read_prior(
             scalars[place] = Placed(own, alias.name, alias.power, False)
         elif key in shared:
             scalars[place] = Placed(read_once(key, parameter.link.range), name, 1.0, False)
-        elif (key := key or name) in scaled():
+        elif (key := key if key in scaled() else name) in scaled():
             scalars[place] = Placed(read_once(key, parameter.link.range), name, 1.0, True)
             spec[key], data_scaled = scalars[place].prior.spec, True
         else:
             scalars[place] = placed = _default(parameter, layout)
             spec[placed.name] = placed.prior.spec
-    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, levels)
+    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, effects, levels)
 
 
 def _prior_on_shares(shared: Priors, layout: Layout) -> tuple[str, DirichletPrior]:
