@@ -55,7 +55,7 @@ def _with_link(family: Family, problem: Problem) -> Family:
 
 def _with_components(family: Family, problem: Problem) -> Family:
     if problem.components > 1:
-        return mixture_of(family, problem.components, problem.shared)
+        return mixture_of(family, problem.components, problem.shared, problem.data.is_regression)
     if problem.shared:
         raise InvalidRequest(("shared",), "only applies to a mixture; add `components`")
     return family

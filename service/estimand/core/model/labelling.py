@@ -28,8 +28,9 @@ class Labelling:
     def places(self) -> Index:
         """Of each component's own parameters: (K, as many as each has)."""
         parameters, count = self.model.layout.parameters, self.model.family.n_components
-        owners = np.array([-1 if p.component is None else p.component for p in parameters])
-        return np.array([np.flatnonzero(owners == k) for k in range(count)])
+        own = [(p.component, p.prior_key, at) for at, p in enumerate(parameters)]
+        ordered = sorted(entry for entry in own if entry[0] is not None)
+        return np.array([place for *_, place in ordered]).reshape(count, -1)
 
     @cached_property
     def is_exchangeable(self) -> bool:
@@ -78,7 +79,7 @@ class Labelling:
         if not family.support.integer:
             return family.quantile(np.array(0.5), *arguments)
         mean = family.mean(*arguments)
-        if len(family.parameters) == 1:
+        if len(family.parameters) == 1 or self.model.encoding is not None:
             return mean
         return family.quantile(np.array(0.5), *arguments) + mean / (1 + mean)
 

@@ -44,6 +44,8 @@ def condition(specification: Specification, equation: int, columns: RawColumns) 
     whitened = {place for part in prior.slopes for place in part.places}
     unaligned = in_every_set([place in whitened for place in free])
     intercepts = layout.free_among(places[:: block.width]) if block.encoding.intercept else []
+    if intercepts and block.replaces is None:
+        intercepts += layout.further_intercepts
     return build_regression(
         columns.terms,
         columns.moments,

@@ -15,6 +15,7 @@ from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import IDENTITY, LOG
 from estimand.core.priors.effects import EffectScales
 from estimand.core.priors.slopes import Scaling
+from estimand.core.problem import PriorSpec
 
 
 def slope_scaling(family: Family, columns: RawColumns, is_main: bool, flat: bool) -> Scaling | None:
@@ -47,6 +48,16 @@ def evenness(family: Family, rows: Rows, design: Design, coefficients: Array) ->
     squares = (centred**2).sum(axis=0) - centred.sum(axis=0) ** 2 / (len(centred) + 1)
     variance = squares @ shares
     return min(np.pi / 2 * (np.sqrt(squares) @ shares) ** 2 / variance, 1.0) if variance else 1.0
+
+
+def at_origin(at_average: PriorSpec, columns: RawColumns) -> PriorSpec:
+    """A normal prior for the average row's linear predictor, as one for an intercept.
+
+    It widens with the distance of the origin from that row, so that it says nothing of the slopes.
+    """
+    moments = columns.moments
+    distances = np.nan_to_num(moments.mean / moments.sd, posinf=0, neginf=0)
+    return {**at_average, "sigma": at_average["sigma"] * float(np.sqrt(1 + distances @ distances))}
 
 
 def _whiten(raw: RawColumns, weights: Array, columns: Index, has_intercept: bool) -> Whitening:

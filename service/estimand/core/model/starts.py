@@ -61,7 +61,8 @@ def regression_guesses(
     if count > 2 * ROUGH_ROWS and not design.is_sparse:
         rows, shares = thin(sample.y, sample.weights, ROUGH_ROWS)
         sample, offset = _take(sample, rows, shares), offset[:, rows]
-        design = design.take(rows) if family.additive or not has_intercept else design
+        needs_rows = family.additive or family.n_components > 1 or not has_intercept
+        design = design.take(rows) if needs_rows else design
 
     slopes: Array = np.zeros(design.width)
     weights = sample.weights[0]
@@ -69,6 +70,10 @@ def regression_guesses(
     if family.additive and design.width:
         solution = least_squares(design, (sample.y - offset)[0], weights)
         slopes, sample = solution.coefficients, Sample(solution.residuals[None], sample.weights)
+    elif family.n_components > 1 and family.column == "exposure" and design.width:
+        # Components differ in what the predictors leave, so those must be taken out first.
+        slopes = least_squares(design, (np.log(sample.y + 0.5) - offset)[0], weights).coefficients
+        sample = replace(sample, offset=offset + design.predict(slopes[None]))
     elif family.column != "exposure":
         slopes, sample = -sample.mean(offset) * constant, replace(sample, offset=None)
 
@@ -96,6 +101,12 @@ def _with_other_blocks(
         placed[:, place] = by_name.get(parameter.name, 0.0)
     if shares := layout.free_among(layout.shares):
         placed[:, shares] *= layout.room / placed[:, shares].sum(axis=1, keepdims=True)
+    if further := layout.further_intercepts:
+        # The family's starts keep their distances from the first intercept, wherever that now is.
+        width = len(layout.blocks[0].parameters)
+        raw = main @ model.frame.basis[:width, : main.shape[1]].T + model.frame.shift[:width]
+        placed[:, further] += raw[:, :1] - placed[:, :1]
+        placed[:, :width] = raw
     parts = [main]
     for (block, _), own in zip(layout.coefficient_blocks, regressions, strict=True):
         if block.replaces is not None:

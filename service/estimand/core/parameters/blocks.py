@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimand.core.design.encoding import Encoding
+from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.family import FLAT, Family, Parameter
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
@@ -45,6 +46,8 @@ class Coefficients:
     """The family's argument that each set predicts."""
     replaces: Parameter | None = None
     """For one of `equations`, the parameter whose coordinate it gives. None for the main one."""
+    loadings: Array | None = None
+    """Where an intercept reaches other arguments than its own, as for `Scalars`."""
 
     @staticmethod
     def of(
@@ -75,6 +78,14 @@ class Coefficients:
         ]
         return Coefficients(parameters, encoding, [argument], parameter)
 
+    def with_intercept(self, parameter: Parameter, loadings: Array) -> "Coefficients":
+        """For a family that has intercepts of its own, of which the design carries the first."""
+        if not self.encoding.intercept:
+            message = "cannot be false, since each of the `components` has one; remove it"
+            raise InvalidRequest(("intercept",), message)
+        matrix = np.outer(loadings, np.eye(1, len(self.parameters)))
+        return replace(self, parameters=[parameter, *self.parameters[1:]], loadings=matrix)
+
     @property
     def width(self) -> int:
         """The columns of its design."""
@@ -92,11 +103,13 @@ def blocks_of(
     parameters, loadings = list(family.parameters), family.loadings
     if encoding is not None:
         predicted = range(len(family.predicted))
-        blocks.append(
-            Coefficients.of(encoding, predicted, family.predicted, family.intercept_prior)
-        )
+        main = Coefficients.of(encoding, predicted, family.predicted, family.intercept_prior)
         loadings, kept = loadings.copy(), []
         loadings[predicted] = 0
+        for parameter, column in zip(parameters, loadings.T, strict=True):
+            if parameter.name == family.regressed and parameter.role == "intercept":
+                main = main.with_intercept(parameter, column)
+        blocks.append(main)
         for i, parameter in enumerate(parameters):
             if equations and parameter.name in equations:
                 (argument,) = np.flatnonzero(loadings[:, i]).tolist()

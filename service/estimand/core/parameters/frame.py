@@ -60,4 +60,7 @@ def build_frame(layout: Layout, bases: Sequence[Array] = (), counts: Array | Non
         else:
             basis[free, range(start, start + len(free))] = 1.0
         owners += free
+    if layout.further_intercepts and owners[0] == 0:
+        # Centring the design moves every intercept as it does the first.
+        basis[layout.further_intercepts, 1:] += basis[0, 1:]
     return Frame(basis, shift, owners)

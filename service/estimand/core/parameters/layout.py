@@ -52,6 +52,12 @@ class Layout:
     def free_among(self, places: Sequence[int]) -> list[int]:
         return [place for place in places if self.parameters[place].name not in self.fixed]
 
+    @cached_property
+    def further_intercepts(self) -> list[int]:
+        """The places of the main equation's free intercepts that have no column in its design."""
+        scalars = (at for block, at in self.placed if isinstance(block, Scalars))
+        return sorted({place for at in scalars for place in at} & {*self.with_role("intercept")})
+
     def with_role(self, *roles: Role) -> list[int]:
         """The places of the free parameters that have one of these roles."""
         return [place for place in self.free if self.parameters[place].role in roles]
@@ -97,8 +103,9 @@ class Layout:
         """The family's arguments from the parameters' coordinates, less any linear predictor."""
         scalars = [(b, at) for b, at in self.placed if isinstance(b, Scalars | Simplex)]
         matrix = np.zeros((len(scalars[0][0].loadings), len(self.parameters)))
-        for block, places in scalars:
-            matrix[:, places.start : places.stop] = block.loadings
+        for block, places in [*scalars, *self.coefficient_blocks]:
+            if block.loadings is not None:
+                matrix[:, places.start : places.stop] = block.loadings
         return matrix
 
     def find(self, name: str, path: Path) -> Name:

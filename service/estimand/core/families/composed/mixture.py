@@ -14,13 +14,13 @@ import numpy as np
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families.base.discrete import Discrete
 from estimand.core.families.base.distribution import Distribution
-from estimand.core.families.base.family import Alias, Family, Parameter, Shape, Start
+from estimand.core.families.base.family import FLAT, Alias, Family, Parameter, Shape, Start
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.mixture_priors import component_priors
 from estimand.core.families.composed.mixture_starts import mixture_starts
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
-from estimand.core.numerics.links import SHARE
+from estimand.core.numerics.links import IDENTITY, SHARE
 from estimand.core.numerics.log_sums import OnDemand, Summand, log_sum
 from estimand.core.problem import Priors
 
@@ -29,9 +29,14 @@ from estimand.core.problem import Priors
 _WEIGHT = Parameter(
     "weight", SHARE, {"family": "dirichlet", "alpha": 2.0}, role="share", prior_key="weight"
 )
+_INTERCEPT = Parameter("intercept", IDENTITY, FLAT, role="intercept")
+_KEPT_TRAITS = (
+    *("name", "density", "scipy", "r", "support", "support_hint", "transform", "counts_successes"),
+    *("additive", "regression_link", "regression_hint", "linked"),
+)
 
 
-def mixture_of(family: Family, count: int, shared: Collection[str]) -> Family:
+def mixture_of(family: Family, count: int, shared: Collection[str], is_regression: bool) -> Family:
     """`shared` names the parameters that have one value in all components, under either name."""
     path = ("components",)
     if family.support.integer and family.support.upper < np.inf:
@@ -43,41 +48,53 @@ def mixture_of(family: Family, count: int, shared: Collection[str]) -> Family:
             " maximum; use a smooth family, such as logistic or lognormal"
         )
         raise InvalidRequest(path, message)
-    main_names = {name: p.name for p in family.parameters for name in p.names}
+    replaced = family.regressed if is_regression else None
+    parameters = [_INTERCEPT if p.name == replaced else p for p in family.parameters]
+    main_names = {name: p.name for p in parameters for name in p.names}
     for place, name in enumerate(shared):
         if name not in main_names:
             raise unknown_name(("shared", place), "parameter", name, main_names)
     common = {main_names[name] for name in shared}
     if len(common) == len(family.parameters):
         raise InvalidRequest(("shared",), "leaves the components nothing to differ in; remove one")
-    return (CountMixture if family.support.integer else Mixture)(family, count, common)
+    return (CountMixture if family.support.integer else Mixture)(family, parameters, count, common)
 
 
 class Mixture(Family):
     unimodal = False
 
-    def __init__(self, base: Family, count: int, shared: Collection[str]) -> None:
+    def __init__(
+        self, base: Family, each: Sequence[Parameter], count: int, shared: Collection[str]
+    ) -> None:
+        """`each` are the base's parameters, with an intercept for any that predictors replace."""
         self.base, self.n_components = base, count
-        self.name, self.support, self.transform = base.name, base.support, base.transform
-        self.support_hint, self.counts_successes = base.support_hint, base.counts_successes
+        for trait in _KEPT_TRAITS:
+            setattr(self, trait, getattr(base, trait))
         self.column = None if base.column == "std_errors" else base.column
         self._width = len(base.loadings)
-        self._is_shared = np.array([p.name in shared for p in base.parameters])
+        self._is_shared = np.array([p.name in shared for p in each])
         parameters = [_of_component(_WEIGHT, k) for k in range(count)]
         # Where each component (rows) finds each of the base's parameters (columns).
         self._places = np.empty((count, len(base.parameters)), dtype=np.intp)
-        for j, parameter in enumerate(base.parameters):
-            plain = replace(parameter, role="scalar")
+        for j, parameter in enumerate(each):
+            plain = parameter if parameter is _INTERCEPT else replace(parameter, role="scalar")
             own = [plain] if self._is_shared[j] else [_of_component(plain, k) for k in range(count)]
             self._places[:, j] = len(parameters) + np.arange(len(own))
             parameters += own
-        self.parameters = tuple(parameters)
+        self.parameters, self._each = tuple(parameters), each
+        self.regressed = next((p.name for p in parameters if p.role == "intercept"), None)
+        # From the base's coordinates to a component's. An intercept is the first argument.
+        self._reading = np.eye(len(each))
+        self._reading[[p is _INTERCEPT for p in each]] = base.loadings[0]
 
     @cached_property
     def loadings(self) -> Array:
-        each = np.eye(len(self.parameters))
-        own = [self.base.loadings @ each[places] for places in self._places]
-        return np.vstack([0 * each[0], *own, each[: self.n_components]])
+        """With predictors the shift is the first intercept, and the others are measured from it."""
+        axes = np.eye(len(self.parameters))
+        shift = np.array([float(p.name == self.regressed) for p in self.parameters])
+        own = self.base.loadings @ np.linalg.inv(self._reading) @ axes[self._places]
+        own[:, 0] -= shift
+        return np.vstack([shift, *own, axes[: self.n_components]])
 
     def components(self, *arguments: Array) -> list[tuple[Family, list[Array]]]:
         shift, trials = arguments[0], arguments[self._first_weight + self.n_components :]
@@ -159,14 +176,16 @@ class Mixture(Family):
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         known = np.array([fixed.get(p.name, np.nan) for p in self.parameters])[self._places]
-        weights, values = mixture_starts(self.base, sample, known, self._is_shared)
+        known[:, [p is _INTERCEPT for p in self._each]] = np.nan
+        weights, coordinates = mixture_starts(self.base, sample, known, self._is_shared)
         found = np.empty((len(weights), len(self.parameters), weights.shape[1]))
         found[:, : self.n_components] = weights.mT
-        found[:, self._places] = np.moveaxis(values, 1, -1)
-        return [list(start) for start in found]
+        found[:, self._places] = np.moveaxis(coordinates @ self._reading.T, 1, -1)
+        links = [parameter.link for parameter in self.parameters]
+        return [[link.to_value(at) for link, at in zip(links, own, strict=True)] for own in found]
 
     def scaled_priors(self, sample: Sample) -> Priors:
-        return component_priors(self.base, sample, self.n_components)
+        return component_priors(self.base, self._each, self._reading, sample, self.n_components)
 
     @property
     def _first_weight(self) -> int:

@@ -4,11 +4,14 @@ A component may hold no row at all, so an improper prior would leave the posteri
 Richardson and Green (1997), the scale comes from the rows, and every component has the same prior.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from estimand.core.families.base.family import FLAT, Family
+from estimand.core.families.base.family import FLAT, Family, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.mixture_starts import fitted_coordinates, in_order, ranks_of
+from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG
 from estimand.core.problem import Priors, PriorSpec
 
@@ -21,10 +24,11 @@ _LEAST_LOG_SD = 2.0
 _LEAK = 1e-9
 
 
-def component_priors(base: Family, sample: Sample, count: int) -> Priors:
+def component_priors(base: Family, parameters: Sequence[Parameter], reading: Array, sample: Sample, count: int) -> Priors:
     """By parameter. Each spans the fits of all rows and of each of 2 K runs of them, in order.
 
     A parameter that is a probability, or that has a shape's own proper default, keeps that.
+    `reading` takes the base's coordinates to those of these `parameters`.
     """
     sample = in_order(base, sample)
     runs = np.minimum(2 * count * ranks_of(sample), 2 * count - 1).astype(np.intp)
@@ -33,8 +37,9 @@ def component_priors(base: Family, sample: Sample, count: int) -> Priors:
     fits = fitted_coordinates(base, sample, weights)[:, 0]
     fits = np.where(np.isfinite(fits), fits, np.nan_to_num(fits[0], posinf=0, neginf=0))
     unit = base.units(*(base.loadings @ fits[0]))[0]
+    fits = fits @ reading.T
     found: dict[str, PriorSpec] = {}
-    for parameter, low, high in zip(base.parameters, fits.min(0), fits.max(0), strict=True):
+    for parameter, low, high in zip(parameters, fits.min(0), fits.max(0), strict=True):
         if parameter.link is LOG:
             family, least = "lognormal", _LEAST_LOG_SD
         elif parameter.default_prior == FLAT:

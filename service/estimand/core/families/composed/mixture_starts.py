@@ -31,7 +31,7 @@ _HELD_VALUES = 2**18
 def mixture_starts(
     base: Family, sample: Sample, known: Array, is_shared: Mask
 ) -> tuple[Array, Array]:
-    """Weights (starts, problems, K) and parameters (starts, problems, K, p), best start first.
+    """Weights (starts, problems, K) and coordinates (starts, problems, K, p), best start first.
 
     `known` (K, p) is the value of each fixed parameter, and NaN for the rest.
     """
@@ -42,8 +42,7 @@ def mixture_starts(
         for run in blocks(len(sample.y), width, _HELD_VALUES)
     ]
     weights, coordinates = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
-    values = [p.link.to_value(coordinates[..., j]) for j, p in enumerate(base.parameters)]
-    return weights, np.stack(values, axis=-1)
+    return weights, coordinates
 
 
 def in_order(base: Family, sample: Sample) -> Sample:
