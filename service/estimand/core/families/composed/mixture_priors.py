@@ -20,11 +20,14 @@ from estimand.core.problem import Priors, PriorSpec
 _LEAST_UNITS = 5.0
 # The least sd of a logarithm: a factor of 50 either way is within two.
 _LEAST_LOG_SD = 2.0
-# What every row adds to a run that it is not in, so that a run of ties has a spread.
-_LEAK = 1e-9
+# What every row adds to a run that it is not in, so that a run of ties has a spread and a run of
+# zeros a rate. Either is then a few hundredths of the whole's.
+_LEAK = 1e-3
 
 
-def component_priors(base: Family, parameters: Sequence[Parameter], reading: Array, sample: Sample, count: int) -> Priors:
+def component_priors(
+    base: Family, parameters: Sequence[Parameter], reading: Array, sample: Sample, count: int
+) -> Priors:
     """By parameter. Each spans the fits of all rows and of each of 2 K runs of them, in order.
 
     A parameter that is a probability, or that has a shape's own proper default, keeps that.

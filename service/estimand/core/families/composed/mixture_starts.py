@@ -17,7 +17,7 @@ from estimand.core.numerics.binning import bin_values
 # Twice as many rows as this show every hump that holds a hundredth of the weight or of the range.
 _BINS = 128
 # Counts for each component after the first, and steps. benchmarks/mixtures.py shows what they buy.
-_SPLITS, _KEPT, _STEPS = 24, 4, 12
+_SPLITS, _KEPT, _STEPS = 32, 8, 12
 # What a row gives at first to the groups that it is not in, so that none starts empty or on a tie.
 _LEAK = 1e-3
 # A component whose weight is on fewer different values than this is closing in on one of them.

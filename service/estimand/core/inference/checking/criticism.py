@@ -4,6 +4,7 @@ import numpy as np
 
 from estimand.core.inference.checking import prior_influence
 from estimand.core.inference.checking.misfit import misfit_warnings
+from estimand.core.inference.checking.spare_component import spare_component
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.results.common import ModelWarning
 
@@ -19,7 +20,11 @@ _SMALL_WEIGHTS = ModelWarning(
 def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
     """By problem, for those that have any."""
     found: dict[int, list[ModelWarning]] = {}
-    for warnings in (_boundary(fit), _no_residuals(fit), _small_weights(fit)):
+    for warnings in (
+        spare_component(fit) | _boundary(fit),
+        _no_residuals(fit),
+        _small_weights(fit),
+    ):
         for problem, warning in warnings.items():
             found.setdefault(problem, []).append(warning)
     for problem, own in prior_influence.of_mode(fit).items():
