@@ -1,0 +1,138 @@
+"""Fit a `StoredLikelihood` to the likelihood of some rows, and of any that came before them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.engines.draws import Posterior
+from estimand.core.engines.target import Expansion, Target
+from estimand.core.inference.posterior.monte_carlo import cost_of
+from estimand.core.inference.stored.chart import NamedChart
+from estimand.core.inference.stored.likelihood import StoredLikelihood
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.polynomials import GradientFit, Polynomial, count_monomials
+
+LEAST_DEGREE, MOST_DEGREE = 3, 8
+# Of each gradient. This keeps ten parameters at degree 4, in 20 KB and a few hundredths of a second.
+_MOST_TERMS = 330
+_POINTS_PER_TERM, _SPARE_POINTS, _HELD_OUT = 3, 200, 200
+# Evaluations × rows, past which a lower degree is used: about a second.
+_WORK = 3e7
+# Past √k, where the bulk is. A normal posterior has 1e-9 of its mass beyond.
+_SDS_PAST_THE_BULK = 5.0
+# Points are the draws, up to this much further out; and a share that fills the whole ball.
+_STRETCH, _SHARE_IN_BALL = 1.6, 0.3
+# A point's weight is (1 + fall / this)^−4, for its fall in log density beyond the bulk's. That lets
+# the polynomial be rough, though still steep, where no posterior will ever lie.
+_FALL = 3.0
+# The shadow may be this many times further off than at 99% of the draws, and at least by 3.
+_GAP_FACTOR, _LEAST_GAP = 3.0, 3.0
+
+
+def approximate(
+    model: Model,
+    rows: Target,
+    earlier: StoredLikelihood | None,
+    found: Posterior,
+    rng: np.random.Generator,
+) -> StoredLikelihood:
+    """Of `rows` + `earlier`, around the draws that were `found` from them."""
+    chart = NamedChart.around(model, found.points, found.weights, earlier and earlier.chart)
+    size, degree = model.layout.size, _degree(model, earlier)
+    radius = float(np.sqrt(size) + _SDS_PAST_THE_BULK)
+    z = _design(model, chart, found, _points_for(size, degree), radius, rng)
+    points = chart.to_points(z)
+    own, shadow = _totals(rows, earlier, points)
+    height = own.value + model.log_prior_of_points.expand(points).value
+    usable = np.isfinite(height) & np.isfinite(own.gradient).all(axis=1)
+    z, points, height = z[usable], points[usable], height[usable]
+    fall = np.maximum(np.quantile(height, 0.75) - height, 0)
+    fitting = GradientFit(z, (1 + fall / _FALL) ** -4, degree)
+    pair = (
+        fitting.polynomial(chart.push_forward(points, each.gradient[usable]), degree - lower)
+        for lower, each in enumerate((own, shadow))
+    )
+    fitted = StoredLikelihood(chart, next(pair), next(pair), radius, np.inf, 0.0)
+
+    held_out = found.points[found.draws.resample(_HELD_OUT, rng)]
+    error = _unexplained(fitted.polynomial, chart, held_out, _totals(rows, earlier, held_out)[0])
+    if earlier is not None:
+        error = np.hypot(error, carried_error(earlier, chart))
+    gaps = np.subtract(*(each.value for each in fitted.unguarded(held_out, 0)))
+    widest = max(_GAP_FACTOR * np.quantile(np.abs(gaps), 0.99), _LEAST_GAP)
+    return replace(fitted, widest_gap=float(widest), error=float(error))
+
+
+def carried_error(earlier: StoredLikelihood, chart: NamedChart) -> float:
+    """An error in the gradient moves a narrower posterior by fewer of its own sds."""
+    narrowing = np.linalg.norm(np.linalg.solve(earlier.chart.root, chart.root), 2)
+    return float(earlier.error * narrowing)
+
+
+def _points_for(size: int, degree: int) -> int:
+    return _POINTS_PER_TERM * count_monomials(size, degree - 1) + _SPARE_POINTS
+
+
+def _degree(model: Model, earlier: StoredLikelihood | None) -> int:
+    size, most = model.layout.size, earlier.polynomial.degree if earlier else MOST_DEGREE
+    affordable = (
+        degree
+        for degree in range(LEAST_DEGREE, most + 1)
+        if count_monomials(size, degree - 1) <= _MOST_TERMS
+        and _points_for(size, degree) * cost_of(model) <= _WORK
+    )
+    return max(affordable, default=LEAST_DEGREE)
+
+
+def _design(
+    model: Model,
+    chart: NamedChart,
+    found: Posterior,
+    count: int,
+    radius: float,
+    rng: np.random.Generator,
+) -> Array:
+    """About `count` values of z, within the model's bounds and the ball."""
+    tried, size = 2 * count, model.layout.size
+    z = chart.to_standard(found.points[found.draws.resample(tried, rng)])
+    z *= rng.uniform(1, _STRETCH, (tried, 1))
+    # Draws repeat where there are few of them, and would leave the fit too few directions.
+    z += 0.2 * rng.standard_normal(z.shape)
+    anywhere: Index = np.flatnonzero(rng.random(tried) < _SHARE_IN_BALL)
+    directions = rng.standard_normal((len(anywhere), size))
+    lengths = radius * rng.random(len(anywhere)) ** 0.5
+    z[anywhere] = directions * (lengths / np.linalg.norm(directions, axis=1))[:, None]
+    points = chart.to_points(z)
+    is_inside = (model.region.clip(points) == points).all(axis=1) & (np.vecdot(z, z) <= radius**2)
+    return z[is_inside][:count]
+
+
+def _totals(
+    rows: Target, earlier: StoredLikelihood | None, points: Array
+) -> tuple[Expansion, Expansion]:
+    """What the polynomial and its shadow are each to match."""
+    new = Expansion.zeros(*points.shape, 1)
+    for run in blocks(len(points), values=256):
+        new.put(run, rows.expand(points[run], 1, np.zeros(len(points[run]), dtype=np.intp)))
+    if earlier is None:
+        return new, new
+    own, shadow = (
+        Expansion(new.value + each.value, new.gradient + each.gradient)
+        for each in earlier.unguarded(points, 1)
+    )
+    return own, shadow
+
+
+def _unexplained(polynomial: Polynomial, chart: NamedChart, draws: Array, true: Expansion) -> float:
+    """How far the residual could move a posterior mean, in sds.
+
+    That is at most its own sd over the draws, and at most its root mean square slope in any one
+    direction. The first is the closer bound at corners, and the second in many dimensions. The
+    draws with the worst 2% are left out: the sampled check sees whether their tail matters.
+    """
+    value, gradient = polynomial.values(chart.to_standard(draws), 1)
+    residuals, slopes = value - true.value, gradient - chart.push_forward(draws, true.gradient)
+    distances = np.abs(residuals - np.median(residuals))
+    kept = distances <= np.quantile(distances, 0.98)
+    return float(min(residuals[kept].std(), np.linalg.norm(slopes[kept], 2) / np.sqrt(kept.sum())))

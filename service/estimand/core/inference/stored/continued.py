@@ -1,0 +1,117 @@
+"""A posterior from a stored likelihood and new rows, and the checks that it must pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from estimand.core.engines.draws import Posterior
+from estimand.core.engines.optimise.newton import maximise
+from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.sampling.ladder import sample
+from estimand.core.engines.target import Sum, Target
+from estimand.core.errors import NotConverged
+from estimand.core.inference.posterior.monte_carlo import cost_of, goal_of
+from estimand.core.inference.stored.approximating import carried_error
+from estimand.core.inference.stored.chart import NamedChart
+from estimand.core.inference.stored.document import Part
+from estimand.core.inference.stored.likelihood import StoredLikelihood
+from estimand.core.inference.stored.resumed import Resumed, equation_names
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array
+
+MOST_ERROR = 0.2
+"""In posterior sds: the estimated error at which a stored likelihood is no longer vouched for."""
+# The shadow is a degree less accurate, so only this share of the move that it makes is the error.
+_SHARE_OF_SHADOW = 0.5
+# Sds inside the edge of the ball. If more than this share of the draws is further out than that,
+# the edge is cutting the posterior short.
+_RIM, _MOST_AT_RIM = 1.0, 0.02
+# A polynomial's term costs about this share of a row.
+_ROWS_A_TERM = 0.1
+
+
+@dataclass(frozen=True)
+class Continued(Resumed):
+    """Its likelihood is the stored one times that of its own rows."""
+
+    belief: Part = field(kw_only=True)
+
+    @staticmethod
+    def of(model: Resumed, belief: Part) -> "Continued":
+        return Continued(**{f.name: getattr(model, f.name) for f in fields(Resumed)}, belief=belief)
+
+    @cached_property
+    def stored(self) -> StoredLikelihood:
+        return StoredLikelihood.read(self.belief, self)
+
+    @property
+    def new_kernel(self) -> Target:
+        return Model.kernel.func(self) if len(self.rows) else Sum([])
+
+    @cached_property
+    def kernel(self) -> Target:
+        return Sum([self.stored, self.new_kernel])
+
+    @cached_property
+    def guesses(self) -> Array:
+        return self.stored.chart.to_points(np.zeros((1, self.layout.size)))[None]
+
+    def _evenness(self, equation: int, point: Array) -> float:
+        """It takes the rows themselves to measure, and a small batch would measure it badly."""
+        return self.belief.get("evenness", {}).get(equation_names(self.layout)[equation], 1.0)
+
+
+def sample_continued(
+    model: Continued, derived: Sequence[Quantity], rng: np.random.Generator
+) -> tuple[Model, Posterior]:
+    """As `sample_model`; it refuses where the stored likelihood cannot be vouched for."""
+    target, stored = Sum([model.kernel, model.log_prior_of_points]), model.stored
+    start = model.region.clip(model.guesses[0])
+    if len(model.rows):
+        # A sampler would spend its whole budget against the edge of the ball.
+        top = maximise(target, start, model.region, precision=0.05, max_iterations=40)
+        if _distances(stored, top.point)[0] > stored.radius - _RIM or top.value[0] == -np.inf:
+            raise _needs_all_rows("the new rows pull the posterior past where it was checked")
+    goal = replace(goal_of(model, derived), evidence=False)
+    cost = cost_of(model) + _ROWS_A_TERM * len(stored.polynomial.gradient)
+    try:
+        found = sample(target, start, model.region, goal, rng, cost)
+    except NotConverged:
+        raise _needs_all_rows("the posterior that it gives could not be sampled") from None
+    if len(model.rows):
+        _vouch_for(model, found)
+    return model, replace(found, log_evidence=np.nan, log_evidence_error=np.nan)
+
+
+def _vouch_for(model: Continued, found: Posterior) -> None:
+    stored, weights = model.stored, found.weights
+    if weights @ (_distances(stored, found.points) > stored.radius - _RIM) > _MOST_AT_RIM:
+        raise _needs_all_rows("the new rows pull the posterior past where it was checked")
+    chart = NamedChart.around(model, found.points, weights, stored.chart)
+    own, shadow = stored.unguarded(found.points, 0)
+    z, gaps = chart.to_standard(found.points), shadow.value - own.value
+    error = np.hypot(_SHARE_OF_SHADOW * _move(z, weights, gaps), carried_error(stored, chart))
+    if not error <= MOST_ERROR:
+        raise _needs_all_rows(f"where the posterior now lies, it may be off by {error:.2g} sd")
+
+
+def _move(z: Array, weights: Array, change: Array) -> float:
+    """To first order, the most that a `change` of log density moves a mean or a log sd of z.
+
+    A change of the sd counts twice, since the ends of an interval are two sds out.
+    """
+    tilt = weights * (change - weights @ change)
+    return float(max(np.abs(tilt @ z).max(), np.abs(tilt @ z**2).max()))
+
+
+def _distances(stored: StoredLikelihood, points: Array) -> Array:
+    return np.linalg.norm(stored.chart.to_standard(points), axis=1)
+
+
+def _needs_all_rows(cause: str) -> NotConverged:
+    return NotConverged(
+        f"The `fit` holds an approximation of its earlier rows, and {cause}. Send all the rows, "
+        "without `fit`; if the data has shifted, consider leaving out the old ones."
+    )

@@ -1,0 +1,116 @@
+"""The `fit` of each kind of result."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.draws import Posterior
+from estimand.core.errors import NotConverged
+from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.stored.approximating import approximate
+from estimand.core.inference.stored.chart import NamedChart
+from estimand.core.inference.stored.continued import MOST_ERROR, Continued
+from estimand.core.inference.stored.document import sealed
+from estimand.core.inference.stored.draws import write_draws
+from estimand.core.inference.stored.likelihood import MOST_PARAMETERS
+from estimand.core.inference.stored.maximum import write_maximum
+from estimand.core.inference.stored.model_fields import write_model
+from estimand.core.inference.stored.opening import sample_stored
+from estimand.core.inference.stored.resumed import equation_names, write_moments
+from estimand.core.model.model import Model
+from estimand.core.model.regions import data_bounds
+from estimand.core.numerics.arrays import Array
+from estimand.core.problem import FitDocument, Priors
+
+_COMPARED = np.array([0.1, 0.5, 0.9])
+# In sds. Two samples of 2,000 differ by 0.05 in such a quantile, and the worst of many by 0.15.
+_MOST_MISMATCH = 0.25
+
+
+def store_maximum(fit: Fit) -> FitDocument:
+    model = fit.model
+    parts = {"prior": model.prior.spec, "moments": write_moments(model)}
+    return _stored(model, "map" if model.with_prior else "mle", parts, write_maximum(fit))
+
+
+def store_exact(model: Model, posterior: Priors) -> FitDocument:
+    """The posterior is the next prior. A model with nothing free has an empty one."""
+    return _stored(model, "bayes", {"prior": posterior}, {"kind": "conjugate"})
+
+
+def store_sampled(model: Model, found: Posterior, rng: np.random.Generator) -> FitDocument:
+    """As a polynomial, if sampling from that gives the same posterior again; or else as draws."""
+    parts = {
+        "prior": model.prior.spec,
+        "default_priors": [part.key for part in model.prior.slopes if part.is_default],
+        "moments": write_moments(model),
+    }
+    belief = _obstacle(model) or _checked_polynomial(model, found, parts, rng)
+    if isinstance(belief, str):
+        chart = NamedChart.around(model, found.points, found.weights)
+        belief = write_draws(chart, found, belief, rng)
+    return _stored(model, "bayes", parts, belief)
+
+
+def _obstacle(model: Model) -> str | None:
+    """Why no polynomial could stand in for the rows, if that is known beforehand."""
+    if model.layout.effect_blocks:
+        return "rows that share a level of `random` cannot be fitted apart"
+    if data_bounds(model.family, model.rows):
+        return "its rows put an edge on the likelihood"
+    if model.layout.size > MOST_PARAMETERS:
+        return f"it has more than {MOST_PARAMETERS} parameters"
+    return None
+
+
+def _checked_polynomial(
+    model: Model, found: Posterior, parts: dict[str, Any], rng: np.random.Generator
+) -> dict[str, Any] | str:
+    """The belief, or the reason that there is none."""
+    irregular = "its posterior was too irregular to approximate, as with very few rows"
+    is_continued = isinstance(model, Continued)
+    rows, earlier = (model.new_kernel, model.stored) if is_continued else (model.kernel, None)
+    try:
+        stored = approximate(model, rows, earlier, found, rng)
+        if not stored.error <= MOST_ERROR:
+            return irregular
+        trial = _stored(model, "bayes", parts, stored.written(0.0))
+        opened, again = sample_stored(trial, replace(model.problem, derived={}, draws=0))
+    except (NotConverged, np.linalg.LinAlgError):
+        return irregular
+    true = _quantiles(stored.chart.to_standard(found.points), found.weights)
+    matched = _quantiles(opened.stored.chart.to_standard(again.points), again.weights)
+    mismatch = float(np.abs(matched - true).max())
+    if not mismatch <= _MOST_MISMATCH:
+        return irregular
+    return stored.written(mismatch) | _evenness(model, found)
+
+
+def _quantiles(z: Array, weights: Array) -> Array:
+    return Ranking.of(np.ascontiguousarray(z.T), weights).quantiles(_COMPARED)
+
+
+def _evenness(model: Model, found: Posterior) -> dict[str, Any]:
+    """What widens a default prior on slopes: for each equation, an average over the batches."""
+    centre, names = (found.weights @ found.points)[None], equation_names(model.layout)
+    averages = {}
+    for equation in (part.equation for part in model.prior.slopes if part.is_default):
+        share = float(model.rows.frequencies.sum()) / _rows_so_far(model)
+        own = Model._evenness(model, equation, centre) if share else 0.0
+        earlier = model._evenness(equation, centre) if share < 1 else 0.0
+        averages[names[equation]] = float(share * own + (1 - share) * earlier)
+    return {"evenness": averages} if averages else {}
+
+
+def _rows_so_far(model: Model) -> float:
+    earlier = model.problem.fit
+    return float(model.rows.frequencies.sum()) + (earlier["n"] if earlier else 0.0)
+
+
+def _stored(
+    model: Model, method: str, parts: dict[str, Any], belief: dict[str, Any]
+) -> FitDocument:
+    heading = {"method": method, "n": _rows_so_far(model), "model": write_model(model)}
+    return sealed({**heading, **parts, "belief": belief})
