@@ -44,25 +44,30 @@ class Context:
     request: dict[str, Any]
     limits: Limits
 
+    def of_model(self, name: str) -> Any:
+        """A field that says what the model is: the request's own, or else that of its `fit`."""
+        given = self.request.get(name)
+        return _part(_part(self.request, "fit"), "model").get(name) if given is None else given
+
     def labels_outcome(self) -> bool:
         """Whether the observations are labels even where they look like numbers."""
-        family, success = self.request.get("family"), self.request.get("success")
+        family, success = self.of_model("family"), self.of_model("success")
         return (type(family) is str and family == "categorical") or success is not None
 
     def categorical_predictors(self) -> dict[str, Any]:
-        levels = self.request.get("levels")
-        return stored_levels(self.request) | (levels if type(levels) is dict else {})
+        of_fit = _part(_part(_part(self.request, "fit"), "model"), "levels")
+        return stored_levels(self.request) | _part(self.request, "levels") | of_fit
+
+
+def _part(holder: Any, key: str) -> dict[str, Any]:
+    found = holder.get(key) if isinstance(holder, Mapping) else None
+    return found if type(found) is dict else {}
 
 
 def stored_levels(request: Mapping[str, Any]) -> dict[str, Any]:
     """The levels that a request's priors carry, whether or not it has been validated yet."""
-
-    def part(holder: Any, key: str) -> dict[str, Any]:
-        found = holder.get(key) if isinstance(holder, Mapping) else None
-        return found if type(found) is dict else {}
-
-    priors = (*part(request, "group_priors").values(), part(request, "prior"))
-    each = (part(part(prior, "joint"), "levels") for prior in priors)
+    priors = (*_part(request, "group_priors").values(), _part(request, "prior"))
+    each = (_part(_part(prior, "joint"), "levels") for prior in priors)
     return {name: levels for own in each for name, levels in own.items()}
 
 

@@ -18,10 +18,12 @@ from estimand.core.methods import groups
 from estimand.core.methods.bayes import bayes as find_posterior
 from estimand.core.methods.map import map_estimate as find_mode
 from estimand.core.methods.mle import mle as find_maximum
+from estimand.core.methods.predict import predict as score
 from estimand.core.methods.select import select as rank_families
 from estimand.core.results.groups import BayesGroups, Groups
 from estimand.core.results.point import MapResult, MleResult
 from estimand.core.results.posterior import BayesResult
+from estimand.core.results.scores import PredictResult
 from estimand.core.results.selection import Selection
 
 Solver = TypeVar("Solver", bound=Callable[[Any], object])
@@ -100,9 +102,19 @@ def map_estimate(request: requests.MapRequest) -> MapResult:
 def bayes(request: requests.BayesRequest) -> BayesResult:
     """The posterior: exact where the prior is conjugate, and otherwise sampled and checked.
 
-    An exact `posterior` can be sent as the next request's `prior`.
+    An exact `posterior` can be sent as the next request's `prior`, and any stored posterior as
+    its `fit`.
     """
     return find_posterior(to_problem(request))
+
+
+@operation("/v1/predict", "Score new rows from a stored fit")
+def predict(request: requests.PredictRequest) -> PredictResult:
+    """Predictions and derived quantities from the `fit` that `store` returned, with no refitting.
+
+    With a table, the new rows are its rows.
+    """
+    return score(to_problem(request))
 
 
 @operation("/v1/estimate", "All three methods")

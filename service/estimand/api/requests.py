@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from estimand.api.fields import (
     ByName,
     Context,
     Count,
     FamilyName,
+    FieldError,
     Flags,
     Label,
     LabelColumn,
@@ -30,6 +31,8 @@ from estimand.api.fields import (
 )
 from estimand.api.priors import Prior
 from estimand.api.schema import Schema, is_empty_list, optional
+from estimand.api.stored_fits import fit_field
+from estimand.core.errors import InvalidRequest
 from estimand.core.limits import Limits
 from estimand.core.problem import IntervalChoice, LinkName, ZerosKind
 from estimand.core.results.point import Estimate
@@ -37,6 +40,7 @@ from estimand.core.results.posterior import Marginal
 
 Refits = Annotated[PositiveCount, limited("max_bootstrap", "bootstrap refits")]
 Components = Annotated[PositiveCount, limited("max_components", "components")]
+Derived = Annotated[ByName[str], limited("max_derived", "derived quantities", len)]
 EstimateSummary = Annotated[str, summary_name(Estimate)]
 MarginalSummary = Annotated[str, summary_name(Marginal)]
 
@@ -141,8 +145,8 @@ class DataFields(Request):
 
 class ReportFields(Schema):
     level: Probability = optional("The probability of every interval.", 0.95)
-    derived: Annotated[ByName[str], limited("max_derived", "derived quantities", len)] | None = (
-        optional("Expressions in the parameters, by name, to report like parameters.")
+    derived: Derived | None = optional(
+        "Expressions in the parameters, by name, to report like parameters."
     )
     predict: Predict | None = optional("What to report about new observations.")
     curves: bool = optional("Add the points needed to draw the result.", False)
@@ -160,6 +164,13 @@ class FamilyFields(Schema):
     equations: ByName[ListOf[Name]] | None = optional(
         "Further parameters to predict, each with its predictors; `main` limits the main equation."
     )
+
+
+class StoreFields(Schema):
+    store: bool = optional("Add `fit`, from which to predict or carry on without the rows.", False)
+
+
+StoredFit = fit_field(DataFields.model_fields | FamilyFields.model_fields, Random)
 
 
 class PriorFields(Schema):
@@ -185,7 +196,7 @@ class GroupPriorFields(Schema):
     )
 
 
-class MleRequest(IntervalFields, ReportFields, DataFields, FamilyFields):
+class MleRequest(StoreFields, IntervalFields, ReportFields, DataFields, FamilyFields):
     """A maximum-likelihood fit."""
 
     bootstrap: Refits | None = optional("Refits for `interval_method` `bootstrap`.")
@@ -195,13 +206,11 @@ class MleRequest(IntervalFields, ReportFields, DataFields, FamilyFields):
     clusters: LabelColumn | None = optional("Labels by which to cluster sandwich errors.")
 
 
-class MapRequest(ReportFields, PriorFields, DataFields, FamilyFields):
+class MapRequest(StoreFields, ReportFields, PriorFields, DataFields, FamilyFields):
     """A posterior mode."""
 
 
-class BayesRequest(MapRequest):
-    """A whole posterior."""
-
+class PosteriorFields(MapRequest):
     method: Literal["auto", "conjugate", "monte_carlo"] = optional(
         "`auto` is exact where the prior is conjugate, and samples otherwise.", "auto"
     )
@@ -218,7 +227,33 @@ class BayesRequest(MapRequest):
     )
 
 
-class EstimateRequest(BayesRequest, MleRequest):  # type: ignore[misc]
+class BayesRequest(PosteriorFields):
+    """A whole posterior."""
+
+    family: FamilyName | None = optional("The distribution of the observations, unless in `fit`.")  # type: ignore[assignment]
+    fit: StoredFit | None = optional(  # type: ignore[valid-type]
+        "A stored posterior to carry on from, in place of `family`, `prior` and the model's fields."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _require_a_model(cls, document: Any) -> Any:
+        if type(document) is dict and document.get("family") is document.get("fit") is None:
+            raise FieldError(InvalidRequest(("family",), "this field is required, or else `fit`"))
+        return document
+
+
+class PredictRequest(Request):
+    """New rows to score, or quantities to derive, from a stored fit."""
+
+    fit: StoredFit = Field(description="The `fit` that `store` returned.")  # type: ignore[valid-type]
+    predict: Predict | None = ReportFields.model_fields["predict"]  # type: ignore[assignment]
+    derived: Derived | None = ReportFields.model_fields["derived"]  # type: ignore[assignment]
+    level: Probability = ReportFields.model_fields["level"]  # type: ignore[assignment]
+    seed: Seed | None = optional("Seeds the draws behind `derived`, for a conjugate fit.")
+
+
+class EstimateRequest(PosteriorFields, MleRequest):  # type: ignore[misc]
     """All three methods on the same data, each taking the fields that it uses."""
 
 
@@ -246,7 +281,7 @@ class GroupsMapRequest(GroupPriorFields, GroupFields, MapRequest):
     include: ListOf[EstimateSummary] | None = optional("The only summaries to report.")
 
 
-class GroupsBayesRequest(GroupPriorFields, GroupFields, BayesRequest):
+class GroupsBayesRequest(GroupPriorFields, GroupFields, PosteriorFields):
     """A posterior for each group, pooled or compared if asked."""
 
     include: ListOf[MarginalSummary] | None = optional("The only summaries to report.")

@@ -18,11 +18,12 @@ from estimand.api.priors import Distribution, Prior
 from estimand.api.problems import Failure
 from estimand.api.tables.readings import TableReading
 from estimand.core.errors import Refusal
-from estimand.core.problem import PriorSpec
+from estimand.core.problem import FitDocument, PriorSpec
 
 _SENT_AS: Mapping[Any, Any] = {
     float: Annotated[float | None, WithJsonSchema({"type": ["number", "null"]})],
     orjson.Fragment: AnyObject,
+    FitDocument: AnyObject,
     PriorSpec: Distribution,
     dict[str, PriorSpec]: Prior,
 }

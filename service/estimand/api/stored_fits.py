@@ -22,7 +22,7 @@ from estimand.api.priors import Prior
 from estimand.api.schema import Schema
 from estimand.core.errors import InvalidRequest
 from estimand.core.inference.stored.approximating import LEAST_DEGREE, MOST_DEGREE
-from estimand.core.inference.stored.document import FORMAT, checksum
+from estimand.core.inference.stored.document import FORMAT
 from estimand.core.inference.stored.model_fields import KEPT_AS_GIVEN, ROW_COLUMNS, SETTLED_BY_ROWS
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import FitDocument, IntervalChoice
@@ -146,8 +146,7 @@ def fit_field(request: Mapping[str, Any], random: type[Schema]) -> Any:
             _check_format(value)
         except InvalidRequest as refusal:
             raise FieldError(refusal) from None
-        fit = _plain(schema.model_validate(value, context=info.context))
-        return FitDocument(fit | {"found_checksum": checksum(value)})
+        return FitDocument(_plain(schema.model_validate(value, context=info.context)))
 
     return Annotated[FitDocument, PlainValidator(validate, dict[str, Any])]
 
@@ -160,7 +159,9 @@ def _check_format(value: Any) -> None:
     if "format" not in value and "fit" in value:
         raise InvalidRequest((), "is a whole reply; send only its `fit`")
     if type(value.get("format")) not in (int, float) or value["format"] != FORMAT:
-        message = f"must be {FORMAT}, the format that this release opens; a later one needs upgrading"
+        message = (
+            f"must be {FORMAT}, the format that this release opens; a later one needs upgrading"
+        )
         raise InvalidRequest(("format",), message)
 
 

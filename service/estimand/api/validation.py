@@ -79,12 +79,12 @@ def to_groups_problem(request: Request) -> core.GroupsProblem:
 def to_select_problem(request: Request) -> core.SelectProblem:
     given = _given(request)
     own = _take(given, _SELECT_FIELDS)
-    return core.SelectProblem(problem=_problem({"family": "", **given}, request.limits), **own)
+    return core.SelectProblem(problem=_problem(given, request.limits), **own)
 
 
 def _problem(given: Fields, limits: Limits) -> core.Problem:
     data = core.Data(**_take(given, _DATA_FIELDS))
-    return core.Problem(data=data, limits=limits, **given)
+    return core.Problem(data=data, limits=limits, **{"family": ""} | given)
 
 
 def _with_stored_levels(given: Fields) -> Fields:

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NewType
 
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array, Index
 
 PriorSpec = dict[str, Any]
 """A distribution as callers write it, such as {"family": "beta", "alpha": 2, "beta": 2}."""
+
+FitDocument = NewType("FitDocument", dict[str, Any])
+"""A stored fit, as JSON values."""
 
 Priors = Mapping[str, PriorSpec]
 LinkName = Literal["logit", "probit", "cloglog"]
@@ -116,6 +119,9 @@ class Problem:
     derived: Mapping[str, str] = field(default_factory=dict)
     predict: Predict | None = None
     curves: bool = False
+    store: bool = False
+    fit: FitDocument | None = None
+    """What to predict from or carry on from. It gives the model, and `family` may be blank."""
     seed: int | None = None
     limits: Limits = field(default_factory=Limits)
 

@@ -58,6 +58,7 @@ def fill(
 ) -> FilledRequest:
     """The request with each column in place of its name. `request` is left as it was."""
     document = copy_objects(request)
+    _name_columns_of_fit(document, limits)
     references = list(find_references(document, limits, fields))
     if not references:
         example = '{"family": "weibull", "observations": "hours"}'
@@ -88,6 +89,18 @@ def fill(
             put(reference, marks)
     reading = TableReading(**asdict(table.layout), columns=[readings[path] for path in sources])
     return FilledRequest(document, reading, sources, SourceTable({}, table.layout, table.lines))
+
+
+def _name_columns_of_fit(document: Any, limits: Limits) -> None:
+    """Beside a `fit`, predictors that the request does not name are the columns of their names."""
+    if type(document) is not dict or document.get("fit") is None:
+        return
+    names = Context({"fit": document["fit"]}, limits).of_model("predictors")
+    rows = document
+    if document.get("observations") is None:
+        rows = document["predict"] = document.get("predict") or {}
+    if type(rows) is dict and rows.get("predictors") is None:
+        rows["predictors"] = names
 
 
 def reading_of_labels(name: str, found: Labels, kind: ColumnKind = "text") -> ColumnReading:
@@ -178,20 +191,20 @@ def _kind(column: SourceColumn, reference: ColumnReference, context: Context) ->
 
 
 def _is_whole(reference: ColumnReference, context: Context) -> bool:
-    name = context.request.get("family")
+    name = context.of_model("family")
     counts = type(name) is str and name in FAMILIES and FAMILIES[name].support.integer
     return reference.role is ColumnRole.COUNTS or (reference.role is ColumnRole.OUTCOME and counts)
 
 
 def _labels(column: SourceColumn, reference: ColumnReference, context: Context) -> Labels:
-    request, is_outcome = context.request, reference.role is ColumnRole.OUTCOME
+    success, is_outcome = context.of_model("success"), reference.role is ColumnRole.OUTCOME
     declared = dict.fromkeys((*reference.levels, *_declared(reference, context)))
     found = column.labels(declared)
     if not column.is_typed:
         found = spelling.respelt(found, declared)
-        if is_outcome and request.get("success") is not None:
+        if is_outcome and success is not None:
             found = spelling.twins_merged(found, declared)
-            spelling.refuse_slips(found, _scalars(context, [request["success"]]), declared)
+            spelling.refuse_slips(found, _scalars(context, [success]), declared)
         spelling.refuse_twins(found, declared)
     order = reference.levels or column.order or ()
     if (seen := set(found.names)) <= set(order):
@@ -207,7 +220,7 @@ def _declared(reference: ColumnReference, context: Context) -> list[str]:
     """The labels of this column that other fields spell out."""
     request = context.request
     if reference.role is ColumnRole.OUTCOME:
-        return _scalars(context, request.get("categories"), [request.get("success")])
+        return _scalars(context, context.of_model("categories"), [context.of_model("success")])
     if reference.role is ColumnRole.PREDICTOR:
         return _scalars(context, context.categorical_predictors().get(str(reference.path[-1])))
     compare = request.get("compare")
@@ -225,6 +238,8 @@ def _scalars(context: Context, *lists: Any) -> list[str]:
 def _state_order(order: list[str], reference: ColumnReference, context: Context) -> None:
     """The order of a column's labels becomes `levels` or `categories`, unless those are given."""
     request, levels = context.request, context.request.get("levels") or {}
+    if request.get("fit") is not None:
+        return
     is_labelled = reference.role is ColumnRole.OUTCOME and context.labels_outcome()
     if reference.path[0] == "predictors" and order and type(levels) is dict:
         request["levels"] = {reference.path[-1]: order} | levels

@@ -18,6 +18,7 @@ from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.maximum.sandwich import check_robust
 from estimand.core.inference.prediction.predictions import check_predictions, point_predictions
+from estimand.core.inference.stored.writing import store_maximum
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG, LOGIT
@@ -66,12 +67,13 @@ def results_of(
         "diagnostics": _diagnostics(fit),
     }
     if derived:
-        each = zip(*(_summaries(fit, quantity, kept) for quantity in derived), strict=True)
-        columns["derived"] = [{k: v for part in parts for k, v in part.items()} for parts in each]
+        columns["derived"] = derived_estimates(fit, derived, kept)
     if (predictions := point_predictions(fit)) is not None:
         columns["predictions"] = predictions
     if model.problem.curves and not fit.refusals:
         columns["curves"] = [point_curves(fit)]
+    if model.problem.store and not fit.refusals:
+        columns["fit"] = [store_maximum(fit)]
     if include is None:
         columns["covariance"] = _covariances(fit)
     kind: type[MleResult | MapResult] = MleResult
@@ -91,6 +93,13 @@ def results_of(
         )
         for g in range(count)
     ]
+
+
+def derived_estimates(
+    fit: Fit, derived: Sequence[Quantity], kept: Collection[str] = SUMMARIES
+) -> list[dict[str, Estimate]]:
+    each = zip(*(_summaries(fit, quantity, kept) for quantity in derived), strict=True)
+    return [{k: v for part in parts for k, v in part.items()} for parts in each]
 
 
 def _summaries(fit: Fit, quantity: Quantity, kept: Collection[str]) -> list[dict[str, Estimate]]:

@@ -24,6 +24,9 @@ from estimand.core.inference.posterior_extras import (
     with_max_sd,
 )
 from estimand.core.inference.prediction.predictions import check_predictions
+from estimand.core.inference.stored.continued import Continued, sample_continued
+from estimand.core.inference.stored.opening import model_to_update
+from estimand.core.inference.stored.writing import store_exact, store_sampled
 from estimand.core.model.model import Model, build_model
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Problem
@@ -36,7 +39,8 @@ _MOST_STRATIFIED = 50
 
 
 def bayes(problem: Problem) -> BayesResult:
-    model, seed = build_model(problem).widened(), seed_of(problem)
+    model = build_model(problem).widened() if problem.fit is None else model_to_update(problem)
+    seed = seed_of(problem)
     derived = read_extras(model)
     if (exact := exact_posterior(model)) is not None:
         (result,) = exact_results(exact, derived, seed, lambda _: np.random.default_rng(seed))
@@ -104,6 +108,7 @@ def exact_results(
             covariance=covariances[g] if covariances else None,
             prior=model.prior.spec if whole else None,
             posterior=specs[g],
+            fit=store_exact(model, specs[g]) if problem.store else None,
             log_evidence=log_evidences[g],
             log_evidence_error=abs(0 * log_evidences[g]),
             diagnostics=diagnostics,
@@ -133,6 +138,7 @@ def settled_result(
         prior=model.prior.spec,
         log_evidence=log_evidence,
         log_evidence_error=0.0,
+        fit=store_exact(model, {}) if model.problem.store else None,
         diagnostics=SamplerDiagnostics(sampler="exact", seed=seed),
         warnings=misfit_warnings(model, points[:1], at_maximum=True).get(0, []),
     )
@@ -144,7 +150,10 @@ def sampled_result(
 ) -> tuple[BayesResult, Posterior]:
     """The result by Monte Carlo, and the draws behind it."""
     check_predictions(model, model.problem.min_ess)
-    model, found = monte_carlo.sample_model(model, derived, rng)
+    if isinstance(model, Continued):
+        found = sample_continued(model, derived, rng)
+    else:
+        model, found = monte_carlo.sample_model(model, derived, rng)
     layout = model.layout
     tails = FarTails.of(model, found.points, found.weights)
     shapes = np.append(np.zeros(len(layout.reported)), _far_shapes(tails, derived))
@@ -171,6 +180,8 @@ def sampled_result(
         + misfit_warnings(model, centre).get(0, []),
     )
     result = with_extras(result, model, derived, found.points, found.draws, rng)
+    if model.problem.store:
+        result = replace(result, fit=store_sampled(model, found, rng))
     return with_max_sd(result, model), found
 
 
@@ -196,11 +207,22 @@ def _stratified(
 def _summarised(
     model: Model, quantities: Sequence[Quantity], points: Array, problem: int = 0
 ) -> dict[str, Marginal]:
-    values, bounded = monte_carlo.values_of(quantities, points), monte_carlo.bounded(quantities)
     draws = Draws.independent(len(points))
-    summary = summarise(values, draws, model.problem.level, model.problem.quantiles, bounded)
     tails = FarTails.of(model, points, draws.weights, problem)
-    summary = within_tails(summary, _far_shapes(tails, quantities))
+    return marginals_of(model, quantities, points, draws, tails)
+
+
+def marginals_of(
+    model: Model,
+    quantities: Sequence[Quantity],
+    points: Array,
+    draws: Draws,
+    tails: FarTails | None,
+) -> dict[str, Marginal]:
+    values, bounded = monte_carlo.values_of(quantities, points), monte_carlo.bounded(quantities)
+    summary = summarise(values, draws, model.problem.level, model.problem.quantiles, bounded)
+    if tails is not None:
+        summary = within_tails(summary, _far_shapes(tails, quantities))
     return named_marginals([name for each in quantities for name in each.names], summary)
 
 

@@ -14,7 +14,7 @@ from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.posterior_extras import read_extras
 from estimand.core.inference.prediction.predictions import point_predictions, posterior_predictions
 from estimand.core.inference.stored.opening import DrawnPosterior, open_fit
-from estimand.core.methods.bayes import exact_results, summarised
+from estimand.core.methods.bayes import exact_results, marginals_of
 from estimand.core.problem import Predict, Problem
 from estimand.core.results.posterior import BayesResult
 from estimand.core.results.scores import PredictResult
@@ -39,7 +39,7 @@ def predict(problem: Problem) -> PredictResult:
 
 
 def _at_maximum(fit: Fit, method: str) -> dict[str, Any]:
-    derived = derived_estimates(fit, derived_quantities(fit.model))[0] or None
+    derived = next(iter(derived_estimates(fit, derived_quantities(fit.model))), None)
     predictions = point_predictions(fit)
     stand_in: Any = None if not fit.robust else "wald" if method == "mle" else "laplace"
     if derived and stand_in:
@@ -67,6 +67,6 @@ def _from_draws(posterior: DrawnPosterior) -> dict[str, Any]:
     tails = FarTails.of(model, points, draws.weights) if posterior.has_density else None
     return {
         "interval_method": "monte_carlo" if model.layout.size else None,
-        "derived": summarised(model, derived, points, draws, tails) if derived else None,
+        "derived": marginals_of(model, derived, points, draws, tails) if derived else None,
         "predictions": posterior_predictions(model, points, draws.weights, tails=tails),
     }

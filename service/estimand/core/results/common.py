@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from estimand.core.problem import FitDocument
 from estimand.core.results.curves import Curves
 
 Interval = list[float]
@@ -88,3 +89,5 @@ class Result:
     """One entry for each new row of `predict`."""
     curves: Curves | None = None
     """Points to draw, where `curves` asks for them."""
+    fit: FitDocument | None = None
+    """Where `store` asks for it: send it, unchanged, to /v1/predict or /v1/bayes."""

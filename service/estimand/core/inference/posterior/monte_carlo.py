@@ -45,11 +45,19 @@ def sample_model(
 def _checked_sample(
     model: Model, derived: Sequence[Quantity], rng: np.random.Generator
 ) -> Posterior:
+    goal, target = goal_of(model, derived), model.posterior()
+    refuse_if_improper(model, target)
+    try:
+        return _sample(model, target, goal, rng)
+    except NotConverged as failure:
+        doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
+        raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
+
+
+def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:
     problem, quantities = model.problem, [model.parameters, *derived]
     room = room_for_draws(model, quantities)
-    target = model.posterior()
-    refuse_if_improper(model, target)
-    goal = Goal(
+    return Goal(
         values=lambda points: values_of(quantities, points),
         # Resampling from too few weighted draws would return the same ones many times.
         min_ess=max(problem.min_ess, min(2 * problem.draws, room // 4)),
@@ -58,11 +66,6 @@ def _checked_sample(
         bounded=np.concatenate((_bounded_parameters(model), bounded(derived))),
         evidence=has_evidence(model),
     )
-    try:
-        return _sample(model, target, goal, rng)
-    except NotConverged as failure:
-        doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
-        raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
 
 
 def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) -> Posterior:
@@ -76,9 +79,9 @@ def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) 
     elif (loose := uncentred(model, target, starts)) is not None:
         view, tails = loose, loose.tails
     else:
-        return sample(target, starts, model.region, goal, rng, _cost(model))
+        return sample(target, starts, model.region, goal, rng, cost_of(model))
     within = replace(goal, values=lambda points: goal.values(view.to_points(points)))
-    found = sample(view, view.starts, view.region, within, rng, _cost(model), tails)
+    found = sample(view, view.starts, view.region, within, rng, cost_of(model), tails)
     return replace(found, points=view.to_points(found.points))
 
 
@@ -145,7 +148,7 @@ def prior_curvature(model: Model, log_prior: Target, points: Array) -> Array:
     return curvature if kinks is None else curvature + kink_curvature(kinks)
 
 
-def _cost(model: Model) -> float:
+def cost_of(model: Model) -> float:
     """The work of one evaluation, in rows."""
     if model.family.multinomial:
         return 1.0

@@ -65,7 +65,7 @@ class Continued(Resumed):
 
 def sample_continued(
     model: Continued, derived: Sequence[Quantity], rng: np.random.Generator
-) -> tuple[Model, Posterior]:
+) -> Posterior:
     """As `sample_model`; it refuses where the stored likelihood cannot be vouched for."""
     target, stored = Sum([model.kernel, model.log_prior_of_points]), model.stored
     start = model.region.clip(model.guesses[0])
@@ -82,7 +82,7 @@ def sample_continued(
         raise _needs_all_rows("the posterior that it gives could not be sampled") from None
     if len(model.rows):
         _vouch_for(model, found)
-    return model, replace(found, log_evidence=np.nan, log_evidence_error=np.nan)
+    return replace(found, log_evidence=np.nan, log_evidence_error=np.nan)
 
 
 def _vouch_for(model: Continued, found: Posterior) -> None:

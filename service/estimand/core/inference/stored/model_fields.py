@@ -17,6 +17,8 @@ KEPT_AS_GIVEN = (
     "link",
     "components",
     "shared",
+    "zeros",
+    "equations",
     "fixed",
     "success",
     "interactions",

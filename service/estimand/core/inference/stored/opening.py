@@ -69,7 +69,7 @@ def sample_stored(fit: Part, asked: Problem) -> tuple[Continued, Posterior]:
     """The posterior of a polynomial belief with no new rows. A fit always gives the same draws."""
     empty = Continued.of(reopen(fit, asked), fit["belief"])
     model = stored_prior(empty, fit.get("prior", {}))
-    return model, sample_continued(model, [], np.random.default_rng(0))[1]
+    return model, sample_continued(model, [], np.random.default_rng(0))
 
 
 def model_to_update(asked: Problem) -> Model:

@@ -164,5 +164,8 @@ def _refuse_what_cannot_be_pooled(request: GroupsProblem) -> None:
     unusable += ["group_priors"] * bool(request.group_priors) + ["loo"] * problem.loo
     for name in unusable:
         raise InvalidRequest((name,), "cannot go with partial pooling; remove one of them")
+    if problem.store:
+        message = "cannot go with partial pooling, where no group's posterior stands alone"
+        raise InvalidRequest(("store",), f"{message}; store one model with the groups as `random`")
     if problem.method == "conjugate":
         raise InvalidRequest(("method",), "partial pooling is not conjugate; use auto")

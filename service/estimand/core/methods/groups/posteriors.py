@@ -47,7 +47,8 @@ class _Unpooled:
 
     def answer(self) -> BayesGroups:
         partition, problem = self._partition, self._request.problem
-        one_by_one = partition.whole.encoding or problem.predict or problem.curves or problem.loo
+        has_extras = problem.predict or problem.curves or problem.loo or problem.store
+        one_by_one = partition.whole.encoding or has_extras
         stacked = self._is_exact & (not one_by_one)
         # Far tails are found from the posterior's density, and a stack's model has one prior.
         has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
