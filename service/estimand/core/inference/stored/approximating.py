@@ -14,7 +14,7 @@ from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.polynomials import GradientFit, Polynomial, count_monomials
 
 LEAST_DEGREE, MOST_DEGREE = 3, 8
-# Of each gradient. This keeps ten parameters at degree 4, in 20 KB and a few hundredths of a second.
+# Of each gradient. This keeps ten parameters at degree 4, in 20 KB and hundredths of a second.
 _MOST_TERMS = 330
 _POINTS_PER_TERM, _SPARE_POINTS, _HELD_OUT = 3, 200, 200
 # Evaluations × rows, past which a lower degree is used: about a second.
