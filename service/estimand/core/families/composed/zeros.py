@@ -117,7 +117,7 @@ class WithZeros(Extension):
 
     def _base_zero(self, own: list[Array], order: int) -> Derivatives | None:
         """log P(0) under the base, with its constant."""
-        zero = np.zeros((1,) * np.ndim(own[0]), dtype=np.result_type(own[0]))
+        zero = _zero_like(own)
         if (found := self._base_density(zero, own, order)) is None:
             return None
         constant = self.base.log_constant(zero, own[-1] if self.column == "trials" else None)
@@ -129,24 +129,27 @@ class WithZeros(Extension):
             return x
         return self.base.transform.to_coordinate(np.where(x == 0, ANY_AMOUNT, x))
 
+    def _base_tail(self, x: Array, own: list[Array], upper: bool) -> Array:
+        return Distribution(self.base, own).log_tail(x, upper).astype(np.result_type(x, *own))
+
     def _log_factor(self, own: list[Array], log_odds: Array) -> Array:
         """log((1 − p_zero) / D): what every probability above 0 is multiplied by."""
         if not self._is_cut:
             return -softplus(log_odds)
-        return -softplus(log_odds) - self.base.log_sf(np.zeros(()), *own)
+        return -softplus(log_odds) - self.base.log_sf(_zero_like(own), *own)
 
     def log_sf(self, y: Array, *arguments: Array) -> Array:
         own, (log_odds,) = self.split(arguments)
-        tail = Distribution(self.base, own).log_tail(y, upper=True)
+        tail = self._base_tail(y, own, upper=True)
         return np.where(y < 0, 0.0, np.minimum(tail + self._log_factor(own, log_odds), 0))
 
     def log_cdf(self, y: Array, *arguments: Array) -> Array:
         own, (log_odds,) = self.split(arguments)
         if self._is_cut:
             inside = np.maximum(y, 1)
-            below = np.where(y < 1, -np.inf, self.base.log_mass(np.zeros(()), inside, *own))
+            below = np.where(y < 1, -np.inf, self.base.log_mass(_zero_like(own), inside, *own))
         else:
-            below = Distribution(self.base, own).log_tail(y, upper=False)
+            below = self._base_tail(y, own, upper=False)
         total = np.logaddexp(-softplus(-log_odds), below + self._log_factor(own, log_odds))
         # Near 1 a sum has lost the digits that the other tail keeps.
         total = np.where(total > -0.1, log1mexp(self.log_sf(y, *arguments)), total)
@@ -245,6 +248,11 @@ class WithZeros(Extension):
         if self.hurdle and P_ZERO.name not in fixed:
             found[P_ZERO.name] = chance_limits(*_tally(sample), level)
         return found
+
+
+def _zero_like(arguments: Sequence[Array]) -> Array:
+    """A 0 that changes neither their precision nor their shape."""
+    return np.zeros((1,) * np.ndim(arguments[0]), dtype=np.result_type(arguments[0]))
 
 
 def _tally(sample: Sample) -> tuple[Array, Array]:
