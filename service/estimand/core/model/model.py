@@ -200,10 +200,11 @@ class Model(Parameterised):
         layout = self.layout
         if np.count_nonzero(layout.loadings[0]) < 2 or layout.fixed or not len(self.rows):
             return False
-        placed = self.prior.scalars.get(layout.free[-1])
-        if placed is not None and placed.prior.bounds != layout.parameters[-1].link.range:
+        last = int(np.flatnonzero(layout.loadings[0])[-1])
+        placed = self.prior.scalars.get(last)
+        if placed is not None and placed.prior.bounds != layout.parameters[last].link.range:
             return False
-        return bool((self.sample.moments()[1] < _NARROW).any())
+        return bool(((self.off_atom or self).sample.moments()[1] < _NARROW).any())
 
     # Log densities
 

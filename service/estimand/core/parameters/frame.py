@@ -31,9 +31,11 @@ class Frame:
         )
 
     def along(self, weights: Array) -> "Frame":
-        """The last entry of a point then moves `weights` @ coordinates, and no other entry does."""
-        basis, last = self.basis.copy(), self.owners[-1]
-        basis[last, :-1] -= (weights @ self.basis)[:-1] / weights[last]
+        """Of the entries of a point that move `weights` @ coordinates, only the last then does."""
+        basis, moves = self.basis.copy(), weights @ self.basis
+        entry = np.flatnonzero(moves)[-1]
+        last = self.owners[entry]
+        basis[last, :entry] -= moves[:entry] / weights[last]
         return Frame(basis, self.shift, self.owners)
 
     def points(self, coordinates: Array) -> Array:
