@@ -94,6 +94,9 @@ class Predict(Schema):
     trials: NumberOrColumn | None = optional("Trials of each new row; 1 if omitted.")
     exposure: NumberOrColumn | None = optional("Exposure of each new row; 1 if omitted.")
     offset: NumberOrColumn | None = optional("Offset of each new row.")
+    random: ByName[LabelColumn] | None = optional(
+        "Each new row's level, by factor. One that is unseen, null or left out is a new level."
+    )
 
 
 class Compare(Schema):
@@ -149,6 +152,7 @@ class ReportFields(Schema):
         "Expressions in the parameters, by name, to report like parameters."
     )
     predict: Predict | None = optional("What to report about new observations.")
+    random_effects: bool = optional("With `random`: add each level's own effects.", False)
     curves: bool = optional("Add the points needed to draw the result.", False)
     seed: Seed | None = optional("Seeds any simulation. If omitted, only `draws` vary by call.")
 

@@ -102,6 +102,7 @@ class Predict:
     trials: Array | float | None = None
     exposure: Array | float | None = None
     offset: Array | float | None = None
+    random: Mapping[str, Labels] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -118,6 +119,7 @@ class Problem:
     level: float = 0.95
     derived: Mapping[str, str] = field(default_factory=dict)
     predict: Predict | None = None
+    random_effects: bool = False
     curves: bool = False
     store: bool = False
     fit: FitDocument | None = None

@@ -10,6 +10,7 @@ from estimand.core.data.columns import is_missing, refuse_rows
 from estimand.core.design.encoding import Encoding, TermColumns, dense
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import LOG_SD
+from estimand.core.model.multilevel.new_levels import NewLevels, read_new_levels
 from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.problem import Column, Predict, Predictors
@@ -29,6 +30,8 @@ class NewRows:
     trials: Array
     columns: Sequence[list[TermColumns]] = ()
     """Of each equation."""
+    levels: Sequence[NewLevels] = ()
+    """Of each factor. `lines` and `arguments` leave their effects out."""
 
     def __len__(self) -> int:
         return len(self.offset)
@@ -40,7 +43,10 @@ class NewRows:
 
     def take(self, rows: slice) -> "NewRows":
         columns = [[term.take(rows) for term in terms] for terms in self.columns]
-        return replace(self, offset=self.offset[rows], trials=self.trials[rows], columns=columns)
+        levels, offset = [each.take(rows) for each in self.levels], self.offset[rows]
+        return replace(
+            self, offset=offset, trials=self.trials[rows], columns=columns, levels=levels
+        )
 
     @cached_property
     def designs(self) -> list[Array]:
@@ -115,12 +121,14 @@ def read_new_rows(model: Parameterised) -> NewRows | None:
     rows = NewRows(model, at, quantiles, offset + np.log(exposure), trials)
     numbers = model.n_problems * count * (3 * rows.values + len(at))
     limits.check("max_answer_values", numbers, "numbers in the predictions")
-    if model.encoding is None or predict.predictors is None:
+    given = _predictors(model.encoding, predict.predictors)
+    rows = replace(rows, levels=read_new_levels(model.layout, predict.random, given, count))
+    if model.encoding is None:
         return rows
     equations = [block for block, _ in model.layout.coefficient_blocks]
     cells = count * sum(len(block.parameters) for block in equations)
     limits.check("max_design_cells", cells, "prediction rows × coefficients")
-    given, path = _predictors(model.encoding, predict.predictors), ("predict", "predictors")
+    path = ("predict", "predictors")
     return replace(rows, columns=[block.encoding.blocks(given, path) for block in equations])
 
 
@@ -134,7 +142,7 @@ def _refuse_unusable_fields(model: Parameterised, predict: Predict) -> None:
         if getattr(predict, name) is not None and model.encoding is None:
             message = "only applies to regression; remove it, or fit with `predictors`"
             raise InvalidRequest(("predict", name), message)
-    if model.encoding is not None and predict.predictors is None:
+    if model.encoding is not None and model.encoding.predictors and predict.predictors is None:
         raise InvalidRequest(("predict", "predictors"), "is required: a regression's new rows")
     if model.family.labels and predict.offset is not None:
         raise InvalidRequest(("predict", "offset"), "softmax takes no offset; remove it")
@@ -151,6 +159,7 @@ def _count_rows(predict: Predict) -> int:
     if predict.predictors is not None:
         lengths = {("predictors", n): len(c) for n, c in predict.predictors.columns.items()}
     lengths |= {(n,): len(c) for n in _COLUMNS if isinstance(c := getattr(predict, n), np.ndarray)}
+    lengths |= {("random", name): len(labels) for name, labels in predict.random.items()}
     first, count = next(iter(lengths.items()), ((), 1))
     for path, length in lengths.items():
         if length != count:
@@ -172,7 +181,9 @@ def _refuse(predict: Predict, name: str, bad: Mask, message: str) -> None:
     refuse_rows(bad, ("predict", name), message)
 
 
-def _predictors(encoding: Encoding, given: Predictors) -> Mapping[str, Column]:
+def _predictors(encoding: Encoding | None, given: Predictors | None) -> Mapping[str, Column]:
+    if encoding is None or given is None:
+        return {}
     path, fitted = ("predict", "predictors"), encoding.predictors
     if not given.named and encoding.named:
         raise InvalidRequest(path, "must be named columns, as the model's predictors are")

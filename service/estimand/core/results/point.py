@@ -39,6 +39,10 @@ class OptimiserDiagnostics:
     """Steps that the optimiser took."""
     seed: int | None = None
     """The seed of a bootstrap."""
+    integration: Literal["exact", "quadrature", "laplace"] | None = None
+    """How random effects were integrated out."""
+    laplace_error: float | None = None
+    """The most that Laplace's method moves a parameter, in errors. Past 0.2 it is corrected."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +53,8 @@ class PointResult(Result):
     """The free parameters, under each of their names."""
     derived: dict[str, Estimate] | None = None
     """The quantities that `derived` asks for."""
+    random_effects: dict[str, dict[str, dict[str, Estimate]]] | None = None
+    """By factor, label and effect: the conditional mode of its departure from the coefficient."""
     log_likelihood: float
     """Log likelihood at the estimate, with every constant."""
     diagnostics: OptimiserDiagnostics
