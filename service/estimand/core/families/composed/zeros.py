@@ -33,6 +33,8 @@ P_ZERO = Parameter("p_zero", LOGIT, UNIFORM_CHANCE, attains=(True, False))
 _LEAST_INVERTIBLE = 1e-12
 # A start leaves the counts at most one zero for this many other rows: about a Poisson mean of 1.6.
 _OTHERS_PER_ZERO = 4
+# Within this, odds neither overflow nor vanish in single precision.
+_MODERATE_LOG_ODDS = 60.0
 
 
 def with_zeros(family: Family, kind: ZerosKind) -> Family:
@@ -97,6 +99,10 @@ class WithZeros(Extension):
             return _with_own(Derivatives(-value), complement, variance, size)
         if (zero := self._base_zero(own, order)) is None:
             return None
+        if not order and np.abs(log_odds).max(initial=0) < _MODERATE_LOG_ODDS:
+            # Samplers spend most of their time here, and this form has one logarithm.
+            plain = np.exp(log_odds)
+            return Derivatives(np.log((np.exp(zero.value) + plain) / (plain + 1)))
         odds = Summand(Derivatives(log_odds, [1.0], [[0.0]]), [size])
         total = log_sum([Summand(zero, range(size)), odds], size + 1, order)
         return _times_complement(total, log_odds, order, size)

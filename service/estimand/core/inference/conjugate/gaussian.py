@@ -4,6 +4,7 @@ Given the variance v, the free means or coefficients are normal with covariance 
 v is fixed, or inverse gamma.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -200,6 +201,19 @@ class GaussianPosterior(ExactPosterior):
             return None
         values = self.blocks()[0].law.take(problem).quantile(q)[:, None]
         return values / self._basis if self._names else np.log(values)
+
+    def points_from(self, values_of: Callable[[Law], Array], problem: int = 0) -> Array | None:
+        if self.model.regression is not None:
+            return None
+        if self.precision is None:
+            sigma, spreads = np.array(self.model.layout.fixed["sigma"]), []
+        else:
+            sigma = values_of(self.precision.take([problem]).raised(-0.5))
+            spreads = [np.log(sigma)]
+        if not self._names:
+            return np.hstack(spreads)
+        noise = values_of(NormalLaw(np.zeros(1), np.ones(1))) * self._inverse[problem]
+        return np.hstack([self.fit.centre[problem] + sigma * noise, *spreads])
 
     def _locate(self, new: Conditions) -> tuple[Array, Array]:
         """The mean of mu at each new row, and its standard deviation in units of sigma."""

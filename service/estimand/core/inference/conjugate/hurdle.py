@@ -1,5 +1,6 @@
 """Amounts with zeros: a beta for p_zero and, independently, the amounts' own conjugate pair."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core.errors import NoEstimate
-from estimand.core.inference.conjugate.laws import BetaLaw
+from estimand.core.inference.conjugate.laws import BetaLaw, Law
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
     MarginalBlock,
@@ -19,6 +20,7 @@ from estimand.core.inference.conjugate.posterior import (
 from estimand.core.inference.conjugate.predictives import Conditions, Predictive
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.parameters.layout import EDGE
 from estimand.core.results.common import Covariance
 
 
@@ -71,6 +73,12 @@ class HurdlePosterior(ExactPosterior):
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
         log_odds = self.zeros.take(problem).coordinates(rng, count)
         return np.hstack([self.amounts.points(rng, count, problem), log_odds])
+
+    def points_from(self, values_of: Callable[[Law], Array], problem: int = 0) -> Array | None:
+        if (amounts := self.amounts.points_from(values_of, problem)) is None:
+            return None
+        log_odds = self.zeros.link.to_coordinate(values_of(self.zeros.take([problem])))
+        return np.hstack([amounts, log_odds.clip(-EDGE, EDGE)])
 
     def rests_on_prior(self) -> Mask:
         before, after = self.prior, self.zeros

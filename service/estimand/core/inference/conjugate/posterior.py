@@ -1,7 +1,7 @@
 """What every exact posterior gives. Arrays and lists have an entry for each stacked problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -73,6 +73,10 @@ class ExactPosterior(ABC):
 
     def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
         """Where one parameter is free, the points (len(q), 1) at its quantiles."""
+        return None
+
+    def points_from(self, values_of: Callable[[Law], Array], problem: int = 0) -> Array | None:
+        """Points made from independent `values_of` (count, 1) a few laws, where a few suffice."""
         return None
 
     def linear_predictor(self, new: Conditions) -> Law | None:

@@ -1,12 +1,13 @@
 """The pairs with one free parameter, but for a normal mean: beta, gamma and pareto priors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.conjugate import statistics
-from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, ParetoLaw
+from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, Law, ParetoLaw
 from estimand.core.inference.conjugate.member import member
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
@@ -104,6 +105,9 @@ class ScalarPosterior(ExactPosterior):
 
     def quantile_points(self, q: Array, problem: int = 0) -> Array:
         return self._to_points(self.main.take(problem).quantile(q)[:, None])
+
+    def points_from(self, values_of: Callable[[Law], Array], problem: int = 0) -> Array:
+        return self._to_points(values_of(self.main.take([problem])))
 
     def _to_points(self, values: Array) -> Array:
         layout = self.model.layout

@@ -11,6 +11,7 @@ from scipy import special
 from estimand.core.engines.diagnostics.ranking import Ranking
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.sampling.lattice import shifted_lattices
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.conjugate.laws import Law
 from estimand.core.inference.groups.comparison.verdict import parameter_that_is
@@ -64,22 +65,35 @@ class Inverted:
 
 @dataclass(frozen=True, slots=True)
 class Thinned:
-    """For a function of several parameters: many exact draws, sorted, and evenly thinned."""
+    """For a function of several parameters: exact draws, sorted, and evenly thinned."""
 
     exact: ExactPosterior
     quantity: Quantity
     rng: np.random.Generator
     spare: int
-    """How many are drawn for each that is kept."""
+    """How many plain draws are made for each that is kept. A lattice needs none to spare."""
 
     def at(self, places: Index, levels: Array) -> Array:
-        runs, count = levels.shape[1], levels.shape[2] * self.spare
-        found = np.empty_like(levels)
+        (_, runs, length), found = levels.shape, np.empty_like(levels)
         for row, place in enumerate(places.tolist()):
-            values = self.quantity.values(self.exact.points(self.rng, runs * count, place))
-            ordered = np.sort(values.reshape(runs, count))
-            found[row] = np.take_along_axis(ordered, (levels[row] * count).astype(np.intp), 1)
+            points = self._on_lattices(place, runs, length)
+            if points is None:
+                points = self.exact.points(self.rng, runs * length * self.spare, place)
+            ordered = np.sort(self.quantity.values(points).reshape(runs, -1))
+            ranks = (levels[row] * ordered.shape[1]).astype(np.intp)
+            found[row] = np.take_along_axis(ordered, ranks, 1)
         return found
+
+    def _on_lattices(self, place: int, runs: int, length: int) -> Array | None:
+        """Each independent part of the posterior takes one of a lattice's dimensions."""
+        size = self.exact.model.layout.size
+        dimensions = iter(shifted_lattices(length, runs, size, self.rng))
+
+        def values_of(law: Law) -> Array:
+            source, levels = Inverted(law, law.link), next(dimensions).reshape(1, runs, length)
+            return source.at(np.zeros(1, dtype=np.intp), levels).reshape(-1, 1)
+
+        return self.exact.points_from(values_of, place)
 
 
 @dataclass(frozen=True, slots=True)
