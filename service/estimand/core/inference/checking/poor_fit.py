@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 from scipy import special
 
+from estimand.core.inference.checking.humps import has_two_humps
 from estimand.core.inference.checking.ranks import RowRanks, rank_rows
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
@@ -37,6 +38,7 @@ _FOR_ALL_ROWS = (
     "Try another family (/v1/select ranks them), or `predictors` that tell kinds of row apart."
 )
 _FOR_ZEROS = 'There are too many zeros: add "zeros": "inflated" or "hurdle".'
+_FOR_HUMPS = "The rows gather in separate humps"
 _FOR_A_QUARTER = "Try a transformed predictor, an interaction, or another family."
 
 LEAST_ROWS = 2 * _CERTAIN
@@ -97,6 +99,19 @@ class RankGaps:
         share = np.vecdot(ranks.weights, is_zero) / n
         return (share > expected) & (n * _divergence(share, expected) > _CERTAIN)
 
+    def _has_humps(self, problem: int) -> bool:
+        """In the values or, where predictors shift them, in what those leave."""
+        ranks, family = self._ranks, self._model.family
+        if family.labels or not (self._model.encoding is None or family.additive):
+            return False
+        to_y = family.transform.to_coordinate
+        low, high = to_y(ranks.low[problem]), to_y(ranks.high[problem])
+        y = np.where(np.isfinite(low + high), (low + high) / 2, np.where(high < np.inf, high, low))
+        if self._model.encoding is not None:
+            y = y - ranks.fitted.whole.arguments[0][problem]
+        usable = np.isfinite(y) & ~(family.support.atom & (ranks.low[problem] <= 0))
+        return bool(usable.any()) and has_two_humps(y[usable], ranks.weights[problem][usable])
+
     def suspected(self) -> Mask:
         return self._excess.max(axis=(1, 2)) > 1
 
@@ -121,6 +136,8 @@ class RankGaps:
             advice = _FOR_A_QUARTER if part else _FOR_ALL_ROWS
             if excess_zeros[problem]:
                 advice = f"{_FOR_ZEROS} {advice}"
+            elif self._has_humps(problem):
+                advice = f'{_FOR_HUMPS}: add "components": {family.n_components + 1}. {advice}'
             message = (
                 f"The fitted {family.name} could not have given these rows: {finding}. {advice}"
             )
