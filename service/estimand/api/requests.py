@@ -267,6 +267,10 @@ class SelectRequest(IntervalFields, ReportFields, DataFields):
     families: Annotated[ListOf[FamilyName], Field(min_length=1)] | None = optional(
         "The families to try; all that suit the data if omitted."
     )
+    components: Annotated[ListOf[Components], Field(min_length=1)] | None = optional(
+        "How many components to try each family with; if omitted 1, and 2 where that fits poorly."
+    )
+    zeros: ZerosKind | None = optional("As in /v1/mle; if omitted, tried where the rows have any.")
     criterion: Literal["aic", "aicc", "bic"] = optional("What to rank by.", "aic")
     bootstrap: Annotated[Count, limited("max_bootstrap", "bootstrap refits")] = optional(
         "Refits behind each goodness-of-fit `p_value`; 0 gives none.", 0

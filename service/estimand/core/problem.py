@@ -165,5 +165,6 @@ class SelectProblem:
     problem: Problem
     """What every family is asked; its own `family` is ignored."""
     families: Sequence[str] | None = None
+    components: Sequence[int] | None = None
     criterion: Literal["aic", "aicc", "bic"] = "aic"
     bootstrap: int = 0

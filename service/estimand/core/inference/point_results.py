@@ -178,9 +178,8 @@ def _covariances(fit: Fit) -> list[Covariance]:
         slopes[:, places] = link.slope(slopes[:, places])
     if fit.optimum.held.any():
         unknown = matrix.diagonal(axis1=1, axis2=2) == 0
-        slopes[
-            unknown if fit.model.family.multinomial else unknown | fit.far_out(fit.optimum.point)
-        ] = np.nan
+        at_edge = fit.far_out(fit.optimum.point) @ np.equal.outer(frame.owners, layout.free)
+        slopes[unknown | at_edge] = np.nan
     if fit.sandwich is not None:
         slopes[:, fit.sandwich.lacks_residuals(rows)] = np.nan
     matrix *= slopes[:, :, None] * slopes[:, None, :]

@@ -29,6 +29,8 @@ _FEWEST_ROWS = 2.5
 _CHANCE_GAIN = 2.0
 # A weight with a larger variance is on a ridge, where only rounding has given it any curvature.
 _UNKNOWN_WEIGHT = 100.0
+# In rows. Nothing can be told of a component with less weight than this.
+_EMPTY = 1e-6
 # In log likelihood. A ridge that is no higher than this is the same maximum, not yet reached.
 _HIGHER = 0.01
 
@@ -83,9 +85,11 @@ def too_many_components(model: Model) -> NoEstimate:
 
 
 def _mark_irregular(model: Model, likelihood: Target, found: Optimum, owners: Index) -> None:
-    """Call a runaway each end that is a ridge or a spike."""
+    """Call a runaway each end that is a ridge or a spike, or that has an empty component."""
     labelling, shares = Labelling(model), model.frame.basis[model.layout.shares]
     irregular = ~(np.vecdot(shares @ found.covariance, shares) < _UNKNOWN_WEIGHT).all(axis=1)
+    weights = labelling.coordinates(found.point)[:, model.layout.shares]
+    irregular |= weights.min(axis=1) * model.rows.n[owners] < _EMPTY
     if _has_densities(model):
         irregular |= _is_spike(labelling, likelihood, found, owners, model.rows.n[owners])
     found.status[irregular] = Status.RUNAWAY
