@@ -22,13 +22,16 @@ _BEARER = {
 _TABLE = {
     "type": "string",
     "format": "binary",
-    "description": "A CSV, .csv.gz, .xlsx, Parquet or Arrow IPC file.",
+    "description": "A CSV, .csv.gz, .xlsx, Parquet or Arrow IPC file, such as "
+    "[signups.csv](playground/examples/signups.csv).",
 }
 _REQUEST = {
     "type": "string",
     "description": "The request as JSON, with a column's name in place of each column, "
     '`{"column": NAME, "equals": LABEL}` for a boolean one, '
-    "and a list of names for `predictors`.",
+    "and a list of names for `predictors`. The example fits signups.csv: "
+    'add `"groups": "page"` under /v1/groups, and leave out `family` under /v1/select.',
+    "example": '{"family": "binomial", "observations": "signups", "trials": "visitors"}',
 }
 # Without a format, Go and Java clients take 32 bits.
 _FORMATS = {"number": "double", "integer": "int64"}
@@ -57,7 +60,11 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _form(description: str, **required: JsonSchema) -> JsonSchema:
-    options = TableOptions.model_json_schema()["properties"]
+    # An empty part is an absent one. With no example, the viewer fills in a value of its own.
+    options = {
+        name: schema | {"example": ""}
+        for name, schema in TableOptions.model_json_schema()["properties"].items()
+    }
     return {
         "type": "object",
         "description": description,

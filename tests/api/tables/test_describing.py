@@ -27,6 +27,8 @@ def test_a_table_is_described(describe):
         ("1.5, 2, 4", ["column 1"], 3),
         ("[1,2,4,9]", ["column 1"], 4),
         ("1,5 2,5 4", ["column 1"], 3),
+        ("c(1, 2,\n 4)", ["column 1"], 3),
+        ("x,g,x\n1,a,5\n3,b,4", ["x (column 1)", "g", "x (column 3)"], 2),
         ("1 2 4\n8 9", ["column 1"], 5),
         ("12\n15\n11", ["column 1"], 3),
         ("yes\nno\nyes\nno", ["column 1"], 4),
@@ -63,3 +65,22 @@ def test_a_row_of_cells_from_a_spreadsheet_has_no_usual_decimal_mark(describe):
 def test_totals_are_a_question(describe):
     reply = describe("g,x\na,13\nb,21\nc,42\nAll,76")
     assert (reply["rows"], reply["ambiguities"][0]["code"]) == (3, "totals")
+
+
+def test_columns_that_share_a_name_are_each_described_and_fitted(describe, upload):
+    text = "Trial 4, north\nx,x,g\n1,10,a\n3,40,b\n8,70,a"
+    assert [each.get("maximum") for each in describe(text)["columns"]] == [8, 70, None]
+    _, reply = upload(text, {"family": "normal", "observations": "x (column 2)"})
+    assert reply["parameters"]["mu"]["estimate"] == pytest.approx(40)
+
+
+def test_zeros_are_counted_apart(describe):
+    (column,) = describe("0,0,,12,90,20")["columns"]
+    assert (column["zeros"], column["blanks"], column["nonzero_median"]) == (2, 1, 20)
+
+
+def test_the_edges_of_buckets_are_numbers(describe):
+    reply = describe("le,count\n0.1,5\n0.5,9\n+Inf,12")
+    check_reply("/v1/columns", 200, reply)
+    edges = reply["columns"][0]
+    assert (edges["kind"], edges["minimum"], edges["maximum"]) == ("number", 0.1, None)

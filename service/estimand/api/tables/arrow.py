@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from estimand.api import columns
 from estimand.api.problems import Malformed
-from estimand.api.tables.header import find_column
+from estimand.api.tables.header import find_column, places_by_name
 from estimand.api.tables.readings import ColumnKind, TableLayout
 from estimand.api.tables.source import BadCell, NumberHints, ReadNumbers, SourceTable, Wanted
 from estimand.api.tables.typed import StoredLabels, StoredNumbers
@@ -34,7 +34,7 @@ class ArrowSource:
     def read(self, wanted: Wanted | None) -> SourceTable:
         if wanted is None:
             self.limits.check("max_parameters", len(self.names), "columns in the table")
-            places = {name: place for place, name in enumerate(self.names)}
+            places = places_by_name(self.names)
         else:
             places = {name: find_column(self.names, name, path) for name, path in wanted.items()}
         loaded = sorted(set(places.values()))

@@ -20,6 +20,7 @@ from estimand.api.tables.source import (
     MarkInDoubt,
     Misspelt,
     NumberHints,
+    ReadNumbers,
     Source,
     SourceColumn,
     SourceTable,
@@ -53,10 +54,8 @@ def _describe(name: str, column: SourceColumn, table: SourceTable) -> ColumnDesc
     try:
         kind = column.kind()
         if kind == "number":
-            read = column.numbers(NumberHints(other_marks=frozenset()))
-            reading = reading_of_numbers(name, read)
-            is_id = bool(reading.whole) and _numbers_rows(name, read.values)
-            return ColumnDescription(**asdict(reading), looks_like_id=is_id)
+            hints = NumberHints(open_ended=True, other_marks=frozenset())
+            return _describe_numbers(name, column.numbers(hints))
     except BadCell as bad:
         kind, doubt = "text", _ambiguity(bad, table)
     reading, is_id = ColumnReading(name=name, kind=kind, blanks=0), False
@@ -73,9 +72,20 @@ def _describe(name: str, column: SourceColumn, table: SourceTable) -> ColumnDesc
     return ColumnDescription(**asdict(reading), looks_like_id=is_id, ambiguity=doubt)
 
 
+def _describe_numbers(name: str, read: ReadNumbers) -> ColumnDescription:
+    reading, values = reading_of_numbers(name, read), read.values
+    nonzero = values[np.isfinite(values) & (values != 0)]
+    return ColumnDescription(
+        **asdict(reading),
+        looks_like_id=bool(reading.whole) and _numbers_rows(name, values),
+        zeros=int(np.count_nonzero(values == 0)),
+        nonzero_median=float(np.median(nonzero)) if len(nonzero) else None,
+    )
+
+
 def _numbers_rows(name: str, values: Array) -> bool:
     """Whether whole numbers count the rows, or are all distinct under a name such as `user_id`."""
-    if len(values) > 2 and (np.diff(values) == 1).all():
+    if len(values) > 2 and np.array_equal(values[1:], values[:-1] + 1):
         return True
     return bool(_ID_NAME.search(name)) and len(np.unique(values)) == len(values)
 

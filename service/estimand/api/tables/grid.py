@@ -10,7 +10,7 @@ import numpy as np
 
 from estimand.api.problems import Malformed
 from estimand.api.tables.cells import TextColumn
-from estimand.api.tables.header import Header, find_column
+from estimand.api.tables.header import Header, find_column, places_by_name
 from estimand.api.tables.numbers import SEPARATOR, DecimalMarks
 from estimand.api.tables.options import TableOptions
 from estimand.api.tables.readings import TableLayout
@@ -51,7 +51,7 @@ class GridSource:
         line = None if header.is_made_up else header.line
         if wanted is None:
             self.limits.check("max_parameters", len(header.names), "columns in the table")
-            places = {cell.strip(): i for i, cell in enumerate(header.cells) if cell.strip()}
+            places = places_by_name(header.cells)
         else:
             places = {n: find_column(header.cells, n, path, line) for n, path in wanted.items()}
         texts, lines = self._gather(header, set(places.values()))

@@ -34,7 +34,19 @@ class Header:
 
 
 def count_found(header: Header, wanted: Wanted) -> int:
-    return len(set(map(fold, wanted)).intersection(map(fold, header.cells)))
+    names = (*header.cells, *places_by_name(header.cells))
+    return len(set(map(fold, wanted)).intersection(map(fold, names)))
+
+
+def places_by_name(cells: Sequence[str]) -> dict[str, int]:
+    """Each named column. Those that share a name are told apart as `x (column 2)`."""
+    names = [cell.strip() for cell in cells]
+    uses = Counter(names)
+    return {
+        name if uses[name] == 1 else _numbered(name, place): place
+        for place, name in enumerate(names)
+        if name
+    }
 
 
 def header_naming(rows: Sequence[Header], wanted: Wanted) -> Header:
@@ -57,6 +69,8 @@ def header_by_shape(rows: Sequence[Header]) -> Header:
     filled = Counter(len(row.names) for row in rows).most_common(1)[0][0]
     least = max(min(filled, 2), filled - 1)
     place = next(place for place, row in enumerate(rows) if _n_named(row) >= least)
+    if len(rows[place].cells) < filled and _names_numbers(rows[place + 1 :]):
+        place += 1  # a title that holds the delimiter
     first = rows[place]
     if not _is_data(first, rows[place + 1 :]):
         return first
@@ -77,9 +91,13 @@ def find_column(names: Sequence[str], name: str, path: Path, line: int | None = 
         places = [place for place, cell in enumerate(names) if form(cell) == key]
         if len(places) > 1:
             where = f"columns {places[0] + 1} and {places[1] + 1}"
-            raise InvalidRequest(path, f"{where} are both called {name!r}; rename one{note}")
+            way_out = f"rename one, or ask for {_numbered(name, places[0])!r}"
+            raise InvalidRequest(path, f"{where} are both called {name!r}; {way_out}{note}")
         if places:
             return places[0]
+    for place, cell in enumerate(names):
+        if fold(_numbered(cell, place)) == fold(name):
+            return place
     known = [cell.strip()[:80] for cell in names if cell.strip()]
     raise InvalidRequest(path, f"{unknown_name(path, 'column', name, known)}{note}")
 
@@ -88,10 +106,20 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text.strip("$€£% ")) for pattern in NUMBER.values())
 
 
+def _numbered(name: str, place: int) -> str:
+    return f"{name} (column {place + 1})"
+
+
 def _n_named(row: Header) -> int:
     """With the index that pandas writes first, under no name."""
     has_index = len(row.names) == len(row.cells) - 1 and not row.cells[0].strip()
     return len(row.names) + has_index
+
+
+def _names_numbers(rows: Sequence[Header]) -> bool:
+    """Whether the first row is only words, and the second has a number."""
+    has_number = [any(map(is_number, row.names)) for row in rows[:2]]
+    return has_number == [False, True] and not MISSING.intersection(rows[0].cells)
 
 
 def _is_data(first: Header, below: Sequence[Header]) -> bool:

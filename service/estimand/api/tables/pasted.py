@@ -6,13 +6,17 @@ from estimand.api.tables.header import is_number
 
 # A comma between digits is a decimal mark where something else parts the values.
 _BETWEEN_VALUES = re.compile(r"[,;]?\s+|;")
+_R_VECTOR = re.compile(r"c\(([^()]*)\)")
 _LONGEST_RUN_OF_LINES = 200
 _SHORTEST_RUN = 5
 
 
 def as_column(text: str) -> str | None:
     """One value a line under the name `column 1`, if `text` is a list and not a table."""
-    lines = re.split(r"[\r\n]+", text.strip(), maxsplit=_LONGEST_RUN_OF_LINES)
+    text = text.strip()
+    if vector := _R_VECTOR.fullmatch(text):
+        text = vector[1]
+    lines = re.split(r"[\r\n]+", text, maxsplit=_LONGEST_RUN_OF_LINES)
     if len(lines) > _LONGEST_RUN_OF_LINES:
         return None
     rows = [_values(line.strip(" [],;")) for line in lines]
@@ -25,7 +29,8 @@ def as_column(text: str) -> str | None:
             return None
     elif not _is_ragged(lines, rows):
         return None
-    return "\n".join(["column 1", *values])
+    # An empty line would be skipped, and the missing value with it.
+    return "\n".join(["column 1", *(value or "NA" for value in values)])
 
 
 def _values(line: str) -> list[str]:

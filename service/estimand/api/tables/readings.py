@@ -23,7 +23,7 @@ class ColumnReading:
     minimum: float | None = None
     """The least number."""
     maximum: float | None = None
-    """The greatest number."""
+    """The greatest number; null where that is infinite."""
     whole: bool | None = None
     """Whether every number is whole."""
     n_labels: int | None = None
@@ -76,6 +76,10 @@ class ColumnDescription(ColumnReading):
 
     looks_like_id: bool
     """Whether it seems to name or number the rows, and so to measure nothing."""
+    zeros: int | None = None
+    """How many of its numbers are 0."""
+    nonzero_median: float | None = None
+    """The median of its other numbers."""
     ambiguity: Ambiguity | None = None
     """What must be settled before the column is used."""
 
