@@ -97,6 +97,8 @@ class Posterior:
     sampler: Literal["importance", "mixture_importance", "hmc"]
     pareto_k: float | None = None
     divergences: int | None = None
+    latent: Sequence[Array] = ()
+    """Variables that were drawn along with each point; their second axis runs over the draws."""
 
     @property
     def weights(self) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.sampling.density import Density
-from estimand.core.engines.sampling.trajectory import State, transition
+from estimand.core.engines.sampling.trajectory import State, framed, transition
 from estimand.core.engines.sampling.warmup import Tuning, fitted_frame
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, blocks
@@ -32,12 +32,12 @@ class _Gaussian:
     constant: float
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.centre + rng.standard_normal((count, len(self.centre))) @ self.factor.T
+        return self.centre + framed(rng.standard_normal((count, len(self.centre))), self.factor.T)
 
     def expand(self, points: Array, order: int = 0) -> Expansion:
-        whitened = (points - self.centre) @ self.inverse.T
+        whitened = framed(points - self.centre, self.inverse.T)
         value = self.constant - np.vecdot(whitened, whitened) / 2
-        return Expansion(value, -whitened @ self.inverse) if order else Expansion(value)
+        return Expansion(value, -framed(whitened, self.inverse)) if order else Expansion(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ def bridge_evidence(
 
 def _fitted(density: Density, points: Array, factor: Array, rng: np.random.Generator) -> _Gaussian:
     size = points.shape[1]
-    chosen = points[rng.permutation(len(points))[: 20 * size + 200]]
+    chosen = points[rng.permutation(len(points))[: 20 * len(factor) + 200]]
     factor, reach = fitted_frame(chosen, density.expand(chosen, 1).gradient, factor)
     factor = reach * factor
     constant = -np.linalg.slogdet(factor)[1] - size / 2 * math.log(2 * math.pi)

@@ -51,7 +51,7 @@ def hamiltonian(
     nest = int(np.clip(_WORK_A_CALL / (density.cost + 2 * guess.size), *_NEST_SIZES))
     tuning = first_tuning(density, guess, nest, rng)
     # In few dimensions mixtures have failed already, and the last effort only delays the refusal.
-    efforts = _EFFORTS[:-1] if guess.size <= _FEW else _EFFORTS
+    efforts = _EFFORTS[:-1] if tuning.state.points.shape[1] <= _FEW else _EFFORTS
     for effort in efforts:
         tuning = warmed_up(density, tuning, effort, rng)
         found = _sample(density, tuning, effort, goal, nest, rng)
@@ -71,7 +71,9 @@ def _sample(
     """The posterior, or the check that failed."""
     count, size = tuning.state.points.shape
     chains = _Chains(tuning.state, np.empty((count, 0, size)), np.empty((count, 0)), 0)
-    wanted = min(max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), capacity(2 * size))
+    wanted = min(
+        max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), capacity(size + len(tuning.factor))
+    )
     while True:
         chains = _extended(density, chains, tuning, 2 * math.ceil(wanted / count / 2), rng)
         total = chains.values.size

@@ -1,5 +1,8 @@
 """The choice of sampler: the cheapest that passes its checks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
@@ -7,6 +10,7 @@ from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.hmc import hamiltonian
 from estimand.core.engines.sampling.importance import FEW, ImportanceSampler
+from estimand.core.engines.sampling.latents import AtZero, WithPrior, with_latents
 from estimand.core.engines.sampling.modes import at_modes, recentred
 from estimand.core.engines.target import Region, Target
 from estimand.core.errors import NotConverged
@@ -33,8 +37,39 @@ def sample(
     `tails` is, for each coordinate, the size past which to take it on a logarithmic scale, or 0.
     """
     density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0), goal.min_ess)
-    try:
+    with _within_arithmetic():
         return _climb_the_ladder(density, goal, rng)
+
+
+@np.errstate(all="ignore")
+def sample_with_latents(
+    joint: Target,
+    prior: Target,
+    starts: Array,
+    region: Region,
+    latents: tuple[int, int],
+    goal: Goal,
+    rng: np.random.Generator,
+    cost: float,
+) -> Posterior:
+    """By HMC, where `joint` has latent variables after the parameters that the rest describe.
+
+    `latents` counts those that may be correlated, and then those that are about independent
+    standard normal. `joint` needs no second derivatives.
+    """
+    target = WithPrior(joint, prior, starts.shape[1])
+    starts, region = with_latents(starts, region, latents[0])
+    leading = Unconstrained(AtZero(target, latents[1], region), region, starts)
+    starts, region = with_latents(starts, region, latents[1])
+    density = Density(Unconstrained(target, region, starts), cost, goal.min_ess)
+    with _within_arithmetic():
+        return hamiltonian(density, at_modes(Density(leading, cost, goal.min_ess)), goal, rng)
+
+
+@contextmanager
+def _within_arithmetic() -> Iterator[None]:
+    try:
+        yield
     except np.linalg.LinAlgError:
         raise NotConverged(
             "its widths differ by more than arithmetic can hold; give more informative priors"

@@ -45,6 +45,13 @@ class Transition:
     diverged: Mask
 
 
+def framed(vectors: Array, matrix: Array) -> Array:
+    """`vectors` @ `matrix`, which may cover only their first coordinates and leave the others."""
+    if len(matrix) == vectors.shape[1]:
+        return vectors @ matrix
+    return np.hstack([vectors[:, : len(matrix)] @ matrix, vectors[:, len(matrix) :]])
+
+
 def transition(
     density: Smooth, state: State, factor: Array, step: float, leaps: int, rng: np.random.Generator
 ) -> Transition:
@@ -58,9 +65,9 @@ def transition(
     before = state.values - np.vecdot(momenta, momenta) / 2
     end = state
     for leap in range(leaps):
-        momenta += (steps if leap else steps / 2) * (end.gradients @ factor)
-        end = State.at(density, end.points + (steps * momenta) @ factor.T)
-    momenta += steps / 2 * (end.gradients @ factor)
+        momenta += (steps if leap else steps / 2) * framed(end.gradients, factor)
+        end = State.at(density, end.points + framed(steps * momenta, factor.T))
+    momenta += steps / 2 * framed(end.gradients, factor)
     gain = np.fmax(end.values - np.vecdot(momenta, momenta) / 2 - before, -np.inf)
     acceptance = np.exp(np.minimum(gain, 0))
     moved = rng.random(len(gain)) < acceptance

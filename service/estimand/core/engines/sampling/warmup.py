@@ -7,7 +7,7 @@ import numpy as np
 
 from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Mixture
-from estimand.core.engines.sampling.trajectory import State, transition
+from estimand.core.engines.sampling.trajectory import State, framed, transition
 from estimand.core.numerics.arrays import Array
 
 _NESTS = 8
@@ -34,13 +34,18 @@ class Tuning:
 
 
 def first_tuning(density: Density, guess: Mixture, nest: int, rng: np.random.Generator) -> Tuning:
-    """Nests spread over every mode, so that R-hat shows it if chains cannot cross between them."""
+    """Nests spread over every mode, so that R-hat shows it if chains cannot cross between them.
+
+    Coordinates past those of `guess` are taken to be standard normal.
+    """
     nests = max(_NESTS, len(guess))
     homes = np.arange(nests) % len(guess)
-    centres, offsets = guess.centres[homes], rng.standard_normal((nests, guess.size))
+    size = density.target.starts.shape[1]
+    centres = np.pad(guess.centres[homes], ((0, 0), (0, size - guess.size)))
+    offsets = rng.standard_normal((nests, size))
     for home, factor in enumerate(guess.factors):
-        offsets[homes == home] @= factor.T
-    lowest = density.values(guess.centres)[homes] - 5 - guess.size
+        offsets[homes == home] = framed(offsets[homes == home], factor.T)
+    lowest = density.values(centres) - 5 - size
     for _ in range(80):
         astray = ~(density.values(centres + offsets) > lowest)
         if not astray.any():
@@ -48,7 +53,7 @@ def first_tuning(density: Density, guess: Mixture, nest: int, rng: np.random.Gen
         offsets[astray] *= 0.7
     points = centres + offsets
     state = State.at(density, points.astype(density.precision_at(points)).repeat(nest, axis=0))
-    return Tuning(state, guess.factors[guess.shares.argmax()], guess.size**-0.25, 1)
+    return Tuning(state, guess.factors[guess.shares.argmax()], size**-0.25, 1)
 
 
 def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.Generator) -> Tuning:
@@ -81,6 +86,7 @@ def fitted_frame(points: Array, gradients: Array, factor: Array) -> tuple[Array,
     The covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x), which is exact for a Gaussian from any
     sample, and so needs far fewer draws than Cov(x) alone.
     """
+    points, gradients = points[:, : len(factor)], gradients[:, : len(factor)]
     whitened, slopes = (points - points.mean(axis=0)) @ np.linalg.inv(factor).T, gradients @ factor
     slopes -= slopes.mean(axis=0)
     count, size = points.shape

@@ -30,6 +30,7 @@ class Elimination:
         whitened = small.times(small.transposed(factor), small.times(products.own, factor))
         root = small.cholesky(small.plus_identity(whitened), 1.0)
         half = small.times(small.lower_inverse(root), small.transposed(factor))
+        self._half = half
         self._given_rest = small.times(small.transposed(half), half)
         """G: (q, q, B, levels)."""
         self.log_determinant = 2 * small.log_diagonal(root).sum(axis=-1)
@@ -56,6 +57,19 @@ class Elimination:
         )
         rest = self._by_factors(self._divided(self._by_factors(left)), transposed=True)
         first -= small.times(given_rest[:, :, :, None], design.pattern.times(coupling, rest))
+        return np.concatenate([as_vector(first), rest], axis=-1)
+
+    def root_times(self, normals: Array) -> Array:
+        """From standard normals (B, columns, size), vectors of covariance (Σ⁻¹ + ZᵀWZ)⁻¹."""
+        design = self._design
+        own = as_blocks(normals[..., design.spans[0]], design.largest)
+        first = small.times(small.transposed(self._half)[:, :, :, None], own)
+        if not design.rest:
+            return as_vector(first)
+        whitened = self._divided(normals[..., design.largest.size :] @ self._root.mT)
+        rest = self._by_factors(whitened, transposed=True)
+        coupled = design.pattern.times(self.products.coupling, rest)
+        first -= small.times(self._given_rest[:, :, :, None], coupled)
         return np.concatenate([as_vector(first), rest], axis=-1)
 
     def precision_totals(self) -> list[Array]:

@@ -149,6 +149,17 @@ class GaussianIntegral:
         pairs = zip(modes, system.level_covariances(), strict=True)
         return [Conditional(mode[:, :, 0], variance * covariance) for mode, covariance in pairs]
 
+    def draw_effects(
+        self, points: Array, covariances: Covariances, rng: np.random.Generator
+    ) -> list[Array]:
+        """One exact draw at each point: for each factor, (q, B, levels)."""
+        log_sd, _, system = self._eliminated(points, covariances)
+        modes, design = system.solve(self._crossed(points)), self.columns.products.design
+        drawn = modes + np.exp(log_sd)[:, None, None] * system.root_times(
+            rng.normal(size=modes.shape)
+        )
+        return design.in_given_order(design.split(drawn[:, 0]))
+
     def _eliminated(
         self, points: Array, covariances: Covariances
     ) -> tuple[Array, Covariances, Elimination]:

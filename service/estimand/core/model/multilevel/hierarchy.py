@@ -147,4 +147,8 @@ class Hierarchy:
         if len(self.factors) == 1 and (counts := NODE_COUNTS.get(self.factors[0].width)):
             runs = split_levels(self.likelihood, self.factors[0])
             return Quadrature(runs, counts[0], self._plain, least)
+        return self.laplace()
+
+    def laplace(self) -> LaplaceIntegral:
+        least = _AS_GOOD_AS_ZERO * min(self._moments[0])
         return LaplaceIntegral(self.likelihood, self.effects, self.regression.design, least)

@@ -99,11 +99,13 @@ class LaplaceIntegral:
         columns = WeightedColumns.of(products, self.design, weights)
         return Integrated(value, gradient, by_covariance, -columns.information(posterior.system)[0])
 
-    def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
+    def posterior(self, points: Array, covariances: Covariances) -> SitePosterior:
+        """At the effects' mode."""
         rows = ShiftedRows.at(self.likelihood, self.effects.transposed.shape[1], points)
-        posterior = LaplaceIntegral._settle(
-            self, rows, self._start(points, covariances), covariances
-        )[0]
+        return LaplaceIntegral._settle(self, rows, self._start(points, covariances), covariances)[0]
+
+    def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
+        posterior = self.posterior(points, covariances)
         modes = self.effects.in_given_order(self.effects.split(posterior.effects))
         pairs = zip(modes, posterior.system.level_covariances(), strict=True)
         return [Conditional(mode[:, :, 0], covariance) for mode, covariance in pairs]
