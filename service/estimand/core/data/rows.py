@@ -121,6 +121,15 @@ class Rows:
             return self.x, self.x
         return np.where(self.censored, self.high, self.x), np.where(self.censored, self.low, self.x)
 
+    def has_fixed_limits(self) -> Mask:
+        """Problems with censored rows, other than tests stopped at a failure (type II)."""
+        if self.censored is None or self.low is None or self.high is None or self.floor is not None:
+            return np.zeros(len(self.weights), dtype=bool)
+        # As complex numbers, the pairs (problem, value) can be looked up all at once.
+        pairs, real = np.arange(len(self.weights))[:, None] + 1j * self.x, self.weights > 0
+        at_a_failure = np.isin(pairs, pairs[real & ~self.censored]) & np.isinf(self.high - self.low)
+        return (real & self.censored & ~at_a_failure).max(axis=1, initial=False)
+
     def sample(self, family: Family) -> Sample:
         """The rows on the family's scale. A censored row takes a value that it could have had."""
         if self.censored is None or self.low is None or self.high is None:

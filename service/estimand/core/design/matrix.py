@@ -51,6 +51,13 @@ class Design:
         """Zᵀ v for each v: (B, n) to (B, c)."""
         return values @ self.columns.T
 
+    def quadratic_forms(self, matrix: Array) -> Array:
+        """zᵀ M z for each row z: (n,)."""
+        parts = (
+            self.take(rows).columns for rows in blocks(self.columns.shape[1], self.width, 2**20)
+        )
+        return np.concatenate([(part * (matrix @ part)).sum(axis=0) for part in parts])
+
     def cross(self, weights: Array, other: "Design") -> Array:
         """Zᵀ diag(w) Z′ for each w: (B, n) to (B, c, c′)."""
         if other is self:

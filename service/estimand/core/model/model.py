@@ -11,11 +11,13 @@ from estimand.core.design.conditioning import Regression
 from estimand.core.design.factors import Factor
 from estimand.core.engines.optimise.search import make_feasible
 from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.building import read_model
 from estimand.core.model.condensing import Condensed, condense
+from estimand.core.model.jeffreys import jeffreys_tilt
 from estimand.core.model.labelling import Labelling
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.hierarchy import Hierarchy
@@ -82,6 +84,8 @@ class Model(Parameterised):
 
     def widened(self) -> "Model":
         """With default priors on slopes as wide as these rows need them."""
+        if any(part.jeffreys and part.tilt is None for part in self.prior.slopes):
+            return self.tilted(self.guesses[0])
         if not len(self.rows) or not any(part.is_default for part in self.prior.slopes):
             return self
         if self.hierarchy is not None:
@@ -93,6 +97,27 @@ class Model(Parameterised):
             return self
         model = self.reweighted(widening.prior_at(pilot.point))
         vars(model)["guesses"] = np.concatenate([pilot.point[None], self.guesses[1:]])
+        return model
+
+    @property
+    def takes_jeffreys(self) -> bool:
+        """Independent counts whose one linear predictor is all that is free."""
+        family, arguments = self.family, self.arguments
+        only_coefficients = arguments.n_coefficients == self.layout.size
+        is_count = family.support.integer and not family.labels and self.rows.complete
+        is_plain = len(arguments.regressions) == 1 and not self.layout.effect_blocks
+        return is_count and is_plain and only_coefficients
+
+    def tilted(self, start: Array) -> "Model":
+        """With the Jeffreys factor of the slopes' prior worked out, from a mode near `start`."""
+        prior, part = self.prior, self.prior.slopes[0]
+        if not self.takes_jeffreys:
+            message = "needs uncensored counts, and no free parameter but coefficients; remove it"
+            raise InvalidRequest(("prior", part.key, "jeffreys"), message)
+        gradient = jeffreys_tilt(self.likelihood, self.log_prior, start, self.region, part.jeffreys)
+        tilt = self.frame.in_coordinates(gradient)
+        model = self.reweighted(replace(prior, slopes=[replace(part, tilt=tilt)], data_scaled=True))
+        vars(model)["guesses"] = start[None]
         return model
 
     def _widened_beside(self, hierarchy: Hierarchy) -> "Model":

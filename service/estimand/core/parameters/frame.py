@@ -38,6 +38,12 @@ class Frame:
         basis[last, :entry] -= moves[:entry] / weights[last]
         return Frame(basis, self.shift, self.owners)
 
+    def in_coordinates(self, gradient: Array) -> Array:
+        """A gradient over points, as one over the parameters' coordinates."""
+        found, owners = np.zeros(len(self.basis)), list(self.owners)
+        found[owners] = np.linalg.solve(self.basis[owners].T, gradient)
+        return found
+
     def points(self, coordinates: Array) -> Array:
         """The points (…, k) at which the parameters have these coordinates (…, parameters)."""
         owners = list(self.owners)

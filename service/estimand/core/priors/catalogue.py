@@ -126,7 +126,14 @@ DIRICHLET = PriorKind(
 ZELLNER = PriorKind(
     "zellner",
     "Under `coef`: normal slopes, independent once the predictors are centred and whitened.",
-    [PriorField("scale", "The standard deviation of each whitened slope.")],
+    [
+        PriorField("scale", "The standard deviation of each whitened slope."),
+        PriorField(
+            "jeffreys",
+            "For counts: tilts the coefficients as this power of their information's determinant.",
+            required=False,
+        ),
+    ],
     "slopes",
 )
 LKJ = PriorKind(

@@ -132,9 +132,24 @@ class Gaussian:
         return Expansion(value, gradient, hessian - spread[:, None, None] * np.outer(along, along))
 
 
+@dataclass(frozen=True, slots=True)
+class Tilt:
+    """`gradient` @ point."""
+
+    gradient: Array
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        found = Expansion.zeros(len(points), points.shape[1], order)
+        found.value[:] = points @ self.gradient
+        if order > 0:
+            found.gradient[:] = self.gradient
+        return found
+
+
 def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum:
     """A density over the quantities that the prior names or, with `jacobian`, over points."""
     parts: list[Target] = [gaussian_density(part.as_joint(), frame) for part in prior.slopes]
+    parts += [Tilt(part.tilt @ frame.basis) for part in prior.slopes if part.tilt is not None]
     parts += [_level_density(part, frame) for part in prior.levels]
     parts += [part.density(frame, jacobian) for part in prior.effects]
     scalars, constant = dict(prior.scalars), 0.0

@@ -47,10 +47,15 @@ class SlopePrior:
     log_determinant: float
     scale: float
     is_default: bool
+    jeffreys: float = 0.0
+    """The power of the information's determinant that multiplies it."""
+    tilt: Array | None = None
+    """That factor as a linear term in the parameters' coordinates, once a mode has been found."""
 
     @property
     def spec(self) -> PriorSpec:
-        return {"family": ZELLNER.name, "scale": self.scale}
+        spec = {"family": ZELLNER.name, "scale": self.scale}
+        return spec | {"jeffreys": self.jeffreys} if self.jeffreys else spec
 
     @property
     def n_flat(self) -> int:
@@ -82,13 +87,16 @@ def read_slope_prior(
     # The directions of one set of slopes share the variance of its linear predictor.
     directions = max(len(root) / len(block.arguments), 1)
     scale = spec["scale"] if spec else _LEAST_SPREAD * (scaling.unit or 1.0) / directions**0.5
-    return SlopePrior(key, equation, places, root, log_determinant, float(scale), spec is None)
+    power = spec.get("jeffreys", 0.0) if spec else 0.0
+    return SlopePrior(key, equation, places, root, log_determinant, float(scale), not spec, power)
 
 
 def _check(spec: PriorSpec, path: Path, has_rows: bool) -> None:
     check_fields(ZELLNER, spec, path)
     if not isinstance(spec["scale"], float | int) or spec["scale"] <= 0:
         raise InvalidRequest((*path, "scale"), "must be a number greater than 0")
+    if not 0 <= spec.get("jeffreys", 0.0) <= 1:
+        raise InvalidRequest((*path, "jeffreys"), "must be from 0 to 1; Jeffreys's own is 0.5")
     if not has_rows:
         message = "takes its shape from the predictors; send rows, or choose another prior"
         raise InvalidRequest(path, message)

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from estimand.core.data.rows import Rows
 from estimand.core.engines.optimise.profile import LocalModel, Profiles, Recut
 from estimand.core.engines.target import of
 from estimand.core.inference.intervals.calibration import (
@@ -64,12 +63,12 @@ def recut_for(fit: Fit, tail: Array) -> Recut | None:
     """What moves each end to where r* leaves this tail; None where r is used as it is."""
     if not uses_modified_root(fit):
         return None
-    return partial(_modified_cut, fit, _has_fixed_limits(fit.model.rows), -special.ndtri(tail))
+    return partial(_modified_cut, fit, fit.model.rows.has_fixed_limits(), -special.ndtri(tail))
 
 
 def modified_root(fit: Fit, profiles: Profiles, local: LocalModel) -> Array:
     """r* at these points, within the limits that the cuts have. NaN where there is none."""
-    root, found = local.root, _adjustment(fit, _has_fixed_limits(fit.model.rows), profiles, local)
+    root, found = local.root, _adjustment(fit, fit.model.rows.has_fixed_limits(), profiles, local)
     return np.clip(root + np.maximum(found, -_MOST_ADDED), 0, root / (1 - _MOST_TAKEN))
 
 
@@ -133,13 +132,3 @@ def _log_covariance(fit: Fit) -> Array:
         return found
     n = fit.model.rows.n
     return found - (n - fit.dof) * np.log(n / fit.dof)
-
-
-def _has_fixed_limits(rows: Rows) -> Mask:
-    """Problems with censored rows, other than tests that were stopped at a failure (type II)."""
-    if rows.censored is None or rows.low is None or rows.high is None or rows.floor is not None:
-        return np.zeros(len(rows.weights), dtype=bool)
-    # As complex numbers, the pairs (problem, value) can be looked up all at once.
-    pairs, real = np.arange(len(rows.weights))[:, None] + 1j * rows.x, rows.weights > 0
-    at_a_failure = np.isin(pairs, pairs[real & ~rows.censored]) & np.isinf(rows.high - rows.low)
-    return (real & rows.censored & ~at_a_failure).max(axis=1, initial=False)

@@ -13,6 +13,7 @@ from estimand.core.engines.target import Target
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
 from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
+from estimand.core.inference.posterior.matching import with_matching_defaults
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.inference.posterior.propriety import refuse_if_improper
 from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults
@@ -32,6 +33,7 @@ def sample_model(
 
     Their `values` are the model's parameters, followed by the `derived` quantities.
     """
+    model = with_matching_defaults(model)
     if has_flat_location(model) and (proper := with_proper_defaults(model)) is not None:
         return proper, _checked_sample(proper, derived, rng)
     try:

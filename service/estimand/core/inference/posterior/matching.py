@@ -1,0 +1,59 @@
+"""Defaults under which a posterior's intervals cover, where a mode's defaults would not.
+
+A posterior's median lies further along a skewed likelihood than its mode does. Two kinds of rows
+skew it enough to matter: few events beside several coefficients, and censoring at a fixed limit.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.inference.posterior.propriety.verdict import LOG_SCALE, free_scale
+from estimand.core.model.model import Model
+from estimand.core.priors.placement import Placed
+from estimand.core.priors.scalar import read_scalar_prior
+
+# ½ would put the posterior's median at the maximum likelihood estimate, and 1 would rid its mean of
+# bias. Between them, logistic intervals cover with ten events, and stay within half an error of it.
+_JEFFREYS_POWER = 0.7
+# The tilt takes over most of what the normal on the slopes did against their outward bias.
+_WIDER = 4.0
+# The scale's power, where all but a few rows are censored. A test that stops at a fixed time shows
+# one more spacing than one that stops at a failure, and most of that evens out the two sides.
+_CENSORED_POWER = 0.7
+
+
+def with_matching_defaults(model: Model) -> Model:
+    if not len(model.rows) or model.layout.effect_blocks:
+        return model
+    return _with_jeffreys(model) if model.rows.complete else _with_censored_scale(model)
+
+
+def _with_jeffreys(model: Model) -> Model:
+    prior = model.prior
+    if prior.has_given or not (prior.slopes and model.takes_jeffreys):
+        return model
+    part = replace(prior.slopes[0], scale=_WIDER * prior.slopes[0].scale, jeffreys=_JEFFREYS_POWER)
+    wider = replace(prior, slopes=[part], spec=prior.spec | {part.key: part.spec})
+    return model.reweighted(wider).tilted(model.guesses[0])
+
+
+def _with_censored_scale(model: Model) -> Model:
+    """Density scale^−c over the log scale, where c grows with the share of rows censored."""
+    rows, layout, prior, place = model.rows, model.layout, model.prior, free_scale(model)
+    if place is None or rows.censored is None or not rows.has_fixed_limits()[0]:
+        return model
+    placed = prior.scalars.get(place)
+    # With no more values than parameters, only a proper prior keeps the scale off 0.
+    values = np.unique(rows.x[~rows.censored])
+    if placed is None or not placed.is_default or len(values) < layout.size:
+        return model
+    one_sided = rows.censored & np.isinf(rows.extents()).any(axis=0)
+    share = float(rows.weights[one_sided].sum() / rows.n[0])
+    power = _CENSORED_POWER * share / (placed.power * float(layout.loadings[LOG_SCALE, place]))
+    spec = {"family": "gamma", "shape": -power, "rate": 0.0, "over": "log"}
+    if power > 0:
+        spec = {"family": "inverse_gamma", "shape": power, "scale": 0.0, "over": "log"}
+    scalar = read_scalar_prior(spec, ("prior", placed.name), layout.parameters[place].link.range)
+    scalars = {**prior.scalars, place: Placed(scalar, placed.name, placed.power, True)}
+    return model.reweighted(replace(prior, scalars=scalars, spec=prior.spec | {placed.name: spec}))
