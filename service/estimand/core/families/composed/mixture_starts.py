@@ -11,7 +11,7 @@ import numpy as np
 
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.sample import Sample
-from estimand.core.numerics.arrays import Array, Mask, blocks, spread_rows
+from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
 from estimand.core.numerics.binning import bin_values
 
 # Twice as many rows as this show every hump that holds a hundredth of the weight or of the range.
@@ -24,6 +24,10 @@ _LEAK = 1e-3
 _FEWEST_VALUES = 1.5
 # Fits whose log densities differ by less than this, on average over the rows, are on one hill.
 _ALIKE = 0.02
+# In log likelihood, in all and for each row. The climb after EM seldom gains so much on another's.
+_BEHIND, _BEHIND_A_ROW = 20.0, 0.02
+# EM saw only rough rows, so its best split has a second beside it whatever their heights.
+_FEWEST_KEPT = 2
 _COMPARED_ROWS = 48
 _HELD_VALUES = 2**18
 
@@ -41,8 +45,9 @@ def mixture_starts(
         _Splits(base, _some_problems(sample, run), known, is_shared).best()
         for run in blocks(len(sample.y), width, _HELD_VALUES)
     ]
-    weights, coordinates = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
-    return weights, coordinates
+    weights, coordinates, useful = (np.concatenate(parts, 1) for parts in zip(*found, strict=True))
+    most = max(int(useful.sum(axis=0).max()), _FEWEST_KEPT)
+    return weights[:most], coordinates[:most]
 
 
 def in_order(base: Family, sample: Sample) -> Sample:
@@ -96,7 +101,8 @@ class _Splits:
     known: Array
     is_shared: Mask
 
-    def best(self) -> tuple[Array, Array]:
+    def best(self) -> tuple[Array, Array, Array]:
+        """Weights, coordinates, and whether each is worth a climb: (kept, problems, …)."""
         weights, coordinates = self._maximised(self._memberships())
         memberships, log_densities = self._expected(weights, coordinates)
         sound = np.ones(weights.shape[1:], dtype=bool)
@@ -107,11 +113,12 @@ class _Splits:
             coordinates = np.where(sound[..., None], new_coordinates, coordinates)
             memberships, log_densities = self._expected(weights, coordinates)
         heights = self.sample.mean(np.where(self.sample.weights > 0, log_densities, 0))
-        kept = self._distinct(np.nan_to_num(heights, nan=-np.inf), log_densities, sound)
+        kept, useful = self._distinct(np.nan_to_num(heights, nan=-np.inf), log_densities, sound)
         problems = np.arange(kept.shape[1])
         return (
             np.moveaxis(weights[:, kept, problems], 0, 2),
             np.moveaxis(coordinates[:, kept, problems], 0, 2),
+            useful[kept, problems] * 1.0,
         )
 
     def _memberships(self) -> Array:
@@ -160,8 +167,11 @@ class _Splits:
         values = portions.sum(axis=-1) ** 2 / np.vecdot(portions, portions)
         return (values < _FEWEST_VALUES).any(axis=0)
 
-    def _distinct(self, heights: Array, log_densities: Array, sound: Mask) -> Array:
-        """The best splits (kept, problems). Those that collapse or repeat a better one go last."""
+    def _distinct(self, heights: Array, log_densities: Array, sound: Mask) -> tuple[Index, Mask]:
+        """The best splits (kept, problems). Those that are of no use go last.
+
+        They have collapsed, or repeat a better one, or are far behind the best.
+        """
         levels = (np.arange(_COMPARED_ROWS) + 0.5) / _COMPARED_ROWS
         rows = (ranks_of(self.sample)[:, None] < levels[:, None]).sum(axis=2)
         rows = np.minimum(rows, log_densities.shape[2] - 1)
@@ -169,7 +179,10 @@ class _Splits:
         alike = np.abs(marks[:, None] - marks).mean(axis=-1) < _ALIKE
         standing = np.lexsort((-heights, ~sound), axis=0).argsort(axis=0)
         repeats = (alike & (standing[:, None] > standing)).any(axis=1)
-        return np.lexsort((standing, repeats | ~sound), axis=0)[: _KEPT * (len(self.known) - 1)]
+        shortfall = heights.max(axis=0, where=sound, initial=-np.inf) - heights
+        is_behind = shortfall > np.maximum(_BEHIND_A_ROW, _BEHIND / self.sample.n)
+        useful = sound & ~repeats & ~is_behind
+        return np.lexsort((standing, ~useful), axis=0)[: _KEPT * (len(self.known) - 1)], useful
 
 
 @cache
