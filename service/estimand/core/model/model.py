@@ -165,7 +165,10 @@ class Model(Parameterised):
         names = {parameter.name for parameter in family.parameters}
         fixed = {name: value for name, value in self.layout.fixed.items() if name in names}
         layout = lay_out(blocks_of(family, None), fixed)
-        return Model(self.problem, Specification(family, layout, self.prior), self.rows.off_zero())
+        # The chance of a zero comes last, so the other parameters keep their places.
+        scalars = {at: own for at, own in self.prior.scalars.items() if at in layout.free}
+        prior = replace(self.prior, scalars=scalars) if self.with_prior else self.prior
+        return Model(self.problem, Specification(family, layout, prior), self.rows.off_zero())
 
     @cached_property
     def rows_and_parameters(self) -> tuple[Array, int]:

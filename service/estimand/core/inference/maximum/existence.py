@@ -71,8 +71,10 @@ def _empty_cell(model: Model, encoding: Encoding) -> str | None:
 def has_no_spread(model: Model) -> Mask:
     """Problems whose rows may all be one value, where a free location lets the spread vanish."""
     rows = model.rows
-    if model.off_atom is not None:
+    if model.off_atom is not None and model.off_atom.layout.size > 1:
         return has_no_spread(model.off_atom)
+    if model.family.support.atom:
+        return (rows.at_zero | (rows.weights == 0)).all(axis=1) & (model.layout.size > 1)
     if model.family.support.integer or model.encoding or model.layout.size < 2 or not len(rows):
         return np.zeros(len(rows.weights), dtype=bool)
     at_most, at_least = rows.extents()

@@ -40,6 +40,9 @@ def partition_of_rows(request: GroupsProblem) -> Partition:
             "groups without it"
         )
         raise InvalidRequest(("pooling",), message)
+    if partition.whole.family.support.atom:
+        message = "cannot go with `zeros`; give the groups as `random` effects, or remove one"
+        raise InvalidRequest(("pooling",), message)
     return partition
 
 

@@ -25,6 +25,9 @@ def refuse_if_improper(model: Model, target: Target) -> None:
     elif model.family.multinomial:
         _check_labels(model)
     else:
+        if (amounts := model.off_atom) and amounts.layout.size and amounts.rows.n[0]:
+            # The posterior is a product, and the checks below know a plain family's scale.
+            refuse_if_improper(amounts, amounts.posterior())
         if not model.prior.proper:
             tails.check_flat_coefficients(model, target)
             tails.check_each_parameter(model, target)
