@@ -63,6 +63,13 @@ class _Sufficient(_Belief):
     offset: Vector = None
 
 
+class _Rescaling(Schema):
+    locations: ListOf[str]
+    scale: str
+    power: Number
+    origin: Vector
+
+
 class _Charted(_Belief):
     parameters: ListOf[_Parameter] | None = None
     centre: Vector = None
@@ -74,7 +81,11 @@ class _Normal(_Charted):
     dof: Positive | None = None
 
 
-class _Draws(_Charted):
+class _Sampled(_Charted):
+    rescaling: _Rescaling | None = None
+
+
+class _Draws(_Sampled):
     draws: Vector
     reason: Name
 
@@ -86,7 +97,7 @@ class _Checked(Schema):
     accumulated_error: NotNegative
 
 
-class _Polynomial(_Charted):
+class _Polynomial(_Sampled):
     degree: Annotated[PositiveCount, Field(ge=LEAST_DEGREE, le=MOST_DEGREE)]
     coefficients: Vector
     shadow: Vector

@@ -1,7 +1,7 @@
 """Polynomials in several variables, with their derivatives, and fitted to gradients."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
 
@@ -73,6 +73,17 @@ class Polynomial:
         shares = field / (table.degrees[:, None] + 1)
         total = np.bincount(table.products.ravel(), shares.ravel(), count_monomials(size, degree))
         return Polynomial(size, degree, total)
+
+    def minus(self, lower: "Polynomial") -> "Polynomial":
+        """Less one of no higher degree."""
+        padded = np.pad(lower.coefficients, (0, len(self.coefficients) - len(lower.coefficients)))
+        return replace(self, coefficients=self.coefficients - padded)
+
+    def at_multiple(self, factor: float) -> "Polynomial":
+        """z ↦ p(factor × z)."""
+        counts = np.diff([0, *(count_monomials(self.size, d) for d in range(self.degree + 1))])
+        factors = np.repeat(factor ** np.arange(self.degree + 1), counts)
+        return replace(self, coefficients=self.coefficients * factors)
 
     @cached_property
     def gradient(self) -> Array:

@@ -16,6 +16,8 @@ from estimand.core.numerics.polynomials import GradientFit, Polynomial, count_mo
 LEAST_DEGREE, MOST_DEGREE = 3, 8
 # Of each gradient. This keeps ten parameters at degree 4, in 20 KB and hundredths of a second.
 _MOST_TERMS = 330
+# A fit that leaves more than this many sds unexplained tries higher degrees, as far as 45 KB.
+_ROUGH, _MOST_COEFFICIENTS = 0.04, 3_003
 _POINTS_PER_TERM, _SPARE_POINTS, _HELD_OUT = 3, 200, 200
 # Evaluations × rows, past which a lower degree is used: about a second.
 _WORK = 3e7
@@ -39,7 +41,28 @@ def approximate(
 ) -> StoredLikelihood:
     """Of `rows` + `earlier`, around the draws that were `found` from them."""
     chart = NamedChart.around(model, found.points, found.weights, earlier and earlier.chart)
-    size, degree = model.layout.size, _degree(model, earlier)
+    degree, size = _degree(model), model.layout.size
+    best = _of_degree(degree, model, chart, (rows, earlier), found, rng)
+    while best.error > _ROUGH and degree < MOST_DEGREE:
+        degree += 1
+        if count_monomials(size, degree) > _MOST_COEFFICIENTS:
+            break
+        finer = _of_degree(degree, model, chart, (rows, earlier), found, rng)
+        best = finer if finer.error < best.error else best
+    carried = 0.0 if earlier is None else carried_error(earlier, chart)
+    return replace(best, error=float(np.hypot(best.error, carried)))
+
+
+def _of_degree(
+    degree: int,
+    model: Model,
+    chart: NamedChart,
+    parts: tuple[Target, StoredLikelihood | None],
+    found: Posterior,
+    rng: np.random.Generator,
+) -> StoredLikelihood:
+    """Its `error` is that of this fit alone."""
+    size, (rows, earlier) = model.layout.size, parts
     radius = float(np.sqrt(size) + _SDS_PAST_THE_BULK)
     z = _design(model, chart, found, _points_for(size, degree), radius, rng)
     points = chart.to_points(z)
@@ -57,8 +80,6 @@ def approximate(
 
     held_out = found.points[found.draws.resample(_HELD_OUT, rng)]
     error = _unexplained(fitted.polynomial, chart, held_out, _totals(rows, earlier, held_out)[0])
-    if earlier is not None:
-        error = np.hypot(error, carried_error(earlier, chart))
     gaps = np.subtract(*(each.value for each in fitted.unguarded(held_out, 0)))
     widest = max(_GAP_FACTOR * np.quantile(np.abs(gaps), 0.99), _LEAST_GAP)
     return replace(fitted, widest_gap=float(widest), error=float(error))
@@ -74,11 +95,11 @@ def _points_for(size: int, degree: int) -> int:
     return _POINTS_PER_TERM * count_monomials(size, degree - 1) + _SPARE_POINTS
 
 
-def _degree(model: Model, earlier: StoredLikelihood | None) -> int:
-    size, most = model.layout.size, earlier.polynomial.degree if earlier else MOST_DEGREE
+def _degree(model: Model) -> int:
+    size = model.layout.size
     affordable = (
         degree
-        for degree in range(LEAST_DEGREE, most + 1)
+        for degree in range(LEAST_DEGREE, MOST_DEGREE + 1)
         if count_monomials(size, degree - 1) <= _MOST_TERMS
         and _points_for(size, degree) * cost_of(model) <= _WORK
     )

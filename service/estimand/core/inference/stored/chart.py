@@ -4,11 +4,13 @@ The parameters, each on its scale, are `centre` + `root` @ z. The root keeps the
 covariance would lose to uncentred predictors. A parameter whose scale has a bound, such as 1/df,
 may have a `margin` c: it is then taken as log(distance from the bound + c), which straightens a
 skewed likelihood and still reaches the bound. With two bounds it is the difference of two such.
+With a `rescaling`, locations are first divided by a power of the scale.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from estimand.core.inference.stored.document import (
     vector,
     without_blanks,
 )
+from estimand.core.inference.stored.rescaling import Rescaling
 from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import LOG, LOGIT, RECIPROCAL, Link
@@ -46,6 +49,7 @@ class NamedChart:
     root: Array
     margins: Array
     """0 where a parameter has none."""
+    rescaling: Rescaling | None = None
 
     @staticmethod
     def at(model: Parameterised, point: Array, spread: Array) -> "NamedChart":
@@ -66,11 +70,12 @@ class NamedChart:
             values, (low, high) = plain._scaled(points), plain._bounds
             room = weights @ np.minimum(values - low, high - values)
             margins = np.where(np.isfinite(room), _MARGIN * room, 0.0)
-            like = NamedChart(model, places, plain.centre, plain.root, margins)
-        values = like._scaled(points)
+            rescaling = Rescaling.of(model, points, weights, margins)
+            like = replace(plain, margins=margins, rescaling=rescaling)
+        values = like._scaled(like._rescaled(points))
         centre = weights @ values
         root = lower_root((values - centre).T * np.sqrt(weights))
-        return NamedChart(model, like.places, centre, root, like.margins)
+        return replace(like, centre=centre, root=root)
 
     @staticmethod
     def read(belief: Part, model: Parameterised) -> "NamedChart":
@@ -81,7 +86,20 @@ class NamedChart:
         if (root.diagonal() < 0).any():
             raise damaged((*BELIEF, "root"), "has a negative number on its diagonal")
         margins = np.array([entry.get("margin", 0.0) for entry in entries])
-        return NamedChart(model, places, centre, root, margins)
+        chart = NamedChart(model, places, centre, root, margins)
+        if "rescaling" not in belief:
+            return chart
+        return replace(chart, rescaling=chart._read_rescaling(belief["rescaling"]))
+
+    def _read_rescaling(self, part: Part) -> Rescaling:
+        path, names = (*BELIEF, "rescaling"), self._axes
+        for name in {part["scale"], *part["locations"]} - set(names):
+            raise unknown_name(path, "free parameter", name, names)
+        origin = self.steps(vector(part, "origin", len(names), path)[None] - self._shift)[0]
+        locations, scale = np.isin(names, part["locations"]), names.index(part["scale"])
+        margins = dict(zip(self.places, self.margins.tolist(), strict=True))
+        margin = margins.get(self.model.frame.owners[scale], 0.0)
+        return Rescaling(locations, scale, part["power"], origin, margin)
 
     def written(self) -> dict[str, Any]:
         parameters = (self.model.layout.parameters[place] for place in self.places)
@@ -89,7 +107,16 @@ class NamedChart:
             without_blanks({"name": p.name, "scale": _scale_of(p.link), "margin": margin or None})
             for p, margin in zip(parameters, self.margins.tolist(), strict=True)
         ]
-        return {"parameters": entries, "centre": self.centre.tolist(), "root": packed(self.root)}
+        written = {"parameters": entries, "centre": self.centre.tolist(), "root": packed(self.root)}
+        if (own := self.rescaling) is None:
+            return written
+        rescaling = {
+            "locations": list(compress(self._axes, own.locations)),
+            "scale": self._axes[own.scale],
+            "power": own.power,
+            "origin": (self._basis @ own.origin + self._shift).tolist(),
+        }
+        return written | {"rescaling": rescaling}
 
     def to_points(self, z: Array) -> Array:
         """(N, k). A bounded parameter may come out past its bound, by up to its margin."""
@@ -97,14 +124,15 @@ class NamedChart:
         low, high = self._widened_bounds
         between = low + np.where(high < np.inf, high - low, 0.0) * special.expit(values[:, at])
         values[:, at] = np.where(high < np.inf, between, low + np.exp(values[:, at]))
-        return self.steps(values - self._shift)
+        points = self.steps(values - self._shift)
+        return points if self.rescaling is None else self.rescaling.inverse(points)
 
     def steps(self, moves: Array) -> Array:
         """The moves of a point (N, k) that move the parameters' coordinates by these."""
         return np.linalg.solve(self._basis, moves.T).T
 
     def to_standard(self, points: Array) -> Array:
-        matrix, shift = self._linear_part
+        points, (matrix, shift) = self._rescaled(points), self._linear_part
         z, at = points @ matrix.T + shift, self._warped
         if at.size:
             z += (self._warp(points)[0] - self.centre[at]) @ self._inverse[:, at].T
@@ -114,6 +142,10 @@ class NamedChart:
         """The derivatives at `points` of a function whose derivatives in z were `found`."""
         if not order:
             return found
+        inner = self._unwarped(self._rescaled(points), found, order)
+        return inner if self.rescaling is None else self.rescaling.pull_back(points, inner, order)
+
+    def _unwarped(self, points: Array, found: Expansion, order: int) -> Expansion:
         matrix, at = self._linear_part[0], self._warped
         rows, inverse = self._basis[at], self._inverse[:, at]
         _, first, second = self._warp(points)
@@ -127,9 +159,21 @@ class NamedChart:
 
     def push_forward(self, points: Array, gradients: Array) -> Array:
         """Gradients in z, from those at `points`."""
+        points = self._rescaled(points)
+        if self.rescaling is not None:
+            known = Expansion(np.zeros(len(points)), gradients)
+            gradients = self.rescaling.inverse.pull_back(points, known, 1).gradient
         scaled = np.linalg.solve(self._basis.T, gradients.T).T
         scaled[:, self._warped] /= self._warp(points)[1]
         return scaled @ self.root
+
+    def _rescaled(self, points: Array) -> Array:
+        return points if self.rescaling is None else self.rescaling(points)
+
+    @property
+    def _axes(self) -> list[str]:
+        """The parameter that each entry of a point stands for."""
+        return [self.model.layout.parameters[place].name for place in self.model.frame.owners]
 
     @cached_property
     def _basis(self) -> Array:

@@ -1,6 +1,6 @@
 """A posterior from a stored likelihood and new rows, and the checks that it must pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
@@ -10,16 +10,17 @@ from estimand.core.engines.draws import Posterior
 from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.sampling.ladder import sample
-from estimand.core.engines.target import Sum, Target
+from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.errors import NotConverged
 from estimand.core.inference.posterior.monte_carlo import cost_of, goal_of
 from estimand.core.inference.stored.approximating import carried_error
 from estimand.core.inference.stored.chart import NamedChart
 from estimand.core.inference.stored.document import Part
 from estimand.core.inference.stored.likelihood import StoredLikelihood
+from estimand.core.inference.stored.rescaling import RescaledDensity
 from estimand.core.inference.stored.resumed import Resumed, equation_names
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 
 MOST_ERROR = 0.2
 """In posterior sds: the estimated error at which a stored likelihood is no longer vouched for."""
@@ -30,6 +31,9 @@ _SHARE_OF_SHADOW = 0.5
 _RIM, _MOST_AT_RIM = 1.0, 0.02
 # A polynomial's term costs about this share of a row.
 _ROWS_A_TERM = 0.1
+# Evaluations for each effective draw. Importance sampling takes 2 to 30, and HMC about 50.
+_EVALUATIONS_A_DRAW = 100
+_TOO_FAR = "the new rows pull the posterior past where it was checked"
 
 
 @dataclass(frozen=True)
@@ -63,32 +67,69 @@ class Continued(Resumed):
         return self.belief.get("evenness", {}).get(equation_names(self.layout)[equation], 1.0)
 
 
+@dataclass(slots=True)
+class _Rationed:
+    """A stored likelihood that is hard to sample is a poor one, and is refused in good time."""
+
+    target: Target
+    left: float
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        self.left -= len(points)
+        if self.left < 0:
+            raise NotConverged("it took too many evaluations")
+        return self.target.expand(points, order, problems)
+
+
 def sample_continued(
     model: Continued, derived: Sequence[Quantity], rng: np.random.Generator
 ) -> Posterior:
     """As `sample_model`; it refuses where the stored likelihood cannot be vouched for."""
     target, stored = Sum([model.kernel, model.log_prior_of_points]), model.stored
     start = model.region.clip(model.guesses[0])
+    target, to_points = _without_funnel(model, target, start[0])
     if len(model.rows):
         # A sampler would spend its whole budget against the edge of the ball.
         top = maximise(target, start, model.region, precision=0.05, max_iterations=40)
-        if _distances(stored, top.point)[0] > stored.radius - _RIM or top.value[0] == -np.inf:
-            raise _needs_all_rows("the new rows pull the posterior past where it was checked")
-    goal = replace(goal_of(model, derived), evidence=False)
+        start = top.point
+        if not _distances(stored, to_points(start))[0] < stored.radius - _RIM:
+            raise _needs_all_rows(_TOO_FAR)
+    asked = goal_of(model, derived)
+    goal = replace(asked, values=lambda images: asked.values(to_points(images)), evidence=False)
     cost = cost_of(model) + _ROWS_A_TERM * len(stored.polynomial.gradient)
     try:
-        found = sample(target, start, model.region, goal, rng, cost)
+        found = sample(
+            _Rationed(target, _EVALUATIONS_A_DRAW * max(goal.min_ess, 2_000)),
+            start,
+            model.region,
+            goal,
+            rng,
+            cost,
+        )
     except NotConverged:
         raise _needs_all_rows("the posterior that it gives could not be sampled") from None
+    found = replace(found, points=to_points(found.points))
     if len(model.rows):
         _vouch_for(model, found)
     return replace(found, log_evidence=np.nan, log_evidence_error=np.nan)
 
 
+def _without_funnel(
+    model: Continued, target: Target, centre: Array
+) -> tuple[Target, Callable[[Array], Array]]:
+    """The density to sample, and the way back to points. Bounds and kinks must stay on axes."""
+    rescaling, region = model.stored.chart.rescaling, model.region
+    is_bounded = np.isfinite(region.lower[0]) | np.isfinite(region.upper[0])
+    if rescaling is None or region.kinks is not None or is_bounded[rescaling.locations].any():
+        return target, np.asarray
+    to_points = replace(rescaling, origin=centre).inverse
+    return RescaledDensity(target, to_points), to_points
+
+
 def _vouch_for(model: Continued, found: Posterior) -> None:
     stored, weights = model.stored, found.weights
     if weights @ (_distances(stored, found.points) > stored.radius - _RIM) > _MOST_AT_RIM:
-        raise _needs_all_rows("the new rows pull the posterior past where it was checked")
+        raise _needs_all_rows(_TOO_FAR)
     chart = NamedChart.around(model, found.points, weights, stored.chart)
     own, shadow = stored.unguarded(found.points, 0)
     z, gaps = chart.to_standard(found.points), shadow.value - own.value

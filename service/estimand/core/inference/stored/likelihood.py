@@ -7,6 +7,7 @@ between the two has every batch's share in it, and grows wherever a polynomial i
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ MOST_PARAMETERS = 60
 """A cubic in so many has 40,000 terms, and takes a second to fit."""
 # Later posteriors are narrower, so this rounding only ever shrinks.
 _DECIMALS = 7
+_ON_THE_WAY = (1.0, 0.87, 0.7)
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,16 @@ class StoredLikelihood:
         for run in blocks(len(z), len(self.polynomial.gradient), 2**17):
             terms = monomials(z[run].T, self.polynomial.degree - 1)
             own = Expansion(*self.polynomial.at(z[run], terms, order))
-            gap = own.value - self.shadow.at(z[run], terms, 0)[0]
-            own.value[~is_near[run] | (np.abs(gap) > self.widest_gap)] = -np.inf
+            gaps = np.abs([gap.at(z[run], terms, 0)[0] for gap in self._gaps_on_the_way])
+            own.value[~is_near[run] | (gaps.max(axis=0) > self.widest_gap)] = -np.inf
             found.put(run, own)
         return self.chart.pull_back(points, found, order)
+
+    @cached_property
+    def _gaps_on_the_way(self) -> list[Polynomial]:
+        """Two wild polynomials still cross somewhere, so they must also agree on the way there."""
+        gap = self.polynomial.minus(self.shadow)
+        return [gap.at_multiple(share) for share in _ON_THE_WAY]
 
     def unguarded(self, points: Array, order: int) -> tuple[Expansion, Expansion]:
         """The polynomial and its shadow, wherever the points are."""

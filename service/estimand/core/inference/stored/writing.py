@@ -1,5 +1,6 @@
 """The `fit` of each kind of result."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +28,9 @@ from estimand.core.problem import FitDocument, Priors
 _COMPARED = np.array([0.1, 0.5, 0.9])
 # In sds. Two samples of 2,000 differ by 0.05 in such a quantile, and the worst of many by 0.15.
 _MOST_MISMATCH = 0.25
+# A polynomial can have a false ridge far out. It is then fitted afresh, and trusted less far.
+_CAUTIONS = (1, 2, 4)
+_PLAIN: dict[str, Any] = {"derived": {}, "draws": 0, "quantiles": (), "min_ess": 2_000}
 
 
 def store_maximum(fit: Fit) -> FitDocument:
@@ -69,23 +73,22 @@ def _checked_polynomial(
     model: Model, found: Posterior, parts: dict[str, Any], rng: np.random.Generator
 ) -> dict[str, Any] | str:
     """The belief, or the reason that there is none."""
-    irregular = "its posterior was too irregular to approximate, as with very few rows"
-    is_continued = isinstance(model, Continued)
-    rows, earlier = (model.new_kernel, model.stored) if is_continued else (model.kernel, None)
-    try:
-        stored = approximate(model, rows, earlier, found, rng)
-        if not stored.error <= MOST_ERROR:
-            return irregular
-        trial = _stored(model, "bayes", parts, stored.written(0.0))
-        opened, again = sample_stored(trial, replace(model.problem, derived={}, draws=0))
-    except (NotConverged, np.linalg.LinAlgError):
-        return irregular
-    true = _quantiles(stored.chart.to_standard(found.points), found.weights)
-    matched = _quantiles(opened.stored.chart.to_standard(again.points), again.weights)
-    mismatch = float(np.abs(matched - true).max())
-    if not mismatch <= _MOST_MISMATCH:
-        return irregular
-    return stored.written(mismatch) | _evenness(model, found)
+    rows, earlier = model.kernel, None
+    if isinstance(model, Continued):
+        rows, earlier = model.new_kernel, model.stored
+    for caution in _CAUTIONS:
+        with suppress(NotConverged, np.linalg.LinAlgError):
+            stored = approximate(model, rows, earlier, found, rng)
+            if not stored.error <= MOST_ERROR:
+                break
+            stored = replace(stored, widest_gap=stored.widest_gap / caution)
+            trial = _stored(model, "bayes", parts, stored.written(0.0))
+            opened, again = sample_stored(trial, replace(model.problem, **_PLAIN))
+            true = _quantiles(stored.chart.to_standard(found.points), found.weights)
+            matched = _quantiles(opened.stored.chart.to_standard(again.points), again.weights)
+            if (mismatch := float(np.abs(matched - true).max())) <= _MOST_MISMATCH:
+                return stored.written(mismatch) | _evenness(model, found)
+    return "its posterior was too irregular to approximate, as with very few rows"
 
 
 def _quantiles(z: Array, weights: Array) -> Array:
