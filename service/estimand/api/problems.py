@@ -8,7 +8,7 @@ import orjson
 from pydantic import Field
 from typing_extensions import TypeAliasType
 
-from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Path, Refusal, TooLarge
+from estimand.core.errors import InvalidRequest, Path, Refusal, TooLarge
 
 JSON = "application/json"
 PROBLEM_JSON = "application/problem+json"
@@ -25,6 +25,8 @@ class Reply:
 
 class Malformed(Refusal):
     """The body cannot be read as JSON or as a table."""
+
+    code = "malformed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,14 +50,6 @@ ERRORS: Mapping[str, ErrorKind] = {
     "internal_error": ErrorKind(500, "The service failed"),
     "overloaded": ErrorKind(503, "The service is busy"),
     "deadline_exceeded": ErrorKind(504, "The work was stopped at the time limit"),
-}
-
-_CODES: Mapping[type, str] = {
-    Malformed: "malformed",
-    TooLarge: "too_large",
-    InvalidRequest: "invalid_request",
-    NoEstimate: "no_estimate",
-    NotConverged: "not_converged",
 }
 
 _LONGEST_STEP = 300
@@ -111,7 +105,7 @@ def refusal_reply(refusal: Refusal) -> Reply:
 
 
 def refusal_document(refusal: Refusal) -> ProblemDocument:
-    code = next(_CODES[kind] for kind in type(refusal).__mro__ if kind in _CODES)
+    code = refusal.code
     if isinstance(refusal, TooLarge):
         setting = f"ESTIMAND_{refusal.setting.upper()}"
         return _document(code, f"{refusal}; ask for less, or have the operator raise {setting}")

@@ -13,6 +13,17 @@ MAX_FAULTS = 20
 class Refusal(Exception):
     """There is no answer. The message names the cause and the way out."""
 
+    code: str
+    """The kind of refusal, for programs."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """To cross between processes: the subclasses' constructors do not take their `args`."""
+        return _rebuilt, (type(self), self.args), vars(self)
+
+
+def _rebuilt(kind: type[Refusal], args: tuple[object, ...]) -> Refusal:
+    return kind.__new__(kind, *args)
+
 
 @dataclass(frozen=True, slots=True)
 class Fault:
@@ -23,6 +34,8 @@ class Fault:
 class InvalidRequest(Refusal):
     """One or more fields are wrong."""
 
+    code = "invalid_request"
+
     def __init__(self, path: Path, message: str, others: Iterable[Fault] = ()) -> None:
         super().__init__(message)
         self.faults = (Fault(path, message), *others)[:MAX_FAULTS]
@@ -31,13 +44,19 @@ class InvalidRequest(Refusal):
 class NoEstimate(Refusal):
     """The request is valid, and the estimate that it asks for does not exist."""
 
+    code = "no_estimate"
+
 
 class NotConverged(Refusal):
     """An optimiser or sampler could not vouch for its answer."""
 
+    code = "not_converged"
+
 
 class TooLarge(Refusal):
     """The request is past the limit that `setting` holds."""
+
+    code = "too_large"
 
     def __init__(self, what: str, size: float, setting: str, limit: float) -> None:
         super().__init__(f"{what}: {size:,.0f} is past the limit of {limit:,.0f}")
