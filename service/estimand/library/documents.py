@@ -72,7 +72,9 @@ class _Converter:
     def _object(self, items: Iterable[tuple[Any, Any]], path: Path) -> dict[str, Any]:
         found = {}
         for key, item in items:
-            name = key if type(key) is str else columns.label(_setting(key, path), self.limits, path)
+            name = (
+                key if type(key) is str else columns.label(_setting(key, path), self.limits, path)
+            )
             if name in found:
                 raise InvalidRequest(path, f"has {name[:80]!r} twice; keep one")
             found[name] = self.convert(item, (*path, name))

@@ -77,7 +77,8 @@ def _of_groups(result: Groups[Any]) -> Iterator[Part]:
         label = next(k for k, fit in fits.items() if any(w.code == code for w in fit.warnings))
         yield f"Warning ({code}) in {count} of the groups: see groups[{label!r}], the first."
     yield from _table(
-        {"refused": label, "code": each.code, "reason": str(each)} for label, each in refused.items()
+        {"refused": label, "code": each.code, "reason": str(each)}
+        for label, each in refused.items()
     )
 
 
