@@ -42,6 +42,16 @@ def regression(family, rows, slopes, correlation=0.0, signal=1.0):
     return {"family": family, "observations": draw(), "predictors": x}
 
 
+def inflated_regression(family, rows, slopes):
+    """Counts of which about a third are made 0, at log odds that all the predictors move too."""
+    body, rng = regression(family, rows, slopes, signal=0.5), np.random.default_rng(4)
+    effect = body["predictors"] @ rng.normal(size=slopes)
+    kept = rng.logistic(0.8 * effect / effect.std() - 0.8) < 0
+    names = [f"x{j + 1}" for j in range(slopes)]
+    counts = body["observations"] * kept
+    return body | {"observations": counts, "zeros": "inflated", "equations": {"p_zero": names}}
+
+
 def coefficient_names(slopes):
     return ["intercept", *(f"coef[x{j + 1}]" for j in range(slopes))]
 

@@ -53,7 +53,7 @@ def _by_parameter(arrays):
             columns[name] = values.astype(float)
             continue
         for j in range(values.shape[2]):
-            key = f"coef[x{j + 1}]" if name == "coef" else f"group[{j}]"
+            key = f"{name}[x{j + 1}]" if name.endswith("coef") else f"group[{j}]"
             columns[key] = values[..., j].astype(float)
     return columns
 
@@ -170,7 +170,7 @@ def our_chain_ess(name):
     body = orjson.loads(orjson.dumps(posterior.body, option=orjson.OPT_SERIALIZE_NUMPY))
     model = build_model(to_problem(validate(operation.request, body, limits)))
     for seed in range(TIMED_REQUESTS):
-        found = sample_model(model, [], np.random.default_rng(seed))
+        _, found = sample_model(model, [], np.random.default_rng(seed))
         if found.sampler != "hmc":
             return None
         chains = found.values.T.reshape(found.values.shape[1], found.draws.runs, -1)

@@ -14,6 +14,8 @@ class Posterior:
     """NumPyro adapts a dense mass matrix, as these few parameters are correlated."""
     integrated: bool = False
     """The peers get the groups integrated out by hand, and draw them exactly afterwards."""
+    target: float = 5
+    """The least that our effective draws a second should be, over the faster peer's."""
 
     @property
     def path(self):
@@ -37,6 +39,7 @@ def _with_prior(body, **prior):
     return body | {"prior": prior}
 
 
+_BOTH_EQUATIONS = ("intercept", "coef", "p_zero.intercept", "p_zero.coef")
 POSTERIORS = {
     "weibull": Posterior(
         _with_prior(data.sample("weibull", 200), shape=_lognormal(0.5, 2), scale=_lognormal(0, 5)),
@@ -56,6 +59,12 @@ POSTERIORS = {
     "logistic_100x40": _regression("bernoulli", 100, 40),
     "negative_binomial_2000x8": _regression(
         "negative_binomial", 2_000, 8, signal=0.5, dispersion=_lognormal(0, 2)
+    ),
+    "inflated_poisson_2000x5": Posterior(
+        data.inflated_regression("poisson", 2_000, 5)
+        | {"prior": dict.fromkeys(_BOTH_EQUATIONS, _normal(2.5))},
+        dense=True,
+        target=15,
     ),
     "eight_schools": Posterior(
         _with_prior(

@@ -85,7 +85,7 @@ def compare(run):
     method = METHOD.format(seeds=run.seeds, noise=(2 / (run.seeds - 1)) ** 0.5)
     table("Effective draws", method, header, [row.figures() for row in rows + extra])
 
-    cells = [_cells(row.name, row.ratios(), 5) for row in rows]
+    cells = [_cells(row.name, row.ratios(), POSTERIORS[row.name].target) for row in rows]
     if len(rows) == len(POSTERIORS):
         means = [geometric_mean(each) for each in zip(*map(Row.ratios, rows), strict=True)]
         cells.append(_cells("**geometric mean**", means, 15))

@@ -30,6 +30,10 @@ def _likelihood(body, at, integrated):
             return dist.StudentT(at["df"], at["loc"], at["scale"])
         case "bernoulli":
             return dist.Bernoulli(logits=at["intercept"] + jnp.dot(x, at["coef"]))
+        case "poisson" if body["zeros"]:
+            counts = dist.Poisson(jnp.exp(at["intercept"] + jnp.dot(x, at["coef"])))
+            log_odds = at["p_zero.intercept"] + jnp.dot(x, at["p_zero.coef"])
+            return dist.ZeroInflatedDistribution(counts, gate_logits=log_odds)
         case "negative_binomial":
             mean = jnp.exp(at["intercept"] + jnp.dot(x, at["coef"]))
             return dist.NegativeBinomial2(mean, 1 / at["dispersion"])
@@ -56,7 +60,7 @@ def sampler(posterior, lockstep):
         at = {}
         for name, spec in body["prior"].items():
             prior = _PRIORS[spec["family"]](*hyperparameters(spec))
-            shape = body["predictors"].shape[1:] if name == "coef" else ()
+            shape = body["predictors"].shape[1:] if name.endswith("coef") else ()
             at[name] = numpyro.sample(name, prior.expand(shape))
         numpyro.sample("y", _likelihood(body, at, posterior.integrated), obs=body["observations"])
 

@@ -21,7 +21,7 @@ def _model(body, integrated):
     y, x = body["observations"], body.get("predictors")
     at = {
         name: _PRIORS[spec["family"]](
-            name, *hyperparameters(spec), shape=x.shape[1] if name == "coef" else ()
+            name, *hyperparameters(spec), shape=x.shape[1] if name.endswith("coef") else ()
         )
         for name, spec in body["prior"].items()
     }
@@ -32,6 +32,10 @@ def _model(body, integrated):
             pm.StudentT("y", at["df"], mu=at["loc"], sigma=at["scale"], observed=y)
         case "bernoulli":
             pm.Bernoulli("y", logit_p=at["intercept"] + x @ at["coef"], observed=y)
+        case "poisson" if body["zeros"]:
+            mean = pm.math.exp(at["intercept"] + x @ at["coef"])
+            p_zero = pm.math.sigmoid(at["p_zero.intercept"] + x @ at["p_zero.coef"])
+            pm.ZeroInflatedPoisson("y", psi=1 - p_zero, mu=mean, observed=y)
         case "negative_binomial":
             mean = pm.math.exp(at["intercept"] + x @ at["coef"])
             pm.NegativeBinomial("y", mu=mean, alpha=1 / at["dispersion"], observed=y)

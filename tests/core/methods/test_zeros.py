@@ -160,7 +160,7 @@ def test_misfit_suggests_zeros_and_then_falls_silent():
         ("/v1/mle", {"family": "poisson", "zeros": "inflated", "observations": [0] * 9}, "is 0"),
         ("/v1/mle", {"observations": [0, 2, 2]}, "above 0 is the same"),
         ("/v1/mle", {"observations": [2, 3, 4], "truncation": {"lower": 1}}, "no zero to be seen"),
-        ("/v1/bayes", {"family": "weibull", "observations": [0] * 20 + [3]}, "is improper"),
+        ("/v1/bayes", {"family": "weibull", "observations": [0, 0, 3, 3]}, "rows are constant"),
         (
             "/v1/groups/bayes",
             {"family": "poisson", "observations": [0, 2], "groups": [1, 2], "pooling": "partial"},

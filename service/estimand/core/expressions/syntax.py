@@ -19,7 +19,7 @@ COMPARISONS = ("<=", ">=", "==", "!=", "<", ">")
 
 _SPACE = re.compile(r"\s*")
 _NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_WORD = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+_WORD = re.compile(r"[^\W\d]\w*(\.[^\W\d_]\w*)*")
 _LABEL_PART = re.compile(
     r"""\s*(?:"((?:[^"\\]|\\.)*)"\s*|'((?:[^'\\]|\\.)*)'\s*|([^,\]]*))([,\]])""", re.DOTALL
 )

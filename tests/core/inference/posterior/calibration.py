@@ -156,6 +156,37 @@ class Design:
         return truth, body | {"observations": y, "categories": LABELS, "prior": prior}
 
 
+@dataclass(frozen=True)
+class WithZeros:
+    """Another design's rows, some made 0. In a regression the chance of that has an equation."""
+
+    plain: Design
+
+    def __str__(self):
+        return f"{self.plain} with zeros"
+
+    def simulate(self, rng):
+        truth, body = self.plain.simulate(rng)
+        priors = {"p_zero": P}
+        if self.plain.regression:
+            priors = {"p_zero.intercept": SLOPE, "p_zero.coef[u]": SLOPE}
+            body["equations"] = {"p_zero": ["u"]}
+        own = {name: prior.rvs(random_state=rng) for name, (_, prior) in priors.items()}
+        first, *slope = own.values()
+        p_zero = special.expit(first + slope[0] * body["predictors"]["u"]) if slope else first
+        kept = rng.random(self.plain.n) > p_zero
+        for column in body.keys() & {"observations", "right_censored"}:
+            body[column] = body[column] * kept
+        body["prior"] |= {name: spec for name, (spec, _) in priors.items()}
+        return truth | own, body | {"zeros": "inflated"}
+
+
+def _with_zeros():
+    names = ["poisson", "negative_binomial", "binomial", "lognormal", "gamma", "weibull"]
+    forms = [(5, False, False), (100, False, True), (100, True, False)]
+    return [WithZeros(Design(name, *form)) for name in names for form in forms]
+
+
 def designs():
     kinds = [(name, False) for name in [*FAMILIES, "categorical"]]
     kinds += [(name, True) for name in [*REGRESSIONS, "categorical"]]
@@ -164,6 +195,7 @@ def designs():
         for (name, regression), n, censored in product(kinds, (5, 100), (False, True))
         if not (censored and name in ("bernoulli", "categorical"))
     ]
+    found += _with_zeros()
     return found + [Design("bernoulli", n, True, link=link) for link in LINKS for n in (5, 100)]
 
 
