@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand.core.data.table import is_number
 from estimand.core.errors import MAX_FAULTS, Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
@@ -82,6 +83,12 @@ def upper_ends(value: Any) -> Array:
     is_open = list(map(is_open_end, items))
     closed = numbers([None if skip else item for item, skip in zip(items, is_open, strict=True)])
     return np.where(is_open, np.inf, closed)
+
+
+def bucket_bounds(value: Any) -> Array:
+    """Upper ends that may be numbers in quotes, since Prometheus's `le` labels are text."""
+    items = _items(value, ())
+    return upper_ends([float(i) if type(i) is str and is_number(i) else i for i in items])
 
 
 def is_open_end(item: Any) -> bool:

@@ -187,6 +187,9 @@ Numbers = Annotated[
 UpperEnds = Annotated[
     Array, checked(lambda value, _: columns.upper_ends(value)), WithJsonSchema(_UPPER_ENDS)
 ]
+BucketBounds = Annotated[
+    Array, checked(lambda value, _: columns.bucket_bounds(value)), WithJsonSchema(_UPPER_ENDS)
+]
 Flags = Annotated[Array, checked(lambda value, _: columns.numbers(value)), WithJsonSchema(_FLAGS)]
 NumberOrColumn = Annotated[
     Array | float,

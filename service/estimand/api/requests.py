@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from estimand.api.fields import (
+    BucketBounds,
     ByName,
     Context,
     Count,
@@ -44,7 +45,7 @@ Derived = Annotated[ByName[str], limited("max_derived", "derived quantities", le
 EstimateSummary = Annotated[str, summary_name(Estimate)]
 MarginalSummary = Annotated[str, summary_name(Marginal)]
 
-_IN_PLACE_OF_OBSERVATIONS = ("summary",)
+_IN_PLACE_OF_OBSERVATIONS = ("summary", "histogram")
 
 
 class Request(Schema):
@@ -66,6 +67,18 @@ class Summary(Schema):
     n: NumberOrColumn = Field(description="Size of the sample.")
     mean: NumberOrColumn = Field(description="Its mean.")
     sd: NumberOrColumn = Field(description="Its standard deviation, dividing by n − 1.")
+
+
+class Histogram(Schema):
+    """How many values fell in each bucket. The lowest starts at the family's lower edge."""
+
+    upper: BucketBounds = Field(
+        description='Their greatest values, as in `le` labels. "+Inf" or a last null is open.'
+    )
+    counts: Numbers = Field(description="How many values each holds; fractions are allowed.")
+    cumulative: bool | None = optional(
+        "Whether each count includes the buckets below, as in Prometheus; false if omitted."
+    )
 
 
 class Truncation(Schema):
@@ -110,6 +123,7 @@ class Compare(Schema):
 class DataFields(Request):
     observations: Observations | None = optional("The data: one entry a row.")
     summary: Summary | None = optional("For `normal`, in place of `observations`.")
+    histogram: Histogram | None = optional("Counts in buckets, in place of `observations`.")
     success: Label | None = optional("For `bernoulli` with two labels: the one that counts as 1.")
     categories: ListOf[Label] | None = optional(
         "For `categorical`: the labels in order, unseen ones too."

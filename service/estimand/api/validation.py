@@ -22,6 +22,7 @@ Model = TypeVar("Model", bound=Request)
 
 _PARTS: Mapping[type, type] = {
     requests.Summary: core.Summary,
+    requests.Histogram: core.Histogram,
     requests.Truncation: core.Truncation,
     requests.Random: core.Random,
     requests.Predict: core.Predict,

@@ -42,6 +42,13 @@ class Summary:
 
 
 @dataclass(frozen=True, slots=True)
+class Histogram:
+    upper: Array
+    counts: Array
+    cumulative: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Truncation:
     lower: Array | float | None = None
     upper: Array | float | None = None
@@ -67,6 +74,7 @@ class Random:
 class Data:
     observations: Column | None = None
     summary: Summary | None = None
+    histogram: Histogram | None = None
     success: str | None = None
     categories: Sequence[str] | None = None
     weights: Array | None = None

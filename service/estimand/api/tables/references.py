@@ -42,7 +42,7 @@ COLUMN_FIELDS: ColumnFields = {
     ("summary", "mean"): ColumnRole.NUMBERS,
     ("summary", "sd"): ColumnRole.NUMBERS,
     ("histogram", "upper"): ColumnRole.UPPER_BOUNDS,
-    ("histogram", "counts"): ColumnRole.COUNTS,
+    ("histogram", "counts"): ColumnRole.NUMBERS,
     ("groups",): ColumnRole.LABELS,
     ("clusters",): ColumnRole.LABELS,
     ("random", "*", "labels"): ColumnRole.LABELS,

@@ -12,6 +12,7 @@ from estimand.core.data.columns import (
     present,
     refuse_repeats,
 )
+from estimand.core.data.histogram import as_censored_rows, faults_in_buckets
 from estimand.core.data.rows import Rows
 from estimand.core.data.table import Table
 from estimand.core.errors import InvalidRequest, unknown_name
@@ -28,6 +29,10 @@ _INTEGER = re.compile(r"-?[0-9]+")
 
 def read_rows(problem: Problem, family: Family) -> Rows:
     data = problem.data
+    if data.histogram is not None:
+        unpacked = as_censored_rows(data, family.support)
+        with faults_in_buckets():
+            return read_rows(replace(problem, data=unpacked), family)
     _refuse_unusable_fields(problem, family)
     table = Table(data)
     weights, trials = table.numbers("weights"), table.numbers("trials")

@@ -1,6 +1,7 @@
 """A request's columns at one length, less the rows that are left out."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -19,16 +20,12 @@ class Table:
     """Columns by their paths in the request. A single number stands for a whole column."""
 
     def __init__(self, data: Data) -> None:
-        self.given = given = _given_columns(data)
-        lengths = {path: len(c) for path, c in given.items() if not isinstance(c, float | int)}
-        first, self.length = next(iter(lengths.items()), ((), 1))
-        for path, length in lengths.items():
-            if length != self.length:
-                message = f"has {length} rows, but {'/'.join(map(str, first))} has {self.length}"
-                raise InvalidRequest(path, f"{message}; every column needs one entry a row")
+        self.given = given = given_columns(data)
+        self.length = length_of(given)
         self.source: Index | None = None
         self.n_dropped: int | None = None
-        self._leave_out([path for path in lengths if path != ("interval_upper",)], data)
+        columns = (path for path, c in given.items() if not isinstance(c, float | int))
+        self._leave_out([path for path in columns if path != ("interval_upper",)], data)
 
     def _leave_out(self, needed: list[Path], data: Data) -> None:
         """Rows that say nothing and, if asked, rows with nulls. Other nulls are refused."""
@@ -96,10 +93,23 @@ def is_number(text: str) -> bool:
     )
 
 
-def _given_columns(data: Data) -> dict[Path, Column | float]:
+def length_of(given: Mapping[Path, Column | float]) -> int:
+    """The number of rows, on which all columns must agree."""
+    lengths = {path: len(c) for path, c in given.items() if not isinstance(c, float | int)}
+    first, count = next(iter(lengths.items()), ((), 1))
+    for path, length in lengths.items():
+        if length != count:
+            message = f"has {length} rows, but {'/'.join(map(str, first))} has {count}"
+            raise InvalidRequest(path, f"{message}; every column needs one entry a row")
+    return count
+
+
+def given_columns(data: Data) -> dict[Path, Column | float]:
     found: dict[Path, Column | float | None] = {(n,): getattr(data, n) for n in _COLUMNS}
     if summary := data.summary:
         found = {("summary", part): getattr(summary, part) for part in ("n", "mean", "sd")} | found
+    if histogram := data.histogram:
+        found = {("histogram", p): getattr(histogram, p) for p in ("upper", "counts")} | found
     if truncation := data.truncation:
         found |= {("truncation", end): getattr(truncation, end) for end in ("lower", "upper")}
     if data.predictors:

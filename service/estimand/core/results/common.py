@@ -16,6 +16,7 @@ WarningCode = Literal[
     "prior_dominates",
     "influential_rows",
     "small_weights",
+    "fractional_counts",
 ]
 
 

@@ -15,10 +15,13 @@ class GoodnessOfFit:
     anderson_darling: float | None = None
     """Anderson–Darling statistic, for a continuous family; null where it is infinite."""
     chi_square: float | None = None
-    """Pearson's statistic, for a discrete family."""
+    """Pearson's statistic, for a discrete family or a `histogram`."""
+    degrees_of_freedom: int | None = None
+    """For a `histogram`: its cells, less one, less the parameters."""
     p_value: float | None = None
     """Share of `bootstrap` refits with as large a Pearson or Anderson–Darling statistic (or
-    Kolmogorov–Smirnov, where that is infinite); null where most refits have no estimate."""
+    Kolmogorov–Smirnov, where that is infinite); null where most refits have no estimate. For a
+    `histogram` it is the χ² tail, and needs no refits."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

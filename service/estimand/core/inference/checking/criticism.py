@@ -15,6 +15,12 @@ _SMALL_WEIGHTS = ModelWarning(
     "little data. `weights` are frequencies: send shares or survey weights as "
     "`sampling_weights`.",
 )
+_FRACTIONAL_COUNTS = ModelWarning(
+    "fractional_counts",
+    "The counts are not whole numbers. If they are rates, as from rate(), the estimates are right, "
+    "but the errors, intervals and tests are those of only `n` observations: multiply the counts "
+    "by the length of the window, or use increase().",
+)
 
 
 def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
@@ -24,6 +30,7 @@ def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
         spare_component(fit) | _boundary(fit),
         _no_residuals(fit),
         _small_weights(fit),
+        _fractions(fit),
     ):
         for problem, warning in warnings.items():
             found.setdefault(problem, []).append(warning)
@@ -85,3 +92,10 @@ def _small_weights(fit: Fit) -> dict[int, ModelWarning]:
         return {}
     small = (rows.n <= 1 + 1e-9) & (np.count_nonzero(rows.weights, axis=1) > 1)
     return dict.fromkeys(np.flatnonzero(small).tolist(), _SMALL_WEIGHTS)
+
+
+def _fractions(fit: Fit) -> dict[int, ModelWarning]:
+    if fit.model.problem.data.histogram is None:
+        return {}
+    fractional = (fit.model.rows.weights % 1 != 0).any(axis=1)
+    return dict.fromkeys(np.flatnonzero(fractional).tolist(), _FRACTIONAL_COUNTS)

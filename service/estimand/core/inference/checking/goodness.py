@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from estimand.core.inference.checking.buckets import LEAST_EXPECTED, goodness_on_buckets
 from estimand.core.inference.checking.simulation import plan_simulation
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.refits import refit_tables
@@ -15,8 +16,6 @@ from estimand.core.numerics.arrays import Array, Index, blocks, spread_rows
 from estimand.core.numerics.special import softplus
 from estimand.core.results.selection import GoodnessOfFit
 
-# Cochran's rule, under which X² is near its χ² limit.
-_LEAST_EXPECTED = 5.0
 # More cells than the most would spread a smooth gap thin; the least still show a tail each side.
 _LEAST_CELLS, _MOST_CELLS = 6, 60
 # Cells × kinds of row for one table: about half a second of discrete tails.
@@ -32,6 +31,8 @@ _VALUES_AT_ONCE = 2**18
 
 
 def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
+    if fit.model.problem.data.histogram is not None and fit.model.hierarchy is None:
+        return goodness_on_buckets(fit.model, fit.optimum.point)
     if not _applies(fit.model):
         return GoodnessOfFit(
             ks=math.nan, anderson_darling=math.nan, chi_square=math.nan, p_value=math.nan
@@ -131,7 +132,7 @@ class _Test:
         values = np.unique(model.row_distributions(point, some[None]).quantile(levels[:, None]))
         values = values[np.isfinite(values)]
         values = values[:: len(values) // (most + 1) + 1]
-        least, cuts, closed = min(_LEAST_EXPECTED, n / 5), [], 0.0
+        least, cuts, closed = min(LEAST_EXPECTED, n / 5), [], 0.0
         for value, reached in zip(values, self._expected_up_to(values, point)[0], strict=True):
             if closed + least <= reached <= n - least:
                 cuts.append(value)
