@@ -16,6 +16,11 @@ from estimand.core.inference.curves.assembly import posterior_curves
 from estimand.core.inference.posterior.marginals import with_precision
 from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.posterior.monte_carlo import values_of
+from estimand.core.inference.posterior.multilevel.effects import (
+    effect_summaries,
+    factor_draws,
+    listed_draws,
+)
 from estimand.core.inference.prediction.predictions import posterior_predictions
 from estimand.core.model.model import Model
 from estimand.core.model.new_rows import read_new_rows
@@ -64,22 +69,28 @@ def with_extras(
     draws: Draws,
     rng: np.random.Generator,
     exact: ExactPosterior | None = None,
+    latent: Sequence[Array] = (),
 ) -> BayesResult:
-    """Add whichever of `draws`, `predictions`, `curves` and `loo` the request asks for."""
+    """Add whichever of the optional parts, such as `draws` and `loo`, the request asks for."""
     problem = model.problem
+    factors = factor_draws(model, points, latent, rng) if latent or problem.predict else []
     if problem.draws:
-        chosen = points[draws.resample(problem.draws, rng)]
-        values = values_of([model.parameters, *derived], chosen).T.tolist()
+        chosen = draws.resample(problem.draws, rng)
+        values = values_of([model.parameters, *derived], points[chosen]).T.tolist()
         names = [*model.layout.reported, *problem.derived]
         result = replace(result, draws=dict(zip(names, values, strict=True)))
+        if factors and problem.random_effects:
+            result = replace(result, random_effect_draws=listed_draws(factors, chosen))
+    if factors and problem.random_effects:
+        result = replace(result, random_effects=effect_summaries(model, factors, draws))
     if problem.predict:
         tails = FarTails.of(model, points, draws.weights)
-        predictions = posterior_predictions(model, points, draws.weights, exact, tails)
+        predictions = posterior_predictions(model, points, draws.weights, exact, tails, factors)
         result = replace(result, predictions=predictions)
     if problem.curves:
         result = replace(result, curves=posterior_curves(model, points, draws.weights, exact))
     if problem.loo:
-        loo = leave_one_out(model, points, draws.weights)
+        loo = leave_one_out(model, points, draws.weights, latent)
         warnings = result.warnings + [_INFLUENTIAL] * (loo.max_pareto_k > MAX_PARETO_K)
         result = replace(result, loo=loo, warnings=warnings)
     return result

@@ -179,7 +179,9 @@ def sampled_result(
         warnings=prior_influence.of_draws(model, centre[0], spread)
         + misfit_warnings(model, centre).get(0, []),
     )
-    result = with_extras(result, model, derived, found.points, found.draws, rng)
+    result = with_extras(
+        result, model, derived, found.points, found.draws, rng, latent=found.latent
+    )
     if model.problem.store:
         result = replace(result, fit=store_sampled(model, found, rng))
     return with_max_sd(result, model), found

@@ -89,6 +89,10 @@ class BayesResult(Result):
     """Monte Carlo standard error of `log_evidence`; 0 when exact."""
     draws: dict[str, list[float]] | None = None
     """Equally weighted posterior draws of every parameter and derived quantity."""
+    random_effects: dict[str, dict[str, dict[str, Marginal]]] | None = None
+    """By factor, label and effect: each level's departures from the coefficients."""
+    random_effect_draws: dict[str, dict[str, dict[str, list[float]]]] | None = None
+    """With `random_effects` and `draws`: the i-th of each goes with the i-th of `draws`."""
     loo: Loo | None = None
     """Cross-validation, where `loo` asks for it."""
     diagnostics: SamplerDiagnostics

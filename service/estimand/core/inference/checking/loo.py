@@ -4,12 +4,16 @@ Vehtari, Gelman and Gabry (2017): weighting posterior draws by 1 / p(yᵢ | θ) 
 without yᵢ, and the largest of those weights are replaced by quantiles of a fitted Pareto law.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from estimand.core.engines.diagnostics.tails import fit_pareto, tail_length
 from estimand.core.errors import InvalidRequest
+from estimand.core.inference.checking.held_out import NODES, row_densities
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.special import log_sum_exp
 from estimand.core.results.posterior import Loo
 
 MOST_DRAWS = 16_000
@@ -27,21 +31,32 @@ def check_loo(model: Model) -> None:
         if parameter.edge_of_support:
             cause = f"without the most extreme row, {parameter.name} could go where no draw does"
             raise InvalidRequest(("loo",), f"would be wrong: {cause}; fix it, or leave out `loo`")
-    cells = len(model.rows) * _LEAST_DRAWS
+    cells = _cells_a_draw(model) * _LEAST_DRAWS
     model.problem.limits.check("max_prediction_cells", cells, "Rows × draws for `loo`")
 
 
-def leave_one_out(model: Model, points: Array, weights: Array) -> Loo:
-    """A row of weight w is w observations, of which one is left out (all of it, if w < 1)."""
+def _cells_a_draw(model: Model) -> int:
+    return len(model.rows) * (NODES if model.layout.effect_blocks else 1)
+
+
+def leave_one_out(model: Model, points: Array, weights: Array, latent: Sequence[Array] = ()) -> Loo:
+    """A row of weight w is w observations, of which one is left out (all of it, if w < 1).
+
+    `latent` holds the draws of each factor's random effects.
+    """
     count, frequencies = len(model.rows), model.rows.weights[0]
     # The more rows, the less any one of them moves the posterior, and the fewer draws show it.
-    wanted = min(max(_CELLS // count, _AMPLE_DRAWS), MOST_DRAWS)
-    wanted = min(wanted, model.problem.limits.max_prediction_cells // count)
+    wanted = min(max(_CELLS // _cells_a_draw(model), _AMPLE_DRAWS), MOST_DRAWS)
+    wanted = min(wanted, model.problem.limits.max_prediction_cells // _cells_a_draw(model))
     kept = np.flatnonzero(weights[:wanted] > 1e-15 * weights.max())
     points, weights = points[kept], weights[kept] / weights[kept].sum()
     held_out, fitted, worst = np.empty(count), np.empty(count), np.nan
+    integrated = (
+        row_densities(model, points, [each[:, kept] for each in latent]) if latent else None
+    )
     for rows in blocks(count, len(points), 2**17):
-        log_density = np.ascontiguousarray(model.pointwise(points, rows).T)
+        given = model.pointwise(points, rows).T if integrated is None else integrated[1][rows]
+        log_density = np.array(given, dtype=float, order="C")
         top = log_density.max(axis=1)
         log_density -= top[:, None]
         density = np.exp(log_density)
@@ -49,6 +64,8 @@ def leave_one_out(model: Model, points: Array, weights: Array) -> Loo:
         ratios = weights * np.exp(np.minimum(log_density, 300.0, out=log_density))
         worst = np.fmax(worst, _smooth(ratios, _HARMLESS / (weights @ weights)))
         fitted[rows] = top + np.log(density @ weights)
+        if integrated is not None:
+            fitted[rows] = log_sum_exp(integrated[0][rows] + np.log(weights), axis=1)
         held_out[rows] = top + np.log(np.vecdot(ratios, density) / ratios.sum(axis=1))
     n, elpd = frequencies.sum(), frequencies @ held_out
     spread = frequencies @ (held_out - elpd / n) ** 2

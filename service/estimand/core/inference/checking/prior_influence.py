@@ -5,6 +5,8 @@ default and moves the estimate by more than its error. A conjugate prior may be 
 `posterior`, which rightly outweighs a new batch. So that must also be at odds with the batch.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -18,6 +20,7 @@ from estimand.core.inference.posterior.monte_carlo import prior_curvature
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.priors.density import log_prior
+from estimand.core.priors.effects import WhitenedHalfT
 from estimand.core.priors.placement import NO_PRIOR
 from estimand.core.results.common import ModelWarning
 
@@ -66,7 +69,12 @@ def of_draws(model: Model, mean: Array, covariance: Array) -> list[ModelWarning]
     if (exact := conjugate.match(model)) is not None:
         return of_exact(exact).get(0, [])
     points, covariances = mean[None], covariance[None]
-    shares, errors_moved = _local_influence(model, model.log_prior_of_points, points, covariances)
+    # The posterior's mean and covariance in the caller's own sds say little about whitened ones.
+    effects = [part for part in model.prior.effects if not isinstance(part, WhitenedHalfT)]
+    density = model.log_prior_of_points
+    if len(effects) < len(model.prior.effects):
+        density = log_prior(replace(model.prior, effects=effects), model.layout, model.frame, True)
+    shares, errors_moved = _local_influence(model, density, points, covariances)
     dominated = shares > _MOST
     if (suspects := _suspects(model, shares > _SUSPECT_SHARE_OF_DRAWS, errors_moved)).size:
         # Modes are compared, since a skewed posterior's mean is off its mode under any prior.

@@ -14,6 +14,7 @@ from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
 from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.matching import with_matching_defaults
+from estimand.core.inference.posterior.multilevel.routes import sample_multilevel
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.inference.posterior.propriety import refuse_if_improper
 from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults
@@ -74,6 +75,8 @@ def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) 
     """In the model's own coordinates, unless it has a shape that others would straighten."""
     view: Standardised | Uncentred
     starts, tails = mode_starts(model, target), None
+    if model.hierarchy is not None:
+        return sample_multilevel(model, starts, goal, rng)
     if has_funnel(model):
         centre = model.starts()[-1]
         curvature = prior_curvature(model, model.log_prior_of_points, centre[None])[0]

@@ -1,10 +1,12 @@
 """`predictions` for each method. Each is None where the request has no `predict`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.posterior.moments import FarTails
+from estimand.core.inference.posterior.multilevel.effects import FactorDraws
 from estimand.core.inference.prediction.at_maximum import AtMaximum, effort_at_maximum
 from estimand.core.inference.prediction.conjugate import Conjugate
 from estimand.core.inference.prediction.forecaster import check_effort, forecast
@@ -33,6 +35,7 @@ def posterior_predictions(
     weights: Array,
     exact: ExactPosterior | None = None,
     tails: FarTails | None = None,
+    factors: Sequence[FactorDraws] = (),
 ) -> list[Prediction] | None:
     """From weighted draws, which are not used where an `exact` posterior has a predictive."""
     rows = read_new_rows(model)
@@ -40,4 +43,4 @@ def posterior_predictions(
         return None
     if exact is not None and exact.has_predictive:
         return forecast(Conjugate(rows, exact, far_tails=tails))[0]
-    return forecast(replace(Sampled.of(rows, points, weights), far_tails=tails))[0]
+    return forecast(replace(Sampled.of(rows, points, weights, factors), far_tails=tails))[0]

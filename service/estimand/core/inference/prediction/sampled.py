@@ -1,6 +1,6 @@
 """The posterior predictive, from weighted draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from estimand.core.engines.diagnostics.ranking import Ranking
 from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.draws import Draws
 from estimand.core.expressions.features import Feature, cdf_feature, mean_feature, quantile_feature
+from estimand.core.inference.posterior.multilevel.effects import FactorDraws, added_to
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
 from estimand.core.inference.prediction.predictive import Mixture
 from estimand.core.model.new_rows import NewRows
@@ -32,11 +33,15 @@ class Sampled(Forecaster):
     """All above 0."""
     stratified: bool = False
     """Mix over one draw from each stratum of the first argument, at a tenth of the cost."""
+    factors: Sequence[FactorDraws] = ()
 
     @staticmethod
-    def of(rows: NewRows, points: Array, weights: Array) -> "Sampled":
+    def of(
+        rows: NewRows, points: Array, weights: Array, factors: Sequence[FactorDraws] = ()
+    ) -> "Sampled":
         kept, many = weights > _WEIGHTLESS / len(weights), len(rows) * rows.values > _FEW_VALUES
-        return Sampled(rows, points[kept], weights[kept] / weights[kept].sum(), stratified=many)
+        shares, factors = weights[kept] / weights[kept].sum(), [own.take(kept) for own in factors]
+        return Sampled(rows, points[kept], shares, many, factors)
 
     @property
     def effort(self) -> int:
@@ -45,6 +50,8 @@ class Sampled(Forecaster):
     @cached_property
     def _arguments(self) -> list[Array]:
         first, *others = self.rows.arguments(self.points)
+        if self.factors:
+            first = first + added_to(self.rows, self.factors)
         return [np.broadcast_to(first, (len(first), len(self.weights))), *others]
 
     @cached_property

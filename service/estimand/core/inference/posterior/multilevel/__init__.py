@@ -1,0 +1,1 @@
+"""The exact posterior of a model with random effects."""
