@@ -35,6 +35,7 @@ def shares(eta, rng):
 
 OUTCOMES = {
     "bernoulli": lambda eta, rng: 1.0 * (eta + rng.logistic(size=len(eta)) > 0),
+    "probit": lambda eta, rng: 1.0 * (rng.normal(eta) > 0),
     "binomial": lambda eta, rng: {
         "observations": rng.binomial(5, special.expit(eta)),
         "trials": np.full(len(eta), 5),
@@ -50,6 +51,10 @@ OUTCOMES = {
     "student_t": lambda eta, rng: eta + rng.standard_t(5, len(eta)),
     "laplace": lambda eta, rng: rng.laplace(eta),
     "categorical": labels,
+}
+MODEL_FIELDS = {
+    "probit": {"family": "bernoulli", "link": "probit"},
+    "categorical": {"categories": [0, 1, 2]},
 }
 
 
@@ -68,7 +73,7 @@ def bayes(table, rows, **fields):
 
 def one_run(family, batches, size, shift, predictors, rng):
     """The worst error of a mean and of an sd; or the batch that was refused, and why."""
-    model = {"family": family} | ({"categories": [0, 1, 2]} if family == "categorical" else {})
+    model = {"family": family} | MODEL_FIELDS.get(family, {})
     slopes = np.resize([0.5, -0.4], predictors) * np.sqrt(2 / max(predictors, 2))
     table = rows_of(family, batches * size, slopes, rng)
     if shift:

@@ -102,6 +102,7 @@ class _Polynomial(_Sampled):
     coefficients: Vector
     shadow: Vector
     checked: _Checked
+    tilt: Vector = None
     evenness: dict[str, Positive] | None = None
 
 

@@ -22,7 +22,7 @@ _MOST_STEPS = 12
 
 
 def jeffreys_tilt(
-    likelihood: Likelihood, log_prior: Target, start: Array, region: Region, power: float
+    likelihood: Target, log_prior: Target, start: Array, region: Region, power: float
 ) -> Array:
     """The tangent's gradient (k,); 0 where there is no mode. Only coefficients may be free."""
     target = Sum([likelihood, log_prior])
@@ -43,7 +43,21 @@ def jeffreys_tilt(
     return tilt
 
 
-def _log_determinant_gradient(likelihood: Likelihood, point: Array, covariance: Array) -> Array:
+def _log_determinant_gradient(likelihood: Target, point: Array, covariance: Array) -> Array:
+    if isinstance(likelihood, Likelihood):
+        return _of_rows(likelihood, point, covariance)
+    return _of_curvature(likelihood, point, covariance)
+
+
+def _of_curvature(likelihood: Target, point: Array, covariance: Array) -> Array:
+    """Without the rows, from the observed information: the expected, under a canonical link."""
+    variances, axes = np.linalg.eigh(covariance)
+    steps = _STEP * (axes * np.sqrt(np.maximum(variances, 0))).T
+    gradients = likelihood.expand(point + np.vstack([0 * point, steps, -steps]), 1).gradient
+    return (gradients[0] - gradients[1:]).sum(axis=0) / _STEP**2
+
+
+def _of_rows(likelihood: Likelihood, point: Array, covariance: Array) -> Array:
     """Σ (xᵢᵀ Σ xᵢ) (dwᵢ / dη) xᵢ, for the expected information w = (d mean / dη)² / variance."""
     (term,), family = likelihood.terms, likelihood.family
     first, *others = likelihood.row_arguments(point)

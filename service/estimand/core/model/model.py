@@ -114,11 +114,16 @@ class Model(Parameterised):
         if not self.takes_jeffreys:
             message = "needs uncensored counts, and no free parameter but coefficients; remove it"
             raise InvalidRequest(("prior", part.key, "jeffreys"), message)
-        gradient = jeffreys_tilt(self.likelihood, self.log_prior, start, self.region, part.jeffreys)
+        gradient = jeffreys_tilt(self.informant, self.log_prior, start, self.region, part.jeffreys)
         tilt = self.frame.in_coordinates(gradient)
         model = self.reweighted(replace(prior, slopes=[replace(part, tilt=tilt)], data_scaled=True))
         vars(model)["guesses"] = start[None]
         return model
+
+    @property
+    def informant(self) -> Target:
+        """The likelihood whose information Jeffreys's factor measures."""
+        return self.likelihood
 
     def _widened_beside(self, hierarchy: Hierarchy) -> "Model":
         """The climb that checks the integral over the effects serves as the pilot fit too."""

@@ -20,7 +20,7 @@ from estimand.core.problem import PriorSpec
 
 def slope_scaling(family: Family, columns: RawColumns, is_main: bool, flat: bool) -> Scaling | None:
     """None where nothing was observed. With `flat`, only a caller's own prior is whitened."""
-    weights = _observed(family, columns.rows)
+    weights = observed(family, columns.rows)
     if not weights.sum() > 0:
         return None
     unit = _outcome_unit(family, columns.rows) if is_main and not flat else 1.0
@@ -42,7 +42,7 @@ def evenness(family: Family, rows: Rows, design: Design, coefficients: Array) ->
     It is relative to a normal predictor's 2 / π, and at most 1. Softmax has several sets of
     `coefficients`, and a row's distance is then taken over all labels, the first included.
     """
-    weights = _observed(family, rows)
+    weights = observed(family, rows)
     shares, predicted = weights / weights.sum(), design.predict(coefficients)
     centred = predicted - (predicted @ shares)[:, None]
     squares = (centred**2).sum(axis=0) - centred.sum(axis=0) ** 2 / (len(centred) + 1)
@@ -64,7 +64,7 @@ def _whiten(raw: RawColumns, weights: Array, columns: Index, has_intercept: bool
     return whiten(raw.terms, weights, columns, has_intercept)
 
 
-def _observed(family: Family, rows: Rows) -> Array:
+def observed(family: Family, rows: Rows) -> Array:
     """How much each row stands for, so that adding rows up into one changes nothing."""
     weights = rows.weights[0]
     if rows.trials is not None:

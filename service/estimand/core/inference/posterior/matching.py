@@ -26,10 +26,10 @@ _CENSORED_POWER = 0.7
 def with_matching_defaults(model: Model) -> Model:
     if not len(model.rows) or model.layout.effect_blocks:
         return model
-    return _with_jeffreys(model) if model.rows.complete else _with_censored_scale(model)
+    return with_jeffreys(model) if model.rows.complete else _with_censored_scale(model)
 
 
-def _with_jeffreys(model: Model) -> Model:
+def with_jeffreys(model: Model) -> Model:
     prior = model.prior
     if prior.has_given or not (prior.slopes and model.takes_jeffreys):
         return model

@@ -14,8 +14,8 @@ from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.errors import NotConverged
 from estimand.core.inference.posterior.monte_carlo import cost_of, goal_of
 from estimand.core.inference.stored.approximating import carried_error
-from estimand.core.inference.stored.chart import NamedChart
-from estimand.core.inference.stored.document import Part
+from estimand.core.inference.stored.chart import BELIEF, NamedChart
+from estimand.core.inference.stored.document import Part, damaged, vector
 from estimand.core.inference.stored.likelihood import StoredLikelihood
 from estimand.core.inference.stored.rescaling import RescaledDensity
 from estimand.core.inference.stored.resumed import Resumed, equation_names
@@ -57,6 +57,20 @@ class Continued(Resumed):
     @cached_property
     def kernel(self) -> Target:
         return Sum([self.stored, self.new_kernel])
+
+    @property
+    def informant(self) -> Target:
+        return self.kernel
+
+    def as_stored(self) -> "Continued":
+        """With the Jeffreys factor that the stored posterior had, if it had one."""
+        if "tilt" not in self.belief:
+            return self
+        if len(self.prior.slopes) != 1:
+            raise damaged((*BELIEF, "tilt"), "has no prior on slopes to belong to")
+        tilt = vector(self.belief, "tilt", len(self.layout.parameters), BELIEF)
+        prior = replace(self.prior, slopes=[replace(self.prior.slopes[0], tilt=tilt)])
+        return replace(self, specification=replace(self.specification, prior=prior))
 
     @cached_property
     def guesses(self) -> Array:

@@ -9,6 +9,7 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.inference import conjugate
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.posterior.matching import with_jeffreys
 from estimand.core.inference.stored.continued import Continued, sample_continued
 from estimand.core.inference.stored.document import Part, check_seal, damaged
 from estimand.core.inference.stored.draws import read_draws
@@ -68,7 +69,7 @@ def open_fit(fit: Part, asked: Problem) -> Fit | ExactPosterior | DrawnPosterior
 def sample_stored(fit: Part, asked: Problem) -> tuple[Continued, Posterior]:
     """The posterior of a polynomial belief with no new rows. A fit always gives the same draws."""
     empty = Continued.of(reopen(fit, asked), fit["belief"])
-    model = stored_prior(empty, fit.get("prior", {}))
+    model = stored_prior(empty, fit.get("prior", {})).as_stored()
     return model, sample_continued(model, [], np.random.default_rng(0))
 
 
@@ -99,7 +100,9 @@ def model_to_update(asked: Problem) -> Model:
         raise InvalidRequest(("method",), "the posterior in `fit` is not conjugate; use auto")
     model = Continued(problem, specification, rows, earlier=empty.earlier, belief=belief)
     given = {key: spec for key, spec in prior.items() if key not in fit.get("default_priors", ())}
-    return stored_prior(model, given).widened() if len(rows) else stored_prior(model, prior)
+    if not len(rows):
+        return stored_prior(model, prior).as_stored()
+    return with_jeffreys(stored_prior(model, given).widened())
 
 
 def _reopened(fit: Part, asked: Problem) -> Resumed:
@@ -110,5 +113,5 @@ def _reopened(fit: Part, asked: Problem) -> Resumed:
 
 def _check_polynomial(fit: Part, empty: Resumed) -> None:
     model = stored_prior(Continued.of(empty, fit["belief"]), fit.get("prior", {}))
-    assert model.stored is not None
+    assert model.as_stored().stored is not None
     check_seal(fit)

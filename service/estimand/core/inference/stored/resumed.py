@@ -16,7 +16,7 @@ from estimand.core.model.building import read_model
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.regressions import RawColumns, condition
-from estimand.core.model.slope_scaling import _observed, slope_scaling
+from estimand.core.model.slope_scaling import observed, slope_scaling
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.slopes import Scaling
@@ -120,7 +120,7 @@ def equation_names(layout: Layout) -> list[str]:
 
 def _absolute_weights(model: Model) -> Array:
     """In units that do not depend on the batch, so that batches can be added up."""
-    rows, weights = model.rows, _observed(model.family, model.rows)
+    rows, weights = model.rows, observed(model.family, model.rows)
     if model.family.column == "exposure" and rows.offset is not None and len(rows):
         return weights * np.exp(rows.offset.max())
     return weights

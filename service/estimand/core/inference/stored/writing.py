@@ -48,7 +48,7 @@ def store_sampled(model: Model, found: Posterior, rng: np.random.Generator) -> F
     """As a polynomial, if sampling from that gives the same posterior again; or else as draws."""
     parts = {
         "prior": model.prior.spec,
-        "default_priors": [part.key for part in model.prior.slopes if part.is_default],
+        "default_priors": _default_priors(model),
         "moments": write_moments(model),
     }
     belief = _obstacle(model) or _checked_polynomial(model, found, parts, rng)
@@ -56,6 +56,16 @@ def store_sampled(model: Model, found: Posterior, rng: np.random.Generator) -> F
         chart = NamedChart.around(model, found.points, found.weights)
         belief = write_draws(chart, found, belief, rng)
     return _stored(model, "bayes", parts, belief)
+
+
+def _default_priors(model: Model) -> list[str]:
+    """Those that an update works out afresh, from all the rows so far."""
+    prior, earlier = model.prior, model.problem.fit
+    if earlier is not None and not len(model.rows):
+        return earlier.get("default_priors", [])
+    if not prior.has_given and any(part.jeffreys for part in prior.slopes):
+        return list(prior.spec)
+    return [part.key for part in prior.slopes if part.is_default]
 
 
 def _obstacle(model: Model) -> str | None:
@@ -76,18 +86,21 @@ def _checked_polynomial(
     rows, earlier = model.kernel, None
     if isinstance(model, Continued):
         rows, earlier = model.new_kernel, model.stored
+    extras = _evenness(model, found)
+    for tilt in (part.tilt for part in model.prior.slopes if part.tilt is not None):
+        extras["tilt"] = tilt.tolist()
     for caution in _CAUTIONS:
         with suppress(NotConverged, np.linalg.LinAlgError):
             stored = approximate(model, rows, earlier, found, rng)
             if not stored.error <= MOST_ERROR:
                 break
             stored = replace(stored, widest_gap=stored.widest_gap / caution)
-            trial = _stored(model, "bayes", parts, stored.written(0.0))
+            trial = _stored(model, "bayes", parts, stored.written(0.0) | extras)
             opened, again = sample_stored(trial, replace(model.problem, **_PLAIN))
             true = _quantiles(stored.chart.to_standard(found.points), found.weights)
             matched = _quantiles(opened.stored.chart.to_standard(again.points), again.weights)
             if (mismatch := float(np.abs(matched - true).max())) <= _MOST_MISMATCH:
-                return stored.written(mismatch) | _evenness(model, found)
+                return stored.written(mismatch) | extras
     return "its posterior was too irregular to approximate, as with very few rows"
 
 
@@ -99,7 +112,7 @@ def _evenness(model: Model, found: Posterior) -> dict[str, Any]:
     """What widens a default prior on slopes: for each equation, an average over the batches."""
     centre, names = (found.weights @ found.points)[None], equation_names(model.layout)
     averages = {}
-    for equation in (part.equation for part in model.prior.slopes if part.is_default):
+    for equation in (part.equation for part in model.prior.slopes):
         share = float(model.rows.frequencies.sum()) / _rows_so_far(model)
         own = Model._evenness(model, equation, centre) if share else 0.0
         earlier = model._evenness(equation, centre) if share < 1 else 0.0
