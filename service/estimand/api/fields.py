@@ -52,7 +52,8 @@ class Context:
     def labels_outcome(self) -> bool:
         """Whether the observations are labels even where they look like numbers."""
         family, success = self.of_model("family"), self.of_model("success")
-        return (type(family) is str and family == "categorical") or success is not None
+        known = FAMILIES.get(family) if type(family) is str else None
+        return (known is not None and "categories" in known.own_fields) or success is not None
 
     def categorical_predictors(self) -> dict[str, Any]:
         of_fit = _part(_part(_part(self.request, "fit"), "model"), "levels")

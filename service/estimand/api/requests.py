@@ -126,7 +126,7 @@ class DataFields(Request):
     histogram: Histogram | None = optional("Counts in buckets, in place of `observations`.")
     success: Label | None = optional("For `bernoulli` with two labels: the one that counts as 1.")
     categories: ListOf[Label] | None = optional(
-        "For `categorical`: the labels in order, unseen ones too."
+        "For `categorical` and `ordinal`: the labels in order, unseen ones too."
     )
     weights: Numbers | None = optional("Frequencies: 3 is the row three times, 0 leaves it out.")
     trials: NumberOrColumn | None = optional("For `binomial` and `beta_binomial`: the trials.")
@@ -147,7 +147,7 @@ class DataFields(Request):
     interactions: ListOf[ListOf[Name]] | None = optional("Products of predictors to add.")
     intercept: bool | None = optional("Whether a regression has an intercept; true if omitted.")
     offset: NumberOrColumn | None = optional("Added to the linear predictor.")
-    link: LinkName | None = optional("For `bernoulli` and `binomial` regression; logit if omitted.")
+    link: LinkName | None = optional("For `ordinal`, and binomial regression; logit if omitted.")
     random: ByName[Random] | None = optional("Random effects, by the name of each factor.")
     drop_missing: bool = optional("Drop rows with a null, in place of refusing them.", False)
 

@@ -14,7 +14,7 @@ continuous_cases = cases_where(lambda case: not case.family.support.integer)
 
 
 def test_every_family_has_members():
-    assert {*MEMBERS, "categorical"} == set(FAMILIES)
+    assert {*MEMBERS, "categorical", "ordinal"} == set(FAMILIES)
 
 
 @every_case

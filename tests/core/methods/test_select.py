@@ -26,7 +26,7 @@ def test_every_family_is_ranked_or_skipped():
     listed = [
         entry["family"] for part in ("continuous", "discrete", "skipped") for entry in reply[part]
     ]
-    assert sorted(listed) == sorted(set(FAMILIES) - {"categorical"})
+    assert sorted(listed) == sorted(set(FAMILIES) - {"categorical", "ordinal"})
     assert [fit["family"] for fit in reply["discrete"]] == [
         "negative_binomial",
         "geometric",

@@ -18,7 +18,7 @@ each_family = pytest.mark.parametrize("name", REGRESSED)
 def outcomes(name):
     """Few enough that the prior matters. Least squares, which is flat, is avoided by censoring."""
     rng = np.random.default_rng(1)
-    if name == "categorical":
+    if FAMILIES[name].labels:
         return {"observations": rng.choice(["x", "y", "z"], ROWS)}
     if name == "bernoulli":
         return {"observations": rng.random(ROWS) < special.expit(X - 1)}

@@ -14,7 +14,7 @@ from estimand.core.data.columns import (
 )
 from estimand.core.data.histogram import as_censored_rows, faults_in_buckets
 from estimand.core.data.rows import Rows
-from estimand.core.data.table import Table
+from estimand.core.data.table import Table, is_number
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array
@@ -136,7 +136,7 @@ def _observations(table: Table, problem: Problem, family: Family) -> tuple[Array
     data, path = problem.data, ("observations",)
     if "categories" in family.own_fields:
         labels = as_labels(table.column(path))
-        order = data.categories or _categories(labels, problem)
+        order = data.categories or (_rising if family.ordered else _categories)(labels, problem)
         problem.limits.check("max_categories", len(order), "labels of the outcome")
         refuse_repeats(order, ("categories",))
         if not order:
@@ -168,6 +168,14 @@ def _categories(labels: Labels, problem: Problem) -> list[str]:
     if all(_INTEGER.fullmatch(name) for name in names):
         return sorted(names, key=lambda name: (int(name), name))
     return sorted(names)
+
+
+def _rising(labels: Labels, problem: Problem) -> list[str]:
+    names = present(labels)
+    if not all(map(is_number, names)):
+        message = "is needed, since text has no order of its own: list the labels from low to high"
+        raise InvalidRequest(("categories",), message)
+    return sorted(names, key=float)
 
 
 def _spread_summaries(rows: Rows, table: Table) -> Rows:

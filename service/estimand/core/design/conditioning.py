@@ -58,7 +58,7 @@ def build_regression(
     centre, scale, raw_size = centre[free], scale[free], moments.size[free]
     basis = np.diag(1 / scale)
     if centred:
-        basis[0] -= centre / scale
+        basis[0] -= parts[0].sign * centre / scale
 
     collinear = np.empty(0, dtype=np.intp)
     for chosen in (diffuse, flat) if (diffuse != flat).any() else (flat,):

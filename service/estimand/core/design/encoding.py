@@ -11,6 +11,7 @@ from estimand.core.data.columns import as_labels, positions, present, refuse_rep
 from estimand.core.data.rows import Rows
 from estimand.core.data.table import is_number
 from estimand.core.errors import InvalidRequest, Path, unknown_name
+from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.problem import Column, Labels, Problem
 
@@ -24,6 +25,8 @@ class TermColumns:
     """None for all ones."""
     places: Index | None
     """None for a single column; −1 for a row at a reference level."""
+    sign: float = 1.0
+    """What a single column with no `values` holds in every row."""
 
     @property
     def is_numeric(self) -> bool:
@@ -31,7 +34,8 @@ class TermColumns:
 
     def take(self, rows: slice) -> "TermColumns":
         values = None if self.values is None else self.values[rows]
-        return TermColumns(self.width, values, None if self.places is None else self.places[rows])
+        places = None if self.places is None else self.places[rows]
+        return TermColumns(self.width, values, places, self.sign)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +53,8 @@ class Encoding:
     """The predictors whose levels nobody stated, so that they are whatever these rows have."""
     given: tuple[str, ...] = ()
     """Every predictor of the model, where `equations` leave some out of these terms."""
+    subtracts_intercept: bool = False
+    """The intercept's column is −1, as a cut's is."""
 
     @property
     def predictors(self) -> list[str]:
@@ -88,6 +94,8 @@ class Encoding:
                 message = f"is not a level of {name!r} (the first such is {label!r})"
                 refuse_rows(unseen, (*path, name), f"{message}; use one of its `levels`", source)
         found = [TermColumns(1, None, None)] if self.intercept else []
+        if self.intercept and self.subtracts_intercept:
+            found = [TermColumns(1, None, None, sign=-1.0)]
         for term in self.terms:
             values, places = None, None
             for name in term:
@@ -117,7 +125,7 @@ def dense(blocks: list[TermColumns], count: int) -> Array:
     start = 0
     for block in blocks:
         if block.places is None:
-            matrix[start] = 1.0 if block.values is None else block.values
+            matrix[start] = block.sign if block.values is None else block.values
         else:
             rows = np.flatnonzero(block.places >= 0)
             values = 1.0 if block.values is None else block.values[rows]
@@ -126,7 +134,7 @@ def dense(blocks: list[TermColumns], count: int) -> Array:
     return matrix
 
 
-def read_encoding(problem: Problem, rows: Rows) -> Encoding:
+def read_encoding(problem: Problem, family: Family, rows: Rows) -> Encoding:
     data, levels = problem.data, {}
     for name, column in rows.predictors.items():
         if name in data.levels:
@@ -144,9 +152,9 @@ def read_encoding(problem: Problem, rows: Rows) -> Encoding:
     saturated = None if intercept else next(iter(levels), None)
     inferred = frozenset(levels.keys() - data.levels.keys())
     named = data.predictors is None or data.predictors.named
-    encoding = Encoding(intercept, terms, levels, saturated, named, inferred)
+    encoding = Encoding(intercept, terms, levels, saturated, named, inferred, (), family.ordered)
 
-    equations = max(len(rows.categories) - 1, 1)
+    equations = len(family.predicted)
     widths = {term: encoding.width(term) for term in terms}
     count = intercept + sum(widths[term] for term in terms)
     widest = ":".join(max(widths, key=widths.__getitem__, default=()))

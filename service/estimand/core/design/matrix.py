@@ -137,7 +137,7 @@ def column_moments(parts: list[TermColumns], weights: Array) -> Moments:
             means.append(mean[1:])
             variances.append((inside + outside)[1:])
         elif block.values is None:
-            means.append(1.0)
+            means.append(block.sign)
             variances.append(0.0)
         else:
             centre = block.values @ share
@@ -157,7 +157,7 @@ def assemble(parts: list[TermColumns], count: int, centre: Array, scale: Array) 
     columns, start = np.empty((width, count)), 0
     for block in parts:
         if block.places is None:
-            values = 1.0 if block.values is None else block.values
+            values = block.sign if block.values is None else block.values
             np.subtract(values, centre[start], out=columns[start])
             columns[start] *= 1 / scale[start]
         else:
@@ -181,5 +181,5 @@ def _entries(
     own = np.zeros(count, dtype=np.intp) if block.places is None else block.places
     rows = np.flatnonzero(own >= 0)
     places = start + own[rows]
-    values = 1.0 if block.values is None else block.values[rows]
+    values = block.sign if block.values is None else block.values[rows]
     return places, rows, (values - centre[places]) / scale[places]

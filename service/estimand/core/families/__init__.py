@@ -21,6 +21,7 @@ from estimand.core.families.loglogistic import Loglogistic
 from estimand.core.families.lognormal import Lognormal
 from estimand.core.families.negative_binomial import NegativeBinomial
 from estimand.core.families.normal import Normal
+from estimand.core.families.ordinal import Ordinal
 from estimand.core.families.pareto import Pareto
 from estimand.core.families.poisson import Poisson
 from estimand.core.families.student_t import StudentT
@@ -31,6 +32,7 @@ _REGISTERED = (
     Bernoulli(),
     Binomial(),
     Categorical(),
+    Ordinal(),
     Poisson(),
     Geometric(),
     NegativeBinomial(),

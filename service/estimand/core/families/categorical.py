@@ -14,9 +14,10 @@ from scipy import special
 from estimand.core.families.base.discrete import Discrete
 from estimand.core.families.base.family import Family, Parameter, Start, Support
 from estimand.core.families.base.sample import Sample
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne, Term
 from estimand.core.numerics.links import LOGIT, SHARE
+from estimand.core.numerics.special import log_sum_exp
 
 _P = Parameter("p", LOGIT, {"family": "dirichlet", "alpha": 1.0}, attains=(True, True))
 
@@ -57,6 +58,16 @@ class Categorical(Discrete):
         """Each label's probability, along a new last axis."""
         return special.softmax(_stacked(log_odds), axis=-1)
 
+    def label_inputs(self, arguments: Array, labels: Index) -> Array:
+        """The label's log odds against each other label."""
+        log_odds = np.concatenate([np.zeros_like(arguments[:, :1]), arguments], axis=1)
+        others = (labels[:, None] + np.arange(1, len(self.labels))) % len(self.labels)
+        rows = np.arange(len(labels))
+        return log_odds[rows, labels][:, None] - log_odds[rows[:, None], others]
+
+    def label_log_odds(self, *against: Array) -> Array:
+        return -log_sum_exp(-np.stack(np.broadcast_arrays(*against)), axis=0)
+
     def _log_probabilities(self, *log_odds: Array) -> Array:
         return special.log_softmax(_stacked(log_odds), axis=-1)
 
@@ -81,10 +92,7 @@ class Categorical(Discrete):
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         """Every label's share, the first's too."""
-        y, weights = np.broadcast_arrays(sample.y, sample.weights)
-        cells = y.astype(np.intp) * len(y) + np.arange(len(y))[:, None]
-        counts = np.bincount(cells.ravel(), weights.ravel(), len(self.labels) * len(y))
-        return [list(counts.reshape(-1, len(y)) / sample.n)]
+        return [list(sample.tally(len(self.labels)).T / sample.n)]
 
 
 class Shares(Categorical):

@@ -47,9 +47,13 @@ def compose_family(problem: Problem) -> Family:
 def _with_link(family: Family, problem: Problem) -> Family:
     if problem.link is None:
         return family
-    if not (problem.data.is_regression and family.other_links):
-        takers = " or ".join(name for name, each in FAMILIES.items() if each.other_links)
-        raise InvalidRequest(("link",), f"only applies to {takers} with predictors")
+    if not (family.other_links and (problem.data.is_regression or family.ordered)):
+        takers = [
+            name if each.ordered else f"{name} with predictors"
+            for name, each in FAMILIES.items()
+            if each.other_links
+        ]
+        raise InvalidRequest(("link",), f"only applies to {', '.join(takers)}")
     return family.with_link(problem.link)
 
 
@@ -66,7 +70,7 @@ def _with_zeros(family: Family, problem: Problem) -> Family:
 
 
 def read_layout(problem: Problem, family: Family, rows: Rows) -> Layout:
-    encoding = read_encoding(problem, rows) if problem.data.is_regression else None
+    encoding = read_encoding(problem, family, rows) if problem.data.is_regression else None
     equations: Mapping[str, Encoding] = {}
     if encoding is not None:
         encoding, equations = read_equations(problem, encoding, len(rows))
@@ -101,7 +105,8 @@ def _with_labels(family: Family, problem: Problem, rows: Rows) -> Family:
     is_regression = problem.data.is_regression
     if not rows.categories:
         return family
-    if is_regression and (len(rows.categories) < 2 or rows.offset is not None):
+    is_softmax = is_regression and not family.ordered
+    if is_softmax and (len(rows.categories) < 2 or rows.offset is not None):
         field = "observations" if rows.offset is None else "offset"
         raise InvalidRequest((field,), "softmax needs two labels or more, and takes no offset")
     return family.with_labels(rows.categories, is_regression)

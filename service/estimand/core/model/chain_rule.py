@@ -13,6 +13,7 @@ from estimand.core.model.terms import Term
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.differences import DiagonalPlusRankOne
 from estimand.core.numerics.differences import Term as Entry
+from estimand.core.numerics.neighbours import AmongNeighbours
 
 # The rank-one part is summed over runs of rows that hold this many values (8 MB) at a time.
 _HELD_VALUES = 2**20
@@ -21,6 +22,11 @@ _HELD_VALUES = 2**20
 def add_gradient(
     gradient: Array, term: Term, predictors: Sequence[LinearPredictor], first: Sequence[Entry]
 ) -> None:
+    if isinstance(first, AmongNeighbours):
+        ((of_first, *of_neighbours),), later = first.entries, _later_inputs(first, gradient)
+        weighted = (_weighted(term, entry, len(gradient)) for entry in of_neighbours)
+        gradient[:, later:] += first.rows.totals(*weighted)
+        predictors, first = [own for own in predictors if not own.argument], [of_first]
     for own in predictors:
         if not _is_zero(entry := first[own.argument]):
             gradient[:, own.inputs] += _first_moment(term, own, entry, len(gradient))
@@ -38,6 +44,10 @@ def add_hessian(
         if second.vector:
             _add_rank_one(hessian, term, predictors, second.vector)
         return
+    if isinstance(second, AmongNeighbours):
+        predictors = [own for own in predictors if not own.argument]
+        _add_neighbours(hessian, term, predictors, second)
+        second = second.entries
     for position, own in enumerate(predictors):
         for other in predictors[: position + 1]:
             low, high = sorted((own.argument, other.argument))
@@ -87,6 +97,32 @@ def _add_block(
     hessian[:, own.inputs, other.inputs] += block
     if own is not other:
         hessian[:, other.inputs, own.inputs] += block.mT
+
+
+def _later_inputs(found: AmongNeighbours, totals: Array) -> int:
+    """Where the arguments after the first begin. Each is one number, and one input, at the end."""
+    return totals.shape[1] - (found.rows.size - 1)
+
+
+def _add_neighbours(
+    hessian: Array, term: Term, of_first: Sequence[LinearPredictor], second: AmongNeighbours
+) -> None:
+    """The tridiagonal block of the later arguments, and their border with the first's inputs."""
+    rows, later = second.rows, _later_inputs(second, hessian)
+    (with_lower, in_lower), (with_upper, across, in_upper) = (
+        [_weighted(term, entry, len(hessian)) for entry in row] for row in second.entries[1:]
+    )
+    at, beside = np.arange(later, hessian.shape[1]), rows.totals(across)[:, :-1]
+    hessian[:, at, at] += rows.totals(in_lower, in_upper)
+    hessian[:, at[1:], at[:-1]] += beside
+    hessian[:, at[:-1], at[1:]] += beside
+    for own in of_first:
+        if own.design is None:
+            border = rows.totals(with_lower, with_upper)[:, :, None]
+        else:
+            border = rows.products(with_lower, with_upper, term.designs[own.design].columns.T)
+        hessian[:, later:, own.inputs] += border
+        hessian[:, own.inputs, later:] += border.mT
 
 
 def _add_rank_one(

@@ -24,6 +24,9 @@ def with_equations(family: Family, problem: Problem) -> Family:
     names = [name for name in problem.equations if name != MAIN]
     for name in names:
         path = ("equations", name)
+        if family.ordered:
+            message = f"would let the cuts cross in some rows, so only `{MAIN}` applies; remove it"
+            raise InvalidRequest(path, message)
         if name == family.regressed:
             raise InvalidRequest(path, f"is what the main equation predicts; name it `{MAIN}`")
         if name not in parameters:

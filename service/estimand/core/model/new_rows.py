@@ -144,7 +144,7 @@ def _refuse_unusable_fields(model: Parameterised, predict: Predict) -> None:
             raise InvalidRequest(("predict", name), message)
     if model.encoding is not None and model.encoding.predictors and predict.predictors is None:
         raise InvalidRequest(("predict", "predictors"), "is required: a regression's new rows")
-    if model.family.labels and predict.offset is not None:
+    if family.labels and not family.ordered and predict.offset is not None:
         raise InvalidRequest(("predict", "offset"), "softmax takes no offset; remove it")
     for name in ("at", "quantiles"):
         if len(getattr(predict, name)) and model.family.labels:

@@ -38,6 +38,8 @@ def build_region(
         limits: list[tuple[Term, Term, float]] = []
         if link.bounds != IDENTITY.bounds:
             limits.append((0.0, layout.room, 1.0) if place in layout.shares else (*link.range, 1.0))
+        if place in layout.gaps:
+            limits.append((0.0, np.inf, 1.0))
         if parameter.name in from_data:
             limits.append((*from_data[parameter.name], 1.0))
         if placed is not None and placed.prior.bounds != link.range:

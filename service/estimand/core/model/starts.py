@@ -22,7 +22,7 @@ def family_guesses(model: Parameterised, rows: Rows, sample: Sample, condensed: 
     """Without predictors, the family's own starts: (starts, problems, k)."""
     layout = model.layout
     coordinates: Array = np.zeros((1, model.n_problems, len(layout.parameters)))
-    if len(rows):
+    if len(rows) or model.family.ordered:
         if rows.complete:
             (term,) = condensed.likelihood.terms
             sample = Sample(term.y, term.weights, term.trials, term.offset)
@@ -45,6 +45,8 @@ def regression_guesses(
     """Least squares where the predictor shifts y; then the family's own start on what is left."""
     family, regression, count = model.family, regressions[0], sample.weights.shape[1]
     design = regression.design
+    if family.ordered:
+        return _level_cuts(model, sample)
     if not count or family.labels:
         return np.zeros((1, model.n_problems, model.layout.size))
     offset = np.zeros_like(sample.y)
@@ -84,6 +86,16 @@ def regression_guesses(
         first_argument /= 2
     main = slopes + np.outer(first_argument, constant)
     return _with_other_blocks(model, main, coordinates, regressions)[:, None]
+
+
+def _level_cuts(model: Parameterised, sample: Sample) -> Array:
+    """The cuts of the rows taken together, with every free slope at 0."""
+    placed = np.zeros((len(sample.weights), len(model.layout.parameters)))
+    placed[:, model.layout.cuts] = _family_coordinates(model, sample, may_be_at_edge=False)[0]
+    if sample.offset is not None and sample.y.size:
+        placed[:, model.layout.cuts] += sample.mean(sample.offset)[:, None]
+    effects = sum(len(model.layout.free_among(at)) for _, at in model.layout.effect_blocks)
+    return model.frame.points(placed)[None, :, : model.layout.size - effects]
 
 
 def _with_other_blocks(

@@ -37,6 +37,14 @@ class Simplex:
 
 
 @dataclass(frozen=True)
+class Ordered:
+    """Cuts that rise from the model's first parameter. A point holds the gaps between them."""
+
+    parameters: Sequence[Parameter]
+    loadings: Array
+
+
+@dataclass(frozen=True)
 class Coefficients:
     """An equation's intercept and slopes. Softmax has a set for each label, on one design."""
 
@@ -81,7 +89,7 @@ class Coefficients:
     def with_intercept(self, parameter: Parameter, loadings: Array) -> "Coefficients":
         """For a family that has intercepts of its own, of which the design carries the first."""
         if not self.encoding.intercept:
-            message = "cannot be false, since each of the `components` has one; remove it"
+            message = "cannot be false, since each cut or component has one; remove it"
             raise InvalidRequest(("intercept",), message)
         matrix = np.outer(loadings, np.eye(1, len(self.parameters)))
         return replace(self, parameters=[parameter, *self.parameters[1:]], loadings=matrix)
@@ -92,7 +100,7 @@ class Coefficients:
         return len(self.parameters) // len(self.arguments)
 
 
-Block = Scalars | Simplex | Coefficients | RandomEffects
+Block = Scalars | Simplex | Ordered | Coefficients | RandomEffects
 
 
 def blocks_of(
@@ -119,6 +127,10 @@ def blocks_of(
                 kept.append(i)
         parameters, loadings = [parameters[i] for i in kept], loadings[:, kept]
 
+    if family.ordered:
+        first = int(encoding is None)
+        alone = Scalars(parameters[:first], loadings[:, :first])
+        return [*blocks, alone, Ordered(parameters[first:], loadings[:, first:])]
     is_share = np.array([parameter.role == "share" for parameter in parameters], dtype=bool)
     if is_share.any():
         blocks.append(Simplex([p for p in parameters if p.role == "share"], loadings[:, is_share]))

@@ -71,4 +71,5 @@ def build_frame(layout: Layout, bases: Sequence[Array] = (), counts: Array | Non
     if layout.further_intercepts and owners[0] == 0:
         # Centring the design moves every intercept as it does the first.
         basis[layout.further_intercepts, 1:] += basis[0, 1:]
+    basis[layout.cuts] = basis[layout.cuts].cumsum(axis=0)
     return Frame(basis, shift, owners)

@@ -11,7 +11,7 @@ from estimand.core.design.encoding import Encoding
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import Parameter, Role
 from estimand.core.numerics.arrays import Array
-from estimand.core.parameters.blocks import Block, Coefficients, Scalars, Simplex
+from estimand.core.parameters.blocks import Block, Coefficients, Ordered, Scalars, Simplex
 from estimand.core.parameters.covariance import RandomEffects
 
 EDGE = 230.0
@@ -82,6 +82,16 @@ class Layout:
         """The places of a simplex; empty where there is none."""
         return next((at for block, at in self.placed if isinstance(block, Simplex)), range(0))
 
+    @cached_property
+    def gaps(self) -> range:
+        """The places of the cuts whose entry in a point is the gap from the cut before."""
+        return next((at for block, at in self.placed if isinstance(block, Ordered)), range(0))
+
+    @cached_property
+    def cuts(self) -> list[int]:
+        """The places of all the cuts, in order; empty where there are none."""
+        return [0, *self.gaps] if any(isinstance(b, Ordered) for b in self.blocks) else []
+
     @property
     def room(self) -> float:
         """What the fixed shares leave to the free ones."""
@@ -96,12 +106,13 @@ class Layout:
     def reported(self) -> dict[str, Name]:
         """The names that a result lists."""
         parameters, fixed = self.parameters, self.fixed
-        return {n: at for n, at in self.names.items() if parameters[at.place].name not in fixed}
+        names = {parameters[place].name: Name(place) for place in self.cuts} | dict(self.names)
+        return {n: at for n, at in names.items() if parameters[at.place].name not in fixed}
 
     @cached_property
     def loadings(self) -> Array:
         """The family's arguments from the parameters' coordinates, less any linear predictor."""
-        scalars = [(b, at) for b, at in self.placed if isinstance(b, Scalars | Simplex)]
+        scalars = [(b, at) for b, at in self.placed if isinstance(b, Scalars | Simplex | Ordered)]
         matrix = np.zeros((len(scalars[0][0].loadings), len(self.parameters)))
         for block, places in [*scalars, *self.coefficient_blocks]:
             if block.loadings is not None:
@@ -150,6 +161,8 @@ def lay_out(blocks: Sequence[Block], fixed: Mapping[str, float]) -> Layout:
 
     layout = Layout(blocks, names, values)
     _check_shares(layout)
+    for name in values.keys() & {layout.parameters[place].name for place in layout.cuts}:
+        raise InvalidRequest(("fixed", name), "cuts cannot be fixed; give it a narrow prior")
     return layout
 
 

@@ -15,6 +15,7 @@ from estimand.core.numerics.links import IDENTITY, LOG, Link
 from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
 from estimand.core.parameters.multinomial import Multinomial
+from estimand.core.priors.cuts import CentredCuts, log_chance_of_order
 from estimand.core.priors.joint import JointPrior
 from estimand.core.priors.levels import LevelPrior
 from estimand.core.priors.placement import Placed, Prior
@@ -170,6 +171,12 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
             room = math.log(layout.room)
             constant += special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
             constant -= (alpha.sum() - 1) * room
+    on_cuts = {place: scalars[place].prior for place in layout.cuts if place in scalars}
+    if prior.cuts is not None:
+        parts.append(_centred_cuts_density(prior.cuts, frame))
+        on_cuts = dict.fromkeys(layout.cuts, prior.cuts.prior)
+    if on_cuts:
+        constant -= log_chance_of_order(on_cuts, layout.cuts)
     if jacobian and layout.size:
         constant += np.linalg.slogdet(frame.basis[list(frame.owners)])[1]
         constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
@@ -225,6 +232,11 @@ def _level_density(level: LevelPrior, frame: Frame) -> Independent:
         jacobian=True,
         constant=-prior.log_normaliser,
     )
+
+
+def _centred_cuts_density(cuts: CentredCuts, frame: Frame) -> Independent:
+    matrix, shift = cuts.matrix @ frame.basis, cuts.matrix @ frame.shift
+    return Independent(cuts.prior, cuts.prior.arguments, IDENTITY, matrix, shift, True, 0.0)
 
 
 def _are_whole_normals(members: list[Placed], link: Link) -> bool:

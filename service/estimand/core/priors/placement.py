@@ -8,6 +8,12 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.family import Parameter
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import ZELLNER
+from estimand.core.priors.cuts import (
+    CENTRED_CUT,
+    CentredCuts,
+    read_centred_cuts,
+    refuse_unless_smooth,
+)
 from estimand.core.priors.effects import (
     EffectPrior,
     EffectScales,
@@ -49,6 +55,7 @@ class Prior:
     """On several parameters of a factor at once. All are proper."""
     levels: Sequence[LevelPrior] = ()
     """At most one for each of `equations`, in place of a prior on its intercept."""
+    cuts: CentredCuts | None = None
 
     @property
     def proper(self) -> bool:
@@ -62,6 +69,8 @@ class Prior:
             return placed.prior.family is None and all(placed.prior.open_ends)
         if self.joint is not None and place in self.joint.places:
             return not len(self.joint.root)
+        if self.cuts is not None and place in self.cuts.places:
+            return False
         if any(place == part.places[0] for part in self.levels):
             return False
         return not any(len(part.root) and place in part.places for part in self.slopes)
@@ -72,14 +81,16 @@ class Prior:
         parts: list[Placed | SlopePrior | DirichletPrior] = [*self.scalars.values(), *self.slopes]
         parts += [self.dirichlet] if self.dirichlet else []
         defaults = (part.is_default for each in (parts, self.levels, self.effects) for part in each)
-        return self.joint is not None or not all(defaults)
+        has_cuts = self.cuts is not None and not self.cuts.is_default
+        return self.joint is not None or has_cuts or not all(defaults)
 
     def without_defaults(self) -> "Prior":
         """With those parameters left flat. Zellner's prior counts as a default when sent back."""
         scalars = {place: own for place, own in self.scalars.items() if not own.is_default}
         levels = [part for part in self.levels if not part.is_default]
         effects = [part for part in self.effects if not part.is_default]
-        return replace(self, scalars=scalars, slopes=(), levels=levels, effects=effects)
+        cuts = None if self.cuts is None or self.cuts.is_default else self.cuts
+        return replace(self, scalars=scalars, cuts=cuts, slopes=(), levels=levels, effects=effects)
 
 
 NO_PRIOR = Prior({}, {})
@@ -103,15 +114,19 @@ def read_prior(
     in_joint = set() if joint is None else {*joint.places, joint.variance_place}
     shared = _shared_priors(given, layout, joint)
     taken = {*shared, *(b.replaces.name for b, _ in layout.coefficient_blocks if b.replaces)}
+    taken |= {CENTRED_CUT} if layout.cuts else set()
     scalars = _named_priors({k: v for k, v in given.items() if k not in taken}, layout, in_joint)
     covered = {*scalars, *in_joint, *layout.shares, *(p for part in effects for p in part.places)}
     levels = _level_priors(given, layout, covered, scaling)
     covered |= {part.places[0] for part in levels}
+    cuts = read_centred_cuts(given, layout, covered, scaling)
+    covered |= set(cuts.places if cuts else ())
     left = [place for place in layout.free if place not in covered]
 
     slopes = _slope_priors(shared, layout, left, scaling)
     spec = {**given, **{part.key: part.spec for part in slopes}}
     spec |= {part.parameter.name: part.prior.spec for part in levels}
+    spec |= {} if cuts is None else {CENTRED_CUT: cuts.prior.spec}
     spec |= {} if joint is None else {"joint": joint.spec}
     spec |= {part.key: part.spec for part in effects}
     whitened = {place for part in slopes for place in part.places}
@@ -148,7 +163,10 @@ def read_prior(
         else:
             scalars[place] = placed = _default(parameter, layout)
             spec[placed.name] = placed.prior.spec
-    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, effects, levels)
+    for place in scalars.keys() & set(layout.cuts):
+        own_name, shared_key = scalars[place].name, layout.parameters[place].prior_key or ""
+        refuse_unless_smooth(scalars[place].prior, own_name if own_name in given else shared_key)
+    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, effects, levels, cuts)
 
 
 def _prior_on_shares(shared: Priors, layout: Layout) -> tuple[str, DirichletPrior]:

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.sample import Sample
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
 from estimand.core.numerics.links import IDENTITY, Link
 from estimand.core.numerics.quantiles import solve_quantile
@@ -41,6 +41,8 @@ Role = Literal[
     "inflation",
     "share",
     "intercept",
+    "cut",
+    "shift",
     "slope",
     "effect_sd",
     "effect_correlation",
@@ -151,6 +153,8 @@ class Family(ABC):
     """Where observations are labels, their names: y is a place here."""
     multinomial: bool = False
     """Its parameters are the labels' shares, so the labels' counts are sufficient."""
+    ordered: bool = False
+    """Its labels have an order, and share one linear predictor, whose intercept is subtracted."""
     takes_censoring: bool = True
     """False where the values are labels, which have no order to be censored in."""
 
@@ -237,6 +241,25 @@ class Family(ABC):
     def with_labels(self, labels: Sequence[str], is_regression: bool) -> "Family":
         """The family over these labels, where it takes `categories`."""
         return self
+
+    def probabilities(self, *arguments: Array) -> Array:
+        """Where it has `labels`, the probability of each, along a new last axis."""
+        raise NotImplementedError
+
+    def label_inputs(self, arguments: Array, labels: Index) -> Array:
+        """What `label_log_odds` takes for one label in each row.
+
+        `arguments` are (rows, S, k + 1) affine maps of a point, and so are the inputs.
+        """
+        raise NotImplementedError
+
+    def label_log_odds(self, *inputs: Any, **_: Any) -> Array:
+        """The logit of that label's probability. A single input must be that logit itself."""
+        raise NotImplementedError
+
+    def label_chance(self, *inputs: Any, **_: Any) -> Array:
+        """Of an `ordered` label, the probability itself: smooth even where it reaches 0."""
+        raise NotImplementedError
 
     def components(self, *arguments: Any, **_: Any) -> Sequence[tuple["Family", Sequence[Array]]]:
         """The family and the arguments of each distribution that it mixes."""

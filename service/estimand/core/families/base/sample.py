@@ -36,6 +36,13 @@ class Sample:
     def mean(self, values: Array) -> Array:
         return self.total(values) / self.n
 
+    def tally(self, labels: int) -> Array:
+        """The weight on each y from 0 to `labels` − 1: (G, labels)."""
+        y, weights = np.broadcast_arrays(self.y, self.weights)
+        cells = y.astype(np.intp) + labels * np.arange(len(y))[:, None]
+        totals = np.bincount(cells.ravel(), weights.ravel(), len(y) * labels)
+        return totals.reshape(-1, labels).astype(float)
+
     def moments(self) -> tuple[Array, Array]:
         """Mean and standard deviation (dividing by n) of y − offset, in two passes."""
         y = self.y if self.offset is None else self.y - self.offset

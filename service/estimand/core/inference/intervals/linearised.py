@@ -97,7 +97,7 @@ class Linearised:
         held = fit.on_bound[self.problems]
         if fit.model.encoding is not None and self.quantity.function is None:
             return (self.error == 0) & (held & self.involves[self.which]).any(axis=1)
-        leans = (held & (self.gradient != 0)).any(axis=1) & (not fit.model.family.multinomial)
+        leans = (held & (self.gradient != 0)).any(axis=1) & (not fit.model.family.labels)
         flat = ~(self.error > 0) & (held & self.involves[self.which]).any(axis=1)
         return leans | flat | np.isinf(self.centre)
 

@@ -148,6 +148,8 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
             "Every observation is 0, so nothing tells of the values above 0. Add rows, or "
             f"{_PRIOR_WAY_OUT}."
         )
+    if model.family.ordered and (refusal := _unseen_end(model, problem)) is not None:
+        return refusal
     if has_no_spread(model)[problem]:
         return NoEstimate(
             f"Every observation{' above 0' * has_atom} is the same, or is censored so that it may "
@@ -181,6 +183,19 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
             f"The outcomes are separated by {_listed(model, slopes)}: the likelihood "
             f"keeps rising as these grow without bound. Remove or merge them, or {_PRIOR_WAY_OUT}."
         )
+    return None
+
+
+def _unseen_end(model: Model, problem: int) -> NoEstimate | None:
+    """Nothing but a prior holds in the cut beside an outer category that no row has."""
+    for end, which in ((0, "lowest"), (-1, "highest")):
+        place = model.layout.cuts[end]
+        if not model.counts[problem, end] and model.prior.is_flat(place):
+            return NoEstimate(
+                f"The {which} category, {model.family.labels[end]!r}, never occurs, so "
+                f"{_listed(model, [place])} would be infinite (separation). Remove it from "
+                f"`categories`, add rows that have it, or {_PRIOR_WAY_OUT}."
+            )
     return None
 
 

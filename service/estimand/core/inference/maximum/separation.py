@@ -40,13 +40,16 @@ def _separating(model: Model, equation: int) -> list[int]:
     centre = np.where(numeric & any(levels) & (moments.sd > 0), moments.mean, 0.0)
     scale = np.hypot(moments.mean - centre, moments.sd)
     design = assemble(terms, len(model.rows), centre, np.where(scale > 0, scale, 1.0))
-    margins = _margins(model, sparse.csr_array(design.columns.T), equation)[:, flat - own.start]
+    margins = _margins(model, sparse.csr_array(design.columns.T), equation)
+    # The later cuts, where there are any, have the last columns.
+    gaps = [j for j, place in enumerate(layout.gaps, len(own)) if model.prior.is_flat(place)]
+    margins = margins[:, [*(flat - own.start), *gaps]]
     # Where the intercepts alone can do it, the outcomes never vary, and no predictor is to blame.
     direction: Array = np.zeros(len(flat))
     if any(levels):
         direction[levels] = np.abs(_widest_direction(margins[:, np.flatnonzero(levels)]))
     if not direction.any():
-        direction = np.abs(_widest_direction(margins))
+        direction = np.abs(_widest_direction(margins))[: len(flat)]
     return [
         int(flat[j])
         for j in np.argsort(-direction)
@@ -56,6 +59,8 @@ def _separating(model: Model, equation: int) -> list[int]:
 
 def _margins(model: Model, design: sparse.csr_array, equation: int) -> sparse.csr_array:
     """A matrix A such that no row's likelihood falls along d exactly where A d ≥ 0."""
+    if model.family.ordered:
+        return _ordered_margins(model, design)
     if model.rows.categories:
         labels = len(model.rows.categories)
         own, contrasts = model.rows.x[0].astype(np.intp), np.eye(labels)[:, 1:]
@@ -70,6 +75,22 @@ def _margins(model: Model, design: sparse.csr_array, equation: int) -> sparse.cs
         )
     may_rise, may_fall = _free_ways_of_zeros(model) if equation else _free_ways(model)
     return sparse.vstack([design[~may_fall], -design[~may_rise]], format="csr")
+
+
+def _ordered_margins(model: Model, design: sparse.csr_array) -> sparse.csr_array:
+    """No cut may close in on a row, or on the cut below it.
+
+    The columns are the design's, for xβ − cut[1], and the later cuts' distances from cut[1].
+    """
+    own, count = model.rows.x[0].astype(np.intp), len(model.layout.cuts)
+    distances = sparse.eye_array(count, count - 1, k=-1, format="csr")
+    has_above, has_below = own < count, own > 0
+    parts = [
+        [-design[has_above], distances[own[has_above]]],
+        [design[has_below], -distances[own[has_below] - 1]],
+        [None, distances[1:] - distances[:-1]],
+    ]
+    return sparse.block_array(parts, format="csr")
 
 
 def _free_ways_of_zeros(model: Model) -> tuple[Mask, Mask]:

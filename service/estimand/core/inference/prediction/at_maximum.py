@@ -20,9 +20,8 @@ from estimand.core.inference.prediction.quadrature import mixed_quantiles
 from estimand.core.inference.prediction.shapes import Normals
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, blocks
-from estimand.core.numerics.links import IDENTITY, LOGIT, Link
+from estimand.core.numerics.links import IDENTITY, LOGIT, SHARE, Link
 from estimand.core.numerics.quantiles import t_quantile
-from estimand.core.numerics.special import log_sum_exp
 from estimand.core.parameters.layout import EDGE
 
 # Quadrature nodes behind one interval, for the limit on effort.
@@ -84,13 +83,14 @@ class AtMaximum(Forecaster):
         if model.family.multinomial:
             shares = model.frame.quantity(layout, layout.names)
             return self._estimate(labels, lambda _, places: shares.take(places))
-        log_odds = np.concatenate([np.zeros_like(self.rows.lines[:, :1]), self.rows.lines], axis=1)
 
         def build(rows: Index, places: Index) -> Quantity:
-            """logit pⱼ = −log Σ exp(ηᵢ − ηⱼ), over the other labels i."""
-            others = (places[:, None] + np.arange(1, labels)) % labels
-            gaps = log_odds[rows[:, None], others] - log_odds[rows, places][:, None]
-            return _quantity(-gaps, LOGIT) if labels == 2 else _quantity(gaps, LOGIT, _log_odds)
+            inputs = model.family.label_inputs(self.rows.lines[rows], places)
+            if model.family.ordered and self.fit.on_edge.any():
+                # Two cuts that meet leave a chance of 0, whose logit has no profile.
+                return _quantity(inputs, SHARE, model.family.label_chance)
+            function = model.family.label_log_odds if inputs.shape[1] > 1 else None
+            return _quantity(inputs, LOGIT, function)
 
         return self._estimate(labels, build)
 
@@ -193,7 +193,3 @@ def _quantity(
     return Quantity(
         [""] * count, [link] * count, lines[..., :-1], lines[..., -1], function, stepped
     )
-
-
-def _log_odds(*gaps: Array) -> Array:
-    return -log_sum_exp(np.stack(np.broadcast_arrays(*gaps)), axis=0)

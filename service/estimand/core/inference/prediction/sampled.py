@@ -109,8 +109,7 @@ class Sampled(Forecaster):
         if model.family.multinomial:
             shares = model.frame.basis @ self.points.T + model.frame.shift[:, None]
             return self._band_of(shares[None])
-        log_odds = np.stack(np.broadcast_arrays(0.0, *self._arguments), axis=1)
-        return self._band_of(special.softmax(log_odds, axis=1))
+        return self._band_of(self.family.probabilities(*self._arguments).swapaxes(1, 2))
 
     def density(self, x: Array) -> Array:
         return self._mixture.density(x)[None]
