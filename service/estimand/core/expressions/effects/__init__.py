@@ -1,0 +1,1 @@
+"""`marginal_effects`: how the mean outcome, averaged over the rows, changes with a predictor."""

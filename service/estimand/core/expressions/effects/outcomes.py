@@ -1,0 +1,78 @@
+"""What is averaged over the rows: a row's mean, or the probability of one label."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.base.family import Family
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.jets import Jet
+from estimand.core.parameters.covariance import RandomEffects
+
+# The trapezoid rule under a normal weight errs by exp(−2π² / h²) in the weight, and by
+# exp(−2π² / (h sd)) for a logistic curve. With these bounds on h and h × sd, both are below 1e-8.
+_WIDEST_STEP, _WIDEST_SHIFT = 0.9, 1.0
+# In sds, past the peak that a log link moves to z = sd.
+_REACH = 6.0
+# A wider effect, on a log or logit scale, is a stray draw; it must not set the cost of all.
+_WIDEST_SD = 12.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    family: Family
+    n_arguments: int
+    """The family's own, but for `trials`."""
+    label: int | None = None
+    factors: Sequence[RandomEffects] = ()
+    """Those whose effects are integrated out."""
+
+    def __call__(self, trials: Array | None, *arguments: Array) -> Array:
+        first, *others = arguments[: self.n_arguments]
+        others += [] if trials is None else [trials]
+        if not self.factors:
+            return self._given_effects(first, *others)
+        sd = np.sqrt(np.maximum(self._variance(arguments[self.n_arguments :]), 0))
+        return _over_normal(lambda effect: self._given_effects(first + effect, *others), sd)
+
+    @cached_property
+    def unused(self) -> frozenset[int]:
+        """The arguments that it does not depend on, as a gamma's mean does not on its shape."""
+        # Small, rising and in no special position: any family may take them, as cuts or shares too.
+        probes = 0.11 + 0.013 * np.arange(self.n_arguments)
+        moved = probes[:, None] + 0.005 * np.eye(self.n_arguments, self.n_arguments + 1)
+        trials = [np.array([3.0])] * (self.family.column == "trials")
+        found = np.broadcast_to(self._given_effects(*moved, *trials), self.n_arguments + 1)
+        return frozenset(np.flatnonzero(found[:-1] == found[-1]).tolist()) - {0}
+
+    def _given_effects(self, *arguments: Array) -> Array:
+        if self.label is None:
+            return Distribution(self.family, arguments).mean()
+        return np.exp(self.family.log_density(np.array([float(self.label)]), *arguments))
+
+    def _variance(self, arguments: Sequence[Array]) -> Array:
+        """Σ over factors of zᵀ Σ z, from each effect's z × sd and the partial correlations."""
+        total, left = np.zeros(1), iter(arguments)
+        for factor in self.factors:
+            spreads = [next(left) for _ in factor.effects]
+            total = total + sum(spread**2 for spread in spreads)
+            if partials := np.broadcast_arrays(*(next(left) for _ in factor.pairs)):
+                flat = np.column_stack([partial.ravel() for partial in partials])
+                jets = Jet.affine(flat, np.empty((len(partials), 0)))
+                for (i, j), r in factor.correlations(jets).items():
+                    total = total + 2 * spreads[i] * spreads[j] * r.value.reshape(partials[0].shape)
+        return total
+
+
+def _over_normal(function: Callable[[Array], Array], sd: Array) -> Array:
+    """E function(sd × Z), for a standard normal Z."""
+    widest = min(float(np.fmax.reduce(sd, axis=None, initial=1.0)), _WIDEST_SD)
+    step = min(_WIDEST_STEP, _WIDEST_SHIFT / widest)
+    count = np.ceil((_REACH + widest) / step)
+    nodes = step * np.arange(-count, count + 1)
+    weights = np.exp(-(nodes**2) / 2)
+    terms = (w * function(z * sd) for z, w in zip(nodes, weights / weights.sum(), strict=True))
+    return sum(terms, np.zeros(1))
