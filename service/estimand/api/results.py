@@ -18,6 +18,7 @@ _OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
 # A person reading a reply meets the answer first and the long arrays last.
 _PLACES = {
     **{"method": -5, "name": -5, "family": -4, "n": -3, "parameters": -2, "derived": -1},
+    "marginal_effects": -1,
     **{"covariance": 1, "draws": 2, "curves": 3},
 }
 

@@ -126,6 +126,7 @@ class Problem:
     prior: Priors = field(default_factory=dict)
     level: float = 0.95
     derived: Mapping[str, str] = field(default_factory=dict)
+    marginal_effects: Sequence[str] = ()
     predict: Predict | None = None
     random_effects: bool = False
     curves: bool = False

@@ -10,6 +10,7 @@ from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import unknown_name
 from estimand.core.expressions.derived import derived_quantities
+from estimand.core.expressions.effects.reading import effect_quantities, split_effects
 from estimand.core.inference.checking.loo import check_loo, leave_one_out
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.curves.assembly import posterior_curves
@@ -36,11 +37,12 @@ _INFLUENTIAL = ModelWarning(
 
 
 def read_extras(model: Model) -> list[Quantity]:
-    """The derived quantities. Refuses whatever would otherwise fail only after the sampling."""
+    """The derived quantities and marginal effects. Refuses what would fail only after sampling."""
     problem = model.problem
     derived = derived_quantities(model) if problem.derived else []
+    derived += effect_quantities(model)
     if problem.max_sd or problem.draws or problem.quantiles:
-        names = [*model.layout.reported, *problem.derived]
+        names = names_of([model.parameters, *derived])
         for name in problem.max_sd:
             if name not in names:
                 raise unknown_name(("max_sd", name), "parameter or derived quantity", name, names)
@@ -53,12 +55,20 @@ def read_extras(model: Model) -> list[Quantity]:
     return derived
 
 
-def with_max_sd(result: BayesResult, model: Model) -> BayesResult:
-    bounds = model.problem.max_sd
-    if not bounds:
-        return result
-    derived = result.derived and with_precision(result.derived, bounds)
-    return replace(result, parameters=with_precision(result.parameters, bounds), derived=derived)
+def names_of(quantities: Sequence[Quantity]) -> list[str]:
+    return [name for quantity in quantities for name in quantity.names]
+
+
+def as_reported(result: BayesResult, model: Model) -> BayesResult:
+    """With `precise` where `max_sd` asks, and the marginal effects moved out of `derived`."""
+    if bounds := model.problem.max_sd:
+        derived = result.derived and with_precision(result.derived, bounds)
+        parameters = with_precision(result.parameters, bounds)
+        result = replace(result, parameters=parameters, derived=derived)
+    if model.problem.marginal_effects:
+        derived, effects = split_effects(model, result.derived or {})
+        result = replace(result, derived=derived, marginal_effects=effects)
+    return result
 
 
 def with_extras(
@@ -77,7 +87,7 @@ def with_extras(
     if problem.draws:
         chosen = draws.resample(problem.draws, rng)
         values = values_of([model.parameters, *derived], points[chosen]).T.tolist()
-        names = [*model.layout.reported, *problem.derived]
+        names = names_of([model.parameters, *derived])
         result = replace(result, draws=dict(zip(names, values, strict=True)))
         if factors and problem.random_effects:
             result = replace(result, random_effect_draws=listed_draws(factors, chosen))

@@ -19,9 +19,10 @@ from estimand.core.inference.posterior import monte_carlo
 from estimand.core.inference.posterior.marginals import named_marginals
 from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
 from estimand.core.inference.posterior_extras import (
+    as_reported,
+    names_of,
     read_extras,
     with_extras,
-    with_max_sd,
 )
 from estimand.core.inference.prediction.predictions import check_predictions
 from estimand.core.inference.stored.continued import Continued, sample_continued
@@ -119,7 +120,7 @@ def exact_results(
             points = _stratified(exact, count, rng, g) if derived else None
             points = exact.points(rng, max(count, 1), g) if points is None else points
             result = _with_exact_draws(result, model, derived, points, rng, exact, g)
-        results.append(with_max_sd(result, model))
+        results.append(as_reported(result, model))
     return results
 
 
@@ -142,7 +143,7 @@ def settled_result(
         diagnostics=SamplerDiagnostics(sampler="exact", seed=seed),
         warnings=misfit_warnings(model, points[:1], at_maximum=True).get(0, []),
     )
-    return with_max_sd(_with_exact_draws(result, model, derived, points, rng), model)
+    return as_reported(_with_exact_draws(result, model, derived, points, rng), model)
 
 
 def sampled_result(
@@ -157,7 +158,7 @@ def sampled_result(
     layout = model.layout
     tails = FarTails.of(model, found.points, found.weights)
     shapes = np.append(np.zeros(len(layout.reported)), _far_shapes(tails, derived))
-    names = [*layout.reported, *model.problem.derived]
+    names = names_of([model.parameters, *derived])
     marginals = named_marginals(names, within_tails(found.summary, shapes))
     main = [column for column, name in enumerate(layout.reported.values()) if name.power == 1]
     matrix = monte_carlo.covariance_of(found.values[:, main], found.weights)
@@ -170,7 +171,7 @@ def sampled_result(
         **model.describe(),
         method="monte_carlo",
         parameters={name: marginals[name] for name in layout.reported},
-        derived={name: marginals[name] for name in model.problem.derived} or None,
+        derived={name: marginals[name] for name in names_of(derived)} or None,
         covariance=Covariance([layout.parameters[p].name for p in layout.free], matrix.tolist()),
         prior=model.prior.spec,
         log_evidence=found.log_evidence if has_evidence else np.nan,
@@ -184,7 +185,7 @@ def sampled_result(
     )
     if model.problem.store:
         result = replace(result, fit=store_sampled(model, found, rng))
-    return with_max_sd(result, model), found
+    return as_reported(result, model), found
 
 
 def _draws_needed(model: Model, derived: Sequence[Quantity], has_predictive: bool = True) -> int:
@@ -225,7 +226,7 @@ def marginals_of(
     summary = summarise(values, draws, model.problem.level, model.problem.quantiles, bounded)
     if tails is not None:
         summary = within_tails(summary, _far_shapes(tails, quantities))
-    return named_marginals([name for each in quantities for name in each.names], summary)
+    return named_marginals(names_of(quantities), summary)
 
 
 def _far_shapes(tails: FarTails, quantities: Sequence[Quantity]) -> Array:

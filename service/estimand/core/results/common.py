@@ -1,12 +1,13 @@
 """The parts that results of every method share."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from estimand.core.problem import FitDocument
 from estimand.core.results.curves import Curves
 
 Interval = list[float]
+Summarised = TypeVar("Summarised")
 
 WarningCode = Literal[
     "boundary",
@@ -38,6 +39,16 @@ class Covariance:
     """The parameters, in the order of the matrix."""
     matrix: list[list[float]]
     """One row for each name; null where a variance does not exist."""
+
+
+@dataclass(frozen=True, slots=True)
+class MarginalEffect(Generic[Summarised]):
+    """The change in the mean outcome that goes with a predictor, averaged over the rows."""
+
+    difference: Summarised
+    """With every row at this level, less with every row at the first; or for a unit of a number."""
+    ratio: Summarised | None = None
+    """For a level, the first of those two means over the second."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from estimand.core.problem import PriorSpec
-from estimand.core.results.common import Interval, Result
+from estimand.core.results.common import Interval, MarginalEffect, Result
 
 IntervalMethod = Literal["exact", "wald", "profile", "bootstrap", "laplace"]
 
@@ -53,6 +53,8 @@ class PointResult(Result):
     """The free parameters, under each of their names."""
     derived: dict[str, Estimate] | None = None
     """The quantities that `derived` asks for."""
+    marginal_effects: dict[str, MarginalEffect[Estimate]] | None = None
+    """One for each number, and each level but the first, that `marginal_effects` names."""
     random_effects: dict[str, dict[str, dict[str, Estimate]]] | None = None
     """By factor, label and effect: the conditional mode of its departure from the coefficient."""
     log_likelihood: float

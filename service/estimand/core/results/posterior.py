@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from estimand.core.problem import PriorSpec
-from estimand.core.results.common import Interval, Result
+from estimand.core.results.common import Interval, MarginalEffect, Result
 
 Sampler = Literal["exact", "importance", "mixture_importance", "hmc"]
 
@@ -79,6 +79,8 @@ class BayesResult(Result):
     """The free parameters, under each of their names."""
     derived: dict[str, Marginal] | None = None
     """The quantities that `derived` asks for."""
+    marginal_effects: dict[str, MarginalEffect[Marginal]] | None = None
+    """One for each number, and each level but the first, that `marginal_effects` names."""
     prior: dict[str, PriorSpec] | None = None
     """The prior as used, defaults included, in a form that can be sent back."""
     posterior: dict[str, PriorSpec] | None = None

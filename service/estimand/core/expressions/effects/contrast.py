@@ -102,7 +102,9 @@ class Contrast:
         units: list[Term] = list(outcome.family.units(*own))[: outcome.n_arguments]
         units += [1.0] * (len(arguments) - len(units))
         steps = [STEP * unit if i in self._moving else None for i, unit in enumerate(units)]
-        return differentiate(lambda *a: outcome(self.trials, *a), arguments, steps, order, self.floors)
+        return differentiate(
+            lambda *a: outcome(self.trials, *a), arguments, steps, order, self.floors
+        )
 
     def _add_sums(self, points: Array, order: int, sums: Sequence[Expansion], run: slice) -> None:
         """Σ weight × outcome over these rows, with its derivatives by the chain rule."""

@@ -77,7 +77,9 @@ class Scenarios:
 
     def removing(self, name: str) -> list[Addend]:
         """Takes away every term that has this predictor."""
-        return [each.times(-1) for each in self._terms_with(name, self._model.rows.predictors[name])]
+        return [
+            each.times(-1) for each in self._terms_with(name, self._model.rows.predictors[name])
+        ]
 
     def setting(self, name: str, value: str | float) -> list[Addend]:
         """Puts those terms back, with the predictor at one level or number in every row."""

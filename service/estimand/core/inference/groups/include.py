@@ -5,8 +5,10 @@ from dataclasses import fields
 
 import numpy as np
 
+from estimand.core.expressions.effects.reading import read_effects
 from estimand.core.model.model import Model
 from estimand.core.problem import GroupsProblem
+from estimand.core.results.common import MarginalEffect
 from estimand.core.results.posterior import Marginal
 
 _SUMMARIES = len(fields(Marginal))
@@ -27,11 +29,23 @@ def all_trimmed(
     return {name: trimmed(marginal, include) for name, marginal in found.items()}
 
 
+def effects_trimmed(
+    found: dict[str, MarginalEffect[Marginal]] | None, include: Collection[str] | None
+) -> dict[str, MarginalEffect[Marginal]] | None:
+    return found and {
+        name: MarginalEffect(
+            trimmed(effect.difference, include), effect.ratio and trimmed(effect.ratio, include)
+        )
+        for name, effect in found.items()
+    }
+
+
 def check_answer_size(request: GroupsProblem, model: Model, groups: int) -> None:
     """Refuse, before any fitting, an answer that would be past the limit."""
     problem, include = request.problem, request.include
     problem.limits.check("max_groups", groups, "groups")
     names = len(model.layout.reported) + len(problem.derived)
+    names += sum(len(effect.names) for effect in read_effects(model))
     each = (_SUMMARIES if include is None else len(set(include)) + 1) + len(problem.quantiles)
     values = _BESIDE_PARAMETERS + names * (each + problem.draws) + len(model.rows.categories)
     if include is None:

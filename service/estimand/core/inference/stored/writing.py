@@ -30,7 +30,13 @@ _COMPARED = np.array([0.1, 0.5, 0.9])
 _MOST_MISMATCH = 0.25
 # A polynomial can have a false ridge far out. It is then fitted afresh, and trusted less far.
 _CAUTIONS = (1, 2, 4)
-_PLAIN: dict[str, Any] = {"derived": {}, "draws": 0, "quantiles": (), "min_ess": 2_000}
+_PLAIN: dict[str, Any] = {
+    "derived": {},
+    "marginal_effects": (),
+    "draws": 0,
+    "quantiles": (),
+    "min_ess": 2_000,
+}
 
 
 def store_maximum(fit: Fit) -> FitDocument:

@@ -10,7 +10,7 @@ from estimand.core.errors import Refusal
 from estimand.core.inference import conjugate
 from estimand.core.inference.groups.comparison.entrants import Entrants
 from estimand.core.inference.groups.criticism import shared_warnings
-from estimand.core.inference.groups.include import all_trimmed
+from estimand.core.inference.groups.include import all_trimmed, effects_trimmed
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.streams import own_seed
 from estimand.core.inference.posterior_extras import read_extras
@@ -113,7 +113,7 @@ class _Unpooled:
         """Whether an exact result already has its prior, and only what `include` keeps."""
         if self._request.include is None:
             return has_own_prior
-        return not result.derived and not self._request.problem.max_sd
+        return not (result.derived or result.marginal_effects or self._request.problem.max_sd)
 
     def _finished(self, result: BayesResult, prior: dict[str, PriorSpec]) -> BayesResult:
         if (include := self._request.include) is None:
@@ -122,6 +122,7 @@ class _Unpooled:
             result,
             parameters=all_trimmed(result.parameters, include),
             derived=result.derived and all_trimmed(result.derived, include),
+            marginal_effects=effects_trimmed(result.marginal_effects, include),
             covariance=None,
             prior=None,
         )
