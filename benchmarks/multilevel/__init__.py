@@ -1,0 +1,1 @@
+"""Studies of multilevel models by maximum likelihood. Those with peers need R."""
