@@ -107,14 +107,16 @@ def main():
         outcome, detail = reply.get("code", "answered"), reply.get("detail", "")
         if sent.status == 200 and not has_intervals(reply):
             outcome = "faulty interval"
-        if sent.status == 200 and peers:
-            if (gap := shortfall(payload, reply, peers[seed])) > TOLERANCE:
-                outcome, detail = "lower than a peer", f"by {gap:.3g}"
+        gap = shortfall(payload, reply, peers[seed]) if sent.status == 200 and peers else 0
+        if gap > TOLERANCE:
+            outcome, detail = "lower than a peer", f"by {gap:.3g}"
         counts[outcome] += 1
         if outcome != "answered" or seconds[-1] > 1:
             print(f"{seed} ({own.note}), {seconds[-1]:.2f} s: {outcome} {detail[:110]}", flush=True)
     print(dict(counts))
-    print("Median, 90%, 99% and most ms:", (1e3 * np.percentile(seconds, [50, 90, 99, 100])).round())
+    print(
+        "Median, 90%, 99% and most ms:", (1e3 * np.percentile(seconds, [50, 90, 99, 100])).round()
+    )
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ def _probability(logarithm: Formula) -> Formula:
 def add(a: Formula, b: Formula) -> Formula:
     if _are_positive(a, b):
         return apply(np.logaddexp, log(a), log(b), link=LOG)
-    return _sum(plain(a), plain(b), 1)
+    return _sign_kept(_sum(plain(a), plain(b), 1), a, b)
 
 
 def subtract(a: Formula, b: Formula) -> Formula:

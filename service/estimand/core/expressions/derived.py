@@ -1,6 +1,7 @@
 """From the text of an expression to a `Quantity` of a model."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from estimand.core.expressions.algebra import Formula
 from estimand.core.expressions.syntax import Node, fault, parse
 from estimand.core.model.new_rows import UNKNOWN_SIGMA, has_unknown_sigma, plain_rows
 from estimand.core.model.specification import Parameterised
-from estimand.core.numerics.links import IDENTITY
+from estimand.core.numerics.links import CORRELATION, IDENTITY
+from estimand.core.parameters.covariance import RandomEffects
 
 _FEATURES = {
     "mean": features.mean_feature,
@@ -34,10 +36,20 @@ def derived_quantities(model: Parameterised) -> list[Quantity]:
     return [quantity_of(model, name, text, ("derived", name)) for name, text in derived.items()]
 
 
+def implied_correlations(model: Parameterised) -> list[Quantity]:
+    """Those between effects after the first, which results list beside the parameters."""
+    reader = _Reader(model, ())
+    return [reader.read(Node(name, 0), {}).quantity(name) for name in _implied(model)]
+
+
+def _implied(model: Parameterised) -> dict[str, RandomEffects]:
+    return {name: block for block, _ in model.layout.effect_blocks for name in block.implied}
+
+
 @np.errstate(all="ignore")
 def quantity_of(model: Parameterised, name: str, text: str, path: Path) -> Quantity:
     """Errors point at `path`."""
-    tree = parse(text, model.layout.names, path, model.problem.limits)
+    tree = parse(text, {**model.layout.names, **_implied(model)}, path, model.problem.limits)
     return _Reader(model, path).read(tree, {}).quantity(name)
 
 
@@ -79,6 +91,11 @@ class _Reader:
 
     def _parameter(self, name: str, position: int) -> Formula:
         layout = self.model.layout
+        if (block := _implied(self.model).get(name)) is not None:
+            own = block.parameters[len(block.effects) :]
+            partials = [self._parameter(each.name, position) for each in own]
+            between = partial(block.correlation, block.implied[name])
+            return algebra.apply(between, *partials, link=CORRELATION)
         if name not in layout.names:
             if name in _FEATURES or name in algebra.FUNCTIONS:
                 raise fault(self.path, position, f"{name} is a function; add its ( )")

@@ -9,7 +9,7 @@ from scipy import special
 
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import Refusal
-from estimand.core.expressions.derived import derived_quantities
+from estimand.core.expressions.derived import derived_quantities, implied_correlations
 from estimand.core.inference.checking.criticism import boundary_warning, criticise
 from estimand.core.inference.curves.assembly import point_curves
 from estimand.core.inference.intervals.estimates import estimate
@@ -17,6 +17,7 @@ from estimand.core.inference.maximum.bootstrap import check_bootstrap
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.maximum.sandwich import check_robust
+from estimand.core.inference.multilevel.effects import effect_summaries
 from estimand.core.inference.prediction.predictions import check_predictions, point_predictions
 from estimand.core.inference.stored.writing import store_maximum
 from estimand.core.model.model import Model
@@ -57,6 +58,8 @@ def results_of(
     kept = SUMMARIES if include is None else include
     warnings, log_likelihood = criticise(fit), _log_likelihood(fit)
     parameters = _summaries(fit, model.parameters, kept)
+    for quantity in implied_correlations(model):
+        parameters[0] |= _summaries(fit, quantity, set(kept) - {"p_value"})[0]
     if fit.collapsed:
         (sd,) = (model.layout.parameters[place] for place in model.layout.with_role("sd"))
         warnings[0], log_likelihood = [boundary_warning([sd.name])], log_likelihood + np.inf
@@ -68,6 +71,8 @@ def results_of(
     }
     if derived:
         columns["derived"] = derived_estimates(fit, derived, kept)
+    if model.problem.random_effects:
+        columns["random_effects"] = [effect_summaries(model, fit.effects)]
     if (predictions := point_predictions(fit)) is not None:
         columns["predictions"] = predictions
     if model.problem.curves and not fit.refusals:
@@ -194,6 +199,8 @@ def _diagnostics(fit: Fit) -> list[OptimiserDiagnostics]:
         count: OptimiserDiagnostics(
             optimiser="search" if searched else "newton" if count else "closed_form",
             iterations=count,
+            integration=model.pilot and model.pilot.target.integral.integration,
+            laplace_error=model.pilot and model.pilot.laplace_error,
             seed=model.problem.seed or 0 if resampled else None,
         )
         for count in set(fit.optimum.iterations.tolist())

@@ -24,6 +24,7 @@ from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.identification import refuse_if_unidentified
 from estimand.core.model.multilevel.pilot import Pilot, run_pilot
 from estimand.core.model.multilevel.reading import read_factors
+from estimand.core.model.multilevel.working import WorkingModel
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
 from estimand.core.model.regressions import RawColumns, condition
 from estimand.core.model.slope_scaling import effect_scales, evenness, slope_scaling
@@ -289,6 +290,15 @@ class Model(Parameterised):
         if self.hierarchy is None:
             return None
         return run_pilot(self.hierarchy, self.region, self.log_prior)
+
+    def working_at(self, point: Array) -> WorkingModel:
+        """With random effects. The last is kept, since the checks and the intervals share one."""
+        assert self.hierarchy is not None
+        assert self.pilot is not None
+        if (last := vars(self).get("_working")) is None or not np.array_equal(last[0], point):
+            found = WorkingModel.of(self.hierarchy, self.pilot.target, point)
+            last = vars(self)["_working"] = point.copy(), found
+        return last[1]
 
     @cached_property
     def kernel(self) -> Target:

@@ -14,13 +14,15 @@ import numpy as np
 
 from estimand.core.design.encoding import Encoding
 from estimand.core.families.base.family import FLAT, Parameter
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.jets import Jet
 from estimand.core.numerics.links import CORRELATION, NON_NEGATIVE
 from estimand.core.numerics.small_matrices import cholesky
 
 # √(1 − p²) has no derivative at ±1; this is a few roundings away from there.
 _LEAST_REMAINDER = 1e-14
+# In a matrix that is singular to five digits, a partial correlation past this is the cause.
+_NEARLY_ONE = 0.99
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,18 @@ class RandomEffects:
         ]
         return [*sds, *correlations]
 
+    @cached_property
+    def implied(self) -> dict[str, tuple[int, int]]:
+        """By name, the correlations that are not parameters themselves."""
+        effects = self.effects
+        return {f"{self.name}.cor[{effects[i]},{effects[j]}]": (i, j) for i, j in self.pairs if i}
+
+    def correlation(self, pair: tuple[int, int], *partials: Array) -> Array:
+        """Between one pair of effects, from all the partial correlations."""
+        values = np.stack(np.broadcast_arrays(*partials), axis=-1).clip(-1, 1)
+        jets = Jet.affine(values.reshape(-1, len(partials)), np.empty((len(partials), 0)))
+        return self.correlations(jets)[pair].value.reshape(values.shape[:-1])
+
     def covariance(self, values: Sequence[Jet]) -> dict[tuple[int, int], Jet]:
         """The entries (i, j), for i ≤ j, that are not always 0."""
         sds = values[: len(self.effects)]
@@ -94,6 +108,31 @@ class RandomEffects:
         factor = cholesky(covariance / (scale * scale[:, None]), _LEAST_REMAINDER)
         partials = [factor[j, i] / np.linalg.norm(factor[j, i:], axis=0) for i, j in self.pairs]
         return np.array([*sds, *partials]).T
+
+    def of_rank(self, values: Array, rank: int) -> tuple[Array, Mask]:
+        """Parameters (m,) that nearly give a matrix of this rank, made to give one exactly.
+
+        Also which of them that settles. Where rank has run out before the effect that it takes,
+        because an earlier sd is 0, nothing is settled.
+        """
+        width, values = len(self.effects), values.copy()
+        if not rank:
+            return 0 * values, np.ones(len(values), dtype=bool)
+        rows = np.array([*[-1] * width, *(i for i, _ in self.pairs)])
+        last = rows == rank - 1
+        if (np.abs(values[last]) < _NEARLY_ONE).any():
+            return values, np.zeros(len(values), dtype=bool)
+        values[last], values[rows >= rank] = np.sign(values[last]), 0.0
+        return values, rows >= rank - 1
+
+    def idle(self, values: Array) -> Mask:
+        """Correlations that change nothing: an effect of theirs has no variance left to share."""
+        width = len(self.effects)
+        spent, found = values[:width] == 0, np.zeros(len(values), dtype=bool)
+        for place, (i, j) in enumerate(self.pairs, width):
+            found[place] = spent[i] | spent[j]
+            spent[j] |= abs(values[place]) == 1 and not spent[i]
+        return found
 
 
 def _remainder(p: Jet) -> Jet:

@@ -52,6 +52,8 @@ def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
 
 def _applies(model: Model) -> bool:
     rows = model.rows
+    if model.layout.effect_blocks:
+        return False
     return (
         rows.censored is None and not rows.summarised and not model.family.labels and len(rows) > 0
     )

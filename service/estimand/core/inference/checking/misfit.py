@@ -17,6 +17,7 @@ from estimand.core.inference.checking.poor_fit import (
     RankGaps,
 )
 from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.inference.multilevel.conditioning import given_effects
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 from estimand.core.results.common import ModelWarning
@@ -35,11 +36,12 @@ def misfit_warnings(
     if not (tests_variance or tests_ranks):
         return {}
     points = model.guesses[0] if points is None else points
+    at_modes, at_draw = given_effects(model, points)
     too_wide = misshapen = np.zeros(model.n_problems, dtype=bool)
     if tests_variance:
-        too_wide = Dispersion(model, points).suspected()
+        too_wide = Dispersion(at_modes, points).suspected()
     if tests_ranks:
-        misshapen = RankGaps(model, points, SCREENED_ROWS).suspected()
+        misshapen = RankGaps(at_draw, points, SCREENED_ROWS).suspected()
         misshapen &= model.rows.n >= LEAST_ROWS
     suspects = np.flatnonzero(too_wide | misshapen)
     if not suspects.size:
@@ -52,11 +54,12 @@ def misfit_warnings(
         best = find_maximum(model, model.kernel, model.regular_region)
         points = np.where(best.converged[:, None], best.point, points)
         too_wide, misshapen = too_wide & best.converged, misshapen & best.converged
+    at_modes, at_draw = given_effects(model, points)
     confirmed: list[tuple[int, ModelWarning]] = []
     if too_wide.any():
-        confirmed += Dispersion(model, points).warnings(np.flatnonzero(too_wide)).items()
+        confirmed += Dispersion(at_modes, points).warnings(np.flatnonzero(too_wide)).items()
     if misshapen.any():
-        gaps = RankGaps(model, points, CONFIRMED_ROWS, rounded=True)
+        gaps = RankGaps(at_draw, points, CONFIRMED_ROWS, rounded=True)
         confirmed += gaps.warnings(np.flatnonzero(misshapen)).items()
     found: dict[int, list[ModelWarning]] = {}
     for problem, warning in confirmed:

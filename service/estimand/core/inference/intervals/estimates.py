@@ -37,6 +37,10 @@ class _Intervals:
         self.p_value = np.full(len(line.which), np.nan)
         self.pending = line.fit.optimum.converged[line.problems] & ~np.isnan(line.centre)
 
+    def stretch_to(self, centre: Array) -> None:
+        low, high = self.ends.T
+        self.ends = np.column_stack([np.minimum(low, centre), np.maximum(high, centre)])
+
 
 def estimate(
     fit: Fit, quantity: Quantity, with_intervals: bool = True, tested: Mask | bool = False
@@ -47,13 +51,15 @@ def estimate(
     if with_intervals and fit.over_points is not None:
         _find_posterior_intervals(line, Linearised.of(fit.over_points, quantity), found)
     elif with_intervals:
-        _find_intervals(line, found, np.broadcast_to(tested, len(quantity))[line.which])
+        find = _find_intervals if fit.restricted is None else _find_restricted_intervals
+        find(line, found, np.broadcast_to(tested, len(quantity))[line.which])
     value, low, high = (line.shaped(a).copy() for a in (line.centre, *found.ends.T))
     for link, places in quantity.by_link():
         if link is not IDENTITY:
             value[:, places] = link.to_value(value[:, places])
             ends = (np.clip(end[:, places], *link.bounds) for end in (low, high))
             low[:, places], high[:, places] = link.to_values(*ends)
+    value[line.shaped(line.undetermined)] = np.nan
     method, p_value = found.method.reshape(value.shape), line.shaped(found.p_value)
     return Estimates(value, line.std_error(), low, high, method, p_value)
 
@@ -67,8 +73,21 @@ def _find_posterior_intervals(line: Linearised, centred: Linearised, found: _Int
     if without_top.any():
         found.pending = without_top
         _find_intervals(line, found, untested)
-    low, high = found.ends.T
-    found.ends = np.column_stack([np.minimum(low, line.centre), np.maximum(high, line.centre)])
+    found.stretch_to(line.centre)
+
+
+def _find_restricted_intervals(line: Linearised, found: _Intervals, tested: Mask) -> None:
+    """Student's t for what is linear in the coefficients; the restricted profile for the rest."""
+    assert line.fit.restricted is not None
+    is_linear = ~line.involves_shape[line.which] & (line.quantity.function is None)
+    is_linear &= ~line.irregular
+    others, found.pending = found.pending & ~is_linear, found.pending & is_linear
+    _find_intervals(line, found, tested)
+    if others.any():
+        found.pending = others
+        _find_intervals(Linearised.of(line.fit.restricted, line.quantity), found, tested)
+        found.stretch_to(line.centre)
+        found.p_value[tested & (line.centre == null_coordinates(line))] = 1.0
 
 
 def _find_intervals(line: Linearised, found: _Intervals, tested: Mask) -> None:

@@ -14,6 +14,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 _NO_ERROR = 1e-13
 # Moving this much further out multiplies a vanishing term by 1e-13, and a growing one by 1e13.
 _FURTHER = 30.0
+# What rounding leaves of √(1 − p²) at p = ±1 is below this.
+_NO_SLOPE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class Linearised:
         """Of the Student t that each case's error goes with; infinite for the normal."""
         if self.fit.sandwich is not None:
             return self.fit.sandwich.dof(self.gradient)
+        if self.fit.restriction is not None:
+            return self.fit.restriction.satterthwaite.dof(self.gradient)
         if self.fit.dof is None:
             return np.full(len(self.which), np.inf)
         return np.where(self.is_least_squares, self.fit.dof[self.problems], np.inf)
@@ -100,6 +104,11 @@ class Linearised:
         leans = (held & (self.gradient != 0)).any(axis=1) & (not fit.model.family.labels)
         flat = ~(self.error > 0) & (held & self.involves[self.which]).any(axis=1)
         return leans | flat | np.isinf(self.centre)
+
+    @cached_property
+    def undetermined(self) -> Mask:
+        """Cases that move with a correlation which has no value."""
+        return (np.abs(self.gradient[:, self.fit.idle]) > _NO_SLOPE).any(axis=1)
 
     @cached_property
     def pinned(self) -> Mask:

@@ -36,6 +36,8 @@ def uses_modified_root(fit: Fit) -> bool:
     rows that are both censored and truncated, whose terms do not come one to a row.
     """
     model, layout = fit.model, fit.model.layout
+    if layout.effect_blocks:
+        return False
     if (model.with_prior and layout.size == 1) or _is_count_regression(fit):
         return True
     if model.rows.censored is not None and model.rows.floor is not None:

@@ -26,6 +26,7 @@ _MOST_HESSIANS = 16
 _TEXTBOOK_TOLERANCE, _TOLERANCE = 1e-9, 1e-4
 # Distances in from a bound, and from a log or logit that stands for an edge, in the region's units.
 _SCAN = np.geomspace(1e-9, 1e3, 41)
+_NUDGE = 1e-3
 _SCAN_FROM_FAR = EDGE + np.arange(-40.0, 41.0)
 
 
@@ -133,6 +134,9 @@ def _leave_edges(
         # At the stand-in for an edge, rounding leaves no gradient to a function like rate − 1.
         nearer = profiles.outward(starts + EDGE * inward * far).value
         rises |= nearer > profiles.outward(starts).value
+    elif profiles.quantity.function is not None:
+        # A function of a variance is level in its sd at 0.
+        rises |= profiles.outward(starts + _NUDGE * inward).value > profiles.outward(starts).value
     if (rising := np.flatnonzero(rises)).size:
         found = _scan(fit, profiles.take(rising), cuts[rising], inward[rising])
         starts[rising], multipliers[rising] = found

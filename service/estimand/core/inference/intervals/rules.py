@@ -7,6 +7,7 @@ import numpy as np
 
 from estimand.core.inference.intervals.likelihood_ratio import profile_p_values
 from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.intervals.many_levels import moves_slightly
 from estimand.core.inference.intervals.pivotal import exact_ends
 from estimand.core.inference.intervals.profile import affords_hessians, profile_ends
 from estimand.core.inference.intervals.quadratic import is_quadratic
@@ -34,8 +35,8 @@ PROFILE = Rule("profile", profile_ends, profile_p_values)
 
 
 def choice_of(fit: Fit) -> IntervalChoice:
-    """A sandwich has no profile, and a lasso's would cross its corners."""
-    if fit.robust or fit.region.kinks is not None:
+    """A sandwich has no profile, a lasso's would cross corners, and Satterthwaite needs none."""
+    if fit.robust or fit.region.kinks is not None or fit.restriction is not None:
         return "wald"
     return "auto" if fit.model.with_prior else fit.model.problem.interval_method
 
@@ -45,6 +46,7 @@ def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     fit, choice = line.fit, choice_of(line.fit)
     wald = Rule("laplace" if fit.model.with_prior else "wald", wald_ends, wald_p_values)
     yield Rule("exact", _constant_ends, _constant_p_values), ~line.involves[line.which].any(axis=1)
+    yield Rule("profile", _whole_range), line.undetermined
     if choice == "bootstrap":
         bootstrap = Rule("bootstrap", bootstrap_ends, bootstrap_p_values, may_decline=True)
         yield bootstrap, ~fit.on_edge[line.problems]
@@ -75,12 +77,18 @@ def _constant_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     return line.centre[cases, None].repeat(2, axis=1)
 
 
+def _whole_range(line: Linearised, cases: Index, tail: Array) -> Array:
+    return np.array([link.bounds for link in line.quantity.links])[line.which[cases]]
+
+
 def _constant_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
     return 1.0 * (line.centre[cases] == nulls)
 
 
 def _wald_ends_if_quadratic(line: Linearised, cases: Index, tail: Array) -> Array:
-    ends, passed = np.full((len(cases), 2), np.nan), is_quadratic(line, cases, tail)
+    ends, passed = np.full((len(cases), 2), np.nan), moves_slightly(line, cases, tail)
+    if not passed.all():
+        passed[~passed] = is_quadratic(line, cases[~passed], tail)
     if passed.any():
         ends[passed] = wald_ends(line, cases[passed], tail)
     return ends

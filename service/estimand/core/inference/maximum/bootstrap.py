@@ -28,6 +28,9 @@ def check_bootstrap(model: Model) -> None:
         if problem.bootstrap:
             raise InvalidRequest(("bootstrap",), "needs interval_method bootstrap; set that too")
         return
+    if model.layout.effect_blocks:
+        message = "bootstrap resamples rows, which `random` says are not independent; use auto"
+        raise InvalidRequest(("interval_method",), message)
     if model.rows.summarised:
         raise InvalidRequest(("interval_method",), "bootstrap needs observations, not a `summary`")
     cells = (problem.bootstrap or DEFAULT_REFITS) * model.rows.x.size * model.layout.size

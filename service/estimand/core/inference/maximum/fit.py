@@ -18,6 +18,12 @@ from estimand.core.inference.maximum.existence import (
 )
 from estimand.core.inference.maximum.sandwich import Sandwich, sandwich, sandwich_field
 from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.inference.multilevel.effects import EffectsBelief
+from estimand.core.inference.multilevel.restriction import (
+    Restriction,
+    restrict,
+    with_coefficients_of,
+)
 from estimand.core.model.likelihood import Multinomial
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
@@ -43,6 +49,8 @@ class Fit:
     dof: Array | None = None
     """n − k, where least squares gives Student t intervals."""
     sandwich: Sandwich | None = None
+    restriction: Restriction | None = None
+    """Where random effects call for corrections, and the request has not named a plain method."""
 
     @property
     def robust(self) -> bool:
@@ -113,6 +121,28 @@ class Fit:
         return replace(self, target=target, optimum=optimum)
 
     @cached_property
+    def restricted(self) -> "Fit | None":
+        """At the top of the restricted likelihood, whose profiles the variances take."""
+        if (found := self.restriction) is None:
+            return None
+        return replace(self, target=found.target, optimum=found.optimum, restriction=None)
+
+    @cached_property
+    def idle(self) -> Mask:
+        """(k,): correlations that have no value, as beside an sd of 0."""
+        layout, frame = self.model.layout, self.model.frame
+        found = np.zeros(len(layout.parameters), dtype=bool)
+        for block, at in layout.effect_blocks:
+            found[at] = block.idle(frame.basis[at] @ self.optimum.point[0] + frame.shift[at])
+        return found[list(frame.owners)]
+
+    @cached_property
+    def effects(self) -> EffectsBelief:
+        """Of a model that has random effects."""
+        found = self.restriction or restrict(self.model, self.optimum, self.region)
+        return EffectsBelief.of(self.model, self.optimum.point, found)
+
+    @cached_property
     def refits(self) -> Array:
         """The maxima of a single problem's bootstrap resamples."""
         return refit(self.model, self.optimum)
@@ -142,6 +172,8 @@ def fit_model(model: Model) -> Fit:
         optimum.status[has_no_spread(model) | ridge | (model.rows.n == 0)] = Status.RUNAWAY
     failed = np.flatnonzero(~optimum.converged).tolist()
     fit = Fit(model, target, region, optimum, {g: explain(model, optimum, g) for g in failed})
+    if model.hierarchy is not None and not failed:
+        return _with_restricted_errors(fit)
     if model.with_prior or len(failed) == len(optimum.value):
         return fit
     if sandwich_field(model):
@@ -160,6 +192,16 @@ def _objective(model: Model) -> Target:
     exponents = model.counts.copy()
     exponents[:, list(model.layout.free)] += model.prior.dirichlet.alpha - 1
     return Multinomial(np.maximum(exponents, 0), model.frame.basis, model.frame.shift)
+
+
+def _with_restricted_errors(fit: Fit) -> Fit:
+    """The coefficients' covariance, from the variances of the restricted likelihood."""
+    if fit.model.problem.interval_method != "auto" and not fit.model.with_prior:
+        return fit
+    found = restrict(fit.model, fit.optimum, fit.region)
+    size = len(found.satterthwaite.root)
+    covariance = with_coefficients_of(fit.optimum.covariance, found.optimum.covariance, size)
+    return replace(fit, optimum=replace(fit.optimum, covariance=covariance), restriction=found)
 
 
 def _with_least_squares_errors(fit: Fit) -> Fit:

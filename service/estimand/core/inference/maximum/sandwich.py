@@ -37,6 +37,9 @@ def sandwich_field(model: Model) -> str | None:
 def check_robust(problem: Problem, model: Model) -> None:
     if (field := sandwich_field(model)) is None:
         return
+    if model.layout.effect_blocks:
+        message = "cannot go with `random`: they are two ways to allow for rows that share a level"
+        raise InvalidRequest((field,), f"{message}; keep one")
     if problem.interval_method in ("profile", "bootstrap"):
         raise InvalidRequest(("interval_method",), f"must be wald or auto with `{field}`")
     if model.rows.summarised:

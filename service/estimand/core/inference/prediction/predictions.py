@@ -11,6 +11,7 @@ from estimand.core.inference.prediction.at_maximum import AtMaximum, effort_at_m
 from estimand.core.inference.prediction.conjugate import Conjugate
 from estimand.core.inference.prediction.forecaster import check_effort, forecast
 from estimand.core.inference.prediction.sampled import Sampled
+from estimand.core.inference.prediction.with_effects import WithEffects
 from estimand.core.model.model import Model
 from estimand.core.model.new_rows import read_new_rows
 from estimand.core.numerics.arrays import Array
@@ -26,7 +27,9 @@ def check_predictions(model: Model, draws: int | None = None) -> None:
 def point_predictions(fit: Fit) -> list[list[Prediction]] | None:
     """For each stacked problem."""
     rows = read_new_rows(fit.model)
-    return None if rows is None else forecast(AtMaximum(rows, fit))
+    if rows is None:
+        return None
+    return forecast(WithEffects(rows, fit.effects) if rows.levels else AtMaximum(rows, fit))
 
 
 def posterior_predictions(

@@ -10,6 +10,7 @@ from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.inference.prediction.predictive import Mixture
 from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.roots import upper_root
 
 # An axis needs more nodes the further one standard error along it moves a tail's normal score.
 _ROUGHNESS = np.array([0.12, 0.35, 0.7, 3.0])
@@ -42,7 +43,7 @@ def mixed_quantiles(
 ) -> Array:
     """(cases, len(q)), for G normals with means (cases, G, S) and covariances (cases, G, S, S)."""
     count, _, size = means.shape
-    roots = _upper_root(covariances.reshape(-1, size, size)).reshape(covariances.shape)
+    roots = upper_root(covariances)
     counts = _node_counts(family, means[:, weights.argmax()], roots[:, weights.argmax()], floors, q)
     found = np.empty((count, len(q)))
     codes = counts @ 1000 ** np.arange(size)
@@ -72,17 +73,6 @@ def _moved(centre: Array, root: Array, nodes: Array, floors: Sequence[float]) ->
     arguments: list[Array] = list(moved.reshape(len(moved), len(centre), -1))
     arguments[: len(floors)] = map(np.maximum, arguments, floors)
     return arguments
-
-
-def _upper_root(covariance: Array) -> Array:
-    """Upper triangular R with R Rᵀ = covariance, so that the first axis moves only the location."""
-    left, root = covariance.copy(), np.zeros_like(covariance)
-    for j in reversed(range(covariance.shape[1])):
-        pivot = left[:, j, j, None]
-        column = left[:, :, j] / np.sqrt(np.where(pivot > 0, pivot, np.inf))
-        root[:, : j + 1, j] = column[:, : j + 1]
-        left -= column[:, :, None] * column[:, None, :]
-    return root
 
 
 def _node_counts(

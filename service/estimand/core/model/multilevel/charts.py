@@ -30,6 +30,12 @@ class CovarianceJet:
         parts = ([getattr(jet, part) for jet in entries.values()] for part in Jet.__slots__)
         return CovarianceJet(*(np.tensordot(outer, np.array(part), (0, 0)) for part in parts))
 
+    def gradient_in_point(self, which: int, chart: "CovarianceChart", size: int) -> Array:
+        """(q, q, k), at one of the B points."""
+        found = np.zeros((*self.value.shape[:2], size))
+        found[..., chart.coordinates] = self.gradient[:, :, which]
+        return found
+
 
 class CovarianceChart(Protocol):
     @property

@@ -157,7 +157,7 @@ class Pattern:
         if self._is_dense:
             matrix = self._dense(values)
             return (matrix.mT @ matrix).sum(axis=0)
-        matrices = [[self._sparse(row) for row in own] for own in values.swapaxes(0, 1)]
+        matrices = [[self.as_sparse(row) for row in own] for own in values.swapaxes(0, 1)]
         return np.array([sum((m.T @ m).toarray() for m in own) for own in matrices])
 
     def sampled_product(self, values: Array, square: Array) -> Array:
@@ -167,7 +167,7 @@ class Pattern:
         values = np.broadcast_to(values, (len(values), len(square), len(self.levels)))
         found = np.empty(values.shape)
         for effect, point in np.ndindex(values.shape[:2]):
-            matrix = self._sparse(values[effect, point])
+            matrix = self.as_sparse(values[effect, point])
             for run in blocks(*self.shape, _HELD_VALUES):
                 cells = slice(self._starts[run.start], self._starts[run.stop])
                 places = self.levels[cells] - run.start, self.columns[cells]
@@ -179,7 +179,7 @@ class Pattern:
         matrix[..., self.levels, self.columns] = values
         return matrix
 
-    def _sparse(self, values: Array) -> Any:
+    def as_sparse(self, values: Array) -> Any:
         return sparse.csr_array((values, self.columns, self._starts), shape=self.shape)
 
 

@@ -8,9 +8,10 @@ Kokandakar, 2025). With F Fᵀ = Σ for that factor, and Λ Λᵀ = Σ for all t
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from estimand.core.model.multilevel.cross_products import CrossProducts, apply, as_blocks, as_vector
 from estimand.core.model.multilevel.integral import Covariances
@@ -99,6 +100,17 @@ class Elimination:
             square = rows[..., span].reshape(*rows.shape[:3], factor.width, factor.levels)
             found.append(np.einsum("bijkj->ikbj", square))
         return self._design.in_given_order(found)
+
+    def conditioned(self) -> tuple[Any, Any, Array]:
+        """At one point: G, every effect's regression [−G C; I] on the other factors', and K."""
+        design, pattern = self._design, self._design.pattern if self._design.rest else None
+        blocks = [[sparse.diags_array(own[0]) for own in row] for row in self._given_rest]
+        given_rest = sparse.block_array(blocks, format="csr")
+        if pattern is None:
+            return given_rest, sparse.csr_array((design.largest.size, 0)), np.empty((0, 0))
+        coupling = sparse.vstack([pattern.as_sparse(own[0]) for own in self.products.coupling])
+        on_rest = sparse.vstack([-given_rest @ coupling, sparse.eye_array(design.rest)], "csr")
+        return given_rest, on_rest, self._rest_covariance[0]
 
     def row_variances(self) -> Array:
         """The posterior variance (B, n) of what the effects add to each row."""

@@ -4,7 +4,8 @@ With V = W⁻¹ + Z Σ Zᵀ / σ², the log likelihood is −½ [n log 2πσ² +
 restricted likelihood (Patterson and Thompson, 1971) adds −½ log |XᵀV⁻¹X / 2πσ²|.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,7 +13,12 @@ from estimand.core.design.conditioning import least_squares
 from estimand.core.design.matrix import Design
 from estimand.core.families.base.family import LOG_SD
 from estimand.core.model.likelihood import Likelihood
-from estimand.core.model.multilevel.cross_products import CrossProducts, EffectsDesign, apply
+from estimand.core.model.multilevel.cross_products import (
+    CrossProducts,
+    EffectsDesign,
+    apply,
+    as_vector,
+)
 from estimand.core.model.multilevel.elimination import Elimination
 from estimand.core.model.multilevel.integral import (
     Conditional,
@@ -35,6 +41,7 @@ class WeightedColumns:
     """XᵀWZ: (B, columns, size)."""
     gram: Array
     """XᵀWX: (B, columns, columns)."""
+    _last: dict[bytes, Elimination] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(products: CrossProducts, design: Design, weights: Array) -> "WeightedColumns":
@@ -44,6 +51,15 @@ class WeightedColumns:
             return WeightedColumns(products, np.array(crossed), design.gram(weights))
         with_effects = apply(transposed, design.columns * weights[:, None])
         return WeightedColumns(products, with_effects, design.gram(weights))
+
+    def eliminated(self, covariances: Covariances, least: float) -> Elimination:
+        """The last one of a single point is kept, since a fit comes back to its maximum often."""
+        if covariances[0].shape[2] > 1:
+            return Elimination(self.products, covariances, least)
+        if (key := b"".join(each.tobytes() for each in covariances)) not in self._last:
+            self._last.clear()
+            self._last[key] = Elimination(self.products, covariances, least)
+        return self._last[key]
 
     def information(self, system: Elimination) -> tuple[Array, Array]:
         """XᵀV⁻¹X, and the effects (B, columns, size) that best explain each column."""
@@ -72,7 +88,8 @@ class GaussianIntegral:
     """log σ is this @ (point, 1)."""
     least_variance: float
     """Stands for 0, as a share of σ²."""
-    restricted: bool = False
+    prior_precision: Array | None = None
+    """Of the coefficients, where they are integrated out; 0 gives the restricted likelihood."""
     integration: Integration = "exact"
 
     @staticmethod
@@ -98,6 +115,13 @@ class GaussianIntegral:
             least_variance * n / weights.sum(),
         )
 
+    def with_restriction(self, prior_precision: Array) -> "GaussianIntegral":
+        return replace(self, prior_precision=prior_precision)
+
+    @property
+    def restricted(self) -> bool:
+        return self.prior_precision is not None
+
     @property
     def analytic(self) -> int:
         return len(self.centre)
@@ -111,7 +135,7 @@ class GaussianIntegral:
         columns, design = self.columns, self.columns.products.design
         log_sd, relative, system = self._eliminated(points, covariances)
         precision, gaps = np.exp(-2 * log_sd), points[:, : self.analytic] - self.centre
-        crossed = self._crossed(points)
+        crossed = self.crossed(points)
         modes, explained_by_gaps = system.solve(crossed), gaps @ columns.gram[0]
         squares = (
             self.squares + np.vecdot(gaps, explained_by_gaps) - np.vecdot(crossed, modes)[:, 0]
@@ -122,18 +146,21 @@ class GaussianIntegral:
         if self.restricted or order > 1:
             information, explained = columns.information(system)
             hessian = -precision[:, None, None] * information
-        if self.restricted:
+        if self.prior_precision is not None:
+            prior = self.prior_precision / precision[:, None, None]
+            information = information + prior
             value += self.analytic * LOG_ROOT_TWO_PI - np.linalg.slogdet(information)[1] / 2
         if not order:
             return Integrated(value, _ABSENT, (), hessian)
 
         # In Σ / σ² the gradient is ½ (a aᵀ / σ² − ZᵀV⁻¹Z), with a = ZᵀV⁻¹r.
         scores = (crossed - columns.products.times(modes)) * np.sqrt(precision)[:, None, None]
+        by_log_sd = precision * squares - dof
         if self.restricted:
             scores = np.hstack([scores, restriction_scores(columns, information, explained)])
+            by_log_sd -= (np.linalg.inv(information) * prior).sum(axis=(1, 2))
         pairs = zip(outer_totals(design, scores, scores), system.precision_totals(), strict=True)
         by_relative = [(outer - total) / 2 for outer, total in pairs]
-        by_log_sd = precision * squares - dof
         by_log_sd -= 2 * sum(
             (a * b).sum(axis=(0, 1)) for a, b in zip(by_relative, relative, strict=True)
         )
@@ -142,10 +169,37 @@ class GaussianIntegral:
         gradient[:, : self.analytic] -= precision[:, None] * unexplained
         return Integrated(value, gradient, [precision * each for each in by_relative], hessian)
 
+    def average_hessian(
+        self, point: Array, covariances: Covariances, gradients: Sequence[Array]
+    ) -> Array:
+        """At one point, with each Σ linear in it by these `gradients` (q, q, k).
+
+        The variances' part is the average of the observed and the expected information, which is
+        fᵀV⁻¹f / 2σ² for f = dV V⁻¹r, and so needs no traces (Gilmour, Thompson and Cullis, 1995).
+        """
+        columns, products, size = self.columns, self.columns.products, self.analytic
+        log_sd, relative, system = self._eliminated(point, covariances)
+        design, crossed, by_log_sd = products.design, self.crossed(point), self.log_sd[:-1]
+        precision, gaps = np.exp(-2 * log_sd[0]), point[0, :size] - self.centre
+        modes = system.solve(crossed)
+        scores = crossed - products.times(modes)
+        changes = [precision * gradients[f] - 2 * relative[f] * by_log_sd for f in design.order]
+        pairs = zip(changes, design.split(scores), strict=True)
+        moved = as_vector([as_vector(np.einsum("ijk,jbcl->ibkl", *pair)) for pair in pairs])
+        weighted = products.times(moved[:, size:])
+        solved = system.solve(weighted)
+        moved, unexplained = moved[0, size:], (moved[:, size:] - solved)[0]
+        squares = self.squares + gaps @ columns.gram[0] @ gaps - np.vdot(crossed, modes)
+        with_sd = np.outer(moved @ scores[0, 0] + squares * by_log_sd[size:], by_log_sd[size:])
+        between = columns.with_effects[0] @ unexplained.T
+        variances = weighted[0] @ unexplained.T / 2 + with_sd + with_sd.T
+        own = columns.information(system)[0][0]
+        return -precision * np.block([[own, between], [between.T, variances]])
+
     def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
         log_sd, _, system = self._eliminated(points, covariances)
         design, variance = self.columns.products.design, np.exp(2 * log_sd)[:, None]
-        modes = design.in_given_order(design.split(system.solve(self._crossed(points))))
+        modes = design.in_given_order(design.split(system.solve(self.crossed(points))))
         pairs = zip(modes, system.level_covariances(), strict=True)
         return [Conditional(mode[:, :, 0], variance * covariance) for mode, covariance in pairs]
 
@@ -154,7 +208,7 @@ class GaussianIntegral:
     ) -> list[Array]:
         """One exact draw at each point: for each factor, (q, B, levels)."""
         log_sd, _, system = self._eliminated(points, covariances)
-        modes, design = system.solve(self._crossed(points)), self.columns.products.design
+        modes, design = system.solve(self.crossed(points)), self.columns.products.design
         drawn = modes + np.exp(log_sd)[:, None, None] * system.root_times(
             rng.normal(size=modes.shape)
         )
@@ -165,9 +219,9 @@ class GaussianIntegral:
     ) -> tuple[Array, Covariances, Elimination]:
         log_sd = points @ self.log_sd[:-1] + self.log_sd[-1]
         relative = [covariance * np.exp(-2 * log_sd) for covariance in covariances]
-        return log_sd, relative, Elimination(self.columns.products, relative, self.least_variance)
+        return log_sd, relative, self.columns.eliminated(relative, self.least_variance)
 
-    def _crossed(self, points: Array) -> Array:
+    def crossed(self, points: Array) -> Array:
         """ZᵀW (y − X β): (B, 1, size)."""
         gaps = points[:, : self.analytic] - self.centre
         return (self.crossed_residuals - gaps @ self.columns.with_effects[0])[:, None]

@@ -125,6 +125,11 @@ class Hierarchy:
             found.append(Reported(block, factor.root, own, basis, shift, floors))
         return found
 
+    @property
+    def least_variance(self) -> float:
+        """Stands for 0."""
+        return _AS_GOOD_AS_ZERO * min(self._moments[0])
+
     def first_target(self) -> MarginalLikelihood:
         """By the best method in reach, at its roughest."""
         noise = self._moments[0]
@@ -133,7 +138,6 @@ class Hierarchy:
         )
 
     def _integral(self) -> Integral:
-        least = _AS_GOOD_AS_ZERO * min(self._moments[0])
         if self.is_gaussian:
             share = (
                 _AS_GOOD_AS_ZERO * min(f.levels for f in self.factors) / len(self.factors[0].codes)
@@ -143,12 +147,13 @@ class Hierarchy:
                 return integral
             # The restriction's determinant is over the caller's own coefficients.
             constant = integral.constant + np.linalg.slogdet(self.regression.basis)[1]
-            return replace(integral, restricted=True, constant=constant)
+            return replace(integral.with_restriction(np.zeros(1)), constant=constant)
         if len(self.factors) == 1 and (counts := NODE_COUNTS.get(self.factors[0].width)):
             runs = split_levels(self.likelihood, self.factors[0])
-            return Quadrature(runs, counts[0], self._plain, least)
+            return Quadrature(runs, counts[0], self._plain, self.least_variance)
         return self.laplace()
 
     def laplace(self) -> LaplaceIntegral:
-        least = _AS_GOOD_AS_ZERO * min(self._moments[0])
-        return LaplaceIntegral(self.likelihood, self.effects, self.regression.design, least)
+        return LaplaceIntegral(
+            self.likelihood, self.effects, self.regression.design, self.least_variance
+        )

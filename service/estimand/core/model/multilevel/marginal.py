@@ -13,6 +13,7 @@ import numpy as np
 
 from estimand.core.engines.target import Expansion
 from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet
+from estimand.core.model.multilevel.gaussian import GaussianIntegral
 from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
@@ -20,6 +21,9 @@ from estimand.core.numerics.arrays import Array, Index, blocks
 # In units of the parameter. A gradient's seven or eight digits then leave the Hessian nearly four.
 _STEP = 2e-4
 _HELD_VALUES = 2**20
+# Past this cost each difference takes milliseconds, and there are levels enough for the average
+# information to be all but the observed.
+_COSTLY = 15_000
 
 
 @dataclass(frozen=True)
@@ -55,18 +59,31 @@ class MarginalLikelihood:
 
     def _add(self, total: Expansion, block: slice, points: Array, order: int) -> None:
         jets = [chart.covariance(points, order) for chart in self.charts]
-        here = self.integral.evaluate(points, [jet.value for jet in jets], order)
+        integral, covariances = self.integral, [jet.value for jet in jets]
+        averaged = isinstance(integral, GaussianIntegral) and integral.cost > _COSTLY
+        here = integral.evaluate(points, covariances, min(order, 1) if averaged else order)
         total.value[block] = here.value
         if not order:
             return
         total.gradient[block] = here.gradient
         if order > 1:
-            total.hessian[block] = self._hessian(points, jets, here)
+            found = self._averaged(points, jets) if averaged else self._hessian(points, jets, here)
+            total.hessian[block] = found
         for chart, jet, slope in zip(self.charts, jets, here.by_covariance, strict=True):
             own = chart.coordinates
             total.gradient[block, own] = np.einsum("ijb,ijbm->bm", slope, jet.gradient)
             if order > 1:
                 total.hessian[block, own, own] += np.einsum("ijb,ijbmn->bmn", slope, jet.hessian)
+
+    def _averaged(self, points: Array, jets: Sequence[CovarianceJet]) -> Array:
+        assert isinstance(self.integral, GaussianIntegral)
+        found = []
+        for b in range(len(points)):
+            pairs = zip(self.charts, jets, strict=True)
+            slopes = [jet.gradient_in_point(b, chart, points.shape[1]) for chart, jet in pairs]
+            covariances = [jet.value[:, :, b, None] for jet in jets]
+            found.append(self.integral.average_hessian(points[b, None], covariances, slopes))
+        return np.array(found)
 
     def _hessian(self, points: Array, jets: Sequence[CovarianceJet], here: Integrated) -> Array:
         """As if each Σ were linear in its chart: Jᵀ H J, for H in local coordinates."""

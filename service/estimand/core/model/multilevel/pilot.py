@@ -6,22 +6,20 @@ from itertools import pairwise
 import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum, maximise
-from estimand.core.engines.target import Expansion, Region, Sum, Target
+from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.errors import NotConverged
-from estimand.core.model.multilevel.charts import Cholesky, CovarianceChart, Reported
+from estimand.core.model.multilevel.climbing import climb_unbounded
 from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.laplace import LaplaceIntegral, Propagation
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
 from estimand.core.model.multilevel.quadrature import Quadrature
-from estimand.core.numerics import small_matrices as small
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.arrays import Array
 
 # In the log likelihood, times √levels: a maximum then moves by a thousandth of its error or less.
 _SETTLED = 1e-4
 # In standard errors. A smaller bias takes under half a point from an interval's coverage.
 _TOLERABLE_BIAS = 0.2
-_MOST_ITERATIONS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +35,7 @@ def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target) -> Pilot:
     target, start = hierarchy.first_target(), region.clip(hierarchy.guess)
     if isinstance(target.integral, Quadrature):
         while True:
-            start = _climb(hierarchy, target, start, region, log_prior)
+            start = climb_unbounded(target, start, region, log_prior)
             rough, target = target.integral, _refined(target, start)
             # A start found with half the nodes or more is near enough to judge them at.
             assert isinstance(rough, Quadrature)
@@ -45,55 +43,11 @@ def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target) -> Pilot:
             if target.integral.nodes <= 3 * rough.nodes:
                 return Pilot(target, start)
     if isinstance(target.integral, LaplaceIntegral):
-        start = _climb(hierarchy, target, start, region, log_prior)
+        start = climb_unbounded(target, start, region, log_prior)
         return _corrected(target, start, region, log_prior)
     if any(chart.block.pairs for chart in hierarchy.charts):
-        start = _climb(hierarchy, target, start, region, log_prior)
+        start = climb_unbounded(target, start, region, log_prior)
     return Pilot(target, start)
-
-
-def _climb(
-    hierarchy: Hierarchy, target: MarginalLikelihood, start: Array, region: Region, prior: Target
-) -> Array:
-    """Correlated effects climb in their Cholesky factor, and without their own prior."""
-    charts: list[CovarianceChart] = list(hierarchy.charts)
-    point, unit, recharted = start.copy(), region.unit.copy(), np.zeros(start.shape[1], dtype=bool)
-    for i, (chart, noise) in enumerate(zip(hierarchy.charts, target.noise, strict=True)):
-        if _is_free_matrix(chart):
-            own, width = chart.coordinates, len(chart.root)
-            factor = small.cholesky(chart.covariance(start, 0).value, 0.01 * noise)
-            charts[i], point[0, own] = Cholesky(width, own), factor[np.tril_indices(width)][:, 0]
-            unit[0, own], recharted[own] = np.sqrt(noise + (factor**2).sum() / width), True
-    lower = np.where(recharted, -np.inf, region.lower)
-    upper = np.where(recharted, np.inf, region.upper)
-    climbed = Sum([replace(target, charts=charts), _Held(prior, start, recharted)])
-    within = replace(region, lower=lower, upper=upper, unit=unit)
-    point = maximise(climbed, point, within, precision=3e-3, max_iterations=_MOST_ITERATIONS).point
-    for chart, used in zip(hierarchy.charts, charts, strict=True):
-        if used is not chart:
-            point[:, chart.coordinates] = chart.coordinates_of(used.covariance(point, 0).value)
-    return region.clip(point)
-
-
-def _is_free_matrix(chart: Reported) -> bool:
-    return bool(chart.block.pairs) and chart.basis.shape[0] == chart.basis.shape[1]
-
-
-@dataclass(frozen=True, slots=True)
-class _Held:
-    """A target in which the `held` coordinates stay as they are `at` a point."""
-
-    target: Target
-    at: Array
-    held: Mask
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        found = self.target.expand(np.where(self.held, self.at, points), order)
-        if order > 0:
-            found.gradient[:, self.held] = 0
-        if order > 1:
-            found.hessian[:, self.held] = found.hessian[:, :, self.held] = 0
-        return found
 
 
 def _refined(target: MarginalLikelihood, point: Array) -> MarginalLikelihood:

@@ -28,8 +28,15 @@ def read_effect_blocks(
     if problem.reml and not (entries and is_normal):
         message = "needs `random`, and normal or lognormal rows with no censoring or truncation"
         raise InvalidRequest(("reml",), f"{message}; remove it")
+    if problem.random_effects and not entries:
+        raise InvalidRequest(("random_effects",), "needs `random`; remove it")
     if main is None or not entries:
         return []
+    if not family.smooth or family.n_components > 1:
+        message = (
+            f"needs a likelihood with no corner, edge or components, unlike {family.name} here"
+        )
+        raise InvalidRequest(("random",), f"{message}; for heavy tails use student_t")
     if len(family.predicted) > 1:
         message = "needs one linear predictor, where softmax has one a label"
         raise InvalidRequest(("random",), f"{message}; use bernoulli or ordinal")

@@ -1,0 +1,103 @@
+"""Corrections for few levels. A maximum shrinks each sd, and then takes it for known.
+
+The restricted likelihood removes the first fault, and Student's t, on Satterthwaite's degrees of
+freedom, allows for the second. For balanced normal rows they give the exact t tests of ANOVA.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.engines.optimise.newton import Optimum, maximise
+from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.model.model import Model
+from estimand.core.model.multilevel.climbing import climb_unbounded, polish
+from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.model.multilevel.working import WorkingFit
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.roots import upper_root
+
+# A last step of this many units leaves errors good to half a percent, and only intervals use them.
+_PRECISION = 5e-3
+_MOST_ITERATIONS = 40
+# As with two levels. Fewer would come only from a curvature that is all but flat.
+_LEAST_DOF = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Satterthwaite:
+    """2 v² / Var(v̂), for the variance v = gᵀΦg of a combination g of the coefficients."""
+
+    root: Array
+    """Upper triangular (p, p), with R Rᵀ = Φ."""
+    changes: Array
+    """(m, p, p): R⁻¹ dΦ R⁻ᵀ, for one error along each of m independent directions of the rest."""
+    most: float
+    """n − k, where the rows have a spread of their own to estimate."""
+
+    def dof(self, gradients: Array) -> Array:
+        """For functions with these gradients (cases, k)."""
+        return self.dof_of_whitened(gradients[:, : len(self.root)] @ self.root)
+
+    def dof_of_whitened(self, whitened: Array) -> Array:
+        squares = sum(np.vecdot(whitened @ change, whitened) ** 2 for change in self.changes)
+        dof = 2 * np.vecdot(whitened, whitened) ** 2 / squares
+        return np.maximum(np.fmin(dof, self.most), _LEAST_DOF)
+
+
+@dataclass(frozen=True, slots=True)
+class Restriction:
+    target: Target
+    optimum: Optimum
+    working: WorkingFit
+    """At that optimum, or as near to it as matters."""
+    satterthwaite: Satterthwaite
+
+
+def restrict(model: Model, top: Optimum, region: Region) -> Restriction:
+    """Where the restricted likelihood has no maximum, the likelihood's own stands in for it."""
+    working = model.working_at(top.point)
+    size = working.columns.gram.shape[-1]
+    precision = -model.log_prior.expand(top.point, 2).hessian[:, :size, :size]
+    values, vectors = np.linalg.eigh(precision)
+    precision = (vectors * np.maximum(values, 0)) @ vectors.mT
+    target, optimum = Sum([model.kernel, *model.log_prior.parts]), top
+    if size and not model.problem.reml:
+        restricted = working.restricted(precision)
+        if (found := _maximum(model, restricted, top, region)).converged[0]:
+            target, optimum = Sum([restricted, *model.log_prior.parts]), found
+    fit = working.at(optimum.point if optimum.iterations[0] else top.point)
+    return Restriction(target, optimum, fit, _satterthwaite(model, fit, optimum, precision[0]))
+
+
+def _maximum(model: Model, restricted: MarginalLikelihood, top: Optimum, region: Region) -> Optimum:
+    # At 0 the likelihood is level in an sd, so a climb that starts there is slow to leave.
+    start = np.where(top.held & (top.point == 0), region.clip(0.1 * region.unit), top.point)
+    start[:, : restricted.integral.analytic] = top.point[:, : restricted.integral.analytic]
+    target = Sum([restricted, *model.log_prior.parts])
+    if model.with_prior or not any(block.pairs for block, _ in model.layout.effect_blocks):
+        return maximise(
+            target, start, region, precision=_PRECISION, max_iterations=_MOST_ITERATIONS
+        )
+    start = climb_unbounded(restricted, top.point, region, model.log_prior)
+    found = polish(restricted, start, region)
+    found.iterations[:] += 1
+    return found
+
+
+def _satterthwaite(model: Model, fit: WorkingFit, top: Optimum, precision: Array) -> Satterthwaite:
+    size = len(precision)
+    directions = upper_root(top.covariance[0])[:, size:]
+    information, changes = fit.information(directions)
+    root = upper_root(np.linalg.pinv(information + precision, hermitian=True))
+    has_spread = model.layout.with_role("scalar", "sd")
+    most = float(model.rows.n[0] - size) if has_spread else np.inf
+    return Satterthwaite(root, -root.T @ changes @ root, most)
+
+
+def with_coefficients_of(covariance: Array, other: Array, size: int) -> Array:
+    """Rescaled, so that its first `size` coordinates have the covariance of `other`."""
+    own, wanted = (upper_root(each[0, :size, :size]) for each in (covariance, other))
+    scaling = np.eye(covariance.shape[1])
+    scaling[:size, :size] = wanted @ np.linalg.pinv(own)
+    return scaling @ covariance @ scaling.T

@@ -1,0 +1,164 @@
+"""Predictions at a maximum with random effects: a known level's are added, a new one's averaged.
+
+A row's *inputs* are the family's arguments and, last, the variance τ² that new levels add to the
+first of them. An interval is a function's range between the two points, on the rim of the inputs'
+confidence ellipsoid, that its gradient points to.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from estimand.core.expressions.features import mean_feature
+from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.base.family import LOG_SD
+from estimand.core.inference.multilevel.effects import Contrasts, EffectsBelief
+from estimand.core.inference.prediction.forecaster import Band, Forecaster
+from estimand.core.inference.prediction.predictive import Mixture
+from estimand.core.inference.prediction.quadrature import mixed_quantiles
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.links import IDENTITY, LOGIT, Link
+
+# A new level's effect is averaged over an even grid this many sds wide on each side. That holds a
+# mean under a log link, whose weight lies τ sds out, to five digits up to τ = 4.
+_REACH = 8.5
+# A smooth mean needs a step of a quarter of an sd; a tail may need one as fine as the rows' spread.
+_FEWEST_NODES, _MOST_NODES = 69, 2001
+EFFORT = 10 * _FEWEST_NODES
+"""Nodes at about ten sets of inputs."""
+
+Function = Callable[[Array], Array]
+"""From inputs (cases, S + 1), and the x or q that is built in, to values (cases, m)."""
+
+
+@dataclass(frozen=True, slots=True)
+class _NewVariance:
+    """τ² of each row."""
+
+    estimate: Array
+    widened: Array
+    """The cautious one, times t² on each factor's levels."""
+    errors: Array
+    """(rows, k), times t likewise."""
+
+
+@dataclass(frozen=True)
+class WithEffects(Forecaster):
+    belief: EffectsBelief
+
+    @property
+    def effort(self) -> int:
+        return EFFORT + len(self.belief.rest_covariance)
+
+    def mean(self) -> Band:
+        feature = mean_feature(self.family)
+
+        def mean(inputs: Array) -> Array:
+            mixture = self._mixture(inputs, _FEWEST_NODES)
+            return (feature.value(*mixture.arguments) @ mixture.weights)[:, None]
+
+        return self._band(mean, feature.link)
+
+    def cdf(self, x: Array) -> Band:
+        return self._band(lambda inputs: self._mixture(inputs).cdf(x), LOGIT)
+
+    def quantiles(self, q: Array) -> Band:
+        link = self.family.transform
+        return self._band(lambda inputs: self._mixture(inputs).quantile(q), link)
+
+    def probabilities(self) -> Band:
+        labels = np.arange(float(len(self.family.labels)))
+        return self._band(lambda inputs: self._mixture(inputs).density(labels), LOGIT)
+
+    def density(self, x: Array) -> Array:
+        return self._mixture(self._inputs).density(x)[None]
+
+    def interval(self) -> Array:
+        """The first argument is normal, and so wide that its own interval is the t interval."""
+        covariances = self._widened[:, :-1, :-1].copy()
+        covariances[:, 0, 0] += self._new.widened
+        covariances /= special.ndtri(self.tails[0]) ** 2
+        means, floors = self._inputs[:, None, :-1], self.rows.model.arguments.floors
+        own = means, covariances[:, None], np.ones(1)
+        return mixed_quantiles(self.family, *own, floors, self.tails)[None]
+
+    @cached_property
+    def _known(self) -> Contrasts:
+        return self.belief.of_known(self.rows.levels)
+
+    @cached_property
+    def _new(self) -> _NewVariance:
+        estimate, widened = np.zeros((2, len(self.rows)))
+        errors = np.zeros((len(self.rows), len(self.belief.point)))
+        for population, own in zip(self.belief.populations, self.rows.levels, strict=True):
+            z = population.orthonormal(own.columns) * (own.among(population.labels) < 0)
+            t = special.stdtrit(max(len(population.labels) - 1, 1), self.tails[1])
+            estimate += np.vecdot(z, population.covariance @ z, axis=0)
+            widened += t**2 * np.vecdot(z, population.cautious @ z, axis=0)
+            errors += t * np.einsum("in,jn,ijk->nk", z, z, population.covariance_errors)
+        return _NewVariance(np.maximum(estimate, 0), widened, errors)
+
+    @cached_property
+    def _inputs(self) -> Array:
+        """(rows, S + 1)."""
+        arguments = self.rows.lines @ np.append(self.belief.point, 1)
+        arguments[:, 0] += self._known.mode
+        return np.column_stack([arguments, self._new.estimate])
+
+    @cached_property
+    def _widened(self) -> Array:
+        """The inputs' covariance (rows, S + 1, S + 1), so widened that an interval is ± 1 error."""
+        belief, tail = self.belief, float(self.tails[0])
+        errors = self.rows.lines[..., :-1] @ belief.errors
+        errors[:, 0] += self._known.errors
+        errors *= belief.multipliers(errors[:, 0], tail)[:, None]
+        errors = np.concatenate([errors, self._new.errors[:, None]], axis=1)
+        covariance = errors @ errors.mT
+        covariance[:, 0, 0] += self._known.variance * belief.residual_multiplier(tail) ** 2
+        return covariance
+
+    def _band(self, function: Function, link: Link) -> Band:
+        centre, covariance = self._inputs, self._widened
+        value, reaches = function(centre), np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+        scale = IDENTITY if self.family.support.integer and link is self.family.transform else link
+        gradient = np.zeros((*value.shape, centre.shape[1]))
+        for j in np.flatnonzero(reaches.any(axis=0)):
+            step = reaches * (np.arange(centre.shape[1]) == j)
+            low, high = (scale.to_coordinate(function(centre + way * step)) for way in (-1, 1))
+            slopes = np.nan_to_num(high - low, posinf=1e6, neginf=-1e6) / reaches[:, j, None]
+            gradient[..., j] = np.nan_to_num(slopes, posinf=0, neginf=0)
+        steps = gradient @ covariance
+        steps = np.nan_to_num(steps / np.sqrt(np.vecdot(steps, gradient))[..., None])
+        ends = np.empty((*value.shape, 3))
+        for m, step in enumerate(steps.swapaxes(0, 1)):
+            sides = (function(centre + way * step)[:, m] for way in (-1, 1))
+            ends[:, m] = np.column_stack([value[:, m], *sides])
+        return Band(value[None], np.sort(ends)[None, ..., ::2])
+
+    def _mixture(self, inputs: Array, count: int | None = None) -> Mixture:
+        """Over a new level's effects."""
+        *arguments, variance = inputs.T[..., None]
+        floors, variance = self.rows.model.arguments.floors, np.maximum(variance, 0)
+        arguments[: len(floors)] = map(np.maximum, arguments, floors)
+        if self.family.gaussian:
+            arguments[LOG_SD] = np.logaddexp(2 * arguments[LOG_SD], np.log(variance)) / 2
+        if self.family.gaussian or not variance.any():
+            return Mixture(self.family, arguments, np.ones(1))
+        nodes = np.linspace(-_REACH, _REACH, count or self._node_count)
+        weights = np.exp(-(nodes**2) / 2)
+        arguments[0] = arguments[0] + np.sqrt(variance) * nodes
+        return Mixture(self.family, arguments, weights / weights.sum())
+
+    @cached_property
+    def _node_count(self) -> int:
+        """A step of the rows' own spread, where they are two sds up: counts are sharpest there."""
+        first, *others, variance = self._inputs.T
+        sd = np.sqrt(variance)
+        fitted = [Distribution(self.family, [first + 2 * sd + h, *others]) for h in (0, 1e-3)]
+        spread = 1e-3 * fitted[0].sd() / np.abs(fitted[1].mean() - fitted[0].mean())
+        spread = np.fmin(spread, self.family.resolutions(first, *others)[0])
+        wanted = np.fmax.reduce(2 * _REACH * sd / spread, initial=_FEWEST_NODES)
+        return int(min(wanted, _MOST_NODES))

@@ -1,0 +1,185 @@
+"""The linear mixed model that matches a fit at its effects' mode. For normal rows it is the fit.
+
+Each row becomes a normal one, of weight W = −ℓ″ there (Breslow and Clayton, 1993). That gives the
+information XᵀV⁻¹X of the coefficients, and the effects' posterior, under any covariance Σ.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from estimand.core.model.multilevel.cross_products import EffectsDesign, apply, as_vector
+from estimand.core.model.multilevel.elimination import Elimination
+from estimand.core.model.multilevel.gaussian import (
+    GaussianIntegral,
+    WeightedColumns,
+    outer_totals,
+    restriction_scores,
+)
+from estimand.core.model.multilevel.hierarchy import Hierarchy
+from estimand.core.model.multilevel.integral import (
+    Conditional,
+    Covariances,
+    Integral,
+    Integrated,
+    Integration,
+)
+from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.model.multilevel.shifted_rows import ShiftedRows
+from estimand.core.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class WorkingModel:
+    """Its weights and covariances are relative to a variance σ², which only normal rows have."""
+
+    target: MarginalLikelihood
+    columns: WeightedColumns
+    response: Array
+    """ZᵀW (y − X β), for the working y: (1, 1, size)."""
+    modes: Array
+    """(1, 1, size)."""
+    log_sd: Array
+    """log σ is this @ (point, 1)."""
+    least_variance: float
+
+    @staticmethod
+    def of(hierarchy: Hierarchy, target: MarginalLikelihood, point: Array) -> "WorkingModel":
+        effects, integral, conditionals = (
+            hierarchy.effects,
+            target.integral,
+            target.conditionals(point),
+        )
+        modes = as_vector([as_vector(conditionals[f].mode[:, :, None]) for f in effects.order])
+        if isinstance(integral, GaussianIntegral):
+            parts = integral.columns, integral.crossed(point), modes, integral.log_sd
+            return WorkingModel(target, *parts, integral.least_variance)
+        shift = apply(effects.transposed.T, modes[:, 0])
+        found = ShiftedRows.at(hierarchy.likelihood, shift.shape[1], point).evaluate(shift, 2)
+        # An outlier under heavy tails has a negative curvature, and counts for nothing.
+        weights = np.maximum(found.information(), 0)
+        columns = WeightedColumns.of(
+            effects.weighted(weights), hierarchy.regression.design, weights
+        )
+        response = apply(effects.transposed, found.score() + weights * shift)[:, None]
+        no_sd = np.zeros(point.shape[1] + 1)
+        return WorkingModel(target, columns, response, modes, no_sd, hierarchy.least_variance)
+
+    @property
+    def effects(self) -> EffectsDesign:
+        return self.columns.products.design
+
+    def shift(self, effects: Array) -> Array:
+        """What effects (1, 1, size) add to each row: (1, n)."""
+        return apply(self.effects.transposed.T, effects[:, 0])
+
+    def restricted(self, prior_precision: Array) -> MarginalLikelihood:
+        """The likelihood with the coefficients integrated out, as Laplace's method has it."""
+        integral = self.target.integral
+        if isinstance(integral, GaussianIntegral):
+            return replace(self.target, integral=integral.with_restriction(prior_precision))
+        return replace(self.target, integral=_Restricted(integral, self, prior_precision))
+
+    def at(self, point: Array, covariances: Covariances | None = None) -> "WorkingFit":
+        """`covariances` take the place of the point's own."""
+        return WorkingFit(self, point, covariances or self.target.covariances(point))
+
+
+@dataclass(frozen=True)
+class WorkingFit:
+    """At one point."""
+
+    model: WorkingModel
+    point: Array
+    covariances: Covariances
+
+    @cached_property
+    def variance(self) -> float:
+        """σ²."""
+        return float(np.exp(2 * np.append(self.point, 1) @ self.model.log_sd))
+
+    @cached_property
+    def system(self) -> Elimination:
+        relative = [covariance / self.variance for covariance in self.covariances]
+        return self.model.columns.eliminated(relative, self.model.least_variance)
+
+    @cached_property
+    def _information(self) -> tuple[Array, Array]:
+        return self.model.columns.information(self.system)
+
+    @cached_property
+    def covariance_gradients(self) -> list[Array]:
+        """Of each Σ, in the point: (q, q, k)."""
+        charts, size = self.model.target.charts, self.point.shape[1]
+        return [own.covariance(self.point, 1).gradient_in_point(0, own, size) for own in charts]
+
+    @cached_property
+    def _relative_gradients(self) -> list[Array]:
+        """Of each Σ / σ², the largest factor first."""
+        gradients, by_log_variance = self.covariance_gradients, 2 * self.model.log_sd[:-1]
+        return [
+            (gradients[f] - self.covariances[f] * by_log_variance) / self.variance
+            for f in self.model.effects.order
+        ]
+
+    def information(self, directions: Array) -> tuple[Array, Array]:
+        """XᵀV⁻¹X, and its derivatives (m, p, p) along the columns of `directions` (k, m)."""
+        columns, (information, explained) = self.model.columns, self._information
+        left = self.model.effects.split(columns.with_effects - columns.products.times(explained))
+        changes = -2 * (self.model.log_sd[:-1] @ directions)[:, None, None] * information
+        for own, gradient in zip(left, self._relative_gradients, strict=True):
+            crossed = own[:, 0, None] @ own[:, 0].mT
+            changes -= np.tensordot(gradient @ directions, crossed, ((0, 1), (0, 1)))
+        return information[0] / self.variance, changes / self.variance
+
+    def mode_gradients(self) -> Array:
+        """Of the effects' modes in the point: (k, size).
+
+        They are b = Σ a for a = ZᵀV⁻¹r, so a change of Σ moves them by (I + Σ ZᵀWZ)⁻¹ dΣ a.
+        """
+        products, explained = self.model.columns.products, self._information[1][0]
+        scores = self.model.response - products.times(self.system.solve(self.model.response))
+        pairs = zip(self._relative_gradients, self.model.effects.split(scores), strict=True)
+        moved = as_vector([as_vector(np.einsum("ijk,jbcl->ibkl", *pair)) for pair in pairs])
+        found = (moved - self.system.solve(products.times(moved)))[0]
+        found[: len(explained)] -= explained
+        return found
+
+
+@dataclass(frozen=True)
+class _Restricted:
+    """An integral with −½ log |XᵀV⁻¹X + P| added, for a prior's precision P and frozen weights."""
+
+    whole: Integral
+    working: WorkingModel
+    prior_precision: Array
+
+    @property
+    def integration(self) -> Integration:
+        return self.whole.integration
+
+    @property
+    def analytic(self) -> int:
+        return self.whole.analytic
+
+    @property
+    def cost(self) -> int:
+        return self.whole.cost + self.working.columns.with_effects.size
+
+    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
+        found, columns = self.whole.evaluate(points, covariances, order), self.working.columns
+        information, explained = columns.information(
+            columns.eliminated(covariances, self.working.least_variance)
+        )
+        information = information + self.prior_precision
+        found = replace(found, value=found.value - np.linalg.slogdet(information)[1] / 2)
+        if not order:
+            return found
+        scores = restriction_scores(columns, information, explained)
+        outer = outer_totals(self.working.effects, scores, scores)
+        pairs = zip(found.by_covariance, outer, strict=True)
+        return replace(found, by_covariance=[own + added / 2 for own, added in pairs])
+
+    def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
+        return self.whole.conditionals(points, covariances)
