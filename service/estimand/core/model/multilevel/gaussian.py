@@ -30,6 +30,9 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
 
 _ABSENT = np.empty(0)
+# Past this cost each difference takes milliseconds. The average information departs from the
+# observed by a share of about 1 / √levels, which with fewer would slow Newton's method.
+_COSTLY, _MANY_LEVELS = 15_000, 10
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,12 @@ class GaussianIntegral:
     def cost(self) -> int:
         products = self.columns.products
         return products.own.size + products.coupling.size + products.rest.size
+
+    @property
+    def is_large(self) -> bool:
+        """Whether `average_hessian` is to stand in for differences of the gradient."""
+        factors = self.columns.products.design.factors
+        return self.cost > _COSTLY and min(factor.levels for factor in factors) >= _MANY_LEVELS
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
         columns, design = self.columns, self.columns.products.design

@@ -21,9 +21,6 @@ from estimand.core.numerics.arrays import Array, Index, blocks
 # In units of the parameter. A gradient's seven or eight digits then leave the Hessian nearly four.
 _STEP = 2e-4
 _HELD_VALUES = 2**20
-# Past this cost each difference takes milliseconds, and there are levels enough for the average
-# information to be all but the observed.
-_COSTLY = 15_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class MarginalLikelihood:
     def _add(self, total: Expansion, block: slice, points: Array, order: int) -> None:
         jets = [chart.covariance(points, order) for chart in self.charts]
         integral, covariances = self.integral, [jet.value for jet in jets]
-        averaged = isinstance(integral, GaussianIntegral) and integral.cost > _COSTLY
+        averaged = isinstance(integral, GaussianIntegral) and integral.is_large
         here = integral.evaluate(points, covariances, min(order, 1) if averaged else order)
         total.value[block] = here.value
         if not order:
