@@ -44,11 +44,18 @@ class _Chains:
 
 
 def hamiltonian(
-    density: Density, guess: Mixture, goal: Goal, rng: np.random.Generator
+    density: Density,
+    guess: Mixture,
+    goal: Goal,
+    rng: np.random.Generator,
+    call_cost: float = _WORK_A_CALL,
 ) -> Posterior:
-    """Tune with more and more care until the chains pass their checks."""
+    """Tune with more and more care until the chains pass their checks.
+
+    `call_cost` is the work, in rows, that is worth one call of the density.
+    """
     # More chains share the overhead of a call; fewer share the warm-up.
-    nest = int(np.clip(_WORK_A_CALL / (density.cost + 2 * guess.size), *_NEST_SIZES))
+    nest = int(np.clip(call_cost / (density.cost + 2 * guess.size), *_NEST_SIZES))
     tuning = first_tuning(density, guess, nest, rng)
     # In few dimensions mixtures have failed already, and the last effort only delays the refusal.
     efforts = _EFFORTS[:-1] if tuning.state.points.shape[1] <= _FEW else _EFFORTS

@@ -18,6 +18,8 @@ from estimand.core.numerics.arrays import Array
 
 # HMC accepts by differences of about 1. Where rounding is as large, its long search is in vain.
 _COARSEST_LOG_DENSITY = 1.0
+# In rows. Standardising latent variables takes hundreds of small NumPy calls, for all chains alike.
+_LATENT_CALL = 60_000
 
 
 @np.errstate(all="ignore")
@@ -63,7 +65,9 @@ def sample_with_latents(
     starts, region = with_latents(starts, region, latents[1])
     density = Density(Unconstrained(target, region, starts), cost, goal.min_ess)
     with _within_arithmetic():
-        return hamiltonian(density, at_modes(Density(leading, cost, goal.min_ess)), goal, rng)
+        return hamiltonian(
+            density, at_modes(Density(leading, cost, goal.min_ess)), goal, rng, _LATENT_CALL
+        )
 
 
 @contextmanager

@@ -73,19 +73,20 @@ class Levels:
 
     def mode(self, rows: ShiftedRows, factor: Array, tolerance: float) -> tuple[Array, Array]:
         """û (q, B, levels), and the inverse of the Cholesky factor of the curvature there."""
-        across = small.transposed(factor)
         u: Array = np.zeros((len(factor), factor.shape[2], len(self.sizes)))
-        best, height = u, np.full(u.shape[1:], -np.inf)
         if self.last is not None:
             root = _inverse_root(self.last[0], factor)
-            u = _solve(root, small.times(across, self.last[1]))
+            u = _solve(root, small.times(small.transposed(factor), self.last[1]))
+        modes, roots, live = np.empty_like(u), np.empty((len(u), *u.shape)), np.arange(u.shape[1])
+        best, height = np.zeros_like(u), np.full(u.shape[1:], -np.inf)
         for _ in range(_MOST_STEPS):
             effects = small.times(factor, u)
             found = rows.evaluate(self.shift(effects), 2)
             reached = self.total(found.value()) - (u * u).sum(axis=0) / 2
             score, information = self.project(found.score()), found.information()
             precision = np.array([self.project(information * column) for column in self.columns])
-            root, gradient = _inverse_root(precision, factor), small.times(across, score) - u
+            root = _inverse_root(precision, factor)
+            gradient = small.times(small.transposed(factor), score) - u
             step = _solve(root, gradient)
             decrement = (step * gradient).sum(axis=0)
             # Where a step went down, or off the support, go back half way.
@@ -93,12 +94,19 @@ class Levels:
             best, height = np.where(rose, u, best), np.where(rose, reached, height)
             moved = np.where(rose, decrement, ((u - best) ** 2).sum(axis=0) * 1e6)
             u = np.where(rose, u + step, (u + best) / 2)
-            if not (moved > tolerance).any():
+            modes[:, live], roots[:, :, live] = u, root
+            if not (going := (moved > tolerance).any(axis=1)).any():
                 break
-        linear = small.times(precision[:, :, :1], effects[:, :1]) + score[:, :1]
-        if len(height) == 1 and np.isfinite(linear).all():
+            if 2 * going.sum() <= len(going):
+                # A sampler's few far points take many steps, which the others are spared.
+                live, rows, factor = live[going], rows.take(going), factor[:, :, going]
+                u, best, height = u[:, going], best[:, going], height[going]
+        if (
+            modes.shape[1] == 1
+            and np.isfinite(linear := small.times(precision, effects) + score).all()
+        ):
             self.last = precision, linear
-        return u, root
+        return modes, roots
 
 
 def _inverse_root(precision: Array, factor: Array) -> Array:

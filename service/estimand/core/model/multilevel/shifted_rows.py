@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from estimand.core.engines.target import of
 from estimand.core.model.chain_rule import add_gradient, add_hessian
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.terms import Term
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.differences import Term as Entry
 
@@ -26,6 +27,11 @@ class ShiftedRows:
     def at(likelihood: Likelihood, count: int, points: Array) -> "ShiftedRows":
         own = (replace(likelihood, terms=[term]) for term in likelihood.terms)
         return ShiftedRows(likelihood, count, [each.row_arguments(points) for each in own])
+
+    def take(self, kept: Mask) -> "ShiftedRows":
+        """At some of the points."""
+        taken = [[of(each, np.flatnonzero(kept)) for each in own] for own in self.arguments]
+        return replace(self, arguments=taken)
 
     def evaluate(self, shift: Array, order: int) -> "RowValues":
         """`shift` is (…, B, count); its leading axes run over nodes."""

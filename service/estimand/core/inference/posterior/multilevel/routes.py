@@ -1,7 +1,7 @@
 """The choice between sampling the marginal posterior, and the effects along with the parameters.
 
-The first is far cheaper, but only an exact or a settled integral may serve it. Laplace's
-approximation never does: it only shapes the coordinates of the second.
+Only an exact or a settled integral may serve the first. Laplace's approximation never does: it only
+shapes the coordinates of the second.
 """
 
 from dataclasses import replace
@@ -32,6 +32,9 @@ from estimand.core.numerics.arrays import Array, blocks
 _DENSE_CELLS_A_ROW = 8
 # Below this many effects, a dense block costs less than HMC's calls do.
 _SMALL_DENSE = 50
+# Quadrature passes over the rows more often than HMC does. It is the cheaper where they are so few
+# that calls are all the cost, or the levels so many that the posterior is all but normal.
+_FEW_ROWS, _MANY_LEVELS = 100, 400
 # Normal scores of the posterior of an sd, at which its integral is checked.
 _CHECKED_SCORES = np.linspace(-1.5, 3.0, 10)
 # In the log density, over √(the posterior's mass beyond): then no mean or quantile moves by more
@@ -50,15 +53,11 @@ def sample_multilevel(
     check_effects(model, round(_LEAST_DRAWS * goal.min_ess))
     goal = replace(goal, values=lambda whitened, of=goal.values: of(view.to_points(whitened)))
     marginal = replace(view.hierarchy.first_target(), charts=view.charts)
-    design, found = view.hierarchy.effects, None
-    is_dense = design.rest > _SMALL_DENSE and design.rest**2 > _DENSE_CELLS_A_ROW * len(model.rows)
-    can_join = _joint_room(view) >= 2 * goal.min_ess
+    can_join, found = _joint_room(view) >= 2 * goal.min_ess, None
     try:
-        if isinstance(marginal.integral, GaussianIntegral) and not (is_dense and can_join):
+        if isinstance(marginal.integral, GaussianIntegral) and not (can_join and _is_dense(view)):
             found = _sample_marginal(view, marginal, goal, rng)
-        elif isinstance(marginal.integral, Quadrature) and (
-            design.largest.width == 1 or not can_join
-        ):
+        elif isinstance(marginal.integral, Quadrature) and (not can_join or _suits_nodes(view)):
             found = _sample_by_quadrature(view, marginal, goal, rng)
     except NotConverged:
         if not can_join:
@@ -69,6 +68,16 @@ def sample_multilevel(
         check_effects(model, len(found.points))
         found = replace(found, latent=_effects_given(marginal, found.points, rng))
     return replace(found, points=view.to_points(found.points))
+
+
+def _is_dense(view: Whitened) -> bool:
+    rest, rows = view.hierarchy.effects.rest, view.hierarchy.effects.transposed.shape[1]
+    return rest > _SMALL_DENSE and rest**2 > _DENSE_CELLS_A_ROW * rows
+
+
+def _suits_nodes(view: Whitened) -> bool:
+    (factor,) = view.hierarchy.factors
+    return factor.width == 1 and (len(factor.codes) <= _FEW_ROWS or factor.levels >= _MANY_LEVELS)
 
 
 def _sample_marginal(
