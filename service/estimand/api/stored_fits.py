@@ -1,16 +1,17 @@
 """The types within a `fit`. The core checks its sizes, its names and its checksum."""
 
+import pickle
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, create_model
-from pydantic.functional_validators import PlainValidator
+from pydantic import Field, create_model
 
 from estimand.api import columns
 from estimand.api.fields import (
     ByName,
     Context,
-    FieldError,
     ListOf,
     Name,
     Number,
@@ -24,8 +25,11 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.inference.stored.approximating import LEAST_DEGREE, MOST_DEGREE
 from estimand.core.inference.stored.document import FORMAT
 from estimand.core.inference.stored.model_fields import KEPT_AS_GIVEN, ROW_COLUMNS, SETTLED_BY_ROWS
+from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import FitDocument, IntervalChoice
+
+_REMEMBERED, _MOST_BYTES = 16, 2**19
 
 
 def _whole_vector(value: Any, context: Context) -> Array:
@@ -42,7 +46,8 @@ NotNegative = Annotated[float, Field(ge=0, le=columns.LARGEST)]
 class _Moments(Schema):
     weight: Positive
     means: Vector
-    root: Vector
+    root: Vector = None
+    sds: Vector = None
 
 
 class _Parameter(Schema):
@@ -141,6 +146,16 @@ class _Fit(Schema):
     checksum: str
 
 
+@dataclass(frozen=True)
+class _Sent:
+    """A caller sends one fit again and again, and it is checked only the first time."""
+
+    content: bytes
+    """Only ever compared."""
+    limits: Limits
+    value: Any = field(compare=False)
+
+
 def fit_field(request: Mapping[str, Any], random: type[Schema]) -> Any:
     """The type of `fit`, whose model is checked by the fields of a `request` that it repeats."""
 
@@ -153,14 +168,17 @@ def fit_field(request: Mapping[str, Any], random: type[Schema]) -> Any:
     model = create_model("_StoredModel", __base__=_Model, random=(entries, None), **repeated)
     schema = create_model("_StoredFit", __base__=_Fit, model=(model, ...))
 
-    def validate(value: Any, info: ValidationInfo[Context]) -> FitDocument:
-        try:
-            _check_format(value)
-        except InvalidRequest as refusal:
-            raise FieldError(refusal) from None
-        return FitDocument(_plain(schema.model_validate(value, context=info.context)))
+    @lru_cache(_REMEMBERED)
+    def validated(sent: _Sent) -> FitDocument:
+        context = Context({}, sent.limits)
+        return FitDocument(_plain(schema.model_validate(sent.value, context=context)))
 
-    return Annotated[FitDocument, PlainValidator(validate, dict[str, Any])]
+    def check(value: Any, context: Context) -> FitDocument:
+        _check_format(value)
+        sent = _Sent(pickle.dumps(value), context.limits, value)
+        return (validated if len(sent.content) <= _MOST_BYTES else validated.__wrapped__)(sent)
+
+    return Annotated[FitDocument, checked(check, dict[str, Any])]
 
 
 def _check_format(value: Any) -> None:

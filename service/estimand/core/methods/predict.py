@@ -13,7 +13,8 @@ from estimand.core.inference.point_results import derived_estimates
 from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.posterior_extras import read_extras
 from estimand.core.inference.prediction.predictions import point_predictions, posterior_predictions
-from estimand.core.inference.stored.opening import DrawnPosterior, open_fit
+from estimand.core.inference.stored.opening import DrawnPosterior
+from estimand.core.inference.stored.recent import recall
 from estimand.core.methods.bayes import exact_results, marginals_of
 from estimand.core.problem import Predict, Problem
 from estimand.core.results.posterior import BayesResult
@@ -28,7 +29,7 @@ def predict(problem: Problem) -> PredictResult:
         if fit["model"].get("predictors"):
             raise InvalidRequest(("predict", "predictors"), "is required: the rows to score")
         problem = replace(problem, predict=Predict())
-    opened = open_fit(fit, problem)
+    opened = recall(fit, problem)
     if isinstance(opened, Fit):
         found = _at_maximum(opened, fit["method"])
     elif isinstance(opened, ExactPosterior):

@@ -29,7 +29,7 @@ def without_blanks(parts: Part) -> dict[str, Any]:
 def checksum(fit: Part) -> str:
     """Of what the JSON means: the order of keys and the spelling of numbers do not count."""
     content = {key: value for key, value in fit.items() if key != "checksum"}
-    return hashlib.sha256(b"".join(_canonical(content))).hexdigest()[:16]
+    return hashlib.sha256(b"".join(_canonical(content))).hexdigest()[:32]
 
 
 def check_seal(fit: Part) -> None:

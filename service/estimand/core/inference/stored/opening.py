@@ -38,8 +38,10 @@ class DrawnPosterior:
     has_density: bool = True
 
 
-def open_fit(fit: Part, asked: Problem) -> Fit | ExactPosterior | DrawnPosterior:
-    """Its model's problem is what is `asked`."""
+Opened = Fit | ExactPosterior | DrawnPosterior
+
+
+def open_fit(fit: Part, asked: Problem) -> Opened:
     empty, kind = _reopened(fit, asked), fit["belief"]["kind"]
     if kind == "normal":
         found = open_normal(fit, empty)

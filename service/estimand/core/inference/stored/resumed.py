@@ -87,7 +87,7 @@ def within(path: tuple[str, ...], refusal: InvalidRequest) -> InvalidRequest:
     return InvalidRequest(first.path, first.message, others)
 
 
-def write_moments(model: Model) -> dict[str, Any]:
+def write_moments(model: Model, whole: bool = True) -> dict[str, Any]:
     """By the name of each equation's first coefficient. For least squares, less any offset."""
     written = {}
     for name, columns in zip(equation_names(model.layout), model.columns, strict=True):
@@ -98,7 +98,7 @@ def write_moments(model: Model) -> dict[str, Any]:
             if model.is_least_squares and model.rows.offset is not None:
                 outcome = outcome - model.rows.offset[0]
         if weights.sum() > 0:
-            written[name] = RowMoments.of(columns, outcome, weights).written()
+            written[name] = RowMoments.of(columns, outcome, weights).written(whole)
     return written
 
 

@@ -18,6 +18,8 @@ from estimand.core.model.regressions import RawColumns
 from estimand.core.numerics.arrays import Array
 
 _ONES = TermColumns(1, None, None)
+# A column that the earlier ones explain to within this share of its sd costs a variance six digits.
+_COLLINEAR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,18 @@ class RowMoments:
     @staticmethod
     def read(part: Part, encoding: Encoding, path: Path) -> "RowMoments":
         size = len(encoding.names) + 1
-        means, root = vector(part, "means", size, path), triangle(part, "root", size, path)
-        return RowMoments(part["weight"], means, root)
+        means = vector(part, "means", size, path)
+        if "sds" in part:
+            return RowMoments(part["weight"], means, np.diag(vector(part, "sds", size, path)))
+        return RowMoments(part["weight"], means, triangle(part, "root", size, path))
 
-    def written(self) -> dict[str, Any]:
-        return {"weight": self.weight, "means": self.means.tolist(), "root": packed(self.root)}
+    def written(self, whole: bool) -> dict[str, Any]:
+        """Where they only condition a design, and need not be `whole`, the sds usually do."""
+        written = {"weight": self.weight, "means": self.means.tolist()}
+        sds = np.linalg.norm(self.root, axis=1)
+        if whole or (np.abs(self.root.diagonal()) <= _COLLINEAR * sds)[:-1].any():
+            return written | {"root": packed(self.root)}
+        return written | {"sds": sds.tolist()}
 
     def as_rows(self, encoding: Encoding) -> GivenColumns:
         """For m variables, 2m rows of equal weight at the means ± √m × each column of the root."""

@@ -40,9 +40,10 @@ _PLAIN: dict[str, Any] = {
 
 
 def store_maximum(fit: Fit) -> FitDocument:
-    model = fit.model
-    parts = {"prior": model.prior.spec, "moments": write_moments(model)}
-    return _stored(model, "map" if model.with_prior else "mle", parts, write_maximum(fit))
+    model, belief = fit.model, write_maximum(fit)
+    moments = write_moments(model, whole=belief["kind"] == "sufficient")
+    parts = {"prior": model.prior.spec, "moments": moments}
+    return _stored(model, "map" if model.with_prior else "mle", parts, belief)
 
 
 def store_exact(model: Model, posterior: Priors) -> FitDocument:
