@@ -19,7 +19,7 @@ def outcomes(name):
     """Few enough that the prior matters. Least squares, which is flat, is avoided by censoring."""
     rng = np.random.default_rng(1)
     if FAMILIES[name].labels:
-        return {"observations": rng.choice(["x", "y", "z"], ROWS)}
+        return {"observations": rng.choice(["x", "y", "z"], ROWS), "categories": ["x", "y", "z"]}
     if name == "bernoulli":
         return {"observations": rng.random(ROWS) < special.expit(X - 1)}
     # With a small shape, an inverse Gaussian's regression has several modes.
@@ -31,7 +31,7 @@ def outcomes(name):
 
 
 def fit(name, path="/v1/map", **fields):
-    return ok(path, {"family": name, **outcomes(name), **fields})
+    return ok(path, {"family": name, **outcomes(name)} | fields)
 
 
 def log_likelihood(name, method="map", **fields):
@@ -54,7 +54,7 @@ def test_the_fit_does_not_depend_on_how_predictors_are_written(name):
         {"predictors": {"x": 1e-3 * X, "g": LEVEL}},
         {"predictors": {"g": LEVEL, "x": X + 2020}},
         {"levels": {"g": ["c", "a", "b"]}},
-        {"intercept": False},
+        {"intercept": FAMILIES[name].ordered},
     ):
         assert log_likelihood(name, **model | change) == pytest.approx(expected, abs=1e-6)
 
