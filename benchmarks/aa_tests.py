@@ -28,12 +28,16 @@ def names_a_winner(family, visitors, rng):
         "weights": np.append(visitors - orders, np.ones(orders.sum())),
         "groups": np.append(["a", "b"], np.repeat(["a", "b"], orders)),
         "compare": {"baseline": "a"},
-        "include": ["median"],
+        "include": ["interval"],
     }
     difference = (
         call("/v1/groups/bayes", body)[1].get("comparison", {}).get("b", {}).get("difference")
     )
-    return None if difference is None else np.prod(difference["interval"]) > 0
+    if difference is None:
+        return None
+    # A null end is an open one.
+    low, high = np.array(difference["interval"], dtype=float)
+    return low > 0 or high < 0
 
 
 def main():
