@@ -46,7 +46,8 @@ class Outcome:
         moved = probes[:, None] + 0.005 * np.eye(self.n_arguments, self.n_arguments + 1)
         trials = [np.array([3.0])] * (self.family.column == "trials")
         found = np.broadcast_to(self._given_effects(*moved, *trials), self.n_arguments + 1)
-        return frozenset(np.flatnonzero(found[:-1] == found[-1]).tolist()) - {0}
+        is_same = (found[:-1] == found[-1]) & (0 < abs(found[-1]) < np.inf)
+        return frozenset(np.flatnonzero(is_same).tolist()) - {0}
 
     def _given_effects(self, *arguments: Array) -> Array:
         if self.label is None:
