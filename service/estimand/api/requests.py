@@ -165,6 +165,9 @@ class ReportFields(Schema):
     derived: Derived | None = optional(
         "Expressions in the parameters, by name, to report like parameters."
     )
+    marginal_effects: ListOf[Name] | None = optional(
+        "Predictors whose effects on the mean outcome to report, averaged over the rows."
+    )
     predict: Predict | None = optional("What to report about new observations.")
     random_effects: bool = optional("With `random`: add each level's own effects.", False)
     curves: bool = optional("Add the points needed to draw the result.", False)

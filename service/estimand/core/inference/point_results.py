@@ -10,6 +10,7 @@ from scipy import special
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import Refusal
 from estimand.core.expressions.derived import derived_quantities, implied_correlations
+from estimand.core.expressions.effects.reading import effect_quantities, read_effects, split_effects
 from estimand.core.inference.checking.criticism import boundary_warning, criticise
 from estimand.core.inference.curves.assembly import point_curves
 from estimand.core.inference.intervals.estimates import estimate
@@ -48,6 +49,7 @@ def checked_fit(model: Model) -> tuple[Fit, list[Quantity]]:
         check_bootstrap(model)
     derived = derived_quantities(model) if model.problem.derived else []
     check_predictions(model)
+    derived += effect_quantities(model)
     return fit_model(model), derived
 
 
@@ -70,7 +72,8 @@ def results_of(
         "diagnostics": _diagnostics(fit),
     }
     if derived:
-        columns["derived"] = derived_estimates(fit, derived, kept)
+        parts = (split_effects(model, own) for own in derived_estimates(fit, derived, kept))
+        columns["derived"], columns["marginal_effects"] = zip(*parts, strict=True)
     if model.problem.random_effects:
         columns["random_effects"] = [effect_summaries(model, fit.effects)]
     if (predictions := point_predictions(fit)) is not None:
@@ -103,7 +106,11 @@ def results_of(
 def derived_estimates(
     fit: Fit, derived: Sequence[Quantity], kept: Collection[str] = SUMMARIES
 ) -> list[dict[str, Estimate]]:
-    each = zip(*(_summaries(fit, quantity, kept) for quantity in derived), strict=True)
+    # A ratio's null is 1, which its difference already tests.
+    ratios = {name for effect in read_effects(fit.model) for name in effect.names[1:]}
+    untested = set(kept) - {"p_value"}
+    found = (_summaries(fit, q, kept if ratios.isdisjoint(q.names) else untested) for q in derived)
+    each = zip(*found, strict=True)
     return [{k: v for part in parts for k, v in part.items()} for parts in each]
 
 
