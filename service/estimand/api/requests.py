@@ -177,6 +177,7 @@ class ReportFields(Schema):
 class FamilyFields(Schema):
     family: FamilyName = Field(description="The distribution of the observations.")
     fixed: ByName[Number] | None = optional("Parameters that are known, with their values.")
+    shift: bool = optional("The family describes x − `shift`, which is estimated too.", False)
     components: Components = optional("Fit a mixture of this many, numbered by their medians.", 1)
     shared: ListOf[Name] | None = optional("Parameters with one value in all `components`.")
     zeros: ZerosKind | None = optional(

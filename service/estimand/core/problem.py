@@ -118,6 +118,7 @@ class Problem:
     family: str
     data: Data
     link: LinkName | None = None
+    shift: bool = False
     components: int = 1
     shared: Sequence[str] = ()
     zeros: ZerosKind | None = None

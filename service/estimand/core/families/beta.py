@@ -10,6 +10,7 @@ from scipy import special
 
 from estimand.core.families.base.family import SHAPE_PRIOR, Family, Parameter, Shape, Start, Support
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.composed.regression_forms import MeanAndPrecision
 from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
@@ -27,6 +28,9 @@ class Beta(Family):
     parameters = (Parameter("alpha", LOG, SHAPE_PRIOR), Parameter("beta", LOG, SHAPE_PRIOR))
     support = Support("0 < x < 1", lower=0.0, upper=1.0)
     transform = LOGIT
+
+    def for_regression(self) -> Family:
+        return MeanAndPrecision(self)
 
     def log_density(self, y: Array, log_a: Array, log_b: Array) -> Array:
         return log_beta_kernel(log_a, log_b, y)

@@ -11,10 +11,18 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete, are_large
-from estimand.core.families.base.family import SHAPE_PRIOR, SUCCESSES, Parameter, Shape, Start
+from estimand.core.families.base.family import (
+    SHAPE_PRIOR,
+    SUCCESSES,
+    Family,
+    Parameter,
+    Shape,
+    Start,
+)
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.beta import Beta
 from estimand.core.families.binomial import Binomial, log_best_chance, log_binomial_peak, outcomes
+from estimand.core.families.composed.regression_forms import MeanAndPrecision
 from estimand.core.families.negative_binomial import NegativeBinomial
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.differences import Derivatives, Term
@@ -57,6 +65,9 @@ class BetaBinomial(Discrete):
     support = SUCCESSES
     column = "trials"
     counts_successes = True
+
+    def for_regression(self) -> Family:
+        return MeanAndPrecision(self)
 
     def log_density(self, y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
         if are_large(trials):

@@ -39,7 +39,9 @@ class Cauchy(LocationScale):
     scipy = "cauchy(loc=loc, scale=scale)"
     r = "dcauchy(x, location = loc, scale = scale)"
     standard = StandardCauchy()
+    regressed = "loc"
     unimodal = False
+    tolerates_far_rows = True
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         """The median and the quartiles; with a small fixed scale, each cluster is a maximum."""

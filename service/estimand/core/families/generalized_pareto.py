@@ -13,9 +13,10 @@ from estimand.core.families.base.extremes import (
     shapes_to_try,
     straighten,
 )
-from estimand.core.families.base.family import NON_NEGATIVE_REAL, Start
+from estimand.core.families.base.family import NON_NEGATIVE_REAL, Family, Start
 from estimand.core.families.base.location_scale import SCALE, LocationScale
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.composed.regression_forms import Rearranged
 from estimand.core.families.exponential import StandardExponential
 from estimand.core.numerics.arrays import Array
 
@@ -46,6 +47,12 @@ class GeneralizedPareto(LocationScale):
     argument_matrix = ((0.0, 0.0), (1.0, 0.0), (0.0, 1.0))
     additive = False
     unimodal = False
+    regressed = "scale"
+    regression_link = "log"
+
+    def for_regression(self) -> Family:
+        """Without the location, which is always 0."""
+        return Rearranged(self, [[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         """Two quantiles give the shape; other tails, and the exponential, are tried too."""

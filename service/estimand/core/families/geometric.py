@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Parameter, Start
+from estimand.core.families.base.family import Family, Parameter, Start
 from estimand.core.families.base.pivots import chance_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.binomial import UNIFORM_CHANCE
+from estimand.core.families.composed.regression_forms import Rearranged
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import LOGIT
@@ -22,6 +23,13 @@ class Geometric(Discrete):
     scipy = "geom(p=p, loc=-1)"
     r = "dgeom(x, prob = p)"
     parameters = (Parameter("p", LOGIT, UNIFORM_CHANCE, attains=(False, True)),)
+    regressed = "p"
+    regression_link = "log"
+    linked = "mean"
+
+    def for_regression(self) -> Family:
+        """log mean = −logit p, so that coefficients read as for the other counts."""
+        return Rearranged(self, [[-1.0]])
 
     def log_density(self, y: Array, log_odds: Array) -> Array:
         value = y * -softplus(log_odds)

@@ -15,6 +15,9 @@ class InverseGamma(GammaPower):
     sign = -1.0
     parameters = (SHAPE, SCALE)
     argument_matrix = ((-1.0, 1.0), (1.0, 0.0))
+    regressed = "scale"
+    regression_link = "log"
+    linked = "scale / shape"
 
     def mean(self, loc: Array, log_shape: Array) -> Array:
         return np.where(log_shape > 0, -np.exp(loc) / np.expm1(-log_shape), np.inf)

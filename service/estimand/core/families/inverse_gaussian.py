@@ -33,6 +33,13 @@ class InverseGaussian(Family):
     transform = LOG
     regressed = "mu"
     regression_link = "log"
+    tolerates_far_rows = True
+
+    def for_regression(self) -> Family:
+        """A row far below its mean costs no more than shape / 2x, however far that is."""
+        form = InverseGaussian()
+        form.unimodal = False
+        return form
 
     def log_density(self, y: Array, log_mu: Array, log_shape: Array) -> Array:
         a, _ = _scores(y, log_mu, log_shape)
@@ -51,10 +58,15 @@ class InverseGaussian(Family):
         return np.exp((3 * log_mu - log_shape) / 2)
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
-        """mu is the mean, and 1 / shape the mean of (x / mu − 1)² / x."""
+        """mu is the mean of x / e, weighted by 1 / e, where e is exp(offset).
+
+        1 / shape is the mean of (x / (mu e) − 1)² / x.
+        """
         x = np.exp(sample.y)
-        mu = np.full_like(sample.n, fixed["mu"]) if "mu" in fixed else sample.mean(x)
-        return [(mu, 1 / sample.mean((x / mu[:, None] - 1) ** 2 / x))]
+        inverse = np.ones_like(x) if sample.offset is None else np.exp(-sample.offset)
+        mu = sample.total(x * inverse**2) / sample.total(inverse)
+        mu = np.full_like(mu, fixed.get("mu", mu))
+        return [(mu, 1 / sample.mean((x * inverse / mu[:, None] - 1) ** 2 / x))]
 
 
 def _scores(y: Array, log_mu: Array, log_shape: Array) -> tuple[Array, Array]:

@@ -44,7 +44,7 @@ class StandardLogistic(Standard):
 
 class Logistic(LocationScale):
     name = "logistic"
-    regression_hint = "use bernoulli for logistic regression"
+    regressed = "loc"
     density = "exp(−z) / (scale (1 + exp(−z))²), with z = (x − loc) / scale"
     scipy = "logistic(loc=loc, scale=scale)"
     r = "dlogis(x, location = loc, scale = scale)"

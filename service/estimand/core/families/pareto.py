@@ -25,6 +25,10 @@ class Pareto(ShapeScale):
         replace(SHAPE, default_prior=RECIPROCAL_PRIOR),
         replace(SCALE, edge_of_support=True),
     )
+    regression_hint = (
+        "an edge of the support that moved with them would rest on a few rows, and have no regular"
+        " errors; subtract the threshold, and use generalized_pareto"
+    )
     smooth = False
 
     def mean(self, loc: Array, log_scale: Array, *_: Array) -> Array:

@@ -96,6 +96,7 @@ class StudentT(LocationScale):
     argument_matrix = ((0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (1.0, 0.0, 0.0))
     regressed = "loc"
     unimodal = False
+    tolerates_far_rows = True
 
     def draw(
         self, rng: np.random.Generator, size: Shape, loc: Array, log_scale: Array, v: Array

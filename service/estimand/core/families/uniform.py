@@ -30,6 +30,10 @@ class Uniform(Family):
         ),
     )
     support = REAL
+    regression_hint = (
+        "an edge of the support that moved with them would rest on a few rows, and have no regular"
+        " errors; use normal, or beta where the edges are known"
+    )
     smooth = False
 
     def log_density(self, y: Array, lower: Array, upper: Array) -> Array:

@@ -25,10 +25,10 @@ def catalogue() -> Catalogue:
 
 def _family(family: Family) -> FamilyEntry:
     regression = None
-    if family.regressed is not None:
-        links = [family.regression_link, *family.other_links]
+    if (form := family.for_regression()).regressed is not None:
+        links = [form.regression_link, *form.other_links]
         regression = RegressionEntry(
-            replaces=family.regressed, acts_on=family.linked or family.regressed, links=links
+            replaces=form.regressed, acts_on=form.linked or form.regressed, links=links
         )
     return FamilyEntry(
         name=family.name,

@@ -13,6 +13,7 @@ from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family
 from estimand.core.families.composed.mixture import mixture_of
+from estimand.core.families.composed.shift import with_shift
 from estimand.core.families.composed.zeros import with_zeros
 from estimand.core.model.equations import read_equations, with_equations
 from estimand.core.model.multilevel.reading import read_effect_blocks
@@ -28,7 +29,7 @@ def read_model(problem: Problem) -> tuple[Specification, Rows]:
     rows = read_rows(problem, family)
     family = _with_labels(family, problem, rows)
     layout = read_layout(problem, family, rows)
-    if layout.fixed and not family.smooth:
+    if layout.fixed:
         _refuse_rows_past_a_fixed_edge(family, layout, rows)
     std_error = None if rows.std_errors is None else _common_value(rows.std_errors)
     return Specification(family, layout, std_error=std_error), rows
@@ -39,9 +40,32 @@ def compose_family(problem: Problem) -> Family:
     if problem.family not in FAMILIES:
         raise unknown_name(("family",), "family", problem.family, FAMILIES)
     family = FAMILIES[problem.family]
-    for compose in (_with_link, _with_components, _with_zeros, with_equations):
+    for compose in (
+        _with_predictors,
+        _with_link,
+        _with_shift,
+        _with_components,
+        _with_zeros,
+        with_equations,
+    ):
         family = compose(family, problem)
     return family
+
+
+def _with_predictors(family: Family, problem: Problem) -> Family:
+    return family.for_regression() if problem.data.is_regression else family
+
+
+def _with_shift(family: Family, problem: Problem) -> Family:
+    if not problem.shift:
+        return family
+    if problem.components > 1:
+        message = "cannot go with `components`, since each could put a spike on its least row"
+        raise InvalidRequest(("shift",), f"{message}; remove one, or subtract a known shift")
+    if problem.zeros is not None:
+        message = "cannot go with `zeros`; fit the rows above 0 alone, as a hurdle would"
+        raise InvalidRequest(("shift",), message)
+    return with_shift(family)
 
 
 def _with_link(family: Family, problem: Problem) -> Family:

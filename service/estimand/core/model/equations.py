@@ -33,7 +33,11 @@ def with_equations(family: Family, problem: Problem) -> Family:
             known = [MAIN, *(each for each in parameters if each != family.regressed)]
             raise unknown_name(path, "parameter", name, known)
         parameter = parameters[name]
-        if parameter.component is not None or parameter.edge_of_support:
+        if (
+            parameter.component is not None
+            or parameter.edge_of_support
+            or parameter.role == "shift"
+        ):
             raise InvalidRequest(path, "is tied to other values, so cannot vary by row; remove it")
         if fixed := problem.fixed.keys() & set(parameter.names):
             raise InvalidRequest(path, f"cannot go with a fixed {fixed.pop()}; remove one")

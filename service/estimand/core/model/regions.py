@@ -21,6 +21,10 @@ from estimand.core.priors.placement import Prior
 Bounds = Mapping[str, tuple[Term, Term]]
 """By a parameter's name, its least and greatest value: a number, or one for each problem."""
 
+# A shift stays this share of the first spacing clear of the least row. That caps the spike there,
+# and is nearer than the regular maximum of any shape that can be told from 1.
+_CLEARANCE = 1e-4
+
 
 def build_region(
     layout: Layout, frame: Frame, prior: Prior, units: Array, from_data: Bounds | None = None
@@ -64,10 +68,16 @@ def build_region(
 
 def data_bounds(family: Family, rows: Rows) -> Bounds:
     """Where the support moves with a parameter, it must hold every row."""
-    if family.smooth or not len(rows):
+    has_shift = any(parameter.role == "shift" for parameter in family.parameters)
+    if (family.smooth and not has_shift) or not len(rows):
         return {}
     at_most, at_least = (rows.off_zero() if family.support.atom else rows).extents()
-    return family.data_bounds(at_most.min(axis=1), at_least.max(axis=1))
+    least = at_most.min(axis=1)
+    if has_shift:
+        next_least = at_most.min(axis=1, where=at_most > least[:, None], initial=np.inf)
+        spacing = np.where(next_least < np.inf, next_least - least, np.abs(least) + 1)
+        least = np.fmin(least - _CLEARANCE * spacing, np.nextafter(least, -np.inf))
+    return family.data_bounds(least, at_least.max(axis=1))
 
 
 def coordinate_units(model: Parameterised, guess: Array) -> Array:
@@ -75,7 +85,11 @@ def coordinate_units(model: Parameterised, guess: Array) -> Array:
     if all(parameter.link is not IDENTITY for parameter in model.layout.parameters):
         return np.ones((1, model.layout.size))
     arguments, units = model.arguments, np.ones(guess.shape)
-    sizes = model.family.units(*(arguments.matrix @ guess.T + arguments.shift[:, None]))
+    typical = arguments.matrix @ guess.T + arguments.shift[:, None]
+    if model.encoding is not None and model.encoding.intercept and 0 in model.layout.free:
+        # In a centred design, the intercept's entry is the linear predictor of an average row.
+        typical[0] += guess[:, 0]
+    sizes = model.family.units(*typical)
     for predictor in arguments.predictors:
         moved = np.flatnonzero(arguments.jacobian[predictor.inputs].any(axis=0))
         units[:, moved] = np.reshape(sizes[predictor.argument], (-1, 1))

@@ -9,8 +9,15 @@ import numpy as np
 from estimand.core.data.rows import Rows
 from estimand.core.design.conditioning import Regression, least_squares
 from estimand.core.design.matrix import Design
+from estimand.core.families.base.family import Family
 from estimand.core.families.base.sample import Sample
 from estimand.core.model.condensing import Condensed
+from estimand.core.model.elemental_starts import (
+    MOST_COEFFICIENTS,
+    SCORED_ROWS,
+    elemental_steps,
+    likeliest,
+)
 from estimand.core.model.likelihood import ROUGH_ROWS, thin
 from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.arrays import Array, Index
@@ -60,18 +67,24 @@ def regression_guesses(
         return np.hstack([solution.coefficients, log_sd])[None, None, : model.layout.size]
 
     has_intercept = design.width > 0 and design.is_constant(0)
+    has_modes = family.tolerates_far_rows and not family.support.atom
+    fits_y = family.additive or has_modes
     if count > 2 * ROUGH_ROWS and not design.is_sparse:
         rows, shares = thin(sample.y, sample.weights, ROUGH_ROWS)
         sample, offset = _take(sample, rows, shares), offset[:, rows]
-        needs_rows = family.additive or family.n_components > 1 or not has_intercept
+        needs_rows = fits_y or family.n_components > 1 or not has_intercept
         design = design.take(rows) if needs_rows else design
 
     slopes: Array = np.zeros(design.width)
     weights = sample.weights[0]
     constant = _predicting_one(design, weights)
-    if family.additive and design.width:
-        solution = least_squares(design, (sample.y - offset)[0], weights)
-        slopes, sample = solution.coefficients, Sample(solution.residuals[None], sample.weights)
+    further: list[tuple[Array, Array]] = []
+    if fits_y and design.width:
+        slopes = least_squares(design, (sample.y - offset)[0], weights).coefficients
+        sample = replace(sample, offset=offset + design.predict(slopes[None]))
+        if has_modes and design.width <= MOST_COEFFICIENTS:
+            further = [(slopes + step, own) for step, own in _elemental(model, design, sample)]
+        sample = _as_residuals(family, sample)
     elif family.n_components > 1 and family.column == "exposure" and design.width:
         # Components differ in what the predictors leave, so those must be taken out first.
         slopes = least_squares(design, (np.log(sample.y + 0.5) - offset)[0], weights).coefficients
@@ -80,12 +93,37 @@ def regression_guesses(
         slopes, sample = -sample.mean(offset) * constant, replace(sample, offset=None)
 
     coordinates = _family_coordinates(model, sample, may_be_at_edge=False)[:, 0]
+    if further:
+        slopes = np.array([*[slopes] * len(coordinates), *(own for own, _ in further)])
+        coordinates = np.array([*coordinates, *(own for _, own in further)])
     first_argument = coordinates @ family.loadings[0]
     if family.regression_link in family.other_links:
         # The family starts from a logit, which is about twice a probit.
         first_argument /= 2
     main = slopes + np.outer(first_argument, constant)
     return _with_other_blocks(model, main, coordinates, regressions)[:, None]
+
+
+def _as_residuals(family: Family, sample: Sample) -> Sample:
+    """Where the first argument shifts y, the offset is taken out of it."""
+    if not family.additive or sample.offset is None:
+        return sample
+    return Sample(sample.y - sample.offset, sample.weights)
+
+
+def _elemental(model: Parameterised, design: Design, sample: Sample) -> list[tuple[Array, Array]]:
+    """The likeliest changes to the fit in the sample's offset, each with the family's start."""
+    if sample.y.shape[1] > SCORED_ROWS:
+        rows, shares = thin(sample.y, sample.weights, SCORED_ROWS)
+        sample, design = _take(sample, rows, shares), design.take(rows)
+    assert sample.offset is not None
+    steps = elemental_steps(design, (sample.y - sample.offset)[0])
+    predicted = sample.offset + design.predict(steps)
+    each = Sample(sample.y, np.broadcast_to(sample.weights, predicted.shape), None, predicted)
+    coordinates = _family_coordinates(model, _as_residuals(model.family, each), False)[0]
+    first, *others = (model.family.loadings @ coordinates.T)[:, :, None]
+    heights = each.total(model.family.log_density(sample.y, first + predicted, *others))
+    return [(steps[i], coordinates[i]) for i in likeliest(heights)]
 
 
 def _level_cuts(model: Parameterised, sample: Sample) -> Array:

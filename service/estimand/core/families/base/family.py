@@ -48,7 +48,8 @@ Role = Literal[
     "effect_correlation",
 ]
 """`mean` and `sd` are those of a y that is normal: least squares and joint priors need them.
-An `atom` is the whole chance of a zero, and an `inflation` is added to the family's own."""
+An `atom` is the whole chance of a zero, and an `inflation` is added to the family's own.
+A `cut` rises from the intercept. A `shift` stays below every row, near which it makes a spike."""
 LOG_SD = 1
 """Which argument of a family with an `sd` is its logarithm."""
 
@@ -175,6 +176,10 @@ class Family(ABC):
     additive: bool = False
     """The first argument shifts y, so least squares on y gives a start for regression."""
 
+    tolerates_far_rows: bool = False
+    """The first argument is near y, and rows far from it cost so little that a regression can have
+    a mode for each subset of them."""
+
     unimodal: bool = True
     """False where the likelihood can have several maxima, so that every start must be tried."""
     smooth: bool = True
@@ -236,6 +241,10 @@ class Family(ABC):
 
     def with_link(self, link: str) -> "Family":
         """The family whose first argument is `link` of what it models."""
+        return self
+
+    def for_regression(self) -> "Family":
+        """The family in the form whose first argument predictors should move."""
         return self
 
     def with_labels(self, labels: Sequence[str], is_regression: bool) -> "Family":

@@ -5,20 +5,18 @@ each such parameter has an argument η of its own, and adds `loading` × c(η) t
 is its coordinate there.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from estimand.core.families.base.family import Family, Parameter, Shape, Start
-from estimand.core.families.base.sample import Sample
-from estimand.core.families.composed.extension import Extension
+from estimand.core.families.base.family import Family, Parameter
+from estimand.core.families.composed.reparameterised import Reparameterised
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.links import unbounded
 from estimand.core.numerics.log_sums import OnDemand
-from estimand.core.problem import Priors
 
 _Route = list[tuple[int, float]]
 """The base's arguments that one of this family's moves, each with its loading."""
@@ -37,7 +35,7 @@ def with_own_arguments(family: Family, names: Sequence[str]) -> Family:
     return Relinked(family, places) if places else family
 
 
-class Relinked(Extension):
+class Relinked(Reparameterised):
     """For regression only: the relinked parameters no longer reach the first argument."""
 
     def __init__(self, base: Family, places: Sequence[int]) -> None:
@@ -89,58 +87,8 @@ class Relinked(Extension):
         first = OnDemand(len(routes), lambda i: slopes[i][0] * along(i))
         return Derivatives(found.value, first, OnDemand.triangle(len(routes), second))
 
-    def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives | None:
-        return self._chain(arguments, lambda inner: self.base.derivatives(y, inner, order))
-
-    def tail_derivatives(
-        self, y: Array, arguments: Sequence[Array], order: int, upper: bool
-    ) -> Derivatives | None:
-        return self._chain(
-            arguments, lambda inner: self.base.tail_derivatives(y, inner, order, upper)
-        )
-
-    def mass_derivatives(
-        self, low: Array, high: Array, arguments: Sequence[Array], order: int
-    ) -> Derivatives | None:
-        return self._chain(
-            arguments, lambda inner: self.base.mass_derivatives(low, high, inner, order)
-        )
-
-    def log_density(self, y: Array, *arguments: Array) -> Array:
-        return self.base.log_density(y, *self._inner(arguments)[0])
-
-    def log_constant(self, y: Array, trials: Array | None) -> Term:
-        return self.base.log_constant(y, trials)
-
-    def log_cdf(self, y: Array, *arguments: Array) -> Array:
-        return self.base.log_cdf(y, *self._inner(arguments)[0])
-
-    def log_sf(self, y: Array, *arguments: Array) -> Array:
-        return self.base.log_sf(y, *self._inner(arguments)[0])
-
-    def quantile(self, q: Array, *arguments: Array) -> Array:
-        return self.base.quantile(q, *self._inner(arguments)[0])
-
-    def draw(self, rng: np.random.Generator, size: Shape, *arguments: Array) -> Array:
-        return self.base.draw(rng, size, *self._inner(arguments)[0])
-
-    def mean(self, *arguments: Array) -> Array:
-        return self.base.mean(*self._inner(arguments)[0])
-
-    def sd(self, *arguments: Array) -> Array:
-        return self.base.sd(*self._inner(arguments)[0])
-
-    def limited_mean(self, x: Array, *arguments: Array) -> Array | None:
-        return self.base.limited_mean(x, *self._inner(arguments)[0])
-
-    def components(self, *arguments: Array) -> Sequence[tuple[Family, Sequence[Array]]]:
-        return self.base.components(*self._inner(arguments)[0])
-
-    def scaled_priors(self, sample: Sample) -> Priors:
-        return self.base.scaled_priors(sample)
-
-    def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
-        return self.base.starts(sample, fixed)
+    def base_arguments(self, arguments: Sequence[Array]) -> list[Array]:
+        return self._inner(arguments)[0]
 
     def units(self, *arguments: Array) -> Sequence[Term]:
         of_base = self.base.units(*self._inner(arguments)[0])

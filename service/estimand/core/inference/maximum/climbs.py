@@ -10,9 +10,10 @@ from estimand.core.engines.optimise.newton import (
     maximise,
 )
 from estimand.core.engines.optimise.search import maximise_pinned
-from estimand.core.engines.target import Region, Target
+from estimand.core.engines.target import Region, Target, of
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.model.regions import data_bounds
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.parameters.layout import EDGE
 
 # A step this much smaller than the largest only follows the others, as a profile does.
@@ -49,7 +50,17 @@ def climb(
     for j, place in enumerate(model.frame.owners):
         if (least := model.layout.parameters[place].regular_above) > -np.inf:
             found.status[found.point[:, j] <= least + NEAR_IRREGULAR] = Status.RUNAWAY
+    if model.layout.with_role("shift"):
+        found.status[is_on_spike(model, found.point, owners)] = Status.RUNAWAY
     return found
+
+
+def is_on_spike(model: Model, points: Array, owners: Index) -> Mask:
+    """Ends at which the shift has come as near to the least row as it may."""
+    (place,) = model.layout.with_role("shift")
+    bounds = data_bounds(model.family, model.rows)
+    _, nearest = bounds.get(model.layout.parameters[place].name, (-np.inf, np.inf))
+    return points[:, model.frame.owners.index(place)] >= of(np.atleast_1d(nearest), owners)
 
 
 def best_first(found: Optimum, count: int) -> Index:

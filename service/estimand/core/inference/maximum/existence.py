@@ -8,7 +8,7 @@ from estimand.core.data.columns import as_labels, positions
 from estimand.core.design.encoding import Encoding
 from estimand.core.engines.optimise.newton import Optimum, Status
 from estimand.core.errors import NoEstimate, NotConverged, Refusal
-from estimand.core.inference.maximum.climbs import NEAR_IRREGULAR, leading_ways
+from estimand.core.inference.maximum.climbs import NEAR_IRREGULAR, is_on_spike, leading_ways
 from estimand.core.inference.maximum.mixtures import too_many_components
 from estimand.core.inference.maximum.separation import separating_columns
 from estimand.core.model.model import Model
@@ -120,6 +120,8 @@ def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
     what = "posterior" if model.with_prior else "likelihood"
     if not model.layout.size:
         return NoEstimate("The data is impossible under the fixed values. Correct or free them.")
+    if model.layout.with_role("shift") and optimum.value[problem] > -np.inf:
+        return _no_regular_shift(model, optimum.point[[problem]], problem, what)
     if optimum.status[problem] != Status.RUNAWAY:
         return NotConverged(
             f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
@@ -134,6 +136,19 @@ def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
     return NoEstimate(
         f"The {what} has no regular maximum: it does not fall {path}. "
         f"Fix a parameter, choose another family, add rows, or {_PRIOR_WAY_OUT}."
+    )
+
+
+def _no_regular_shift(model: Model, point: Array, problem: int, what: str) -> NoEstimate:
+    if is_on_spike(model, point, np.array([problem]))[0]:
+        return NoEstimate(
+            f"The {what} has no regular maximum: it rises as the shift nears the least row, as "
+            "when a shape is below 1. Fix the shift, shift an exponential, or use /v1/bayes."
+        )
+    return NoEstimate(
+        f"The {what} has no regular maximum: it does not fall as the shift moves away from the "
+        f"rows, which are less skewed to the right than any {model.family.name}. Remove or fix "
+        "the shift, choose a family such as normal, or use /v1/bayes."
     )
 
 

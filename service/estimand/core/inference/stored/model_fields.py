@@ -15,6 +15,7 @@ from estimand.core.problem import Column, Data, Labels, Predictors, Problem, Ran
 KEPT_AS_GIVEN = (
     "family",
     "link",
+    "shift",
     "components",
     "shared",
     "zeros",

@@ -1,0 +1,32 @@
+"""Starts for a regression whose far rows cost so little that each subset of rows can make a mode.
+
+An elemental fit passes exactly through as many rows as it has coefficients. Of many such fits, some
+are through rows of the best mode alone (Rousseeuw and Leroy, 1987).
+"""
+
+import numpy as np
+
+from estimand.core.design.matrix import Design
+from estimand.core.numerics.arrays import Array, Index
+
+_SUBSETS = 100
+# The likeliest of them that are climbed.
+_CLIMBED = 5
+# So many rows rank the fits well enough, at about a millisecond for all of them.
+SCORED_ROWS = 256
+# With more coefficients than this, hardly any subset is free of far rows.
+MOST_COEFFICIENTS = 12
+
+
+def elemental_steps(design: Design, residuals: Array) -> Array:
+    """Changes (subsets, coefficients) that each take the `residuals` of a few rows to 0."""
+    rng, columns = np.random.default_rng(0), design.dense()
+    rows = rng.integers(len(residuals), size=(_SUBSETS, design.width))
+    chosen = columns.T[rows]
+    # The trace of ridge leaves a coefficient alone where no chosen row bears on it.
+    gram = chosen.mT @ chosen + 1e-9 * np.eye(design.width)
+    return np.linalg.solve(gram, chosen.mT @ residuals[rows][..., None])[..., 0]
+
+
+def likeliest(heights: Array) -> Index:
+    return np.argsort(-np.nan_to_num(heights, nan=-np.inf))[:_CLIMBED]
