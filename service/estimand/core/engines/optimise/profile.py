@@ -162,7 +162,7 @@ def solve_ends(
         local, aims = LocalModel.at(profiles, points, multipliers, order), cuts
         if recut is not None:
             aims = np.where(np.isfinite(new := recut(profiles, local)), new, cuts)
-        step, multipliers, done = _step_to_cut(local, aims, multipliers, tolerance)
+        step, multipliers, done = step_to_cut(local, aims, multipliers, tolerance)
         region = profiles.region.take(profiles.problems)
         moved = region.clip(points + step)
         if (outside := ~np.isfinite(step.sum(axis=1) + local.deviance)).any():
@@ -183,7 +183,7 @@ def solve_ends(
     return found, solved
 
 
-def _step_to_cut(
+def step_to_cut(
     local: LocalModel, cuts: Array, multipliers: Array, tolerance: float
 ) -> tuple[Array, Array, Mask]:
     """The step W⁻¹(∇ℓ + λ∇g), its λ, and whether it is the last that is needed.

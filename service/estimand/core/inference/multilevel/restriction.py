@@ -11,7 +11,7 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import climb_unbounded, polish
+from estimand.core.model.multilevel.climbing import climb_unbounded, free_matrices, polish
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.working import WorkingFit
 from estimand.core.numerics.arrays import Array
@@ -61,25 +61,29 @@ def restrict(model: Model, top: Optimum, region: Region) -> Restriction:
     precision = -model.log_prior.expand(top.point, 2).hessian[:, :size, :size]
     values, vectors = np.linalg.eigh(precision)
     precision = (vectors * np.maximum(values, 0)) @ vectors.mT
-    target, optimum = Sum([model.kernel, *model.log_prior.parts]), top
+    target, optimum = _under_prior(model, model.kernel), top
     if size and not model.problem.reml:
         restricted = working.restricted(precision)
         if (found := _maximum(model, restricted, top, region)).converged[0]:
-            target, optimum = Sum([restricted, *model.log_prior.parts]), found
+            target, optimum = _under_prior(model, restricted), found
     fit = working.at(optimum.point if optimum.iterations[0] else top.point)
     return Restriction(target, optimum, fit, _satterthwaite(model, fit, optimum, precision[0]))
+
+
+def _under_prior(model: Model, likelihood: Target) -> Target:
+    return Sum([likelihood, *model.log_prior.parts]) if model.with_prior else likelihood
 
 
 def _maximum(model: Model, restricted: MarginalLikelihood, top: Optimum, region: Region) -> Optimum:
     # At 0 the likelihood is level in an sd, so a climb that starts there is slow to leave.
     start = np.where(top.held & (top.point == 0), region.clip(0.1 * region.unit), top.point)
     start[:, : restricted.integral.analytic] = top.point[:, : restricted.integral.analytic]
-    target = Sum([restricted, *model.log_prior.parts])
-    if model.with_prior or not any(block.pairs for block, _ in model.layout.effect_blocks):
+    target = _under_prior(model, restricted)
+    if model.with_prior or not free_matrices(restricted):
         return maximise(
             target, start, region, precision=_PRECISION, max_iterations=_MOST_ITERATIONS
         )
-    start = climb_unbounded(restricted, top.point, region, model.log_prior)
+    start = climb_unbounded(restricted, top.point, region, model.log_prior).point
     found = polish(restricted, start, region)
     found.iterations[:] += 1
     return found

@@ -1,6 +1,6 @@
 """Two ways in which a point gives each factor's covariance Σ, with exact derivatives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.jets import Jet
 from estimand.core.parameters.covariance import RandomEffects
 
@@ -42,7 +42,7 @@ class CovarianceChart(Protocol):
     def coordinates(self) -> slice:
         """Its own, in a point."""
 
-    def covariance(self, points: Array, order: int) -> CovarianceJet:
+    def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
         """Derivatives are there from order 1."""
 
 
@@ -59,7 +59,7 @@ class Reported:
     """Σ is level in an sd at 0, which would hold an optimiser there; so it is differentiated no
     lower than these."""
 
-    def covariance(self, points: Array, order: int) -> CovarianceJet:
+    def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
         values = points[:, self.coordinates] @ self.basis.T + self.shift
         if not order:
             return self._at(values, self.basis[:, :0])
@@ -79,22 +79,34 @@ class Reported:
             raw = covariance / np.outer(sizes, sizes)[..., None]
         return self.block.values_of(raw) @ self.basis
 
+    def principal_axes(self, point: Array) -> Array:
+        """Of Σ, as columns, the widest first."""
+        return np.linalg.eigh(self.covariance(point, 0).value[..., 0])[1][:, ::-1]
+
+    def axes_from(self, effects: Sequence[int]) -> tuple[Array, Array]:
+        """Orthonormal axes Q, and an upper triangular R whose columns are these effects on them."""
+        order = [*effects, *(i for i in range(len(self.root)) if i not in effects)]
+        axes, loadings = np.linalg.qr(np.linalg.inv(self.root)[order].T)
+        signs = np.sign(loadings.diagonal())
+        return axes * signs, loadings * signs[:, None]
+
     def _at(self, values: Array, gradients: Array) -> CovarianceJet:
         return CovarianceJet.of(self.block.covariance(Jet.affine(values, gradients)), self.root)
 
 
 @dataclass(frozen=True, slots=True)
 class Cholesky:
-    """The lower triangle of L, row by row, for Σ = L Lᵀ on the orthonormal columns.
+    """The lower triangle of L, row by row, for Σ = Q L Lᵀ Qᵀ on the orthonormal columns.
 
     Nothing bounds it and a singular Σ is an ordinary point, so a climb here cannot be trapped.
     """
 
-    width: int
+    axes: Array
+    """Q, for each problem: (problems, q, q)."""
     coordinates: slice
 
-    def covariance(self, points: Array, order: int) -> CovarianceJet:
-        values, width = points[:, self.coordinates], self.width
+    def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
+        values, width = points[:, self.coordinates], self.axes.shape[1]
         jets = Jet.affine(values, np.eye(values.shape[1], values.shape[1] * (order > 0)))
         rows = [jets[i * (i + 1) // 2 :][: i + 1] for i in range(width)]
         entries = {
@@ -102,4 +114,8 @@ class Cholesky:
             for j in range(width)
             for i in range(j + 1)
         }
-        return CovarianceJet.of(entries, np.eye(width))
+        if problems is None or len(self.axes) == 1:
+            return CovarianceJet.of(entries, self.axes[0])
+        own, axes = CovarianceJet.of(entries, np.eye(width)), self.axes[problems]
+        parts = (getattr(own, part) for part in Jet.__slots__)
+        return CovarianceJet(*(np.einsum("bik,klb...,bjl->ijb...", axes, p, axes) for p in parts))

@@ -1,17 +1,20 @@
 """Climbs over covariance matrices, whose maximum is often singular."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimand.core.engines.optimise.newton import Optimum, maximise
+from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.target import Expansion, Region, Sum, Target
-from estimand.core.model.multilevel.charts import Cholesky, CovarianceChart, Reported
+from estimand.core.model.multilevel.charts import Cholesky, Reported
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, Mask
 
-_MOST_ITERATIONS = 60
+_MOST_ITERATIONS, _ON_SAME_AXES = 60, 12
+# Of a level's noise: the least variance that a climb starts from, since 0 is a stationary point.
+_OFF_THE_SADDLE = 0.01
 # Last steps, in units. Differenced Hessians have three or four digits, so the errors gain nothing
 # from a smaller one; and the point is good to its square.
 _ROUGH, _PRECISION = 3e-3, 5e-4
@@ -21,31 +24,57 @@ _VANISHED = 1e-5
 
 def climb_unbounded(
     target: MarginalLikelihood, start: Array, region: Region, prior: Target
-) -> Array:
-    """Correlated effects climb in their Cholesky factor, and without their own prior."""
-    charts: list[CovarianceChart] = list(target.charts)
-    point, unit, recharted = start.copy(), region.unit.copy(), np.zeros(start.shape[1], dtype=bool)
-    for i, chart in _free_matrices(target):
-        own, width, noise = chart.coordinates, len(chart.root), target.noise[i]
-        factor = small.cholesky(chart.covariance(start, 0).value, 0.01 * noise)
-        charts[i], point[0, own] = Cholesky(width, own), factor[np.tril_indices(width)][:, 0]
-        unit[0, own], recharted[own] = np.sqrt(noise + (factor**2).sum() / width), True
-    lower = np.where(recharted, -np.inf, region.lower)
-    upper = np.where(recharted, np.inf, region.upper)
-    climbed = Sum([replace(target, charts=charts), _Held(prior, start, recharted)])
+) -> Optimum:
+    """Correlated effects climb in their Cholesky factor, and without their own prior.
+
+    The covariance that comes back is in those coordinates. A factor whose first pivot
+    vanishes is slow to climb, so its axes are the principal ones, and are renewed now and then.
+    """
+    point, steps, recharted = start, 0, np.zeros(start.shape[1], dtype=bool)
+    for _, chart in free_matrices(target):
+        recharted[chart.coordinates] = True
+    for _ in range(_MOST_ITERATIONS // _ON_SAME_AXES):
+        axes = {i: chart.principal_axes(point)[None] for i, chart in free_matrices(target)}
+        charted, point, within = in_cholesky(target, point, region, axes, _OFF_THE_SADDLE)
+        climbed = Sum([charted, _Held(prior, start, recharted)])
+        top = maximise(climbed, point, within, precision=_ROUGH, max_iterations=_ON_SAME_AXES)
+        point, steps = top.point, steps + int(top.iterations[0])
+        for i, chart in free_matrices(target):
+            covariance = charted.charts[i].covariance(point, 0).value
+            point[:, chart.coordinates] = chart.coordinates_of(covariance)
+        if top.status[0] != Status.STALLED:
+            break
+    return replace(top, point=region.clip(point), iterations=np.array([steps]))
+
+
+def in_cholesky(
+    target: MarginalLikelihood,
+    point: Array,
+    region: Region,
+    axes: Mapping[int, Array],
+    least: float,
+) -> tuple[MarginalLikelihood, Array, Region]:
+    """The target, the point and the region, with these factors on `axes` (problems, q, q).
+
+    No pivot is less than `least` of the factor's noise.
+    """
+    charts, points = list(target.charts), point.repeat(max(map(len, axes.values()), default=1), 0)
+    lower, upper, unit = region.lower.copy(), region.upper.copy(), region.unit.copy()
+    for i, own in axes.items():
+        span, covariance = charts[i].coordinates, charts[i].covariance(point, 0).value[..., 0]
+        rotated = np.moveaxis(own.mT @ covariance @ own, 0, -1)
+        factor = small.cholesky(rotated, least * target.noise[i])
+        charts[i], points[:, span] = Cholesky(own, span), factor[np.tril_indices(len(factor))].T
+        lower[:, span], upper[:, span] = -np.inf, np.inf
+        unit[:, span] = np.sqrt(target.noise[i] + covariance.diagonal().mean())
     within = replace(region, lower=lower, upper=upper, unit=unit)
-    point = maximise(
-        climbed, point, within, precision=_ROUGH, max_iterations=_MOST_ITERATIONS
-    ).point
-    for i, chart in _free_matrices(target):
-        point[:, chart.coordinates] = chart.coordinates_of(charts[i].covariance(point, 0).value)
-    return region.clip(point)
+    return replace(target, charts=charts), points, within
 
 
 def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
     """The maximum near where `climb_unbounded` ended. A matrix that is singular there stays so."""
     point, pinned = start.copy(), np.zeros(start.shape, dtype=bool)
-    for i, chart in _free_matrices(target):
+    for i, chart in free_matrices(target):
         variances = np.linalg.eigvalsh(chart.covariance(start, 0).value[..., 0])
         rank = int((variances > _VANISHED * target.noise[i]).sum())
         own = chart.coordinates
@@ -55,7 +84,7 @@ def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
     return maximise(target, point, within, precision=_PRECISION, max_iterations=_MOST_ITERATIONS)
 
 
-def _free_matrices(target: MarginalLikelihood) -> list[tuple[int, Reported]]:
+def free_matrices(target: MarginalLikelihood) -> list[tuple[int, Reported]]:
     """The charts of correlated effects of which nothing is fixed, by their factor's place."""
     charts = ((i, chart) for i, chart in enumerate(target.charts) if isinstance(chart, Reported))
     return [(i, c) for i, c in charts if c.block.pairs and c.basis.shape[0] == c.basis.shape[1]]

@@ -140,6 +140,9 @@ class GaussianIntegral:
         factors = self.columns.products.design.factors
         return self.cost > _COSTLY and min(factor.levels for factor in factors) >= _MANY_LEVELS
 
+    def roughly(self) -> "GaussianIntegral":
+        return self
+
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
         columns, design = self.columns, self.columns.products.design
         log_sd, relative, system = self._eliminated(points, covariances)

@@ -46,6 +46,9 @@ class Integral(Protocol):
     def cost(self) -> int:
         """About how many numbers one point's value passes through."""
 
+    def roughly(self) -> "Integral":
+        """A cheaper one, if there is any that is good enough for errors and intervals."""
+
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated: ...
 
     def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]: ...

@@ -79,6 +79,9 @@ class LaplaceIntegral:
     def cost(self) -> int:
         return 10 * self.effects.transposed.nnz + self.effects.rest**2
 
+    def roughly(self) -> "LaplaceIntegral":
+        return self
+
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
         rows = ShiftedRows.at(self.likelihood, self.effects.transposed.shape[1], points)
         posterior, value, found = self._settle(rows, self._start(points, covariances), covariances)

@@ -37,14 +37,7 @@ class MarginalLikelihood:
         total, points = Expansion.zeros(len(points), points.shape[1], order), points.astype(float)
         copies = points.shape[1] - self.integral.analytic if order > 1 else 1
         for block in blocks(len(points), self.integral.cost * max(copies, 1), _HELD_VALUES):
-            try:
-                self._add(total, block, points[block], order)
-            except np.linalg.LinAlgError:
-                # Overflow at one point spoils a stacked factorisation for all the others.
-                total.value[block] = -np.inf
-                for one in blocks(len(points[block]), values=1) if len(points[block]) > 1 else ():
-                    own = slice(block.start + one.start, block.start + one.stop)
-                    total.put(own, self.expand(points[own], order))
+            self._add_apart(total, block, points, order, problems)
         total.value[~(total.value < np.inf)] = -np.inf
         return total
 
@@ -54,8 +47,23 @@ class MarginalLikelihood:
     def conditionals(self, points: Array) -> list[Conditional]:
         return self.integral.conditionals(points, self.covariances(points))
 
-    def _add(self, total: Expansion, block: slice, points: Array, order: int) -> None:
-        jets = [chart.covariance(points, order) for chart in self.charts]
+    def _add_apart(
+        self, total: Expansion, block: slice, points: Array, order: int, problems: Index | None
+    ) -> None:
+        """Overflow at one point spoils a stacked factorisation, so halves are then tried apart."""
+        own = None if problems is None else problems[block]
+        try:
+            self._add(total, block, points[block], order, own)
+        except np.linalg.LinAlgError:
+            total.value[block] = -np.inf
+            start, stop, _ = block.indices(len(points))
+            for ends in pairwise([start, (start + stop) // 2, stop]) if stop > start + 1 else ():
+                self._add_apart(total, slice(*ends), points, order, problems)
+
+    def _add(
+        self, total: Expansion, block: slice, points: Array, order: int, problems: Index | None
+    ) -> None:
+        jets = [chart.covariance(points, order, problems) for chart in self.charts]
         integral, covariances = self.integral, [jet.value for jet in jets]
         averaged = isinstance(integral, GaussianIntegral) and integral.is_large
         here = integral.evaluate(points, covariances, min(order, 1) if averaged else order)
@@ -104,8 +112,11 @@ class MarginalLikelihood:
             )
             return np.concatenate([found.gradient[:, :plain].reshape(-1, count, plain), *slopes], 2)
 
-        changes = local_gradient(self.integral.evaluate(moved, covariances, 1))
-        rows = ((changes - local_gradient(here)) / steps[known:, None, None]).swapaxes(0, 1)
+        rough, base = self.integral.roughly(), here
+        if rough is not self.integral:
+            base = rough.evaluate(points, [jet.value for jet in jets], 1)
+        changes = local_gradient(rough.evaluate(moved, covariances, 1))
+        rows = ((changes - local_gradient(base)) / steps[known:, None, None]).swapaxes(0, 1)
         local = np.empty((count, ends[-1], ends[-1]))
         local[:, :known, :known], local[:, known:] = here.hessian, rows
         local[:, :known, known:] = rows[:, :, :known].mT

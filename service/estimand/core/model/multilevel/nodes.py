@@ -13,8 +13,8 @@ NODE_COUNTS = {
     3: (4, 5, 7, 9, 12),
 }
 """By a level's effects, the nodes to try along each. Four effects would need thousands in all."""
-# The corners of a product rule that weigh less than e to this power, 1e-13, are left out.
-_LEAST_LOG_WEIGHT = -30.0
+# The corners of a product rule that weigh less than e to this power, 3e-10, are left out.
+_LEAST_LOG_WEIGHT = -22.0
 
 
 @cache

@@ -5,7 +5,7 @@ mode of u, and scaled by the curvature there (Liu and Pierce, 1994). Derivatives
 over the same nodes: the gradient is the mean score, and the Hessian is Louis's (1982).
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -140,6 +140,8 @@ class Quadrature:
     least_variance: float
     """Stands for 0, so that F has an inverse."""
     integration: Integration = "quadrature"
+    rough_nodes: int | None = None
+    """As many as errors and intervals need, where that is fewer."""
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
@@ -148,6 +150,11 @@ class Quadrature:
     @property
     def cost(self) -> int:
         return len(self._grid[1]) * sum(run.columns.shape[1] for run in self.runs)
+
+    def roughly(self) -> "Quadrature":
+        if self.rough_nodes is None:
+            return self
+        return replace(self, nodes=self.rough_nodes, rough_nodes=None)
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
         (count, size), factor = points.shape, small.cholesky(covariances[0], self.least_variance)

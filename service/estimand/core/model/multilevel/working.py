@@ -79,7 +79,7 @@ class WorkingModel:
         integral = self.target.integral
         if isinstance(integral, GaussianIntegral):
             return replace(self.target, integral=integral.with_restriction(prior_precision))
-        return replace(self.target, integral=_Restricted(integral, self, prior_precision))
+        return replace(self.target, integral=_Restricted(integral.roughly(), self, prior_precision))
 
     def at(self, point: Array, covariances: Covariances | None = None) -> "WorkingFit":
         """`covariances` take the place of the point's own."""
@@ -166,6 +166,9 @@ class _Restricted:
     @property
     def cost(self) -> int:
         return self.whole.cost + self.working.columns.with_effects.size
+
+    def roughly(self) -> "_Restricted":
+        return self
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
         found, columns = self.whole.evaluate(points, covariances, order), self.working.columns

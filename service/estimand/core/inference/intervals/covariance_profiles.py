@@ -1,0 +1,194 @@
+"""Profiles beside a covariance matrix, each in a Cholesky factor L that suits it.
+
+Sds and correlations make a narrow, curved ridge where a slope's predictor is far from 0, and lose
+their meaning where an sd is 0. But on axes that begin with one effect, its sd is the entry L₁₁; and
+its correlation with the effect that comes next is the sine of an angle in the 2 × 2 corner.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimand.core.engines.optimise.newton import Optimum
+from estimand.core.engines.optimise.profile import LocalModel, Profiles, step_to_cut
+from estimand.core.engines.optimise.step import invert
+from estimand.core.engines.optimise.walk import walk_to_ends
+from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.target import Region
+from estimand.core.inference.intervals.calibration import cut_on_root
+from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.maximum.fit import Fit
+from estimand.core.model.multilevel.charts import Reported
+from estimand.core.model.multilevel.climbing import free_matrices, in_cholesky
+from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.links import IDENTITY
+
+# Four steps are usual; one that must first leave a singular matrix takes a dozen.
+_MOST_STEPS = 25
+# The squared last step, in standard errors.
+_TOLERANCE = 1e-4
+# An sd that is this many errors from 0 cannot have 0 in its interval.
+_CLEAR_OF_ZERO = 8.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Goal:
+    """One effect's sd; or the correlation of the last two `effects`, given those before them."""
+
+    factor: int
+    effects: tuple[int, ...]
+
+    @property
+    def sds(self) -> list["_Goal"]:
+        return [_Goal(self.factor, (effect,)) for effect in self.effects[-2:]]
+
+
+def has_covariance_matrix(fit: Fit) -> bool:
+    return isinstance(fit.target, MarginalLikelihood) and bool(free_matrices(fit.target))
+
+
+def covariance_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+    """For sds, correlations, and what is linear in the other coordinates. NaN for the rest."""
+    fit, quantity, ends = line.fit, line.quantity, np.full((len(cases), 2), np.nan)
+    assert isinstance(fit.target, MarginalLikelihood)
+    named, in_matrix = dict(_goals(fit.target)), np.zeros(fit.model.layout.size, dtype=bool)
+    for _, chart in free_matrices(fit.target):
+        in_matrix[chart.coordinates] = True
+    which, goals = line.which[cases], list[_Goal | Array]()
+    is_plain = ~line.involves[:, in_matrix].any(axis=1) & (quantity.function is None)
+    taken = np.array([is_plain[j] or quantity.names[j] in named for j in which])
+    for j in which[taken]:
+        row = np.append(quantity.matrix[j, 0], quantity.shift[j, 0])
+        goals.append(row if is_plain[j] else named[quantity.names[j]])
+    if goals:
+        ends[taken] = _ends(fit, fit.target, goals, float(cut_on_root(fit, tail)[0]))
+    return ends
+
+
+def _goals(target: MarginalLikelihood) -> Iterator[tuple[str, _Goal]]:
+    for factor, chart in free_matrices(target):
+        block = chart.block
+        orders = [(i,) for i in range(len(block.effects))]
+        orders += [(*range(i), i, j) if i else (j, i) for i, j in block.pairs]
+        names = [*(own.name for own in block.parameters), *block.implied]
+        for name, effects in zip(names, [*orders, *block.implied.values()], strict=True):
+            yield name, _Goal(factor, effects)
+
+
+def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut: float) -> Array:
+    """Where an sd may be 0, its correlations may be anything."""
+    goals, needs = list(asked), {}
+    places = {goal: i for i, goal in enumerate(goals) if isinstance(goal, _Goal)}
+    for i, goal in enumerate(asked):
+        if isinstance(goal, _Goal) and len(goal.effects) > 1:
+            for sd in (sd for sd in goal.sds if sd not in places and _may_vanish(fit, target, sd)):
+                places[sd] = len(goals)
+                goals.append(sd)
+            needs[i] = [places[sd] for sd in goal.sds if sd in places]
+    profiles, cuts = _profiles(fit, target, goals), np.full(2 * len(goals), cut)
+    points, solved = _solve(profiles, cuts, needs)
+    found = profiles.outward(points).value
+    if (left := np.flatnonzero(~solved & ~_is_moot(profiles, points, solved, needs))).size:
+        own = profiles.take(left)
+        points[left], unbounded = walk_to_ends(own, cuts[left], cut * _errors(own)[1])
+        found[left], solved[left] = np.where(unbounded, np.inf, own.outward(points[left]).value), 1
+    found[_is_moot(profiles, points, solved, needs)] = np.inf
+    ends, angles = (profiles.side * found).reshape(-1, 2), list(needs)
+    ends[angles] = np.sin(ends[angles].clip(-np.pi / 2, np.pi / 2))
+    return ends[: len(asked)]
+
+
+def _may_vanish(fit: Fit, target: MarginalLikelihood, sd: _Goal) -> bool:
+    place = target.charts[sd.factor].coordinates.start + sd.effects[0]
+    error = np.sqrt(fit.optimum.covariance[0, place, place])
+    return not fit.optimum.point[0, place] > _CLEAR_OF_ZERO * error
+
+
+def _is_moot(profiles: Profiles, points: Array, solved: Mask, needs: dict[int, list[int]]) -> Mask:
+    """The ends of correlations, one of whose sds has been found to reach 0."""
+    vanishes = (solved & (profiles.outward(points).value == 0))[::2]
+    return np.repeat([vanishes[needs.get(i, [])].any() for i in range(len(vanishes))], 2)
+
+
+def _profiles(fit: Fit, target: MarginalLikelihood, goals: list[_Goal | Array]) -> Profiles:
+    """Each goal is a problem of its own, on its own axes."""
+    count, size = len(goals), fit.model.layout.size
+    lines, rotations = np.zeros((count, 3, size + 1)), {}
+    floors = np.full((count, size), -np.inf)
+    for factor, chart in free_matrices(target):
+        rotations[factor] = np.tile(chart.principal_axes(fit.optimum.point), (count, 1, 1))
+    for i, goal in enumerate(goals):
+        if not isinstance(goal, _Goal):
+            lines[i, 0] = goal
+            continue
+        chart = target.charts[goal.factor]
+        assert isinstance(chart, Reported)
+        rotations[goal.factor][i], loadings = chart.axes_from(goal.effects)
+        entry = np.zeros(loadings.shape, dtype=np.intp)
+        entry[np.tril_indices(len(entry))] = range(chart.coordinates.start, chart.coordinates.stop)
+        b = len(goal.effects) - 1
+        floors[i, entry.diagonal()[: b + 1]] = 0
+        if not b:
+            lines[i, 0, entry[0, 0]] = loadings[0, 0]
+            continue
+        lines[i, 0, entry[b - 1 : b + 1, b - 1]] = loadings[b - 1 : b + 1, b]
+        lines[i, 1, entry[b, b]], lines[i, 2, -1] = loadings[b, b], 1.0
+    # A singular matrix is a saddle, so the tops are set just off it, at a loss of under 0.05.
+    least = 0.1 / max(factor.levels for factor in fit.model.factors)
+    charted, tops, region = in_cholesky(target, fit.optimum.point, fit.region, rotations, least)
+    region = replace(region, lower=np.maximum(region.lower, floors))
+    hessian, held = charted.expand(tops, 2, np.arange(count)).hessian, np.zeros(tops.shape, bool)
+    optimum = Optimum.at(tops, fit.optimum.value.repeat(count))
+    optimum = replace(optimum, covariance=_damped_inverse(-hessian, held, region))
+    quantity = Quantity([""] * count, [IDENTITY] * count, lines[..., :-1], lines[..., -1], _goal)
+    each = np.arange(count).repeat(2)
+    spreads = quantity.spreads(optimum.covariance)[each, each]
+    sides = np.tile([-1.0, 1.0], count)
+    return Profiles(charted, region, optimum, quantity, each, each, sides, spreads)
+
+
+def _damped_inverse(curvature: Array, held: Mask, region: Region) -> Array:
+    """No direction gets an error of over a unit, however level it is here."""
+    covariance = invert(curvature, held, region.unit)[0]
+    return invert(np.linalg.inv(covariance) + np.diag(region.unit[0] ** -2), held, region.unit)[0]
+
+
+def _goal(x: Array, y: Array, is_angle: Array) -> Array:
+    return np.where(is_angle > 0, np.arctan2(x, y), x)
+
+
+def _errors(profiles: Profiles) -> tuple[Array, Array]:
+    """The way out from each top, for one standard error; and that error."""
+    gradient = profiles.outward(profiles.tops, 1).gradient
+    direction = np.matvec(profiles.optimum.covariance[profiles.problems], gradient)
+    error = np.sqrt(np.vecdot(direction, gradient))
+    return direction / error[:, None], error
+
+
+def _solve(profiles: Profiles, cuts: Array, needs: dict[int, list[int]]) -> tuple[Array, Mask]:
+    """Newton's method as in `solve_ends`, with steps that shrink where they turn back."""
+    way, error = _errors(profiles)
+    region = profiles.region.take(profiles.problems)
+    points = region.clip(profiles.tops + cuts[:, None] * way / 2)
+    multipliers, solved = cuts / error / 2, np.zeros(len(cuts), dtype=bool)
+    last, radius = np.zeros(points.shape), np.ones(len(cuts))
+    for _ in range(_MOST_STEPS):
+        if not (live := np.flatnonzero(~solved & ~_is_moot(profiles, points, solved, needs))).size:
+            break
+        own, within = profiles.take(live), region.take(live)
+        local = LocalModel.at(own, points[live], multipliers[live], 2)
+        step, multipliers[live], done = step_to_cut(
+            local, cuts[live], multipliers[live], _TOLERANCE
+        )
+        # A bound that stops the goal within the cut is its end, wherever the rest may be.
+        stopped = (local.variance == 0) & (local.deviance <= cuts[live] ** 2)
+        step = np.where(stopped[:, None], 0.0, np.nan_to_num(step)) / within.unit
+        length, before = np.linalg.norm(step, axis=1), np.linalg.norm(last[live], axis=1)
+        turned = np.vecdot(step, last[live]) < -0.5 * length * before
+        radius[live] = np.where(turned, before / 2, np.maximum(radius[live], 1.5 * before))
+        last[live] = step * np.fmin(1, radius[live] / length)[:, None]
+        points[live] = within.clip(points[live] + last[live] * within.unit)
+        solved[live] = (done | stopped) & np.isfinite(local.deviance)
+    return points, solved
