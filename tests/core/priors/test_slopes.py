@@ -22,8 +22,8 @@ def outcomes(name):
         return {"observations": rng.choice(["x", "y", "z"], ROWS), "categories": ["x", "y", "z"]}
     if name == "bernoulli":
         return {"observations": rng.random(ROWS) < special.expit(X - 1)}
-    # With a small shape, an inverse Gaussian's regression has several modes.
-    case = Case(name, (2.0, 20.0) if name == "inverse_gaussian" else MEMBERS[name][0])
+    # With so few rows, a bounded tail has no regular maximum.
+    case = Case(name, (3.0, 0.3) if name == "generalized_pareto" else MEMBERS[name][0])
     fields = {"observations": case.reference.rvs(ROWS, random_state=rng)}
     if "trials" in case.values:
         return fields | {"trials": case.values["trials"]}

@@ -33,13 +33,8 @@ class InverseGaussian(Family):
     transform = LOG
     regressed = "mu"
     regression_link = "log"
+    # A row far below its mean costs no more than shape / 2x, however far that is.
     tolerates_far_rows = True
-
-    def for_regression(self) -> Family:
-        """A row far below its mean costs no more than shape / 2x, however far that is."""
-        form = InverseGaussian()
-        form.unimodal = False
-        return form
 
     def log_density(self, y: Array, log_mu: Array, log_shape: Array) -> Array:
         a, _ = _scores(y, log_mu, log_shape)

@@ -11,6 +11,7 @@ pass float32. Outside the support a log density is −inf or NaN.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -245,7 +246,9 @@ class Family(ABC):
 
     def for_regression(self) -> "Family":
         """The family in the form whose first argument predictors should move."""
-        return self
+        form = copy(self)
+        form.unimodal = self.unimodal and not self.tolerates_far_rows
+        return form
 
     def with_labels(self, labels: Sequence[str], is_regression: bool) -> "Family":
         """The family over these labels, where it takes `categories`."""
