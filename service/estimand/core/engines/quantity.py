@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -65,10 +66,10 @@ class Quantity:
     def by_link(self) -> Iterator[tuple[Link, slice]]:
         """The runs of functions that share a link."""
         start = 0
-        for stop, link in enumerate(self.links, 1):
-            if stop == len(self.links) or self.links[stop] is not link:
-                yield link, slice(start, stop)
-                start = stop
+        for _, run in groupby(self.links, id):
+            stop = start + len(list(run))
+            yield self.links[start], slice(start, stop)
+            start = stop
 
     def paired(self, points: Array, which: Index) -> Array:
         """The coordinate of function `which[i]` at point i."""

@@ -1,5 +1,6 @@
 """The parts that results of every method share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -97,7 +98,7 @@ class Result:
     """Criticisms of the model."""
     covariance: Covariance | None = None
     """Covariance of the parameters. Left out of groups' results by `include`."""
-    predictions: list[Prediction] | None = None
+    predictions: Sequence[Prediction] | None = None
     """One entry for each new row of `predict`."""
     curves: Curves | None = None
     """Points to draw, where `curves` asks for them."""

@@ -1,5 +1,6 @@
 """What a stored fit says of new rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,5 +26,5 @@ class PredictResult:
     normal approximation at the maximum or the mode, or from draws of the stored posterior."""
     derived: dict[str, Estimate | Marginal] | None = None
     """The quantities that `derived` asks for, as the fit's own method reports them."""
-    predictions: list[Prediction] | None = None
+    predictions: Sequence[Prediction] | None = None
     """One entry for each new row of `predict`."""

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from estimand.core.families.base.family import Family
 from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.model.new_rows import NewRows, has_unknown_sigma
 from estimand.core.numerics.arrays import Array, blocks
-from estimand.core.results.common import Prediction
+from estimand.core.results.prediction_columns import PredictionColumns
 
 HELD_VALUES = 2**20
 """About how many numbers one run of rows may hold at a time."""
@@ -95,30 +94,27 @@ def check_effort(rows: NewRows, effort: int) -> None:
 
 
 @np.errstate(all="ignore")
-def forecast(forecaster: Forecaster) -> list[list[Prediction]]:
+def forecast(forecaster: Forecaster) -> list[PredictionColumns]:
     """For each stacked problem, each row's prediction."""
     rows, effort = forecaster.rows, forecaster.effort
     count = rows.model.n_problems
     check_effort(rows, effort)
-    found: list[list[Prediction]] = [[] for _ in range(count)]
-    for run in blocks(len(rows), count * rows.values * effort, HELD_VALUES):
-        columns = _columns(replace(forecaster, rows=rows.take(run)))
-        for problem, predictions in enumerate(found):
-            cells = zip(*(column[problem] for column in columns.values()), strict=True)
-            predictions += [Prediction(**dict(zip(columns, row, strict=True))) for row in cells]
-    return found
+    runs = blocks(len(rows), count * rows.values * effort, HELD_VALUES) if len(rows) else ()
+    parts = [_columns(replace(forecaster, rows=rows.take(run))) for run in runs]
+    names = parts[0] if parts else ()
+    whole = {name: np.concatenate([part[name] for part in parts], axis=1) for name in names}
+    labels = rows.model.family.labels
+    return [
+        PredictionColumns({n: own[g] for n, own in whole.items()}, labels) for g in range(count)
+    ]
 
 
-def _columns(forecaster: Forecaster) -> dict[str, Any]:
-    """Each field of `Prediction` that applies, as nested lists: [problem][row]."""
+def _columns(forecaster: Forecaster) -> dict[str, Array]:
+    """Each field of `Prediction` that applies: (problems, rows, …)."""
     rows, model = forecaster.rows, forecaster.rows.model
-    if labels := model.family.labels:
+    if model.family.labels:
         band = forecaster.probabilities()
-        shares = {"probabilities": band.value, "probability_intervals": band.interval}
-        return {
-            name: [[dict(zip(labels, row, strict=True)) for row in own] for own in array.tolist()]
-            for name, array in shares.items()
-        }
+        return {"probabilities": band.value, "probability_intervals": band.interval}
     mean = forecaster.mean()
     trials = rows.trials[:, None] if model.family.counts_successes else 1.0
     columns = {
@@ -133,7 +129,7 @@ def _columns(forecaster: Forecaster) -> dict[str, Any]:
     if len(rows.quantiles):
         band = forecaster.quantiles(rows.quantiles)
         columns |= {"quantiles": band.value, "quantile_intervals": band.interval}
-    return {name: _for_each(array, rows).tolist() for name, array in columns.items()}
+    return {name: _for_each(array, rows) for name, array in columns.items()}
 
 
 def _for_each(array: Array, rows: NewRows) -> Array:

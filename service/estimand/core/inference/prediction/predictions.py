@@ -15,7 +15,7 @@ from estimand.core.inference.prediction.with_effects import WithEffects
 from estimand.core.model.model import Model
 from estimand.core.model.new_rows import read_new_rows
 from estimand.core.numerics.arrays import Array
-from estimand.core.results.common import Prediction
+from estimand.core.results.prediction_columns import PredictionColumns
 
 
 def check_predictions(model: Model, draws: int | None = None) -> None:
@@ -24,7 +24,7 @@ def check_predictions(model: Model, draws: int | None = None) -> None:
         check_effort(rows, effort_at_maximum(model) if draws is None else draws)
 
 
-def point_predictions(fit: Fit) -> list[list[Prediction]] | None:
+def point_predictions(fit: Fit) -> list[PredictionColumns] | None:
     """For each stacked problem."""
     rows = read_new_rows(fit.model)
     if rows is None:
@@ -39,7 +39,7 @@ def posterior_predictions(
     exact: ExactPosterior | None = None,
     tails: FarTails | None = None,
     factors: Sequence[FactorDraws] = (),
-) -> list[Prediction] | None:
+) -> PredictionColumns | None:
     """From weighted draws, which are not used where an `exact` posterior has a predictive."""
     rows = read_new_rows(model)
     if rows is None:

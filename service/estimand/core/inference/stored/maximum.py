@@ -113,7 +113,7 @@ def _write_normal(fit: Fit) -> dict[str, Any]:
             way = max(corners[2 * j : 2 * j + 2], key=lambda move: abs(move[j]))
             belief.setdefault("held", {})[names[j]] = (model.frame.basis[owners] @ way).tolist()
     if fit.sandwich is not None and owners:
-        belief["dof"] = _least_dof(fit.sandwich, model.frame.basis[owners], names)
+        belief["dof"] = min(_dof_of_parameters(fit.sandwich, model.frame.basis[owners], names))
     return {"kind": "normal", **without_blanks(belief)}
 
 
@@ -125,25 +125,31 @@ def _square_root(covariance: Array) -> Array:
     return scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
 
 
-def _least_dof(sandwich: Sandwich, gradients: Array, names: list[str]) -> float:
-    """Each function's own would need the rows, so all get the fewest that a parameter has."""
+def _dof_of_parameters(sandwich: Sandwich, gradients: Array, names: list[str]) -> list[float]:
     for j in np.flatnonzero(sandwich.lacks_residuals(gradients)):
         reason = f"{names[j]} has no robust error to keep, since one row or cluster settles it"
         raise InvalidRequest(("store",), f"{reason}; remove that predictor or level")
-    return float(sandwich.dof(gradients).min())
+    return sandwich.dof(gradients).tolist()
 
 
 @dataclass(frozen=True)
-class _StatedErrors(Sandwich):
+class StatedErrors(Sandwich):
     """As with a sandwich, the covariance is all that is known, so intervals are Wald's."""
 
-    stated_dof: float
+    chart: NamedChart
+    parameter_dof: Array | None
 
     def lacks_residuals(self, gradients: Array) -> Mask:
         return np.zeros(len(gradients), dtype=bool)
 
     def dof(self, gradients: Array) -> Array:
-        return np.full(len(gradients), self.stated_dof)
+        """A function's own would need the rows: this is the harmonic mean of its parameters'."""
+        if self.parameter_dof is None:
+            return np.full(len(gradients), np.inf)
+        sds = np.linalg.norm(self.chart.root, axis=1)
+        variances = (gradients @ self.chart.steps(np.diag(sds)).T) ** 2
+        found = variances.sum(axis=1) / (variances @ (1 / self.parameter_dof))
+        return np.fmax(found, self.parameter_dof.min())
 
 
 @dataclass(frozen=True)
@@ -183,6 +189,7 @@ def open_normal(fit: Part, empty: Resumed) -> Fit:
     chart = NamedChart.read(belief, model)
     point, spread = chart.to_points(np.zeros((1, len(chart.centre)))), chart.steps(chart.root.T).T
     optimum, covariance = Optimum.at(point, np.zeros(1)), spread @ spread.T
+    dof = np.full(point.size, belief["dof"]) if "dof" in belief else None
     ways = _ways_to_limits(belief, chart)
     everywhere = np.full_like(point, np.inf)
     lower, upper, held = -everywhere, everywhere, np.zeros(point.shape, dtype=bool)
@@ -197,7 +204,7 @@ def open_normal(fit: Part, empty: Resumed) -> Fit:
         Region(lower, upper, np.where(widths > 0, widths, 1.0)),
         replace(optimum, covariance=covariance[None], held=held),
         refusals={},
-        sandwich=_StatedErrors(model, covariance, covariance, [], 0, belief.get("dof", np.inf)),
+        sandwich=StatedErrors(model, covariance, covariance, [], 0, chart, dof),
     )
 
 

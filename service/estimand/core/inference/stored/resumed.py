@@ -79,7 +79,10 @@ def stored_prior(model: AnyModel, given: Priors) -> AnyModel:
     try:
         return cast(AnyModel, model.under(model.read_prior(given)))
     except InvalidRequest as refusal:
-        raise within(("fit",), refusal) from None
+        # Reading a prior may be what first reads the new rows, whose faults are their own.
+        raise (
+            within(("fit",), refusal) if refusal.faults[0].path[0] == "prior" else refusal
+        ) from None
 
 
 def within(path: tuple[str, ...], refusal: InvalidRequest) -> InvalidRequest:
