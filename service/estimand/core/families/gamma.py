@@ -27,6 +27,7 @@ class GammaPower(Family):
     support = POSITIVE
     transform = LOG
     additive = True
+    scale_sign = -1.0
 
     def _distance(self, y: Array, loc: Array) -> Array:
         return y - loc if self.sign > 0 else loc - y

@@ -181,6 +181,8 @@ class Family(ABC):
     """The first argument is near y, and rows far from it cost so little that a regression can have
     a mode for each subset of them."""
 
+    scale_sign: float = 0.0
+    """±1 where the second argument is ± the log of the scale on which y's tails fall; else 0."""
     unimodal: bool = True
     """False where the likelihood can have several maxima, so that every start must be tried."""
     smooth: bool = True

@@ -81,6 +81,7 @@ class LocationScale(Family):
     parameters: tuple[Parameter, ...] = (LOC, SCALE)
     support = REAL
     additive = True
+    scale_sign = 1.0
 
     def log_density(self, y: Array, loc: Array, log_scale: Array, *shape: Array) -> Array:
         value = self.standard.log_density(_standardise(y, loc, log_scale), *shape)

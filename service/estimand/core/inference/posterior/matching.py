@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.inference.posterior.propriety.verdict import LOG_SCALE, free_scale
+from estimand.core.inference.posterior.propriety.verdict import LOG_SCALE
 from estimand.core.model.model import Model
 from estimand.core.priors.placement import Placed
 from estimand.core.priors.scalar import read_scalar_prior
@@ -21,9 +21,12 @@ _WIDER = 4.0
 # The scale's power, where all but a few rows are censored. A test that stops at a fixed time shows
 # one more spacing than one that stops at a failure, and most of that evens out the two sides.
 _CENSORED_POWER = 0.7
+# Where no row is bounded on both sides, beyond the 1 for each location that leaves it proper.
+_INSPECTED_POWER = 0.4
 
 
 def with_matching_defaults(model: Model) -> Model:
+    """The model itself where its rows call for none."""
     if not len(model.rows) or model.layout.effect_blocks:
         return model
     return with_jeffreys(model) if model.rows.complete else _with_censored_scale(model)
@@ -40,18 +43,19 @@ def with_jeffreys(model: Model) -> Model:
 
 def _with_censored_scale(model: Model) -> Model:
     """Density scale^−c over the log scale, where c grows with the share of rows censored."""
-    rows, layout, prior, place = model.rows, model.layout, model.prior, free_scale(model)
-    if place is None or rows.censored is None or not rows.has_fixed_limits()[0]:
+    rows, layout, prior, sign = model.rows, model.layout, model.prior, model.family.scale_sign
+    if not sign or rows.censored is None or not rows.has_fixed_limits()[0]:
         return model
-    placed = prior.scalars.get(place)
-    # With no more values than parameters, only a proper prior keeps the scale off 0.
-    values = np.unique(rows.x[~rows.censored])
-    if placed is None or not placed.is_default or len(values) < layout.size:
+    place = next((p for p in layout.free if layout.loadings[LOG_SCALE, p]), -1)
+    if (placed := prior.scalars.get(place)) is None or not placed.is_default:
         return model
     one_sided = rows.censored & np.isinf(rows.extents()).any(axis=0)
-    share = float(rows.weights[one_sided].sum() / rows.n[0])
-    power = _CENSORED_POWER * share / (placed.power * float(layout.loadings[LOG_SCALE, place]))
-    spec = {"family": "gamma", "shape": -power, "rate": 0.0, "over": "log"}
+    power = _CENSORED_POWER * float(rows.weights[one_sided].sum() / rows.n[0])
+    if one_sided.all():
+        # Such rows are a binary regression, whose coefficients are location / scale.
+        power = layout.size - 1 + _INSPECTED_POWER
+    power /= sign * placed.power * float(layout.loadings[LOG_SCALE, place])
+    spec = {"family": "gamma", "shape": abs(power), "rate": 0.0, "over": "log"}
     if power > 0:
         spec = {"family": "inverse_gamma", "shape": power, "scale": 0.0, "over": "log"}
     scalar = read_scalar_prior(spec, ("prior", placed.name), layout.parameters[place].link.range)

@@ -1,6 +1,7 @@
 """A model's posterior by sampling: what the samplers need to know, and what their draws show."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -34,15 +35,19 @@ def sample_model(
 
     Their `values` are the model's parameters, followed by the `derived` quantities.
     """
-    model = with_matching_defaults(model)
-    if has_flat_location(model) and (proper := with_proper_defaults(model)) is not None:
-        return proper, _checked_sample(proper, derived, rng)
-    try:
-        return model, _checked_sample(model, derived, rng)
-    except (NoEstimate, NotConverged):
-        if (proper := with_proper_defaults(model)) is None:
-            raise
-        return proper, _checked_sample(proper, derived, rng)
+    *earlier, last = _priors_to_try(model)
+    for each in earlier:
+        with suppress(NoEstimate, NotConverged):
+            return each, _checked_sample(each, derived, rng)
+    return last, _checked_sample(last, derived, rng)
+
+
+def _priors_to_try(model: Model) -> list[Model]:
+    """The defaults that cover best come first, and those that are most surely proper last."""
+    matching, proper = with_matching_defaults(model), with_proper_defaults(model)
+    if proper is not None and has_flat_location(model):
+        return [proper]
+    return [each for each in (matching, None if matching is model else model, proper) if each]
 
 
 def _checked_sample(
