@@ -1,8 +1,8 @@
 """An average over many rows at many points, without visiting every row at every point.
 
 Many rows make the draws lie close together, where the average is nearly quadratic. So it is its
-Taylor polynomial over all rows, plus the remainder of that polynomial over a few. The result is
-checked against all rows, at the points where it is likeliest to fail.
+Taylor polynomial over all rows, plus the remainder of that polynomial over a few. That is checked
+against all rows, and the draws that lie too far out for it get more rows.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,10 @@ import numpy as np
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, Index, spread_rows
 
-# The Hessian and the checks cost about 60 points' worth, and fewer cells take a few milliseconds.
-_FEW_POINTS, _FEW_CELLS = 200, 500_000
-# Of each kind: lowest, highest, furthest out, and ordinary.
-_CHECKS = 5
+# The Hessian and the checks cost about 60 points' worth, and the remainder some hundreds of rows.
+_FEW_POINTS, _FEW_ROWS = 200, 1_500
+# Spaced geometrically from the hardest point, so that most lie where failure is likeliest.
+_CHECKS = 28
 # As a share of the draws' spread, or of a far draw's own distance: a quarter of the Monte Carlo
 # error of a mean at the default `min_ess`.
 _TOLERANCE = 0.005
@@ -32,22 +32,36 @@ class RowAverage(Protocol):
 
 
 def at_many_points(average: RowAverage, points: Array) -> Array:
-    if len(points) < _FEW_POINTS or len(points) * len(average) < _FEW_CELLS:
+    if len(points) < _FEW_POINTS or len(average) < _FEW_ROWS:
         return average.expand(points).value
     centre = np.median(points, axis=0)
     quadratic = _taylor(average, centre)(points)
-    checked, middle = _hardest(points - centre, quadratic), np.median(quadratic)
+    order = _hardest_first(points - centre, _remainder(average, _FIRST_ROWS, centre)(points))
+    ranks = np.unique(np.geomspace(1, len(points), _CHECKS).round().astype(np.intp)) - 1
+    checked, middle = order[ranks], np.median(quadratic)
     exact = average.expand(points[checked]).value
     spread = np.maximum(np.median(np.abs(quadratic - middle)), np.abs(exact - middle))
-    count = _FIRST_ROWS
-    while count * _GROWTH <= len(average):
-        few = average.take(spread_rows(len(average), count))
-        polynomial = _taylor(few, centre)
-        remainder = few.expand(points[checked]).value - polynomial(points[checked])
-        if (np.abs(quadratic[checked] + remainder - exact) <= _TOLERANCE * spread).all():
-            return quadratic + few.expand(points).value - polynomial(points)
-        count *= _GROWTH
-    return average.expand(points).value
+
+    found, pending, count = quadratic.copy(), len(points), _FIRST_ROWS
+    while pending and count * _GROWTH <= len(average):
+        remainder = _remainder(average, count, centre)
+        errors = np.abs(quadratic[checked] + remainder(points[checked]) - exact)
+        # One check can pass by luck, so a failure also holds back what the next would settle.
+        failed = np.flatnonzero(~(errors <= _TOLERANCE * spread))
+        held_back = ranks[failed.max(initial=-2) + 2 :].min(initial=pending)
+        if (settled := order[held_back:pending]).size:
+            found[settled] += remainder(points[settled])
+        pending, count = pending - len(settled), count * _GROWTH
+    if pending:
+        found[order[:pending]] = average.expand(points[order[:pending]]).value
+    return found
+
+
+def _remainder(average: RowAverage, count: int, centre: Array) -> Callable[[Array], Array]:
+    """What its Taylor polynomial leaves of the average over `count` of the rows."""
+    few = average.take(spread_rows(len(average), count))
+    polynomial = _taylor(few, centre)
+    return lambda points: few.expand(points).value - polynomial(points)
 
 
 def _taylor(average: RowAverage, centre: Array) -> Callable[[Array], Array]:
@@ -60,9 +74,9 @@ def _taylor(average: RowAverage, centre: Array) -> Callable[[Array], Array]:
     return polynomial
 
 
-def _hardest(steps: Array, values: Array) -> Index:
+def _hardest_first(steps: Array, remainders: Array) -> Index:
+    """By a rough remainder or, for rare rows that it lacks, by distance: whichever ranks higher."""
     scale = np.median(np.abs(steps), axis=0)
-    furthest = np.argsort(np.abs(steps / np.where(scale > 0, scale, 1.0)).max(axis=1))[-_CHECKS:]
-    by_value = np.argsort(values)
-    ordinary = by_value[spread_rows(len(values), _CHECKS)]
-    return np.unique([*by_value[:_CHECKS], *by_value[-_CHECKS:], *furthest, *ordinary])
+    distances = np.abs(steps / np.where(scale > 0, scale, 1.0)).max(axis=1)
+    ranks = np.argsort(np.argsort([np.abs(remainders), distances]))
+    return np.argsort(-ranks.max(axis=0))
