@@ -1,4 +1,4 @@
-"""A built wheel and an install from a git URL each serve, from outside the checkout.
+"""A built wheel and an install from a git URL each serve and import, outside the checkout.
 
 python -m benchmarks.installs
 """
@@ -14,6 +14,17 @@ from tests.harness import free_port, run_server
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 COIN = {"family": "bernoulli", "observations": [1, 0, 0, 0]}
+SCRIPT = """
+import importlib.util, math, sys
+import estimand, pyarrow
+assert estimand.__file__.startswith(sys.prefix), estimand.__file__
+assert not any(map(importlib.util.find_spec, ("pandas", "polars")))
+columns = {"heads": [1, 0, 0, 0, 1, 1], "coin": list("aaaabb")}
+for table in (columns, pyarrow.table(columns)):
+    result = estimand.mle(table, family="bernoulli", observations="heads", groups="coin")
+    assert math.isclose(result.groups["a"].parameters["p"].estimate, 0.25)
+    assert "0.25" in str(result)
+"""
 
 
 def uv(*words):
@@ -33,7 +44,8 @@ def check(name, source):
             assert response.status == 200, page
             for asset in re.findall(r'(?:src|href)="/?([\w/.-]+)"', response.body.decode()):
                 assert client.get(f"/{asset}").status == 200, asset
-    print(f"{name}: serves an estimate, the playground and /docs")
+    subprocess.run([f"{name}/bin/python", "-I", "-W", "error", "-c", SCRIPT], check=True)
+    print(f"{name}: serves an estimate, the playground and /docs, and fits from Python")
 
 
 def main():

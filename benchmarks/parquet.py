@@ -2,7 +2,8 @@
 
     python -m benchmarks.parquet
 
-The predictors are stored as float32: as float64 they would pass the limit on a body's size.
+In process is `estimand.mle` on the Arrow table that the file was written from. The predictors
+are stored as float32: as float64 they would pass the limit on a body's size.
 """
 
 import io
@@ -15,9 +16,9 @@ import httpx
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
+from threadpoolctl import threadpool_limits
 
-from estimand.api.operations import OPERATIONS
-from estimand.core.limits import Limits
+import estimand
 from tests.harness import Client, encode, serve
 
 ROWS, PREDICTORS, REPEATS = 1_000_000, 19, 3
@@ -34,15 +35,13 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def compare(port: int, family: str, outcome: np.ndarray, stored: dict[str, np.ndarray]) -> None:
-    file = io.BytesIO()
-    parquet.write_table(pa.table({"y": outcome} | stored), file)
+    file, table = io.BytesIO(), pa.table({"y": outcome} | stored)
+    parquet.write_table(table, file)
     request = {"family": family, "observations": "y", "predictors": list(stored)}
     files, data = {"table": file.getvalue()}, {"request": json.dumps(request)}
     form = httpx.Request("POST", "/", files=files, data=data)
     body, headers = form.read(), {"Content-Type": form.headers["Content-Type"]}
-    predictors = {name: column.astype(float) for name, column in stored.items()}
-    document = request | {"observations": outcome.astype(float), "predictors": predictors}
-    in_process = seconds(lambda: OPERATIONS["/v1/mle"].run(document, Limits()))
+    in_process = seconds(lambda: estimand.mle(table, **request))
     message = encode("POST", "/v1/mle", body, headers)
 
     def post() -> None:
@@ -62,7 +61,8 @@ def main() -> None:
     x = random.standard_normal((PREDICTORS, ROWS), np.float32)
     stored = {f"x{place}": column for place, column in enumerate(x)}
     linear = random.normal(0, 0.2, PREDICTORS) @ x
-    with serve("--workers", 1) as server:
+    # A worker has one thread, so the fit in process gets one too.
+    with serve("--workers", 1) as server, threadpool_limits(1):
         compare(server.port, "bernoulli", linear + random.logistic(size=ROWS) > 0, stored)
         compare(server.port, "normal", linear + random.normal(size=ROWS), stored)
 

@@ -201,6 +201,10 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _in_range(values: Array, path: Path) -> Array:
+    # A sum of squares that is small enough clears every value, with no temporary.
+    with np.errstate(all="ignore"):
+        if values @ values <= LARGEST:
+            return values
     too_large = np.abs(values) > LARGEST
     if too_large.any():
         raise refusal_of(Fault((*path, int(row)), OUT_OF_RANGE) for row in too_large.nonzero()[0])

@@ -117,17 +117,18 @@ def reading_of_labels(name: str, found: Labels, kind: ColumnKind = "text") -> Co
 
 def reading_of_numbers(name: str, read: ReadNumbers) -> ColumnReading:
     values = read.values
-    blanks = int(np.count_nonzero(np.isnan(values)))
-    values = values[~np.isnan(values)] if blanks else values
+    if np.isnan(least := values.min(initial=inf)):
+        values = values[~np.isnan(values)]
+        least = values.min(initial=inf)
     # The first rows nearly always hold a fraction if any do, which spares a pass over the rest.
     whole = all(np.array_equal(part, np.rint(part)) for part in (values[:100], values))
     return ColumnReading(
         name=name,
         kind="number",
-        blanks=blanks,
+        blanks=len(read.values) - len(values),
         decimal=read.decimal,
         unit=read.unit,
-        minimum=float(values.min()) if len(values) else None,
+        minimum=float(least) if len(values) else None,
         maximum=float(values.max()) if len(values) else None,
         whole=whole,
     )
