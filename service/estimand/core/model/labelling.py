@@ -54,12 +54,12 @@ class Labelling:
         return found
 
     def is_ordered(self, points: Array) -> Mask:
-        return (np.diff(self._keys(points), axis=0) >= 0).all(axis=0)
+        return (np.diff(self.keys(points), axis=0) >= 0).all(axis=0)
 
     def ordered(self, points: Array) -> Array:
         """The same mixtures, with their components renumbered."""
         coordinates = self.coordinates(points)
-        sources = self.places[self._keys(points).argsort(axis=0, kind="stable").T]
+        sources = self.places[self.keys(points).argsort(axis=0, kind="stable").T]
         coordinates[:, self.places] = coordinates[np.arange(len(points))[:, None, None], sources]
         return self.model.frame.points(coordinates)
 
@@ -73,7 +73,7 @@ class Labelling:
             np.array(0.25), *arguments
         )
 
-    def _keys(self, points: Array) -> Array:
+    def keys(self, points: Array) -> Array:
         """(K, points), rising with the median. Counts that share one go by their means."""
         family, arguments = self._stacked(points)
         if not family.support.integer:

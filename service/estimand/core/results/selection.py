@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from estimand.core.problem import ZerosKind
 from estimand.core.results.point import MleResult
+
+ListName = Literal["continuous", "discrete"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +31,10 @@ class GoodnessOfFit:
 class RankedFit(MleResult):
     """A maximum-likelihood fit with its standing among the others."""
 
+    components: int
+    """How many of the family it mixes."""
+    zeros: ZerosKind | None = None
+    """How it gives 0 a chance of its own, where it does."""
     aicc: float
     """AIC + 2k(k + 1) / (n − k − 1)."""
     weight: float
@@ -42,6 +49,10 @@ class Skipped:
 
     family: str
     """Its name."""
+    components: int
+    """How many of it were to be mixed."""
+    zeros: ZerosKind | None = None
+    """The kind of `zeros` that it was tried with."""
     reason: str
     """Why not."""
 
@@ -52,6 +63,8 @@ class Selection:
 
     criterion: Literal["aic", "aicc", "bic"]
     """What they are ranked by."""
+    preferred: ListName | None = None
+    """The list to read: that whose first fit gives the values, as rounded, the better criterion."""
     continuous: list[RankedFit]
     """Fits of continuous families."""
     discrete: list[RankedFit]

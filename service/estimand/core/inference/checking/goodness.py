@@ -1,7 +1,7 @@
 """How far the data is from a fit, and how far data drawn from that fit would be."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,9 @@ _VALUES_AT_ONCE = 2**18
 def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
     if fit.model.problem.data.histogram is not None and fit.model.hierarchy is None:
         return goodness_on_buckets(fit.model, fit.optimum.point)
+    if (amounts := fit.model.off_atom) is not None and not fit.model.layout.fixed:
+        # The zeros have a chance of their own, which is the last coordinate and fits them exactly.
+        fit = replace(fit, model=amounts, optimum=replace(fit.optimum, point=fit.optimum.point[:, :-1]))
     if not _applies(fit.model):
         return GoodnessOfFit(
             ks=math.nan, anderson_darling=math.nan, chi_square=math.nan, p_value=math.nan
@@ -52,7 +55,7 @@ def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
 
 def _applies(model: Model) -> bool:
     rows = model.rows
-    if model.layout.effect_blocks:
+    if model.layout.effect_blocks or (model.family.support.atom and not model.family.support.integer):
         return False
     return (
         rows.censored is None and not rows.summarised and not model.family.labels and len(rows) > 0

@@ -21,7 +21,7 @@ _ROUGH_PRECISION, _ROUGH_STEPS = 1e-3, 36
 _PRECISION_WITH_MANY_ROWS = 1e-3
 # A component that is narrower than this share of the widest must show that it is no accident.
 _NARROW = 0.1
-# One this much narrower sits on values that differ only by their rounding.
+# One this much narrower than the whole sits on values that differ only by their rounding.
 _POINT = 1e-8
 # Any two rows fit a component exactly, so it takes a third to speak for one.
 _FEWEST_ROWS = 2.5
@@ -37,15 +37,9 @@ _HIGHER = 0.01
 
 def best_mixture(model: Model, target: Target, region: Region) -> Optimum:
     """Every start climbs a rough likelihood. The best of their ends then climbs the whole."""
-    kernel, count = model.kernel, model.n_problems
-    rough = (kernel.thinned if isinstance(kernel, Likelihood) else None) or kernel
-    rough_target = target if rough is kernel else Sum([rough, model.log_prior])
-    starts = model.starts_for(rough_target, region)
-    owners = np.tile(np.arange(count), len(starts))
-    starts = starts.reshape(len(owners), -1)
-    ends = climb(model, rough_target, region, starts, owners, _ROUGH_PRECISION, _ROUGH_STEPS)
-    ends = settle_on_edges(rough_target, region, ends, owners)
-    _mark_irregular(model, rough, ends, owners)
+    kernel, rough, count = model.kernel, _rough_kernel(model), model.n_problems
+    height = target if rough is kernel else Sum([rough, model.log_prior])
+    ends, owners = _rough_ends(model, height, region)
 
     def finish(places: Index) -> Optimum:
         points, own = Labelling(model).ordered(ends.point[places]), owners[places]
@@ -69,6 +63,32 @@ def best_mixture(model: Model, target: Target, region: Region) -> Optimum:
     return best
 
 
+def regular_modes(model: Model) -> Array:
+    """Of one problem's posterior, highest first. No sampler is then led to a spike on tied rows."""
+    height = Sum([_rough_kernel(model), model.log_prior_of_points])
+    ends, _ = _rough_ends(model, height, model.region)
+    if not (regular := np.flatnonzero(ends.converged)).size:
+        raise too_many_components(model)
+    distinct = np.unique(np.round(-ends.value[regular] / _HIGHER), return_index=True)[1]
+    return Labelling(model).ordered(ends.point[regular[distinct]])
+
+
+def _rough_kernel(model: Model) -> Target:
+    kernel = model.kernel
+    return (kernel.thinned if isinstance(kernel, Likelihood) else None) or kernel
+
+
+def _rough_ends(model: Model, height: Target, region: Region) -> tuple[Optimum, Index]:
+    """Where each start ends, and the problem that it belongs to."""
+    starts = model.starts_for(height, region)
+    owners = np.tile(np.arange(model.n_problems), len(starts))
+    points = starts.reshape(len(owners), -1)
+    ends = climb(model, height, region, points, owners, _ROUGH_PRECISION, _ROUGH_STEPS)
+    ends = settle_on_edges(height, region, ends, owners)
+    _mark_irregular(model, _rough_kernel(model), ends, owners)
+    return ends, owners
+
+
 def too_many_components(model: Model) -> NoEstimate:
     count = model.family.n_components
     cause = "two of them merge, or one is left with no rows"
@@ -80,17 +100,20 @@ def too_many_components(model: Model) -> NoEstimate:
         cause += ", or their medians leave the order that `fixed` or the priors number them in"
     return NoEstimate(
         f"The rows do not support {count} components of {model.family.name}: from every start "
-        f"{cause}. Ask for fewer `components`, give them `shared` parameters, or use /v1/bayes."
+        f"{cause}. Ask for fewer `components`, give them `shared` parameters, or look for a stray "
+        "value."
     )
 
 
 def _mark_irregular(model: Model, likelihood: Target, found: Optimum, owners: Index) -> None:
     """Call a runaway each end that is a ridge or a spike, or that has an empty component."""
+    if not len(model.rows):
+        return
     labelling, shares = Labelling(model), model.frame.basis[model.layout.shares]
     irregular = ~(np.vecdot(shares @ found.covariance, shares) < _UNKNOWN_WEIGHT).all(axis=1)
     weights = labelling.coordinates(found.point)[:, model.layout.shares]
     irregular |= weights.min(axis=1) * model.rows.n[owners] < _EMPTY
-    if _has_densities(model):
+    if _has_densities(model) and model.layout.size:
         irregular |= _is_spike(labelling, likelihood, found, owners, model.rows.n[owners])
     found.status[irregular] = Status.RUNAWAY
 
@@ -104,9 +127,10 @@ def _has_densities(model: Model) -> bool:
 def _is_spike(
     labelling: Labelling, likelihood: Target, found: Optimum, owners: Index, n: Array
 ) -> Mask:
-    widths = labelling.widths(found.point)
+    widths, medians = labelling.widths(found.point), labelling.keys(found.point)
     ratios = widths / widths.max(axis=0)
-    spiked = ~(ratios > _POINT).all(axis=0)
+    # All components may collapse at once, each onto a value of its own.
+    spiked = ~(widths > _POINT * np.fmax(np.ptp(medians, axis=0), widths.max(axis=0))).all(axis=0)
     components, ends = np.nonzero((ratios < _NARROW) & ~spiked)
     if not len(ends):
         return spiked
