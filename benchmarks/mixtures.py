@@ -41,7 +41,7 @@ def is_spike(x: Array, weights: Array, means: Array, sds: Array) -> Mask:
     parts, ratios = densities(x, weights, means, sds), sds / sds.max(axis=1, keepdims=True)
     others = (1 - np.eye(weights.shape[1])) @ parts / (1 - weights[..., None])
     gains = np.log(parts.sum(axis=1, keepdims=True) / others).sum(axis=2)
-    accident = (weights * len(x) < 2.5) | (gains < 2 * np.log(len(x)))
+    accident = (weights * len(x) < np.where(ratios < 0.01, 5.5, 2.5)) | (gains < 2 * np.log(len(x)))
     return ((ratios < 0.1) & accident | ~(ratios > 1e-6)).any(axis=1)
 
 

@@ -24,15 +24,18 @@ def goodness(family, observations, **fields):
 def test_every_family_is_ranked_or_skipped():
     reply = ok("/v1/select", {"observations": COUNTS})
     listed = [
-        entry["family"] for part in ("continuous", "discrete", "skipped") for entry in reply[part]
+        entry["family"]
+        for part in ("continuous", "discrete", "skipped")
+        for entry in reply[part]
+        if "zeros" not in entry
     ]
     assert sorted(listed) == sorted(set(FAMILIES) - {"categorical", "ordinal"})
-    assert [fit["family"] for fit in reply["discrete"]] == [
+    assert [fit["family"] for fit in reply["discrete"] if "zeros" not in fit] == [
         "negative_binomial",
         "geometric",
         "poisson",
     ]
-    reasons = {entry["family"]: entry["reason"] for entry in reply["skipped"]}
+    reasons = {entry["family"]: entry["reason"] for entry in reply["skipped"][::-1]}
     assert reasons["lognormal"].startswith(f"/observations/{np.argmin(COUNTS)} is outside")
 
 
@@ -170,3 +173,58 @@ def test_labels_are_categorical():
     separated = {"observations": ["a", "a", "b", "b"], "predictors": {"x": [1, 2, 3, 4]}}
     reasons = {e["family"]: e["reason"] for e in ok("/v1/select", separated)["skipped"]}
     assert "separated" in reasons["categorical"]
+
+
+def humps(rng, n=300):
+    return np.where(rng.random(n) < 0.35, rng.normal(10, 1, n), rng.normal(17, 1.5, n))
+
+
+def test_a_list_of_components_is_tried():
+    body = {"families": ["normal"], "components": [1, 2, 3], "criterion": "bic"}
+    ranking = ok("/v1/select", body | {"observations": humps(np.random.default_rng(0))})
+    assert [fit["components"] for fit in ranking["continuous"]] == [2, 3, 1]
+    assert '"components": 2' in ranking["continuous"][2]["warnings"][0]["message"]
+
+
+def test_two_components_are_tried_only_where_one_fits_poorly():
+    first = ok("/v1/select", {"observations": humps(np.random.default_rng(1))})["continuous"][0]
+    assert (first["components"], first["warnings"]) == (2, [])
+    ranking = ok("/v1/select", {"observations": LIFETIMES})
+    assert {fit["components"] for fit in ranking["continuous"] + ranking["skipped"]} == {1}
+
+
+def test_a_hurdle_is_not_ranked_beside_a_density_at_zero():
+    rng = np.random.default_rng(2)
+    spent = rng.lognormal(3, 1, 100).round(2)
+    reply = ok("/v1/select", {"observations": np.append(spent, np.zeros(400))})
+    assert {fit["zeros"] for fit in reply["continuous"]} == {"hurdle"}
+    (fit,) = (fit for fit in reply["continuous"] if fit["family"] == "lognormal")
+    fitted = stats.lognorm(*stats.lognorm.fit(spent, floc=0))
+    assert_allclose(fit["goodness_of_fit"]["ks"], stats.kstest(spent, fitted.cdf).statistic)
+
+
+def test_zeros_that_rounding_explains_take_no_hurdle():
+    waits = np.random.default_rng(3).exponential(2, 300).round(1)
+    assert (waits == 0).any()
+    assert all(
+        "zeros" not in fit for fit in ok("/v1/select", {"observations": waits})["continuous"]
+    )
+
+
+def test_excess_zeros_among_counts_are_found():
+    rng = np.random.default_rng(4)
+    reply = ok("/v1/select", {"observations": rng.poisson(4, 500) * (rng.random(500) < 0.6)})
+    first = reply["discrete"][0]
+    assert (reply["preferred"], first["family"], first["zeros"]) == (
+        "discrete",
+        "poisson",
+        "inflated",
+    )
+
+
+def test_whole_numbers_are_told_which_list_to_read():
+    rng = np.random.default_rng(5)
+    claims = np.ceil(rng.lognormal(4, 1, 500))
+    assert ok("/v1/select", {"observations": claims})["preferred"] == "continuous"
+    reply = ok("/v1/select", {"observations": rng.poisson(0.7, 500)})
+    assert reply["preferred"] == "discrete"

@@ -44,8 +44,8 @@ def mixture_of(family: Family, count: int, shared: Collection[str], is_regressio
         raise InvalidRequest(path, message)
     if not family.smooth:
         message = (
-            f"a mixture of {family.name} has a corner or a cliff at every row, and so no regular"
-            " maximum; use a smooth family, such as logistic or lognormal"
+            f"the likelihood of a mixture of {family.name} has a corner or a cliff at every row,"
+            " and no search could vouch for its top; use a smooth family, such as logistic"
         )
         raise InvalidRequest(path, message)
     replaced = family.regressed if is_regression else None
@@ -86,9 +86,9 @@ class Mixture(Family):
         # From the base's coordinates to a component's. An intercept is the first argument.
         self._reading = np.eye(len(each))
         self._reading[[p is _INTERCEPT for p in each]] = base.loadings[0]
+        self.argument_matrix = self._loadings().tolist()
 
-    @cached_property
-    def loadings(self) -> Array:
+    def _loadings(self) -> Array:
         """With predictors the shift is the first intercept, and the others are measured from it."""
         axes = np.eye(len(self.parameters))
         shift = np.array([float(p.name == self.regressed) for p in self.parameters])

@@ -5,7 +5,7 @@ start on weighted rows, which is its MLE wherever a formula gives that.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -163,9 +163,16 @@ class _Splits:
     def _collapses(self, memberships: Array) -> Mask:
         if self.base.support.integer or len(self.base.parameters) - self.is_shared.sum() < 2:
             return np.zeros(memberships.shape[1:3], dtype=bool)
-        portions = memberships * self.sample.weights
+        portions = memberships * self._weights_by_value
         values = portions.sum(axis=-1) ** 2 / np.vecdot(portions, portions)
         return (values < _FEWEST_VALUES).any(axis=0)
+
+    @cached_property
+    def _weights_by_value(self) -> Array:
+        """The last of each run of tied rows has the weight of them all."""
+        reached = self.sample.weights.cumsum(axis=1)
+        is_last = np.diff(_heights(self.base, self.sample), append=np.inf) != 0
+        return np.diff(np.maximum.accumulate(reached * is_last, axis=1), prepend=0)
 
     def _distinct(self, heights: Array, log_densities: Array, sound: Mask) -> tuple[Index, Mask]:
         """The best splits (kept, problems). Those that are of no use go last.

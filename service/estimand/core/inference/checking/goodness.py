@@ -35,7 +35,9 @@ def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
         return goodness_on_buckets(fit.model, fit.optimum.point)
     if (amounts := fit.model.off_atom) is not None and not fit.model.layout.fixed:
         # The zeros have a chance of their own, which is the last coordinate and fits them exactly.
-        fit = replace(fit, model=amounts, optimum=replace(fit.optimum, point=fit.optimum.point[:, :-1]))
+        fit = replace(
+            fit, model=amounts, optimum=replace(fit.optimum, point=fit.optimum.point[:, :-1])
+        )
     if not _applies(fit.model):
         return GoodnessOfFit(
             ks=math.nan, anderson_darling=math.nan, chi_square=math.nan, p_value=math.nan
@@ -55,7 +57,9 @@ def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
 
 def _applies(model: Model) -> bool:
     rows = model.rows
-    if model.layout.effect_blocks or (model.family.support.atom and not model.family.support.integer):
+    if model.layout.effect_blocks or (
+        model.family.support.atom and not model.family.support.integer
+    ):
         return False
     return (
         rows.censored is None and not rows.summarised and not model.family.labels and len(rows) > 0

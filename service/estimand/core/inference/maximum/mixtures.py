@@ -23,8 +23,9 @@ _PRECISION_WITH_MANY_ROWS = 1e-3
 _NARROW = 0.1
 # One this much narrower than the whole sits on values that differ only by their rounding.
 _POINT = 1e-8
-# Any two rows fit a component exactly, so it takes a third to speak for one.
-_FEWEST_ROWS = 2.5
+# Any two rows fit a component exactly, so it takes a third to speak for one. It takes six to speak
+# for one that is ten times narrower still, since fewer are more likely one value, measured again.
+_FEWEST_ROWS, _FEWEST_IF_NARROWER = 2.5, 5.5
 # Times log n. The tightest pair of n rows gains about this much, and larger clumps gain less.
 _CHANCE_GAIN = 2.0
 # A weight with a larger variance is on a ridge, where only rounding has given it any curvature.
@@ -149,5 +150,6 @@ def _is_spike(
     rows = n[ends]
     by_chance = with_it - without < _CHANCE_GAIN * np.log(rows)
     by_chance &= bool(layout.free_among(layout.shares))
-    spiked[ends[by_chance | (weights * rows < _FEWEST_ROWS)]] = True
+    fewest = np.where(ratios[components, ends] < _NARROW**2, _FEWEST_IF_NARROWER, _FEWEST_ROWS)
+    spiked[ends[by_chance | (weights * rows < fewest)]] = True
     return spiked

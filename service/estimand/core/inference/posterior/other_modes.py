@@ -3,6 +3,7 @@
 import numpy as np
 
 from estimand.core.engines.target import Sum, Target
+from estimand.core.inference.maximum.mixtures import regular_modes
 from estimand.core.model.likelihood import ROUGH_ROWS
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
@@ -17,9 +18,9 @@ _NEGLIGIBLE = 25.0
 
 def mode_starts(model: Model, target: Target) -> Array:
     """The model's own starts, of which the last may be at the prior's centre, and any others."""
-    starts = model.starts()
     if model.family.n_components > 1:
-        return starts
+        return regular_modes(model) if len(model.rows) else model.starts()
+    starts = model.starts()
     unimodal, conflict = model.family.unimodal, False
     if len(starts) > 1:
         at_data, at_centre = model.log_prior_of_points.expand(starts[[0, -1]]).value

@@ -27,6 +27,8 @@ _NODES, _WIDTHS = 2 * np.sinh(_EVEN / 2), np.cosh(_EVEN / 2)
 _SMALL_ERROR, _FEW_COEFFICIENTS = 0.06, 0.015
 # The grid is laid again while its mean is further than this from its middle, in standard errors.
 _OFF_CENTRE, _MOST_GRIDS = 2.0, 3
+# Each multiplies the nodes by twelve, and a mixture has several for each component.
+_MOST_SHAPES = 3
 # A node with less weight cannot move a tail of 2.5%, and would cost as much as any other.
 _LEAST_WEIGHT = 1e-5
 
@@ -49,6 +51,8 @@ def needs_grid(fit: Fit, problem: int) -> bool:
     parameters = [model.layout.parameters[place] for place in model.frame.owners]
     levels_off = [any(p.attains) and p.link.bounds == IDENTITY.bounds for p in parameters]
     if fit.robust or not shapes.any() or (shapes & levels_off).any():
+        return False
+    if _gridded(fit).sum() > _MOST_SHAPES:
         return False
     if any(p.edge_of_support for p in parameters) or fit.far_out(fit.optimum.point[problem]).any():
         return False

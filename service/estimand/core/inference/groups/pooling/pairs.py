@@ -40,8 +40,9 @@ def partition_of_rows(request: GroupsProblem) -> Partition:
             "groups without it"
         )
         raise InvalidRequest(("pooling",), message)
-    if partition.whole.family.support.atom:
-        message = "cannot go with `zeros`; give the groups as `random` effects, or remove one"
+    if (family := partition.whole.family).support.atom or family.n_components > 1:
+        field = "zeros" if family.support.atom else "components"
+        message = f"cannot go with `{field}`; give the groups as `random` effects, or remove one"
         raise InvalidRequest(("pooling",), message)
     return partition
 
