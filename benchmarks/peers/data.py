@@ -26,6 +26,14 @@ def sample(name, rows):
     return {"family": name, "observations": draw()}
 
 
+def two_normals(rows):
+    """Humps that overlap about as much as those of the waits between Old Faithful's eruptions."""
+    rng = np.random.default_rng(4)
+    first = rng.random(rows) < 0.35
+    x = np.where(first, rng.normal(0, 1, rows), rng.normal(5, 1.4, rows))
+    return {"family": "normal", "observations": x, "components": 2}
+
+
 def regression(family, rows, slopes, correlation=0.0, signal=1.0):
     """Standard normal predictors, each pair with this correlation; x·β has sd `signal`."""
     rng = np.random.default_rng(2)

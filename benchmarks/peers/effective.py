@@ -53,7 +53,8 @@ def _by_parameter(arrays):
             columns[name] = values.astype(float)
             continue
         for j in range(values.shape[2]):
-            key = f"{name}[x{j + 1}]" if name.endswith("coef") else f"group[{j}]"
+            index = f"x{j + 1}" if name.endswith("coef") else j + (name != "group")
+            key = f"{name}[{index}]"
             columns[key] = values[..., j].astype(float)
     return columns
 
@@ -88,7 +89,8 @@ def peer_chains(peer, name):
 
 def marginals(reply):
     if "groups" not in reply:
-        return reply["parameters"]
+        # The peers draw a normal's sigma, and have no name for its variance.
+        return {k: v for k, v in reply["parameters"].items() if not k.startswith("variance")}
     groups = {
         f"group[{label}]": marginal
         for label, group in reply["groups"].items()

@@ -66,6 +66,16 @@ POSTERIORS = {
         dense=True,
         target=15,
     ),
+    "two_normals_500": Posterior(
+        _with_prior(
+            data.two_normals(500),
+            weight={"family": "dirichlet", "alpha": 2.0},
+            mu=_normal(10.0),
+            sigma=_lognormal(0, 1),
+        ),
+        dense=True,
+        target=15,
+    ),
     "eight_schools": Posterior(
         _with_prior(
             data.eight_schools(),

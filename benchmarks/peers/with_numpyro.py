@@ -52,11 +52,25 @@ def _likelihood(body, at, integrated):
             return dist.Binomial(trials, p)
 
 
+def _mixture(body):
+    prior, count = body["prior"], body["components"]
+    weight = numpyro.sample("weight", dist.Dirichlet(jnp.full(count, prior["weight"]["alpha"])))
+    mu = numpyro.sample("mu", dist.ImproperUniform(dist.constraints.ordered_vector, (), (count,)))
+    numpyro.factor("mu_prior", dist.Normal(*hyperparameters(prior["mu"])).log_prob(mu).sum())
+    spread = dist.LogNormal(*hyperparameters(prior["sigma"])).expand([count])
+    each = dist.Normal(mu[:, None], numpyro.sample("sigma", spread)[:, None])
+    terms = each.log_prob(body["observations"]) + jnp.log(weight)[:, None]
+    numpyro.factor("y", jax.nn.logsumexp(terms, axis=0).sum())
+
+
 def sampler(posterior, lockstep):
     """A function from a seed to arrays (chains, draws, …) by name. Its first call compiles."""
     body = posterior.body
 
     def model():
+        if "components" in body:
+            _mixture(body)
+            return
         at = {}
         for name, spec in body["prior"].items():
             prior = _PRIORS[spec["family"]](*hyperparameters(spec))

@@ -17,7 +17,19 @@ _PRIORS = {
 }
 
 
+def _mixture(body):
+    prior, count = body["prior"], body["components"]
+    weight = pm.Dirichlet("weight", np.full(count, prior["weight"]["alpha"]))
+    in_order = {"transform": pm.distributions.transforms.ordered, "initval": np.arange(count) * 1.0}
+    mu = pm.Normal("mu", *hyperparameters(prior["mu"]), shape=count, **in_order)
+    sigma = pm.LogNormal("sigma", *hyperparameters(prior["sigma"]), shape=count)
+    pm.NormalMixture("y", weight, mu, sigma, observed=body["observations"])
+
+
 def _model(body, integrated):
+    if "components" in body:
+        _mixture(body)
+        return
     y, x = body["observations"], body.get("predictors")
     at = {
         name: _PRIORS[spec["family"]](

@@ -60,6 +60,9 @@ def _with_shift(family: Family, problem: Problem) -> Family:
     if not problem.shift:
         return family
     if problem.components > 1:
+        for name in ("summary", "std_errors"):
+            if getattr(problem.data, name) is not None:
+                raise InvalidRequest((name,), "cannot go with `components`; remove one")
         message = "cannot go with `components`, since each could put a spike on its least row"
         raise InvalidRequest(("shift",), f"{message}; remove one, or subtract a known shift")
     if problem.zeros is not None:

@@ -110,7 +110,8 @@ class Likelihood:
         return [part for term in self.terms for part in _zeros_apart(term)]
 
     def _can_be_binned(self, term: Term) -> bool:
-        is_plain = not (term.designs or term.offsets or self.family.support.integer)
+        support = self.family.support
+        is_plain = not (term.designs or term.offsets or support.integer or support.atom)
         return is_plain and term.high is None and len(term) > 4 * _BINS
 
     def _binned(self, term: Term) -> Term:

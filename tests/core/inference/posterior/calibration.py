@@ -187,6 +187,42 @@ def _with_zeros():
     return [WithZeros(Design(name, *form)) for name in names for form in forms]
 
 
+MIXTURES = {
+    "normal": ({"mu": normal(0, 12), "sigma": lognormal(0, 0.4)}, stats.norm),
+    "poisson": ({"rate": lognormal(2, 1.5)}, stats.poisson),
+    "weibull": (
+        {"scale": lognormal(0, 3), "shape": gamma(12, 3)},
+        lambda s, k: stats.weibull_min(k, 0, s),
+    ),
+}
+"""Priors under which components are mostly well apart, though some draws overlap."""
+
+
+@dataclass(frozen=True)
+class Mixed:
+    family: str
+    n: int
+    components: int = 2
+
+    def __str__(self):
+        return f"mixture of {self.components} {self.family} n={self.n}"
+
+    def simulate(self, rng):
+        priors, law = MIXTURES[self.family]
+        values = np.array(
+            [own.rvs(self.components, random_state=rng) for _, own in priors.values()]
+        )
+        values = values[:, np.lexsort((law(*values).mean(), law(*values).median()))]
+        weights = rng.dirichlet([4.0] * self.components)
+        y = law(*values[:, rng.choice(self.components, self.n, p=weights)]).rvs(random_state=rng)
+        named = zip(["weight", *priors], [weights, *values], strict=True)
+        truth = {f"{name}[{k}]": value for name, own in named for k, value in enumerate(own, 1)}
+        prior = {name: spec for name, (spec, _) in priors.items()}
+        prior["weight"] = {"family": "dirichlet", "alpha": 4}
+        body = {"family": self.family, "components": self.components}
+        return truth, body | {"observations": y, "prior": prior}
+
+
 def designs():
     kinds = [(name, False) for name in [*FAMILIES, "categorical"]]
     kinds += [(name, True) for name in [*REGRESSIONS, "categorical"]]
@@ -196,6 +232,7 @@ def designs():
         if not (censored and name in ("bernoulli", "categorical"))
     ]
     found += _with_zeros()
+    found += [Mixed(name, 200) for name in MIXTURES] + [Mixed("normal", 200, 3)]
     return found + [Design("bernoulli", n, True, link=link) for link in LINKS for n in (5, 100)]
 
 
