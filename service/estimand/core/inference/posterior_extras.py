@@ -9,7 +9,7 @@ from estimand.core.engines.diagnostics.tails import MAX_PARETO_K
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import unknown_name
-from estimand.core.expressions.derived import derived_quantities
+from estimand.core.expressions.derived import derived_quantities, implied_correlations
 from estimand.core.expressions.effects.reading import effect_quantities, split_effects
 from estimand.core.inference.checking.loo import check_loo, leave_one_out
 from estimand.core.inference.conjugate import ExactPosterior
@@ -86,8 +86,8 @@ def with_extras(
     factors = factor_draws(model, points, latent, rng) if latent or problem.predict else []
     if problem.draws:
         chosen = draws.resample(problem.draws, rng)
-        values = values_of([model.parameters, *derived], points[chosen]).T.tolist()
-        names = names_of([model.parameters, *derived])
+        quantities = [model.parameters, *implied_correlations(model), *derived]
+        names, values = names_of(quantities), values_of(quantities, points[chosen]).T.tolist()
         result = replace(result, draws=dict(zip(names, values, strict=True)))
         if factors and problem.random_effects:
             result = replace(result, random_effect_draws=listed_draws(factors, chosen))

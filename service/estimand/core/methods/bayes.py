@@ -10,6 +10,7 @@ from estimand.core.engines.diagnostics.summaries import summarise, within_tails
 from estimand.core.engines.draws import Draws, Posterior
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, NoEstimate, Refusal
+from estimand.core.expressions.derived import implied_correlations
 from estimand.core.inference import conjugate
 from estimand.core.inference.checking import prior_influence
 from estimand.core.inference.checking.loo import MOST_DRAWS
@@ -166,11 +167,15 @@ def sampled_result(
     matrix[no_variance] = matrix[:, no_variance] = np.nan
     centre = np.average(found.points, axis=0, weights=found.weights)[None]
     spread = monte_carlo.covariance_of(found.points, found.weights)
+    correlations = implied_correlations(model)
+    implied = (
+        marginals_of(model, correlations, found.points, found.draws, None) if correlations else {}
+    )
     has_evidence = monte_carlo.has_evidence(model)
     result = BayesResult(
         **model.describe(),
         method="monte_carlo",
-        parameters={name: marginals[name] for name in layout.reported},
+        parameters={name: marginals[name] for name in layout.reported} | implied,
         derived={name: marginals[name] for name in names_of(derived)} or None,
         covariance=Covariance([layout.parameters[p].name for p in layout.free], matrix.tolist()),
         prior=model.prior.spec,

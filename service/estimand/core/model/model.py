@@ -37,6 +37,7 @@ from estimand.core.parameters.frame import Frame, build_frame
 from estimand.core.parameters.layout import lay_out
 from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.density import log_prior
+from estimand.core.priors.effects import EffectScales
 from estimand.core.priors.placement import Prior, read_prior
 from estimand.core.priors.slopes import Scaling
 from estimand.core.priors.widening import Widening
@@ -68,11 +69,11 @@ class Model(Parameterised):
 
     def read_prior(self, given: Priors) -> Prior:
         """Defaults take their scale from these rows."""
-        scales = (
-            effect_scales(self.family, self.rows, self.factors)
-            if self.layout.effect_blocks
-            else None
-        )
+        scales = None
+        if self.layout.effect_blocks and len(self.rows):
+            scales = effect_scales(self.family, self.rows, self.factors)
+        elif self.layout.effect_blocks:
+            scales = EffectScales.unknown(self.layout)
         return read_prior(given, self.layout, self._scaling, self._scaled_priors, scales)
 
     def _scaled_priors(self) -> Priors:

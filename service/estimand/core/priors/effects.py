@@ -37,6 +37,11 @@ class EffectScales:
     unit: float
     """A large change in the linear predictor."""
 
+    @staticmethod
+    def unknown(layout: Layout) -> "EffectScales":
+        """For a stored fit, which has no rows and never evaluates its prior."""
+        return EffectScales([np.eye(len(block.effects)) for block, _ in layout.effect_blocks], 1.0)
+
 
 @dataclass(frozen=True, slots=True)
 class Lkj:

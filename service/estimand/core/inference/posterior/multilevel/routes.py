@@ -4,14 +4,14 @@ Only an exact or a settled integral may serve the first. Laplace's approximation
 shapes the coordinates of the second.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from estimand.core.engines.draws import Goal, Posterior, capacity
 from estimand.core.engines.sampling.ladder import sample, sample_with_latents
-from estimand.core.engines.target import Sum
+from estimand.core.engines.target import Expansion, Sum
 from estimand.core.errors import NotConverged
 from estimand.core.inference.posterior.multilevel.effects import (
     check_effects,
@@ -25,7 +25,7 @@ from estimand.core.model.multilevel.level_draws import draw_effects
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
 from estimand.core.model.multilevel.quadrature import Quadrature
-from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.arrays import Array, Index, blocks
 
 # HMC takes some ten passes over the rows for each draw, where the exact integral takes about as
 # many over its dense block: past this ratio of their sizes, HMC is the cheaper.
@@ -40,6 +40,8 @@ _CHECKED_SCORES = np.linspace(-1.5, 3.0, 10)
 # In the log density, over √(the posterior's mass beyond): then no mean or quantile moves by more
 # than a hundredth of an sd, which is half of its Monte Carlo error at the default `min_ess`.
 _TOLERANCE = 0.005
+# Effects whose variance is 1e13 times a level's noise leave crossed factors three digits at most.
+_GREATEST_RATIO = 1e25
 # For each effective draw, at best.
 _LEAST_DRAWS = 1.5
 _HELD_VALUES = 2**19
@@ -83,8 +85,30 @@ def _suits_nodes(view: Whitened) -> bool:
 def _sample_marginal(
     view: Whitened, marginal: MarginalLikelihood, goal: Goal, rng: np.random.Generator
 ) -> Posterior:
-    target = Sum([marginal, *view.log_prior.parts], view.log_prior.constant)
+    is_normal = isinstance(marginal.integral, GaussianIntegral)
+    likelihood = _WithinReach(marginal) if is_normal else marginal
+    target = Sum([likelihood, *view.log_prior.parts], view.log_prior.constant)
     return sample(target, view.starts, view.region, goal, rng, marginal.integral.cost)
+
+
+@dataclass(frozen=True, slots=True)
+class _WithinReach:
+    """Spares normal rows' integral the draws so far out that they would spoil a whole batch."""
+
+    marginal: MarginalLikelihood
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        marginal, integral = self.marginal, self.marginal.integral
+        assert isinstance(integral, GaussianIntegral)
+        if order or not integral.columns.products.design.rest:
+            return marginal.expand(points, order, problems)
+        log_variance = 2 * (points @ integral.log_sd[:-1] + integral.log_sd[-1])
+        total = sum(np.trace(each) for each in marginal.covariances(points))
+        # `least_variance` is 1e-12 of a level's noise, as a share of the rows' variance.
+        near = total * np.exp(-log_variance) < _GREATEST_RATIO * integral.least_variance
+        value = np.full(len(points), -np.inf)
+        value[near] = marginal.expand(points[near]).value
+        return Expansion(value)
 
 
 def _sample_by_quadrature(

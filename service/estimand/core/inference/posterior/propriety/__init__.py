@@ -32,6 +32,7 @@ def refuse_if_improper(model: Model, target: Target) -> None:
             tails.check_flat_coefficients(model, target)
             tails.check_each_parameter(model, target)
         collapse.check_exact_fit(model, target)
+        collapse.check_fit_by_effects(model)
         collapse.check_ties(model, target)
         ridges.check_ridges(model, target)
 

@@ -28,6 +28,8 @@ _ROUNDING = 1e-14
 _LOG_SHRINKAGE = 6.0
 # Falls in the log scale. They are close at first, where a valley before the spike would lie.
 _LOG_FALLS = np.array([0.0, 1.0, 2.0, 3.0, 5.0, 8.0, 12.0])
+# Variances then differ by 1e10, and the effects' elimination still has five digits.
+_LOG_FALLS_BESIDE_EFFECTS = np.array([11.0, 12.0])
 # Three of these quantiles in a row are equal where a quarter of the rows share one value.
 _LEVELS = np.linspace(0.01, 0.99, 9)
 
@@ -68,6 +70,29 @@ def _exact_fit(model: Model, exact: Term, y: Array) -> tuple[Array, int] | None:
         return None
     point[model.arguments.regressions[0].inputs] = solution.coefficients
     return point, int(np.linalg.matrix_rank(solution.gram, hermitian=True))
+
+
+def check_fit_by_effects(model: Model) -> None:
+    """Random effects may fit normal rows exactly, as when each level has one row or one value."""
+    scale, hierarchy = free_scale(model), model.hierarchy
+    if scale is None or hierarchy is None or not hierarchy.is_gaussian:
+        return
+    own, points = model.frame.owners.index(scale), model.region.clip(hierarchy.guess).repeat(2, 0)
+    points[:, own] -= _LOG_FALLS_BESIDE_EFFECTS
+    marginal, width = hierarchy.first_target(), hierarchy.regression.design.width
+    try:
+        found = marginal.integral.evaluate(points, marginal.covariances(points), 2)
+    except np.linalg.LinAlgError:
+        return
+    # The log likelihood is quadratic in the coefficients, so one step reaches their maximum.
+    gradient, spread = found.gradient[:, :width], np.linalg.pinv(-found.hessian, hermitian=True)
+    log_masses = found.value + np.vecdot(gradient, np.matvec(spread, gradient)) / 2
+    near, far = log_masses + model.log_prior_of_points.expand(points).value
+    # Under an improper prior the mass is level, rises or plunges, so rounding can be allowed for.
+    placed = model.prior.scalars.get(scale)
+    slack = 0.5 * (placed is not None and not placed.prior.proper)
+    if stops_falling(near, far + slack) and is_allowed(model, points):
+        raise improper(model, scale, "the random effects can fit every row exactly")
 
 
 def check_ties(model: Model, target: Target) -> None:
