@@ -49,7 +49,11 @@ def _with_censored_scale(model: Model) -> Model:
     place = next((p for p in layout.free if layout.loadings[LOG_SCALE, p]), -1)
     if (placed := prior.scalars.get(place)) is None or not placed.is_default:
         return model
-    one_sided = rows.censored & np.isinf(rows.extents()).any(axis=0)
+    is_open = np.isinf(rows.extents())
+    # With fewer rows than parameters to bound one side, c alone would decide the tail.
+    if (rows.weights * ~is_open).sum(axis=(1, 2)).min() < layout.size:
+        return model
+    one_sided = is_open.any(axis=0)
     power = _CENSORED_POWER * float(rows.weights[one_sided].sum() / rows.n[0])
     if one_sided.all():
         # Such rows are a binary regression, whose coefficients are location / scale.
