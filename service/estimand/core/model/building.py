@@ -60,9 +60,6 @@ def _with_shift(family: Family, problem: Problem) -> Family:
     if not problem.shift:
         return family
     if problem.components > 1:
-        for name in ("summary", "std_errors"):
-            if getattr(problem.data, name) is not None:
-                raise InvalidRequest((name,), "cannot go with `components`; remove one")
         message = "cannot go with `components`, since each could put a spike on its least row"
         raise InvalidRequest(("shift",), f"{message}; remove one, or subtract a known shift")
     if problem.zeros is not None:
@@ -86,6 +83,9 @@ def _with_link(family: Family, problem: Problem) -> Family:
 
 def _with_components(family: Family, problem: Problem) -> Family:
     if problem.components > 1:
+        for name in ("summary", "std_errors"):
+            if getattr(problem.data, name) is not None:
+                raise InvalidRequest((name,), "cannot go with `components`; remove one")
         return mixture_of(family, problem.components, problem.shared, problem.data.is_regression)
     if problem.shared:
         raise InvalidRequest(("shared",), "only applies to a mixture; add `components`")
