@@ -90,8 +90,14 @@ class _Sampled(_Charted):
     rescaling: _Rescaling | None = None
 
 
+class _DrawnFactor(Schema):
+    labels: ListOf[str]
+    draws: Vector = None
+
+
 class _Draws(_Sampled):
     draws: Vector
+    factors: ListOf[_DrawnFactor] | None = None
     reason: Name
 
 

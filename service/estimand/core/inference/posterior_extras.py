@@ -20,6 +20,7 @@ from estimand.core.inference.posterior.monte_carlo import values_of
 from estimand.core.inference.posterior.multilevel.effects import (
     effect_summaries,
     factor_draws,
+    fitted_effects,
     listed_draws,
 )
 from estimand.core.inference.prediction.predictions import posterior_predictions
@@ -83,7 +84,8 @@ def with_extras(
 ) -> BayesResult:
     """Add whichever of the optional parts, such as `draws` and `loo`, the request asks for."""
     problem = model.problem
-    factors = factor_draws(model, points, latent, rng) if latent or problem.predict else []
+    fitted = fitted_effects(model, latent)
+    factors = factor_draws(model, points, fitted, rng) if fitted or problem.predict else []
     if problem.draws:
         chosen = draws.resample(problem.draws, rng)
         quantities = [model.parameters, *implied_correlations(model), *derived]

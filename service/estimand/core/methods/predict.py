@@ -11,6 +11,7 @@ from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.point_results import derived_estimates
 from estimand.core.inference.posterior.moments import FarTails
+from estimand.core.inference.posterior.multilevel.effects import factor_draws
 from estimand.core.inference.posterior_extras import read_extras
 from estimand.core.inference.prediction.predictions import point_predictions, posterior_predictions
 from estimand.core.inference.stored.opening import DrawnPosterior
@@ -66,8 +67,11 @@ def _from_draws(posterior: DrawnPosterior) -> dict[str, Any]:
     model, points, draws = posterior.model, posterior.points, posterior.draws
     derived = read_extras(model)
     tails = FarTails.of(model, points, draws.weights) if posterior.has_density else None
+    factors = factor_draws(model, points, posterior.effects, np.random.default_rng(0))
     return {
         "interval_method": "monte_carlo" if model.layout.size else None,
         "derived": marginals_of(model, derived, points, draws, tails) if derived else None,
-        "predictions": posterior_predictions(model, points, draws.weights, tails=tails),
+        "predictions": posterior_predictions(
+            model, points, draws.weights, tails=tails, factors=factors
+        ),
     }

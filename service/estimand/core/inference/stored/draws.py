@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from estimand.core.engines.draws import Posterior
+from estimand.core.inference.posterior.multilevel.effects import MOST_STORED, Fitted, fitted_effects
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
-from estimand.core.inference.stored.document import Part, damaged
+from estimand.core.inference.stored.document import Part, damaged, vector
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 
@@ -15,16 +16,43 @@ _NUMBERS, _DECIMALS = 7_200, 4
 # A 95% limit from 500 draws is off by 0.12 sd, and from 4,000 by 0.04.
 _FEWEST, _MOST = 500, 4_000
 _RUNS = 4
+# Of random effects, about 1 MB, unless the fewest draws take more.
+_EFFECT_NUMBERS = 100_000
 
 
 def write_draws(
-    chart: NamedChart, found: Posterior, reason: str, rng: np.random.Generator
+    model: Model, chart: NamedChart, found: Posterior, reason: str, rng: np.random.Generator
 ) -> dict[str, Any]:
     """`reason` says why the fit cannot be updated."""
-    count = int(np.clip(_NUMBERS // len(chart.centre), _FEWEST, _MOST)) // _RUNS * _RUNS
-    z = chart.to_standard(found.points[found.draws.resample(count, rng)])
-    draws = z.round(_DECIMALS).ravel().tolist()
-    return {"kind": "draws", **chart.written(), "draws": draws, "reason": reason}
+    effects = sum(each[:, 0].size for each in found.latent)
+    count = min(_NUMBERS // len(chart.centre), _EFFECT_NUMBERS // max(effects, 1))
+    chosen = found.draws.resample(int(np.clip(count, _FEWEST, _MOST)) // _RUNS * _RUNS, rng)
+    draws = chart.to_standard(found.points[chosen]).round(_DECIMALS).ravel().tolist()
+    belief = {"kind": "draws", **chart.written(), "draws": draws, "reason": reason}
+    if not model.layout.effect_blocks:
+        return belief
+    if not 0 < effects <= MOST_STORED:
+        return belief | {"factors": [{"labels": list(own.labels)} for own in model.factors]}
+    fitted = fitted_effects(model, [each[:, chosen] for each in found.latent])
+    factors = [{"labels": list(labels), "draws": _rounded(own)} for labels, own in fitted]
+    return belief | {"factors": factors}
+
+
+def _rounded(effects: Array) -> list[float]:
+    """To eight digits: far from a predictor's origin, an intercept and a slope nearly cancel."""
+    return [float(f"{value:.8g}") for value in effects.ravel().tolist()]
+
+
+def read_effects(belief: Part, model: Model, count: int) -> list[Fitted]:
+    """Beside `count` draws of the parameters."""
+    stored, path, found = belief.get("factors", ()), (*BELIEF, "factors"), []
+    if len(stored) != len(blocks := model.layout.effect_blocks):
+        raise damaged(path, f"must have {len(blocks)} entries, one for each of `random`")
+    for f, (own, (block, _)) in enumerate(zip(stored, blocks, strict=True)):
+        width, levels = len(block.effects), len(own["labels"]) * ("draws" in own)
+        draws = vector(own, "draws", width * count * levels, (*path, f))
+        found.append((own["labels"], draws.reshape(width, count, levels)))
+    return found
 
 
 def read_draws(belief: Part, model: Model) -> Array:

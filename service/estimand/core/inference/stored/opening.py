@@ -1,5 +1,6 @@
 """From a `fit` to the model and belief that it holds. Every fault is found before it is used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +11,10 @@ from estimand.core.inference import conjugate
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.posterior.matching import with_jeffreys
+from estimand.core.inference.posterior.multilevel.effects import Fitted
 from estimand.core.inference.stored.continued import Continued, sample_continued
 from estimand.core.inference.stored.document import Part, check_seal, damaged
-from estimand.core.inference.stored.draws import read_draws
+from estimand.core.inference.stored.draws import read_draws, read_effects
 from estimand.core.inference.stored.maximum import open_normal, open_sufficient, sufficient_model
 from estimand.core.inference.stored.model_fields import with_new_rows
 from estimand.core.inference.stored.resumed import Resumed, reopen, stored_prior
@@ -36,6 +38,7 @@ class DrawnPosterior:
     points: Array
     draws: Draws
     has_density: bool = True
+    effects: Sequence[Fitted] = ()
 
 
 Opened = Fit | ExactPosterior | DrawnPosterior
@@ -58,8 +61,12 @@ def open_fit(fit: Part, asked: Problem) -> Opened:
     model = stored_prior(empty, fit.get("prior", {}))
     if kind == "draws":
         points = read_draws(fit["belief"], model)
+        effects, draws = (
+            read_effects(fit["belief"], model, len(points)),
+            Draws.independent(len(points)),
+        )
         check_seal(fit)
-        return DrawnPosterior(model, points, Draws.independent(len(points)), has_density=False)
+        return DrawnPosterior(model, points, draws, has_density=False, effects=effects)
     check_seal(fit)
     if not model.layout.size:
         return DrawnPosterior(model, np.empty((_MIN_ESS, 0)), Draws.independent(_MIN_ESS))

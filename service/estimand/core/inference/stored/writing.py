@@ -61,7 +61,7 @@ def store_sampled(model: Model, found: Posterior, rng: np.random.Generator) -> F
     belief = _obstacle(model) or _checked_polynomial(model, found, parts, rng)
     if isinstance(belief, str):
         chart = NamedChart.around(model, found.points, found.weights)
-        belief = write_draws(chart, found, belief, rng)
+        belief = write_draws(model, chart, found, belief, rng)
     return _stored(model, "bayes", parts, belief)
 
 

@@ -12,14 +12,22 @@ from estimand.core.engines.draws import Draws, capacity
 from estimand.core.errors import InvalidRequest
 from estimand.core.inference.posterior.marginals import marginals
 from estimand.core.model.model import Model
+from estimand.core.model.multilevel.charts import CovarianceJet
 from estimand.core.model.new_rows import NewRows, read_new_rows
+from estimand.core.model.specification import Parameterised
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.jets import Jet
 from estimand.core.results.posterior import Marginal
 
 # The numbers in one `Marginal`, but for its quantiles.
 _SUMMARY_VALUES = 12
 _Said = TypeVar("_Said")
+MOST_STORED = 1_000
+"""Effects whose draws a stored fit keeps: 500 draws of each then take some 5 MB."""
+
+Fitted = tuple[Sequence[str], Array]
+"""A factor's labels, and draws (q, N, levels) of their effects in the caller's own units."""
 
 
 def field_needing_effects(model: Model) -> str | None:
@@ -29,6 +37,8 @@ def field_needing_effects(model: Model) -> str | None:
         return None
     if problem.random_effects or problem.loo:
         return "random_effects" if problem.random_effects else "loo"
+    if problem.store and sum(factor.size for factor in model.factors) <= MOST_STORED:
+        return "store"
     rows = read_new_rows(model)
     pairs = zip(rows.levels if rows else (), model.factors, strict=False)
     return "predict" if any((new.among(own.labels) >= 0).any() for new, own in pairs) else None
@@ -70,21 +80,26 @@ class FactorDraws:
         return dict(zip(self.labels, described, strict=True))
 
 
+def fitted_effects(model: Model, latent: Sequence[Array]) -> list[Fitted]:
+    """From each factor's effects on its orthonormal columns, if they were drawn."""
+    pairs = zip(model.factors if latent else (), latent, strict=True)
+    return [(own.labels, np.tensordot(np.linalg.inv(own.root), b, 1)) for own, b in pairs]
+
+
 def factor_draws(
-    model: Model, points: Array, latent: Sequence[Array], rng: np.random.Generator
+    model: Parameterised, points: Array, fitted: Sequence[Fitted], rng: np.random.Generator
 ) -> list[FactorDraws]:
-    """`latent` holds each factor's effects on its orthonormal columns, if they were drawn."""
-    if model.hierarchy is None:
-        return []
-    found, count = [], len(points)
-    for f, (chart, factor) in enumerate(zip(model.hierarchy.charts, model.factors, strict=True)):
+    """`fitted` has an entry for each factor, or is empty."""
+    found, count, frame = [], len(points), model.frame
+    for f, (block, at) in enumerate(model.layout.effect_blocks):
+        values, width = points @ frame.basis[at].T + frame.shift[at], len(block.effects)
+        entries = block.covariance(Jet.affine(values, np.empty((len(at), 0))))
+        root = small.cholesky(CovarianceJet.of(entries, np.eye(width)).value, np.finfo(float).tiny)
         # One normal from each of N equal strata adds far less noise than independent ones would.
-        strata = rng.permuted(np.tile(np.arange(count), (factor.width, 1)), axis=1)
-        root = small.cholesky(chart.covariance(points, 0).value, np.finfo(float).tiny)
+        strata = rng.permuted(np.tile(np.arange(count), (width, 1)), axis=1)
         new = small.times(root, special.ndtri((strata + 0.5) / count))
-        fitted, labels = (latent[f], factor.labels) if latent else (np.empty((*new.shape, 0)), ())
-        own = (np.tensordot(np.linalg.inv(factor.root), each, 1) for each in (fitted, new))
-        found.append(FactorDraws(chart.block.name, chart.block.effects, labels, *own))
+        labels, own = fitted[f] if fitted else ((), np.empty((width, count, 0)))
+        found.append(FactorDraws(block.name, block.effects, labels, own, new))
     return found
 
 
@@ -109,7 +124,12 @@ def added_to(rows: NewRows, factors: Sequence[FactorDraws]) -> Array | float:
     total: Array | float = 0.0
     for levels, factor in zip(rows.levels, factors, strict=True):
         places, shift = levels.among(factor.labels), levels.columns.T @ factor.new
-        known = places >= 0
+        if (known := places >= 0).any() and not factor.fitted.size:
+            message = (
+                f"names a fitted level, but a stored fit with over {MOST_STORED} effects keeps "
+                "none of them; send `predict` with the rows"
+            )
+            raise InvalidRequest(("predict", "random", factor.name), message)
         fitted = factor.fitted[:, :, places[known]]
         shift[known] = np.einsum("qr,qnr->rn", levels.columns[:, known], fitted)
         total = total + shift

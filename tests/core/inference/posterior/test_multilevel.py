@@ -1,0 +1,222 @@
+"""Multilevel posteriors by each route, against sums over fine grids."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from estimand.core.inference.posterior.multilevel import routes
+from estimand.core.model.multilevel.joint import JointDensity
+from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
+from tests.support import call, ok
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+LEVEL = np.array([0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 4])
+OUTCOMES = {
+    "normal": np.array(
+        [1.2, 0.4, 2.0, 1.1, -1.3, -0.2, -1.9, 0.3, 0.9, -0.6, 0.1, 0.5, 2.4, 1.7, -1]
+    ),
+    "poisson": np.array([3, 5, 2, 4, 0, 0, 0, 1, 2, 1, 0, 3, 7, 9, 2]),
+}
+INTERCEPTS, SDS = np.linspace(-4, 4.5, 35), (np.arange(55) + 0.5) * 0.08
+EFFECTS = np.linspace(-6, 6, 121)
+
+
+def request(family, **fields):
+    return {
+        "family": family,
+        "observations": OUTCOMES[family],
+        "random": {"g": {"labels": LEVEL}},
+        "fixed": {"sigma": 0.8} if family == "normal" else {},
+        "prior": {
+            "intercept": {"family": "normal", "mu": 0, "sigma": 1.5},
+            "g.sd": {"family": "half_normal", "scale": 1},
+        },
+        **fields,
+    }
+
+
+class Grid:
+    """Over (intercept, sd, a level's standardised effect)."""
+
+    def __init__(self, family):
+        self.effects = SDS[:, None] * EFFECTS
+        self.eta = INTERCEPTS[:, None, None] + self.effects
+        law = (
+            stats.norm(self.eta, 0.8).pdf
+            if family == "normal"
+            else stats.poisson(np.exp(self.eta)).pmf
+        )
+        self.rows = np.array([law(y) for y in OUTCOMES[family]])
+        self.normal = stats.norm.pdf(EFFECTS) * (EFFECTS[1] - EFFECTS[0])
+        self.levels = np.array([self.level(j == LEVEL) for j in range(5)])
+        prior = np.outer(stats.norm(0, 1.5).pdf(INTERCEPTS), stats.halfnorm.pdf(SDS))
+        mass = prior * self.levels.prod(axis=0) * np.ptp(INTERCEPTS[:2]) * np.ptp(SDS[:2])
+        self.log_evidence, self.posterior = np.log(mass.sum()), mass / mass.sum()
+
+    def level(self, rows, of=1.0):
+        return (self.rows[rows].prod(axis=0) * of) @ self.normal + 1e-300
+
+    def mean(self, level, of):
+        return (self.posterior * self.level(level == LEVEL, of) / self.levels[level]).sum()
+
+    def loo(self):
+        places = np.arange(len(LEVEL))
+        without = [self.level((j == LEVEL) & (places != i)) for i, j in enumerate(LEVEL)]
+        held_out = -np.log((self.posterior * without / self.levels[LEVEL]).sum(axis=(1, 2))).sum()
+        fitted = np.log([self.mean(j, row) for j, row in zip(LEVEL, self.rows, strict=True)]).sum()
+        return held_out, fitted - held_out
+
+
+grid_of = cache(Grid)
+
+
+def with_effects_sampled(monkeypatch):
+    monkeypatch.setattr(routes, "_is_dense", lambda view: True)
+    monkeypatch.setattr(routes, "_suits_nodes", lambda view: False)
+
+
+@pytest.mark.parametrize("family", OUTCOMES)
+@pytest.mark.parametrize("joint", [False, True])
+def test_every_part_of_the_answer_is_that_of_the_grid(family, joint, monkeypatch):
+    if joint:
+        with_effects_sampled(monkeypatch)
+    predict = {"random": {"g": [1, "new"]}, "at": [1]}
+    reply = ok("/v1/bayes", request(family, random_effects=True, loo=True, predict=predict))
+    grid, sd = grid_of(family), reply["parameters"]["g.sd[intercept]"]
+    assert (reply["diagnostics"]["sampler"] == "hmc") == joint
+    assert reply["log_evidence"] == pytest.approx(grid.log_evidence, abs=0.04)
+    assert sd["mean"] == pytest.approx(grid.posterior.sum(axis=0) @ SDS, abs=0.03)
+    ends = np.interp([0.025, 0.975], grid.posterior.sum(axis=0).cumsum(), SDS + SDS[0])
+    assert sd["interval"] == pytest.approx(ends, abs=0.12)
+    for level in (1, 4):
+        found, mean = (
+            reply["random_effects"]["g"][str(level)]["intercept"],
+            grid.mean(level, grid.effects),
+        )
+        assert found["mean"] == pytest.approx(mean, abs=0.06)
+        assert found["variance"] == pytest.approx(
+            grid.mean(level, (grid.effects - mean) ** 2), 0.12
+        )
+    assert (reply["loo"]["elpd"], reply["loo"]["p_loo"]) == pytest.approx(grid.loo(), abs=0.2)
+    cdf = (
+        special.ndtr((1 - grid.eta) / 0.8)
+        if family == "normal"
+        else special.pdtr(1, np.exp(grid.eta))
+    )
+    expected = [grid.mean(1, cdf), (grid.posterior * (cdf @ grid.normal)).sum()]
+    assert [row["cdf"][0] for row in reply["predictions"]] == pytest.approx(expected, abs=0.02)
+
+
+def crossed(origin=0.0, family="normal", **fields):
+    rng = np.random.default_rng(5)
+    a, b, x = np.arange(120) % 12, rng.integers(5, size=120), rng.normal(size=120)
+    eta = rng.normal(0, 0.8, 12)[a] + rng.normal(0, 0.6, 5)[b] + rng.normal(0.5, 0.5, 12)[a] * x
+    return {
+        "family": family,
+        "observations": rng.normal(eta, 0.7) if family == "normal" else rng.poisson(np.exp(eta)),
+        "predictors": {"x": x + origin},
+        "random": {"b": {"labels": b}, "a": {"labels": a, "slopes": ["x"]}},
+        **fields,
+    }
+
+
+def assert_alike(first, second):
+    assert first["median"] == pytest.approx(second["median"], abs=0.13 * first["sd"])
+    assert first["interval"] == pytest.approx(second["interval"], abs=0.45 * first["sd"])
+
+
+def test_sampled_effects_give_what_the_exact_integral_gives(monkeypatch):
+    prior = {
+        "intercept": {"family": "normal", "mu": 0, "sigma": 3},
+        "coef": {"family": "normal", "mu": 0, "sigma": 3},
+        "sigma": {"family": "half_normal", "scale": 2},
+        "a.cov": {"family": "whitened_half_t", "df": 4, "scale": 1},
+        "b.sd": {"family": "exponential", "rate": 1},
+    }
+    exact = ok("/v1/bayes", crossed(prior=prior, random_effects=True))
+    with_effects_sampled(monkeypatch)
+    joint = ok("/v1/bayes", crossed(prior=prior, random_effects=True))
+    assert joint["log_evidence"] == pytest.approx(exact["log_evidence"], abs=0.08)
+    for name, marginal in exact["parameters"].items():
+        assert_alike(marginal, joint["parameters"][name])
+    for factor, effect in (("a", "x"), ("a", "intercept"), ("b", "intercept")):
+        assert_alike(*(reply["random_effects"][factor]["3"][effect] for reply in (exact, joint)))
+
+
+@pytest.mark.parametrize("factors", ["three effects", "crossed slopes", "nested"])
+def test_the_joint_densitys_gradient_is_that_of_its_values(factors):
+    model = simulate("weibull", FACTORS[factors])
+    joint = JointDensity.near(
+        inner_point(model, 2), model.hierarchy.laplace(), model.hierarchy.charts
+    )
+    point = np.hstack([inner_point(model), np.random.default_rng(0).normal(size=(1, joint.size))])
+    steps = 1e-6 * np.eye(point.size)
+    slopes = (joint.expand(point + steps).value - joint.expand(point - steps).value) / 2e-6
+    assert joint.expand(point, 1).gradient[0] == pytest.approx(slopes, rel=1e-5, abs=1e-5)
+
+
+def test_the_default_posterior_does_not_depend_on_a_predictors_origin():
+    def at(origin):
+        predict = {"predictors": {"x": [origin + 1] * 2}, "random": {"a": [3, "new"]}}
+        return ok("/v1/bayes", crossed(origin, predict=predict))
+
+    near, far = at(0), at(2000)
+    assert not far["warnings"]
+    for name in ("coef[x]", "a.sd[x]", "sigma"):
+        assert_alike(near["parameters"][name], far["parameters"][name])
+    for one, other in zip(near["predictions"], far["predictions"], strict=True):
+        assert one["interval"] == pytest.approx(other["interval"], abs=0.15)
+
+
+def test_draws_of_effects_go_with_those_of_the_parameters():
+    icc = "g.sd[intercept]**2 / (g.sd[intercept]**2 + 0.64)"
+    body = request("normal", random_effects=True, draws=2000, seed=1, derived={"icc": icc})
+    reply = ok("/v1/bayes", {**body, "curves": True})
+    draws, grid = reply["draws"], grid_of("normal")
+    totals = np.add(draws["intercept"], reply["random_effect_draws"]["g"]["2"]["intercept"])
+    variance = grid.mean(2, (grid.eta - grid.mean(2, grid.eta)) ** 2)
+    assert totals.var() == pytest.approx(variance, rel=0.12)
+    expected = grid.posterior.sum(axis=0) @ (SDS**2 / (SDS**2 + 0.64))
+    assert reply["derived"]["icc"]["mean"] == pytest.approx(expected, abs=0.015)
+    assert "g.sd[intercept]" in reply["curves"]["parameters"]
+
+
+def test_a_stored_fit_predicts_known_and_new_levels():
+    predict = {"predictors": {"x": [1, 1, -1]}, "random": {"a": [3, "new", 7], "b": [0, 0, None]}}
+    fitted = ok("/v1/bayes", crossed(predict=predict, store=True))
+    later = ok("/v1/predict", {"fit": fitted["fit"], "predict": predict})
+    for one, other in zip(fitted["predictions"], later["predictions"], strict=True):
+        slack = 0.08 * np.ptp(one["mean_interval"])
+        assert one["mean_interval"] == pytest.approx(other["mean_interval"], abs=slack)
+
+
+HALF_NORMAL = {"family": "half_normal", "scale": 1}
+
+
+@pytest.mark.parametrize(
+    ("labels", "prior", "named"),
+    [
+        (LEVEL, {"g.sd": {"family": "gamma", "shape": 0, "rate": 0}}, "g.sd[intercept]"),
+        (LEVEL % 2, {"g.sd": {"family": "flat"}}, "g.sd[intercept]"),
+        (np.arange(15), {"g.sd": HALF_NORMAL}, "sigma"),
+    ],
+    ids=["1 / sd", "flat on two levels", "one row a level"],
+)
+def test_an_improper_posterior_is_refused(labels, prior, named):
+    body = request("normal", fixed={}, prior=prior, random={"g": {"labels": labels}})
+    status, reply = call("/v1/bayes", body)
+    assert (status, reply["code"]) == (422, "no_estimate")
+    assert f"posterior of {named} is improper" in reply["detail"]
+
+
+def test_rows_that_are_constant_within_each_level_leave_sigma_improper():
+    status, reply = call("/v1/bayes", request("normal", fixed={}, prior={}, observations=LEVEL**2))
+    assert (status, reply["code"]) == (422, "no_estimate")
+
+
+def test_a_flat_prior_on_an_sd_is_proper_with_enough_levels():
+    reply = ok("/v1/bayes", request("normal", fixed={}, prior={"g.sd": {"family": "flat"}}))
+    assert reply["parameters"]["g.sd[intercept]"]["median"] > 1
