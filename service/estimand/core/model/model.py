@@ -27,7 +27,7 @@ from estimand.core.model.multilevel.reading import read_factors
 from estimand.core.model.multilevel.working import WorkingModel
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
 from estimand.core.model.regressions import RawColumns, condition
-from estimand.core.model.slope_scaling import effect_scales, evenness, slope_scaling
+from estimand.core.model.slope_scaling import at_origin, effect_scales, evenness, slope_scaling
 from estimand.core.model.specification import Parameterised, Specification
 from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
 from estimand.core.model.terms import split
@@ -77,7 +77,10 @@ class Model(Parameterised):
         return read_prior(given, self.layout, self._scaling, self._scaled_priors, scales)
 
     def _scaled_priors(self) -> Priors:
-        return self.family.scaled_priors(self.sample) if len(self.rows) else {}
+        found = dict(self.family.scaled_priors(self.sample)) if len(self.rows) else {}
+        if "intercept" in found:
+            found["intercept"] = at_origin(found["intercept"], self.columns[0])
+        return found
 
     def _scaling(self, equation: int) -> Scaling | None:
         """Least squares keeps the flat limit of its conjugate prior, whose intervals are exact."""
