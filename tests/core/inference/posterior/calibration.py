@@ -223,6 +223,48 @@ class Mixed:
         return truth, body | {"observations": y, "prior": prior}
 
 
+@dataclass(frozen=True)
+class Multilevel:
+    """Four rows a level. `form` may add a correlated slope, or a crossed factor of five levels."""
+
+    family: str
+    levels: int
+    form: str = "intercepts"
+
+    def __str__(self):
+        return f"multilevel {self.family} {self.form} levels={self.levels}"
+
+    def simulate(self, rng):
+        count, sd = 4 * self.levels, gamma(2, 2.5)
+        g, h, u = np.arange(count) % self.levels, rng.permutation(count) % 5, rng.normal(size=count)
+        priors = {"intercept": INTERCEPT, "coef[u]": SLOPE, "g.sd[intercept]": sd}
+        priors |= {"sigma": SCALE} if self.family == "normal" else {}
+        priors |= {"slopes": {"g.sd[u]": sd}, "crossed": {"h.sd[intercept]": sd}}.get(self.form, {})
+        truth = {name: prior.rvs(random_state=rng) for name, (_, prior) in priors.items()}
+        prior, random = {name: spec for name, (spec, _) in priors.items()}, {"g": {"labels": g}}
+        first, second = rng.normal(size=(2, self.levels))
+        eta = truth["intercept"] + truth["coef[u]"] * u + truth["g.sd[intercept]"] * first[g]
+        if self.form == "slopes":
+            r = truth["g.cor[intercept,u]"] = 2 * rng.beta(2, 2) - 1
+            eta += truth["g.sd[u]"] * (r * first + np.sqrt(1 - r * r) * second)[g] * u
+            prior["g.cor"], random["g"]["slopes"] = {"family": "lkj", "eta": 2}, ["u"]
+        if self.form == "crossed":
+            eta += rng.normal(0, truth["h.sd[intercept]"], 5)[h]
+            random["h"] = {"labels": h}
+        others = [truth["sigma"]] if "sigma" in truth else []
+        y = FAMILIES[self.family][1](REGRESSIONS[self.family](eta), *others).rvs(random_state=rng)
+        body = {"family": self.family, "predictors": {"u": u}, "random": random, "min_ess": 500}
+        return truth, body | {"observations": y, "prior": prior}
+
+
+def _multilevel():
+    families = ("normal", "bernoulli", "poisson")
+    found = [Multilevel(name, levels) for name in families for levels in (6, 30)]
+    return found + [
+        Multilevel(name, 12, form) for name in families for form in ("slopes", "crossed")
+    ]
+
+
 def designs():
     kinds = [(name, False) for name in [*FAMILIES, "categorical"]]
     kinds += [(name, True) for name in [*REGRESSIONS, "categorical"]]
@@ -231,7 +273,7 @@ def designs():
         for (name, regression), n, censored in product(kinds, (5, 100), (False, True))
         if not (censored and name in ("bernoulli", "categorical"))
     ]
-    found += _with_zeros()
+    found += _with_zeros() + _multilevel()
     found += [Mixed(name, 200) for name in MIXTURES] + [Mixed("normal", 200, 3)]
     return found + [Design("bernoulli", n, True, link=link) for link in LINKS for n in (5, 100)]
 
