@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.polynomials import monomials
 
 _FIRST_NODES = 12  # along each axis; enough for a log density that is nearly quadratic
 _TOLERANCE = 5e-4
@@ -80,15 +80,6 @@ def regressed(function: Callable[[Array], Array], points: Array, smooth_in: Arra
             values[inside], values[~is_inside] = series, function(points[:, ~is_inside])
             return values
     return function(points)
-
-
-def monomials(variables: Array, degree: int) -> Array:
-    """Every product of up to `degree` rows of `variables`."""
-    terms: dict[tuple[int, ...], Array] = {(): np.ones(variables.shape[1])}
-    for power in range(1, degree + 1):
-        for factors in combinations_with_replacement(range(len(variables)), power):
-            terms[factors] = terms[factors[:-1]] * variables[factors[-1]]
-    return np.array(list(terms.values()))
 
 
 @cache

@@ -12,7 +12,7 @@ import numpy as np
 
 from estimand.core.engines.sampling.proposal import Mixture
 from estimand.core.numerics.arrays import Array, Mask, blocks
-from estimand.core.numerics.interpolation import monomials
+from estimand.core.numerics.polynomials import monomials
 
 _DEGREES = (5, 4, 3)
 _MAX_TERMS = 130

@@ -43,8 +43,10 @@ class StoredLikelihood:
     @staticmethod
     def read(belief: Part, model: Parameterised) -> "StoredLikelihood":
         chart, size, degree = NamedChart.read(belief, model), model.layout.size, belief["degree"]
-        if not 0 < size <= MOST_PARAMETERS or not chart.root.diagonal().all():
-            raise damaged((*BELIEF, "root"), "is singular, or has too many parameters")
+        if not size or not chart.root.diagonal().all():
+            raise damaged((*BELIEF, "root"), "is singular")
+        if count_monomials(size, degree) > count_monomials(MOST_PARAMETERS, 3):
+            raise damaged((*BELIEF, "degree"), f"is too high for {size} parameters")
 
         def polynomial(key: str, degree: int) -> Polynomial:
             terms = vector(belief, key, count_monomials(size, degree) - 1, BELIEF)
