@@ -60,6 +60,25 @@ def inflated_regression(family, rows, slopes):
     return body | {"observations": counts, "zeros": "inflated", "equations": {"p_zero": names}}
 
 
+def multilevel(family, levels, rows_each, *, slopes=False, crossed=0, trials=None):
+    """One predictor, and the factor g; `crossed` is the number of levels of a second one, h."""
+    rng, rows = np.random.default_rng(5), levels * rows_each
+    g, x = np.arange(rows) // rows_each, rng.normal(size=(rows, 1))
+    eta = -0.3 + rng.normal(0, 0.8, levels)[g] + rng.normal(0.4, 0.5 * slopes, levels)[g] * x[:, 0]
+    random = {"g": {"labels": g, "slopes": ["x1"] * slopes}}
+    if crossed:
+        random["h"] = {"labels": np.arange(rows) % crossed, "slopes": []}
+        eta += rng.normal(0, 0.8, crossed)[random["h"]["labels"]]
+    draw = {
+        "normal": lambda: rng.normal(eta),
+        "bernoulli": lambda: (rng.logistic(eta) > 0).astype(int),
+        "binomial": lambda: rng.binomial(trials, 1 / (1 + np.exp(1.5 - eta))),
+        "poisson": lambda: rng.poisson(np.exp(eta + 1)),
+    }[family]
+    body = {"family": family, "observations": draw(), "predictors": x, "random": random}
+    return body | ({"trials": trials} if trials else {})
+
+
 def coefficient_names(slopes):
     return ["intercept", *(f"coef[x{j + 1}]" for j in range(slopes))]
 

@@ -14,7 +14,7 @@ from scipy import special
 from benchmarks.peers import data
 from benchmarks.peers.machine import WITHOUT_AVX512, our_server
 from benchmarks.peers.peer_runs import RUNS, settings, timed_runs
-from benchmarks.peers.posteriors import POSTERIORS
+from benchmarks.peers.posteriors import EVERY
 from benchmarks.peers.run import answered, once
 from estimand.api.operations import OPERATIONS
 from estimand.api.validation import to_problem, validate
@@ -141,7 +141,7 @@ class Replies:
 
 
 def _requests(name, seeds, **fields):
-    posterior = POSTERIORS[name]
+    posterior = EVERY[name]
     return [data.post(posterior.path, posterior.body | fields | {"seed": s}) for s in range(seeds)]
 
 
@@ -165,7 +165,7 @@ def our_seconds(name, avx512=True):
 
 def our_chain_ess(name):
     """ArviZ's ESS where we sample by HMC, from the raw chains of the timed seeds; else None."""
-    posterior, limits = POSTERIORS[name], Limits()
+    posterior, limits = EVERY[name], Limits()
     if posterior.path != "/v1/bayes":
         return None
     operation, sizes = OPERATIONS[posterior.path], []

@@ -11,7 +11,7 @@ from importlib import import_module
 
 import numpy as np
 
-from benchmarks.peers.posteriors import INTEGRATED, POSTERIORS, draw_groups
+from benchmarks.peers.posteriors import EVERY, draw_groups
 from benchmarks.peers.run import once
 
 RUNS = 3
@@ -24,25 +24,22 @@ def settings(peer, name):
     """Those worth trying. Chains in lockstep pay only where they share a matrix product."""
     if peer == "nutpie":
         return ["default"]
-    return ["fused", "lockstep"] if "predictors" in _posterior(name).body else ["fused"]
-
-
-def _posterior(name):
-    return (POSTERIORS | INTEGRATED)[name]
+    body = EVERY[name].body
+    return ["fused", "lockstep"] if "predictors" in body and "random" not in body else ["fused"]
 
 
 def _sampler(peer, name, setting):
     """XLA reads its flags once, so each of NumPyro's settings needs a process of its own."""
     if peer == "nutpie":
-        return import_module("benchmarks.peers.with_nutpie").sampler(_posterior(name))
+        return import_module("benchmarks.peers.with_nutpie").sampler(EVERY[name])
     os.environ["XLA_FLAGS"] = _FUSE_LOOPS if setting == "fused" else ""
     module = import_module("benchmarks.peers.with_numpyro")
-    return module.sampler(_posterior(name), lockstep=setting == "lockstep")
+    return module.sampler(EVERY[name], lockstep=setting == "lockstep")
 
 
 def timed_runs(peer, name, setting):
     """Timed draws by name, for each of a few seeds, after a run that compiles."""
-    posterior, sample = _posterior(name), _sampler(peer, name, setting)
+    posterior, sample = EVERY[name], _sampler(peer, name, setting)
 
     def complete(seed):
         arrays = sample(seed)

@@ -16,6 +16,8 @@ class Posterior:
     """The peers get the groups integrated out by hand, and draw them exactly afterwards."""
     target: float = 5
     """The least that our effective draws a second should be, over the faster peer's."""
+    centred: bool = False
+    """The peers sample the random intercepts themselves, as the rows pin them down."""
 
     @property
     def path(self):
@@ -93,6 +95,50 @@ POSTERIORS = {
 }
 POOLED = [name for name, posterior in POSTERIORS.items() if "groups" in posterior.body]
 INTEGRATED = {f"{name}_integrated": replace(POSTERIORS[name], integrated=True) for name in POOLED}
+
+
+def _multilevel(body, centred=False):
+    prior, half_normal = (
+        {"intercept": _normal(2.5), "coef": _normal(2.5)},
+        {"family": "half_normal", "scale": 2.0},
+    )
+    for name, entry in body["random"].items():
+        prior |= {f"{name}.sd[{effect}]": half_normal for effect in ("intercept", *entry["slopes"])}
+        if entry["slopes"]:
+            prior[f"{name}.cor[intercept,x1]"] = {"family": "uniform", "lower": -1.0, "upper": 1.0}
+    prior |= {"sigma": half_normal} if body["family"] == "normal" else {}
+    return Posterior(body | {"prior": prior}, target=3, centred=centred)
+
+
+# The first two have the shapes of lme4's sleepstudy and cbpp.
+MULTILEVEL = {
+    "normal_18_slopes": _multilevel(data.multilevel("normal", 18, 10, slopes=True)),
+    "binomial_15_levels": _multilevel(data.multilevel("binomial", 15, 4, trials=15)),
+    "poisson_1000_levels": _multilevel(data.multilevel("poisson", 1_000, 10), centred=True),
+    "logistic_100x20_crossed": _multilevel(data.multilevel("bernoulli", 100, 20, crossed=20)),
+}
+EVERY = POSTERIORS | INTEGRATED | MULTILEVEL
+
+
+def multilevel_predictor(posterior, at, normals):
+    """`normals(name, mean, sd, count)` gives a peer's own vector of normal variables."""
+    body = posterior.body
+    x = body["predictors"][:, 0]
+    eta = at["coef"][0] * x + (0 if posterior.centred else at["intercept"])
+    for name, entry in body["random"].items():
+        codes, sd = entry["labels"], at[f"{name}.sd[intercept]"]
+        if posterior.centred:
+            eta += normals(name, at["intercept"], sd, codes.max() + 1)[codes]
+            continue
+        first = normals(name, 0.0, 1.0, codes.max() + 1)
+        eta += (sd * first)[codes]
+        if entry["slopes"]:
+            r, second = (
+                at[f"{name}.cor[intercept,x1]"],
+                normals(f"{name}2", 0.0, 1.0, codes.max() + 1),
+            )
+            eta += (at[f"{name}.sd[x1]"] * (r * first + (1 - r * r) ** 0.5 * second))[codes] * x
+    return eta
 
 
 def hyperparameters(spec):

@@ -11,7 +11,7 @@ from benchmarks.peers.effective import (
     our_seconds,
 )
 from benchmarks.peers.machine import has_avx512
-from benchmarks.peers.posteriors import CHAINS, DRAWS, INTEGRATED, POSTERIORS, WARM_UP
+from benchmarks.peers.posteriors import CHAINS, DRAWS, INTEGRATED, MULTILEVEL, POSTERIORS, WARM_UP
 from benchmarks.peers.run import at_least, duration, figure, table
 
 METHOD = f"""\
@@ -78,17 +78,22 @@ def _cells(name, ratios, target=None):
 
 
 def compare(run):
-    rows = [measure(run, name) for name in run.chosen(POSTERIORS)]
-    extra = [measure(run, name) for name in run.chosen(INTEGRATED)]
+    _compare(run, "Effective draws", POSTERIORS, INTEGRATED)
+    _compare(run, "Multilevel effective draws", MULTILEVEL, {})
+
+
+def _compare(run, title, posteriors, outside_the_mean):
+    rows = [measure(run, name) for name in run.chosen(posteriors)]
+    extra = [measure(run, name) for name in run.chosen(outside_the_mean)]
     header = ["Row", "Estimand", "ESS measured", "ESS reported", "ESS/s"]
     header += ["nutpie", "ESS", "ESS/s", "NumPyro", "ESS", "ESS/s", "Its setting"]
     method = METHOD.format(seeds=run.seeds, noise=(2 / (run.seeds - 1)) ** 0.5)
-    table("Effective draws", method, header, [row.figures() for row in rows + extra])
+    table(title, method, header, [row.figures() for row in rows + extra])
 
-    cells = [_cells(row.name, row.ratios(), POSTERIORS[row.name].target) for row in rows]
-    if len(rows) == len(POSTERIORS):
+    cells = [_cells(row.name, row.ratios(), posteriors[row.name].target) for row in rows]
+    if len(rows) == len(posteriors):
         means = [geometric_mean(each) for each in zip(*map(Row.ratios, rows), strict=True)]
         cells.append(_cells("**geometric mean**", means, 15))
     cells += [_cells(row.name, row.ratios()) for row in extra]
     header = ["Row", "Ratio", "Target", "By reported ESS", "Against nutpie", "Without AVX-512"]
-    table("Effective draws a second, as ratios", RATIOS, header, cells)
+    table(f"{title} a second, as ratios", RATIOS, header, cells)

@@ -7,7 +7,13 @@ import numpyro
 from numpyro import distributions as dist
 from numpyro.infer import MCMC, NUTS
 
-from benchmarks.peers.posteriors import CHAINS, DRAWS, WARM_UP, hyperparameters
+from benchmarks.peers.posteriors import (
+    CHAINS,
+    DRAWS,
+    WARM_UP,
+    hyperparameters,
+    multilevel_predictor,
+)
 
 numpyro.enable_validation(False)
 
@@ -18,6 +24,8 @@ _PRIORS = {
     "inverse_gamma": dist.InverseGamma,
     "beta": dist.Beta,
     "half_cauchy": dist.HalfCauchy,
+    "half_normal": dist.HalfNormal,
+    "uniform": dist.Uniform,
 }
 
 
@@ -52,6 +60,22 @@ def _likelihood(body, at, integrated):
             return dist.Binomial(trials, p)
 
 
+def _multilevel(posterior, at):
+    def normals(name, mean, sd, count):
+        return numpyro.sample(f"z_{name}", dist.Normal(mean, sd).expand([count]))
+
+    eta = multilevel_predictor(posterior, at, normals)
+    match posterior.body["family"]:
+        case "normal":
+            return dist.Normal(eta, at["sigma"])
+        case "bernoulli":
+            return dist.Bernoulli(logits=eta)
+        case "binomial":
+            return dist.Binomial(posterior.body["trials"], logits=eta)
+        case "poisson":
+            return dist.Poisson(jnp.exp(eta))
+
+
 def _mixture(body):
     prior, count = body["prior"], body["components"]
     weight = numpyro.sample("weight", dist.Dirichlet(jnp.full(count, prior["weight"]["alpha"])))
@@ -76,7 +100,12 @@ def sampler(posterior, lockstep):
             prior = _PRIORS[spec["family"]](*hyperparameters(spec))
             shape = body["predictors"].shape[1:] if name.endswith("coef") else ()
             at[name] = numpyro.sample(name, prior.expand(shape))
-        numpyro.sample("y", _likelihood(body, at, posterior.integrated), obs=body["observations"])
+        law = (
+            _multilevel(posterior, at)
+            if "random" in body
+            else _likelihood(body, at, posterior.integrated)
+        )
+        numpyro.sample("y", law, obs=body["observations"])
 
     def chain(key):
         kernel = NUTS(model, dense_mass=posterior.dense)
@@ -89,4 +118,4 @@ def sampler(posterior, lockstep):
         keys = jax.random.split(jax.random.key(seed), CHAINS)
         return jax.vmap(chain)(keys) if lockstep else jax.lax.map(chain, keys)
 
-    return lambda seed: {k: np.asarray(v) for k, v in chains(seed).items() if k != "z"}
+    return lambda seed: {k: np.asarray(v) for k, v in chains(seed).items() if k[0] != "z"}

@@ -5,7 +5,13 @@ import nutpie
 import pyarrow
 import pymc as pm
 
-from benchmarks.peers.posteriors import CHAINS, DRAWS, WARM_UP, hyperparameters
+from benchmarks.peers.posteriors import (
+    CHAINS,
+    DRAWS,
+    WARM_UP,
+    hyperparameters,
+    multilevel_predictor,
+)
 
 _PRIORS = {
     "normal": pm.Normal,
@@ -14,6 +20,8 @@ _PRIORS = {
     "inverse_gamma": pm.InverseGamma,
     "beta": pm.Beta,
     "half_cauchy": pm.HalfCauchy,
+    "half_normal": pm.HalfNormal,
+    "uniform": pm.Uniform,
 }
 
 
@@ -26,7 +34,24 @@ def _mixture(body):
     pm.NormalMixture("y", weight, mu, sigma, observed=body["observations"])
 
 
-def _model(body, integrated):
+def _multilevel(posterior, at):
+    def normals(name, mean, sd, count):
+        return pm.Normal(f"z_{name}", mean, sd, shape=count)
+
+    eta, y = multilevel_predictor(posterior, at, normals), posterior.body["observations"]
+    match posterior.body["family"]:
+        case "normal":
+            pm.Normal("y", eta, at["sigma"], observed=y)
+        case "bernoulli":
+            pm.Bernoulli("y", logit_p=eta, observed=y)
+        case "binomial":
+            pm.Binomial("y", posterior.body["trials"], logit_p=eta, observed=y)
+        case "poisson":
+            pm.Poisson("y", pm.math.exp(eta), observed=y)
+
+
+def _model(posterior):
+    body, integrated = posterior.body, posterior.integrated
     if "components" in body:
         _mixture(body)
         return
@@ -37,6 +62,9 @@ def _model(body, integrated):
         )
         for name, spec in body["prior"].items()
     }
+    if "random" in body:
+        _multilevel(posterior, at)
+        return
     match body["family"]:
         case "weibull":
             pm.Weibull("y", at["shape"], at["scale"], observed=y)
@@ -77,7 +105,7 @@ def _kept(chains, name):
 def sampler(posterior):
     """A function from a seed to arrays (chains, draws, …) by name."""
     with pm.Model() as model:
-        _model(posterior.body, posterior.integrated)
+        _model(posterior)
     compiled = nutpie.compile_pymc_model(model)
     names = [name for name in (*posterior.body["prior"], "group") if name in model.named_vars]
 
