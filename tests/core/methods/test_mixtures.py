@@ -151,3 +151,21 @@ def test_default_priors_are_weak_in_any_units_and_on_ties():
 )
 def test_refusals(change, pointer):
     assert call("/v1/map", NORMALS | change)[1]["errors"][0]["pointer"] == pointer
+
+
+@pytest.mark.parametrize(
+    "prior", [{"mu": {"family": "flat"}}, {"weight": {"family": "dirichlet", "alpha": 0}}]
+)
+def test_an_improper_prior_leaves_the_posterior_improper(prior):
+    assert "improper" in call("/v1/bayes", NORMALS | {"prior": prior})[1]["detail"]
+
+
+def test_poor_fit_names_components_only_for_humps():
+    def advises(**fields):
+        (warning,) = ok("/v1/mle", {"family": "normal", **fields})["warnings"]
+        return '"components": 2' in warning["message"]
+
+    upper = [-2, 0, 2, 4, 6, 8, None]
+    assert advises(observations=HUMPS)
+    assert advises(histogram={"upper": upper, "counts": [20, 4000, 4000, 300, 900, 900, 20]})
+    assert not advises(observations=np.exp(HUMPS[~FIRST]))

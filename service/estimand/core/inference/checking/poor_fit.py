@@ -106,7 +106,7 @@ class RankGaps:
             return False
         to_y = family.transform.to_coordinate
         low, high = to_y(ranks.low[problem]), to_y(ranks.high[problem])
-        y = np.where(np.isfinite(low + high), (low + high) / 2, np.where(high < np.inf, high, low))
+        y = np.where(high < np.inf, high, low)
         if self._model.encoding is not None:
             y = y - ranks.fitted.whole.arguments[0][problem]
         usable = np.isfinite(y) & ~(family.support.atom & (ranks.low[problem] <= 0))

@@ -28,6 +28,9 @@ def refuse_if_improper(model: Model, target: Target) -> None:
         if (amounts := model.off_atom) and amounts.layout.size and amounts.rows.n[0]:
             # The posterior is a product, and the checks below know a plain family's scale.
             refuse_if_improper(amounts, amounts.posterior())
+        if (shares := model.prior.dirichlet) is not None and not shares.proper:
+            place = shares.places[shares.alpha.argmin()]
+            raise improper(model, place, "the other components can explain the rows without it")
         if not model.prior.proper:
             tails.check_flat_coefficients(model, target)
             tails.check_each_parameter(model, target)
