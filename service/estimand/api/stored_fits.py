@@ -83,7 +83,7 @@ class _Charted(_Belief):
 
 class _Normal(_Charted):
     held: dict[str, Vector] | None = None
-    dof: Positive | None = None
+    dof: Vector = None
 
 
 class _Sampled(_Charted):

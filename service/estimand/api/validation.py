@@ -85,7 +85,7 @@ def to_select_problem(request: Request) -> core.SelectProblem:
 
 def _problem(given: Fields, limits: Limits) -> core.Problem:
     data = core.Data(**_take(given, _DATA_FIELDS))
-    return core.Problem(data=data, limits=limits, **{"family": ""} | given)
+    return core.Problem(family=given.pop("family", ""), data=data, limits=limits, **given)
 
 
 def _with_stored_levels(given: Fields) -> Fields:

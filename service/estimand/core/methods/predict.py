@@ -16,6 +16,7 @@ from estimand.core.inference.posterior_extras import read_extras
 from estimand.core.inference.prediction.predictions import point_predictions, posterior_predictions
 from estimand.core.inference.stored.opening import DrawnPosterior
 from estimand.core.inference.stored.recent import recall
+from estimand.core.inference.stored.scoring import quick_predictions
 from estimand.core.methods.bayes import exact_results, marginals_of
 from estimand.core.problem import Predict, Problem
 from estimand.core.results.posterior import BayesResult
@@ -42,7 +43,7 @@ def predict(problem: Problem) -> PredictResult:
 
 def _at_maximum(fit: Fit, method: str) -> dict[str, Any]:
     derived = next(iter(derived_estimates(fit, derived_quantities(fit.model))), None)
-    predictions = point_predictions(fit)
+    predictions = quick_predictions(fit) or next(iter(point_predictions(fit) or ()), None)
     stand_in: Any = None if not fit.robust else "wald" if method == "mle" else "laplace"
     if derived and stand_in:
         derived = {name: replace(own, interval_method=stand_in) for name, own in derived.items()}
@@ -51,7 +52,7 @@ def _at_maximum(fit: Fit, method: str) -> dict[str, Any]:
     return {
         "interval_method": stand_in,
         "derived": derived,
-        "predictions": predictions and predictions[0],
+        "predictions": predictions,
     }
 
 

@@ -72,7 +72,7 @@ class Polynomial:
         table = _monomials(size, degree - 1)
         shares = field / (table.degrees[:, None] + 1)
         total = np.bincount(table.products.ravel(), shares.ravel(), count_monomials(size, degree))
-        return Polynomial(size, degree, total)
+        return Polynomial(size, degree, total.astype(float))
 
     def minus(self, lower: "Polynomial") -> "Polynomial":
         """Less one of no higher degree."""

@@ -70,6 +70,12 @@ def test_powers_of_a_calendar_year_keep_their_digits(method):
     assert_allclose(scored, direct, rtol=0.01)
 
 
+def test_a_sandwich_keeps_its_errors_and_its_few_degrees_of_freedom():
+    request = {"family": "normal", "observations": ETA, "clusters": np.arange(len(X)) % 5}
+    direct, scored, _ = both("mle", request, {})
+    assert_allclose(scored[2:], direct[2:], rtol=1e-3)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_each_group_has_its_own_fit(method):
     request = {"family": "gamma", "observations": LIVES, "groups": G, "predict": {}, "store": True}

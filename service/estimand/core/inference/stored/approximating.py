@@ -40,7 +40,8 @@ def approximate(
     rng: np.random.Generator,
 ) -> StoredLikelihood:
     """Of `rows` + `earlier`, around the draws that were `found` from them."""
-    chart = NamedChart.around(model, found.points, found.weights, earlier and earlier.chart)
+    like = None if earlier is None else earlier.chart
+    chart = NamedChart.around(model, found.points, found.weights, like)
     degree, size = _degree(model), model.layout.size
     best = _of_degree(degree, model, chart, (rows, earlier), found, rng)
     while best.error > _ROUGH and degree < MOST_DEGREE:
@@ -133,7 +134,7 @@ def _totals(
     rows: Target, earlier: StoredLikelihood | None, points: Array
 ) -> tuple[Expansion, Expansion]:
     """What the polynomial and its shadow are each to match."""
-    new = Expansion.zeros(*points.shape, 1)
+    new = Expansion.zeros(len(points), points.shape[1], 1)
     for run in blocks(len(points), values=256):
         new.put(run, rows.expand(points[run], 1, np.zeros(len(points[run]), dtype=np.intp)))
     if earlier is None:

@@ -52,7 +52,11 @@ class Continued(Resumed):
 
     @property
     def new_kernel(self) -> Target:
-        return Model.kernel.func(self) if len(self.rows) else Sum([])
+        """Of its own rows alone."""
+        if not len(self.rows):
+            return Sum([])
+        # `Model.kernel` is a cached property, and through `super` would be cached as this one's.
+        return vars(Model)["kernel"].func(self)
 
     @cached_property
     def kernel(self) -> Target:
@@ -99,9 +103,9 @@ def sample_continued(
     model: Continued, derived: Sequence[Quantity], rng: np.random.Generator
 ) -> Posterior:
     """As `sample_model`; it refuses where the stored likelihood cannot be vouched for."""
-    target, stored = Sum([model.kernel, model.log_prior_of_points]), model.stored
+    density, stored = Sum([model.kernel, model.log_prior_of_points]), model.stored
     start = model.region.clip(model.guesses[0])
-    target, to_points = _without_funnel(model, target, start[0])
+    target, to_points = _without_funnel(model, density, start[0])
     if len(model.rows):
         # A sampler would spend its whole budget against the edge of the ball.
         top = maximise(target, start, model.region, precision=0.05, max_iterations=40)

@@ -87,7 +87,7 @@ def triangle(part: Part, key: str, size: int, path: Path) -> Array:
 def lower_root(columns: Array) -> Array:
     """Lower triangular L with L Lᵀ = C Cᵀ. That product itself would lose twice the digits."""
     size = len(columns)
-    upper = np.linalg.qr(np.vstack([columns.T, np.zeros((size, size))]), mode="r")
+    upper: Any = np.linalg.qr(np.vstack([columns.T, np.zeros((size, size))]), mode="r")
     return upper.T * np.where(upper.diagonal() < 0, -1.0, 1.0)
 
 

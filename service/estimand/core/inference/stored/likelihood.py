@@ -76,7 +76,8 @@ class StoredLikelihood:
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         points = points.astype(float, copy=False)
-        z, found = self.chart.to_standard(points), Expansion.zeros(*points.shape, order)
+        z = self.chart.to_standard(points)
+        found = Expansion.zeros(len(points), points.shape[1], order)
         is_near = np.vecdot(z, z) <= self.radius**2
         z[~is_near] = 0
         for run in blocks(len(z), len(self.polynomial.gradient), 2**17):

@@ -113,7 +113,7 @@ def _write_normal(fit: Fit) -> dict[str, Any]:
             way = max(corners[2 * j : 2 * j + 2], key=lambda move: abs(move[j]))
             belief.setdefault("held", {})[names[j]] = (model.frame.basis[owners] @ way).tolist()
     if fit.sandwich is not None and owners:
-        belief["dof"] = min(_dof_of_parameters(fit.sandwich, model.frame.basis[owners], names))
+        belief["dof"] = _dof_of_parameters(fit.sandwich, model.frame.basis[owners], names)
     return {"kind": "normal", **without_blanks(belief)}
 
 
@@ -182,14 +182,15 @@ class _Unobserved(Resumed):
 
 
 def open_normal(fit: Part, empty: Resumed) -> Fit:
-    parts = {own.name: getattr(empty, own.name) for own in fields(empty)}
+    parts: dict[str, Any] = {own.name: getattr(empty, own.name) for own in fields(empty)}
     # The textbook profile is the one that takes no correction from the number of rows.
-    model = _Unobserved(**parts | {"problem": replace(empty.problem, interval_method="profile")})
+    parts["problem"] = replace(empty.problem, interval_method="profile")
+    model = _Unobserved(**parts)
     belief = fit["belief"]
     chart = NamedChart.read(belief, model)
     point, spread = chart.to_points(np.zeros((1, len(chart.centre)))), chart.steps(chart.root.T).T
     optimum, covariance = Optimum.at(point, np.zeros(1)), spread @ spread.T
-    dof = np.full(point.size, belief["dof"]) if "dof" in belief else None
+    dof = vector(belief, "dof", point.size, BELIEF) if "dof" in belief else None
     ways = _ways_to_limits(belief, chart)
     everywhere = np.full_like(point, np.inf)
     lower, upper, held = -everywhere, everywhere, np.zeros(point.shape, dtype=bool)
