@@ -40,6 +40,10 @@ class Laplace(LocationScale):
     scipy = "laplace(loc=loc, scale=scale)"
     r = "extraDistr::dlaplace(x, mu = loc, sigma = scale)"
     standard = StandardLaplace()
+    regression_hint = (
+        "its likelihood has a corner at every row, and often no single maximum; use student_t or"
+        " logistic, which resist outliers too"
+    )
     smooth = False
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:

@@ -17,7 +17,7 @@ from estimand.core.families.base.pivots import edge_reach, gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.extension import Extension
 from estimand.core.families.exponential import Exponential
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
 from estimand.core.numerics.links import IDENTITY, LOG
 from estimand.core.problem import Priors
@@ -53,10 +53,18 @@ class Shifted(Extension):
         return np.where(y > shift, self.base.log_density(log_t, *own) - log_t, -np.inf)
 
     def log_cdf(self, y: Array, *arguments: Array) -> Array:
-        return Distribution(self.base, arguments[:-1]).log_tail(y - arguments[-1], upper=False)
+        at, inside = self._past_shift(y, arguments)
+        return np.where(inside, self.base.log_cdf(at, *arguments[:-1]), -np.inf)
 
     def log_sf(self, y: Array, *arguments: Array) -> Array:
-        return Distribution(self.base, arguments[:-1]).log_tail(y - arguments[-1], upper=True)
+        at, inside = self._past_shift(y, arguments)
+        return np.where(inside, self.base.log_sf(at, *arguments[:-1]), 0.0)
+
+    def _past_shift(self, y: Array, arguments: Sequence[Array]) -> tuple[Array, Mask]:
+        """The base's y, and where there is one. Elsewhere its scale stands in."""
+        inside = y > arguments[-1]
+        t = np.where(inside, y - arguments[-1], np.exp(arguments[0]))
+        return self.base.transform.to_coordinate(t), inside
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
         *own, shift = arguments
@@ -71,9 +79,7 @@ class Shifted(Extension):
     ) -> Derivatives:
         """At or below the shift a tail is 0 or 1, whatever the arguments."""
         *own, shift = arguments
-        inside, base = y > shift, self.base
-        t = np.where(inside, y - shift, np.exp(own[0]))
-        at = base.transform.to_coordinate(t)
+        (at, inside), base = self._past_shift(y, arguments), self.base
         if (found := base.tail_derivatives(at, own, order, upper)) is None:
             tail = base.log_sf if upper else base.log_cdf
             steps = [STEP * size for size in base.resolutions(*own)]
@@ -83,7 +89,7 @@ class Shifted(Extension):
             [entry * inside for entry in found.first],
             [[entry * inside for entry in row] for row in found.second],
         )
-        return _with_shift(found, 1 / t, order, jacobian=0.0)
+        return _with_shift(found, np.where(inside, 1 / (y - shift), 0.0), order, jacobian=0.0)
 
     def quantile(self, q: Array, *arguments: Array) -> Array:
         return Distribution(self.base, arguments[:-1]).quantile(q) + arguments[-1]

@@ -93,7 +93,7 @@ def match_stack(model: Model, priors: Sequence[Prior] | None = None) -> ExactPos
 
 def _pair(model: Model) -> Pair[Any] | None:
     rows, pair = model.rows, _PAIRS.get(model.family.name)
-    if model.family.n_components > 1 or model.layout.effect_blocks:
+    if model.family.n_components > 1 or model.layout.effect_blocks or model.problem.shift:
         return None
     if model.family.support.atom:
         return _with_hurdle(model)
