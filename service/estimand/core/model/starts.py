@@ -113,7 +113,7 @@ def _as_residuals(family: Family, sample: Sample) -> Sample:
 
 def _elemental(model: Parameterised, design: Design, sample: Sample) -> list[tuple[Array, Array]]:
     """The likeliest changes to the fit in the sample's offset, each with the family's start."""
-    if sample.y.shape[1] > SCORED_ROWS:
+    if (count := sample.y.shape[1]) > SCORED_ROWS:
         rows, shares = thin(sample.y, sample.weights, SCORED_ROWS)
         sample, design = _take(sample, rows, shares), design.take(rows)
     assert sample.offset is not None
@@ -123,7 +123,7 @@ def _elemental(model: Parameterised, design: Design, sample: Sample) -> list[tup
     coordinates = _family_coordinates(model, _as_residuals(model.family, each), False)[0]
     first, *others = (model.family.loadings @ coordinates.T)[:, :, None]
     heights = each.total(model.family.log_density(sample.y, first + predicted, *others))
-    return [(steps[i], coordinates[i]) for i in likeliest(heights)]
+    return [(steps[i], coordinates[i]) for i in likeliest(heights, count)]
 
 
 def _level_cuts(model: Parameterised, sample: Sample) -> Array:

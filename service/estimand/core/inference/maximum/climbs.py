@@ -23,7 +23,7 @@ _NO_LOSS = 1e-6
 # Ends whose heights differ by more than this are different modes, even after a rough climb.
 _OTHER_MODE = 0.01
 # The sds of random steps from a mode, in units: from the next ridge, to well past most rows.
-_HOPS = np.geomspace(0.3, 4, 64)
+_HOPS = np.geomspace(0.3, 16, 80)
 # A round that finds nothing higher ends the search, and hardly any third round finds more.
 _MOST_ROUNDS = 5
 # Enough to rank the modes that those steps lead to.
