@@ -42,6 +42,11 @@ def _request(family, y, columns, predictors, factors, **more):
     }
 
 
+def _levels(columns, *names):
+    """As R orders text."""
+    return {name: sorted(set(columns[name])) for name in names}
+
+
 def _large(family):
     return lambda c: _request(family, c["y"], c, ["x", "u"], {"level": {}})
 
@@ -57,7 +62,13 @@ MODELS = {
         "cbind(incidence, size - incidence) ~ period + (1 | herd)",
         "binomial",
         lambda c: _request(
-            "binomial", c["incidence"], c, ["period"], {"herd": {}}, trials=c["size"]
+            "binomial",
+            c["incidence"],
+            c,
+            ["period"],
+            {"herd": {}},
+            trials=c["size"],
+            levels=_levels(c, "period"),
         ),
         profile=True,
     ),
@@ -83,6 +94,7 @@ MODELS = {
             ["service", "dept"],
             {"s": {}, "d": {}},
             interactions=[["service", "dept"]],
+            levels=_levels(c, "service", "dept"),
         ),
         target=20,
     ),

@@ -5,10 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimand.core.inference.intervals.covariance_profiles import (
-    covariance_ends,
-    has_covariance_matrix,
-)
 from estimand.core.inference.intervals.likelihood_ratio import profile_p_values
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.many_levels import moves_slightly
@@ -17,6 +13,10 @@ from estimand.core.inference.intervals.profile import affords_hessians, profile_
 from estimand.core.inference.intervals.quadratic import is_quadratic
 from estimand.core.inference.intervals.resampled import bootstrap_ends, bootstrap_p_values
 from estimand.core.inference.intervals.rim import rim_ends
+from estimand.core.inference.intervals.variance_profiles import (
+    is_marginal,
+    variance_ends,
+)
 from estimand.core.inference.intervals.wald import wald_ends, wald_p_values
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask
@@ -71,8 +71,8 @@ def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     yield Rule(wald.name if choice == "wald" else "profile", rim_ends), line.flat
     if choice in ("auto", "bootstrap"):
         yield replace(wald, ends=_wald_ends_if_quadratic, may_decline=True), True
-    if has_covariance_matrix(fit):
-        yield replace(PROFILE, ends=covariance_ends, may_decline=True), True
+    if is_marginal(fit):
+        yield replace(PROFILE, ends=variance_ends, may_decline=True), True
     if not affords_hessians(2 * len(line.which), fit.optimum.point.shape[1]):
         # Many coefficients bias a shape the most, so it is profiled apart, where it can have r*.
         yield PROFILE, line.involves_shape[line.which]

@@ -109,6 +109,6 @@ def _entries(matrix: Any) -> Array:
 
 def _matrix(part: Part, key: str, *shape: int) -> Any:
     entries = _array(part, key, 3, len(part.get(key, ())) // 3)
-    if not ((entries[:2] >= 0) & (entries[:2].T < shape).T).all():
+    if not ((entries[:2] >= 0) & (shape > entries[:2].T).T).all():
         raise damaged((*_PATH, key), "has an entry outside the matrix")
     return sparse.csr_array((entries[2], tuple(entries[:2].astype(np.intp))), shape=shape)

@@ -57,6 +57,7 @@ class EffectsDesign:
         )
         self.transposed = by_rows(self._places, self._values, starts[-1])
         """Zᵀ."""
+        self.matrix = self.transposed.T
 
     def in_given_order(self, parts: Sequence[Any]) -> list[Any]:
         """One thing for each factor, from the largest first to the order of `factors`."""
@@ -111,7 +112,8 @@ class EffectsDesign:
 
 
 def as_blocks(effects: Array, factor: Factor) -> Array:
-    return np.moveaxis(effects.reshape(*effects.shape[:-1], factor.width, factor.levels), -2, 0)
+    split, last = effects.reshape(*effects.shape[:-1], factor.width, factor.levels), effects.ndim
+    return split.transpose(last - 1, *range(last - 1), last)
 
 
 def as_vector(effects: Array) -> Array:

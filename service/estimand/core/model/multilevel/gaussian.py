@@ -140,7 +140,7 @@ class GaussianIntegral:
         factors = self.columns.products.design.factors
         return self.cost > _COSTLY and min(factor.levels for factor in factors) >= _MANY_LEVELS
 
-    def roughly(self) -> "GaussianIntegral":
+    def for_intervals(self) -> "GaussianIntegral":
         return self
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:

@@ -46,8 +46,8 @@ class Integral(Protocol):
     def cost(self) -> int:
         """About how many numbers one point's value passes through."""
 
-    def roughly(self) -> "Integral":
-        """A cheaper one, if there is any that is good enough for errors and intervals."""
+    def for_intervals(self) -> "Integral":
+        """To the fewer digits that intervals need, but as far out as they go."""
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated: ...
 

@@ -79,7 +79,7 @@ class LaplaceIntegral:
     def cost(self) -> int:
         return 10 * self.effects.transposed.nnz + self.effects.rest**2
 
-    def roughly(self) -> "LaplaceIntegral":
+    def for_intervals(self) -> "LaplaceIntegral":
         return self
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
@@ -117,7 +117,7 @@ class LaplaceIntegral:
         return apply(self.effects.transposed, values)[:, None]
 
     def _spread(self, effects: Array) -> Array:
-        return apply(self.effects.transposed.T, effects[:, 0])
+        return apply(self.effects.matrix, effects[:, 0])
 
     def _posterior(self, sites: Sites, covariances: Covariances) -> SitePosterior:
         products = self.effects.weighted(sites.precision)

@@ -112,8 +112,10 @@ class MarginalLikelihood:
             )
             return np.concatenate([found.gradient[:, :plain].reshape(-1, count, plain), *slopes], 2)
 
-        rough, base = self.integral.roughly(), here
-        if rough is not self.integral:
+        rough, base = self.integral.for_intervals(), here
+        if rough.cost >= self.integral.cost:
+            rough = self.integral
+        else:
             base = rough.evaluate(points, [jet.value for jet in jets], 1)
         changes = local_gradient(rough.evaluate(moved, covariances, 1))
         rows = ((changes - local_gradient(base)) / steps[known:, None, None]).swapaxes(0, 1)

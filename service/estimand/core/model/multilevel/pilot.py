@@ -20,6 +20,8 @@ from estimand.core.numerics.arrays import Array
 # errors. Nodes multiply with each effect of a level, so more effects settle for less.
 _SETTLED = {1: 1e-4, 2: 4e-4, 3: 1e-3}
 _ROUGHLY_SETTLED, _UNSETTLED = 4e-3, 1e-2
+# Rows × nodes that take less time than the calls around them.
+_FREE_COST = 5_000
 # In standard errors. A smaller bias takes under half a point from an interval's coverage.
 _TOLERABLE_BIAS = 0.2
 
@@ -57,13 +59,14 @@ def _by_quadrature(
         top = climb_unbounded(replace(target, integral=integral), start, region, prior)
         start, steps = top.point, steps + int(top.iterations[0])
         refined = _refined(integral, target, start)
-        if refined.roughly().nodes <= 2 * integral.nodes:
+        enough = min(refined.nodes, refined.for_intervals().nodes)
+        if enough <= 2 * integral.nodes:
             return Pilot(replace(target, integral=refined), start, iterations=steps)
-        integral = refined.roughly()
+        integral = replace(integral, nodes=enough)
 
 
 def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> Quadrature:
-    """With the fewest nodes that more of them agree with, as far out as intervals will go."""
+    """With the fewest nodes that more of them agree with, somewhat beyond the maximum."""
     levels, width = sum(len(run.sizes) for run in integral.runs), len(integral.runs[0].columns)
     # An sd's relative error is 1 / √(2 levels) at best, and is commonly twice that.
     (covariance,), wider = target.covariances(point), (1 + 3 / np.sqrt(levels)) ** 2
@@ -72,20 +75,22 @@ def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> 
     def value(nodes: int, at: Array) -> float:
         return replace(integral, nodes=nodes).evaluate(point, [at], 0).value.item() / levels**0.5
 
-    counts = [count for count in NODE_COUNTS[width] if count >= integral.nodes]
+    # With few rows an interval can reach much further than that, and more nodes cost nothing.
+    every = NODE_COUNTS[width]
+    free = max((n for n in every if replace(integral, nodes=n).cost <= _FREE_COST), default=0)
+    counts = [count for count in every if count >= integral.nodes]
     rough, last = counts[-1], value(counts[0], widened)
     for count, more in pairwise(counts):
         gap = abs(last - (last := value(more, widened)))
         rough = rough if gap > _ROUGHLY_SETTLED else min(rough, count)
         if not gap > _SETTLED[width]:
-            return replace(integral, nodes=count, rough_nodes=rough if rough < count else None)
-    fewer, most = NODE_COUNTS[width][-2:]
-    if abs(value(most, covariance) - value(fewer, covariance)) > _UNSETTLED:
+            return replace(integral, nodes=count, interval_nodes=max(rough, free))
+    if abs(value(every[-1], covariance) - value(every[-2], covariance)) > _UNSETTLED:
         raise NotConverged(
             "The integral over the random effects does not settle: their spread is too great for "
             "what each level's rows say. Remove a slope, or give the sds priors that bound them."
         )
-    return replace(integral, nodes=most, rough_nodes=rough if rough < most else None)
+    return replace(integral, nodes=every[-1], interval_nodes=max(rough, free))
 
 
 def _corrected(target: MarginalLikelihood, top: Optimum, region: Region, prior: Target) -> Pilot:

@@ -140,8 +140,8 @@ class Quadrature:
     least_variance: float
     """Stands for 0, so that F has an inverse."""
     integration: Integration = "quadrature"
-    rough_nodes: int | None = None
-    """As many as errors and intervals need, where that is fewer."""
+    interval_nodes: int | None = None
+    """As many as intervals need, where that is known."""
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
@@ -151,10 +151,10 @@ class Quadrature:
     def cost(self) -> int:
         return len(self._grid[1]) * sum(run.columns.shape[1] for run in self.runs)
 
-    def roughly(self) -> "Quadrature":
-        if self.rough_nodes is None:
+    def for_intervals(self) -> "Quadrature":
+        if self.interval_nodes is None:
             return self
-        return replace(self, nodes=self.rough_nodes, rough_nodes=None)
+        return replace(self, nodes=self.interval_nodes, interval_nodes=None)
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
         (count, size), factor = points.shape, small.cholesky(covariances[0], self.least_variance)

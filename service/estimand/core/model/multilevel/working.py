@@ -55,7 +55,7 @@ class WorkingModel:
         if isinstance(integral, GaussianIntegral):
             parts = integral.columns, integral.crossed(point), modes, integral.log_sd
             return WorkingModel(target, *parts, integral.least_variance)
-        shift = apply(effects.transposed.T, modes[:, 0])
+        shift = apply(effects.matrix, modes[:, 0])
         found = ShiftedRows.at(hierarchy.likelihood, shift.shape[1], point).evaluate(shift, 2)
         # An outlier under heavy tails has a negative curvature, and counts for nothing.
         weights = np.maximum(found.information(), 0)
@@ -72,14 +72,16 @@ class WorkingModel:
 
     def shift(self, effects: Array) -> Array:
         """What effects (1, 1, size) add to each row: (1, n)."""
-        return apply(self.effects.transposed.T, effects[:, 0])
+        return apply(self.effects.matrix, effects[:, 0])
 
     def restricted(self, prior_precision: Array) -> MarginalLikelihood:
         """The likelihood with the coefficients integrated out, as Laplace's method has it."""
         integral = self.target.integral
         if isinstance(integral, GaussianIntegral):
             return replace(self.target, integral=integral.with_restriction(prior_precision))
-        return replace(self.target, integral=_Restricted(integral.roughly(), self, prior_precision))
+        return replace(
+            self.target, integral=_Restricted(integral.for_intervals(), self, prior_precision)
+        )
 
     def at(self, point: Array, covariances: Covariances | None = None) -> "WorkingFit":
         """`covariances` take the place of the point's own."""
@@ -167,7 +169,7 @@ class _Restricted:
     def cost(self) -> int:
         return self.whole.cost + self.working.columns.with_effects.size
 
-    def roughly(self) -> "_Restricted":
+    def for_intervals(self) -> "_Restricted":
         return self
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:

@@ -1,4 +1,4 @@
-"""Profiles beside a covariance matrix, each in a Cholesky factor L that suits it.
+"""Profiles of a marginal likelihood, with each covariance matrix in a factor L that suits them.
 
 Sds and correlations make a narrow, curved ridge where a slope's predictor is far from 0, and lose
 their meaning where an sd is 0. But on axes that begin with one effect, its sd is the entry L₁₁; and
@@ -12,10 +12,11 @@ import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.optimise.profile import LocalModel, Profiles, step_to_cut
+from estimand.core.engines.optimise.secant import Secant
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
-from estimand.core.engines.target import Region
+from estimand.core.engines.target import Expansion, Region
 from estimand.core.inference.intervals.calibration import cut_on_root
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
@@ -26,9 +27,15 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
 
 # Four steps are usual; one that must first leave a singular matrix takes a dozen.
-_MOST_STEPS = 25
+_PATIENT_STEPS, _MOST_STEPS = 14, 30
+# A deviance that is off by this share leaves an end off by half of it.
+_NEAR_ENOUGH = 0.02
+# Past this cost of an integral, the first steps update a Hessian in place of taking a new one.
+_DEAR, _UPDATED_STEPS = 5_000, 7
 # The squared last step, in standard errors.
-_TOLERANCE = 1e-4
+_TOLERANCE = 4e-4
+# Of the way to Wald's end, which for an sd is too far on its low side.
+_FIRST_SHARE = 0.8
 # An sd that is this many errors from 0 cannot have 0 in its interval.
 _CLEAR_OF_ZERO = 8.0
 
@@ -45,11 +52,11 @@ class _Goal:
         return [_Goal(self.factor, (effect,)) for effect in self.effects[-2:]]
 
 
-def has_covariance_matrix(fit: Fit) -> bool:
-    return isinstance(fit.target, MarginalLikelihood) and bool(free_matrices(fit.target))
+def is_marginal(fit: Fit) -> bool:
+    return isinstance(fit.target, MarginalLikelihood)
 
 
-def covariance_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+def variance_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     """For sds, correlations, and what is linear in the other coordinates. NaN for the rest."""
     fit, quantity, ends = line.fit, line.quantity, np.full((len(cases), 2), np.nan)
     assert isinstance(fit.target, MarginalLikelihood)
@@ -87,8 +94,11 @@ def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut:
                 places[sd] = len(goals)
                 goals.append(sd)
             needs[i] = [places[sd] for sd in goal.sds if sd in places]
-    profiles, cuts = _profiles(fit, target, goals), np.full(2 * len(goals), cut)
-    points, solved = _solve(profiles, cuts, needs)
+    (profiles, at_tops), cuts = _profiles(fit, target, goals), np.full(2 * len(goals), cut)
+    updated = Secant(profiles.target, profiles.tops, at_tops)
+    points, solved = _solve(
+        profiles, updated if target.integral.cost > _DEAR else None, cuts, needs
+    )
     found = profiles.outward(points).value
     if (left := np.flatnonzero(~solved & ~_is_moot(profiles, points, solved, needs))).size:
         own = profiles.take(left)
@@ -112,8 +122,10 @@ def _is_moot(profiles: Profiles, points: Array, solved: Mask, needs: dict[int, l
     return np.repeat([vanishes[needs.get(i, [])].any() for i in range(len(vanishes))], 2)
 
 
-def _profiles(fit: Fit, target: MarginalLikelihood, goals: list[_Goal | Array]) -> Profiles:
-    """Each goal is a problem of its own, on its own axes."""
+def _profiles(
+    fit: Fit, target: MarginalLikelihood, goals: list[_Goal | Array]
+) -> tuple[Profiles, Expansion]:
+    """Each end is a problem of its own, on its goal's axes. Also the derivatives at their tops."""
     count, size = len(goals), fit.model.layout.size
     lines, rotations = np.zeros((count, 3, size + 1)), {}
     floors = np.full((count, size), -np.inf)
@@ -137,16 +149,19 @@ def _profiles(fit: Fit, target: MarginalLikelihood, goals: list[_Goal | Array]) 
         lines[i, 1, entry[b, b]], lines[i, 2, -1] = loadings[b, b], 1.0
     # A singular matrix is a saddle, so the tops are set just off it, at a loss of under 0.05.
     least = 0.1 / max(factor.levels for factor in fit.model.factors)
-    charted, tops, region = in_cholesky(target, fit.optimum.point, fit.region, rotations, least)
-    region = replace(region, lower=np.maximum(region.lower, floors))
-    hessian, held = charted.expand(tops, 2, np.arange(count)).hessian, np.zeros(tops.shape, bool)
-    optimum = Optimum.at(tops, fit.optimum.value.repeat(count))
-    optimum = replace(optimum, covariance=_damped_inverse(-hessian, held, region))
-    quantity = Quantity([""] * count, [IDENTITY] * count, lines[..., :-1], lines[..., -1], _goal)
     each = np.arange(count).repeat(2)
-    spreads = quantity.spreads(optimum.covariance)[each, each]
-    sides = np.tile([-1.0, 1.0], count)
-    return Profiles(charted, region, optimum, quantity, each, each, sides, spreads)
+    both = {factor: axes[each] for factor, axes in rotations.items()}
+    charted, tops, region = in_cholesky(target, fit.optimum.point, fit.region, both, least)
+    at_tops = charted.expand(tops[::2], 2, np.arange(0, len(tops), 2))
+    at_tops = at_tops.take(each if both else 0 * each)
+    tops = np.broadcast_to(tops, (len(each), size))
+    region = replace(region, lower=np.maximum(region.lower, floors[each]))
+    covariance = _damped_inverse(-at_tops.hessian, np.zeros(tops.shape, dtype=bool), region)
+    optimum = replace(Optimum.at(tops, fit.optimum.value[0 * each]), covariance=covariance)
+    quantity = Quantity([""] * count, [IDENTITY] * count, lines[..., :-1], lines[..., -1], _goal)
+    ends, sides = np.arange(len(each)), np.tile([-1.0, 1.0], count)
+    spreads = np.sqrt(np.vecdot(quantity.matrix[each] @ covariance, quantity.matrix[each]))
+    return Profiles(charted, region, optimum, quantity, ends, each, sides, spreads), at_tops
 
 
 def _damped_inverse(curvature: Array, held: Mask, region: Region) -> Array:
@@ -167,17 +182,21 @@ def _errors(profiles: Profiles) -> tuple[Array, Array]:
     return direction / error[:, None], error
 
 
-def _solve(profiles: Profiles, cuts: Array, needs: dict[int, list[int]]) -> tuple[Array, Mask]:
+def _solve(
+    profiles: Profiles, updated: Secant | None, cuts: Array, needs: dict[int, list[int]]
+) -> tuple[Array, Mask]:
     """Newton's method as in `solve_ends`, with steps that shrink where they turn back."""
     way, error = _errors(profiles)
     region = profiles.region.take(profiles.problems)
-    points = region.clip(profiles.tops + cuts[:, None] * way / 2)
-    multipliers, solved = cuts / error / 2, np.zeros(len(cuts), dtype=bool)
+    points = region.clip(profiles.tops + _FIRST_SHARE * cuts[:, None] * way)
+    multipliers, solved = _FIRST_SHARE * cuts / error, np.zeros(len(cuts), dtype=bool)
     last, radius = np.zeros(points.shape), np.ones(len(cuts))
-    for _ in range(_MOST_STEPS):
+    for count in range(_MOST_STEPS):
         if not (live := np.flatnonzero(~solved & ~_is_moot(profiles, points, solved, needs))).size:
             break
         own, within = profiles.take(live), region.take(live)
+        if updated is not None and count < _UPDATED_STEPS:
+            own = replace(own, target=updated)
         local = LocalModel.at(own, points[live], multipliers[live], 2)
         step, multipliers[live], done = step_to_cut(
             local, cuts[live], multipliers[live], _TOLERANCE
@@ -190,5 +209,8 @@ def _solve(profiles: Profiles, cuts: Array, needs: dict[int, list[int]]) -> tupl
         radius[live] = np.where(turned, before / 2, np.maximum(radius[live], 1.5 * before))
         last[live] = step * np.fmin(1, radius[live] / length)[:, None]
         points[live] = within.clip(points[live] + last[live] * within.unit)
+        # An integral's own error can keep the steps from ever getting as short as they should.
+        if count >= _PATIENT_STEPS:
+            done |= np.abs(local.deviance / cuts[live] ** 2 - 1) < _NEAR_ENOUGH
         solved[live] = (done | stopped) & np.isfinite(local.deviance)
     return points, solved
