@@ -17,8 +17,9 @@ from estimand.core.model.multilevel.working import WorkingFit
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.roots import upper_root
 
-# A last step of this many units leaves errors good to half a percent, and only intervals use them.
-_PRECISION = 5e-3
+# A last step of this many units leaves the errors good to the same share. The rougher is for an
+# integral that is dear, which has so many rows that the first step is commonly the last.
+_PRECISION, _ROUGH, _DEAR = 5e-4, 1e-2, 50_000
 _MOST_ITERATIONS = 40
 # As with two levels. Fewer would come only from a curvature that is all but flat.
 _LEAST_DOF = 1.0
@@ -79,10 +80,9 @@ def _maximum(model: Model, restricted: MarginalLikelihood, top: Optimum, region:
     start = np.where(top.held & (top.point == 0), region.clip(0.1 * region.unit), top.point)
     start[:, : restricted.integral.analytic] = top.point[:, : restricted.integral.analytic]
     target = _under_prior(model, restricted)
+    precision = _ROUGH if restricted.integral.cost > _DEAR else _PRECISION
     if model.with_prior or not free_matrices(restricted):
-        return maximise(
-            target, start, region, precision=_PRECISION, max_iterations=_MOST_ITERATIONS
-        )
+        return maximise(target, start, region, precision=precision, max_iterations=_MOST_ITERATIONS)
     start = climb_unbounded(restricted, top.point, region, model.log_prior).point
     found = polish(restricted, start, region)
     found.iterations[:] += 1

@@ -81,6 +81,12 @@ def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
         point[0, own], pinned[0, own] = chart.block.of_rank(point[0, own], rank)
     lower, upper = np.where(pinned, point, region.lower), np.where(pinned, point, region.upper)
     within = replace(region, lower=lower, upper=upper)
+    found = maximise(target, point, within, precision=_PRECISION, max_iterations=_MOST_ITERATIONS)
+    # The likelihood is level in an sd at 0, so a climb ends just short of being held there.
+    vanished = (within.lower == 0) & (found.point**2 < _VANISHED * region.unit**2) & ~found.held
+    if not (vanished.any() and found.converged[0]):
+        return found
+    point = np.where(vanished, 0.0, found.point)
     return maximise(target, point, within, precision=_PRECISION, max_iterations=_MOST_ITERATIONS)
 
 

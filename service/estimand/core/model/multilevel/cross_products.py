@@ -8,8 +8,9 @@ A vector of effects is (B, columns, size): the largest factor first, each as (q,
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -147,12 +148,21 @@ class Pattern:
 
     def times(self, values: Array, rest: Array) -> Array:
         """C x, for x (B, columns, r): (q, B, columns, levels)."""
+        if self._is_worth_a_matrix(values, rest):
+            return np.array([apply(self.as_sparse(own[0]), rest) for own in values])
         return self.total(values[:, :, None] * rest.take(self.columns, axis=-1))
 
     def transposed_times(self, values: Array, own: Array) -> Array:
         """Cᵀ x, for x (q, B, columns, levels): (B, columns, r)."""
+        if self._is_worth_a_matrix(values, own[0]):
+            pairs = zip(values, own, strict=True)
+            return np.sum([apply(self.as_sparse(cells[0]).T, x) for cells, x in pairs], axis=0)
         cells = (values[:, :, None] * own.take(self.levels, axis=-1)).sum(axis=0)
         return apply(self._to_columns, cells)
+
+    def _is_worth_a_matrix(self, values: Array, vectors: Array) -> bool:
+        """All vectors share one C, and are enough to pay for building it."""
+        return values.shape[1] == 1 and vectors[..., 0].size * len(self.levels) > _ALWAYS_DENSE
 
     def gram(self, values: Array) -> Array:
         """CᵀC: (B, r, r)."""
@@ -160,7 +170,9 @@ class Pattern:
             matrix = self._dense(values)
             return (matrix.mT @ matrix).sum(axis=0)
         matrices = [[self.as_sparse(row) for row in own] for own in values.swapaxes(0, 1)]
-        return np.array([sum((m.T @ m).toarray() for m in own) for own in matrices])
+        return np.array(
+            [reduce(add, ((m.T.tocsr() @ m).toarray() for m in own)) for own in matrices]
+        )
 
     def sampled_product(self, values: Array, square: Array) -> Array:
         """C K at the cells of C, for K (B, r, r)."""

@@ -22,6 +22,12 @@ from estimand.core.numerics.arrays import Array
 _LARGE = 48
 
 
+def _cholesky(matrices: Array) -> Array:
+    if matrices.shape[-1] < _LARGE:
+        return np.linalg.cholesky(matrices)
+    return np.array([linalg.cholesky(own, check_finite=False).T for own in matrices])
+
+
 class Elimination:
     def __init__(self, products: CrossProducts, covariances: Covariances, least: float) -> None:
         """`least` is a variance that stands for 0, so that F and Λ have inverses."""
@@ -43,7 +49,7 @@ class Elimination:
             """S Λ."""
             matrix = self._by_factors(self._schur_factor.mT)
             np.einsum("bii->bi", matrix)[:] += 1
-            self._root = np.linalg.cholesky(matrix)
+            self._root = _cholesky(matrix)
             self.log_determinant += 2 * np.log(np.diagonal(self._root, 0, 1, 2)).sum(axis=1)
 
     def solve(self, vectors: Array) -> Array:
@@ -83,14 +89,22 @@ class Elimination:
         blocks = small.times(left, own)
         if not self._design.rest:
             return [blocks.sum(axis=-1)]
-        blocks -= small.times(left, small.times(self._coupled_blocks, small.transposed(left)))
-        totals = [blocks.sum(axis=-1)]
+        totals = [blocks.sum(axis=-1) - self._coupled_total(left)]
         # Over the other factors it is Λ⁻ᵀ (I + ΛᵀSΛ)⁻¹ ΛᵀS.
         pairs = zip(self._rows_of(self._inverse), self._rows_of(self._schur_factor), strict=True)
         for factor, (inverse, schur) in zip(self._factors, pairs, strict=True):
             total = np.einsum("bijr,bkjr->ikb", inverse, schur)
             totals.append(small.times(small.transposed(small.lower_inverse(factor)), total))
         return self._design.in_given_order(totals)
+
+    def _coupled_total(self, left: Array) -> Array:
+        """Σ over levels of L C K Cᵀ Lᵀ. With one effect a level, a trace that needs no C K."""
+        if len(left) > 1 or "_coupled_cells" in vars(self):
+            found = small.times(left, small.times(self._coupled_blocks, small.transposed(left)))
+            return found.sum(axis=-1)
+        pattern = self._design.pattern
+        gram = pattern.gram(left[0].take(pattern.levels, axis=-1) * self.products.coupling)
+        return np.einsum("bij,bij->b", gram, self._rest_covariance)[None, None]
 
     def level_covariances(self) -> list[Array]:
         """For each factor, the posterior covariance (q, q, B, levels) of each level's effects."""
@@ -153,8 +167,10 @@ class Elimination:
         """(I + ΛᵀSΛ)⁻¹."""
         if self._design.rest < _LARGE:
             return np.linalg.inv(self._root @ self._root.mT)
-        upper = np.array([linalg.lapack.dpotri(root.T)[0] for root in self._root])
-        return upper + np.triu(upper, 1).mT
+        lower = np.array([linalg.lapack.dpotri(root.T)[0].T for root in self._root])
+        inverse = lower + lower.mT
+        np.einsum("bii->bi", inverse)[:] /= 2
+        return inverse
 
     def _divided(self, vectors: Array) -> Array:
         """x (I + ΛᵀSΛ)⁻¹, for x (B, columns, r)."""
@@ -175,6 +191,9 @@ class Elimination:
 
     def _by_factors(self, rows: Array, transposed: bool = False) -> Array:
         """x Λ, or x Λᵀ, for x (B, columns, r)."""
+        if all(len(factor) == 1 for factor in self._factors):
+            sds = np.column_stack([factor[0, 0] for factor in self._factors])
+            return rows * sds.repeat([own.levels for own in self._design.others], axis=1)[:, None]
         parts = []
         for own, factor, span in zip(
             self._design.others, self._factors, self._rest_spans, strict=True

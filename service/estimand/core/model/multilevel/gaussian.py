@@ -45,6 +45,7 @@ class WeightedColumns:
     gram: Array
     """XᵀWX: (B, columns, columns)."""
     _last: dict[bytes, Elimination] = field(default_factory=dict, init=False)
+    _explained: dict[Elimination, Array] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(products: CrossProducts, design: Design, weights: Array) -> "WeightedColumns":
@@ -66,7 +67,10 @@ class WeightedColumns:
 
     def information(self, system: Elimination) -> tuple[Array, Array]:
         """XᵀV⁻¹X, and the effects (B, columns, size) that best explain each column."""
-        explained = system.solve(self.with_effects)
+        if system not in self._explained:
+            self._explained.clear()
+            self._explained[system] = system.solve(self.with_effects)
+        explained = self._explained[system]
         return self.gram - self.with_effects @ explained.mT, explained
 
 
@@ -207,6 +211,10 @@ class GaussianIntegral:
         variances = weighted[0] @ unexplained.T / 2 + with_sd + with_sd.T
         own = columns.information(system)[0][0]
         return -precision * np.block([[own, between], [between.T, variances]])
+
+    def modes(self, points: Array, covariances: Covariances) -> Array:
+        """(B, 1, size)."""
+        return self._eliminated(points, covariances)[2].solve(self.crossed(points))
 
     def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
         log_sd, _, system = self._eliminated(points, covariances)

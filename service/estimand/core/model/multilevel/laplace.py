@@ -191,6 +191,7 @@ class Propagation(LaplaceIntegral):
     ) -> tuple[SitePosterior, Array, RowValues]:
         """Update every site at once, from the moments of posterior × likelihood / site."""
         posterior = start or super()._settle(rows, None, covariances)[0]
+        before: Array | float = np.inf
         for iteration in range(_MOST_STEPS):
             sites, sd = posterior.sites, np.sqrt(posterior.system.row_variances())
             found = rows.evaluate(self._shifts(posterior, sd), 1)
@@ -201,8 +202,11 @@ class Propagation(LaplaceIntegral):
             change = np.maximum((1 / variance - 1) / sd**2, -sites.precision)
             # Sites that all move at once can overshoot together, so later steps are damped.
             damping = 1.0 if iteration < 12 else 0.6
-            if not (np.maximum(np.abs(mean), np.abs(change) * sd**2) > self.tolerance).any():
+            # Many slight changes add up within a level, so the posterior itself must be at rest.
+            gaps = np.abs([mean, change * sd**2, (posterior.shift - before) / sd])
+            if not (gaps > self.tolerance).any():
                 break
+            before = posterior.shift
             linear = change * (posterior.shift + sd * mean) + mean / sd
             change, linear = (damping * np.nan_to_num(part) for part in (change, linear))
             moved = Sites(sites.precision + change, sites.linear + linear)

@@ -46,15 +46,13 @@ class WorkingModel:
 
     @staticmethod
     def of(hierarchy: Hierarchy, target: MarginalLikelihood, point: Array) -> "WorkingModel":
-        effects, integral, conditionals = (
-            hierarchy.effects,
-            target.integral,
-            target.conditionals(point),
-        )
-        modes = as_vector([as_vector(conditionals[f].mode[:, :, None]) for f in effects.order])
+        effects, integral = hierarchy.effects, target.integral
         if isinstance(integral, GaussianIntegral):
+            modes = integral.modes(point, target.covariances(point))
             parts = integral.columns, integral.crossed(point), modes, integral.log_sd
             return WorkingModel(target, *parts, integral.least_variance)
+        conditionals = target.conditionals(point)
+        modes = as_vector([as_vector(conditionals[f].mode[:, :, None]) for f in effects.order])
         shift = apply(effects.matrix, modes[:, 0])
         found = ShiftedRows.at(hierarchy.likelihood, shift.shape[1], point).evaluate(shift, 2)
         # An outlier under heavy tails has a negative curvature, and counts for nothing.
