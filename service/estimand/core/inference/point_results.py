@@ -202,6 +202,7 @@ def _diagnostics(fit: Fit) -> list[OptimiserDiagnostics]:
     model = fit.model
     searched = (model.with_prior or not model.rows.complete) and corner_coordinates(model).any()
     resampled = not model.with_prior and model.problem.interval_method == "bootstrap"
+    counts = (fit.optimum.iterations + (model.pilot.iterations if model.pilot else 0)).tolist()
     by_count = {
         count: OptimiserDiagnostics(
             optimiser="search" if searched else "newton" if count else "closed_form",
@@ -210,6 +211,6 @@ def _diagnostics(fit: Fit) -> list[OptimiserDiagnostics]:
             laplace_error=model.pilot and model.pilot.laplace_error,
             seed=model.problem.seed or 0 if resampled else None,
         )
-        for count in set(fit.optimum.iterations.tolist())
+        for count in set(counts)
     }
-    return [by_count[count] for count in fit.optimum.iterations.tolist()]
+    return [by_count[count] for count in counts]

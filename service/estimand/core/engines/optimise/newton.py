@@ -68,11 +68,13 @@ def maximise(
     *,
     precision: float = PRECISION,
     max_iterations: int = MAX_ITERATIONS,
+    slack: float = 0.0,
 ) -> Optimum:
     """Climb from each start; `region` has one row for each start, or one for all.
 
     The last step, which is taken, is at most about `precision` units. The point is then good to
-    its square, and the covariance to `precision`.
+    its square, and the covariance to `precision`. A step may lose `slack`, for a value that is
+    known no better than that, as a numerical integral is.
     """
     count, size = starts.shape
     points = origin = region.clip(starts)
@@ -123,7 +125,7 @@ def maximise(
             live, owners, radius, idle = live[kept], owners[kept], radius[kept], idle[kept]
             points, goal, share, decrement = points[kept], goal[kept], share[kept], decrement[kept]
             here, region, length = here.take(kept), region.take(kept), length[kept]
-        points, here, taken = _climb(target, points, goal, share, decrement, here, owners)
+        points, here, taken = _climb(target, points, goal, share, decrement, here, owners, slack)
         radius = np.maximum(np.where(taken < share, 0.25, radius), 2 * taken * length)
         stuck = taken == 0
     return result
@@ -141,10 +143,11 @@ def _climb(
     decrement: Array,
     here: Expansion,
     owners: Index,
+    slack: float,
 ) -> tuple[Array, Expansion, Array]:
     """Go `share` of the way to `goal`, or less until the function rises (Armijo's rule)."""
     # Near the top a gain is smaller than the rounding in a sum of many rows.
-    floor = here.value - 1e-13 * np.abs(here.value) - 1e-11
+    floor = here.value - 1e-13 * np.abs(here.value) - 1e-11 - slack
     floor = np.where(decrement < 1e-6, floor - 1e-6, floor)
     move = goal - points
     trial = np.where(share[:, None] < 1, points + share[:, None] * move, goal)

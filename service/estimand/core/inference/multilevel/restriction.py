@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.engines.optimise.newton import Optimum, maximise
+from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import climb_unbounded, free_matrices, polish
+from estimand.core.model.multilevel.climbing import climb, climb_unbounded, free_matrices, polish
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.working import WorkingFit
 from estimand.core.numerics.arrays import Array
@@ -20,7 +20,6 @@ from estimand.core.numerics.roots import upper_root
 # A last step of this many units leaves the errors good to the same share. The rougher is for an
 # integral that is dear, which has so many rows that the first step is commonly the last.
 _PRECISION, _ROUGH, _DEAR = 5e-4, 1e-2, 50_000
-_MOST_ITERATIONS = 40
 # As with two levels. Fewer would come only from a curvature that is all but flat.
 _LEAST_DOF = 1.0
 
@@ -82,7 +81,7 @@ def _maximum(model: Model, restricted: MarginalLikelihood, top: Optimum, region:
     target = _under_prior(model, restricted)
     precision = _ROUGH if restricted.integral.cost > _DEAR else _PRECISION
     if model.with_prior or not free_matrices(restricted):
-        return maximise(target, start, region, precision=precision, max_iterations=_MOST_ITERATIONS)
+        return climb(target, start, region, precision)
     start = climb_unbounded(restricted, top.point, region, model.log_prior).point
     found = polish(restricted, start, region)
     found.iterations[:] += 1

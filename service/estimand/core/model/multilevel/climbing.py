@@ -20,6 +20,19 @@ _OFF_THE_SADDLE = 0.01
 _ROUGH, _PRECISION = 3e-3, 5e-4
 # Of a level's noise: a variance that is this small is what a climb leaves of 0.
 _VANISHED = 1e-5
+# A quadrature's gradient is not quite that of its value, which may so fall a little near the top.
+_SLACK = 5e-3
+
+
+def climb(
+    target: Target,
+    starts: Array,
+    region: Region,
+    precision: float = _PRECISION,
+    steps: int = _MOST_ITERATIONS,
+) -> Optimum:
+    """Newton's method, to the digits that an integral over random effects has."""
+    return maximise(target, starts, region, precision=precision, max_iterations=steps, slack=_SLACK)
 
 
 def climb_unbounded(
@@ -37,7 +50,7 @@ def climb_unbounded(
         axes = {i: chart.principal_axes(point)[None] for i, chart in free_matrices(target)}
         charted, point, within = in_cholesky(target, point, region, axes, _OFF_THE_SADDLE)
         climbed = Sum([charted, _Held(prior, start, recharted)])
-        top = maximise(climbed, point, within, precision=_ROUGH, max_iterations=_ON_SAME_AXES)
+        top = climb(climbed, point, within, _ROUGH, _ON_SAME_AXES)
         point, steps = top.point, steps + int(top.iterations[0])
         for i, chart in free_matrices(target):
             covariance = charted.charts[i].covariance(point, 0).value
@@ -81,13 +94,16 @@ def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
         point[0, own], pinned[0, own] = chart.block.of_rank(point[0, own], rank)
     lower, upper = np.where(pinned, point, region.lower), np.where(pinned, point, region.upper)
     within = replace(region, lower=lower, upper=upper)
-    found = maximise(target, point, within, precision=_PRECISION, max_iterations=_MOST_ITERATIONS)
-    # The likelihood is level in an sd at 0, so a climb ends just short of being held there.
-    vanished = (within.lower == 0) & (found.point**2 < _VANISHED * region.unit**2) & ~found.held
+    return climb_to_zeros(target, point, within)
+
+
+def climb_to_zeros(target: Target, start: Array, region: Region) -> Optimum:
+    """A likelihood is level in an sd at 0, so a first climb may end just short of being held."""
+    found = climb(target, start, region)
+    vanished = (region.lower == 0) & (found.point**2 < _VANISHED * region.unit**2) & ~found.held
     if not (vanished.any() and found.converged[0]):
         return found
-    point = np.where(vanished, 0.0, found.point)
-    return maximise(target, point, within, precision=_PRECISION, max_iterations=_MOST_ITERATIONS)
+    return climb(target, np.where(vanished, 0.0, found.point), region)
 
 
 def free_matrices(target: MarginalLikelihood) -> list[tuple[int, Reported]]:

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from estimand.core.engines.optimise.newton import Optimum, maximise
+from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.errors import NotConverged
-from estimand.core.model.multilevel.climbing import climb_unbounded, free_matrices
+from estimand.core.model.multilevel.climbing import climb, climb_unbounded, free_matrices
 from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.laplace import LaplaceIntegral, Propagation
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
@@ -98,7 +98,7 @@ def _corrected(target: MarginalLikelihood, top: Optimum, region: Region, prior: 
     laplace = target.integral
     assert isinstance(laplace, LaplaceIntegral)
     if free_matrices(target):
-        top = maximise(Sum([target, prior]), top.point, region, precision=0.01, max_iterations=8)
+        top = climb(Sum([target, prior]), top.point, region, precision=0.01, steps=8)
     rough = replace(target, integral=replace(Propagation.after(laplace), tolerance=1e-2))
     step = Sum([rough, prior]).expand(top.point, 1).gradient @ top.covariance[0]
     errors = np.sqrt(top.covariance[0].diagonal())
