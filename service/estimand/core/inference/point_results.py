@@ -29,6 +29,7 @@ from estimand.core.results.common import Covariance
 from estimand.core.results.point import Estimate, MapResult, MleResult, OptimiserDiagnostics
 
 SUMMARIES = tuple(field.name for field in fields(Estimate))
+_NUMBERS_OF_AN_EFFECT = 4
 _NEED_INTERVALS = {"interval", "interval_method", "ratio_interval", "p_value"}
 
 
@@ -49,6 +50,9 @@ def checked_fit(model: Model) -> tuple[Fit, list[Quantity]]:
         check_bootstrap(model)
     derived = derived_quantities(model) if model.problem.derived else []
     check_predictions(model)
+    if model.problem.random_effects:
+        count = _NUMBERS_OF_AN_EFFECT * sum(factor.size for factor in model.factors)
+        model.problem.limits.check("max_answer_values", count, "numbers in `random_effects`")
     derived += effect_quantities(model)
     return fit_model(model), derived
 

@@ -36,7 +36,7 @@ def by_rows(places: Index, values: Array, size: int) -> Any:
 def apply(matrix: Any, values: Array) -> Array:
     """A sparse matrix times each vector along the last axis of `values`."""
     flat = values.reshape(-1, values.shape[-1])
-    return (matrix @ flat.T).T.reshape(*values.shape[:-1], -1)
+    return (matrix @ flat.T).T.reshape(*values.shape[:-1], matrix.shape[0])
 
 
 class EffectsDesign:

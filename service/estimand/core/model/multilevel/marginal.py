@@ -117,7 +117,12 @@ class MarginalLikelihood:
             rough = self.integral
         else:
             base = rough.evaluate(points, [jet.value for jet in jets], 1)
-        changes = local_gradient(rough.evaluate(moved, covariances, 1))
+        runs = blocks(len(moves), count * rough.cost, _HELD_VALUES)
+        changes = np.empty((len(moves), count, ends[-1]))
+        for run in runs:
+            own = slice(run.start * count, run.stop * count)
+            found = rough.evaluate(moved[own], [each[..., own] for each in covariances], 1)
+            changes[run] = local_gradient(found)
         rows = ((changes - local_gradient(base)) / steps[known:, None, None]).swapaxes(0, 1)
         local = np.empty((count, ends[-1], ends[-1]))
         local[:, :known, :known], local[:, known:] = here.hessian, rows

@@ -248,7 +248,9 @@ class _Nodes:
         scores = np.where(self.weights > 0, scores, 0.0)
         scores -= (scores * self.weights).sum(axis=1, keepdims=True)
         scores *= np.sqrt(self.weights)
-        flat = scores.transpose(2, 0, 1, 3).reshape(scores.shape[2], len(scores), -1)
+        flat = scores.transpose(2, 0, 1, 3).reshape(
+            scores.shape[2], len(scores), self.weights[:, 0].size
+        )
         return arguments.jacobian.T @ (flat @ flat.mT) @ arguments.jacobian
 
 
