@@ -284,7 +284,7 @@ class Model(Parameterised):
         if self.regression is None or not self.layout.effect_blocks:
             return None
         factors = self.factors
-        refuse_if_unidentified(self.specification, self.rows, factors)
+        refuse_if_unidentified(self.specification, self.rows, factors, self.regression.design)
         guess = self._plain_guesses[0]
         return Hierarchy(self, self.likelihood, self.regression, factors, self._is_gaussian, guess)
 

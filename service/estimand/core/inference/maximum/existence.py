@@ -15,6 +15,8 @@ from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
 
 _PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
+# Of the rows' range. Sums of squares keep half of the digits, and a search stalls a little sooner.
+_NO_RESIDUAL = 1e-5
 _NAMES_SHOWN = 12  # about two lines of a message
 
 
@@ -122,6 +124,11 @@ def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
         return NoEstimate("The data is impossible under the fixed values. Correct or free them.")
     if model.layout.with_role("shift") and optimum.value[problem] > -np.inf:
         return _no_regular_shift(model, optimum.point[[problem]], problem, what)
+    if _effects_fit_exactly(model, optimum.point[problem]):
+        return NoEstimate(
+            "The predictors and the random effects fit every row exactly, so the density has no "
+            "bound as sigma shrinks. Fit one row a level without `random`, or fix sigma."
+        )
     if optimum.status[problem] != Status.RUNAWAY:
         return NotConverged(
             f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
@@ -137,6 +144,14 @@ def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
         f"The {what} has no regular maximum: it does not fall {path}. "
         f"Fix a parameter, choose another family, add rows, or {_PRIOR_WAY_OUT}."
     )
+
+
+def _effects_fit_exactly(model: Model, point: Array) -> bool:
+    """A search that failed had taken sigma to where rounding hides any residual."""
+    if not (model.layout.effect_blocks and (sds := model.layout.with_role("sd"))):
+        return False
+    spread = np.ptp(model.sample.y)
+    return bool(spread == 0 or np.exp(model.frame.basis[sds[0]] @ point) < _NO_RESIDUAL * spread)
 
 
 def _no_regular_shift(model: Model, point: Array, problem: int, what: str) -> NoEstimate:

@@ -7,20 +7,30 @@ import numpy as np
 
 from estimand.core.data.rows import Rows
 from estimand.core.design.factors import Factor
+from estimand.core.design.matrix import Design
 from estimand.core.errors import NoEstimate
 from estimand.core.model.specification import Specification
 from estimand.core.numerics.arrays import Index
 from estimand.core.parameters.covariance import RandomEffects
+from estimand.core.priors.placement import NO_PRIOR
 from estimand.core.problem import Column, Labels
 
+# What the normal equations leave of values near 1 that they fit exactly.
+_ROUNDING = 1e-7
 
-def refuse_if_unidentified(spec: Specification, rows: Rows, factors: Sequence[Factor]) -> None:
+
+def refuse_if_unidentified(
+    spec: Specification, rows: Rows, factors: Sequence[Factor], design: Design
+) -> None:
     """A factor whose sds the caller has fixed, or given priors, needs nothing of the rows."""
     blocks = spec.layout.effect_blocks
     pairs = zip(blocks, factors, strict=True)
     unsettled = [(block, factor) for (block, at), factor in pairs if not _is_settled(spec, at)]
     for block, factor in unsettled:
-        if cause := _cause(spec, rows, block, factor):
+        cause = _cause(spec, rows, block, factor)
+        if cause is None and spec.prior is NO_PRIOR:
+            cause = _cause_without_prior(spec, rows, block, factor, design)
+        if cause:
             raise NoEstimate(f"{cause}, or fix {block.parameters[0].name} or give it a prior.")
     for (first, a), (second, b) in combinations(unsettled, 2):
         if set(first.effects) & set(second.effects) and _same_groups(a.codes, b.codes):
@@ -66,6 +76,34 @@ def _cause(spec: Specification, rows: Rows, block: RandomEffects, factor: Factor
                 "leaves that nothing to explain. Remove one of the two"
             )
     return None
+
+
+def _cause_without_prior(
+    spec: Specification, rows: Rows, block: RandomEffects, factor: Factor, design: Design
+) -> str | None:
+    name, has_intercept = block.name, block.encoding.intercept
+    if has_intercept and factor.levels <= design.width and _spans_levels(design, factor):
+        return (
+            f"The predictors can fit a value of their own to each level of {name}, which leaves "
+            "that nothing to explain. Remove some that never vary within a level, add levels"
+        )
+    if not (has_intercept and spec.family.counts_successes and rows.complete):
+        return None
+    shares = (rows.x / (1 if rows.trials is None else np.maximum(rows.trials, 1)))[0]
+    if np.array_equal(np.unique(shares), [0, 1]) and _is_constant_within(shares, factor.codes):
+        return (
+            f"Each level of {name} has only successes or only failures, so the likelihood keeps "
+            "rising with their spread (separation). Fit one row a level, without `random`"
+        )
+    return None
+
+
+def _spans_levels(design: Design, factor: Factor) -> bool:
+    """Least squares on the design leaves nothing of a vector that has no pattern but its levels."""
+    values = np.random.default_rng(0).normal(size=(1, factor.levels))[:, factor.codes]
+    gram, crossed = design.gram(np.ones(values.shape))[0], design.transposed_times(values)[0]
+    left = values - design.predict(np.linalg.lstsq(gram, crossed)[0][None])
+    return bool(np.abs(left).max() < _ROUNDING)
 
 
 def _is_constant_within(column: Column | Index, codes: Index) -> bool:

@@ -110,7 +110,8 @@ class MarginalLikelihood:
             slopes = (
                 b.gradient(slope) for b, slope in zip(bases, found.by_covariance, strict=True)
             )
-            return np.concatenate([found.gradient[:, :plain].reshape(-1, count, plain), *slopes], 2)
+            own = found.gradient[:, :plain].reshape(len(found.value) // count, count, plain)
+            return np.concatenate([own, *slopes], 2)
 
         rough, base = self.integral.for_intervals(), here
         if rough.cost >= self.integral.cost:
