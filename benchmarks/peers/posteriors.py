@@ -127,15 +127,16 @@ def multilevel_predictor(posterior, at, normals):
     eta = at["coef"][0] * x + (0 if posterior.centred else at["intercept"])
     for name, entry in body["random"].items():
         codes, sd = entry["labels"], at[f"{name}.sd[intercept]"]
+        count = int(codes.max()) + 1
         if posterior.centred:
-            eta += normals(name, at["intercept"], sd, codes.max() + 1)[codes]
+            eta += normals(name, at["intercept"], sd, count)[codes]
             continue
-        first = normals(name, 0.0, 1.0, codes.max() + 1)
+        first = normals(name, 0.0, 1.0, count)
         eta += (sd * first)[codes]
         if entry["slopes"]:
             r, second = (
                 at[f"{name}.cor[intercept,x1]"],
-                normals(f"{name}2", 0.0, 1.0, codes.max() + 1),
+                normals(f"{name}2", 0.0, 1.0, count),
             )
             eta += (at[f"{name}.sd[x1]"] * (r * first + (1 - r * r) ** 0.5 * second))[codes] * x
     return eta

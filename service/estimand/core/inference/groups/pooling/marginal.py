@@ -20,7 +20,7 @@ _MANY_KINDS = 200  # with fewer, the likelihood is too far from normal for a low
 
 
 @dataclass(frozen=True)
-class MarginalLikelihood:
+class PopulationLikelihood:
     """Its logarithm, as a `Target`."""
 
     pool: Pool

@@ -10,7 +10,7 @@ from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.target import Sum
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
 from estimand.core.inference.groups.pooling.cells import Axis
-from estimand.core.inference.groups.pooling.marginal import MarginalLikelihood
+from estimand.core.inference.groups.pooling.marginal import PopulationLikelihood
 from estimand.core.inference.groups.pooling.pool import Pool, PopulationDraws
 from estimand.core.inference.groups.pooling.ridge import sample_along_ridges
 from estimand.core.model.model import Model
@@ -50,7 +50,7 @@ class Population:
         self._mean, self._spread = (layout.names[p.name].place for p in (pool.mean, pool.spread))
         units = np.where(np.equal(layout.free, self._mean), pool.unit, 1.0)
         self._region = build_region(layout, frame, self.prior, units[None])
-        self._likelihood = MarginalLikelihood(pool, frame, units)
+        self._likelihood = PopulationLikelihood(pool, frame, units)
         self._log_prior = log_prior(self.prior, layout, frame, jacobian=True)
         self._posterior = Sum([self._likelihood, self._log_prior])
 
