@@ -253,3 +253,14 @@ assert not {"fastapi", "uvicorn", "pyarrow"} & set(sys.modules)
 
 def test_it_loads_late_needs_no_frames_and_changes_no_setting():
     subprocess.run([sys.executable, "-c", SCRIPT], check=True, capture_output=False)
+
+
+def test_bins_and_a_named_index_serve_as_labels():
+    frame = pd.DataFrame(COLUMNS).set_index("site")
+    frame["bin"] = pd.cut(frame["x"], [-9, 0, 9])
+    result = estimand.mle(
+        frame, family="poisson", observations="y", predictors="bin", groups="site"
+    )
+    assert result.groups["7"].levels == {"bin": ["(-9, 0]", "(0, 9]"]}
+    inline = estimand.mle(family="poisson", observations=frame["y"], predictors=frame[["x"]])
+    assert list(inline.parameters) == ["intercept", "coef[x]"]

@@ -70,7 +70,8 @@ def select(table: Any = None, **request: Any) -> answers.Ranking:
 
 def predict(table: Any = None, **request: Any) -> answers.Scores:
     """Scores the table's rows, or those of `predict`, from the `fit` that `store=True` returned."""
-    return _call("predict", table, request)
+    # Only a fit says which columns to read, so its absence is the fault to report.
+    return _call("predict", None if request.get("fit") is None else table, request)
 
 
 def _call(name: str, table: Any, request: dict[str, Any]) -> Any:

@@ -56,10 +56,11 @@ class _Converter:
         if isinstance(value, list | tuple):
             return self._list(value, path)
         if isinstance(value, Answer):
-            return value.to_dict()
+            raise InvalidRequest(path, "is a whole result; pass its `fit`, or its `posterior`")
         if is_frame(value):
             frame = columns_of(value)
-            return self._object(((name, frame.at(i)) for i, name in enumerate(frame.names)), path)
+            own = frame.names[: value.shape[1]]  # and no level of an index
+            return self._object(((name, frame.at(i)) for i, name in enumerate(own)), path)
         if is_series(value) and _holds_column(path):
             self.series[name := f"<{len(self.series) + 1}: {str(path[-1])[:80]}>"] = value
             return name

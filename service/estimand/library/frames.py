@@ -48,7 +48,7 @@ def columns_of(table: Any) -> CallerTable:
     if isinstance(table, Mapping):
         return CallerTable([*map(str, table)], [*table.values()].__getitem__)
     if is_from(table, "pandas", "DataFrame"):
-        return CallerTable([*map(str, table.columns.tolist())], lambda at: table.iloc[:, at])
+        return _of_pandas(table)
     if is_from(table, "polars", "DataFrame"):
         return CallerTable(table.columns, table.to_series)
     if is_from(table, "pyarrow", "Table", "RecordBatch"):
@@ -56,6 +56,19 @@ def columns_of(table: Any) -> CallerTable:
     kinds = "a pandas or Polars DataFrame, an Arrow table or a mapping of columns"
     way_out = "pass a single column as `observations`"
     raise InvalidRequest((), f"the table must be {kinds}, not {type(table).__name__}; {way_out}")
+
+
+def _of_pandas(frame: Any) -> CallerTable:
+    """The named levels of its index are columns too, after the others."""
+    own = frame.columns.tolist()
+    levels = [name for name in frame.index.names if name is not None and name not in own]
+
+    def at(place: int) -> Any:
+        if place < len(own):
+            return frame.iloc[:, place]
+        return frame.index.get_level_values(levels[place - len(own)])
+
+    return CallerTable([*map(str, own), *map(str, levels)], at)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,9 +144,12 @@ def _by_arrow(values: Any, path: Path, limits: Limits) -> SourceColumn | None:
     from estimand.api.tables.arrow import ArrowColumn
 
     is_predictor = "predictors" in path[:2]
-    if is_predictor and type(getattr(values, "dtype", None)).__name__ == "CategoricalDtype":
+    if is_from(getattr(values, "dtype", None), "pandas", "CategoricalDtype"):
+        values = getattr(values, "array", values)
+        if values.categories.inferred_type in ("interval", "period", "mixed", "mixed-integer"):
+            values = values.rename_categories(str)
         # As in statsmodels and R, the first category is the reference, ordered or not.
-        values = getattr(values, "array", values).as_ordered()
+        values = values.as_ordered() if is_predictor else values
     try:
         if is_from(values, "polars", "Series") and not values.dtype.is_object():
             values = values.to_arrow()

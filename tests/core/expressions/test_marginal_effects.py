@@ -248,3 +248,11 @@ def test_what_has_no_meaning_is_refused(fields, words):
     status, problem = call("/v1/estimate", request("poisson", "count") | fields)
     assert status == 422
     assert words in problem["detail"]
+
+
+@pytest.mark.parametrize(("method", "summary"), [("mle", "estimate"), ("bayes", "median")])
+def test_fixed_coefficients_give_a_known_effect(method, summary):
+    fixed = {"intercept": 0, "coef[t]": 1}
+    reply = ok(f"/v1/{method}", request("poisson", "count", ["t"], fixed=fixed))
+    assert values(reply, "difference", summary) == pytest.approx([np.e - 1])
+    assert values(reply, "ratio", summary) == pytest.approx([np.e])

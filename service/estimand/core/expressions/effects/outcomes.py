@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from scipy import special
 
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
@@ -12,13 +13,8 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.jets import Jet
 from estimand.core.parameters.covariance import RandomEffects
 
-# The trapezoid rule under a normal weight errs by exp(−2π² / h²) in the weight, and by
-# exp(−2π² / (h sd)) for a logistic curve. With these bounds on h and h × sd, both are below 1e-8.
-_WIDEST_STEP, _WIDEST_SHIFT = 0.9, 1.0
-# In sds, past the peak that a log link moves to z = sd.
-_REACH = 6.0
 # A wider effect, on a log or logit scale, is a stray draw; it must not set the cost of all.
-_WIDEST_SD = 12.0
+_WIDEST_SD = 6.0
 
 
 @dataclass(frozen=True)
@@ -70,10 +66,13 @@ class Outcome:
 
 def _over_normal(function: Callable[[Array], Array], sd: Array) -> Array:
     """E function(sd × Z), for a standard normal Z."""
-    widest = min(float(np.fmax.reduce(sd, axis=None, initial=1.0)), _WIDEST_SD)
-    step = min(_WIDEST_STEP, _WIDEST_SHIFT / widest)
-    count = np.ceil((_REACH + widest) / step)
-    nodes = step * np.arange(-count, count + 1)
-    weights = np.exp(-(nodes**2) / 2)
-    terms = (w * function(z * sd) for z, w in zip(nodes, weights / weights.sum(), strict=True))
-    return sum(terms, np.zeros(1))
+    widest = min(float(np.fmax.reduce(sd, axis=None, initial=0.0)), _WIDEST_SD)
+    # For a logistic curve n nodes err by about exp(−2π √n / sd), which this holds below 1e-7.
+    nodes, weights = _gauss_hermite(int(5 + 3 * widest + 7 * widest**2))
+    return sum((w * function(z * sd) for z, w in zip(nodes, weights, strict=True)), np.zeros(1))
+
+
+@cache
+def _gauss_hermite(count: int) -> tuple[Array, Array]:
+    nodes, weights = special.roots_hermitenorm(count)
+    return nodes, weights / weights.sum()

@@ -52,6 +52,8 @@ def read_effects(model: Model) -> list[Effect]:
         raise InvalidRequest(_PATH, message)
     if encoding is None or problem.data.predictors is None:
         raise InvalidRequest(_PATH, "only applies to regression; add `predictors`")
+    if not len(model.rows):
+        raise InvalidRequest(_PATH, "averages over the rows, and there are none; remove it")
     refuse_repeats(asked, _PATH)
     for place, name in enumerate(asked):
         if name not in encoding.predictors:
@@ -118,12 +120,16 @@ def _quantities(model: Model, scenarios: Scenarios, effect: Effect) -> Iterator[
         line = (changes[1] - changes[0]) / contrast.distance
         yield algebra.Formula(IDENTITY, line).quantity(difference)
         yield from (algebra.OPERATORS["/"](after, before).quantity(name) for name in ratio)
-    elif not changed:
-        constants = zip(effect.names, (0.0, 1.0), strict=False)
-        yield from (algebra.constant(c, model.layout.size).quantity(name) for name, c in constants)
-    else:
-        yield ContrastQuantity.of(difference, contrast)
-        yield from (ContrastQuantity.of(name, replace(contrast, is_ratio=True)) for name in ratio)
+        return
+    for name, is_ratio in zip(effect.names, (False, True), strict=False):
+        own, size = replace(contrast, is_ratio=is_ratio), model.layout.size
+        if changed and own.involves.any():
+            yield ContrastQuantity.of(name, own)
+        else:
+            (coordinate,) = own.expand(np.zeros((1, size))).value if changed else (0.0,)
+            yield algebra.constant(np.exp(coordinate) if is_ratio else coordinate, size).quantity(
+                name
+            )
 
 
 def _contrast(model: Model, scenarios: Scenarios, effect: Effect) -> Contrast:
