@@ -144,6 +144,8 @@ def _by_arrow(values: Any, path: Path, limits: Limits) -> SourceColumn | None:
     from estimand.api.tables.arrow import ArrowColumn
 
     is_predictor = "predictors" in path[:2]
+    if is_from(getattr(values, "dtype", None), "pandas", "PeriodDtype", "IntervalDtype"):
+        values = values.astype("category")
     if is_from(getattr(values, "dtype", None), "pandas", "CategoricalDtype"):
         values = getattr(values, "array", values)
         if values.categories.inferred_type in ("interval", "period", "mixed", "mixed-integer"):
