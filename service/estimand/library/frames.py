@@ -132,7 +132,7 @@ def _of_objects(items: Any, path: Path, limits: Limits) -> SourceColumn:
         return StoredLabels(columns.labels(cells, limits, path))
     if types in ({bool}, {int}):  # as labels, true is not 1, and long integers stay distinct
         with suppress(OverflowError):
-            whole = np.array([cell or 0 for cell in cells], types.pop())
+            whole = np.array([cell or 0 for cell in cells], bool if bool in types else np.int64)
             return StoredNumbers(whole, limits, np.array([cell is None for cell in cells]))
     return StoredNumbers(columns.numbers(cells, path), limits)
 

@@ -55,8 +55,8 @@ def _of_fit(result: Result | PredictResult) -> Iterator[Part]:
 def _of_groups(result: Groups[Any]) -> Iterator[Part]:
     fits = {label: each for label, each in result.groups.items() if isinstance(each, Result)}
     refused = {label: each for label, each in result.groups.items() if isinstance(each, Refusal)}
-    models = dict.fromkeys(f"{each.family}, {each.method}, " for each in fits.values())
-    yield f"{next(iter(models), '')}groups = {len(result.groups)}"
+    names = _picked(next(iter(fits.values()), None), ("family", "method")).values()
+    yield ", ".join([*filter(None, names), f"groups = {len(result.groups)}"])
     yield from _table(
         {"group": label, "n": fit.n} | row
         for label, fit in fits.items()

@@ -42,8 +42,8 @@ class Contrast:
     def take(self, rows: Index | slice) -> "Contrast":
         groups = (self.common, *self.changes)
         common, before, after = ([addend.take(rows) for addend in each] for each in groups)
-        own = {"weights": self.weights[rows], "trials": _rows_of(self.trials, rows)}
-        return replace(self, common=common, changes=(before, after), **own)
+        weights, trials = self.weights[rows], None if self.trials is None else self.trials[rows]
+        return replace(self, common=common, changes=(before, after), weights=weights, trials=trials)
 
     def lines(self) -> Array:
         """The average first argument in each scenario is this (2, k + 1) @ (point, 1)."""
@@ -56,15 +56,16 @@ class Contrast:
         return np.any([addend.lines[:, :-1].any(axis=0) for addend in self._used], axis=0)
 
     def expand(self, points: Array, order: int = 0) -> Expansion:
-        before, after = averages = [Expansion.zeros(*points.shape, order) for _ in self.changes]
-        for rows in blocks(len(self), min(len(points), _POINTS_A_BLOCK)):
+        count, size = points.shape
+        before, after = averages = [Expansion.zeros(count, size, order) for _ in self.changes]
+        for rows in blocks(len(self), min(count, _POINTS_A_BLOCK)):
             part = self if rows.stop - rows.start == len(self) else self.take(rows)
-            for run in blocks(len(points), len(part)):
+            for run in blocks(count, len(part)):
                 part._add_sums(points[run].astype(float), order, averages, run)
         if self.is_ratio:
             return _difference(_logarithm(after, order), _logarithm(before, order), 1.0)
         total = self.weights.sum() if self.trials is None else self.weights @ self.trials
-        return _difference(after, before, self.distance * total)
+        return _difference(after, before, self.distance * float(total))
 
     @cached_property
     def _used(self) -> list[Addend]:
@@ -149,10 +150,6 @@ class ContrastQuantity(Quantity):
 
     def expand(self, points: Array, which: Index, spreads: Array, order: int) -> Expansion:
         return self.contrast.expand(points, order)
-
-
-def _rows_of(column: Array | None, rows: Index | slice) -> Array | None:
-    return None if column is None else column[rows]
 
 
 def _difference(after: Expansion, before: Expansion, divisor: float) -> Expansion:

@@ -89,10 +89,10 @@ class Scenarios:
 
     def slope_in(self, name: str, x: Array) -> list[Addend]:
         """The arguments' derivatives in a number: a term with xᵐ gives m xᵐ⁻¹."""
-        found = []
+        found: list[Addend] = []
         for equation in self._equations:
             for term, at, own in self._columns(equation, name, np.ones(1)):
-                if (power := term.count(name)) > 1:
+                if (power := term.count(name)) > 1 and own.values is not None:
                     own = replace(own, values=power * x ** (power - 1) * own.values)
                 found += _addends(equation, at, own)
         return found
