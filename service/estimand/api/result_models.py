@@ -31,6 +31,7 @@ _SENT_AS: Mapping[Any, Any] = {
 _ALWAYS_FINITE = {"n", "n_censored", "weight", "probability_best", "probability_beats_baseline"}
 # Generated code would confuse `Estimate` with its own field; the other two are names in the core.
 _RENAMED = {"Estimate": "PointEstimate", "ProblemDocument": "Problem", "ReportedFault": "Fault"}
+_RENAMED |= {"MarginalEffect": "Effect"}  # which follows Estimate or Marginal
 
 
 @cache
