@@ -12,9 +12,9 @@ from estimand.core.families import FAMILIES
 from estimand.core.inference.checking.goodness import goodness_of_fit
 from estimand.core.inference.checking.rounding import rounded_log_likelihood
 from estimand.core.inference.checking.spare_component import spare_component
-from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.point_results import checked_fit, results_of
 from estimand.core.model.model import build_model
+from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Labels, Problem, SelectProblem, ZerosKind
 from estimand.core.results.point import MleResult
 from estimand.core.results.selection import GoodnessOfFit, ListName, RankedFit, Selection, Skipped
@@ -42,12 +42,15 @@ class _Candidate:
     goodness: GoodnessOfFit
     score: float
     """The request's criterion."""
-    fit: Fit
+    problem: Problem
+    point: Array
+    """The estimate. Its model is built again if needed, since each holds copies of the rows."""
 
     @cached_property
     def rounded_score(self) -> float:
         """The criterion, were the likelihood that of the values as they were recorded."""
-        found = self.score + 2 * (self.result.log_likelihood - rounded_log_likelihood(self.fit))
+        rounded = rounded_log_likelihood(build_model(self.problem, with_prior=False), self.point)
+        found = self.score + 2 * (self.result.log_likelihood - rounded)
         return math.inf if math.isnan(found) else found
 
     def warns(self, code: str) -> bool:
@@ -152,7 +155,8 @@ def _try_zeros(contest: _Contest, names: Sequence[str], counts: Sequence[int]) -
 
 def _has_one_distribution(problem: Problem) -> bool:
     data = problem.data
-    return not (data.is_regression or np.ndim(data.exposure) or np.ndim(data.trials))
+    by_row = (isinstance(column, np.ndarray) for column in (data.exposure, data.trials))
+    return not (data.is_regression or any(by_row))
 
 
 def _try_two_components(contest: _Contest) -> None:
@@ -166,8 +170,10 @@ def _try_two_components(contest: _Contest) -> None:
 
 def _candidate(trial: _Trial, request: SelectProblem, if_called_for: bool) -> _Candidate:
     """With `if_called_for`, a mixture that has a component to spare is refused."""
-    changes = {"components": trial.components, "zeros": trial.zeros}
-    model = build_model(replace(request.problem, family=trial.family, **changes), with_prior=False)
+    problem = replace(
+        request.problem, family=trial.family, components=trial.components, zeros=trial.zeros
+    )
+    model = build_model(problem, with_prior=False)
     fit, derived = checked_fit(model)
     if fit.refusals:
         raise fit.refusals[0]
@@ -180,7 +186,8 @@ def _candidate(trial: _Trial, request: SelectProblem, if_called_for: bool) -> _C
     assert isinstance(result, MleResult)
     aicc = result.aic + 2 * size * (size + 1) / (n - size - 1) if n > size + 1 else math.inf
     score = {"aic": result.aic, "aicc": aicc, "bic": result.bic}[request.criterion]
-    return _Candidate(trial, result, aicc, goodness_of_fit(fit, request.bootstrap), score, fit)
+    goodness = goodness_of_fit(fit, request.bootstrap)
+    return _Candidate(trial, result, aicc, goodness, score, problem, fit.optimum.point)
 
 
 def _ranked(candidates: list[_Candidate]) -> list[RankedFit]:

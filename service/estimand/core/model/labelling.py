@@ -54,7 +54,7 @@ class Labelling:
         return found
 
     def is_ordered(self, points: Array) -> Mask:
-        return (np.diff(self.keys(points), axis=0) >= 0).all(axis=0)
+        return np.diff(self.keys(points), axis=0).min(axis=0) >= 0
 
     def ordered(self, points: Array) -> Array:
         """The same mixtures, with their components renumbered."""

@@ -161,7 +161,7 @@ class Mixture(Family):
         return self._average(lambda *own: Distribution(self.base, own).limited_mean(x), arguments)
 
     def draw(self, rng: np.random.Generator, size: Shape, *arguments: Array) -> Array:
-        position, reached = rng.random(size), 0.0
+        position, reached = rng.random(size), np.zeros(())
         (_, chosen), *others = self.components(*arguments)
         for weight, (_, own) in zip(self._weights(arguments), others, strict=False):
             reached = reached + weight

@@ -1,4 +1,4 @@
-"""A fit's log likelihood for values as they were recorded: as probabilities, which all compare.
+"""A model's log likelihood for values as they were recorded: as probabilities, which all compare.
 
 A density has units, and so cannot be weighed against the probability of a count, or of a zero.
 The probability that it gives to all that would be rounded to a row's value can.
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.inference.maximum.fit import Fit
+from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 
 # Values with more decimals than this are taken to have this many, where a difference of two tails
@@ -27,12 +27,11 @@ def recording_step(x: Array) -> float:
     return 10.0**-_MOST_DECIMALS * min(float(np.abs(x).max()), 1.0)
 
 
-def rounded_log_likelihood(fit: Fit) -> float:
-    """At the fit's own estimate. Rows that are counts, ranges or zeros are left as they are."""
-    model, point = fit.model, fit.optimum.point
+def rounded_log_likelihood(model: Model, point: Array) -> float:
+    """Rows that are counts, ranges or zeros are left as they are."""
     rows, support = model.rows, model.family.support
     if support.integer:
-        return model.log_likelihood(point, fit.optimum.value).item()
+        return model.log_likelihood(point).item()
     was_censored = np.zeros(rows.x.shape, dtype=bool) if rows.censored is None else rows.censored
     step = recording_step(rows.x[~was_censored])
     # The cell of a large value must stay wider than its rounding error.
@@ -52,4 +51,4 @@ def rounded_log_likelihood(fit: Fit) -> float:
     rounded = replace(rows, censored=censored, low=low, high=high)
     widened = np.where(censored & ~was_censored, np.log(2 * half / step), 0.0)
     excess = float(np.vdot(rows.weights, widened))
-    return model.likelihood_of(rounded).expand(point).value.item() - excess
+    return replace(model, rows=rounded).log_likelihood(point).item() - excess
