@@ -18,6 +18,7 @@ SECTIONS = {
     "fits": "fits",
     "groups": "groups",
     "inflated": "inflated",
+    "mixtures": "mixtures",
     "ordinal": "ordinal",
 }
 
