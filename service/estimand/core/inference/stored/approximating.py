@@ -18,6 +18,11 @@ LEAST_DEGREE, MOST_DEGREE = 3, 8
 _MOST_TERMS = 330
 # A fit that leaves more than this many sds unexplained tries higher degrees, as far as 45 KB.
 _ROUGH, _MOST_COEFFICIENTS = 0.04, 3_003
+# One that leaves less than this has no false peak. Otherwise so many points, in the ball's outer
+# sds, are searched for any that could hold mass and that are too high by this much in log density.
+_SMOOTH, _PROBES, _MOST_SHRINKAGE, _NEGLIGIBLE_FALL, _FALSE_RISE = 0.005, 8_000, 1.5, 8.0, 5.0
+# In sds: the slope of a false peak begins about this far inside the nearest point found on it.
+_CLEARANCE = 0.3
 _POINTS_PER_TERM, _SPARE_POINTS, _HELD_OUT = 3, 200, 200
 # Evaluations × rows, past which a lower degree is used: about a second.
 _WORK = 3e7
@@ -50,6 +55,8 @@ def approximate(
             break
         finer = _of_degree(degree, model, chart, (rows, earlier), found, rng)
         best = finer if finer.error < best.error else best
+    if best.error > _SMOOTH:
+        best = _inside_false_peaks(best, model, (rows, earlier), found, rng)
     carried = 0.0 if earlier is None else carried_error(earlier, chart)
     return replace(best, error=float(np.hypot(best.error, carried)))
 
@@ -84,6 +91,30 @@ def _of_degree(
     gaps = np.subtract(*(each.value for each in fitted.unguarded(held_out, 0)))
     widest = max(_GAP_FACTOR * np.quantile(np.abs(gaps), 0.99), _LEAST_GAP)
     return replace(fitted, widest_gap=float(widest), error=float(error))
+
+
+def _inside_false_peaks(
+    fitted: StoredLikelihood,
+    model: Model,
+    parts: tuple[Target, StoredLikelihood | None],
+    found: Posterior,
+    rng: np.random.Generator,
+) -> StoredLikelihood:
+    """A polynomial can rise again near the rim, in spots too small for a sampler to meet soon."""
+    directions = rng.standard_normal((_PROBES, model.layout.size))
+    lengths = fitted.radius - _MOST_SHRINKAGE * rng.random(_PROBES) ** 2
+    z = directions * (lengths / np.linalg.norm(directions, axis=1))[:, None]
+    points = np.vstack([(found.weights @ found.points)[None], fitted.chart.to_points(z)])
+    values = fitted.expand(points).value
+    heights = values + model.log_prior_of_points.expand(points).value
+    is_inside = (model.region.clip(points) == points).all(axis=1)
+    high = np.flatnonzero(is_inside & (heights > heights[0] - _NEGLIGIBLE_FALL))
+    high = np.append(0, high[high > 0][np.argsort(-heights[high[high > 0]])][:_HELD_OUT])
+    excess = values[high] - _totals(*parts, points[high])[0].value
+    false = high[excess - excess[0] > _FALSE_RISE]
+    if not false.size:
+        return fitted
+    return replace(fitted, radius=float(lengths[false - 1].min() - _CLEARANCE))
 
 
 def carried_error(earlier: StoredLikelihood, chart: NamedChart) -> float:
