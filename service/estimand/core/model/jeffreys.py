@@ -13,6 +13,7 @@ from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.numerics.arrays import Array
+from estimand.core.priors.density import Tilt
 
 # On a log or a logit. Means this far apart differ in their leading digits until within 1e-12 of 1.
 _STEP = 0.01
@@ -22,14 +23,17 @@ _MOST_STEPS = 12
 
 
 def jeffreys_tilt(
-    likelihood: Target, log_prior: Target, start: Array, region: Region, power: float
+    likelihood: Target, log_prior: Target, start: Array, region: Region, power: float, guess: Array
 ) -> Array:
-    """The tangent's gradient (k,); 0 where there is no mode. Only coefficients may be free."""
+    """The tangent's gradient (k,); 0 where there is no mode. Only coefficients may be free.
+
+    A `guess` at the answer starts the search nearer to where it will end.
+    """
     target = Sum([likelihood, log_prior])
-    mode = maximise(target, start, region, precision=1e-3)
+    mode = maximise(Sum([target, Tilt(guess)]), start, region, precision=1e-3)
     if not mode.converged[0]:
         return np.zeros(start.shape[1])
-    point, covariance, gradient = mode.point, mode.covariance[0], np.zeros(start.shape[1])
+    point, covariance, gradient = mode.point, mode.covariance[0], -guess
     for _ in range(_MOST_STEPS):
         tilt = power * _log_determinant_gradient(likelihood, point, covariance)
         step = covariance @ (gradient + tilt)

@@ -119,16 +119,19 @@ class Model(Parameterised):
         if not self.takes_jeffreys:
             message = "needs uncensored counts, and no free parameter but coefficients; remove it"
             raise InvalidRequest(("prior", part.key, "jeffreys"), message)
-        gradient = jeffreys_tilt(self.informant, self.log_prior, start, self.region, part.jeffreys)
+        informant, guess = self.information
+        gradient = jeffreys_tilt(
+            informant, self.log_prior, start, self.region, part.jeffreys, guess
+        )
         tilt = self.frame.in_coordinates(gradient)
         model = self.reweighted(replace(prior, slopes=[replace(part, tilt=tilt)], data_scaled=True))
         vars(model)["guesses"] = start[None]
         return model
 
     @property
-    def informant(self) -> Target:
-        """The likelihood whose information Jeffreys's factor measures."""
-        return self.likelihood
+    def information(self) -> tuple[Target, Array]:
+        """The likelihood that Jeffreys's factor measures, and a first guess at its tilt."""
+        return self.likelihood, np.zeros(self.layout.size)
 
     def _widened_beside(self, hierarchy: Hierarchy) -> "Model":
         """The climb that checks the integral over the effects serves as the pilot fit too."""

@@ -63,8 +63,10 @@ class Continued(Resumed):
         return Sum([self.stored, self.new_kernel])
 
     @property
-    def informant(self) -> Target:
-        return self.kernel
+    def information(self) -> tuple[Target, Array]:
+        """With no tilt the mode may be far out, where the polynomial's curvature means little."""
+        earlier = self.belief.get("tilt", np.zeros(len(self.frame.basis)))
+        return self.kernel, earlier @ self.frame.basis
 
     def as_stored(self) -> "Continued":
         """With the Jeffreys factor that the stored posterior had, if it had one."""
