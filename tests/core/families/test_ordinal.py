@@ -130,3 +130,12 @@ def test_two_categories_with_random_effects_are_bernoulli():
 def test_what_has_no_meaning_is_refused_by_name(changes, pointer):
     status, reply = call("/v1/map", {**REGRESSION, **changes})
     assert (status, reply["errors"][0]["pointer"]) == (422, pointer)
+
+
+def test_the_mean_is_of_the_categories_own_values():
+    stars = np.array([-2, 0, 1, 2, 10])[Y]
+    derived = {"mean": "mean()", "sd": "sd()"}
+    found = ok("/v1/mle", {**PLAIN, "observations": stars, "derived": derived})["derived"]
+    assert found["mean"]["estimate"] == pytest.approx(stars.mean())
+    assert found["mean"]["std_error"] == pytest.approx(stats.sem(stars, ddof=0), rel=1e-5)
+    assert found["sd"]["estimate"] == pytest.approx(stars.std())

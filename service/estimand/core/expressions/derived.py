@@ -115,8 +115,9 @@ class _Reader:
         if model.encoding is not None:
             message = f"{name}() differs from row to row in a regression; use `predict`"
             raise fault(self.path, position, message)
-        if model.family.labels:
-            raise fault(self.path, position, f"labels have no {name}(); use p[LABEL]")
+        if model.family.labels and not (model.family.ordered and name in ("mean", "sd")):
+            instead = "cut[1], or `predict`" if model.family.ordered else "p[LABEL]"
+            raise fault(self.path, position, f"labels have no {name}(); use {instead}")
         if name != "mean" and has_unknown_sigma(model):
             raise fault(self.path, position, f"{name}() {UNKNOWN_SIGMA}")
         if name == "quantile" and given[0] is not None and not 0 < given[0] < 1:

@@ -89,7 +89,7 @@ def limited_mean_feature(family: Family) -> Feature:
 def _link_of_values(family: Family) -> Link:
     if family.transform is not IDENTITY:
         return family.transform
-    return LOG if family.support.lower == 0 else IDENTITY
+    return LOG if family.support.lower == 0 and not family.labels else IDENTITY
 
 
 def _log_odds_below(family: Family, x: Array, arguments: Sequence[Array]) -> Array:

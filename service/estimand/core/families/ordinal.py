@@ -149,11 +149,21 @@ class Ordinal(Discrete):
         return (_cuts(arguments)[..., 1:-1] < latent[..., None]).sum(axis=-1, dtype=float)
 
     def mean(self, *arguments: Array) -> Array:
-        """Labels are not numbers."""
-        return np.full(np.broadcast_shapes(*map(np.shape, arguments)), np.nan)
+        return self.probabilities(*arguments) @ self._scores
 
     def sd(self, *arguments: Array) -> Array:
-        return self.mean(*arguments)
+        chances = self.probabilities(*arguments)
+        return np.sqrt(
+            np.vecdot(chances, (self._scores - (chances @ self._scores)[..., None]) ** 2)
+        )
+
+    @cached_property
+    def _scores(self) -> Array:
+        """The categories' own values where they are numbers, and otherwise 1, 2, 3, …."""
+        try:
+            return np.array(self.labels, dtype=float)
+        except ValueError:
+            return np.arange(1.0, len(self.labels) + 1)
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         """F⁻¹ of the running shares. An unseen category gets half a row, to keep the cuts apart."""

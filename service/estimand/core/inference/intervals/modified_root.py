@@ -55,7 +55,9 @@ def _is_count_regression(fit: Fit) -> bool:
     model = fit.model
     support, is_alone = model.family.support, len(model.layout.coefficient_blocks) == 1
     is_discrete = is_alone and not support.atom and (support.integer or bool(model.family.labels))
-    many = _BIASED_COEFFICIENTS <= model.arguments.n_coefficients == model.layout.size
+    # Later cuts count as further intercepts.
+    count = model.arguments.n_coefficients + len(model.layout.gaps) * (model.encoding is not None)
+    many = _BIASED_COEFFICIENTS <= count == model.layout.size
     return (
         is_discrete and many and model.rows.complete and not (model.with_prior or is_textbook(fit))
     )
