@@ -424,15 +424,6 @@ class Model(Parameterised):
             "categories": list(self.family.labels) or None,
         }
 
-    # SHIM
-    @property
-    def blocks(self) -> Any:
-        return self.columns[0].terms
-
-    @property
-    def moments(self) -> Any:
-        return self.columns[0].moments
-
 
 def build_model(problem: Problem, with_prior: bool = True) -> Model:
     model = Model(problem, *read_model(problem))

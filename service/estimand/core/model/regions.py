@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -108,7 +107,3 @@ def close_region(region: Region, layout: Layout, frame: Frame) -> Region:
             lower[:, j] = np.maximum(lower[:, j], -EDGE if at_low else -np.inf)
             upper[:, j] = np.minimum(upper[:, j], EDGE if at_high else np.inf)
     return replace(region, lower=lower, upper=upper)
-
-
-def regular_region(model: Any) -> Region:  # SHIM
-    return model.regular_region

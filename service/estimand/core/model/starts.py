@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -243,7 +242,3 @@ def _is_log_concave(model: Parameterised) -> bool:
     priors = (placed.prior for placed in model.prior.scalars.values())
     light = all(p.family is None or (p.family.unimodal and p.transform is IDENTITY) for p in priors)
     return only_coefficients and light and model.family.unimodal
-
-
-def find_starts(model: Any, target: Any, region: Any) -> Array:  # SHIM
-    return model.starts_for(target, region)
