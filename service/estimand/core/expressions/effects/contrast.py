@@ -99,6 +99,8 @@ class Contrast:
         arguments, outcome = self._arguments(points), self.outcome
         if not order:
             return Derivatives(outcome(self.trials, *arguments))
+        if (found := outcome.derivatives(self.trials, arguments[0], order)) is not None:
+            return found
         own = arguments[: outcome.n_arguments] + ([] if self.trials is None else [self.trials])
         units: list[Term] = list(outcome.family.units(*own))[: outcome.n_arguments]
         units += [1.0] * (len(arguments) - len(units))

@@ -7,10 +7,13 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import special
 
+from estimand.core.expressions.features import mean_feature
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.jets import Jet
+from estimand.core.numerics.links import LOG, LOGIT, Link
 from estimand.core.parameters.covariance import RandomEffects
 
 # A wider effect, on a log or logit scale, is a stray draw; it must not set the cost of all.
@@ -33,6 +36,26 @@ class Outcome:
             return self._given_effects(first, *others)
         sd = np.sqrt(np.maximum(self._variance(arguments[self.n_arguments :]), 0))
         return _over_normal(lambda effect: self._given_effects(first + effect, *others), sd)
+
+    def derivatives(self, trials: Array | None, first: Array, order: int) -> Derivatives | None:
+        """By formula, where the first argument is the mean's own log or logit."""
+        if self._link not in (LOG, LOGIT):
+            return None
+        each = self._link.to_value(first)
+        mean = each if trials is None else trials * each
+        if self._link is LOG:
+            return Derivatives(mean, [mean], [[mean]])
+        slope = mean * (1 - each)
+        return Derivatives(mean, [slope], [[slope * (1 - 2 * each)]] if order > 1 else ())
+
+    @cached_property
+    def _link(self) -> Link | None:
+        """The one whose inverse, of the first argument alone, is the mean of one trial."""
+        if self.factors or self.label is not None or len(self.unused) < self.n_arguments - 1:
+            return None
+        feature = mean_feature(self.family)
+        others = [None] * (self.n_arguments - 1) + [1.0] * (self.family.column == "trials")
+        return feature.link if feature.shift([], others) == 0 else None
 
     @cached_property
     def unused(self) -> frozenset[int]:
