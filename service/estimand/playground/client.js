@@ -1,4 +1,4 @@
-// A request is `{path, body, table, decimal}`, where `table` is a File, pasted text or absent.
+// A request is `{path, table, options, body}`, where `table` is a File or pasted text.
 
 const PASTED_NAME = "table.csv";
 
@@ -11,6 +11,8 @@ export class Refusal extends Error {
 }
 
 async function call(path, key, options) {
+  // No header can hold other characters, so no service can have such a key.
+  if (/[^ -~]/.test(key)) throw new Refusal({ code: "unauthorized" });
   const headers = key ? { Authorization: `Bearer ${key}` } : {};
   const response = await fetch(path, { ...options, headers }).catch(() => {
     const detail = "Check that it is running, and open any file again if it has changed since.";
@@ -24,14 +26,10 @@ async function call(path, key, options) {
 
 export const get = (path, key) => call(path, key);
 
-export function post({ path, body, table, decimal }, key, signal) {
-  let payload = new Blob([JSON.stringify(body)], { type: "application/json" });
-  if (table) {
-    const form = new FormData();
-    form.append("table", table instanceof File ? table : new File([table], PASTED_NAME));
-    form.append("request", payload);
-    if (decimal) form.append("decimal", decimal);
-    payload = form;
-  }
-  return call(path, key, { method: "POST", body: payload, signal });
+export function post({ path, table, options, body }, key, signal) {
+  const form = new FormData();
+  form.append("table", table instanceof File ? table : new File([table], PASTED_NAME));
+  if (body) form.append("request", new Blob([JSON.stringify(body)], { type: "application/json" }));
+  for (const [name, value] of Object.entries(options)) form.append(name, value);
+  return call(path, key, { method: "POST", body: form, signal });
 }

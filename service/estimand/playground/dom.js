@@ -17,13 +17,12 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 export const byId = (id) => document.getElementById(id);
 
-/** Replace the options, keeping the choice if it is still there. `none` names an empty first one. */
-export function offer(select, values, none) {
-  const options = values.map((value) => new Option(value, value));
-  if (none) options.unshift(new Option(none, ""));
-  const chosen = select.value;
-  const same = (option, place) => option.value === select.options[place].value;
-  if (options.length === select.length && options.every(same)) return;
-  select.replaceChildren(...options);
-  if (values.includes(chosen)) select.value = chosen;
+/** Gives a select these options. One that already has them is left alone, as it may be open. */
+export function offer(select, values, labelOf) {
+  const isSame = (value, place) => value === select.options[place].value;
+  if (values.length === select.length && values.every(isSame)) return;
+  select.replaceChildren(...values.map((value) => new Option(labelOf(value), value)));
 }
+
+export const button = (label, click, attributes = {}) =>
+  html("button", { type: "button", click, ...attributes }, label);

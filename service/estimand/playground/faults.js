@@ -1,8 +1,9 @@
 // Errors, shown at the control that caused them and again in place of the answer.
 
-import { byId, html } from "./dom.js";
-import { DECIMAL_REMEDIES, Mistake } from "./mistake.js";
-import { notice } from "./views/parts.js";
+import { button, byId, html } from "./dom.js";
+import { Mistake } from "./mistake.js";
+import { notice, remedyButtons } from "./views/parts.js";
+import { reword } from "./wording.js";
 
 const MOST_SHOWN = 3;
 
@@ -15,48 +16,49 @@ export function clearFaults() {
 }
 
 /** Marks the controls, and returns the notice for the results. `apply` takes a remedy's values. */
-export function showFaults(error, apply) {
-  const mistakes = error instanceof Mistake ? [error] : mistakesOf(error.problem ?? {});
+export function showFaults(error, form, apply) {
+  const mistakes = error instanceof Mistake ? [error] : mistakesOf(error.problem ?? {}, form);
   const controls = mistakes.map((mistake, place) => mark(mistake, `mistake-${place}`, apply));
-  const title =
-    error.problem?.title ?? (mistakes.length ? "The form is not ready" : "The page failed");
-  const click = () => controls[0].focus();
+  if (!mistakes.length) {
+    const { text, remedies } = reword(error.message, form);
+    const title = error.problem?.title ?? "The page failed";
+    return notice("failure", `${title}.`, html("p", {}, text), remedyButtons(remedies, apply));
+  }
   return notice(
     "failure",
-    `${title}.`,
-    (mistakes.length ? mistakes : [error]).map(({ message }, place) =>
+    "No answer yet.",
+    mistakes.map(({ message }, place) =>
       html("p", {}, controls[place] && `${nameOf(controls[place])}: `, message),
     ),
-    controls[0] && html("button", { type: "button", class: "link", click }, "Go to the field"),
+    controls[0] && button("Go to the field", () => controls[0].focus(), { class: "link" }),
   );
 }
 
 /** A reply is a 200 even where some methods refuse a field, such as a prior that MLE ignores. */
-export function markParts(reply, apply) {
+export function markParts(reply, form, apply) {
   const refused = Object.values(reply).find((part) => part?.error?.errors);
-  mistakesOf(refused?.error ?? {}).forEach((each, place) => mark(each, `mistake-${place}`, apply));
+  const mistakes = mistakesOf(refused?.error ?? {}, form);
+  mistakes.forEach((each, place) => mark(each, `mistake-${place}`, apply));
 }
 
 const nameOf = (control) =>
-  control.dataset.name ?? control.ariaLabel ?? control.labels[0].innerText.split("\n")[0];
+  control.dataset.name ?? control.ariaLabel ?? control.labels[0].firstChild.textContent.trim();
 
-function mistakesOf({ code, detail, errors = [] }) {
-  if (code === "unauthorized") return [new Mistake("key", "Enter one of this service's API keys.")];
-  if (code === "malformed") return [new Mistake("data", detail)];
-  return errors.slice(0, MOST_SHOWN).map(({ pointer, message }) => {
-    const [cause, wayOut] = message.split("; state the decimal mark");
-    if (wayOut)
-      return new Mistake("data", `${cause}. Which mark does the table use?`, DECIMAL_REMEDIES);
-    const [, row] = pointer.match(/^\/observations\/(\d+)$/) ?? [];
-    const isLocated = message.startsWith("column ");
-    const remedies = message.includes("drop_missing")
-      ? [{ label: "Drop such rows", values: { drop_missing: true } }]
-      : [];
-    return new Mistake(
-      pointer,
-      row && !isLocated ? `value ${Number(row) + 1}: ${message}` : message,
-      remedies,
-    );
+function mistakesOf({ code, detail, errors = [] }, form) {
+  if (code === "unauthorized") {
+    const isGiven = byId("form").elements.key.value;
+    const message = isGiven
+      ? "This key was not accepted."
+      : "Enter one of this service's API keys.";
+    return [new Mistake("key", message)];
+  }
+  const faults = code === "malformed" ? [{ pointer: "data", message: detail }] : errors;
+  // Rows that fail alike share one message, which names the first of them.
+  const alike = Map.groupBy(faults, ({ message }) => message.replace(/, (line|row) \d+/, ""));
+  return [...alike.values()].slice(0, MOST_SHOWN).map(([{ pointer, message }]) => {
+    const { text, remedies } = reword(message, form);
+    const isAboutCell = /^column .*, (line|row) \d+:/.test(message);
+    return new Mistake(isAboutCell ? "data" : pointer, text, remedies);
   });
 }
 
@@ -71,21 +73,17 @@ function controlAt(pointer) {
     );
     if (found) return found;
   }
-  if (!/^(data|\/observations)/.test(pointer)) return null;
+  if (!/^(data|\/observations|\/histogram)/.test(pointer)) return null;
   return byId("file").hidden ? byId("form").elements.text : byId("remove");
 }
 
 function mark({ pointer, message, remedies }, id, apply) {
   const control = controlAt(pointer);
   if (!control) return null;
-  const buttons = remedies.map(({ label, values }) => {
-    const click = () => {
-      control.focus();
-      apply(values);
-    };
-    return html("button", { type: "button", click }, label);
+  const choices = remedyButtons(remedies, (values) => {
+    control.focus();
+    apply(values);
   });
-  const choices = buttons.length > 0 && html("div", { class: "remedies" }, buttons);
   const holder = control.closest(".prior-row") ?? control.closest(".field, .check");
   control.closest("details")?.setAttribute("open", "");
   endOfRow(holder).after(html("div", { id, class: "mistake" }, message, choices));

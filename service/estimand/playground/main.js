@@ -1,15 +1,19 @@
-// Wires the page: every change arranges the form, sends its request and shows the reply.
+// Wires the page: every change settles the form, sends its request and shows the reply.
 
 import { loadCatalogue } from "./catalogue.js";
+import * as user from "./choices.js";
 import { post } from "./client.js";
-import { showCurl } from "./curl.js";
-import { byId, html, offer } from "./dom.js";
+import { copyCurl, hideCurl, showCurl } from "./curl.js";
+import { button, byId } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
 import { clearFaults, markParts, showFaults } from "./faults.js";
-import { arrange, choosePredictors, fields, fill, readRequest } from "./form.js";
+import { fields, listFamilies, showForm } from "./form.js";
 import * as format from "./format.js";
-import { setPriors } from "./priors.js";
-import * as source from "./source.js";
+import { load } from "./memory.js";
+import { showReading } from "./reading.js";
+import { requestOf } from "./request.js";
+import { settle } from "./settle.js";
+import { describe, isList, readingOptions, showData } from "./source.js";
 import { comparisonView } from "./views/comparison.js";
 import { estimateView } from "./views/estimate.js";
 import { hint } from "./views/parts.js";
@@ -17,71 +21,91 @@ import { rankingView } from "./views/ranking.js";
 
 const VIEWS = { estimate: estimateView, rank: rankingView, compare: comparisonView };
 const TYPING_PAUSE_MS = 400;
-const USUAL = {
-  task: "estimate",
-  family: "normal",
-  derived: "",
-  quantity: "",
-  censored: "",
-  equals: "",
-  baseline: "",
-};
 
 let catalogue = null;
+let form = null;
 let running = new AbortController();
 let typing = 0;
-/** What the open example set and the user has not touched; it must not outlive the example's data. */
-let borrowed = new Set();
+/** Settles once the latest run has spelt out its request, or has failed to. */
+let prepared = null;
 
-/** Do `prepare`, then answer the form. A later call overtakes this one. */
-async function run(prepare) {
-  const { signal } = begin();
-  try {
-    if (!catalogue) {
-      catalogue = await loadCatalogue(fields.key.value, fields.family);
-      prepare ??= source.isEmpty() ? showExample(EXAMPLES[0]) : null;
-    }
-    await prepare?.(signal);
-    signal.throwIfAborted();
-    const header = arrange(catalogue);
-    byId("reading").textContent = "";
-    byId("request").hidden = true;
-    if (source.isEmpty())
-      return finish(hint("Paste some numbers, drop a CSV file or pick an example."), "");
-    await answer(await readRequest(header), signal);
-  } catch (error) {
-    if (signal.aborted) return;
-    if (error.problem?.code === "unauthorized") byId("access").hidden = false;
-    finish([], "No answer");
-    byId("answer").append(showFaults(error, apply));
-  }
-}
+const key = () => fields.key.value.trim();
 
 function begin() {
   clearTimeout(typing);
+  typing = 0;
   running.abort();
   byId("answer").ariaBusy = true;
   byId("status").textContent = "Working…";
-  return (running = new AbortController());
+  return (running = new AbortController()).signal;
+}
+
+/** Answers the form, after opening `example` if one is given. A later call overtakes this one. */
+async function run(example) {
+  const signal = begin();
+  try {
+    const request = await (prepared = prepare(example, signal));
+    if (request) await answer(request, signal);
+    else finish(hint("Paste some numbers, drop a file or pick an example."), "");
+  } catch (error) {
+    if (signal.aborted) return;
+    if (error.problem?.code === "unauthorized") byId("access").hidden = false;
+    showReading(form, null, apply);
+    finish([], "No answer");
+    byId("answer").append(showFaults(error, form, apply));
+  }
+}
+
+async function prepare(example, signal) {
+  if (example) {
+    const response = await fetch(`playground/examples/${example.data}`, { signal });
+    user.openExample(example, await response.text());
+    byId("more").open = "components" in example.values;
+  }
+  user.keepInHistory();
+  showStory();
+  const { data } = user.choices();
+  showData(data);
+  let [table, request] = [null, null];
+  try {
+    if (!catalogue) listFamilies((catalogue = await loadCatalogue(key())));
+    if (user.hasData()) table = await describe(data, readingOptions(user.binding()), key(), signal);
+  } finally {
+    signal.throwIfAborted();
+    arrange(table);
+    hideCurl();
+  }
+  if (table) showCurl((request = requestOf(form, data)), Boolean(key()));
+  else showReading(form, null, apply);
+  return request;
+}
+
+function arrange(table) {
+  form = settle(table, catalogue, user.binding(), user.choices().lent);
+  showForm(form, catalogue, user.state);
+  form.description = table;
 }
 
 async function answer(request, signal) {
-  signal.throwIfAborted();
-  showCurl(request, Boolean(fields.key.value));
   const started = performance.now();
-  const reply = await post(request, fields.key.value, signal);
+  const reply = await post(request, key(), signal);
   signal.throwIfAborted();
   const took = Math.round(performance.now() - started);
-  if (reply.groups) offer(fields.baseline, Object.keys(reply.groups), "none");
-  const view = VIEWS[request.task](reply, {
+  if (reply.groups) {
+    // A description lists only the commonest labels, and none for numbers.
+    const groupLabels = new Map([[form.values.groups, Object.keys(reply.groups)]]);
+    arrange(Object.assign(form.description, { groupLabels }));
+  }
+  showReading(form, reply.table, apply);
+  const view = VIEWS[form.values.task](reply, {
     apply,
+    form,
     body: request.body,
     level: format.level(request.body.level),
-    observed: request.table ? request.body.observations : "value",
-    family: catalogue.families.get(request.body.family),
+    observed: isList(form.table) || form.isHistogram ? "value" : form.outcome.name,
   });
   finish(view, `Answered in ${format.count(took)} ms`);
-  markParts(reply, apply);
+  markParts(reply, form, apply);
 }
 
 function finish(view, status) {
@@ -89,6 +113,15 @@ function finish(view, status) {
   byId("answer").replaceChildren(...[view].flat(Infinity).filter(Boolean));
   byId("answer").ariaBusy = false;
   byId("status").textContent = status;
+}
+
+function showStory() {
+  const example = EXAMPLES.find(({ name }) => name === user.choices().example);
+  byId("story").textContent = example?.story;
+  byId("story").hidden = !example;
+  byId("undo").hidden = !user.hasDataSetAside();
+  for (const each of byId("examples").children)
+    each.ariaPressed = each.textContent === example?.name;
 }
 
 /** On a narrow screen they are below the form. */
@@ -100,72 +133,51 @@ function revealResults() {
 }
 
 function apply(values) {
-  if ("text" in values) source.closeFile();
   if (byId("answer").contains(document.activeElement)) byId("results").focus();
-  fill(values);
-  touch(...Object.keys(values));
+  user.state(values);
   run();
 }
 
-function touch(...names) {
-  for (const name of names) borrowed.delete(name);
-  tell(null);
-}
-
-function tell(example) {
-  byId("story").textContent = example?.story;
-  byId("story").hidden = !example;
-  for (const button of byId("examples").children)
-    button.ariaPressed = button.textContent === example?.name;
-}
-
-const showExample = (example) => async (signal) => {
-  const response = await fetch(`playground/examples/${example.data}`, { signal });
-  const [text, key] = [await response.text(), fields.key.value];
-  byId("form").reset();
-  source.closeFile();
-  fill({ ...USUAL, ...example.values, text, key });
-  arrange(catalogue);
-  choosePredictors(example.predictors ?? []);
-  arrange(catalogue);
-  setPriors(example.prior ?? {});
-  borrowed = new Set([...Object.keys(example.values), "priors"]);
-  tell(example);
-};
-
-/** New data starts afresh: what was said about the old would be silently wrong for it. */
-function forgetData() {
-  const usual = Object.entries(USUAL).filter(([name]) => borrowed.has(name));
-  fill({ ...Object.fromEntries(usual), header: "", decimal: "" });
-  if (borrowed.has("priors")) setPriors({});
-  touch(...borrowed);
-}
-
-function openFile(file) {
-  forgetData();
-  run(() => source.openFile(file));
+async function openFile(file) {
+  begin();
+  // A file that cannot be read, such as a folder, fails again when it is sent, and is reported then.
+  user.setData(await load(file).catch(() => file));
+  run();
 }
 
 byId("form").addEventListener("input", ({ target }) => {
   if (target.type === "file" || target === fields.key) return;
-  if (target === fields.text && source.isEmpty()) forgetData();
-  if (target === fields.groups) offer(fields.baseline, [], "none");
-  touch(target.closest("#priors") ? "priors" : target.name);
-  if (catalogue) arrange(catalogue);
+  if (target === fields.text) user.setData(target.value);
+  else if (target.name) {
+    user.state({ [target.name]: target.type === "checkbox" ? target.checked : target.value });
+  }
+  if (target.matches("select, [type]")) return run();
   begin();
-  typing = setTimeout(run, target.matches("select, [type]") ? 0 : TYPING_PAUSE_MS);
+  typing = setTimeout(run, TYPING_PAUSE_MS);
 });
 
-fields.text.addEventListener(
-  "beforeinput",
-  ({ target: { selectionStart, selectionEnd, value } }) => {
-    if (selectionEnd - selectionStart >= value.trim().length && value.trim()) forgetData();
-  },
-);
+fields.key.addEventListener("change", () => run());
 
 byId("form").addEventListener("submit", (event) => {
   event.preventDefault();
   run().then(revealResults);
+});
+
+byId("copy").addEventListener("click", () => {
+  if (typing) run();
+  // The run itself reports a request that cannot be made.
+  prepared.then(copyCurl, () => {});
+});
+
+byId("reference").addEventListener("click", ({ target: link }) => {
+  // Where Back would lose the data, this page stays open.
+  link.target = user.keepInHistory() ? "" : "_blank";
+});
+
+byId("undo").addEventListener("click", () => {
+  user.returnToOwnData();
+  byId("results").focus({ preventScroll: true });
+  run();
 });
 
 byId("choose").addEventListener("click", () => byId("picker").click());
@@ -176,11 +188,9 @@ byId("picker").addEventListener("change", ({ target }) => {
 });
 
 byId("remove").addEventListener("click", () => {
-  source.closeFile();
-  fill({ text: "" });
-  forgetData();
-  fields.text.focus();
+  user.setData("");
   run();
+  fields.text.focus();
 });
 
 for (const type of ["dragover", "dragleave", "drop"]) {
@@ -193,13 +203,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 }
 
 byId("examples").append(
-  ...EXAMPLES.map((example) =>
-    html(
-      "button",
-      { type: "button", click: () => run(showExample(example)).then(revealResults) },
-      example.name,
-    ),
-  ),
+  ...EXAMPLES.map((example) => button(example.name, () => run(example).then(revealResults))),
 );
-offer(fields.baseline, [], "none");
-run();
+arrange(null);
+run(user.hasData() ? undefined : EXAMPLES[0]);

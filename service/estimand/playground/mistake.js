@@ -9,8 +9,3 @@ export class Mistake extends Error {
     Object.assign(this, { pointer, remedies });
   }
 }
-
-export const DECIMAL_REMEDIES = [
-  { label: "Decimal point", values: { decimal: "." } },
-  { label: "Decimal comma", values: { decimal: "," } },
-];

@@ -1,31 +1,35 @@
 // One row of controls for each parameter: a default, a fixed value, or a prior and its numbers.
+// The choices are `{family, parameters}`, since another family's `scale` is another quantity.
 
 import { byId, html } from "./dom.js";
-import { readNumber } from "./values.js";
+import { readNumber } from "./typed.js";
 
 const FIXED = "fixed";
-let rows = [];
-let shownFor = null;
+let shown = { key: "", rows: [] };
 
 /** `parameters` are `{name, fixable, priors}`, and each prior `{name, parameters}`. */
-export function showPriors(family, parameters) {
-  const kept = new Map(family === shownFor ? rows.map((row) => [row.name, row]) : []);
-  const wanted = parameters.map((parameter) => kept.get(parameter.name) ?? priorRow(parameter));
-  if (wanted.length !== rows.length || wanted.some((row, place) => row !== rows[place])) {
-    byId("priors").replaceChildren(...wanted.map((row) => row.element));
+export function showPriors(family, parameters, chosen, state) {
+  const key = JSON.stringify([family, parameters.map(({ name, fixable }) => [name, fixable])]);
+  if (key !== shown.key) {
+    shown = { key, rows: parameters.map(priorRow) };
+    byId("priors").replaceChildren(...shown.rows.map((row) => row.element));
   }
-  [rows, shownFor] = [wanted, family];
-}
-
-export function setPriors(prior) {
-  for (const row of rows) row.set(prior[row.name] ?? { family: "" });
+  const priors = chosen && chosen.family === family ? chosen.parameters : {};
+  for (const row of shown.rows) row.set(priors[row.name] ?? { family: "" });
+  byId("priors").oninput = () => {
+    const typed = Object.fromEntries(shown.rows.map((row) => [row.name, row.typed()]));
+    state({ priors: { family, parameters: typed } });
+  };
 }
 
 /** The request's `prior` and `fixed`. */
 export function readPriors() {
   const request = {};
-  for (const row of rows) {
-    const { family, ...numbers } = row.read();
+  for (const row of shown.rows) {
+    const { family, ...texts } = row.typed();
+    const numbers = Object.fromEntries(
+      Object.entries(texts).map(([key, text]) => [key, readNumber(text, row.pointerTo(key))]),
+    );
     if (family === FIXED) (request.fixed ??= {})[row.name] = numbers.value;
     else if (family) (request.prior ??= {})[row.name] = { family, ...numbers };
   }
@@ -38,42 +42,44 @@ function priorRow({ name, fixable, priors }) {
     ...priors,
     ...(fixable ? [{ name: FIXED, label: "a known value", parameters: ["value"] }] : []),
   ];
-  const numbers = html("div", { class: "numbers" });
+  const numbers = html("div", { class: "numbers", hidden: "" });
   const select = html(
     "select",
-    { "data-pointer": `/prior/${name}`, input: () => showNumbers({}) },
+    { "data-pointer": `/prior/${name}`, input: showBoxes },
     choices.map((choice) => new Option(choice.label ?? choice.name, choice.name)),
   );
+  const pointerTo = (key) => (select.value === FIXED ? `/fixed/${name}` : `/prior/${name}/${key}`);
+  const boxes = () => [...numbers.querySelectorAll("input")];
 
-  function showNumbers(values) {
-    const boxes = choices[select.selectedIndex].parameters.map((key) => {
+  function showBoxes() {
+    const labelled = choices[select.selectedIndex].parameters.map((key) => {
       const box = html("input", {
-        value: values[key],
         "aria-label": `${key} for ${name}`,
         "data-key": key,
-        "data-pointer": select.value === FIXED ? `/fixed/${name}` : `/prior/${name}/${key}`,
+        "data-pointer": pointerTo(key),
       });
       return html("label", { class: "field" }, key, box);
     });
-    numbers.replaceChildren(...boxes);
-    numbers.hidden = !boxes.length;
+    numbers.replaceChildren(...labelled);
+    numbers.hidden = !labelled.length;
   }
 
   const title = name === "coef" ? "each coefficient" : name;
-  showNumbers({});
   return {
     name,
+    pointerTo,
     element: html("div", { class: "prior-row" }, html("label", {}, title, select), numbers),
     set({ family, ...values }) {
-      select.value = family;
-      showNumbers(values);
+      if (!choices.some((choice) => choice.name === family)) return;
+      if (select.value !== family) {
+        select.value = family;
+        showBoxes();
+      }
+      for (const box of boxes()) box.value = values[box.dataset.key];
     },
-    read() {
-      const entries = [...numbers.querySelectorAll("input")].map(({ value, dataset }) => [
-        dataset.key,
-        readNumber(value, dataset.pointer),
-      ]);
-      return { family: select.value, ...Object.fromEntries(entries) };
-    },
+    typed: () => ({
+      family: select.value,
+      ...Object.fromEntries(boxes().map(({ dataset, value }) => [dataset.key, value])),
+    }),
   };
 }

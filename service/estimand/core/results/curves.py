@@ -25,6 +25,8 @@ class FitCurve:
     """Values of an observation, in increasing order."""
     empirical_cdf: list[float] | None = None
     """The data's distribution function: Kaplan–Meier where rows are censored."""
+    edges: list[float] | None = None
+    """For rows in buckets: the values of `x` at which they end, and the data's CDF is known."""
     cdf: list[float]
     """The fitted distribution function."""
     cdf_low: list[float]

@@ -2,70 +2,135 @@
 
 import { html } from "../dom.js";
 import * as format from "../format.js";
-import { chart, forest, legend } from "../plot.js";
+import { chart, legend } from "../plots/chart.js";
+import { forest } from "../plots/forest.js";
 import * as parts from "./parts.js";
+import { sortableTable, sorted } from "./sortable.js";
 
-const MOST_GROUPS = 60;
+const MOST_LABELS_NAMED = 10;
+
+const estimateOf = ({ result }) => parts.centre(result.derived.compared);
+const extreme = (goal) => (goal === "max" ? "largest" : "smallest");
 
 export function comparisonView(reply, context) {
+  const { compare } = context.body;
   const all = Object.entries(reply.groups);
   const comparison = new Map(Object.entries(reply.comparison ?? {}));
-  const groups = all
+  const answered = all
     .filter(([, result]) => !result.error)
-    .map(([label, result]) => ({ label, result, ...comparison.get(label) }))
-    .sort((a, b) => b.probability_best - a.probability_best);
-  const refusals = all
-    .filter(([, result]) => result.error)
-    .slice(0, MOST_GROUPS)
-    .map(([label, { error }]) =>
-      parts.notice("failure", `No estimate for ${label}:`, error.detail),
-    );
-  if (!groups.length) return refusals;
-  const shown = groups.slice(0, MOST_GROUPS);
-  const dropped = reply.n_dropped ? `, ${format.plural(reply.n_dropped, "row")} dropped` : "";
-  const criticisms = shown.flatMap(({ label, result }) =>
-    result.warnings.map(({ message }) => `${label}: ${message}`),
-  );
+    .map(([label, result]) => ({ label, result, ...comparison.get(label) }));
+  const groups = sorted(answered, {
+    column: { key: estimateOf },
+    descending: compare.goal === "max",
+  });
+  const refused = refusals(all, context);
+  if (!groups.length) return refused;
+  const facts = [
+    parts.modelName(groups[0].result.family, context.body),
+    `${context.level} intervals`,
+  ];
+  if (context.body.pooling) facts.push("pooled");
+  if (reply.n_dropped) facts.push(`${format.plural(reply.n_dropped, "row")} dropped`);
   return [
     parts.card(
       "Comparison",
-      parts.hint(`${groups[0].result.family}, ${context.level} intervals${dropped}`),
-      comparison.size > 0 && verdict(groups[0], context.body.compare),
-      standings(shown, context.body.compare),
-      parts.onlyFirst(MOST_GROUPS, groups.length, "group"),
-      refusals,
-      parts.warnings(criticisms),
+      parts.hint(facts.join(", ")),
+      comparison.size > 0 && verdict(groups, context),
+      parts.warnings(reply.warnings ?? [], context),
+      refused,
+      standings(groups, context),
+      otherWarnings(groups, reply.warnings ?? [], context),
     ),
-    posteriors(shown, context),
-    differences(shown, context.body.compare),
+    differences(groups, compare),
+    posteriors(groups, context.form),
     reply.population && population(reply.population),
   ];
 }
 
-function verdict({ label, probability_best }, { quantity, goal }) {
-  const claim = ` is likeliest to have the ${goal === "max" ? "largest" : "smallest"} ${quantity}, at `;
-  const probability = html("b", {}, format.probability(probability_best));
-  return html("p", { class: "verdict" }, html("b", {}, label), claim, probability, ".");
+function some(labels) {
+  const rest = labels.length - MOST_LABELS_NAMED;
+  return labels.slice(0, MOST_LABELS_NAMED).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }
 
-function standings(groups, { quantity, baseline }) {
-  const headings = ["Group", quantity, "Is best", "Expected loss"];
-  if (baseline) headings.push("Beats baseline", "Lift");
-  const rows = groups.map((group) => {
-    const { label, result, probability_best: best, lift } = group;
-    const row = [
-      parts.stacked(label, label === baseline ? "baseline" : ""),
-      parts.estimate(result.derived.compared),
-      best == null ? "–" : parts.share(best),
-      format.number(group.expected_loss),
-    ];
-    if (!baseline) return row;
-    const range = lift?.interval.map(format.change).join(" to ");
-    const lifted = lift ? parts.stacked(format.change(parts.centre(lift)), range) : "–";
-    return [...row, format.probability(group.probability_beats_baseline), lifted];
+function refusals(all, context) {
+  const failed = all.filter(([, result]) => result.error);
+  return [...Map.groupBy(failed, ([, { error }]) => error.detail)].map(([detail, alike]) => {
+    const title = `No estimate for ${some(alike.map(([label]) => label))}:`;
+    return parts.message("failure", title, detail, context);
   });
-  return parts.table("Comparison", headings, rows);
 }
+
+/** Those of single groups, which the service found not to bear on the verdict. */
+function otherWarnings(groups, shown, context) {
+  const found = groups
+    .flatMap(({ label, result }) => result.warnings.map((warning) => ({ ...warning, label })))
+    .filter(({ code }) => !shown.some((warning) => warning.code === code));
+  return [...Map.groupBy(found, ({ code }) => code).values()].map(([first, ...others]) => {
+    const also = others.length ? ` (and likewise ${some(others.map(({ label }) => label))})` : "";
+    return parts.message("warning", `Warning for ${first.label}${also}:`, first.message, context);
+  });
+}
+
+/** mean() is that of one trial, or of one unit of exposure. */
+function meanInWords({ body: { trials, exposure, success }, observed }) {
+  if (success) return `share of “${success}”`;
+  return trials || exposure ? `rate of ${observed}` : `mean ${observed}`;
+}
+
+function verdict(groups, context) {
+  const { compare } = context.body;
+  const { goal } = compare;
+  const quantity = compare.quantity === "mean()" ? meanInWords(context) : compare.quantity;
+  const best = groups.reduce((a, b) => (b.probability_best > a.probability_best ? b : a));
+  const claim = ` is likeliest to have the ${extreme(goal)} ${quantity}, at `;
+  const probability = html("b", {}, format.probability(best.probability_best));
+  return html("p", { class: "verdict" }, html("b", {}, best.label), claim, probability, ".");
+}
+
+function standings(groups, { body: { compare } }) {
+  const { quantity, baseline, goal } = compare;
+  const plain = (heading, key, show) => ({ heading, key, cell: (group) => show(key(group)) });
+  const estimate = {
+    heading: quantity,
+    key: estimateOf,
+    cell: ({ result }) => parts.estimate(result.derived.compared),
+  };
+  const columns = [
+    plain(
+      "Group",
+      ({ label }) => label,
+      (label) => parts.stacked(label, label === baseline ? "baseline" : ""),
+    ),
+    groups.some(({ result }) => result.n !== 1) &&
+      plain("n", ({ result }) => result.n, format.count),
+    estimate,
+    plain(
+      `Is ${extreme(goal)}`,
+      (group) => group.probability_best,
+      (best) => (best == null ? "–" : parts.share(best)),
+    ),
+    plain("Expected loss", (group) => group.expected_loss, format.number),
+  ].filter(Boolean);
+  if (baseline) {
+    const side = goal === "max" ? "Above" : "Below";
+    columns.push(
+      plain(`${side} baseline`, (group) => group.probability_beats_baseline, format.probability),
+      { heading: "Lift", key: ({ lift }) => lift && parts.centre(lift), cell: liftOf },
+    );
+  }
+  return sortableTable("Comparison", columns, groups, {
+    column: estimate,
+    descending: goal === "max",
+  });
+}
+
+const liftOf = ({ lift }) =>
+  lift
+    ? parts.stacked(
+        format.change(parts.centre(lift)),
+        lift.interval.map(format.change).join(" to "),
+      )
+    : "–";
 
 function posteriors(groups, { family }) {
   const drawn = groups

@@ -2,7 +2,10 @@
 
 import { html } from "../dom.js";
 import * as format from "../format.js";
-import { chart, forest, legend } from "../plot.js";
+import { chart, legend } from "../plots/chart.js";
+import { forest } from "../plots/forest.js";
+import { coefficientsCard, predictorsOf } from "./coefficients.js";
+import { effectsCards } from "./effects.js";
 import { dataAgainstFit } from "./fit.js";
 import * as parts from "./parts.js";
 
@@ -16,6 +19,7 @@ const CURVES = [
   { key: "likelihood", label: "Likelihood", tone: "second", shape: "line" },
   { key: "posterior", label: "Posterior", tone: "first", shape: "area" },
 ];
+const INTERVAL_METHODS = { wald: "Wald", laplace: "Laplace" };
 const MOST_CURVES = 12;
 const MOST_INTERVALS = 60;
 
@@ -24,53 +28,75 @@ export function estimateView(reply, context) {
   const answered = methods.filter(({ result }) => !result.error);
   const refused = methods.filter(({ result }) => result.error);
   const refusals = [...Map.groupBy(refused, ({ result }) => result.error.detail)].map(
-    ([detail, group]) =>
-      parts.notice(
-        "failure",
-        `No ${group.map(({ label }) => label).join(" or ")} estimate:`,
-        detail,
-      ),
+    ([detail, group]) => {
+      const title = `No ${group.map(({ label }) => label).join(" or ")} estimate:`;
+      return parts.message("failure", title, detail, context);
+    },
   );
   if (!answered.length) return refusals;
   const fullest = answered.at(-1);
-  const criticisms = answered.flatMap(({ result }) => result.warnings.map((each) => each.message));
+  const model = parts.modelName(fullest.result.family, context.body);
+  const coefficients = coefficientsCard(answered, context);
   return [
     parts.card(
       "Estimates",
-      parts.hint(
-        `${fullest.result.family}, ${parts.rowsUsed(fullest.result)}, ${context.level} intervals`,
+      parts.hint(`${model}, ${parts.rowsUsed(fullest.result)}, ${context.level} intervals`),
+      parts.warnings(
+        answered.flatMap(({ result }) => result.warnings),
+        context,
       ),
-      estimates(methods, fullest.result),
+      estimates(methods, fullest.result, context),
       refusals,
-      parts.warnings(criticisms),
     ),
-    intervals(answered, "coef[", { heading: "Coefficients", title: "coefficient", reference: 0 }),
+    coefficients ??
+      intervals(answered, "coef[", { heading: "Coefficients", title: "coefficient", reference: 0 }),
     intervals(answered, "p[", { heading: "Probabilities", title: "probability" }),
-    parameterCurves(fullest.result, context),
+    effectsCards(answered),
     fit(fullest, context),
+    parameterCurves(fullest.result, context),
   ];
 }
 
-function estimates(methods, fullest) {
+function estimates(methods, fullest, context) {
+  const terms = predictorsOf(fullest, context).flatMap((predictor) => predictor.terms);
+  const meanings = new Map(terms.map(({ parameter, meaning }) => [parameter, meaning]));
+  // A mixture's table is long enough without each component's second name.
+  const isShown = (name) => !(context.body.components && parts.isAlias(name, context.form.family));
   const headings = methods.map(({ label, tone, meaning }) =>
     html("span", { class: `method ${tone}` }, parts.stacked(label, meaning)),
   );
   const rows = ["parameters", "derived"].flatMap((kind) =>
-    Object.keys(fullest[kind] ?? {}).map((name) => [
-      name,
-      ...methods.map(({ result }) =>
-        result[kind]?.[name] ? parts.estimate(result[kind][name]) : "–",
-      ),
-    ]),
+    Object.keys(fullest[kind] ?? {})
+      .filter(isShown)
+      .map((name) => [
+        meanings.has(name) ? parts.stacked(name, meanings.get(name)) : name,
+        ...methods.map(({ result }) =>
+          result[kind]?.[name] ? parts.estimate(result[kind][name]) : "–",
+        ),
+      ]),
   );
-  rows.push(["", ...methods.map(({ result }) => html("small", {}, footnote(result)))]);
+  const notes = (result) =>
+    [intervalMethod(result), footnote(result)].map((note) => html("small", {}, note));
+  rows.push(["", ...methods.map(({ result }) => !result.error && notes(result))]);
   const element = parts.table("Estimates", ["Parameter", ...headings], rows);
   element.classList.add("methods");
   return element;
 }
 
+/** Where parameters differ in method, those of all but the commonest are named. */
+function intervalMethod({ parameters, derived }) {
+  const named = Object.entries({ ...parameters, ...derived }).filter(
+    ([, each]) => each.interval_method,
+  );
+  if (!named.length) return "equal-tailed intervals";
+  const [[usual], ...others] = [...Map.groupBy(named, ([, each]) => each.interval_method)]
+    .sort(([, a], [, b]) => b.length - a.length)
+    .map(([method, group]) => [INTERVAL_METHODS[method] ?? method, group.map(([name]) => name)]);
+  const exceptions = others.map(([method, names]) => `${method} for ${names.join(", ")}`);
+  return [`${usual} intervals`, ...exceptions].join("; ");
+}
+
 function footnote(result) {
-  if (result.error) return "";
   if (result.method === "mle") return `log likelihood ${format.fixed(result.log_likelihood, 2)}`;
   if (result.method === "map") return `log posterior ${format.fixed(result.log_posterior, 2)}`;
   if (result.method === "conjugate") return "exact, by conjugacy";
@@ -102,7 +128,7 @@ function intervals(answered, prefix, { heading, title, reference }) {
   );
 }
 
-function parameterCurves(result, { family }) {
+function parameterCurves(result, { form: { family } }) {
   const curves = parts.curvesOf(result, family);
   if (!curves.length) return null;
   const present = CURVES.filter(({ key }) => curves.some(([, curve]) => curve[key]));
@@ -125,7 +151,7 @@ function parameterCurves(result, { family }) {
   );
 }
 
-function fit({ result, label, tone }, { level, observed, family }) {
+function fit({ result, label, tone }, { level, observed, body, form: { family } }) {
   const curve = result.curves?.fit;
   if (!curve) return null;
   return dataAgainstFit({
@@ -133,6 +159,7 @@ function fit({ result, label, tone }, { level, observed, family }) {
     fits: [{ label: `${label} fit`, tone, curve }],
     title: observed,
     whole: family.kind === "discrete",
+    hasAtom: Boolean(body.zeros),
     band: `${level} band`,
   });
 }

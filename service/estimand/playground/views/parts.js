@@ -1,7 +1,8 @@
 // Pieces that the views share.
 
-import { html } from "../dom.js";
+import { button, html } from "../dom.js";
 import * as format from "../format.js";
+import { reword } from "../wording.js";
 
 export const SERIES_TONES = ["first", "second", "third", "fourth", "fifth", "sixth"];
 
@@ -60,11 +61,14 @@ export function share(value) {
   return html("span", { class: "share" }, html("span", {}, bar), format.probability(value));
 }
 
+/** Such as `variance`, or a component's `variance[2]`, beside `sigma`. */
+export const isAlias = (name, family) =>
+  family.parameters.some(({ alias }) => alias === name.replace(/\[\d+\]$/, ""));
+
 /** Each parameter's name and curves, less those that repeat another under its alias. */
 export function curvesOf(result, family) {
-  const aliases = family.parameters.map(({ alias }) => alias);
   const curves = Object.entries(result?.curves?.parameters ?? {});
-  return curves.filter(([name]) => !aliases.includes(name));
+  return curves.filter(([name]) => !isAlias(name, family));
 }
 
 export function rowsUsed({ n, n_censored, n_dropped }) {
@@ -74,8 +78,30 @@ export function rowsUsed({ n, n_censored, n_dropped }) {
   return facts.join(", ");
 }
 
-export const warnings = (messages) =>
-  [...new Set(messages)].map((message) => notice("warning", "Warning:", message));
+export const remedyButtons = (remedies, apply) =>
+  remedies.length > 0 &&
+  html(
+    "div",
+    { class: "remedies" },
+    remedies.map(({ label, values }) => button(label, () => apply(values))),
+  );
+
+/** A message of the service, in the page's words and with its ways out. */
+export function message(kind, title, original, { form, apply }) {
+  const { text, remedies } = reword(original, form);
+  return notice(kind, title, text, remedyButtons(remedies, apply));
+}
+
+/** One of each code: the methods of one request find the same faults, in nearly the same words. */
+export const warnings = (found, context, title = "Warning:") =>
+  [...Map.groupBy(found, ({ code }) => code).values()].map((alike) =>
+    message("warning", title, alike.at(-1).message, context),
+  );
+
+export function modelName(family, { components, zeros }) {
+  const mixed = components > 1 ? `${components} × ${family}` : family;
+  return zeros ? `${zeros === "hurdle" ? "hurdle" : "zero-inflated"} ${mixed}` : mixed;
+}
 
 /** Says so where a plot or table shows only the first `shown` of `total`. */
 export const onlyFirst = (shown, total, noun) =>

@@ -181,3 +181,12 @@ def test_each_ranked_family_has_its_curve_on_the_same_data():
     for result in ranked:
         fit = result["curves"]["fit"]
         assert fit["empirical_cdf"] == pytest.approx(stats.ecdf(LIVES).cdf.evaluate(fit["x"]))
+
+
+def test_a_histogram_is_drawn_at_its_edges_and_finely_enough_for_a_log_axis():
+    histogram = {"upper": [2, 10, 100, 1000, None], "counts": [10, 40, 30, 15, 5]}
+    fit = curves("mle", family="lognormal", histogram=histogram)["fit"]
+    assert fit["edges"].tolist() == [2, 10, 100, 1000]
+    shares = fit["empirical_cdf"][np.isin(fit["x"], fit["edges"])]
+    assert shares == pytest.approx([0.1, 0.5, 0.8, 0.95], abs=1e-6)
+    assert np.diff(np.log(fit["x"])).max() < 0.15

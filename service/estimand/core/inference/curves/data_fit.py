@@ -23,6 +23,8 @@ from estimand.core.results.curves import FitCurve
 
 _POINTS = 121
 _BULK = np.linspace(0.02, 0.98, 25)
+# Past this ratio of its ends, an even grid's first step is too long to draw on a log axis.
+_WIDE_RATIO = 50
 
 
 def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> FitCurve | None:
@@ -34,6 +36,9 @@ def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> F
     x = _grid(model, forecaster)
     if len(x) == 0:
         return None
+    edges = _bucket_edges(rows)
+    edges = edges[(x[0] <= edges) & (edges <= x[-1])]
+    x = np.union1d(x, edges)
     if isinstance(forecaster, AtMaximum | Sampled):
         band, density = _within_truncation(forecaster, rows, x)
     else:
@@ -42,6 +47,7 @@ def fit_curve(model: Model, forecaster_of: Callable[[NewRows], Forecaster]) -> F
     return FitCurve(
         x=x.tolist(),
         empirical_cdf=None if empirical is None else empirical.tolist(),
+        edges=edges.tolist() or None,
         cdf=band.value.ravel().tolist(),
         cdf_low=band.interval[..., 0].ravel().tolist(),
         cdf_high=band.interval[..., 1].ravel().tolist(),
@@ -76,7 +82,7 @@ def _typical_row(model: Model) -> NewRows | None:
 
 
 def _grid(model: Model, forecaster: Forecaster) -> Array:
-    """Even over the data's range; with more points in its bulk, where a long tail hides that."""
+    """Even over the data's range; with more points in a bulk that a long tail hides."""
     rows, support = model.rows, model.family.support
     seen = _values_seen(rows)
     if len(seen) < 2 or seen[0] == seen[-1] or rows.summarised:
@@ -101,7 +107,17 @@ def _grid(model: Model, forecaster: Forecaster) -> Array:
     x, bulk = np.linspace(low, high, _POINTS), seen[(_BULK * len(seen)).astype(np.intp)]
     if np.ptp(bulk[6:-6]) < (high - low) / 12:
         x = np.append(x, np.clip(bulk, low, high))
+    if 0 < _WIDE_RATIO * low < high and not support.integer:
+        x = np.append(x, np.geomspace(low, high, _POINTS // 2))
     return np.unique(np.round(x) if support.integer else x)
+
+
+def _bucket_edges(rows: Rows) -> Array:
+    """Empty unless every row is known only to lie in a range, and those have few ends."""
+    if rows.censored is None or np.equal(*rows.extents()).any():
+        return np.empty(0)
+    edges = np.unique(_values_seen(rows))
+    return edges if len(edges) <= _POINTS else np.empty(0)
 
 
 def _values_seen(rows: Rows) -> Array:
