@@ -15,6 +15,7 @@ from estimand.core.inference.posterior.multilevel.effects import Fitted
 from estimand.core.inference.stored.continued import Continued, sample_continued
 from estimand.core.inference.stored.document import Part, check_seal, damaged
 from estimand.core.inference.stored.draws import read_draws, read_effects
+from estimand.core.inference.stored.likelihood import StoredLikelihood
 from estimand.core.inference.stored.maximum import open_normal, open_sufficient, sufficient_model
 from estimand.core.inference.stored.model_fields import with_new_rows
 from estimand.core.inference.stored.resumed import Resumed, reopen, stored_prior
@@ -122,5 +123,5 @@ def _reopened(fit: Part, asked: Problem) -> Resumed:
 
 def _check_polynomial(fit: Part, empty: Resumed) -> None:
     model = stored_prior(Continued.of(empty, fit["belief"]), fit.get("prior", {}))
-    assert model.as_stored().stored is not None
+    StoredLikelihood.read(fit["belief"], model.as_stored())
     check_seal(fit)

@@ -38,7 +38,7 @@ def recall(fit: Part, asked: Problem) -> Opened:
 @lru_cache(_REMEMBERED)
 def _opened(key: _Key) -> Opened:
     opened = open_fit(key.fit, Problem(family="", data=Data(), limits=key.limits))
-    assert opened.model.arguments is not None
+    _ = opened.model.arguments  # worked out here, so that every copy has it
     return opened
 
 
