@@ -49,7 +49,8 @@ def test_the_fit_does_not_depend_on_how_predictors_are_written(name):
     """Fitted values would move the log likelihood to first order, since MAP is off its peak."""
     model = {"predictors": {"x": X, "g": LEVEL}, "interactions": [["x", "g"]]}
     expected = log_likelihood(name, **model)
-    assert expected < log_likelihood(name, "mle", **model) - 1e-5
+    # A weak prior need not move a maximum that is at a corner.
+    assert expected < log_likelihood(name, "mle", **model) - 1e-5 or not FAMILIES[name].smooth
     for change in (
         {"predictors": {"x": 1e-3 * X, "g": LEVEL}},
         {"predictors": {"g": LEVEL, "x": X + 2020}},

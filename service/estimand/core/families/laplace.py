@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import Start
+from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
@@ -34,25 +34,42 @@ class StandardLaplace(Standard):
         return np.minimum(z, 0) - 0.5 * np.exp(-np.abs(z))
 
 
+class HyperbolicCorner(StandardLaplace):
+    """With √(z² + width²) for |z| in the density. The tails have no corner to round."""
+
+    def __init__(self, width: float) -> None:
+        self._width = width
+
+    def log_density(self, z: Array) -> Array:
+        return _LOG_HALF - np.hypot(z, self._width)
+
+    def derivatives(self, z: Array, order: int) -> Derivatives:
+        size = np.hypot(z, self._width)
+        return Derivatives(_LOG_HALF - size, [-z / size], [[-((self._width / size) ** 2) / size]])
+
+    def tail_derivatives(self, z: Array, order: int, upper: bool) -> Derivatives | None:
+        return StandardLaplace().tail_derivatives(z, order, upper)
+
+
 class Laplace(LocationScale):
     name = "laplace"
     density = "exp(−|x − loc| / scale) / (2 scale)"
     scipy = "laplace(loc=loc, scale=scale)"
     r = "extraDistr::dlaplace(x, mu = loc, sigma = scale)"
-    standard = StandardLaplace()
-    regression_hint = (
-        "its likelihood has a corner at every row, and often no single maximum; use student_t or"
-        " logistic, which resist outliers too"
-    )
+    standard: Standard = StandardLaplace()
+    regressed = "loc"
     smooth = False
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
         """All the curvature in loc sits in the corners, so its expected value stands in."""
         found = super().derivatives(y, arguments, order)
-        if order < 2:
+        if order < 2 or self.smooth:
             return found
         second: list[list[Term]] = [[-np.exp(-2 * arguments[1])], [0.0, found.second[1][1]]]
         return Derivatives(found.value, found.first, second)
+
+    def rounded(self, width: float) -> Family | None:
+        return RoundedLaplace(width) if not self.smooth else None
 
     def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
         return np.sign(arguments[0] - y) * np.exp(-arguments[1]), 0.0
@@ -60,3 +77,10 @@ class Laplace(LocationScale):
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         loc = np.full_like(sample.n, fixed["loc"]) if "loc" in fixed else sample.quantile(0.5)
         return [(loc, sample.mean(np.abs(sample.y - loc[:, None])))]
+
+
+class RoundedLaplace(Laplace):
+    smooth = True
+
+    def __init__(self, width: float) -> None:
+        self.standard = HyperbolicCorner(width)

@@ -53,7 +53,15 @@ def compose_family(problem: Problem) -> Family:
 
 
 def _with_predictors(family: Family, problem: Problem) -> Family:
-    return family.for_regression() if problem.data.is_regression else family
+    data = problem.data
+    if not data.is_regression:
+        return family
+    if family.rounded(1.0) is not None and (data.random or data.truncation):
+        message = f"cannot go with a regression of {family.name}, which has a corner at every row"
+        raise InvalidRequest(
+            ("random" if data.random else "truncation",), f"{message}; use logistic"
+        )
+    return family.for_regression()
 
 
 def _with_shift(family: Family, problem: Problem) -> Family:

@@ -45,6 +45,8 @@ from estimand.core.problem import Priors, Problem
 
 # The sd of y at which the condition number of that Hessian, 4 / sd², has cost half the digits.
 _NARROW = 2e-4
+# In scales. Corners that were rounded more widely would bias the scale by several per cent.
+_WIDEST_ROUNDING = 0.2
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,22 @@ class Model(Parameterised):
         columns = self.columns[equation]
         return slope_scaling(self.family, columns, equation == 0, flat=self.is_least_squares)
 
+    @cached_property
+    def has_corners_at_rows(self) -> bool:
+        """It is a regression whose likelihood has no derivative where a residual is 0."""
+        return self.encoding is not None and self.family.rounded(_WIDEST_ROUNDING) is not None
+
+    def rounded(self, width: float | None = None) -> "Model":
+        """Without those corners: by default over 1/√n, which leaves the same limit theory."""
+        if not self.has_corners_at_rows:
+            return self
+        family = self.family.rounded(width or min(_WIDEST_ROUNDING, self.rows.n.max() ** -0.5))
+        assert family is not None
+        model = replace(self, specification=replace(self.specification, family=family))
+        kept = ("columns", "regressions", "frame", "arguments", "guesses", "region")
+        vars(model).update({name: getattr(self, name) for name in kept})
+        return model
+
     def widened(self) -> "Model":
         """With default priors on slopes as wide as these rows need them."""
         if any(part.jeffreys and part.tilt is None for part in self.prior.slopes):
@@ -95,10 +113,11 @@ class Model(Parameterised):
             return self
         if self.hierarchy is not None:
             return self._widened_beside(self.hierarchy)
+        smooth = self.rounded()
         widening = self._widening(
-            self.likelihood.thinned or self.kernel, self.guesses[0], self.region
+            smooth.likelihood.thinned or smooth.kernel, self.guesses[0], self.region
         )
-        if not (pilot := widening.fit(self.kernel, self.region)).converged[0]:
+        if not (pilot := widening.fit(smooth.kernel, self.region)).converged[0]:
             return self
         model = self.reweighted(widening.prior_at(pilot.point))
         vars(model)["guesses"] = np.concatenate([pilot.point[None], self.guesses[1:]])

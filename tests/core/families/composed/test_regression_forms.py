@@ -76,3 +76,14 @@ def test_an_inverse_gaussian_finds_the_highest_of_its_modes(seed):
 def test_an_edge_of_the_support_takes_no_predictors(name):
     body = {"family": name, "observations": np.exp(X), "predictors": {"x": X}}
     assert "edge of the support" in call("/v1/mle", body)[1]["detail"]
+
+
+@pytest.mark.parametrize("rounding", [0, 9])
+def test_a_laplace_regression_has_the_least_absolute_deviations(rounding):
+    """Against the dual linear program. Whole numbers tie, and leave a level face."""
+    x, y = np.round([X, X + np.random.default_rng(2).laplace(size=ROWS)], rounding)
+    least = -optimize.linprog(-y, A_eq=[np.ones(ROWS), x], b_eq=[0, 0], bounds=(-1, 1)).fun
+    reply = ok("/v1/mle", {"family": "laplace", "observations": y, "predictors": {"x": x}})
+    intercept, slope, scale = (own["estimate"] for own in reply["parameters"].values())
+    assert np.abs(y - intercept - slope * x).sum() == pytest.approx(least)
+    assert scale == pytest.approx(least / ROWS, rel=1e-5)

@@ -252,6 +252,10 @@ class Family(ABC):
         form.unimodal = self.unimodal and not self.tolerates_far_rows
         return form
 
+    def rounded(self, width: float) -> "Family | None":
+        """For a density with a corner at its location, one that rounds it over `width` scales."""
+        return None
+
     def with_labels(self, labels: Sequence[str], is_regression: bool) -> "Family":
         """The family over these labels, where it takes `categories`."""
         return self

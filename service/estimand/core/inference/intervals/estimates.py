@@ -1,6 +1,6 @@
 """Estimates of any quantity at a maximum, with the interval that the request asks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,10 @@ def estimate(
     fit: Fit, quantity: Quantity, with_intervals: bool = True, tested: Mask | bool = False
 ) -> Estimates:
     """The `tested` functions also get a p-value against 0."""
+    if with_intervals and fit.rounded is not None:
+        own, smooth = estimate(fit, quantity, False), estimate(fit.rounded, quantity, True, tested)
+        low, high = np.minimum(smooth.low, own.value), np.maximum(smooth.high, own.value)
+        return replace(smooth, value=own.value, std_error=own.std_error, low=low, high=high)
     line = Linearised.of(fit, quantity)
     found = _Intervals(line)
     if with_intervals and fit.over_points is not None:

@@ -27,7 +27,7 @@ _FEWEST_CANDIDATES = 17
 def corner_coordinates(model: Model) -> Mask:
     """Coordinates in which the function has corners that the active set does not know of."""
     layout, found = model.layout, np.zeros(model.layout.size, dtype=bool)
-    if layout.shares or layout.size > _MOST_COORDINATES:
+    if layout.shares or layout.size > _MOST_COORDINATES or model.has_corners_at_rows:
         return found
     for j, place in enumerate(model.frame.owners):
         parameter, placed = layout.parameters[place], model.prior.scalars.get(place)

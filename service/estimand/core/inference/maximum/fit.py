@@ -143,6 +143,11 @@ class Fit:
         return EffectsBelief.of(self.model, self.optimum.point, found)
 
     @cached_property
+    def rounded(self) -> "Fit | None":
+        """Where every row is a corner, the smooth fit that intervals are taken from."""
+        return fit_model(self.model.rounded()) if self.model.has_corners_at_rows else None
+
+    @cached_property
     def refits(self) -> Array:
         """The maxima of a single problem's bootstrap resamples."""
         return refit(self.model, self.optimum)

@@ -28,6 +28,7 @@ def refit_tables(
     """
     if model.encoding is None:
         return _refit_as_stack(model, weights, places, x)
+    model = model.rounded()
     likelihood = model.likelihood
     if places is not None:
         likelihood = model.likelihood_of(model.rows.pick(places[None]), places[None])

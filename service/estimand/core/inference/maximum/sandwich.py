@@ -47,6 +47,9 @@ def check_robust(problem: Problem, model: Model) -> None:
     if any(model.layout.parameters[place].edge_of_support for place in model.layout.free):
         message = f"{model.family.name} has no Wald errors to correct; remove it"
         raise InvalidRequest((field,), message)
+    if model.has_corners_at_rows:
+        message = f"needs a curvature, where {model.family.name} has corners; use logistic"
+        raise InvalidRequest((field,), message)
     clusters = model.rows.clusters
     if clusters is not None and len(clusters) and clusters.min() == clusters.max():
         raise InvalidRequest(("clusters",), "needs at least two clusters, and is best with dozens")

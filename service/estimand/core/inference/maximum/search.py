@@ -9,6 +9,7 @@ from estimand.core.engines.target import Expansion, Region, Sum, Target
 from estimand.core.inference.maximum.climbs import best_from, settle_on_edges
 from estimand.core.inference.maximum.corners import corner_coordinates, maximise_with_corners
 from estimand.core.inference.maximum.mixtures import best_mixture
+from estimand.core.inference.maximum.rounding import maximise_by_rounding
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.climbing import climb_to_zeros, polish
@@ -32,6 +33,8 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
         return Optimum.at(nothing, target.expand(nothing).value)
     if isinstance(target, Multinomial):
         return _commonest_shares(model, target)
+    if model.has_corners_at_rows:
+        return maximise_by_rounding(model, target, region)
     if (corners := corner_coordinates(model)).any():
         return maximise_with_corners(model, target, region, corners)
     if isinstance(target, MarginalLikelihood):

@@ -22,6 +22,7 @@ def beliefs_of(fit: Fit, problem: int) -> list[Normals]:
     """Distributions over points. The interval is the least that holds the interval under each."""
     if fit.over_points is not None and fit.over_points.optimum.converged[problem]:
         fit = fit.over_points
+    fit = fit.rounded or fit
     if needs_grid(fit, problem) and (found := over_shapes(fit, problem)) is not None:
         return [_at_means(fit, problem, found)]
     # A coordinate on a bound has no normal approximation, so its limits are covered too.

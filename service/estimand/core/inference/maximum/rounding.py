@@ -1,0 +1,34 @@
+"""A regression whose likelihood has a corner at every row, as the limit of ever sharper curves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.engines.optimise.newton import Optimum, maximise
+from estimand.core.engines.optimise.step import invert
+from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.model.model import Model
+
+# In scales. Each maximum is a few Newton steps from the last, and the final one is this near the
+# corner itself. Where a whole face is level, that is a point inside it.
+_WIDTHS = 10.0 ** -np.arange(1, 9)
+# Only the last maximum is kept, so the others need only be within a share of their own width.
+_PRECISION_IN_WIDTHS = 0.1
+
+
+def maximise_by_rounding(model: Model, target: Target, region: Region) -> Optimum:
+    """The errors are those of the family's own expected curvature."""
+    parts = target.parts if isinstance(target, Sum) else [target]
+    priors, points = [part for part in parts if part is not model.kernel], model.guesses[0]
+    ends = []
+    for width in _WIDTHS:
+        smooth = Sum([model.rounded(width).kernel, *priors])
+        found = maximise(smooth, points, region, precision=_PRECISION_IN_WIDTHS * width)
+        points = found.point
+        ends.append(found)
+        if not ends[0].converged.any():
+            return found
+    top = target.expand(points, 2)
+    covariance = invert(-top.hessian, found.held, region.unit)[0]
+    # Sharp curves can end on a level face, so the roundest says whether there is a maximum at all.
+    return replace(found, value=top.value, covariance=covariance, status=ends[0].status)
