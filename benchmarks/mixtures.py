@@ -15,7 +15,10 @@ from estimand.core.errors import Refusal
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array, Mask
 
-STARTS, STEPS = 50, 500
+STARTS = 50
+ROUGHLY, FULLY = (500, 1e-4), (5000, 1e-8)
+"""EM's most steps and least gain. It can stall on the way to a spike, so where it seems to have
+found a higher maximum it is run again, to the end."""
 SLACK = 0.01
 """In log likelihood."""
 
@@ -45,13 +48,14 @@ def is_spike(x: Array, weights: Array, means: Array, sds: Array) -> Mask:
     return ((ratios < 0.1) & accident | ~(ratios > 1e-6)).any(axis=1)
 
 
-def best_by_em(x: Array, count: int, rng: np.random.Generator) -> float:
+def best_by_em(x: Array, count: int, seed: int, steps: int, least_gain: float) -> float:
     """Means start at random rows, and sds at a random share of the whole's."""
+    rng = np.random.default_rng([seed, 1])
     weights, means = np.full((STARTS, count), 1 / count), rng.choice(x, (STARTS, count))
     sds = x.std() * rng.uniform(0.5 / count, 1, (STARTS, 1)) * np.ones(count)
     heights, live = np.full(STARTS, -np.inf), np.arange(STARTS)
     powers = np.stack([np.ones_like(x), x, x * x], axis=1)
-    for _ in range(STEPS):
+    for _ in range(steps):
         parts = densities(x, weights[live], means[live], sds[live])
         total = parts.sum(axis=1, keepdims=True)
         mass, first, second = np.moveaxis((parts / total) @ powers, 2, 0)
@@ -59,7 +63,7 @@ def best_by_em(x: Array, count: int, rng: np.random.Generator) -> float:
         sds[live] = np.sqrt(second / mass - means[live] ** 2)
         reached = np.log(total[:, 0]).sum(axis=1)
         gained, heights[live] = reached - heights[live], reached
-        if not (live := live[gained > 1e-4]).size:
+        if not (live := live[gained > least_gain]).size:
             break
     return float(heights.max(where=~is_spike(x, weights, means, sds), initial=-np.inf))
 
@@ -90,11 +94,15 @@ def main() -> None:
         began = time.process_time()
         height, spiked = ours(x, count)
         seconds.append(time.process_time() - began)
-        reference = best_by_em(x, count, np.random.default_rng([seed, 1]))
+        reference = best_by_em(x, count, seed, *ROUGHLY)
+        if height < reference - SLACK:
+            reference = best_by_em(x, count, seed, *FULLY)
         gaps.append(0.0 if height == reference else height - reference)
         spikes += spiked
         if gaps[-1] < -SLACK:
             print(f"seed {seed}: {count} components of {len(x)} rows, lower by {-gaps[-1]:.2f}")
+        if len(gaps) % 250 == 0:
+            print(f"{len(gaps)} tables so far, with {spikes} spikes")
     as_high, higher = np.mean(np.array(gaps) >= -SLACK), np.mean(np.array(gaps) > SLACK)
     print(f"as high as EM in {as_high:.2%}, and higher in {higher:.2%}; {spikes} spikes")
     print(f"median {1e3 * np.median(seconds):.0f} ms a fit, longest {1e3 * max(seconds):.0f} ms")

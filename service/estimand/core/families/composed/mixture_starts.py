@@ -16,14 +16,14 @@ from estimand.core.numerics.binning import bin_values
 
 # Twice as many rows as this show every hump that holds a hundredth of the weight or of the range.
 _BINS = 128
-# Counts for each component after the first, and steps. benchmarks/mixtures.py shows what they buy.
-_SPLITS, _KEPT, _STEPS = 32, 8, 12
+# For each component after the first; steps, up to the fourth. See benchmarks/mixtures.py.
+_SPLITS, _KEPT, _STEPS = 32, 8, 10
 # What a row gives at first to the groups that it is not in, so that none starts empty or on a tie.
 _LEAK = 1e-3
 # A component whose weight is on fewer different values than this is closing in on one of them.
 _FEWEST_VALUES = 1.5
 # Fits whose log densities differ by less than this, on average over the rows, are on one hill.
-_ALIKE = 0.02
+_ALIKE = 0.005
 # In log likelihood, in all and for each row. The climb after EM seldom gains so much on another's.
 _BEHIND, _BEHIND_A_ROW = 20.0, 0.02
 # EM saw only rough rows, so its best split has a second beside it whatever their heights.
@@ -106,7 +106,7 @@ class _Splits:
         weights, coordinates = self._maximised(self._memberships())
         memberships, log_densities = self._expected(weights, coordinates)
         sound = np.ones(weights.shape[1:], dtype=bool)
-        for _ in range(_STEPS):
+        for _ in range(_STEPS * min(len(self.known) - 1, 3)):
             new_weights, new_coordinates = self._maximised(memberships)
             sound &= np.isfinite(new_coordinates).all(axis=(0, 3)) & ~self._collapses(memberships)
             weights = np.where(sound, new_weights, weights)
