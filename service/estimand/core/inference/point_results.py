@@ -130,6 +130,9 @@ def _summaries(fit: Fit, quantity: Quantity, kept: Collection[str]) -> list[dict
         multipliers = _log_multipliers(model)
         has_ratio[:] = [place in multipliers for place in places]
         is_coefficient[:] = [model.layout.parameters[place].is_coefficient for place in places]
+        # The first cut serves as an intercept, but is reported as the others are.
+        is_cut = np.isin(places, model.layout.cuts)
+        has_ratio, is_coefficient = has_ratio & ~is_cut, is_coefficient & ~is_cut
     tested = (is_coefficient | is_derived) & ("p_value" in kept and not model.with_prior)
     found = estimate(fit, quantity, not _NEED_INTERVALS.isdisjoint(kept), tested)
     interval, every = np.stack([found.low, found.high], axis=2), np.ones(len(quantity), dtype=bool)

@@ -197,6 +197,12 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
                     f"Every row is {side}-censored, so the data bounds the distribution on one "
                     f"side only. Add rows that are not, or {_PRIOR_WAY_OUT}."
                 )
+    at_most, at_least = (end[problem, used] for end in rows.extents())
+    if rows.censored is not None and model.encoding is None and at_least.max() < at_most.min():
+        return NoEstimate(
+            f"Every row may lie between {at_least.max():g} and {at_most.min():g}, so the spread "
+            f"cannot be estimated. Send finer ranges, fix a parameter, or {_PRIOR_WAY_OUT}."
+        )
     if is_unidentified(model)[problem]:
         return NoEstimate(
             "The rows tell only how many lie on each side of one or two values, which cannot "
