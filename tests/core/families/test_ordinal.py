@@ -139,3 +139,13 @@ def test_the_mean_is_of_the_categories_own_values():
     assert found["mean"]["estimate"] == pytest.approx(stars.mean())
     assert found["mean"]["std_error"] == pytest.approx(stats.sem(stars, ddof=0), rel=1e-5)
     assert found["sd"]["estimate"] == pytest.approx(stars.std())
+
+
+def test_a_stored_fit_carries_on_as_all_the_rows_would():
+    def rows(part):
+        return {"observations": Y[part], "predictors": {"a": X[0, part] + 50}}
+
+    fit = ok("/v1/bayes", {**PLAIN, **rows(slice(120)), "store": True})["fit"]
+    found = ok("/v1/bayes", {"fit": fit, **rows(slice(120, None))})
+    whole = ok("/v1/bayes", {**PLAIN, **rows(slice(None))})
+    assert (abs(column(found, "mean") - column(whole, "mean")) < 0.15 * column(whole, "sd")).all()

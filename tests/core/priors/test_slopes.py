@@ -11,7 +11,7 @@ from tests.support import ok
 ROWS = 36
 RNG = np.random.default_rng(0)
 X, LEVEL = RNG.lognormal(size=ROWS), np.tile(["a", "b", "c"], ROWS // 3)
-REGRESSED = [name for name, family in FAMILIES.items() if family.regressed]
+REGRESSED = [name for name, family in FAMILIES.items() if family.for_regression().regressed]
 each_family = pytest.mark.parametrize("name", REGRESSED)
 
 

@@ -65,6 +65,11 @@ class Encoding:
         """What goes in `coef[…]`, for each column after the intercept."""
         return [name for term in self.terms for name in self.names_of(term)]
 
+    @property
+    def intercept_columns(self) -> list[TermColumns]:
+        sign = -1.0 if self.subtracts_intercept else 1.0
+        return [TermColumns(1, None, None, sign)] if self.intercept else []
+
     def names_of(self, term: tuple[str, ...]) -> Iterator[str]:
         parts = (
             [f"{name}={level}" for level in self.levels[name][self._skipped(name, term) :]]
@@ -93,9 +98,7 @@ class Encoding:
                 label = labels.names[labels.codes[unseen.argmax()]]
                 message = f"is not a level of {name!r} (the first such is {label!r})"
                 refuse_rows(unseen, (*path, name), f"{message}; use one of its `levels`", source)
-        found = [TermColumns(1, None, None)] if self.intercept else []
-        if self.intercept and self.subtracts_intercept:
-            found = [TermColumns(1, None, None, sign=-1.0)]
+        found = self.intercept_columns
         for term in self.terms:
             values, places = None, None
             for name in term:

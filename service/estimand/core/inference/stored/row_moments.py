@@ -32,7 +32,7 @@ class GivenColumns(RawColumns):
     @property
     def terms(self) -> list[TermColumns]:
         numeric = [TermColumns(1, column, None) for column in self.matrix]
-        return [_ONES] * self.encoding.intercept + numeric
+        return [*self.encoding.intercept_columns, *numeric]
 
 
 @dataclass(frozen=True, slots=True)
