@@ -12,6 +12,7 @@ from estimand.api import columns
 from estimand.api.fields import (
     ByName,
     Context,
+    Count,
     ListOf,
     Name,
     Number,
@@ -81,7 +82,30 @@ class _Charted(_Belief):
     root: Vector = None
 
 
+class _Population(Schema):
+    labels: ListOf[str]
+    start: Count
+    root: Vector
+    covariance: Vector
+    cautious: Vector
+    covariance_errors: Vector = None
+
+
+class _Modes(Schema):
+    factors: ListOf[_Population]
+    errors: Vector = None
+    changes: Vector = None
+    modes: Vector
+    mode_errors: Vector = None
+    given_rest: Vector = None
+    on_rest: Vector = None
+    rest_covariance: Vector = None
+    most_dof: Positive | None = None
+    residual_dof: Positive | None = None
+
+
 class _Normal(_Charted):
+    effects: _Modes | None = None
     held: dict[str, Vector] | None = None
     dof: Vector = None
 

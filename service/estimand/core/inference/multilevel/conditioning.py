@@ -4,8 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from estimand.core.errors import NotConverged
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
+
+# Student's t on 3 degrees of freedom has 3%, and its sds are within a fifth of an error of the
+# exact ones. A Cauchy has 12%, and they are off by twice that.
+_MOST_DISCARDED = 0.06
 
 
 def given_effects(model: Model, point: Array) -> tuple[Model, Model]:
@@ -20,6 +25,16 @@ def given_effects(model: Model, point: Array) -> tuple[Model, Model]:
     fit, normals = working.at(point), np.random.default_rng(0).normal(size=working.modes.shape)
     drawn = working.modes + np.sqrt(fit.variance) * fit.system.root_times(normals)
     return _shifted(model, working.shift(working.modes)), _shifted(model, working.shift(drawn))
+
+
+def refuse_if_far_from_normal(model: Model, point: Array) -> None:
+    """Neither Laplace's method nor its correction can follow rows of negative curvature."""
+    working = model.working_at(point)
+    if working.target.integral.integration == "laplace" and working.discarded > _MOST_DISCARDED:
+        raise NotConverged(
+            "The rows' tails are too heavy for Laplace's method, which several factors need. Use "
+            "one factor of up to three effects, a family with lighter tails, or /v1/bayes."
+        )
 
 
 def _shifted(model: Model, shift: Array) -> Model:

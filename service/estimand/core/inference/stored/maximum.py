@@ -16,6 +16,12 @@ from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.maximum.sandwich import Sandwich
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
 from estimand.core.inference.stored.document import Part, damaged, vector, without_blanks
+from estimand.core.inference.stored.modes import (
+    FitWithModes,
+    parameter_dof,
+    read_modes,
+    write_modes,
+)
 from estimand.core.inference.stored.resumed import Resumed, stored_prior
 from estimand.core.model.model import Model
 from estimand.core.model.regressions import RawColumns
@@ -114,6 +120,8 @@ def _write_normal(fit: Fit) -> dict[str, Any]:
             belief.setdefault("held", {})[names[j]] = (model.frame.basis[owners] @ way).tolist()
     if fit.sandwich is not None and owners:
         belief["dof"] = _dof_of_parameters(fit.sandwich, model.frame.basis[owners], names)
+    if model.layout.effect_blocks:
+        belief |= {"effects": write_modes(model, fit.effects), "dof": parameter_dof(fit)}
     return {"kind": "normal", **without_blanks(belief)}
 
 
@@ -199,7 +207,7 @@ def open_normal(fit: Part, empty: Resumed) -> Fit:
         covariance[j] = covariance[:, j] = 0
     spread = np.column_stack([spread, *(way / _ERRORS_TO_LIMIT for way in ways.values())])
     widths = np.linalg.norm(spread, axis=1)[None]
-    return Fit(
+    found = Fit(
         model,
         _NormalLikelihood(point[0], spread),
         Region(lower, upper, np.where(widths > 0, widths, 1.0)),
@@ -207,6 +215,9 @@ def open_normal(fit: Part, empty: Resumed) -> Fit:
         refusals={},
         sandwich=StatedErrors(model, covariance, covariance, [], 0, chart, dof),
     )
+    if not model.layout.effect_blocks:
+        return found
+    return FitWithModes(**vars(found), stored=read_modes(belief, model, point[0]))
 
 
 def _ways_to_limits(belief: Part, chart: NamedChart) -> dict[int, Array]:

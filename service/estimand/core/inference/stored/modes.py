@@ -46,9 +46,13 @@ def write_modes(model: Model, belief: EffectsBelief) -> dict[str, Any]:
     return without_blanks({"factors": factors, **written, **finite})
 
 
-def least_dof(belief: EffectsBelief) -> float:
-    """For `derived`, whose own would need the rows: that of the factor with the fewest levels."""
-    return float(max(min(len(own.labels) for own in belief.populations) - 1, 1))
+def parameter_dof(fit: Fit) -> list[float]:
+    """For `derived`: Satterthwaite's for a coefficient, and its levels less one for a factor's."""
+    model, belief = fit.model, fit.effects
+    dof = np.fmin(belief.satterthwaite.dof(model.frame.basis), model.rows.n[0])
+    for (_, places), own in zip(model.layout.effect_blocks, belief.populations, strict=True):
+        dof[places] = max(len(own.labels) - 1, 1)
+    return dof[list(model.frame.owners)].tolist()
 
 
 @dataclass(frozen=True)

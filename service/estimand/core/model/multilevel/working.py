@@ -43,6 +43,8 @@ class WorkingModel:
     log_sd: Array
     """log σ is this @ (point, 1)."""
     least_variance: float
+    discarded: float = 0.0
+    """The rows' negative curvature, which the weights leave out, as a share of the positive."""
 
     @staticmethod
     def of(hierarchy: Hierarchy, target: MarginalLikelihood, point: Array) -> "WorkingModel":
@@ -56,13 +58,16 @@ class WorkingModel:
         shift = apply(effects.matrix, modes[:, 0])
         found = ShiftedRows.at(hierarchy.likelihood, shift.shape[1], point).evaluate(shift, 2)
         # An outlier under heavy tails has a negative curvature, and counts for nothing.
-        weights = np.maximum(found.information(), 0)
+        weights = np.maximum(information := found.information(), 0)
+        discarded = float(1 - information.sum() / weights.sum())
         columns = WeightedColumns.of(
             effects.weighted(weights), hierarchy.regression.design, weights
         )
         response = apply(effects.transposed, found.score() + weights * shift)[:, None]
         no_sd = np.zeros(point.shape[1] + 1)
-        return WorkingModel(target, columns, response, modes, no_sd, hierarchy.least_variance)
+        return WorkingModel(
+            target, columns, response, modes, no_sd, hierarchy.least_variance, discarded
+        )
 
     @property
     def effects(self) -> EffectsDesign:
