@@ -13,6 +13,11 @@ from estimand.core.inference.intervals.profile import affords_hessians, profile_
 from estimand.core.inference.intervals.quadratic import is_quadratic
 from estimand.core.inference.intervals.resampled import bootstrap_ends, bootstrap_p_values
 from estimand.core.inference.intervals.rim import rim_ends
+from estimand.core.inference.intervals.variance_functions import (
+    function_ends,
+    function_p_values,
+    is_function_of_sds,
+)
 from estimand.core.inference.intervals.variance_profiles import (
     is_marginal,
     variance_ends,
@@ -71,6 +76,8 @@ def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     yield Rule(wald.name if choice == "wald" else "profile", rim_ends), line.flat
     if choice in ("auto", "bootstrap"):
         yield replace(wald, ends=_wald_ends_if_quadratic, may_decline=True), True
+    if fit.model.layout.effect_blocks and not fit.robust and is_function_of_sds(line):
+        yield Rule("profile", function_ends, function_p_values, may_decline=True), True
     if is_marginal(fit):
         yield replace(PROFILE, ends=variance_ends, may_decline=True), True
     if not affords_hessians(2 * len(line.which), fit.optimum.point.shape[1]):

@@ -7,16 +7,16 @@ its correlation with the effect that comes next is the sine of an angle in the 2
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from estimand.core.engines.optimise.careful_ends import damped_inverse, solve_with_care, ways_out
 from estimand.core.engines.optimise.newton import Optimum
-from estimand.core.engines.optimise.profile import LocalModel, Profiles, step_to_cut
-from estimand.core.engines.optimise.secant import Secant
-from estimand.core.engines.optimise.step import invert
+from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
-from estimand.core.engines.target import Expansion, Region
+from estimand.core.engines.target import Expansion
 from estimand.core.inference.intervals.calibration import cut_on_root
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
@@ -26,16 +26,8 @@ from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
 
-# Four steps are usual; one that must first leave a singular matrix takes a dozen.
-_PATIENT_STEPS, _MOST_STEPS = 14, 30
-# A deviance that is off by this share leaves an end off by half of it.
-_NEAR_ENOUGH = 0.02
-# Past this cost of an integral, the first steps update a Hessian in place of taking a new one.
-_DEAR, _UPDATED_STEPS = 5_000, 7
-# The squared last step, in standard errors.
-_TOLERANCE = 4e-4
-# Of the way to Wald's end, which for an sd is too far on its low side.
-_FIRST_SHARE = 0.8
+# Past this cost of an integral, updating a Hessian saves more than its extra steps take.
+_DEAR = 5_000
 # An sd that is this many errors from 0 cannot have 0 in its interval.
 _CLEAR_OF_ZERO = 8.0
 
@@ -54,6 +46,10 @@ class _Goal:
 
 def is_marginal(fit: Fit) -> bool:
     return isinstance(fit.target, MarginalLikelihood)
+
+
+def is_dear(target: MarginalLikelihood) -> bool:
+    return target.integral.cost > _DEAR
 
 
 def variance_ends(line: Linearised, cases: Index, tail: Array) -> Array:
@@ -95,16 +91,15 @@ def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut:
                 goals.append(sd)
             needs[i] = [places[sd] for sd in goal.sds if sd in places]
     (profiles, at_tops), cuts = _profiles(fit, target, goals), np.full(2 * len(goals), cut)
-    updated = Secant(profiles.target, profiles.tops, at_tops)
-    points, solved = _solve(
-        profiles, updated if target.integral.cost > _DEAR else None, cuts, needs
+    points, solved = solve_with_care(
+        profiles, cuts, at_tops if is_dear(target) else None, partial(_is_moot, profiles, needs)
     )
     found = profiles.outward(points).value
-    if (left := np.flatnonzero(~solved & ~_is_moot(profiles, points, solved, needs))).size:
+    if (left := np.flatnonzero(~solved & ~_is_moot(profiles, needs, points, solved))).size:
         own = profiles.take(left)
-        points[left], unbounded = walk_to_ends(own, cuts[left], cut * _errors(own)[1])
+        points[left], unbounded = walk_to_ends(own, cuts[left], cut * ways_out(own)[1])
         found[left], solved[left] = np.where(unbounded, np.inf, own.outward(points[left]).value), 1
-    found[_is_moot(profiles, points, solved, needs)] = np.inf
+    found[_is_moot(profiles, needs, points, solved)] = np.inf
     ends, angles = (profiles.side * found).reshape(-1, 2), list(needs)
     ends[angles] = np.sin(ends[angles].clip(-np.pi / 2, np.pi / 2))
     return ends[: len(asked)]
@@ -116,7 +111,7 @@ def _may_vanish(fit: Fit, target: MarginalLikelihood, sd: _Goal) -> bool:
     return not fit.optimum.point[0, place] > _CLEAR_OF_ZERO * error
 
 
-def _is_moot(profiles: Profiles, points: Array, solved: Mask, needs: dict[int, list[int]]) -> Mask:
+def _is_moot(profiles: Profiles, needs: dict[int, list[int]], points: Array, solved: Mask) -> Mask:
     """The ends of correlations, one of whose sds has been found to reach 0."""
     vanishes = (solved & (profiles.outward(points).value == 0))[::2]
     return np.repeat([vanishes[needs.get(i, [])].any() for i in range(len(vanishes))], 2)
@@ -156,7 +151,7 @@ def _profiles(
     at_tops = at_tops.take(each if both else 0 * each)
     tops = np.broadcast_to(tops, (len(each), size))
     region = replace(region, lower=np.maximum(region.lower, floors[each]))
-    covariance = _damped_inverse(-at_tops.hessian, np.zeros(tops.shape, dtype=bool), region)
+    covariance = damped_inverse(-at_tops.hessian, np.zeros(tops.shape, dtype=bool), region)
     optimum = replace(Optimum.at(tops, fit.optimum.value[0 * each]), covariance=covariance)
     quantity = Quantity([""] * count, [IDENTITY] * count, lines[..., :-1], lines[..., -1], _goal)
     ends, sides = np.arange(len(each)), np.tile([-1.0, 1.0], count)
@@ -164,53 +159,5 @@ def _profiles(
     return Profiles(charted, region, optimum, quantity, ends, each, sides, spreads), at_tops
 
 
-def _damped_inverse(curvature: Array, held: Mask, region: Region) -> Array:
-    """No direction gets an error of over a unit, however level it is here."""
-    covariance = invert(curvature, held, region.unit)[0]
-    return invert(np.linalg.inv(covariance) + np.diag(region.unit[0] ** -2), held, region.unit)[0]
-
-
 def _goal(x: Array, y: Array, is_angle: Array) -> Array:
     return np.where(is_angle > 0, np.arctan2(x, y), x)
-
-
-def _errors(profiles: Profiles) -> tuple[Array, Array]:
-    """The way out from each top, for one standard error; and that error."""
-    gradient = profiles.outward(profiles.tops, 1).gradient
-    direction = np.matvec(profiles.optimum.covariance[profiles.problems], gradient)
-    error = np.sqrt(np.vecdot(direction, gradient))
-    return direction / error[:, None], error
-
-
-def _solve(
-    profiles: Profiles, updated: Secant | None, cuts: Array, needs: dict[int, list[int]]
-) -> tuple[Array, Mask]:
-    """Newton's method as in `solve_ends`, with steps that shrink where they turn back."""
-    way, error = _errors(profiles)
-    region = profiles.region.take(profiles.problems)
-    points = region.clip(profiles.tops + _FIRST_SHARE * cuts[:, None] * way)
-    multipliers, solved = _FIRST_SHARE * cuts / error, np.zeros(len(cuts), dtype=bool)
-    last, radius = np.zeros(points.shape), np.ones(len(cuts))
-    for count in range(_MOST_STEPS):
-        if not (live := np.flatnonzero(~solved & ~_is_moot(profiles, points, solved, needs))).size:
-            break
-        own, within = profiles.take(live), region.take(live)
-        if updated is not None and count < _UPDATED_STEPS:
-            own = replace(own, target=updated)
-        local = LocalModel.at(own, points[live], multipliers[live], 2)
-        step, multipliers[live], done = step_to_cut(
-            local, cuts[live], multipliers[live], _TOLERANCE
-        )
-        # A bound that stops the goal within the cut is its end, wherever the rest may be.
-        stopped = (local.variance == 0) & (local.deviance <= cuts[live] ** 2)
-        step = np.where(stopped[:, None], 0.0, np.nan_to_num(step)) / within.unit
-        length, before = np.linalg.norm(step, axis=1), np.linalg.norm(last[live], axis=1)
-        turned = np.vecdot(step, last[live]) < -0.5 * length * before
-        radius[live] = np.where(turned, before / 2, np.maximum(radius[live], 1.5 * before))
-        last[live] = step * np.fmin(1, radius[live] / length)[:, None]
-        points[live] = within.clip(points[live] + last[live] * within.unit)
-        # An integral's own error can keep the steps from ever getting as short as they should.
-        if count >= _PATIENT_STEPS:
-            done |= np.abs(local.deviance / cuts[live] ** 2 - 1) < _NEAR_ENOUGH
-        solved[live] = (done | stopped) & np.isfinite(local.deviance)
-    return points, solved

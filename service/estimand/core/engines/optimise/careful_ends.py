@@ -1,0 +1,79 @@
+"""Profile ends where the function is level on its bounds, and has an error of its own."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from estimand.core.engines.optimise.profile import LocalModel, Profiles, step_to_cut
+from estimand.core.engines.optimise.secant import Secant
+from estimand.core.engines.optimise.step import invert
+from estimand.core.engines.target import Expansion, Region
+from estimand.core.numerics.arrays import Array, Mask
+
+# Four steps are usual; one that must first leave a singular matrix takes a dozen.
+_PATIENT_STEPS, _MOST_STEPS = 14, 30
+# A deviance that is off by this share leaves an end off by half of it.
+_NEAR_ENOUGH = 0.02
+# Updated Hessians that have not served by then are replaced by fresh ones.
+_UPDATED_STEPS = 7
+# The squared last step, in standard errors.
+_TOLERANCE = 4e-4
+# Of the way to Wald's end, which for an sd is too far on its low side.
+_FIRST_SHARE = 0.8
+
+
+def damped_inverse(curvature: Array, held: Mask, region: Region) -> Array:
+    """No direction gets an error of over a unit, however level it is here."""
+    covariance = invert(curvature, held, region.unit)[0]
+    return invert(np.linalg.inv(covariance) + np.diag(region.unit[0] ** -2), held, region.unit)[0]
+
+
+def ways_out(profiles: Profiles) -> tuple[Array, Array]:
+    """The way out from each top, for one standard error; and that error."""
+    gradient = profiles.outward(profiles.tops, 1).gradient
+    direction = np.matvec(profiles.optimum.covariance[profiles.problems], gradient)
+    error = np.sqrt(np.vecdot(direction, gradient))
+    return direction / error[:, None], error
+
+
+def solve_with_care(
+    profiles: Profiles,
+    cuts: Array,
+    at_tops: Expansion | None = None,
+    is_moot: Callable[[Array, Mask], Mask] = lambda _, solved: solved,
+) -> tuple[Array, Mask]:
+    """Newton's method as in `solve_ends`, with steps that shrink where they turn back.
+
+    Each end is a problem of its own. Given the derivatives `at_tops`, its first Hessians are
+    updates of those. `is_moot` tells, from the ends that are solved, which are no longer needed.
+    """
+    updated = None if at_tops is None else Secant(profiles.target, profiles.tops, at_tops)
+    (way, error), region = ways_out(profiles), profiles.region.take(profiles.problems)
+    points = region.clip(profiles.tops + _FIRST_SHARE * cuts[:, None] * way)
+    multipliers, solved = _FIRST_SHARE * cuts / error, np.zeros(len(cuts), dtype=bool)
+    last, radius = (points - profiles.tops) / region.unit, np.ones(len(cuts))
+    for count in range(_MOST_STEPS):
+        if not (live := np.flatnonzero(~solved & ~is_moot(points, solved))).size:
+            break
+        own, within, cut = profiles.take(live), region.take(live), cuts[live]
+        if updated is not None and count < _UPDATED_STEPS:
+            own = replace(own, target=updated)
+        local = LocalModel.at(own, points[live], multipliers[live], 2)
+        step, multipliers[live], done = step_to_cut(local, cut, multipliers[live], _TOLERANCE)
+        # A bound that stops g within the cut is its end. Beyond the cut, half the step is undone.
+        stopped = (local.variance == 0) & (local.deviance <= cut**2)
+        overshot = (local.variance == 0) & (local.deviance - local.decrement > cut**2)
+        step = np.where(overshot[:, None], -last[live] / 2, np.nan_to_num(step) / within.unit)
+        step[stopped] = 0
+        length, before = np.linalg.norm(step, axis=1), np.linalg.norm(last[live], axis=1)
+        turned = (np.vecdot(step, last[live]) < -0.5 * length * before) & (count > 0)
+        radius[live] = np.where(turned, before / 2, np.maximum(radius[live], 1.5 * before))
+        step *= np.fmin(1, radius[live] / length)[:, None]
+        moved = within.clip(points[live] + step * within.unit)
+        points[live], last[live] = moved, (moved - points[live]) / within.unit
+        # The function's own error can keep the steps from ever getting as short as they should.
+        if count >= _PATIENT_STEPS:
+            done |= np.abs(local.deviance / cut**2 - 1) < _NEAR_ENOUGH
+        solved[live] = (done | stopped) & np.isfinite(local.deviance)
+    return points, solved
