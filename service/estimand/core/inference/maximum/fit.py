@@ -18,6 +18,7 @@ from estimand.core.inference.maximum.existence import (
 )
 from estimand.core.inference.maximum.sandwich import Sandwich, sandwich, sandwich_field
 from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.inference.multilevel.conditioning import refuse_if_far_from_normal
 from estimand.core.inference.multilevel.effects import EffectsBelief
 from estimand.core.inference.multilevel.restriction import (
     Restriction,
@@ -178,6 +179,7 @@ def fit_model(model: Model) -> Fit:
     failed = np.flatnonzero(~optimum.converged).tolist()
     fit = Fit(model, target, region, optimum, {g: explain(model, optimum, g) for g in failed})
     if model.hierarchy is not None and not failed:
+        refuse_if_far_from_normal(model, optimum.point)
         return _with_restricted_errors(fit)
     if model.with_prior or len(failed) == len(optimum.value):
         return fit
