@@ -220,3 +220,9 @@ def test_rows_that_are_constant_within_each_level_leave_sigma_improper():
 def test_a_flat_prior_on_an_sd_is_proper_with_enough_levels():
     reply = ok("/v1/bayes", request("normal", fixed={}, prior={"g.sd": {"family": "flat"}}))
     assert reply["parameters"]["g.sd[intercept]"]["median"] > 1
+
+
+def test_a_model_with_nothing_free_is_refused():
+    fixed = {"intercept": 0, "g.sd[intercept]": 1}
+    status, reply = call("/v1/bayes", request("poisson", fixed=fixed, prior={}))
+    assert (status, reply["errors"][0]["pointer"]) == (422, "/fixed")

@@ -84,7 +84,7 @@ class JointDensity:
     """The largest factor's first."""
     stand_ins: _StandIns
     least_variance: float
-    _by_type: dict[Any, tuple[Likelihood, Any]] = field(default_factory=dict, init=False)
+    _by_type: dict[Any, tuple[Likelihood, Any, Any]] = field(default_factory=dict, init=False)
 
     @staticmethod
     def near(
@@ -123,10 +123,10 @@ class JointDensity:
         parameters = points[:, : -self.size]
         jets = [chart.covariance(parameters, order) for chart in self.charts]
         parts = self._standardised(points, [jet.value for jet in jets])
-        likelihood, transposed = self._in_type(points.dtype)
+        likelihood, design, transposed = self._in_type(points.dtype)
         effects = np.hstack([as_vector(part.effects) for part in parts], dtype=points.dtype)
         rows = ShiftedRows.at(likelihood, transposed.shape[1], parameters)
-        found = rows.evaluate(apply(transposed.T, effects), order)
+        found = rows.evaluate(apply(design, effects), order)
         value = found.value().sum(axis=1, dtype=float) - self.size * LOG_ROOT_TWO_PI
         value += sum(part.log_density() for part in parts)
         if not order:
@@ -168,12 +168,12 @@ class JointDensity:
         linear = own[2] - as_blocks(held, design.largest)
         return [StandardisedEffects.of(own[0], own[1], linear, own[3]), *rest]
 
-    def _in_type(self, dtype: np.dtype[Any]) -> tuple[Likelihood, Any]:
-        """The rows, and Zᵀ."""
+    def _in_type(self, dtype: np.dtype[Any]) -> tuple[Likelihood, Any, Any]:
+        """The rows, Z and Zᵀ."""
         if dtype not in self._by_type:
             terms = [term.astype(dtype) for term in self.likelihood.terms]
             transposed = self.effects.transposed.astype(dtype)
-            self._by_type[dtype] = replace(self.likelihood, terms=terms), transposed
+            self._by_type[dtype] = replace(self.likelihood, terms=terms), transposed.T, transposed
         return self._by_type[dtype]
 
 
