@@ -49,7 +49,6 @@ OUTCOMES = {
     "gamma": lambda eta, rng: rng.gamma(3, np.exp(eta) / 3),
     "beta": shares,
     "student_t": lambda eta, rng: eta + rng.standard_t(5, len(eta)),
-    "laplace": lambda eta, rng: rng.laplace(eta),
     "categorical": labels,
 }
 MODEL_FIELDS = {
