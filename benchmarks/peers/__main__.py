@@ -17,6 +17,7 @@ SECTIONS = {
     "large": "large",
     "fits": "fits",
     "groups": "groups",
+    "multilevel": "multilevel",
     "inflated": "inflated",
     "mixtures": "mixtures",
     "ordinal": "ordinal",
