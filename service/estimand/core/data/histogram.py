@@ -9,7 +9,7 @@ import numpy as np
 from estimand.core.data.columns import refuse_rows
 from estimand.core.data.table import given_columns, length_of
 from estimand.core.errors import Fault, InvalidRequest
-from estimand.core.families.base.family import Support
+from estimand.core.families.base.support import Support
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Data, Labels
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from estimand.core.data.columns import take
-from estimand.core.families.base.family import ANY_AMOUNT, Family
+from estimand.core.families.base.family import Family
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import ANY_AMOUNT
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Column, Labels
 

@@ -1,6 +1,6 @@
 """The Bernoulli family: P(x) = pˣ (1 − p)^(1 − x), the binomial with one trial."""
 
-from estimand.core.families.base.family import Support
+from estimand.core.families.base.support import Support
 from estimand.core.families.binomial import Binomial
 
 

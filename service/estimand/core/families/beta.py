@@ -8,8 +8,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import SHAPE_PRIOR, Family, Parameter, Shape, Start, Support
+from estimand.core.families.base.family import Family, Shape, Start
+from estimand.core.families.base.parameter import SHAPE_PRIOR, Parameter
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import Support
 from estimand.core.families.composed.regression_forms import MeanAndPrecision
 from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.numerics.arrays import Array

@@ -11,15 +11,10 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete, are_large
-from estimand.core.families.base.family import (
-    SHAPE_PRIOR,
-    SUCCESSES,
-    Family,
-    Parameter,
-    Shape,
-    Start,
-)
+from estimand.core.families.base.family import Family, Shape, Start
+from estimand.core.families.base.parameter import SHAPE_PRIOR, Parameter
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import SUCCESSES
 from estimand.core.families.beta import Beta
 from estimand.core.families.binomial import Binomial, log_best_chance, log_binomial_peak, outcomes
 from estimand.core.families.composed.regression_forms import MeanAndPrecision

@@ -13,10 +13,12 @@ from estimand.core.families.base.discrete import (
     log_poisson_peak,
     log_poisson_ratio,
 )
-from estimand.core.families.base.family import SUCCESSES, Family, Parameter, Shape, Start
+from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.location_scale import Standard
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.pivots import chance_limits
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import SUCCESSES
 from estimand.core.families.gumbel import SmallestExtreme
 from estimand.core.families.normal import StandardNormal
 from estimand.core.numerics.arrays import Array

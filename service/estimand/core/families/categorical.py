@@ -12,8 +12,10 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Family, Parameter, Start, Support
+from estimand.core.families.base.family import Family, Start
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import Support
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne, Term
 from estimand.core.numerics.links import LOGIT, SHARE

@@ -7,17 +7,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import (
-    NON_NEGATIVE_REAL,
-    RECIPROCAL_PRIOR,
-    Alias,
-    Family,
-    Parameter,
-    Start,
-)
+from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.location_scale import Standard
+from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Alias, Parameter
 from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import NON_NEGATIVE_REAL
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.links import LOG

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import POSITIVE, Family, Shape, Start
+from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.location_scale import SHAPE
 from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import POSITIVE
 from estimand.core.families.exponential import RATE
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term

@@ -13,9 +13,10 @@ from estimand.core.families.base.extremes import (
     shapes_to_try,
     straighten,
 )
-from estimand.core.families.base.family import NON_NEGATIVE_REAL, Family, Start
+from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.location_scale import SCALE, LocationScale
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import NON_NEGATIVE_REAL
 from estimand.core.families.composed.regression_forms import Rearranged
 from estimand.core.families.exponential import StandardExponential
 from estimand.core.numerics.arrays import Array

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Family, Parameter, Start
+from estimand.core.families.base.family import Family, Start
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.pivots import chance_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.binomial import UNIFORM_CHANCE

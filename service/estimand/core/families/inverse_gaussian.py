@@ -10,8 +10,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import POSITIVE, RECIPROCAL_PRIOR, Family, Parameter, Start
+from estimand.core.families.base.family import Family, Start
+from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Parameter
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import POSITIVE
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1mexp

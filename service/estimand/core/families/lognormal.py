@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import POSITIVE
+from estimand.core.families.base.support import POSITIVE
 from estimand.core.families.normal import Normal
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG

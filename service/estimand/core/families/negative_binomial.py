@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from estimand.core.families.base.discrete import Discrete, are_large, log_or_zero, log_poisson_peak
-from estimand.core.families.base.family import RECIPROCAL_PRIOR, Parameter, Shape, Start
+from estimand.core.families.base.family import Shape, Start
+from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.poisson import Poisson, total_exposure
 from estimand.core.numerics.arrays import Array

@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import FLAT, Alias, Parameter, Shape, Start
+from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
+from estimand.core.families.base.parameter import FLAT, Alias, Parameter
 from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array

@@ -13,9 +13,11 @@ from scipy import special
 
 from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Family, Parameter, Start, Support
+from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.location_scale import Standard
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import Support
 from estimand.core.families.binomial import CURVES
 from estimand.core.families.logistic import StandardLogistic
 from estimand.core.numerics.arrays import Array, Index

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import RECIPROCAL_PRIOR, Start
+from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import SCALE, SHAPE, ShapeScale
+from estimand.core.families.base.parameter import RECIPROCAL_PRIOR
 from estimand.core.families.base.pivots import edge_reach, gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.exponential import StandardExponential

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from estimand.core.families.base.discrete import Discrete, log_poisson_peak, log_poisson_ratio
-from estimand.core.families.base.family import Parameter, Shape, Start
+from estimand.core.families.base.family import Shape, Start
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array

@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import Parameter, Shape, Start
+from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.location_scale import LOC, SCALE, LocationScale, Standard
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import FLAT, REAL, Family, Parameter, Start
+from estimand.core.families.base.family import Family, Start
+from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.pivots import edge_reach
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import REAL
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.links import IDENTITY

@@ -1,7 +1,8 @@
 """The registry, as callers see it."""
 
 from estimand.core.families import FAMILIES
-from estimand.core.families.base.family import Family, Parameter
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.inference.conjugate import describe
 from estimand.core.priors.catalogue import PRIORS
 from estimand.core.results.catalogue import (

@@ -15,7 +15,6 @@ from estimand.core.model.terms import Term
 from estimand.core.numerics.arrays import BLOCK_VALUES, Array, Index, blocks, spread_rows
 from estimand.core.numerics.binning import bin_values
 from estimand.core.numerics.differences import Derivatives
-from estimand.core.parameters.multinomial import Multinomial  # noqa: F401  SHIM
 
 ROUGH_ROWS = 4096
 """Enough rows for a start, or for the shape of a likelihood."""

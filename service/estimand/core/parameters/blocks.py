@@ -7,7 +7,8 @@ import numpy as np
 
 from estimand.core.design.encoding import Encoding
 from estimand.core.errors import InvalidRequest
-from estimand.core.families.base.family import FLAT, Family, Parameter
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.covariance import RandomEffects

@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from estimand.core.design.encoding import Encoding
-from estimand.core.families.base.family import FLAT, Parameter
+from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.jets import Jet
 from estimand.core.numerics.links import CORRELATION, NON_NEGATIVE

@@ -9,7 +9,7 @@ import numpy as np
 
 from estimand.core.design.encoding import Encoding
 from estimand.core.errors import InvalidRequest, Path, unknown_name
-from estimand.core.families.base.family import Parameter, Role
+from estimand.core.families.base.parameter import Parameter, Role
 from estimand.core.numerics.arrays import Array
 from estimand.core.parameters.blocks import Block, Coefficients, Ordered, Scalars, Simplex
 from estimand.core.parameters.covariance import RandomEffects

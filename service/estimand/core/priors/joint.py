@@ -9,7 +9,7 @@ from scipy import linalg
 
 from estimand.core.design.encoding import Encoding
 from estimand.core.errors import InvalidRequest, Path, unknown_name
-from estimand.core.families.base.family import FLAT
+from estimand.core.families.base.parameter import FLAT
 from estimand.core.numerics.arrays import Array
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import DIRICHLET, MULTIVARIATE_NORMAL, NORMAL_INVERSE_GAMMA

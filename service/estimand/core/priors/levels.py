@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand.core.errors import InvalidRequest
-from estimand.core.families.base.family import Parameter
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.numerics.arrays import Array
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 from estimand.core.problem import PriorSpec

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from estimand.core.errors import InvalidRequest
-from estimand.core.families.base.family import Parameter
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import ZELLNER
 from estimand.core.priors.cuts import (

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import COUNT, Family
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.support import COUNT
 from estimand.core.numerics.arrays import Array, Index, as_indices
 from estimand.core.numerics.differences import Term
 from estimand.core.numerics.special import gamma_peak, patch

@@ -5,8 +5,8 @@ t = log(1 + ξ z) / ξ has the `base` distribution, and is z itself at ξ = 0.
 
 import numpy as np
 
-from estimand.core.families.base.family import Parameter
 from estimand.core.families.base.location_scale import Standard
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term

@@ -1,4 +1,4 @@
-"""What a family provides.
+"""What a family computes; `traits.py` has what it declares.
 
 A family is written on the scale where its algebra is simplest and safest. Its variable is
 y = `transform`(x), such as log x for a lifetime. Its *arguments* are linear in its parameters'
@@ -12,189 +12,30 @@ pass float32. Outside the support a log density is −inf or NaN.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from estimand.core.families.base.sample import Sample
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.families.base.traits import Traits
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
-from estimand.core.numerics.links import IDENTITY, Link
+from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.quantiles import solve_quantile
-from estimand.core.problem import Priors, PriorSpec
-
-FLAT: PriorSpec = {"family": "flat"}
-RECIPROCAL_PRIOR: PriorSpec = {"family": "gamma", "shape": 0.0, "rate": 0.0, "over": "log"}
-"""Density 1/θ: the same in any unit. It is flat over log θ, so MAP is the MLE."""
-SHAPE_PRIOR: PriorSpec = {"family": "inverse_gamma", "shape": 0.25, "scale": 0.01, "over": "log"}
-"""For a positive shape. The slope of its log density over log θ is within ±¼ from θ = 0.02 upwards,
-so it moves log θ by at most a quarter of its variance, however large θ is."""
+from estimand.core.problem import Priors
 
 Shape = tuple[int, ...]
-Role = Literal[
-    "scalar",
-    "mean",
-    "sd",
-    "atom",
-    "inflation",
-    "share",
-    "intercept",
-    "cut",
-    "shift",
-    "slope",
-    "effect_sd",
-    "effect_correlation",
-]
-"""`mean` and `sd` are those of a y that is normal: least squares and joint priors need them.
-An `atom` is the whole chance of a zero, and an `inflation` is added to the family's own.
-A `cut` rises from the intercept. A `shift` stays below every row, near which it makes a spike."""
 LOG_SD = 1
 """Which argument of a family with an `sd` is its logarithm."""
-
-
-@dataclass(frozen=True, slots=True)
-class Alias:
-    """Another name for a positive parameter: alias = parameter ** power."""
-
-    name: str
-    power: float
-    prior_key: str | None = None
-    """A key of `prior` that covers this name and others like it."""
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Parameter:
-    name: str
-    link: Link
-    default_prior: PriorSpec
-    alias: Alias | None = None
-    prior_on_alias: bool = False
-    """The default prior is a density over the alias."""
-    prior_from_zero: tuple[str, PriorSpec] | None = None
-    """Another parameter, and the default once that is fixed at 0 and so makes this a scale."""
-    attains: tuple[bool, bool] = (False, False)
-    """Whether the family has a limit at the low and the high edge of the range, as for p = 0."""
-    regular_above: float = -np.inf
-    """At or below this value the likelihood has no regular maximum."""
-    edge_of_support: bool = False
-    """The estimate is an extreme of the data, so it has no Wald error."""
-    role: Role = "scalar"
-    prior_key: str | None = None
-    """A key of `prior` that covers this parameter and others like it, such as `coef`."""
-    label: str | None = None
-    """The label of the outcome, or the number of the component, that it belongs to."""
-    component: int | None = None
-    """Which of a mixture's components it belongs to, from 0."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,) if self.alias is None else (self.name, self.alias.name)
-
-    @property
-    def is_coefficient(self) -> bool:
-        return self.role in ("intercept", "slope")
-
-
-@dataclass(frozen=True, slots=True)
-class Support:
-    """The values that can be observed under some choice of parameters."""
-
-    text: str
-    lower: float = -np.inf
-    upper: float = np.inf
-    includes_lower: bool = False
-    integer: bool = False
-    atom: bool = False
-    """0 has a probability of its own. Among amounts, a log density there is the log of that."""
-
-    def contains(self, x: Array, trials: Array | None = None) -> Mask:
-        if self.integer:
-            upper = self.upper if trials is None else trials
-            return (x >= self.lower) & (x <= upper) & (x == np.floor(x))
-        return (x >= self.lower if self.includes_lower else x > self.lower) & (x < self.upper)
-
-
-ANY_AMOUNT = 0.5
-"""One that every family of amounts allows. It stands in for a zero that is to be ignored."""
-REAL = Support("any real x")
-POSITIVE = Support("x > 0", lower=0.0)
-NON_NEGATIVE_REAL = Support("x ≥ 0", lower=0.0, includes_lower=True)
-COUNT = Support("a whole number x ≥ 0", lower=0.0, integer=True)
-SUCCESSES = Support("a whole number with 0 ≤ x ≤ trials", lower=0.0, integer=True)
-
-
 Start = Sequence[Term]
 """A value for each parameter, in its own units: a number, or one for each problem."""
 
 
-class Family(ABC):
-    name: str
-    density: str
-    """The density as a formula, for the catalogue."""
-    scipy: str
-    r: str
-    parameters: tuple[Parameter, ...]
-    support: Support
-    transform: Link = IDENTITY
-    argument_matrix: Sequence[Sequence[float]] | None = None
-    """arguments = this @ the parameters' coordinates; by default they are the coordinates."""
-    column: Literal["trials", "exposure", "std_errors"] | None = None
-    """The extra column that it takes."""
-    own_fields: tuple[Literal["summary", "success", "categories"], ...] = ()
-    """The other ways of writing observations that it takes."""
-    support_hint: str = "correct it, or choose another family"
-    """The way out, for an observation outside the support."""
-    counts_successes: bool = False
-    """Its mean is a chance, times the number of trials."""
-    overdispersed_form: str | None = None
-    """For an exponential family whose mean settles its variance, the family that frees it."""
-    labels: Sequence[str] = ()
-    """Where observations are labels, their names: y is a place here."""
-    multinomial: bool = False
-    """Its parameters are the labels' shares, so the labels' counts are sufficient."""
-    ordered: bool = False
-    """Its labels have an order, and share one linear predictor, whose intercept is subtracted."""
-    takes_censoring: bool = True
-    """False where the values are labels, which have no order to be censored in."""
-
-    regressed: str | None = None
-    """The parameter that a linear predictor replaces; None refuses predictors."""
-    intercept_prior: PriorSpec = FLAT
-    """The default for the intercept of that predictor."""
-    regression_link: str = "identity"
-    """What the first argument is of `regressed`, or of `linked`: "log", for example."""
-    linked: str | None = None
-    """What the coefficients act on, where that is not the parameter that they replace."""
-    other_links: tuple[str, ...] = ()
-    """What `with_link` takes beside its default."""
-    regression_hint: str = "remove them"
-    """The way out, where it refuses predictors."""
-    predicted: Sequence[str | None] = (None,)
-    """A label for each of the leading arguments that predictors give, where there are several."""
-    additive: bool = False
-    """The first argument shifts y, so least squares on y gives a start for regression."""
-
-    tolerates_far_rows: bool = False
-    """The first argument is near y, and rows far from it cost so little that a regression can have
-    a mode for each subset of them."""
-
-    scale_sign: float = 0.0
-    """±1 where the second argument is ± the log of the scale on which y's tails fall; else 0."""
-    unimodal: bool = True
-    """False where the likelihood can have several maxima, so that every start must be tried."""
-    smooth: bool = True
-    """False where the likelihood has corners, or a cliff that moves with a parameter."""
-    gaussian: bool = False
-    """y is normal, so least squares applies."""
-    hurdle: bool = False
-    """Rows at the atom bear on one parameter, of role `atom`, and the other rows on the rest."""
+class Family(Traits, ABC):
     off_atom: "Family | None" = None
     """Of amounts with an atom, the family that the rows above 0 follow."""
-    n_components: int = 1
-    """How many `components` it mixes."""
 
     @abstractmethod
     def log_density(self, y: Array, *arguments: Any, **_: Any) -> Array:
@@ -226,21 +67,6 @@ class Family(ABC):
 
         The caller puts in the `fixed` values, and mends a start that is not finite or feasible.
         """
-
-    @cached_property
-    def loadings(self) -> Array:
-        """`argument_matrix`, as an array."""
-        rows = self.argument_matrix
-        return np.eye(len(self.parameters)) if rows is None else np.array(rows, dtype=float)
-
-    @property
-    def takes_zeros(self) -> bool:
-        """It describes counts or positive amounts, with room for a parameter that only 0 has."""
-        support = self.support
-        is_binary = support.integer and support.upper == 1
-        return support.lower == 0 and not (
-            support.atom or is_binary or "categories" in self.own_fields
-        )
 
     def with_link(self, link: str) -> "Family":
         """The family whose first argument is `link` of what it models."""

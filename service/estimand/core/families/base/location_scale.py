@@ -6,15 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.families.base.family import (
-    FLAT,
-    POSITIVE,
-    REAL,
-    RECIPROCAL_PRIOR,
-    SHAPE_PRIOR,
-    Family,
-    Parameter,
-)
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.parameter import FLAT, RECIPROCAL_PRIOR, SHAPE_PRIOR, Parameter
+from estimand.core.families.base.support import POSITIVE, REAL
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term
 from estimand.core.numerics.links import IDENTITY, LOG

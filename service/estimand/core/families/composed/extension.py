@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from estimand.core.families.base.family import Family
+from estimand.core.families.base.traits import Traits
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Term
 
@@ -15,7 +16,7 @@ class Extension(Family):
         self.base_size = len(base.loadings)
         """How many arguments the base has, without `trials`."""
         # Every declared trait, so that a new one needs no line here.
-        for trait in Family.__annotations__:
+        for trait in (*Traits.__annotations__, *Family.__annotations__):
             setattr(self, trait, getattr(base, trait))
 
     def split(self, arguments: Sequence[Array]) -> tuple[list[Array], Sequence[Array]]:

@@ -14,7 +14,8 @@ import numpy as np
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families.base.discrete import Discrete
 from estimand.core.families.base.distribution import Distribution
-from estimand.core.families.base.family import FLAT, Alias, Family, Parameter, Shape, Start
+from estimand.core.families.base.family import Family, Shape, Start
+from estimand.core.families.base.parameter import FLAT, Alias, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.mixture_priors import component_priors
 from estimand.core.families.composed.mixture_starts import mixture_starts

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from estimand.core.families.base.family import FLAT, Family, Parameter
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.mixture_starts import fitted_coordinates, in_order, ranks_of
 from estimand.core.numerics.arrays import Array

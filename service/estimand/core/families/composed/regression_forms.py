@@ -8,7 +8,8 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import FLAT, Family, Parameter, Start
+from estimand.core.families.base.family import Family, Start
+from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.reparameterised import Reparameterised
 from estimand.core.numerics.arrays import Array

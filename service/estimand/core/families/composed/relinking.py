@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.families.base.family import Family, Parameter
+from estimand.core.families.base.family import Family
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.composed.reparameterised import Reparameterised
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives, Term

@@ -12,9 +12,11 @@ from scipy import linalg
 
 from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.distribution import Distribution
-from estimand.core.families.base.family import FLAT, REAL, Family, Parameter, Shape, Start
+from estimand.core.families.base.family import Family, Shape, Start
+from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.pivots import edge_reach, gamma_limits
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import REAL
 from estimand.core.families.composed.extension import Extension
 from estimand.core.families.exponential import Exponential
 from estimand.core.numerics.arrays import Array, Mask

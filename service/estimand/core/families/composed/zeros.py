@@ -16,9 +16,11 @@ from scipy import linalg, special
 
 from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.distribution import Distribution
-from estimand.core.families.base.family import ANY_AMOUNT, Family, Parameter, Shape, Start
+from estimand.core.families.base.family import Family, Shape, Start
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.pivots import chance_limits
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.support import ANY_AMOUNT
 from estimand.core.families.binomial import UNIFORM_CHANCE
 from estimand.core.families.composed.extension import Extension
 from estimand.core.numerics.arrays import Array

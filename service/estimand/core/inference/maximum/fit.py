@@ -25,11 +25,11 @@ from estimand.core.inference.multilevel.restriction import (
     restrict,
     with_coefficients_of,
 )
-from estimand.core.model.likelihood import Multinomial
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE
+from estimand.core.parameters.multinomial import Multinomial
 
 # In log sd. A prior that leaves it within 20 times the rounding error has not held it off 0.
 _NEAR_ROUNDING = 3.0

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.families.base.family import FLAT
+from estimand.core.families.base.parameter import FLAT
 from estimand.core.inference.maximum.existence import has_no_spread
 from estimand.core.inference.posterior.propriety.verdict import flat_locations, free_scale
 from estimand.core.model.model import Model

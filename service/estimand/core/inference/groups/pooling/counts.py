@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from estimand.core.families import FAMILIES
-from estimand.core.families.base.family import Parameter
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.inference.groups.pooling.conjugate import ConditionalMoments, ConjugatePool
 from estimand.core.inference.groups.pooling.grid import Extent, log_gamma_extent
 from estimand.core.inference.groups.pooling.pool import group_totals, spread_prior

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand.core.engines.draws import Draws
-from estimand.core.families.base.family import Parameter
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.inference.groups.pooling.cells import Axis
 from estimand.core.inference.groups.pooling.grid import Integrals
 from estimand.core.model.model import Model

@@ -21,7 +21,7 @@ from scipy import special
 
 from estimand.core.engines.diagnostics.summaries import within_tails
 from estimand.core.errors import NoEstimate
-from estimand.core.families.base.family import RECIPROCAL_PRIOR, Parameter
+from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Parameter
 from estimand.core.inference.groups.pooling.grid import Extent, Grid, Integrals, depths
 from estimand.core.inference.groups.pooling.measurements import (
     NO_SPREAD,
