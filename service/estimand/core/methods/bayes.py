@@ -30,6 +30,7 @@ from estimand.core.inference.stored.continued import Continued, sample_continued
 from estimand.core.inference.stored.opening import model_to_update
 from estimand.core.inference.stored.writing import store_exact, store_sampled
 from estimand.core.model.model import Model, build_model
+from estimand.core.model.pilot_priors import widened
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Problem
 from estimand.core.results.common import Covariance
@@ -41,7 +42,7 @@ _MOST_STRATIFIED = 50
 
 
 def bayes(problem: Problem) -> BayesResult:
-    model = build_model(problem).widened() if problem.fit is None else model_to_update(problem)
+    model = widened(build_model(problem)) if problem.fit is None else model_to_update(problem)
     seed = seed_of(problem)
     derived = read_extras(model)
     if (exact := exact_posterior(model)) is not None:
@@ -52,10 +53,6 @@ def bayes(problem: Problem) -> BayesResult:
     if not model.layout.size:
         return settled_result(model, derived, seed, np.random.default_rng(seed))
     return sampled_result(model, derived, seed, np.random.default_rng(seed))[0]
-
-
-def is_conjugate(problem: Problem) -> bool:
-    return problem.method != "monte_carlo" and conjugate.applies(build_model(problem))
 
 
 def seed_of(problem: Problem) -> int:

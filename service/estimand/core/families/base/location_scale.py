@@ -77,6 +77,10 @@ class LocationScale(Family):
     additive = True
     scale_sign = 1.0
 
+    @property
+    def is_location_scale(self) -> bool:
+        return True
+
     def log_density(self, y: Array, loc: Array, log_scale: Array, *shape: Array) -> Array:
         value = self.standard.log_density(_standardise(y, loc, log_scale), *shape)
         value -= log_scale

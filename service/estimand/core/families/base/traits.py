@@ -86,6 +86,11 @@ class Traits:
         return np.eye(len(self.parameters)) if rows is None else np.array(rows, dtype=float)
 
     @property
+    def is_location_scale(self) -> bool:
+        """Its arguments are the location and log scale of y, then any shape. No composition is."""
+        return False
+
+    @property
     def takes_zeros(self) -> bool:
         """It describes counts or positive amounts, with room for a parameter that only 0 has."""
         support = self.support

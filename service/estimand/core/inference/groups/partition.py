@@ -11,6 +11,7 @@ from estimand.core.errors import Fault, InvalidRequest, Refusal, TooLarge
 from estimand.core.inference.groups.include import check_answer_size
 from estimand.core.model.building import read_layout
 from estimand.core.model.model import Model, build_model
+from estimand.core.model.pilot_priors import widened
 from estimand.core.numerics.arrays import Index, blocks
 from estimand.core.priors.placement import Prior
 from estimand.core.problem import GroupsProblem, Problem
@@ -102,7 +103,7 @@ class Partition:
         rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
         if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
             rows = replace(rows, floor=None, ceiling=None)
-        model = replace(self.whole, rows=rows).under(self.priors[groups[0]]).widened()
+        model = widened(replace(self.whole, rows=rows).under(self.priors[groups[0]]))
         return model if self._compares else self._with_own_levels(model, self.labels[groups[0]])
 
     def _with_own_levels(self, model: Model, label: str) -> Model:

@@ -10,6 +10,7 @@ import numpy as np
 
 from estimand.core.inference.posterior.propriety.verdict import LOG_SCALE
 from estimand.core.model.model import Model
+from estimand.core.model.pilot_priors import OWN_ROWS, RowMeasures, takes_jeffreys, tilted
 from estimand.core.priors.placement import Placed
 from estimand.core.priors.scalar import read_scalar_prior
 
@@ -32,13 +33,13 @@ def with_matching_defaults(model: Model) -> Model:
     return with_jeffreys(model) if model.rows.complete else _with_censored_scale(model)
 
 
-def with_jeffreys(model: Model) -> Model:
+def with_jeffreys(model: Model, measures: RowMeasures = OWN_ROWS) -> Model:
     prior = model.prior
-    if prior.has_given or not (prior.slopes and model.takes_jeffreys):
+    if prior.has_given or not (prior.slopes and takes_jeffreys(model)):
         return model
     part = replace(prior.slopes[0], scale=_WIDER * prior.slopes[0].scale, jeffreys=_JEFFREYS_POWER)
     wider = replace(prior, slopes=[part], spec=prior.spec | {part.key: part.spec})
-    return model.reweighted(wider).tilted(model.guesses[0])
+    return tilted(model.reweighted(wider), model.guesses[0], measures)
 
 
 def _with_censored_scale(model: Model) -> Model:

@@ -20,6 +20,7 @@ from estimand.core.inference.stored.likelihood import StoredLikelihood
 from estimand.core.inference.stored.rescaling import RescaledDensity
 from estimand.core.inference.stored.resumed import Resumed, equation_names
 from estimand.core.model.model import Model
+from estimand.core.model.pilot_priors import RowMeasures
 from estimand.core.numerics.arrays import Array, Index
 
 MOST_ERROR = 0.2
@@ -62,12 +63,6 @@ class Continued(Resumed):
     def kernel(self) -> Target:
         return Sum([self.stored, self.new_kernel])
 
-    @property
-    def information(self) -> tuple[Target, Array]:
-        """With no tilt the mode may be far out, where the polynomial's curvature means little."""
-        earlier = self.belief.get("tilt", np.zeros(len(self.frame.basis)))
-        return self.kernel, earlier @ self.frame.basis
-
     def as_stored(self) -> "Continued":
         """With the Jeffreys factor that the stored posterior had, if it had one."""
         if "tilt" not in self.belief:
@@ -82,9 +77,21 @@ class Continued(Resumed):
     def guesses(self) -> Array:
         return self.stored.chart.to_points(np.zeros((1, self.layout.size)))[None]
 
-    def _evenness(self, equation: int, point: Array) -> float:
+
+@dataclass(frozen=True)
+class StoredMeasures(RowMeasures):
+    """For a `Continued` model, from what its belief kept of the earlier rows."""
+
+    belief: Part
+
+    def information(self, model: Model) -> tuple[Target, Array]:
+        """With no tilt the mode may be far out, where the polynomial's curvature means little."""
+        earlier = self.belief.get("tilt", np.zeros(len(model.frame.basis)))
+        return model.kernel, earlier @ model.frame.basis
+
+    def evenness(self, model: Model, equation: int, point: Array) -> float:
         """It takes the rows themselves to measure, and a small batch would measure it badly."""
-        return self.belief.get("evenness", {}).get(equation_names(self.layout)[equation], 1.0)
+        return self.belief.get("evenness", {}).get(equation_names(model.layout)[equation], 1.0)
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.posterior.matching import with_jeffreys
 from estimand.core.inference.posterior.multilevel.effects import Fitted
-from estimand.core.inference.stored.continued import Continued, sample_continued
+from estimand.core.inference.stored.continued import Continued, StoredMeasures, sample_continued
 from estimand.core.inference.stored.document import Part, check_seal, damaged
 from estimand.core.inference.stored.draws import read_draws, read_effects
 from estimand.core.inference.stored.likelihood import StoredLikelihood
@@ -21,6 +21,7 @@ from estimand.core.inference.stored.model_fields import with_new_rows
 from estimand.core.inference.stored.resumed import Resumed, reopen, stored_prior
 from estimand.core.model.building import read_model
 from estimand.core.model.model import Model
+from estimand.core.model.pilot_priors import widened
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Problem
 
@@ -112,7 +113,8 @@ def model_to_update(asked: Problem) -> Model:
     given = {key: spec for key, spec in prior.items() if key not in fit.get("default_priors", ())}
     if not len(rows):
         return stored_prior(model, prior).as_stored()
-    return with_jeffreys(stored_prior(model, given).widened())
+    measures = StoredMeasures(belief)
+    return with_jeffreys(widened(stored_prior(model, given), measures), measures)
 
 
 def _reopened(fit: Part, asked: Problem) -> Resumed:

@@ -12,7 +12,7 @@ from estimand.core.errors import NotConverged
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.stored.approximating import approximate
 from estimand.core.inference.stored.chart import NamedChart
-from estimand.core.inference.stored.continued import MOST_ERROR, Continued
+from estimand.core.inference.stored.continued import MOST_ERROR, Continued, StoredMeasures
 from estimand.core.inference.stored.document import sealed
 from estimand.core.inference.stored.draws import write_draws
 from estimand.core.inference.stored.likelihood import MOST_PARAMETERS
@@ -21,6 +21,7 @@ from estimand.core.inference.stored.model_fields import write_model
 from estimand.core.inference.stored.opening import sample_stored
 from estimand.core.inference.stored.resumed import equation_names, write_moments
 from estimand.core.model.model import Model
+from estimand.core.model.pilot_priors import OWN_ROWS
 from estimand.core.model.regions import data_bounds
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import FitDocument, Priors
@@ -118,11 +119,12 @@ def _quantiles(z: Array, weights: Array) -> Array:
 def _evenness(model: Model, found: Posterior) -> dict[str, Any]:
     """What widens a default prior on slopes: for each equation, an average over the batches."""
     centre, names = (found.weights @ found.points)[None], equation_names(model.layout)
+    before = StoredMeasures(model.belief) if isinstance(model, Continued) else OWN_ROWS
     averages = {}
     for equation in (part.equation for part in model.prior.slopes):
         share = float(model.rows.frequencies.sum()) / _rows_so_far(model)
-        own = Model._evenness(model, equation, centre) if share else 0.0
-        earlier = model._evenness(equation, centre) if share < 1 else 0.0
+        own = OWN_ROWS.evenness(model, equation, centre) if share else 0.0
+        earlier = before.evenness(model, equation, centre) if share < 1 else 0.0
         averages[names[equation]] = float(share * own + (1 - share) * earlier)
     return {"evenness": averages} if averages else {}
 

@@ -9,7 +9,6 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.target import Target
-from estimand.core.families.base.location_scale import LocationScale
 from estimand.core.inference.maximum.existence import has_no_spread
 from estimand.core.inference.posterior.propriety.verdict import (
     NEGLIGIBLE_DEPTH,
@@ -54,7 +53,7 @@ def _may_have_a_ridge(model: Model) -> bool:
     rows, parameters = model.rows, model.layout.parameters
     if model.layout.size < 2:
         return False
-    if not isinstance(model.family, LocationScale) and has_no_spread(model)[0]:
+    if not model.family.is_location_scale and has_no_spread(model)[0]:
         # Such a family collapses onto constant rows along a ridge, whatever the prior.
         return True
     if model.prior.proper or model.is_least_squares:

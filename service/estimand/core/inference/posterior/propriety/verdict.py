@@ -7,7 +7,6 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.target import Region, Target
 from estimand.core.errors import NoEstimate
-from estimand.core.families.base.location_scale import LocationScale
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 
@@ -59,7 +58,7 @@ def maximise_others(target: Target, starts: Array, region: Region, held: Mask) -
 
 def free_scale(model: Model) -> int | None:
     """The place of the parameter that sets a location–scale family's scale, if that is free."""
-    if not isinstance(model.family, LocationScale):
+    if not model.family.is_location_scale:
         return None
     return next((p for p in model.layout.free if model.layout.loadings[LOG_SCALE, p]), None)
 
