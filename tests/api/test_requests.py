@@ -178,3 +178,11 @@ def test_a_batchs_answers_count_together():
     limits = Limits(max_answer_values=1000)
     assert ok("/v1/batch", {"requests": [item] * 2}, limits)["results"][1]["status"] == 200
     assert call("/v1/batch", {"requests": [item] * 3}, limits)[0] == 413
+
+
+def test_estimate_gives_no_unweighted_answer_beside_a_weighted_one():
+    body = {"family": "normal", "observations": [1, 2, 3, 10], "sampling_weights": [1, 1, 1, 7]}
+    reply = ok("/v1/estimate", body)
+    assert reply["mle"]["parameters"]["mu"]["estimate"] == pytest.approx(7.6)
+    for method in ("map", "bayes"):
+        assert reply[method]["error"]["errors"][0]["pointer"] == "/sampling_weights"

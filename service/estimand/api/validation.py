@@ -64,9 +64,15 @@ def validate(schema: type[Model], document: Any, limits: Limits) -> Model:
 
 
 def to_problem(request: Request, only: type[Request] | None = None) -> core.Problem:
-    """`only` leaves out the fields that that model lacks."""
+    """`only` leaves out the fields that that model lacks, unless they change what is estimated."""
     given = _with_stored_levels(_given(request))
     if only is not None:
+        if "sampling_weights" in given.keys() - only.model_fields.keys():
+            raise InvalidRequest(
+                ("sampling_weights",),
+                "only maximum likelihood can use survey weights, and without them this method "
+                "would describe the sample, not the population; read `mle`",
+            )
         given = _take(given, frozenset(only.model_fields))
     return _problem(given, request.limits)
 

@@ -47,7 +47,19 @@ def test_a_prior_that_settles_the_population_mean(sigma, expected):
 
 
 def test_a_prior_that_picks_the_winner_is_passed_on():
-    body = {"family": "binomial", "observations": [5, 1], "trials": [100, 10], "groups": ["a", "b"]}
+    body = {"family": "binomial", "observations": [20, 1], "trials": [100, 20], "groups": [*"ab"]}
     priors = {"b": {"p": {"family": "beta", "alpha": 50, "beta": 50}}}
-    assert codes(ok(PATH, body | {"group_priors": priors, "compare": {}})) == ["prior_dominates"]
+    assert ok(PATH, body | {"compare": {}})["comparison"]["b"]["probability_best"] < 0.1
+    reply = ok(PATH, body | {"group_priors": priors, "compare": {}})
+    assert reply["comparison"]["b"]["probability_best"] > 0.99
+    assert codes(reply) == ["prior_dominates"]
     assert "warnings" not in ok(PATH, body | {"group_priors": priors})
+
+
+def test_earlier_batches_may_pick_the_winner_without_a_warning():
+    body = {"family": "binomial", "groups": ["a", "b"], "compare": {}}
+    earlier = ok(PATH, body | {"observations": [200, 500], "trials": 1000})["groups"]
+    priors = {label: result["posterior"] for label, result in earlier.items()}
+    assert (
+        codes(ok(PATH, body | {"observations": [4, 3], "trials": 10, "group_priors": priors})) == []
+    )

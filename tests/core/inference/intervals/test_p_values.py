@@ -1,5 +1,8 @@
 """A p-value is the level at which its own interval ends at 0."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -106,3 +109,35 @@ def test_groups_have_the_p_values_that_they_would_have_alone():
     groups = ok("/v1/groups/mle", request | {"include": ["p_value"]})["groups"].values()
     alone = [summary(derived("poisson", rows, "rate - 2"), "g")["p_value"] for rows in samples]
     assert [group["derived"]["g"]["p_value"] for group in groups] == pytest.approx(alone)
+
+
+def test_a_tiny_p_value_is_still_the_likelihood_ratios():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 2, 400)
+    y = rng.poisson(np.exp(1 - 0.8 * x))
+    body = {"family": "poisson", "observations": y, "predictors": {"x": x}}
+    reply = ok("/v1/mle", body | {"interval_method": "profile"})
+    deviance = 2 * (reply["log_likelihood"] - stats.poisson.logpmf(y, y.mean()).sum())
+    found = reply["parameters"]["coef[x]"]["p_value"]
+    assert np.log(found) == pytest.approx(stats.chi2.logsf(deviance, 1), rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_profile_that_is_lost_far_out_still_bounds_p(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=25)
+    body = {"family": "gev", "observations": 100 + x + rng.gumbel(size=25), "predictors": {"x": x}}
+    assert ok("/v1/mle", body)["parameters"]["intercept"]["p_value"] < 1e-3
+
+
+def test_a_search_and_a_separation_import_nothing():
+    """An import outlasts the express lane's slice, and ends its worker each time."""
+    program = """
+import sys
+from tests.support import call
+loaded = set(sys.modules)
+call("/v1/mle", {"family": "poisson", "observations": [3], "derived": {"d": "rate - 9"}})
+call("/v1/mle", {"family": "bernoulli", "observations": [0, 1], "predictors": {"x": [1, 2]}})
+print(*(name for name in set(sys.modules) - loaded if name.startswith("scipy")))
+"""
+    assert not subprocess.check_output([sys.executable, "-c", program]).split()

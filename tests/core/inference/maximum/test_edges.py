@@ -95,3 +95,20 @@ def test_weights_that_add_up_to_one_are_named():
     low, high = reply["parameters"]["sigma"]["interval"]
     assert low < 0.7 < 10 < (high or np.inf)
     assert [warning["code"] for warning in reply["warnings"]] == ["small_weights"]
+
+
+def test_a_shape_beside_a_free_edge_has_a_regular_interval():
+    """With S = Σ log(x / least), the shape's posterior is gamma(n − 1, S)."""
+    x = 3 * (1 + np.random.default_rng(0).pareto(2, 200))
+    body, total = {"family": "pareto", "observations": x}, np.log(x / x.min()).sum()
+    exact = stats.gamma.interval(0.95, len(x) - 1, scale=1 / total)
+    for path, more in [("/v1/map", {}), ("/v1/mle", {"interval_method": "profile"})]:
+        found = ok(path, body | more)["parameters"]["shape"]["interval"]
+        assert found == pytest.approx(exact, rel=0.01)
+
+
+def test_steps_taken_on_a_few_of_many_rows_are_counted():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(50_000, 8))
+    body = {"family": "poisson", "observations": rng.poisson(np.exp(0.2 * x[:, 0]))}
+    assert ok("/v1/mle", body | {"predictors": x})["diagnostics"]["optimiser"] == "newton"

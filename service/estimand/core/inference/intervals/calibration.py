@@ -28,14 +28,15 @@ def estimated_parameters(layout: Layout) -> list[Parameter]:
     return [*(layout.parameters[place] for place in layout.free), *filter(None, predicted)]
 
 
-def cut_on_root(fit: Fit, tail: Array) -> Array:
+def cut_on_root(fit: Fit, tail: Array, involves_edge: bool = True) -> Array:
     """The normal quantile z, with two exceptions.
 
     With a nuisance shape it is √(n log(1 + t² / (n − k))), which is exact for least squares and
-    tends to z. At an edge of the support ℓ̂ − ℓ is exponential, not half a chi-squared.
+    tends to z. At an edge of the support ℓ̂ − ℓ is exponential, not half a chi-squared. That edge
+    is known so much better than the rest that a quantity which does not involve it is regular.
     """
     layout = fit.model.layout
-    if any(layout.parameters[place].edge_of_support for place in layout.free):
+    if involves_edge and any(layout.parameters[place].edge_of_support for place in layout.free):
         return np.sqrt(-2 * np.log(2 * tail if is_textbook(fit) else tail))
     if is_textbook(fit) or not has_nuisance_shape(fit):
         return -special.ndtri(tail)
@@ -45,7 +46,7 @@ def cut_on_root(fit: Fit, tail: Array) -> Array:
 
 
 def tail_of_root(fit: Fit, root: Array, problems: Index) -> Array:
-    """The inverse of `cut_on_root`, for a support with no free edge."""
+    """The inverse of `cut_on_root`, for a quantity that involves no edge of the support."""
     if is_textbook(fit) or not has_nuisance_shape(fit):
         return special.ndtr(-root)
     n, size = fit.model.rows_and_parameters

@@ -25,6 +25,9 @@ _LINEAR_SLACK, _CURVED_SLACK = 0.01, 0.1
 _STAGE_GROWTH, _MOST_STAGES = 1.5, 16
 # r is extrapolated to the null by up to this share of itself, with an error of about its square.
 _MOST_EXTRAPOLATED = 0.005
+# Where a profile is lost short of the null, p is less than at the last point that was reached.
+# That bound is given if it is small enough for no usual test to turn on the difference.
+_LARGEST_BOUND = 1e-3
 # The last step, in the region's units. The local model then gives r to about its square.
 _PRECISION = 1e-2
 # A far null takes about one step for each unit that a log scale must grow.
@@ -34,7 +37,7 @@ _HELD_VALUES = 2**22
 
 
 def profile_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
-    """NaN where Newton's method does not reach the null."""
+    """NaN where Newton's method neither reaches the null nor bounds p."""
     fit, found = line.fit, np.full(len(cases), np.nan)
     if has_corners(fit):
         return found
@@ -83,8 +86,12 @@ def _by_newton(
             line.fit, tethered.profiles, local, np.where(reached, extrapolated, 0), modified
         )
         negligible = converged & (tail < special.ndtr(-MOST_Z))
-        found[live] = np.select([reached, negligible], [np.minimum(2 * tail, 1), 0.0], np.nan)
-        if not (live := live[converged & ~reached & ~negligible]).size:
+        bounded = converged & (value < goal[live]) & (2 * tail < _LARGEST_BOUND)
+        found[live] = np.select(
+            [reached, negligible, bounded], [np.minimum(2 * tail, 1), 0.0, 2 * tail], found[live]
+        )
+        # One that aims at the null itself is a correction or two from it, however small p is.
+        if not (live := live[converged & ~reached & ~(negligible & in_stages)]).size:
             break
     return found
 

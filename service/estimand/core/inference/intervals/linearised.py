@@ -66,6 +66,13 @@ class Linearised:
         return self.involves[:, max(main, default=0) :].max(axis=1, initial=False)
 
     @cached_property
+    def involves_edge(self) -> Mask:
+        """Which functions depend on an edge of the support: (m,)."""
+        model = self.fit.model
+        edges = [model.layout.parameters[place].edge_of_support for place in model.frame.owners]
+        return self.involves @ np.array(edges, dtype=bool)
+
+    @cached_property
     def is_least_squares(self) -> Mask:
         """Cases that are linear in the mean or the coefficients of a normal model."""
         fit, model = self.fit, self.fit.model

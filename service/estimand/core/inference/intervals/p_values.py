@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import special
+from scipy.optimize.elementwise import find_root
 
 from estimand.core.inference.intervals.likelihood_ratio import MOST_Z, is_lost, profile_p_values
 from estimand.core.inference.intervals.linearised import Linearised
@@ -47,8 +48,6 @@ def _search(rule: Rule, line: Linearised, cases: Index, nulls: Array, holds: Mas
 
     The request's own level is one side of the bracket, so the answer never contradicts it.
     """
-    from scipy.optimize.elementwise import find_root
-
     tail = (1 - line.fit.model.problem.level) / 2
     scale = np.where(line.error[cases] > 0, line.error[cases], 1.0)
 

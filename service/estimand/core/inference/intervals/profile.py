@@ -33,7 +33,13 @@ _SCAN_FROM_FAR = EDGE + np.arange(-40.0, 41.0)
 def profile_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     """Ends (cases, 2), in the quantity's coordinates."""
     fit, quantity, which = line.fit, line.quantity, line.which[cases]
-    cut, recut = cut_on_root(fit, tail), recut_for(fit, tail)
+    edgy = line.involves_edge[which]
+    if edgy.any() and not edgy.all():
+        found = np.empty((len(cases), 2))
+        for alike in (edgy, ~edgy):
+            found[alike] = profile_ends(line, cases[alike], tail)
+        return found
+    cut, recut = cut_on_root(fit, tail, bool(edgy.any())), recut_for(fit, tail)
     points, solved, unbounded = _end_points(line, cases, cut, recut)
     found = at_limit(fit, quantity, points, which.repeat(2)).reshape(-1, 2)
     found = np.where(unbounded.reshape(-1, 2), [-np.inf, np.inf], found)

@@ -44,7 +44,8 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
     if model.family.n_components > 1:
         return best_mixture(model, target, region)
     if (nearby := _roughly(model, region)) is not None:
-        best = best_from(model, target, region, nearby, _PRECISION_WITH_MANY_ROWS)
+        best = best_from(model, target, region, nearby.point[None], _PRECISION_WITH_MANY_ROWS)
+        best.iterations[:] += nearby.iterations
     else:
         best = best_from(model, target, region, _starts(model, target, region))
     if (best.value == -np.inf).any():
@@ -103,7 +104,7 @@ class _Sketched:
         return found
 
 
-def _roughly(model: Model, region: Region) -> Array | None:
+def _roughly(model: Model, region: Region) -> Optimum | None:
     """With many rows, most of the climbing can be done on a few of them."""
     kernel = model.kernel
     if not isinstance(kernel, Likelihood) or kernel.thinned is None:
@@ -116,11 +117,12 @@ def _roughly(model: Model, region: Region) -> Array | None:
         return None
     if model.layout.size >= _WIDE and len(rough.point) == 1:
         sketched = _Sketched(whole, thinned)
-        rough = maximise(
+        closer = maximise(
             sketched,
             rough.point,
             region,
             precision=_SKETCHED_PRECISION,
             max_iterations=_SKETCHED_STEPS,
         )
-    return rough.point[None]
+        return replace(closer, iterations=rough.iterations + closer.iterations)
+    return rough

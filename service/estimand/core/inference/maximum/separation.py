@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linprog
 
 from estimand.core.design.matrix import assemble
 from estimand.core.model.model import Model
@@ -127,9 +128,6 @@ def _free_ways(model: Model) -> tuple[Mask, Mask]:
 
 def _widest_direction(margins: sparse.csr_array) -> Array:
     """Maximise Σ A d over A d ≥ 0 and |d| ≤ 1, adding rows only as they turn out to matter."""
-    # Imported here because ordinary fits never need it, and it is slow to load.
-    from scipy.optimize import linprog
-
     count, gain = margins.shape[0], margins.sum(axis=0)
     used: Index = spread_rows(count, _FIRST_ROWS) if count > _FIRST_ROWS else np.arange(count)
     options = {"primal_feasibility_tolerance": _SLACK / 10}
