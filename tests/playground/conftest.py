@@ -24,15 +24,14 @@ def stranger(browser):
 
 @pytest.fixture
 def visitor(stranger, server):
-    """A visitor to the playground, with its opening example answered."""
-    if stranger.browser.call("() => location.href") == f"{server}/":
-        stranger.click("Lifetimes")
-    else:
+    """A visitor to the playground, with its quickest example answered."""
+    if stranger.browser.call("() => location.href") != f"{server}/":
         stranger.open(server)
+    stranger.click("Coin tosses")
     return stranger
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def guarded():
     """A service under a path prefix, whose one key is "right-key"."""
     with serve("--workers", 1, "--api-keys", "right-key", "--root-path", "/stats") as running:

@@ -30,6 +30,7 @@ def page(browser):
 
 
 def test_a_pasted_list_inherits_nothing_from_the_example(visitor):
+    visitor.click("Lifetimes")
     visitor.enter(text="1,5\n2,5\n5")
     assert "numbers from 1.5 to 5, decimal comma" in visitor.text("#reading")
     assert visitor.estimates("mu") == pytest.approx([3, 3, 3])
@@ -39,6 +40,7 @@ def test_a_pasted_list_inherits_nothing_from_the_example(visitor):
 
 
 def test_an_edit_keeps_the_example_and_a_replacement_drops_its_priors(visitor):
+    visitor.click("Lifetimes")
     text = visitor.form()["text"]
     visitor.enter(text=text + "700,failed\n")
     assert '"prior"' in visitor.text("#curl")
@@ -55,6 +57,23 @@ def test_a_dropped_file_offers_its_columns_and_labels(visitor):
     assert visitor.options("equals") == ["", "failed", "running"]
     visitor.enter(equals="running")
     assert visitor.estimates("scale")[0] == 6000 / 3
+
+
+def test_an_examples_family_is_not_lent_to_another_kind_of_table(visitor):
+    visitor.click("Lifetimes")
+    visitor.enter(text="height,age\n171.5,30\n160.2,41\n180.9,25\n168.3,52")
+    visitor.click("age")
+    assert visitor.form()["family"] == "normal"
+    assert not visitor.texts(".failure")
+
+
+def test_a_baseline_among_numbered_groups_outlives_an_edit(visitor):
+    text = "variant\tvisitors\torders\n10\t2.324\t51\n20\t2.410\t80"
+    visitor.click("A/B test")
+    visitor.enter(text=text, baseline="20")
+    visitor.enter(text=text + "\n30\t2.290\t44")
+    assert "visitors: numbers from 2290 to 2410" in visitor.text("#reading")
+    assert visitor.table()["20"]["Group"] == "20\nbaseline"
 
 
 def test_a_workbook_is_opened(visitor, tmp_path):
@@ -84,6 +103,7 @@ def test_a_way_out_is_a_button_in_the_pages_words(visitor, text, cause, remedy, 
 
 
 def test_an_error_stands_at_its_field(visitor, page):
+    visitor.click("Lifetimes")
     visitor.type('[aria-label="rate for shape"]', "-1")
     visitor.wait()
     assert visitor.each("[aria-invalid]", "it.ariaLabel") == ["rate for shape"]
@@ -94,7 +114,6 @@ def test_an_error_stands_at_its_field(visitor, page):
 
 
 def test_a_typed_number_may_have_a_decimal_comma_unless_it_may_be_thousands(visitor):
-    visitor.click("Coin tosses")
     assert visitor.estimates("p") == pytest.approx([5 / 12, 6 / 14, 7 / 16], abs=6e-4)
     visitor.type('[aria-label="alpha for p"]', "10,5")
     visitor.wait()
@@ -120,7 +139,6 @@ def test_one_method_may_fail_while_the_others_answer(visitor):
 
 
 def test_the_interval_method_is_named_and_can_be_chosen(visitor):
-    visitor.click("Coin tosses")
     visitor.click("More options")
     visitor.enter(interval_method="profile")
     assert "profile intervals" in visitor.table()[""]["MLE"]

@@ -15,6 +15,7 @@ const ABOUT_THE_DATA = [
   "drop_missing",
   "categories",
   "zeros",
+  "baseline",
 ];
 
 /**
@@ -43,6 +44,8 @@ export const hasDataSetAside = () => setAside !== null;
 export const binding = () => ({ ...(current.isExampleData && current.lent), ...current.stated });
 
 export function state(values) {
+  // Another column has other labels.
+  if ("groups" in values) delete current.stated.baseline;
   Object.assign(current.stated, values);
   current.example = null;
 }

@@ -83,7 +83,6 @@ async function prepare(example, signal) {
 function arrange(table) {
   form = settle(table, catalogue, user.binding(), user.choices().lent);
   showForm(form, catalogue, user.state);
-  form.description = table;
 }
 
 async function answer(request, signal) {
@@ -92,9 +91,8 @@ async function answer(request, signal) {
   signal.throwIfAborted();
   const took = Math.round(performance.now() - started);
   if (reply.groups) {
-    // A description lists only the commonest labels, and none for numbers.
     const groupLabels = new Map([[form.values.groups, Object.keys(reply.groups)]]);
-    arrange(Object.assign(form.description, { groupLabels }));
+    arrange({ ...form.table, groupLabels });
   }
   showReading(form, reply.table, apply);
   const view = VIEWS[form.values.task](reply, {
@@ -134,6 +132,7 @@ function revealResults() {
 
 function apply(values) {
   if (byId("answer").contains(document.activeElement)) byId("results").focus();
+  if (values.components > 1) byId("more").open = true;
   user.state(values);
   run();
 }

@@ -58,10 +58,12 @@ export function trialsFor(successes, columns, expected) {
   if (!isCount(successes)) return undefined;
   const larger = columns.filter(
     (column) =>
-      isCount(column) &&
-      !column.looks_like_id &&
-      column.minimum >= successes.minimum &&
-      column.maximum > successes.maximum,
+      // As trials, 2.324 can only be thousands.
+      (column.ambiguity?.code === "decimal" && TRIALS_NAME.test(column.name)) ||
+      (isCount(column) &&
+        !column.looks_like_id &&
+        column.minimum >= successes.minimum &&
+        column.maximum > successes.maximum),
   );
   const named = larger.find(({ name }) => TRIALS_NAME.test(name) && !/id$/i.test(name));
   return named ?? (expected ? larger[0] : undefined);

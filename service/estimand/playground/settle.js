@@ -14,6 +14,19 @@ const MOST_PREDICTORS_PROPOSED = 8;
 class Settlement {
   values = {};
   offers = {};
+  /** The columns in these roles, and the catalogue's entry for the family. */
+  outcome;
+  groups;
+  family;
+  /** The outcome's description, with any blanks that count as 0 among its zeros. */
+  counted;
+  /** At most this many, where the groups are numbers. */
+  nGroups;
+  isHistogram = false;
+  expectsTrials = false;
+  regresses = false;
+  /** Whether the family is the example's, so that the example's expressions still have a meaning. */
+  isAsLent = false;
   #taken = new Set();
 
   constructor(table, stated, lent) {
@@ -59,9 +72,9 @@ export function settle(table, catalogue, stated, lent) {
   const form = new Settlement(table && asRead(table, stated.columns), stated, lent);
   const task = form.set("task", lent.task ?? "estimate");
   settleReading(form);
-  if (!table?.columns.length) return form;
+  if (!table?.rows || !table.columns.length) return form;
   form.set("level", "0.95");
-  settleOutcome(form, task);
+  settleOutcome(form, catalogue, task);
   if (task === "compare") settleGroups(form);
   if (task === "rank") settleRanking(form);
   else settleFamily(form, catalogue, task);
@@ -71,11 +84,13 @@ export function settle(table, catalogue, stated, lent) {
   settleComposition(form, task);
   if (task === "estimate") {
     form.set("interval_method", "auto");
-    form.set("derived", form.isAsLent ? lent.derived : "");
+    form.set("derived", form.isAsLent && !form.regresses ? lent.derived : "");
   }
   const hasBlanks = (column) =>
     column.blanks && !(column === form.outcome && "blanks" in form.values);
-  if (form.used.some(hasBlanks) || stated.drop_missing) form.set("drop_missing", false);
+  if (form.values.blanks !== "drop" && (form.used.some(hasBlanks) || stated.drop_missing)) {
+    form.set("drop_missing", false);
+  }
   return form;
 }
 
@@ -94,7 +109,7 @@ function settleReading(form) {
   if (form.table?.total_lines || form.stated.totals) form.set("totals");
 }
 
-function settleOutcome(form, task) {
+function settleOutcome(form, catalogue, task) {
   const { columns, rows } = form.table;
   const buckets = propose.buckets(form.table);
   if (columns.filter(isNumeric).length > 1 && columns.some(isCount)) {
@@ -104,17 +119,19 @@ function settleOutcome(form, task) {
   if (form.isHistogram) {
     const required = { optional: false };
     form.outcome = form.assign("edges", form.free(isNumeric), named(buckets?.edges), required);
+    form.counted = form.outcome;
     form.assign("counts", form.free(isNumeric), form.free(isCount).at(-1), required);
     return;
   }
-  const wanted = form.stated.family ?? form.lent.family;
+  const wanted = catalogue.families.get(form.stated.family ?? form.lent.family);
   const hasRowForEachGroup =
     task === "compare" && !columns.some((c) => isLabelled(c) && recurs(c, rows));
-  form.expectsTrials = wanted === "binomial" || (hasRowForEachGroup && columns.some(isLabelled));
+  form.expectsTrials =
+    wanted?.column === "trials" || (hasRowForEachGroup && columns.some(isLabelled));
   const proposal = propose.outcome(columns, form.expectsTrials);
   const column = form.assign("observations", columns, proposal, { optional: false });
   const blanks = column.blanks && isNumeric(column) && form.set("blanks");
-  form.outcome = column;
+  form.outcome = form.counted = column;
   if (blanks === "zero") {
     const minimum = Math.min(column.minimum ?? 0, 0);
     form.counted = { ...column, minimum, zeros: column.zeros + column.blanks };
@@ -136,16 +153,11 @@ function settleRanking(form) {
 }
 
 function settleFamily(form, catalogue, task) {
-  const [column, { rows, columns }] = [form.counted ?? form.outcome, form.table];
+  const [column, { rows }] = [form.counted, form.table];
   const trials = propose.trialsFor(column, form.free(), form.expectsTrials);
   const ofKind = form.isHistogram ? "lognormal" : propose.familyOfKind(column, rows, trials);
-  // An example lends its family to a table of the same kind, but not to a bare list.
   const lent = catalogue.families.get(form.lent.family);
-  const lends =
-    lent?.kind === "continuous" &&
-    task === (form.lent.task ?? "estimate") &&
-    columns.length > 1 &&
-    (column.minimum > 0 || !isPositive(lent));
+  const lends = lent && task === (form.lent.task ?? "estimate") && isLikeExample(form, lent);
   const names = [...catalogue.families.keys()];
   const ofShape = propose.familyOfShape(column, rows);
   const name = form.choose("family", names, ofKind, lends && lent.name, ofShape);
@@ -160,7 +172,20 @@ function settleFamily(form, catalogue, task) {
     const proposal = propose.trialsFor(column, form.free(), true);
     if (!form.assign("trials", form.free(isNumeric), proposal)) form.set("trials_each");
   }
-  if (family.column === "exposure") form.assign("exposure", form.free(isNumeric));
+  if (family.column === "exposure") {
+    form.assign("exposure", form.free(isNumeric), propose.trialsFor(column, form.free(), false));
+  }
+}
+
+/** Whether an example's continuous family suits the data: a table, with a status if it had one. */
+function isLikeExample({ table: { columns }, counted, lent }, family) {
+  const hasStatus = columns.some((column) => isFlag(column) || column.n_labels === 2);
+  const isNamedAlike = counted.name === lent.observations;
+  return (
+    family.kind === "continuous" &&
+    (counted.minimum > 0 || !isPositive(family)) &&
+    (isNamedAlike || (lent.censored ? hasStatus : columns.length > 1))
+  );
 }
 
 function settleRows(form) {
@@ -183,8 +208,14 @@ function settleComparison(form) {
   form.set("quantity", form.isAsLent ? lent.quantity : "");
   if (!groups) return;
   form.nGroups = groups.n_labels ?? Math.min(groups.maximum - groups.minimum + 1, table.rows);
-  const labels = new Set([...labelsOf(groups), ...(table.groupLabels?.get(groups.name) ?? [])]);
-  form.choose("baseline", ["", ...labels], lent.baseline);
+  // A description lists only the commonest labels, and none for numbers. A reply lists them all.
+  const listed = labelsOf(groups);
+  const unlisted =
+    listed.length === groups.n_labels
+      ? []
+      : (table.groupLabels?.get(groups.name) ?? [form.stated.baseline ?? ""]);
+  const baseline = listed.includes(lent.baseline) && lent.baseline;
+  form.choose("baseline", [...new Set(["", ...listed, ...unlisted])], baseline);
   if (pools(family) && form.nGroups > 2 && !form.values.censored) {
     form.set("pooling", form.nGroups >= GROUPS_WORTH_POOLING);
   }
@@ -218,7 +249,7 @@ function settleRegression(form, task) {
 
 function settleComposition(form, task) {
   const { family, table, values, lent } = form;
-  const column = form.counted ?? form.outcome;
+  const column = form.counted;
   form.regresses ||= Boolean(values.random);
   if (values.pooling || isLabelled(column) || (family && takesLabels(family))) return;
   const isAmount = family ? family.kind === "continuous" : propose.isAmount(column);

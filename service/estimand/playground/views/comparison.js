@@ -9,16 +9,22 @@ import { sortableTable, sorted } from "./sortable.js";
 
 const MOST_LABELS_NAMED = 10;
 
-const estimateOf = ({ result }) => parts.centre(result.derived.compared);
+const estimateOf = ({ compared }) => parts.centre(compared);
 const extreme = (goal) => (goal === "max" ? "largest" : "smallest");
 
 export function comparisonView(reply, context) {
   const { compare } = context.body;
   const all = Object.entries(reply.groups);
   const comparison = new Map(Object.entries(reply.comparison ?? {}));
-  const answered = all
-    .filter(([, result]) => !result.error)
-    .map(([label, result]) => ({ label, result, ...comparison.get(label) }));
+  const fitted = all.filter(([, result]) => !result.error);
+  // A mean and a median must not be ranked together, so where one mean is lacking all go.
+  const hasMeans = fitted.every(([, { derived }]) => derived.compared.mean != null);
+  const answered = fitted.map(([label, result]) => ({
+    label,
+    result,
+    compared: { ...result.derived.compared, ...(!hasMeans && { mean: null }) },
+    ...comparison.get(label),
+  }));
   const groups = sorted(answered, {
     column: { key: estimateOf },
     descending: compare.goal === "max",
@@ -26,6 +32,7 @@ export function comparisonView(reply, context) {
   const refused = refusals(all, context);
   if (!groups.length) return refused;
   const facts = [
+    format.plural(groups.length, "group"),
     parts.modelName(groups[0].result.family, context.body),
     `${context.level} intervals`,
   ];
@@ -93,7 +100,7 @@ function standings(groups, { body: { compare } }) {
   const estimate = {
     heading: quantity,
     key: estimateOf,
-    cell: ({ result }) => parts.estimate(result.derived.compared),
+    cell: ({ compared }) => parts.estimate(compared),
   };
   const columns = [
     plain(
@@ -155,8 +162,8 @@ function posteriors(groups, { family }) {
 
 /** Each group's difference from the baseline or, with none, its own value. */
 function differences(groups, { quantity, baseline }) {
-  const rows = groups.flatMap(({ label, result, difference }, place) => {
-    const summary = baseline ? difference : result.derived.compared;
+  const rows = groups.flatMap(({ label, compared, difference }, place) => {
+    const summary = baseline ? difference : compared;
     if (!summary) return [];
     const tone = groups.length > parts.SERIES_TONES.length ? "first" : parts.SERIES_TONES[place];
     return { label, marks: [{ tone, value: parts.centre(summary), interval: summary.interval }] };

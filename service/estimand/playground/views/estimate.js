@@ -36,6 +36,7 @@ export function estimateView(reply, context) {
   if (!answered.length) return refusals;
   const fullest = answered.at(-1);
   const model = parts.modelName(fullest.result.family, context.body);
+  const first = fullest.result.categories?.[0];
   const coefficients = coefficientsCard(answered, context);
   return [
     parts.card(
@@ -49,7 +50,11 @@ export function estimateView(reply, context) {
       refusals,
     ),
     coefficients ??
-      intervals(answered, "coef[", { heading: "Coefficients", title: "coefficient", reference: 0 }),
+      intervals(answered, "coef[", {
+        heading: "Coefficients",
+        title: first ? `change in the log odds against ${first}` : "coefficient",
+        reference: 0,
+      }),
     intervals(answered, "p[", { heading: "Probabilities", title: "probability" }),
     effectsCards(answered),
     fit(fullest, context),

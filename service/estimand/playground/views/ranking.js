@@ -10,11 +10,9 @@ const CRITERIA = { aic: "AIC", aicc: "AICc", bic: "BIC" };
 const FITS_DRAWN = 3;
 
 export function rankingView(reply, context) {
-  const { zeros } = context.body;
-  const named = (fits) => fits.map((fit) => ({ zeros, ...fit }));
   const lists = [
-    { title: "Discrete families", fits: named(reply.discrete), whole: true },
-    { title: "Continuous families", fits: named(reply.continuous), whole: false },
+    { title: "Discrete families", fits: reply.discrete, whole: true },
+    { title: "Continuous families", fits: reply.continuous, whole: false },
   ].filter(({ fits }) => fits.length);
   if (reply.preferred === "continuous") lists.reverse();
   return [
