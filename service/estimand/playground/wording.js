@@ -96,6 +96,8 @@ const PHRASES = [
     ({ form }) =>
       form.family && !form.values.random ? [remedy("Rank families", { task: "rank" })] : [],
   ],
+  [/^\/zeros:? needs (.*); remove it, or choose another family/, "A share of zeros needs $1"],
+  [/^(In groups .*?\.) ('.*?'): /, "$1 For $2: "],
   [/, give them `shared` parameters/, ""],
   [/: send shares or survey weights as `sampling_weights`/, ""],
   [/ \(and \d+ more under `errors`\)/, ""],

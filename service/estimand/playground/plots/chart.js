@@ -41,12 +41,22 @@ const stairs = (points) =>
   points.flatMap((point, index) => (index ? [[point[0], points[index - 1][1]], point] : [point]));
 
 /**
- * Series over one x axis, each `{shape, tone, x, y}`. The y axis runs from 0 to `top`, or to the
- * highest point; higher ones are cut off. It has ticks only if `yTicks`.
+ * Series over one x axis, each `{shape, tone, x, y}`. The y axis runs from `bottom` to `top`, or
+ * to the highest point; higher ones are cut off. It has ticks only if `yTicks`.
  */
-export function chart({ description, title, series, top, yTicks, whole, log, height = 200 }) {
+export function chart({
+  description,
+  title,
+  series,
+  bottom = 0,
+  top,
+  yTicks,
+  whole,
+  log,
+  height = 200,
+}) {
   const xDomain = extent(series.flatMap(({ x }) => [x[0], x.at(-1)]));
-  const yDomain = [0, top ?? 1.05 * extent([0, ...series.flatMap(({ y }) => y)])[1]];
+  const yDomain = [bottom, top ?? 1.05 * extent([0, ...series.flatMap(({ y }) => y)])[1]];
   const marks = yTicks ? ticks(yDomain, 4) : [];
   return responsive(description, (width) => {
     const [left, right, floor] = [longest(marks) + 12, width - 16, height - AXIS_HEIGHT];

@@ -106,7 +106,7 @@ function figures(options) {
     bars,
     ...each((curve) => ({ shape: whole ? "dots" : "line", x: curve.x, y: heights(curve) })),
   ];
-  const figure = (caption, series, top) =>
+  const figure = (caption, series, top, bottom) =>
     html(
       "figure",
       {},
@@ -116,6 +116,7 @@ function figures(options) {
         title,
         series: series.filter(Boolean),
         top,
+        bottom,
         yTicks: true,
         whole,
         log,
@@ -126,9 +127,11 @@ function figures(options) {
   const fitted = highest(fits.flatMap(({ curve }) => heights(curve)));
   const tallest = bars && highest(bars.y);
   const top = tallest ? 1.05 * Math.max(tallest, Math.min(fitted, 2 * tallest)) : undefined;
+  // Where most values are 0, the curves would otherwise be squeezed against the top.
+  const bottom = hasAtom && !whole ? Math.min(first.cdf_low[0], data?.[0] ?? 1) : 0;
   const kind = `Density${log ? " of the logarithm" : ""}${hasAtom ? ", without the zeros" : ""}`;
   return [
-    figure("Cumulative probability", cumulative, 1),
+    figure("Cumulative probability", cumulative, 1, bottom),
     figure(whole ? "Probability" : kind, density, top),
   ];
 }
