@@ -5,6 +5,7 @@ intercept, with its sign turned. The others are the later cuts' distances from c
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,7 +27,8 @@ from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.neighbours import Neighbours
 from estimand.core.numerics.special import log1mexp, softplus
 
-# Ordered draws of a standard logistic: under the logit link, all shares are equally likely.
+# Ordered draws of a standard logistic: under the logit link, all shares are equally likely. A wider
+# prior would inflate slopes, since cuts that lie further apart have more room.
 _CUT = Parameter(
     "cut", IDENTITY, {"family": "logistic", "loc": 0.0, "scale": 1.0}, role="cut", prior_key="cut"
 )
@@ -124,7 +126,7 @@ class Ordinal(Discrete):
         cuts = np.zeros((len(arguments), arguments.shape[1] + 2, arguments.shape[2]))
         cuts[:, 2:-1], cuts[:, 0, -1], cuts[:, -1, -1] = arguments[:, 1:], -_FAR, _FAR
         cuts[:, 1:-1] -= arguments[:, :1]
-        return cuts[np.arange(len(cuts))[:, None], labels[:, None] + [0, 1]]
+        return cuts[np.arange(len(cuts))[:, None], np.column_stack([labels, labels + 1])]
 
     def label_log_odds(self, low: Array, high: Array) -> Array:
         standard = self._latent.standard
@@ -162,10 +164,10 @@ class Ordinal(Discrete):
     @cached_property
     def _scores(self) -> Array:
         """The categories' own values where they are numbers, and otherwise 1, 2, 3, …."""
-        try:
-            return np.array(self.labels, dtype=float)
-        except ValueError:
-            return np.arange(1.0, len(self.labels) + 1)
+        with suppress(ValueError):
+            if np.isfinite(values := np.array(self.labels, dtype=float)).all():
+                return values
+        return np.arange(1.0, len(self.labels) + 1)
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         """F⁻¹ of the running shares. An unseen category gets half a row, to keep the cuts apart."""

@@ -61,7 +61,7 @@ class Neighbours:
         width, count = self.size + 1, values[..., 0].size
         starts = np.arange(1, count * width, width).reshape(*values.shape[:-1], 1)
         totals = np.bincount((starts + self.lower).ravel(), values.ravel(), count * width)
-        return totals.reshape(*values.shape[:-1], width)
+        return totals.reshape(*values.shape[:-1], width).astype(float, copy=False)
 
     def _slots(self, i: int) -> list[tuple[int, Mask]]:
         return [(1, self.lower == i), (2, self.lower == i - 1)]

@@ -15,11 +15,9 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 from estimand.core.priors.slopes import Scaling
-from estimand.core.problem import Priors, PriorSpec
+from estimand.core.problem import Priors
 
 CENTRED_CUT = "centred_cut"
-# Wider than without predictors, since a latent variable that they spread needs wider cuts.
-_DEFAULT: PriorSpec = {"family": "logistic", "loc": 0.0, "scale": 1.5}
 # Quantiles of each prior between which the chance of being in order is summed, to about 1e-4.
 _LEVELS = special.expit(np.linspace(-20, 20, 801))
 
@@ -50,7 +48,9 @@ def read_centred_cuts(
             message = "needs `predictors`, and no other prior on the cuts; remove it"
             raise InvalidRequest(path, message)
         return None
-    prior = read_scalar_prior(spec or _DEFAULT, path, (-np.inf, np.inf))
+    prior = read_scalar_prior(
+        spec or layout.parameters[places[0]].default_prior, path, (-np.inf, np.inf)
+    )
     refuse_unless_smooth(prior, CENTRED_CUT)
     if not prior.proper:
         raise InvalidRequest(path, "must be proper; for flat cuts, put the prior on `cut`")

@@ -88,6 +88,7 @@ FAMILIES = {
 
 REGRESSIONS = {
     **dict.fromkeys(["normal", "lognormal", "student_t", "gumbel", "gev"], lambda eta, *_: eta),
+    **dict.fromkeys(["logistic", "cauchy", "laplace"], lambda eta, *_: eta),
     **dict.fromkeys(["bernoulli", "binomial"], special.expit),
     **dict.fromkeys(
         ["poisson", "negative_binomial", "weibull", "loglogistic"], lambda eta, *_: np.exp(eta)
@@ -265,6 +266,44 @@ def _multilevel():
     ]
 
 
+@dataclass(frozen=True)
+class Ordinal:
+    link: str
+    n: int
+
+    def __str__(self):
+        return f"ordinal {self.link} n={self.n}"
+
+    def simulate(self, rng):
+        cuts, slope = np.sort(INTERCEPT[1].rvs(3, random_state=rng)), SLOPE[1].rvs(random_state=rng)
+        u, below = rng.standard_normal(self.n), LINKS.get(self.link, special.expit)
+        y = (rng.random(self.n) > below(cuts[:, None] - slope * u)).sum(axis=0)
+        truth = {f"cut[{j}]": cut for j, cut in enumerate(cuts, 1)} | {"coef[u]": slope}
+        body = {"family": "ordinal", "link": self.link, "categories": [0, 1, 2, 3]}
+        prior = {"cut": INTERCEPT[0], "coef": SLOPE[0]}
+        return truth, body | {"observations": y, "predictors": {"u": u}, "prior": prior}
+
+
+@dataclass(frozen=True)
+class Shifted:
+    plain: Design
+
+    def __str__(self):
+        return f"{self.plain} shifted"
+
+    def simulate(self, rng):
+        (truth, body), shift = self.plain.simulate(rng), LOC[1].rvs(random_state=rng)
+        body["prior"]["shift"] = LOC[0]
+        body |= {"shift": True, "observations": body["observations"] + shift}
+        return truth | {"shift": shift}, body
+
+
+def _ordered_and_shifted():
+    lifetimes = ("weibull", "gamma", "lognormal", "loglogistic", "exponential")
+    found = [Shifted(Design(name, 40)) for name in lifetimes]
+    return found + [Ordinal(link, n) for link in ("logit", *LINKS) for n in (5, 100)]
+
+
 def designs():
     kinds = [(name, False) for name in [*FAMILIES, "categorical"]]
     kinds += [(name, True) for name in [*REGRESSIONS, "categorical"]]
@@ -273,7 +312,7 @@ def designs():
         for (name, regression), n, censored in product(kinds, (5, 100), (False, True))
         if not (censored and name in ("bernoulli", "categorical"))
     ]
-    found += _with_zeros() + _multilevel()
+    found += _with_zeros() + _multilevel() + _ordered_and_shifted()
     found += [Mixed(name, 200) for name in MIXTURES] + [Mixed("normal", 200, 3)]
     return found + [Design("bernoulli", n, True, link=link) for link in LINKS for n in (5, 100)]
 

@@ -16,9 +16,9 @@ LEAST_EXPECTED = 5.0
 
 def goodness_on_buckets(model: Model, point: Array) -> GoodnessOfFit:
     """Pearson's X². The fit is to these same counts, so its limit is χ², and needs no refits."""
-    observed, expected, series = _counts(model, point)
-    cells = _pooled(expected, series)
-    observed, expected = np.bincount(cells, observed), np.bincount(cells, expected)
+    counts, fitted, series = _counts(model, point)
+    cells = _pooled(fitted, series)
+    observed, expected = np.bincount(cells, counts), np.bincount(cells, fitted)
     statistic = float(((observed - expected) ** 2 / expected).sum())
     dof = len(observed) - len(np.unique(series)) - model.layout.size
     p_value = float(special.chdtrc(dof, statistic)) if dof > 0 else math.nan
