@@ -10,7 +10,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from estimand.api import document
+from estimand.api import openapi
 from estimand.api.routes import add_operations
 from estimand.core.errors import Refusal
 from estimand.runtime.dispatch import WorkerRoute
@@ -37,7 +37,7 @@ def create_app(
     app = FastAPIOffline(
         title="Estimand",
         version=version("estimand"),
-        description=document.DESCRIPTION,
+        description=openapi.DESCRIPTION,
         root_path=settings.root_path,
         lifespan=runtime.lifespan,
         exception_handlers=dict.fromkeys((Refusal, Unserved, HTTPException), explain),
@@ -56,7 +56,7 @@ def create_app(
     add_pages(app, runtime, stopping)
 
     generate = app.openapi
-    app.openapi = cache(lambda: document.complete(generate()))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: openapi.complete(generate()))  # type: ignore[method-assign]
 
     routes = [route.path for route in app.routes if isinstance(route, Route)]
     app.add_middleware(Gateway, runtime=runtime, routes=routes)

@@ -160,7 +160,7 @@ Seed = Annotated[
     # The document holds bounds as floats, and this one would not survive that.
     WithJsonSchema({"type": "integer", "minimum": 0}),
 ]
-Name = Annotated[str, limited("max_label_length", "characters in a label or name", len)]
+ShortText = Annotated[str, limited("max_label_length", "characters in a label or name", len)]
 Label = TypeAliasType(
     "Label",
     Annotated[
@@ -170,7 +170,7 @@ Label = TypeAliasType(
     ],
 )
 ListOf = Annotated[list[Item], Field(fail_fast=True), BeforeValidator(columns.as_list)]
-ByName = Annotated[dict[Name, Item], Field(fail_fast=True), BeforeValidator(_without_nulls)]
+ByName = Annotated[dict[ShortText, Item], Field(fail_fast=True), BeforeValidator(_without_nulls)]
 
 FamilyName = TypeAliasType(
     "FamilyName",

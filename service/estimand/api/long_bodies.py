@@ -19,7 +19,7 @@ _MOST_KEYS = 1_024
 
 def parse_long(body: bytes, containers: int) -> Any:
     """The document, which has so many arrays and objects; None leaves it to the ordinary parser."""
-    reader = _Reader()
+    reader = _BodyReader()
     try:
         document = reader.read(simdjson.Parser().parse(body))
     except (ValueError, RuntimeError):
@@ -28,7 +28,7 @@ def parse_long(body: bytes, containers: int) -> Any:
     return document if reader.containers == containers else None
 
 
-class _Reader:
+class _BodyReader:
     def __init__(self) -> None:
         self.containers = 0
 

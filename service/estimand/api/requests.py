@@ -16,7 +16,6 @@ from estimand.api.fields import (
     Label,
     LabelColumn,
     ListOf,
-    Name,
     Number,
     NumberOrColumn,
     Numbers,
@@ -26,6 +25,7 @@ from estimand.api.fields import (
     Predictors,
     Probability,
     Seed,
+    ShortText,
     UpperEnds,
     limited,
     summary_name,
@@ -92,10 +92,10 @@ class Random(Schema):
     """Normal effects on the main linear predictor, one set for each label."""
 
     labels: LabelColumn = Field(description="The level of each row.")
-    slopes: ListOf[Name] | None = optional("The predictors whose slopes vary by level.")
+    slopes: ListOf[ShortText] | None = optional("The predictors whose slopes vary by level.")
     intercept: bool = optional("Whether the intercept varies by level.", True)
     correlated: bool = optional("Whether a level's effects are correlated.", True)
-    within: Name | None = optional("Another entry, in whose labels these are nested.")
+    within: ShortText | None = optional("Another entry, in whose labels these are nested.")
 
 
 class Predict(Schema):
@@ -144,7 +144,7 @@ class DataFields(Request):
     levels: ByName[ListOf[Label]] | None = optional(
         "Predictors to treat as categorical, each with its levels; the first is the reference."
     )
-    interactions: ListOf[ListOf[Name]] | None = optional("Products of predictors to add.")
+    interactions: ListOf[ListOf[ShortText]] | None = optional("Products of predictors to add.")
     intercept: bool | None = optional("Whether a regression has an intercept; true if omitted.")
     offset: NumberOrColumn | None = optional("Added to the linear predictor.")
     link: LinkName | None = optional("For `ordinal`, and binomial regression; logit if omitted.")
@@ -165,7 +165,7 @@ class ReportFields(Schema):
     derived: Derived | None = optional(
         "Expressions in the parameters, by name, to report like parameters."
     )
-    marginal_effects: ListOf[Name] | None = optional(
+    marginal_effects: ListOf[ShortText] | None = optional(
         "Predictors whose effects on the mean outcome to report, averaged over the rows."
     )
     predict: Predict | None = optional("What to report about new observations.")
@@ -179,11 +179,11 @@ class FamilyFields(Schema):
     fixed: ByName[Number] | None = optional("Parameters that are known, with their values.")
     shift: bool = optional("The family describes x − `shift`, which is estimated too.", False)
     components: Components = optional("Fit a mixture of this many, numbered by their medians.", 1)
-    shared: ListOf[Name] | None = optional("Parameters with one value in all `components`.")
+    shared: ListOf[ShortText] | None = optional("Parameters with one value in all `components`.")
     zeros: ZerosKind | None = optional(
         "Give 0 a chance `p_zero`: on top of the family's (`inflated`), or in its place (`hurdle`)."
     )
-    equations: ByName[ListOf[Name]] | None = optional(
+    equations: ByName[ListOf[ShortText]] | None = optional(
         "Further parameters to predict, each with its predictors; `main` limits the main equation."
     )
 

@@ -9,8 +9,8 @@ from fastapi import APIRouter
 from fastapi.routing import APIRoute
 
 from estimand.api.batch import BATCH
-from estimand.api.document import reference
 from estimand.api.endpoints import COLUMNS, ENDPOINTS
+from estimand.api.openapi import reference
 from estimand.api.operations import Operation
 from estimand.api.problems import ERRORS, JSON, PROBLEM_JSON
 from estimand.api.result_models import result_model

@@ -14,10 +14,10 @@ from estimand.api.fields import (
     Context,
     Count,
     ListOf,
-    Name,
     Number,
     Positive,
     PositiveCount,
+    ShortText,
     checked,
 )
 from estimand.api.priors import Prior
@@ -122,7 +122,7 @@ class _DrawnFactor(Schema):
 class _Draws(_Sampled):
     draws: Vector
     factors: ListOf[_DrawnFactor] | None = None
-    reason: Name
+    reason: ShortText
 
 
 class _Checked(Schema):
@@ -159,7 +159,7 @@ def _belief(value: Any, context: Context) -> _Belief:
 
 
 class _Model(Schema):
-    predictors: ListOf[Name] | None = None
+    predictors: ListOf[ShortText] | None = None
     matrix: bool | None = None
     columns: ListOf[Literal[ROW_COLUMNS]] | None = None  # type: ignore[valid-type]
     std_error: Positive | None = None

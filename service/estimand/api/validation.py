@@ -18,7 +18,7 @@ from estimand.core.errors import Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
 
 Fields = dict[str, Any]
-Model = TypeVar("Model", bound=Request)
+AnyRequest = TypeVar("Model", bound=Request)
 
 _PARTS: Mapping[type, type] = {
     requests.Summary: core.Summary,
@@ -52,7 +52,7 @@ _WANTED = {
 }
 
 
-def validate(schema: type[Model], document: Any, limits: Limits) -> Model:
+def validate(schema: type[AnyRequest], document: Any, limits: Limits) -> AnyRequest:
     """The request in a document of JSON values and NumPy columns, in the core's types."""
     if type(document) is not dict:
         raise InvalidRequest((), f"the request must be a JSON object, not {kind_of(document)}")

@@ -19,7 +19,7 @@ from estimand.core.results.selection import RankedFit, Selection
 from estimand.library.printing import as_html, as_text
 from estimand.library.reports import report
 
-Fitted = TypeVar("Fitted", bound=Result)
+AnyResult = TypeVar("Fitted", bound=Result)
 
 
 class Answer:
@@ -75,7 +75,7 @@ class AllEstimates(Answer, Estimates):
     bayes: BayesFit | Refusal
 
 
-class GroupFits(Answer, Groups[Fitted], Generic[Fitted]):
+class GroupFits(Answer, Groups[AnyResult], Generic[AnyResult]):
     """A fit, or a `Refusal`, for each group."""
 
 

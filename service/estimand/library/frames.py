@@ -1,4 +1,4 @@
-"""The caller's tables and columns as a `Source`. Neither pandas nor Polars is imported."""
+"""The caller's tables and columns as a `ColumnSource`. Neither pandas nor Polars is imported."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress

@@ -26,7 +26,7 @@ class PrintedTable:
         return found
 
 
-Part = str | PrintedTable
+Printed = str | PrintedTable
 
 
 def shown(value: Any) -> str:
@@ -42,11 +42,11 @@ def shown(value: Any) -> str:
     return f"{value:.0f}" if 1e5 <= abs(value) + 0.5 < 1e12 else f"{value:.5g}"
 
 
-def as_text(parts: Iterable[Part]) -> str:
+def as_text(parts: Iterable[Printed]) -> str:
     return "\n\n".join(shown(part) if isinstance(part, str) else _aligned(part) for part in parts)
 
 
-def as_html(parts: Iterable[Part]) -> str:
+def as_html(parts: Iterable[Printed]) -> str:
     inside = (f"<p>{escape(shown(p))}</p>" if isinstance(p, str) else _marked_up(p) for p in parts)
     # These classes stop notebooks from setting what lies between two $ as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(inside)}</div>'

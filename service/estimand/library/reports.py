@@ -11,7 +11,7 @@ from estimand.core.results.common import ModelWarning, Prediction, Result
 from estimand.core.results.groups import BayesGroups, Groups
 from estimand.core.results.scores import PredictResult
 from estimand.core.results.selection import Selection
-from estimand.library.printing import MOST_ROWS, Part, PrintedTable, shown
+from estimand.library.printing import MOST_ROWS, Printed, PrintedTable, shown
 
 Row = dict[str, Any]
 
@@ -25,7 +25,7 @@ _RANKED = ("log_likelihood", "aic", "aicc", "bic", "weight")
 _COMPARED = ("probability_best", "expected_loss", "probability_beats_baseline")
 
 
-def report(result: object) -> Iterator[Part]:
+def report(result: object) -> Iterator[Printed]:
     match result:
         case Result() | PredictResult():
             yield from _of_fit(result)
@@ -41,7 +41,7 @@ def report(result: object) -> Iterator[Part]:
                     yield from _of_fit(part)
 
 
-def _of_fit(result: Result | PredictResult) -> Iterator[Part]:
+def _of_fit(result: Result | PredictResult) -> Iterator[Printed]:
     facts = _picked(result, _FACTS)
     stated = (f"{name} = {shown(v)}" for name, v in facts.items() if v is not None and v == v)
     names = _picked(result, ("family", "method")).values()
@@ -52,7 +52,7 @@ def _of_fit(result: Result | PredictResult) -> Iterator[Part]:
     yield from _warnings(getattr(result, "warnings", None))
 
 
-def _of_groups(result: Groups[Any]) -> Iterator[Part]:
+def _of_groups(result: Groups[Any]) -> Iterator[Printed]:
     fits = {label: each for label, each in result.groups.items() if isinstance(each, Result)}
     refused = {label: each for label, each in result.groups.items() if isinstance(each, Refusal)}
     names = _picked(next(iter(fits.values()), None), ("family", "method")).values()
@@ -82,7 +82,7 @@ def _of_groups(result: Groups[Any]) -> Iterator[Part]:
     )
 
 
-def _of_selection(result: Selection) -> Iterator[Part]:
+def _of_selection(result: Selection) -> Iterator[Printed]:
     yield f"Families, ranked by {result.criterion}"
     for kind, fits in (("continuous", result.continuous), ("discrete", result.discrete)):
         yield from _table(
@@ -117,7 +117,7 @@ def _warnings(warnings: Iterable[ModelWarning] | None) -> Iterator[str]:
     return (f"Warning ({warning.code}): {warning.message}" for warning in warnings or ())
 
 
-def _table(rows: Iterable[Row]) -> Iterator[Part]:
+def _table(rows: Iterable[Row]) -> Iterator[Printed]:
     """Nothing where there are no rows, and only the first of very many."""
     if first := list(islice(rows, MOST_ROWS + 1)):
         yield PrintedTable(first[:MOST_ROWS])

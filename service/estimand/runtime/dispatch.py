@@ -15,7 +15,7 @@ from estimand.runtime.lifetime import Runtime
 from estimand.runtime.responses import OutcomeResponse
 from estimand.runtime.worker import Job
 
-Result = TypeVar("Result")
+Answered = TypeVar("Result")
 
 _IS_GZIP = {b"": False, b"identity": False, b"gzip": True, b"x-gzip": True}
 # Watching for a disconnect costs a tenth of a small request, and most end before this.
@@ -95,7 +95,7 @@ class _HeldBody:
         self._counted = size
 
 
-async def _while_connected(request: Request, work: Awaitable[Result]) -> Result:
+async def _while_connected(request: Request, work: Awaitable[Answered]) -> Answered:
     """Cancels the work if the client leaves; the server itself would let it run on."""
     handler = asyncio.current_task()
     assert handler

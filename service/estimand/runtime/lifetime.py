@@ -11,8 +11,8 @@ from estimand.runtime.child import Work
 from estimand.runtime.keys import Keys
 from estimand.runtime.logs import RequestLog
 from estimand.runtime.metrics import Metrics
-from estimand.runtime.pool import Pool
 from estimand.runtime.settings import Settings
+from estimand.runtime.worker_pool import WorkerPool
 
 
 class Runtime:
@@ -20,7 +20,7 @@ class Runtime:
         self.settings = settings
         self.limits = settings.limits
         work = Work(endpoints.warm_up, partial(endpoints.answer, limits=self.limits))
-        self.pool = Pool(work, settings)
+        self.pool = WorkerPool(work, settings)
         self.keys = Keys(settings.api_keys or ())
         self.metrics = Metrics(self.pool, self.pool.budget)
         self.log = RequestLog(settings.log_level)

@@ -9,14 +9,14 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.registry import Collector
 
 from estimand.runtime.memory import ByteBudget
-from estimand.runtime.pool import Pool
+from estimand.runtime.worker_pool import WorkerPool
 
 MEDIA_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
 class Metrics(Collector):
-    def __init__(self, pool: Pool, budget: ByteBudget) -> None:
+    def __init__(self, pool: WorkerPool, budget: ByteBudget) -> None:
         self._pool = pool
         self._budget = budget
         self._registry = registry = CollectorRegistry()

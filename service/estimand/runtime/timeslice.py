@@ -16,7 +16,7 @@ _RECHECK_SECONDS = 0.001
 # These build things that outlive the job, and must not be left half done.
 _UNINTERRUPTIBLE = ("importlib", "_frozen_importlib", "pydantic")
 
-Result = TypeVar("Result")
+Returned = TypeVar("Result")
 
 
 class SliceSpent(BaseException):
@@ -30,7 +30,7 @@ class TimeSlice:
         signal.signal(signal.SIGALRM, self._interrupt)
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
 
-    def run(self, job: Callable[[], Result]) -> Result:
+    def run(self, job: Callable[[], Returned]) -> Returned:
         """The job's result, or `SliceSpent`."""
         self._ends, self._interrupted = time.thread_time() + SLICE_SECONDS, False
         try:

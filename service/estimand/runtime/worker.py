@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from typing import Any, Self
 
-from estimand.runtime import child, files, memory
+from estimand.runtime import child, descriptors, memory
 from estimand.runtime.failures import Unserved
 
 # A fork has everything imported already, so it starts in milliseconds. It is safe on Linux only.
@@ -98,7 +98,7 @@ class Worker:
         """A process that can take a job; OSError or EOFError if none could be started."""
         # Workers are replaced after heavy traffic, and would inherit the heap that it left.
         memory.return_freed_memory()
-        with files.using_the_reserve():
+        with descriptors.using_the_reserve():
             ours, theirs = socket.socketpair()
             arguments = (theirs, work, allowance.memory_bytes, allowance.sliced)
             process = _CONTEXT.Process(target=child.main, args=arguments, daemon=True)
@@ -220,7 +220,10 @@ class Worker:
 
     def _resident_bytes(self) -> int:
         try:
-            with files.using_the_reserve(), open(f"/proc/{self.process.pid}/statm", "rb") as pages:
+            with (
+                descriptors.using_the_reserve(),
+                open(f"/proc/{self.process.pid}/statm", "rb") as pages,
+            ):
                 return int(pages.read().split()[1]) * mmap.PAGESIZE
         except (FileNotFoundError, ProcessLookupError):
             # The process has just ended, or the system is not Linux.

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from estimand.api.problems import Malformed
-from estimand.api.tables.grid import Block, Row
 from estimand.api.tables.header import (
     HEAD_ROWS,
     Header,
@@ -26,6 +25,7 @@ from estimand.api.tables.numbers import SEPARATOR, DecimalMarks
 from estimand.api.tables.options import TableOptions
 from estimand.api.tables.readings import TableLayout
 from estimand.api.tables.source import Wanted
+from estimand.api.tables.text_grid import RowBlock, TextRow
 from estimand.core.numerics.arrays import BLOCK_VALUES
 
 NO_DELIMITER = "\x1f"
@@ -57,7 +57,7 @@ class DelimitedText:
                 return Header(delimiter, header.line, ["", *header.cells])
         return replace(header, view=NO_DELIMITER) if len(header.cells) == 1 else header
 
-    def blocks(self, header: Header) -> Iterator[Block]:
+    def blocks(self, header: Header) -> Iterator[RowBlock]:
         reader = self._reader(self._content, header.view, header.line)
         size, done, spans_lines = max(1, BLOCK_VALUES // 8 // len(header.cells)), 0, False
         try:
@@ -165,7 +165,7 @@ class DelimitedText:
         )
 
 
-def _refuse_short_rows(block: list[Row], lines: list[int], header: Header) -> None:
+def _refuse_short_rows(block: list[TextRow], lines: list[int], header: Header) -> None:
     """Between spaces an empty cell leaves no trace, so the cells after it would shift."""
     for row, line in zip(block, lines, strict=True):
         if any(row) and len(row) < len(header.names) and not row[0].startswith(("#", "```")):

@@ -8,7 +8,6 @@ import numpy as np
 
 from estimand.api.tables import spelling
 from estimand.api.tables.filling import reading_of_labels, reading_of_numbers
-from estimand.api.tables.grid import explain_totals
 from estimand.api.tables.readings import (
     Ambiguity,
     ColumnDescription,
@@ -17,14 +16,15 @@ from estimand.api.tables.readings import (
 )
 from estimand.api.tables.source import (
     BadCell,
+    ColumnSource,
     MarkInDoubt,
     Misspelt,
     NumberHints,
     ReadNumbers,
-    Source,
     SourceColumn,
     SourceTable,
 )
+from estimand.api.tables.text_grid import explain_totals
 from estimand.core.errors import InvalidRequest, TooLarge
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Labels
@@ -34,7 +34,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|row|no|nr)\.?$)|[a-z]I[D
 _MOST_LABELS_COMPARED = 12
 
 
-def describe(source: Source) -> TableDescription:
+def describe(source: ColumnSource) -> TableDescription:
     table = source.read(None)
     layout, ambiguities = table.layout, []
     if layout.total_lines:

@@ -3,10 +3,10 @@
 from estimand.api.decoding import inflate
 from estimand.api.problems import Malformed
 from estimand.api.tables.delimited import DelimitedText
-from estimand.api.tables.grid import GridSource
 from estimand.api.tables.options import TableOptions
 from estimand.api.tables.pasted import as_column
-from estimand.api.tables.source import Source
+from estimand.api.tables.source import ColumnSource
+from estimand.api.tables.text_grid import GridSource
 from estimand.core.limits import Limits
 
 _GZIP, _ZIP, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
@@ -14,7 +14,7 @@ _ARROW_FILE, _ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
-def open_table(file: bytes | memoryview, options: TableOptions, limits: Limits) -> Source:
+def open_table(file: bytes | memoryview, options: TableOptions, limits: Limits) -> ColumnSource:
     if file[: len(_GZIP)] == _GZIP:
         file = inflate(bytes(file), limits)
     start = bytes(file[: len(_ARROW_FILE)])

@@ -22,10 +22,10 @@ from estimand.api.tables.references import (
 )
 from estimand.api.tables.source import (
     BadCell,
+    ColumnSource,
     MarkInDoubt,
     NumberHints,
     ReadNumbers,
-    Source,
     SourceColumn,
     SourceTable,
 )
@@ -54,7 +54,7 @@ class FilledRequest:
 
 
 def fill(
-    request: Any, source: Source, limits: Limits, fields: ColumnFields = COLUMN_FIELDS
+    request: Any, source: ColumnSource, limits: Limits, fields: ColumnFields = COLUMN_FIELDS
 ) -> FilledRequest:
     """The request with each column in place of its name. `request` is left as it was."""
     document = copy_objects(request)

@@ -78,6 +78,6 @@ class SourceTable:
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
 
 
-class Source(Protocol):
+class ColumnSource(Protocol):
     def read(self, wanted: Wanted | None) -> SourceTable:
         """The columns of those names, or all of them."""

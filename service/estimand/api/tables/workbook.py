@@ -13,12 +13,12 @@ import numpy as np
 import openpyxl
 
 from estimand.api.problems import Malformed
-from estimand.api.tables.grid import Block, Row
 from estimand.api.tables.header import HEAD_ROWS, Header, header_by_shape, header_naming
 from estimand.api.tables.numbers import DecimalMarks
 from estimand.api.tables.options import TableOptions
 from estimand.api.tables.readings import TableLayout
 from estimand.api.tables.source import Wanted
+from estimand.api.tables.text_grid import RowBlock, TextRow
 from estimand.core.errors import Refusal, unknown_name
 from estimand.core.limits import Limits
 
@@ -52,7 +52,7 @@ class Workbook:
         made_up = [header for header in shaped if header.is_made_up]
         return header_naming([*(row for rows in heads for row in rows), *made_up], wanted)
 
-    def blocks(self, header: Header) -> Iterator[Block]:
+    def blocks(self, header: Header) -> Iterator[RowBlock]:
         line, width = header.line + 1, len(header.cells)
         with _reading():
             # A cell that is beside the table, under no name, shifts nothing.
@@ -102,7 +102,7 @@ def _is_fraction(value: Any) -> bool:
     return type(value) is float and not value.is_integer()
 
 
-def _texts(row: tuple[Any, ...]) -> Row:
+def _texts(row: tuple[Any, ...]) -> TextRow:
     return [_text(value) for value in row]
 
 

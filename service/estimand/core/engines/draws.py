@@ -41,7 +41,7 @@ class Draws:
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class DrawSummary:
     """The posteriors of m quantities; each array has m rows. What does not exist is NaN."""
 
     mean: Array
@@ -90,7 +90,7 @@ class Posterior:
     draws: Draws
     values: Array
     """The goal's quantities at `points`."""
-    summary: Summary
+    summary: DrawSummary
     """Of `values`."""
     log_evidence: float
     log_evidence_error: float

@@ -10,7 +10,11 @@ from scipy import special
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import Refusal
 from estimand.core.expressions.derived import derived_quantities, implied_correlations
-from estimand.core.expressions.effects.reading import effect_quantities, read_effects, split_effects
+from estimand.core.expressions.effects.named_effects import (
+    effect_quantities,
+    read_effects,
+    split_effects,
+)
 from estimand.core.inference.checking.criticism import boundary_warning, criticise
 from estimand.core.inference.curves.assembly import point_curves
 from estimand.core.inference.intervals.estimates import estimate

@@ -10,7 +10,7 @@ from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.expressions.derived import derived_quantities, implied_correlations
-from estimand.core.expressions.effects.reading import effect_quantities, split_effects
+from estimand.core.expressions.effects.named_effects import effect_quantities, split_effects
 from estimand.core.inference.checking.loo import check_loo, leave_one_out
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.curves.assembly import posterior_curves

@@ -10,7 +10,7 @@ import numpy as np
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Refusal
 from estimand.core.families import FAMILIES
 from estimand.core.inference.checking.goodness import goodness_of_fit
-from estimand.core.inference.checking.rounding import rounded_log_likelihood
+from estimand.core.inference.checking.recorded_values import rounded_log_likelihood
 from estimand.core.inference.checking.spare_component import spare_component
 from estimand.core.inference.point_results import checked_fit, results_of
 from estimand.core.model.model import build_model

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.engines.optimise.search import make_feasible
+from estimand.core.engines.optimise.derivative_free import make_feasible
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.building import read_model
 from estimand.core.model.labelling import Labelling

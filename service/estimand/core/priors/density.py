@@ -26,7 +26,7 @@ _NEAR_EDGE = 14.0
 
 
 @dataclass(frozen=True, slots=True)
-class Independent:
+class IndependentPriors:
     """Priors of one family on coordinates v = `matrix` @ point + `shift` that share a link."""
 
     first: ScalarPrior
@@ -204,12 +204,12 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
 
 def _independent(
     members: list[Placed], places: list[int], layout: Layout, frame: Frame, jacobian: bool
-) -> Independent:
+) -> IndependentPriors:
     first, powers = members[0].prior, np.array([member.power for member in members])
     arguments = [] if first.is_limit else first.arguments
     if any(member.prior is not first for member in members):
         arguments = list(np.array([member.prior.arguments for member in members]).T)
-    return Independent(
+    return IndependentPriors(
         first=first,
         arguments=arguments,
         link=layout.parameters[places[0]].link,
@@ -220,10 +220,10 @@ def _independent(
     )
 
 
-def _level_density(level: LevelPrior, frame: Frame) -> Independent:
+def _level_density(level: LevelPrior, frame: Frame) -> IndependentPriors:
     """It stands for a prior on the intercept, so it is a density over that under MAP too."""
     places, prior = list(level.places), level.prior
-    return Independent(
+    return IndependentPriors(
         first=prior,
         arguments=[] if prior.is_limit else prior.arguments,
         link=level.parameter.link,
@@ -234,9 +234,9 @@ def _level_density(level: LevelPrior, frame: Frame) -> Independent:
     )
 
 
-def _centred_cuts_density(cuts: CentredCuts, frame: Frame) -> Independent:
+def _centred_cuts_density(cuts: CentredCuts, frame: Frame) -> IndependentPriors:
     matrix, shift = cuts.matrix @ frame.basis, cuts.matrix @ frame.shift
-    return Independent(cuts.prior, cuts.prior.arguments, IDENTITY, matrix, shift, True, 0.0)
+    return IndependentPriors(cuts.prior, cuts.prior.arguments, IDENTITY, matrix, shift, True, 0.0)
 
 
 def _are_whole_normals(members: list[Placed], link: Link) -> bool:

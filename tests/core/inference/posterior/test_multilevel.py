@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from estimand.core.inference.posterior.multilevel import routes
-from estimand.core.model.multilevel.joint import JointDensity
+from estimand.core.inference.posterior.multilevel import sampling
+from estimand.core.model.multilevel.joint_density import JointDensity
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 from tests.support import call, ok
 
@@ -74,8 +74,8 @@ grid_of = cache(Grid)
 
 
 def with_effects_sampled(monkeypatch):
-    monkeypatch.setattr(routes, "_is_dense", lambda view: True)
-    monkeypatch.setattr(routes, "_suits_nodes", lambda view: False)
+    monkeypatch.setattr(sampling, "_is_dense", lambda view: True)
+    monkeypatch.setattr(sampling, "_suits_nodes", lambda view: False)
 
 
 @pytest.mark.parametrize("family", OUTCOMES)

@@ -5,7 +5,7 @@ from scipy import integrate, optimize, special, stats
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.distribution import Distribution
-from estimand.core.inference.prediction.predictive import Mixture
+from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.limits import Limits
 from tests.support import call, ok
 
@@ -192,7 +192,7 @@ def test_mixture_quantiles_survive_gaps_and_far_tails(name):
     arguments = [np.array([[-3.0, 4.0, 12.0]]), np.array([[0.1, 0.5, 0.2]])]
     q = np.array([1e-7, 0.025, 0.31, 0.5, 0.95, 1 - 1e-7])
     with np.errstate(all="ignore"):
-        (found,) = Mixture(family, arguments, weights).quantile(q)
+        (found,) = PredictiveMixture(family, arguments, weights).quantile(q)
     reached, before = (
         Distribution(family, arguments).cdf(x[:, None]) @ weights for x in (found, found - 1)
     )

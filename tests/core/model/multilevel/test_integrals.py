@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from estimand.core.model.multilevel.laplace import Propagation
+from estimand.core.model.multilevel.sites import Propagation
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft, special
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.replicates import Accuracy
 from estimand.core.engines.draws import Draws
 from estimand.core.numerics.arrays import Array, Mask
@@ -16,7 +16,7 @@ from estimand.core.numerics.arrays import Array, Mask
 _SHORT = 48
 
 
-def chain_accuracy(values: Array, centred: Array, ranking: Ranking, draws: Draws) -> Accuracy:
+def chain_accuracy(values: Array, centred: Array, ranking: RankedDraws, draws: Draws) -> Accuracy:
     """MCSE of the mean, bulk and tail ESS, and rank-normalised split R-hat, of (m, N) draws.
 
     R-hat compares nests, each the chains that set out from one point (Margossian and others,
@@ -27,7 +27,7 @@ def chain_accuracy(values: Array, centred: Array, ranking: Ranking, draws: Draws
     nested = (count, draws.runs // draws.nest, draws.nest, 2, -1)
     middle = ranking.values[:, (total - 1) // 2 : total // 2 + 1].mean(axis=1, keepdims=True)
     scores = _normal_scores(ranking)
-    folded = _normal_scores(Ranking.of(np.abs(values - middle), draws.weights))
+    folded = _normal_scores(RankedDraws.of(np.abs(values - middle), draws.weights))
     r_hat = np.fmax(_r_hat(scores.reshape(nested)), _r_hat(folded.reshape(nested)))
     low, high = (
         effective_size((values <= ranking.values[:, [int(q * (total - 1))]]).reshape(halves))
@@ -85,7 +85,7 @@ def _r_hat(scores: Array) -> Array:
     return np.sqrt((size - 1) / size + means.var(axis=1, ddof=1) / np.maximum(within, 1e-12))
 
 
-def _normal_scores(ranking: Ranking) -> Array:
+def _normal_scores(ranking: RankedDraws) -> Array:
     """Φ⁻¹((rank − ⅜) / (N + ¼)) in the draws' own order; equal values share their mean rank."""
     count, total = ranking.order.shape
     table, scores = _blom_scores(total), np.empty((count, total))

@@ -12,7 +12,7 @@ _CROWD = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Ranking:
+class RankedDraws:
     """Each array is (m, N). Draws that differ by some 0.0001 sd may be out of order."""
 
     order: Index
@@ -24,7 +24,7 @@ class Ranking:
     """The rows in which many draws may be equal."""
 
     @staticmethod
-    def of(values: Array, weights: Array) -> "Ranking":
+    def of(values: Array, weights: Array) -> "RankedDraws":
         """A radix sort of 16-bit keys is several times faster than a sort of the values.
 
         Rows in which too many draws share a key are sorted exactly.
@@ -42,7 +42,9 @@ class Ranking:
         else:
             order, crowded = values.argsort(axis=1), np.arange(len(values))
             ordered = weights.take(order)
-        return Ranking(order, values.take(order + rows), ordered, ordered.cumsum(axis=1), crowded)
+        return RankedDraws(
+            order, values.take(order + rows), ordered, ordered.cumsum(axis=1), crowded
+        )
 
     def quantiles(self, probabilities: Array) -> Array:
         """The smallest draws at which the weight reaches each probability, as (m, q)."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.draws import Draws
 from estimand.core.numerics.arrays import Array
 
@@ -40,7 +40,7 @@ def error_variance(run_totals: Array, if_independent: Array, draws: Draws) -> Ar
     return np.minimum(between * (1 + np.sqrt(2 / freedom)), if_independent)
 
 
-def replicate_accuracy(centred: Array, ranking: Ranking, draws: Draws) -> Accuracy:
+def replicate_accuracy(centred: Array, ranking: RankedDraws, draws: Draws) -> Accuracy:
     """MCSE of the mean, and the ESS and R-hat of ranks: ESS = variance / error variance.
 
     Ranks are binned, so that every figure comes from one small table of weights by run and bin.

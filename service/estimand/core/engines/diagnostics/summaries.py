@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from estimand.core.engines.diagnostics.chains import chain_accuracy
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.replicates import replicate_accuracy
 from estimand.core.engines.diagnostics.tails import NO_MEAN, NO_VARIANCE, tail_shape
-from estimand.core.engines.draws import Draws, Summary
+from estimand.core.engines.draws import Draws, DrawSummary
 from estimand.core.numerics.arrays import Array, Mask, blocks
 
 # Mass that a few thousand independent draws would not meet.
@@ -39,7 +39,7 @@ def summarise(
     quantiles: Sequence[float] = (),
     bounded: Mask | None = None,
     far_draws: Callable[[], tuple[Array, Array]] | None = None,
-) -> Summary:
+) -> DrawSummary:
     """Summarise each column of `values` (N, m), leaving out moments that its tails rule out.
 
     Columns marked `bounded` keep their moments. `far_draws` gives values and weights from further
@@ -57,15 +57,15 @@ def summarise(
     ]
     found = parts[0]
     if len(parts) > 1:
-        names = (field.name for field in fields(Summary))
-        found = Summary(
+        names = (field.name for field in fields(DrawSummary))
+        found = DrawSummary(
             *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
         )
     shape = found.tail_shape
     doubtful = np.flatnonzero((shape > _DOUBTFUL[0]) & (shape < _DOUBTFUL[1]))
     if far_draws is not None and doubtful.size:
         far, weights = far_draws()
-        ranking = Ranking.of(_without_strays(far.T[doubtful], weights)[0], weights)
+        ranking = RankedDraws.of(_without_strays(far.T[doubtful], weights)[0], weights)
         deeper = tail_shape(
             ranking, found.median[doubtful], np.ones((doubtful.size, 2), dtype=bool)
         )
@@ -73,7 +73,7 @@ def summarise(
     return within_tails(found, shape)
 
 
-def within_tails(found: Summary, shape: Array) -> Summary:
+def within_tails(found: DrawSummary, shape: Array) -> DrawSummary:
     """Without the moments that tails of this Pareto shape rule out."""
     no_variance = (shape > NO_VARIANCE) | ~np.isfinite(found.sd)
     return replace(
@@ -84,12 +84,12 @@ def within_tails(found: Summary, shape: Array) -> Summary:
     )
 
 
-def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask) -> Summary:
+def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask) -> DrawSummary:
     weights = draws.weights
     undefined: Array = np.zeros(len(values))
     if not np.isfinite(values.sum()):
         values, undefined = _without_strays(values, weights)
-    ranking = Ranking.of(values, weights)
+    ranking = RankedDraws.of(values, weights)
     found = ranking.quantiles(probabilities)
     central, marks, candidates, asked = np.split(found, _SECTIONS, axis=1)
     median = central[:, 0]
@@ -113,7 +113,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         if pulls.max() > 0.1 * width[row]:
             mean[row] = sd[row] = np.nan
     mean[undefined > _NEGLIGIBLE] = sd[undefined > _NEGLIGIBLE] = np.nan
-    summary = Summary(
+    summary = DrawSummary(
         mean=mean,
         sd=sd,
         median=median,
@@ -128,7 +128,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         tail_shape=tail_shape(ranking, median, suspect),
     )
     if (void := undefined > _UNSEEN_BY_QUANTILES).any():
-        for field in fields(Summary):
+        for field in fields(DrawSummary):
             getattr(summary, field.name)[void] = np.nan
     return summary
 

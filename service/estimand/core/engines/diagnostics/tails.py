@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.numerics.arrays import Array, Mask
 
 MAX_PARETO_K = 0.7
@@ -42,7 +42,7 @@ def pareto_k(weights: Array) -> float:
     return float(fit_pareto(tail[None, 1:] - tail[0])[0][0])
 
 
-def tail_shape(ranking: Ranking, median: Array, sides: Mask) -> Array:
+def tail_shape(ranking: RankedDraws, median: Array, sides: Mask) -> Array:
     """The Pareto shape of the heavier of each quantity's tails that `sides` (m, 2) marks.
 
     NaN where no tail is marked, or too few draws show it.

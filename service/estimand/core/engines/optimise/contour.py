@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from estimand.core.engines.optimise.derivative_free import maximise_pinned
 from estimand.core.engines.optimise.profile import Profiles
-from estimand.core.engines.optimise.search import maximise_pinned
 from estimand.core.numerics.arrays import Array, Index, Mask
 
 # Each fan spans 2.4 gaps of the last, so six fans of twelve rays fix an angle to 1e-4.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimand.core.engines.sampling.modes import square_root
-from estimand.core.engines.sampling.proposal import Mixture, squared_lengths
+from estimand.core.engines.sampling.proposal import Proposal, squared_lengths
 from estimand.core.numerics.arrays import Array
 
 _MAX_COMPONENTS = 16
@@ -15,7 +15,7 @@ _NEW_SHARE = 0.1
 _HEAVY = 0.3
 
 
-def refitted(proposal: Mixture, points: Array, log_ratios: Array, grow: bool) -> Mixture:
+def refitted(proposal: Proposal, points: Array, log_ratios: Array, grow: bool) -> Proposal:
     """A proposal nearer to the target. `grow` adds components where the weights are greatest."""
     points, weights = _tempered(points, log_ratios)
     if grow and len(proposal) < _MAX_COMPONENTS:
@@ -47,7 +47,7 @@ def _tempered(points: Array, log_ratios: Array) -> tuple[Array, Array]:
     return np.asfortranarray(points[kept]), weights[kept] / weights[kept].sum()
 
 
-def _grown(proposal: Mixture, points: Array, weights: Array) -> Mixture:
+def _grown(proposal: Proposal, points: Array, weights: Array) -> Proposal:
     """Add two components at heavy draws that lie apart, shaped like the components nearest them."""
     for _ in range(2):
         centre = points[weights.argmax()]
@@ -57,7 +57,7 @@ def _grown(proposal: Mixture, points: Array, weights: Array) -> Mixture:
         reach = (centre - proposal.centres[nearest]) / 3
         factor = proposal.factors[nearest]
         factor = square_root(0.6 * factor @ factor.T + np.outer(reach, reach))
-        grown = Mixture.of(
+        grown = Proposal.of(
             np.append(proposal.shares, _NEW_SHARE),
             np.concatenate((proposal.centres, centre[None])),
             np.concatenate((proposal.factors, factor[None])),
@@ -68,7 +68,7 @@ def _grown(proposal: Mixture, points: Array, weights: Array) -> Mixture:
     return proposal
 
 
-def _em_step(proposal: Mixture, points: Array, weights: Array) -> Mixture:
+def _em_step(proposal: Proposal, points: Array, weights: Array) -> Proposal:
     """One step of weighted EM, in each component's own frame, shrunk towards where it was."""
     size, whitened = proposal.size, proposal.whiten(points)
     distances = squared_lengths(whitened)
@@ -90,4 +90,4 @@ def _em_step(proposal: Mixture, points: Array, weights: Array) -> Mixture:
         trust *= max(0.0, 1 - size * (size + 1) / counts[0] / (change**2).sum())
     factors = proposal.factors @ np.linalg.cholesky(np.eye(size) + trust[:, None, None] * change)
     centres = proposal.centres + np.matvec(proposal.factors, shifts)
-    return Mixture.of(shares + _LEAST_SHARE, centres, factors, proposal.heavy)
+    return Proposal.of(shares + _LEAST_SHARE, centres, factors, proposal.heavy)

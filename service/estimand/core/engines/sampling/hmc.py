@@ -8,8 +8,8 @@ import numpy as np
 from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
 from estimand.core.engines.sampling.bridge import bridge_evidence
-from estimand.core.engines.sampling.density import Density
-from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State, transition
 from estimand.core.engines.sampling.warmup import (
     Effort,
@@ -45,7 +45,7 @@ class _Chains:
 
 def hamiltonian(
     density: Density,
-    guess: Mixture,
+    guess: Proposal,
     goal: Goal,
     rng: np.random.Generator,
     call_cost: float = _WORK_A_CALL,

@@ -11,10 +11,10 @@ from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.diagnostics.tails import MAX_PARETO_K, pareto_k
 from estimand.core.engines.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
 from estimand.core.engines.sampling.adaptation import refitted
-from estimand.core.engines.sampling.density import Density
+from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from estimand.core.engines.sampling.modes import rescaled
-from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.numerics.arrays import Array, blocks
 
 _RUNS, _LEAST_RUNS, _PILOT_RUNS = 16, 12, 3
@@ -68,7 +68,7 @@ class ImportanceSampler:
         self._least_ess = max(goal.min_ess, _LEAST_ESS)
         self._lattice = lattice_size(1.5 * self._least_ess / _RUNS)
 
-    def run(self, proposal: Mixture) -> Posterior | None:
+    def run(self, proposal: Proposal) -> Posterior | None:
         """None where no proposal that it can fit covers the posterior."""
         few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
         bars = _BARS_IN_FEW if few else _BARS_IN_MANY
@@ -95,7 +95,7 @@ class ImportanceSampler:
         return None
 
     def _complete(
-        self, sample: _Weighted, proposal: Mixture, bar: float, is_early: bool
+        self, sample: _Weighted, proposal: Proposal, bar: float, is_early: bool
     ) -> tuple[_Weighted, Posterior | None]:
         """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
         goal = self._goal
@@ -142,7 +142,7 @@ class ImportanceSampler:
                     pareto_k=shape,
                 )
 
-    def _far_draws(self, proposal: Mixture) -> tuple[Array, Array]:
+    def _far_draws(self, proposal: Proposal) -> tuple[Array, Array]:
         runs = math.ceil(_FAR_DRAWS / self._lattice)
         sample = self._extended(
             None, replace(proposal.widened(1 + 2 / proposal.size), heavy=0.95), runs
@@ -154,7 +154,7 @@ class ImportanceSampler:
         sample.points[weights == 0] = sample.points[weights.argmax()]
         return self._density.target.to_points(sample.points)
 
-    def _extended(self, sample: _Weighted | None, proposal: Mixture, runs: int) -> _Weighted:
+    def _extended(self, sample: _Weighted | None, proposal: Proposal, runs: int) -> _Weighted:
         points = [] if sample is None else [sample.points.T]
         log_ratios = [] if sample is None else [sample.log_ratios]
         for part in blocks(runs, self._lattice * proposal.size * len(proposal), 2**19):

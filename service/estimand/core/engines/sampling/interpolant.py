@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.numerics.arrays import Array, Mask, blocks
 from estimand.core.numerics.polynomials import monomials
 
@@ -23,7 +23,7 @@ _SDS_PAST_THE_BULK = 4.5
 
 @dataclass(frozen=True, slots=True)
 class Interpolant:
-    ball: Mixture
+    ball: Proposal
     """One component, whose unit ball is where the polynomial holds."""
     degree: int
     height: float
@@ -40,7 +40,7 @@ class Interpolant:
 
 
 def interpolate(
-    log_density: Callable[[Array], Array], guess: Mixture, rng: np.random.Generator
+    log_density: Callable[[Array], Array], guess: Proposal, rng: np.random.Generator
 ) -> Interpolant | None:
     """None where there are too many dimensions or modes, or the fit is not close enough."""
     size = guess.size

@@ -7,8 +7,8 @@ from scipy import special
 
 from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.optimise.step import invert
-from estimand.core.engines.sampling.density import Density
-from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Kinks
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array
@@ -21,7 +21,7 @@ _STRETCHES = 2.0 ** np.arange(-20, 12)
 _RECENTRING_PAIRS = 32
 
 
-def at_modes(density: Density) -> Mixture:
+def at_modes(density: Density) -> Proposal:
     """Laplace's approximation at every distinct mode whose mass is not negligible."""
     target = density.target
     shared = np.zeros(len(target.starts), dtype=np.intp)
@@ -50,13 +50,13 @@ def at_modes(density: Density) -> Mixture:
     size = len(centres[0])
     # Many rows make a posterior nearly Gaussian, and many dimensions make wide draws miss it.
     heavy = (0.3 if size <= 4 else 0.15 if size <= 8 else 0.08) * (1 if density.is_cheap else 0.5)
-    modes = Mixture.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
+    modes = Proposal.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
     masses = modes.log_volumes + heights
     if found.iterations.min() > _LONG_CLIMB or not found.converged.any():
         # A long climb may end on a spike, which is high and yet holds less mass than its start.
         start, height = target.starts[:1], density.values(target.starts[:1])[0]
         factor = _probed(density, start[0], height, _curvature_factor(density, start[0]))
-        plain = Mixture.of(np.ones(1), start, factor[None], heavy)
+        plain = Proposal.of(np.ones(1), start, factor[None], heavy)
         if plain.log_volumes[0] + height > masses.max() - _NEGLIGIBLE:
             return plain
     if len(modes) == 1:
@@ -64,17 +64,17 @@ def at_modes(density: Density) -> Mixture:
     masses = special.log_softmax(masses)
     kept = masses > _NEGLIGIBLE
     shares = np.exp(masses[kept]) + _LEAST_SHARE
-    return Mixture.of(shares, modes.centres[kept], modes.factors[kept], heavy)
+    return Proposal.of(shares, modes.centres[kept], modes.factors[kept], heavy)
 
 
-def rescaled(density: Density, proposal: Mixture) -> Mixture:
+def rescaled(density: Density, proposal: Proposal) -> Proposal:
     """The proposal with each axis as long as the density shows, whatever its curvature said."""
     parts = zip(proposal.centres, density.values(proposal.centres), proposal.factors, strict=True)
     factors = np.array([_probed(density, *part) for part in parts])
-    return Mixture.of(proposal.shares, proposal.centres, factors, proposal.heavy)
+    return Proposal.of(proposal.shares, proposal.centres, factors, proposal.heavy)
 
 
-def recentred(density: Density, proposal: Mixture, rng: np.random.Generator) -> Mixture:
+def recentred(density: Density, proposal: Proposal, rng: np.random.Generator) -> Proposal:
     """Move a single component from the mode to where the gradient averages 0: the bulk.
 
     In many dimensions a slight skew in each puts the two far apart, and a few gradients show the
@@ -95,7 +95,7 @@ def recentred(density: Density, proposal: Mixture, rng: np.random.Generator) -> 
         if length < 0.5:
             return replace(proposal, centres=centre[None])
         factor = _curvature_factor(density, centre, otherwise=factor)
-        proposal = Mixture.of(proposal.shares, centre[None], factor[None], proposal.heavy)
+        proposal = Proposal.of(proposal.shares, centre[None], factor[None], proposal.heavy)
     return best
 
 

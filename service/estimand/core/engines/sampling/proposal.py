@@ -15,7 +15,7 @@ from estimand.core.numerics.special import log_sum_exp
 
 
 @dataclass(frozen=True, slots=True)
-class Mixture:
+class Proposal:
     shares: Array
     """(C,), adding up to 1."""
     centres: Array
@@ -28,9 +28,9 @@ class Mixture:
     """The Cauchy share of every component."""
 
     @staticmethod
-    def of(shares: Array, centres: Array, factors: Array, heavy: float) -> "Mixture":
+    def of(shares: Array, centres: Array, factors: Array, heavy: float) -> "Proposal":
         inverses, log_volumes = np.linalg.inv(factors), np.linalg.slogdet(factors)[1]
-        return Mixture(shares / shares.sum(), centres, factors, inverses, log_volumes, heavy)
+        return Proposal(shares / shares.sum(), centres, factors, inverses, log_volumes, heavy)
 
     def __len__(self) -> int:
         return len(self.shares)
@@ -39,7 +39,7 @@ class Mixture:
     def size(self) -> int:
         return self.centres.shape[1]
 
-    def widened(self, stretch: float) -> "Mixture":
+    def widened(self, stretch: float) -> "Proposal":
         return replace(
             self,
             factors=self.factors * stretch,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.engines.sampling.density import Density
-from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State, framed, transition
 from estimand.core.numerics.arrays import Array
 
@@ -33,7 +33,7 @@ class Tuning:
     leaps: int
 
 
-def first_tuning(density: Density, guess: Mixture, nest: int, rng: np.random.Generator) -> Tuning:
+def first_tuning(density: Density, guess: Proposal, nest: int, rng: np.random.Generator) -> Tuning:
     """Nests spread over every mode, so that R-hat shows it if chains cannot cross between them.
 
     Coordinates past those of `guess` are taken to be standard normal.

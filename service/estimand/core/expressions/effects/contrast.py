@@ -9,7 +9,7 @@ import numpy as np
 
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import Expansion
-from estimand.core.expressions.effects.outcomes import Outcome
+from estimand.core.expressions.effects.outcomes import ExpectedOutcome
 from estimand.core.expressions.effects.scenarios import Addend
 from estimand.core.expressions.effects.shortcut import at_many_points
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks
@@ -24,7 +24,7 @@ _POINTS_A_BLOCK = 64
 class Contrast:
     """(A₁ − A₀) / `distance`, or else log(A₁ / A₀), where Aₛ is the average in scenario s."""
 
-    outcome: Outcome
+    outcome: ExpectedOutcome
     common: Sequence[Addend]
     changes: tuple[Sequence[Addend], Sequence[Addend]]
     """What each scenario adds to `common`."""

@@ -21,7 +21,7 @@ _WIDEST_SD = 6.0
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExpectedOutcome:
     family: Family
     n_arguments: int
     """The family's own, but for `trials`."""

@@ -17,7 +17,7 @@ from estimand.core.inference.checking.poor_fit import (
     RankGaps,
 )
 from estimand.core.inference.maximum.search import find_maximum
-from estimand.core.inference.multilevel.conditioning import given_effects
+from estimand.core.inference.multilevel.given_effects import given_effects
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 from estimand.core.results.common import ModelWarning

@@ -1,9 +1,9 @@
 """Exact posteriors, where the prior is conjugate."""
 
+from estimand.core.inference.conjugate.exact_marginals import summarise
 from estimand.core.inference.conjugate.pairs import applies, describe, match, match_stack
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.conjugate.predictives import Conditions, Predictive
-from estimand.core.inference.conjugate.summaries import summarise
 
 __all__ = [
     "Conditions",

@@ -11,8 +11,8 @@ from estimand.core.inference.conjugate.dirichlet import update_dirichlet
 from estimand.core.inference.conjugate.hurdle import HurdlePrior, join
 from estimand.core.inference.conjugate.linear import update_linear
 from estimand.core.inference.conjugate.normal import update_normal
+from estimand.core.inference.conjugate.one_parameter import update_beta, update_gamma, update_pareto
 from estimand.core.inference.conjugate.posterior import ExactPosterior
-from estimand.core.inference.conjugate.scalar import update_beta, update_gamma, update_pareto
 from estimand.core.model.model import Model
 from estimand.core.priors.placement import Prior
 

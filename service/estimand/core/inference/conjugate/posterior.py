@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from estimand.core.errors import NoEstimate
+from estimand.core.inference.conjugate.exact_marginals import summarise
 from estimand.core.inference.conjugate.laws import Law
 from estimand.core.inference.conjugate.predictives import Conditions, Predictive
-from estimand.core.inference.conjugate.summaries import summarise
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.problem import PriorSpec

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
@@ -82,7 +82,7 @@ def unit_area(x: Array, log_density: Array) -> Array | None:
 
 def even_draws(values: Array, weights: Array) -> Array:
     """1,000 evenly spaced quantiles of each row of `values`."""
-    return Ranking.of(values, weights).quantiles(_LEVELS)
+    return RankedDraws.of(values, weights).quantiles(_LEVELS)
 
 
 def kernel_density(draws: Array, size: float, link: Link, x: Array) -> Array:

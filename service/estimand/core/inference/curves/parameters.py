@@ -31,7 +31,7 @@ Height = Callable[[str, Array], Array | None]
 """A curve over one of a parameter's names, at increasing values of what that name stands for."""
 
 
-class Source(Protocol):
+class CurveSource(Protocol):
     def spans(self, places: list[int]) -> Array:
         """For each parameter, the two values between which its curve is visible."""
 
@@ -84,7 +84,7 @@ class Drawn:
 
 
 def parameter_curves(
-    model: Model, likelihood: Fit | None, posterior: Source | None
+    model: Model, likelihood: Fit | None, posterior: CurveSource | None
 ) -> dict[str, ParameterCurve]:
     """A `likelihood` of None is fitted here, if there is work to spare for its profiles."""
     layout = model.layout
@@ -100,7 +100,7 @@ def parameter_curves(
     count = _FINE if affordable >= _FINE * len(profiled) else _COARSE
     if likelihood is None and profiled:
         likelihood = _maximum_likelihood(model)
-    sources: dict[int, dict[str, Source]] = {place: {} for place in places}
+    sources: dict[int, dict[str, CurveSource]] = {place: {} for place in places}
     reaches: dict[int, list[Array]] = {place: [] for place in places}
     own = None if likelihood is None else Profiled(likelihood)
     for field, source, drawn in (("posterior", posterior, places), ("likelihood", own, profiled)):
@@ -135,7 +135,7 @@ def _maximum_likelihood(model: Model) -> Fit | None:
 
 
 def _curves_of(
-    model: Model, place: int, values: Array, sources: dict[str, Source]
+    model: Model, place: int, values: Array, sources: dict[str, CurveSource]
 ) -> dict[str, ParameterCurve]:
     """Under each of the parameter's names."""
     curves, found = {field: s.curve(place, values) for field, s in sources.items()}, {}

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from estimand.core.expressions.effects.reading import read_effects
+from estimand.core.expressions.effects.named_effects import read_effects
 from estimand.core.model.model import Model
 from estimand.core.problem import GroupsProblem
 from estimand.core.results.common import MarginalEffect

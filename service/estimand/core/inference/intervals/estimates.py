@@ -16,7 +16,7 @@ from estimand.core.numerics.links import IDENTITY
 
 
 @dataclass(frozen=True, slots=True)
-class Estimates:
+class IntervalEstimates:
     """Arrays (problems, functions), in the quantities' own units."""
 
     value: Array
@@ -44,7 +44,7 @@ class _Intervals:
 
 def estimate(
     fit: Fit, quantity: Quantity, with_intervals: bool = True, tested: Mask | bool = False
-) -> Estimates:
+) -> IntervalEstimates:
     """The `tested` functions also get a p-value against 0."""
     if with_intervals and fit.rounded is not None:
         own, smooth = estimate(fit, quantity, False), estimate(fit.rounded, quantity, True, tested)
@@ -65,7 +65,7 @@ def estimate(
             low[:, places], high[:, places] = link.to_values(*ends)
     value[line.shaped(line.undetermined)] = np.nan
     method, p_value = found.method.reshape(value.shape), line.shaped(found.p_value)
-    return Estimates(value, line.std_error(), low, high, method, p_value)
+    return IntervalEstimates(value, line.std_error(), low, high, method, p_value)
 
 
 def _find_posterior_intervals(line: Linearised, centred: Linearised, found: _Intervals) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from estimand.core.engines.optimise.derivative_free import maximise_pinned
 from estimand.core.engines.optimise.newton import (
     MAX_ITERATIONS,
     PRECISION,
@@ -9,7 +10,6 @@ from estimand.core.engines.optimise.newton import (
     Status,
     maximise,
 )
-from estimand.core.engines.optimise.search import maximise_pinned
 from estimand.core.engines.target import Region, Target, of
 from estimand.core.model.model import Model
 from estimand.core.model.regions import data_bounds

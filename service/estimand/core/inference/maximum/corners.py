@@ -4,8 +4,8 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from estimand.core.engines.optimise.derivative_free import maximise_pinned, pattern_search
 from estimand.core.engines.optimise.newton import Optimum, Status
-from estimand.core.engines.optimise.search import maximise_pinned, pattern_search
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.target import Region, Target
 from estimand.core.model.model import Model

@@ -18,8 +18,8 @@ from estimand.core.inference.maximum.existence import (
 )
 from estimand.core.inference.maximum.sandwich import Sandwich, sandwich, sandwich_field
 from estimand.core.inference.maximum.search import find_maximum
-from estimand.core.inference.multilevel.conditioning import refuse_if_far_from_normal
 from estimand.core.inference.multilevel.effects import EffectsBelief
+from estimand.core.inference.multilevel.given_effects import refuse_if_far_from_normal
 from estimand.core.inference.multilevel.restriction import (
     Restriction,
     restrict,

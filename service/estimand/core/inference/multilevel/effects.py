@@ -23,7 +23,7 @@ from estimand.core.results.point import Estimate
 
 
 @dataclass(frozen=True, slots=True)
-class Population:
+class FactorBelief:
     """One factor. Its matrices are on orthonormal columns, as `Factor`'s are."""
 
     labels: Sequence[str]
@@ -58,7 +58,7 @@ class Contrasts:
 
 @dataclass(frozen=True, slots=True)
 class EffectsBelief:
-    populations: Sequence[Population]
+    populations: Sequence[FactorBelief]
     point: Array
     errors: Array
     """Upper triangular (k, k), and a root of the point's covariance."""
@@ -87,7 +87,7 @@ class EffectsBelief:
         starts = design.in_given_order([span.start for span in design.spans])
         matrices = target.covariances(point), fit.covariances, fit.covariance_gradients
         populations = [
-            Population(own.labels, own.root, start, found[..., 0], wide[..., 0], slopes @ errors)
+            FactorBelief(own.labels, own.root, start, found[..., 0], wide[..., 0], slopes @ errors)
             for own, start, found, wide, slopes in zip(
                 design.factors, starts, *matrices, strict=True
             )

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from estimand.core.engines.draws import Summary
+from estimand.core.engines.draws import DrawSummary
 from estimand.core.results.posterior import Marginal
 
 
-def marginals(summary: Summary) -> list[Marginal]:
+def marginals(summary: DrawSummary) -> list[Marginal]:
     """One for each row of the summary."""
     columns = zip(
         summary.mean.tolist(),
@@ -40,7 +40,7 @@ def marginals(summary: Summary) -> list[Marginal]:
     ]
 
 
-def named_marginals(names: Sequence[str], summary: Summary) -> dict[str, Marginal]:
+def named_marginals(names: Sequence[str], summary: DrawSummary) -> dict[str, Marginal]:
     return dict(zip(names, marginals(summary), strict=True))
 
 

@@ -15,7 +15,7 @@ from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
 from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.matching import with_matching_defaults
-from estimand.core.inference.posterior.multilevel.routes import sample_multilevel
+from estimand.core.inference.posterior.multilevel.sampling import sample_multilevel
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.inference.posterior.propriety import refuse_if_improper
 from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults

@@ -16,7 +16,7 @@ from estimand.core.inference.maximum.bootstrap import DEFAULT_REFITS
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.beliefs import beliefs_of
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
-from estimand.core.inference.prediction.quadrature import mixed_quantiles
+from estimand.core.inference.prediction.normal_arguments import mixed_quantiles
 from estimand.core.inference.prediction.shapes import Normals
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, blocks

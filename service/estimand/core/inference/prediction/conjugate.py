@@ -18,8 +18,8 @@ from estimand.core.inference.conjugate.gaussian import GaussianPosterior
 from estimand.core.inference.conjugate.laws import StudentTLaw
 from estimand.core.inference.conjugate.posterior import ExactPosterior
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
-from estimand.core.inference.prediction.predictive import Mixture
-from estimand.core.inference.prediction.quadrature import normal_rule
+from estimand.core.inference.prediction.normal_arguments import normal_rule
+from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.links import IDENTITY
 
@@ -139,6 +139,6 @@ class Conjugate(Forecaster):
         found, weights = np.empty((len(rows), 2)), normal_rule(_SIGMA_NODES)[1]
         for run in blocks(len(rows), _SIGMA_NODES, HELD_VALUES):
             means = centre[rows[run], places[run]] * factor + shifts[places[run]]
-            mixture = Mixture(Normal(), [means, log_spread[rows[run]]], weights, 1e-5)
+            mixture = PredictiveMixture(Normal(), [means, log_spread[rows[run]]], weights, 1e-5)
             found[run] = mixture.quantile(self.tails)
         return found.reshape(1, len(leverage), len(shifts), 2)

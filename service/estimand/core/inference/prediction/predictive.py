@@ -19,7 +19,7 @@ _RESOLUTION = 1e-8
 
 
 @dataclass(frozen=True, slots=True)
-class Mixture:
+class PredictiveMixture:
     """One mixture for each row. Methods take m values and return (rows, m)."""
 
     family: Family
@@ -52,13 +52,15 @@ class Mixture:
     def _each(self) -> Distribution:
         return Distribution(self.family, self.arguments)
 
-    def take(self, rows: Index) -> "Mixture":
+    def take(self, rows: Index) -> "PredictiveMixture":
         return replace(self, arguments=[of(argument, rows) for argument in self.arguments])
 
     def _average(self, values: Array) -> Array:
         return np.broadcast_to(values, (len(values), len(self.weights))) @ self.weights
 
-    def _by_cell(self, values: Array, function: Callable[["Mixture", Array], Array]) -> Array:
+    def _by_cell(
+        self, values: Array, function: Callable[["PredictiveMixture", Array], Array]
+    ) -> Array:
         rows, columns = np.divmod(np.arange(self._rows * len(values)), len(values))
         found = np.empty(len(rows))
         for run in blocks(len(rows), len(self.weights), 2**16):
@@ -89,7 +91,7 @@ class _QuantileSearch:
 
     upper: bool
 
-    def run(self, mixture: Mixture, q: Array) -> Array:
+    def run(self, mixture: PredictiveMixture, q: Array) -> Array:
         family, q = mixture.family, q[:, 0]
         whole, sign = family.support.integer, -1.0 if self.upper else 1.0
         goal, typical = 1 - q if self.upper else q, mixture.typical()

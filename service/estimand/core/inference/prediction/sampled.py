@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.draws import Draws
 from estimand.core.expressions.features import Feature, cdf_feature, mean_feature, quantile_feature
 from estimand.core.inference.posterior.multilevel.effects import FactorDraws, added_to
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
-from estimand.core.inference.prediction.predictive import Mixture
+from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.model.new_rows import NewRows
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.links import IDENTITY, LOGIT
@@ -55,19 +55,19 @@ class Sampled(Forecaster):
         return [np.broadcast_to(first, (len(first), len(self.weights))), *others]
 
     @cached_property
-    def _ranking(self) -> Ranking:
-        return Ranking.of(self._arguments[0], self.weights)
+    def _ranking(self) -> RankedDraws:
+        return RankedDraws.of(self._arguments[0], self.weights)
 
     @cached_property
-    def _mixture(self) -> Mixture:
+    def _mixture(self) -> PredictiveMixture:
         if not self.stratified:
-            return Mixture(self.family, self._arguments, self.weights)
+            return PredictiveMixture(self.family, self._arguments, self.weights)
         places = replace(self._ranking, values=self._ranking.order.astype(float))
         chosen = places.quantiles((_EDGES[1:] + _EDGES[:-1]) / 2).astype(np.intp)
         arguments = [
             a if a.shape[1] == 1 else np.take_along_axis(a, chosen, axis=1) for a in self._arguments
         ]
-        return Mixture(self.family, arguments, np.diff(_EDGES))
+        return PredictiveMixture(self.family, arguments, np.diff(_EDGES))
 
     def mean(self) -> Band:
         feature = mean_feature(self.family)
@@ -122,7 +122,7 @@ class Sampled(Forecaster):
 
     def _band_of(self, values: Array) -> Band:
         """From draws (rows, m, N)."""
-        ranking = Ranking.of(values.reshape(-1, len(self.weights)), self.weights)
+        ranking = RankedDraws.of(values.reshape(-1, len(self.weights)), self.weights)
         ends = ranking.quantiles(self.tails).reshape(1, *values.shape[:2], 2)
         return Band((values @ self.weights)[None], ends)
 

@@ -17,8 +17,8 @@ from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import LOG_SD
 from estimand.core.inference.multilevel.effects import Contrasts, EffectsBelief
 from estimand.core.inference.prediction.forecaster import Band, Forecaster
-from estimand.core.inference.prediction.predictive import Mixture
-from estimand.core.inference.prediction.quadrature import mixed_quantiles
+from estimand.core.inference.prediction.normal_arguments import mixed_quantiles
+from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOGIT, Link
 
@@ -138,7 +138,7 @@ class WithEffects(Forecaster):
             ends[:, m] = np.column_stack([value[:, m], *sides])
         return Band(value[None], np.sort(ends)[None, ..., ::2])
 
-    def _mixture(self, inputs: Array, count: int | None = None) -> Mixture:
+    def _mixture(self, inputs: Array, count: int | None = None) -> PredictiveMixture:
         """Over a new level's effects."""
         *arguments, variance = inputs.T[..., None]
         floors, variance = self.rows.model.arguments.floors, np.maximum(variance, 0)
@@ -146,11 +146,11 @@ class WithEffects(Forecaster):
         if self.family.gaussian:
             arguments[LOG_SD] = np.logaddexp(2 * arguments[LOG_SD], np.log(variance)) / 2
         if self.family.gaussian or not variance.any():
-            return Mixture(self.family, arguments, np.ones(1))
+            return PredictiveMixture(self.family, arguments, np.ones(1))
         nodes = np.linspace(-_REACH, _REACH, count or self._node_count)
         weights = np.exp(-(nodes**2) / 2)
         arguments[0] = arguments[0] + np.sqrt(variance) * nodes
-        return Mixture(self.family, arguments, weights / weights.sum())
+        return PredictiveMixture(self.family, arguments, weights / weights.sum())
 
     @cached_property
     def _node_count(self) -> int:

@@ -16,7 +16,7 @@ from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.maximum.sandwich import Sandwich
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
 from estimand.core.inference.stored.document import Part, damaged, vector, without_blanks
-from estimand.core.inference.stored.modes import (
+from estimand.core.inference.stored.level_effects import (
     FitWithModes,
     parameter_dof,
     read_modes,

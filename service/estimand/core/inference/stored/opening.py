@@ -11,10 +11,10 @@ from estimand.core.inference import conjugate
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.posterior.matching import with_jeffreys
-from estimand.core.inference.posterior.multilevel.effects import Fitted
+from estimand.core.inference.posterior.multilevel.effects import LevelDraws
 from estimand.core.inference.stored.continued import Continued, StoredMeasures, sample_continued
 from estimand.core.inference.stored.document import Part, check_seal, damaged
-from estimand.core.inference.stored.draws import read_draws, read_effects
+from estimand.core.inference.stored.kept_draws import read_draws, read_effects
 from estimand.core.inference.stored.likelihood import StoredLikelihood
 from estimand.core.inference.stored.maximum import open_normal, open_sufficient, sufficient_model
 from estimand.core.inference.stored.model_fields import with_new_rows
@@ -40,7 +40,7 @@ class DrawnPosterior:
     points: Array
     draws: Draws
     has_density: bool = True
-    effects: Sequence[Fitted] = ()
+    effects: Sequence[LevelDraws] = ()
 
 
 Opened = Fit | ExactPosterior | DrawnPosterior

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.draws import Posterior
 from estimand.core.errors import NotConverged
 from estimand.core.inference.maximum.fit import Fit
@@ -14,7 +14,7 @@ from estimand.core.inference.stored.approximating import approximate
 from estimand.core.inference.stored.chart import NamedChart
 from estimand.core.inference.stored.continued import MOST_ERROR, Continued, StoredMeasures
 from estimand.core.inference.stored.document import sealed
-from estimand.core.inference.stored.draws import write_draws
+from estimand.core.inference.stored.kept_draws import write_draws
 from estimand.core.inference.stored.likelihood import MOST_PARAMETERS
 from estimand.core.inference.stored.maximum import write_maximum
 from estimand.core.inference.stored.model_fields import write_model
@@ -113,7 +113,7 @@ def _checked_polynomial(
 
 
 def _quantiles(z: Array, weights: Array) -> Array:
-    return Ranking.of(np.ascontiguousarray(z.T), weights).quantiles(_COMPARED)
+    return RankedDraws.of(np.ascontiguousarray(z.T), weights).quantiles(_COMPARED)
 
 
 def _evenness(model: Model, found: Posterior) -> dict[str, Any]:

@@ -9,20 +9,20 @@ import numpy as np
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.expressions.derived import derived_quantities
-from estimand.core.inference.groups.comparison.contests import Paired
-from estimand.core.inference.groups.comparison.verdict import (
+from estimand.core.inference.groups.comparison.comparing import (
     Field,
     check_baseline,
     compare,
     parameter_that_is,
     quantity_to_compare,
 )
+from estimand.core.inference.groups.comparison.contests import Paired
 from estimand.core.inference.groups.criticism import misfits, shared_warnings
 from estimand.core.inference.groups.include import all_trimmed
 from estimand.core.inference.groups.pooling.members import Members
-from estimand.core.inference.groups.pooling.pairs import partition_of_rows, pool_of
 from estimand.core.inference.groups.pooling.pool import group_totals
 from estimand.core.inference.groups.pooling.population import Population
+from estimand.core.inference.groups.pooling.registry import partition_of_rows, pool_of
 from estimand.core.inference.posterior.marginals import named_marginals, with_precision
 from estimand.core.inference.posterior.monte_carlo import diagnostics_of
 from estimand.core.inference.prediction.predictions import posterior_predictions

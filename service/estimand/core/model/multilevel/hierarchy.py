@@ -14,13 +14,13 @@ from estimand.core.families.base.family import LOG_SD
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.charts import Reported
 from estimand.core.model.multilevel.cross_products import EffectsDesign
-from estimand.core.model.multilevel.gaussian import GaussianIntegral
 from estimand.core.model.multilevel.integral import Integral
-from estimand.core.model.multilevel.laplace import LaplaceIntegral
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
+from estimand.core.model.multilevel.normal_rows import GaussianIntegral
 from estimand.core.model.multilevel.quadrature import Quadrature, split_levels
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
+from estimand.core.model.multilevel.sites import LaplaceIntegral
 from estimand.core.model.regions import coordinate_units
 from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.arrays import Array

@@ -13,8 +13,8 @@ import numpy as np
 
 from estimand.core.engines.target import Expansion
 from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet
-from estimand.core.model.multilevel.gaussian import GaussianIntegral
 from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
+from estimand.core.model.multilevel.normal_rows import GaussianIntegral
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
 

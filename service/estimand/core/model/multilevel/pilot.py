@@ -10,10 +10,10 @@ from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.errors import NotConverged
 from estimand.core.model.multilevel.climbing import climb, climb_unbounded, free_matrices
 from estimand.core.model.multilevel.hierarchy import Hierarchy
-from estimand.core.model.multilevel.laplace import LaplaceIntegral, Propagation
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
 from estimand.core.model.multilevel.quadrature import Quadrature
+from estimand.core.model.multilevel.sites import LaplaceIntegral, Propagation
 from estimand.core.numerics.arrays import Array
 
 # Errors in the log likelihood, over √levels. A maximum moves by about seven times as many standard

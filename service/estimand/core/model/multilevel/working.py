@@ -11,12 +11,6 @@ import numpy as np
 
 from estimand.core.model.multilevel.cross_products import EffectsDesign, apply, as_vector
 from estimand.core.model.multilevel.elimination import Elimination
-from estimand.core.model.multilevel.gaussian import (
-    GaussianIntegral,
-    WeightedColumns,
-    outer_totals,
-    restriction_scores,
-)
 from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.integral import (
     Conditional,
@@ -26,6 +20,12 @@ from estimand.core.model.multilevel.integral import (
     Integration,
 )
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.model.multilevel.normal_rows import (
+    GaussianIntegral,
+    WeightedColumns,
+    outer_totals,
+    restriction_scores,
+)
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
 from estimand.core.numerics.arrays import Array
 

@@ -16,7 +16,7 @@ _NO_CHANCE = -36.0  # the log of a probability that is lost beside 1
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Standings:
     chances: Array
     """(groups, runs): the probability of being the largest."""
     expected_best: Array
@@ -29,7 +29,7 @@ class Contest(Protocol):
     def beats(self, values: Array, baseline: Array) -> Array:
         """P(value > baseline) + P(value = baseline) / 2, as (groups, runs)."""
 
-    def outcome(self, count: int) -> Outcome: ...
+    def outcome(self, count: int) -> Standings: ...
 
 
 class Paired:
@@ -56,10 +56,10 @@ class Paired:
     def beats(self, values: Array, baseline: Array) -> Array:
         return np.vecdot((values > baseline) + 0.5 * (values == baseline), self._weights)
 
-    def outcome(self, count: int) -> Outcome:
+    def outcome(self, count: int) -> Standings:
         runs = zip(self._winner, self._weights, strict=True)
         chances = np.stack([np.bincount(winner, weights, count) for winner, weights in runs], 1)
-        return Outcome(chances.astype(float), np.vecdot(self._best, self._weights))
+        return Standings(chances.astype(float), np.vecdot(self._best, self._weights))
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +89,7 @@ class _Leaders:
         return np.concatenate(([0.0], np.log1p(-1 / self.ranks[:-1]).cumsum()))
 
 
-class Independent:
+class IndependentContest:
     """Independent groups with equally weighted draws: every combination of draws counts.
 
     A draw x of group i is the largest with probability Πⱼ Fⱼ(x) / n over the other groups j. With
@@ -122,11 +122,11 @@ class Independent:
         ]
         return np.stack([count.mean(axis=1) for count in below], axis=1) / (2 * values.shape[2])
 
-    def outcome(self, count: int) -> Outcome:
+    def outcome(self, count: int) -> Standings:
         chances, best = [], []
         for leaders in self._leaders:
             each = np.exp(leaders.log_none_above()) / leaders.ranks
             each /= each.sum()
             chances.append(np.bincount(leaders.groups, each, count))
             best.append(each @ leaders.values)
-        return Outcome(np.stack(chances, axis=1), np.array(best))
+        return Standings(np.stack(chances, axis=1), np.array(best))

@@ -9,20 +9,20 @@ from estimand.core.engines.draws import Draws
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, Law
-from estimand.core.inference.groups.comparison.contests import Independent
-from estimand.core.inference.groups.comparison.sources import (
-    Inverted,
-    Resampled,
-    Source,
-    exact_source,
-)
-from estimand.core.inference.groups.comparison.verdict import (
+from estimand.core.inference.groups.comparison.comparing import (
     Field,
     KnownMoments,
     check_baseline,
     compare,
     parameter_that_is,
     quantity_to_compare,
+)
+from estimand.core.inference.groups.comparison.contests import IndependentContest
+from estimand.core.inference.groups.comparison.sources import (
+    DrawSource,
+    Inverted,
+    Resampled,
+    exact_source,
 )
 from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
 from estimand.core.model.model import Model
@@ -59,7 +59,7 @@ class Entrants:
         wanted = max(request.problem.min_ess, _FINE_ESS if fine else _LEAST_ESS)
         self._length = lattice_size(wanted / _RUNS)
         self._runs = max(_RUNS, math.ceil(wanted / self._length))
-        self._sources: list[Source] = []
+        self._sources: list[DrawSource] = []
         self._far_shapes = np.zeros((2, len(labels)))
         self._source_of, self._place = np.full((2, len(labels)), -1)
 
@@ -83,7 +83,7 @@ class Entrants:
             tails = FarTails.of(model, points, draws.weights)
             self._far_shapes[:, groups] = tails.shapes_of(quantity)[..., 0]
 
-    def _add(self, groups: Index, source: Source) -> None:
+    def _add(self, groups: Index, source: DrawSource) -> None:
         self._source_of[groups], self._place[groups] = len(self._sources), range(len(groups))
         self._sources.append(source)
 
@@ -97,7 +97,7 @@ class Entrants:
             labels=[self._labels[group] for group in answered.tolist()],
             draw=lambda chosen: self._draw(answered[chosen]),
             draws=Draws(np.full(count, 1 / count), self._runs, "lattices"),
-            contest=Independent(self._runs, self._rng),
+            contest=IndependentContest(self._runs, self._rng),
             has_moments=self._bounded or bool(known and np.isfinite(known.variance).all()),
             far_shapes=self._far_shapes[:, answered],
             known=known,

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy import special
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.sampling.lattice import shifted_lattices
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.conjugate.laws import Law
-from estimand.core.inference.groups.comparison.verdict import parameter_that_is
+from estimand.core.inference.groups.comparison.comparing import parameter_that_is
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.interpolation import chebyshev_nodes
 from estimand.core.numerics.links import Link, unbounded
@@ -24,7 +24,7 @@ _NODES, _STEPS, _REACH = 24, 512, 5.5
 _SMOOTH = 1e-4  # its last terms, as a share of the distance between the middle nodes
 
 
-class Source(Protocol):
+class DrawSource(Protocol):
     def at(self, places: Index, levels: Array) -> Array:
         """For the problems at `places` of a stack, the draws at `levels` (places, runs, n).
 
@@ -64,7 +64,7 @@ class Inverted:
 
 
 @dataclass(frozen=True, slots=True)
-class Thinned:
+class ThinnedSource:
     """For a function of several parameters: exact draws, sorted, and evenly thinned."""
 
     exact: ExactPosterior
@@ -111,7 +111,7 @@ class Resampled:
         pieces = max(draws.runs, runs)
         run = np.arange(len(values)) * pieces // len(values) * runs // pieces
         parts = ((values[None, run == r], draws.weights[run == r]) for r in range(runs))
-        rankings = [Ranking.of(own, weights / weights.sum()) for own, weights in parts]
+        rankings = [RankedDraws.of(own, weights / weights.sum()) for own, weights in parts]
         strata = np.arange(length)
         return Resampled(
             np.vstack([r.quantiles((strata + rng.random()) / length) for r in rankings])
@@ -124,14 +124,14 @@ class Resampled:
 
 def exact_source(
     exact: ExactPosterior, quantity: Quantity, rng: np.random.Generator, spare: int
-) -> Source:
+) -> DrawSource:
     model, layout = exact.model, exact.model.layout
     if (name := parameter_that_is(quantity, model)) is not None:
         return Inverted(exact.law(name), unbounded(quantity.links[0]))
     if len(layout.free) == 1 and not layout.shares and model.encoding is None:
         parameter = layout.parameters[layout.free[0]]
         return Inverted(exact.law(parameter.name), parameter.link, quantity)
-    return Thinned(exact, quantity, rng, spare)
+    return ThinnedSource(exact, quantity, rng, spare)
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.parameter import Parameter
-from estimand.core.inference.groups.pooling.conjugate import ConditionalMoments, ConjugatePool
+from estimand.core.inference.groups.pooling.conjugate_pool import ConditionalMoments, ConjugatePool
 from estimand.core.inference.groups.pooling.grid import Extent, log_gamma_extent
 from estimand.core.inference.groups.pooling.pool import group_totals, spread_prior
 from estimand.core.model.model import Model

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.draws import Summary
+from estimand.core.engines.draws import DrawSummary
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.links import Link
@@ -86,11 +86,11 @@ class Grid:
 
     def summary(
         self, problem: Problem, mean: Array, variance: Array, mcse: Array, errors: Array, runs: int
-    ) -> Summary:
+    ) -> DrawSummary:
         """`errors` are the squared errors of `excess_below`, in units of `ONE_DRAW`: 1 / ESS."""
         ess = 1 / (errors + 1 / _grid_ess(problem))
         found, relative = self.quantiles(_probabilities(problem)), mcse**2 / variance
-        return Summary(
+        return DrawSummary(
             mean=mean,
             sd=np.sqrt(variance),
             median=found[:, 0],
@@ -147,7 +147,7 @@ class Integrals:
 
     name: str
     kinds: Index
-    summary: Summary
+    summary: DrawSummary
     grid: Grid
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from estimand.core.errors import NoEstimate
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.parameter import FLAT, Parameter
-from estimand.core.inference.groups.pooling.conjugate import ConditionalMoments, ConjugatePool
+from estimand.core.inference.groups.pooling.conjugate_pool import ConditionalMoments, ConjugatePool
 from estimand.core.inference.groups.pooling.grid import Extent
 from estimand.core.inference.groups.pooling.pool import group_totals
 from estimand.core.model.model import Model

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.draws import Posterior
 from estimand.core.engines.quantity import Quantity
@@ -85,7 +85,7 @@ class Members:
         """
         (points,) = self._points(np.array([kind]))
         if kind in self._quantile_tables:
-            ranking = Ranking.of(points[None, :, 0], self._population.draws.weights)
+            ranking = RankedDraws.of(points[None, :, 0], self._population.draws.weights)
             scores = special.ndtri(ranking.mid_ranks()[0].clip(0, 1))
             points[ranking.order[0], 0] = np.interp(scores, *self._quantile_tables[kind])
         return points

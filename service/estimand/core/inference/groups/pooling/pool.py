@@ -8,8 +8,8 @@ import numpy as np
 
 from estimand.core.engines.draws import Draws
 from estimand.core.families.base.parameter import Parameter
-from estimand.core.inference.groups.pooling.cells import Axis
 from estimand.core.inference.groups.pooling.grid import Integrals
+from estimand.core.inference.groups.pooling.neighbourhoods import Axis
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.priors.scalar import ScalarPrior

@@ -9,9 +9,9 @@ from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.target import Sum
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
-from estimand.core.inference.groups.pooling.cells import Axis
-from estimand.core.inference.groups.pooling.marginal import PopulationLikelihood
+from estimand.core.inference.groups.pooling.neighbourhoods import Axis
 from estimand.core.inference.groups.pooling.pool import Pool, PopulationDraws
+from estimand.core.inference.groups.pooling.population_likelihood import PopulationLikelihood
 from estimand.core.inference.groups.pooling.ridge import sample_along_ridges
 from estimand.core.model.model import Model
 from estimand.core.model.regions import build_region

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.draws import Goal, Posterior
+from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
-from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.importance import ImportanceSampler
-from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Expansion, Region
 from estimand.core.numerics.arrays import Array, Index, Mask
 
@@ -61,7 +61,7 @@ def sample_along_ridges(
         return reduce(lambda points, each: each.to_points(points), reversed(maps), scores)
 
     on_scores = replace(goal, values=lambda scores: goal.values(to_points(scores)))
-    proposal = Mixture.of(np.ones(1), origin, np.eye(size)[None], _CAUCHY_SHARE)
+    proposal = Proposal.of(np.ones(1), origin, np.eye(size)[None], _CAUCHY_SHARE)
     found = ImportanceSampler(Density(target, cost, goal.min_ess), on_scores, rng).run(proposal)
     return found and replace(found, points=to_points(found.points))
 

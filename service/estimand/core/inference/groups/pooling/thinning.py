@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand.core.engines.diagnostics.summaries import CLIPPED
-from estimand.core.engines.draws import Summary
+from estimand.core.engines.draws import DrawSummary
 from estimand.core.inference.groups.pooling.grid import ONE_DRAW, Grid, Integrals
 from estimand.core.inference.groups.pooling.pool import PopulationDraws
 from estimand.core.numerics.arrays import Array, Index, blocks
@@ -40,7 +40,7 @@ class Thinned:
             weights = np.full(count, 1 / count)
         return Thinned(population, [row[chosen] for row in population.values], weights, is_whole)
 
-    def summary(self, grid: Grid, problem: Problem) -> Summary:
+    def summary(self, grid: Grid, problem: Problem) -> DrawSummary:
         centre, runs = grid.link.to_value(grid.centre), self.population.draws.runs
         low, high = grid.quantiles(np.array([CLIPPED, 1 - CLIPPED])).T[:, :, None]
         distances = grid.link.to_value(grid.centre + grid.points).clip(low, high) - centre

@@ -26,7 +26,7 @@ _Said = TypeVar("_Said")
 MOST_STORED = 1_000
 """Effects whose draws a stored fit keeps: 500 draws of each then take some 5 MB."""
 
-Fitted = tuple[Sequence[str], Array]
+LevelDraws = tuple[Sequence[str], Array]
 """A factor's labels, and draws (q, N, levels) of their effects in the caller's own units."""
 
 
@@ -80,14 +80,14 @@ class FactorDraws:
         return dict(zip(self.labels, described, strict=True))
 
 
-def fitted_effects(model: Model, latent: Sequence[Array]) -> list[Fitted]:
+def fitted_effects(model: Model, latent: Sequence[Array]) -> list[LevelDraws]:
     """From each factor's effects on its orthonormal columns, if they were drawn."""
     pairs = zip(model.factors if latent else (), latent, strict=True)
     return [(own.labels, np.tensordot(np.linalg.inv(own.root), b, 1)) for own, b in pairs]
 
 
 def factor_draws(
-    model: Parameterised, points: Array, fitted: Sequence[Fitted], rng: np.random.Generator
+    model: Parameterised, points: Array, fitted: Sequence[LevelDraws], rng: np.random.Generator
 ) -> list[FactorDraws]:
     """`fitted` has an entry for each factor, or is empty."""
     found, count, frame = [], len(points), model.frame

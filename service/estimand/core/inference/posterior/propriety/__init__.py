@@ -2,7 +2,7 @@
 
 Mass can be infinite in three ways, and each has a module:
 
-- `tails`: one parameter runs off alone, towards an end where its prior is improper.
+- `runaways`: one parameter runs off alone, towards an end where its prior is improper.
 - `collapse`: a scale shrinks to 0 onto rows that are fitted exactly.
 - `ridges`: several parameters run off together, each making up for the others.
 
@@ -12,7 +12,7 @@ the mass of a stretch has stopped falling far out, the sum over all stretches di
 
 from estimand.core.engines.target import Target
 from estimand.core.errors import NoEstimate
-from estimand.core.inference.posterior.propriety import collapse, ridges, tails
+from estimand.core.inference.posterior.propriety import collapse, ridges, runaways
 from estimand.core.inference.posterior.propriety.verdict import improper
 from estimand.core.model.model import Model
 
@@ -32,8 +32,8 @@ def refuse_if_improper(model: Model, target: Target) -> None:
             place = shares.places[shares.alpha.argmin()]
             raise improper(model, place, "the other components can explain the rows without it")
         if not model.prior.proper:
-            tails.check_flat_coefficients(model, target)
-            tails.check_each_parameter(model, target)
+            runaways.check_flat_coefficients(model, target)
+            runaways.check_each_parameter(model, target)
         collapse.check_exact_fit(model, target)
         collapse.check_fit_by_effects(model)
         collapse.check_ties(model, target)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.inference.multilevel.effects import EffectsBelief, Population
+from estimand.core.inference.multilevel.effects import EffectsBelief, FactorBelief
 from estimand.core.inference.multilevel.restriction import Satterthwaite
 from estimand.core.inference.stored.chart import BELIEF
 from estimand.core.inference.stored.document import Part, damaged, vector, without_blanks
@@ -93,12 +93,12 @@ def read_modes(belief: Part, model: Model, point: Array) -> EffectsBelief:
     )
 
 
-def _population(part: Part, width: int, size: int) -> Population:
+def _population(part: Part, width: int, size: int) -> FactorBelief:
     root, covariance, cautious = (_array(part, name, width, width) for name in _MATRICES[:3])
     if not (part["labels"] and (root.diagonal() > 0).all()):
         raise damaged((*_PATH, "factors"), "must each have labels, and a positive root")
     errors = _array(part, "covariance_errors", width, width, size)
-    return Population(part["labels"], np.triu(root), part["start"], covariance, cautious, errors)
+    return FactorBelief(part["labels"], np.triu(root), part["start"], covariance, cautious, errors)
 
 
 def _array(part: Part, key: str, *shape: int) -> Array:

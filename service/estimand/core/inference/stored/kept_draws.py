@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 
 from estimand.core.engines.draws import Posterior
-from estimand.core.inference.posterior.multilevel.effects import MOST_STORED, Fitted, fitted_effects
+from estimand.core.inference.posterior.multilevel.effects import (
+    MOST_STORED,
+    LevelDraws,
+    fitted_effects,
+)
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
 from estimand.core.inference.stored.document import Part, damaged, vector
 from estimand.core.model.model import Model
@@ -43,7 +47,7 @@ def _rounded(effects: Array) -> list[float]:
     return [float(f"{value:.8g}") for value in effects.ravel().tolist()]
 
 
-def read_effects(belief: Part, model: Model, count: int) -> list[Fitted]:
+def read_effects(belief: Part, model: Model, count: int) -> list[LevelDraws]:
     """Beside `count` draws of the parameters."""
     stored, path, found = belief.get("factors", ()), (*BELIEF, "factors"), []
     if len(stored) != len(blocks := model.layout.effect_blocks):

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.engines.diagnostics.ranking import Ranking
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.summaries import summarise, within_tails
 from estimand.core.engines.diagnostics.tails import NO_MEAN, tail_shape
-from estimand.core.engines.draws import Draws, Summary
+from estimand.core.engines.draws import Draws, DrawSummary
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.expressions.derived import quantity_of
@@ -193,13 +193,13 @@ def _defined(field: Field, groups: Index) -> Array:
 
 def _without_mean(values: Array, weights: Array) -> Mask:
     """Whether the lower tail, and the upper, is too heavy to have a mean: (2, groups)."""
-    ranking = Ranking.of(values, weights)
+    ranking = RankedDraws.of(values, weights)
     median, sides = ranking.quantiles(np.array([0.5]))[:, 0], np.eye(2, dtype=bool)
     shapes = [tail_shape(ranking, median, np.tile(side, (len(values), 1))) for side in sides]
     return (np.array(shapes) > NO_MEAN) | np.isinf(ranking.values[:, [0, -1]].T)
 
 
-def _make_exact(gaps: Summary, known: KnownMoments, groups: Index, baseline: int) -> None:
+def _make_exact(gaps: DrawSummary, known: KnownMoments, groups: Index, baseline: int) -> None:
     """For independent X and R = 1 / B, Var XR = Var X Var R + Var X (E R)² + Var R (E X)²."""
     mean, variance, count = known.mean[groups], known.variance[groups], len(groups)
     gaps.mean[:count] = mean - known.mean[baseline]

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand.core.families.base.family import Family
-from estimand.core.inference.groups.pooling.cells import Cells
 from estimand.core.inference.groups.pooling.grid import ONE_DRAW, Extent, Grid, Integrals, depths
+from estimand.core.inference.groups.pooling.neighbourhoods import Cells
 from estimand.core.inference.groups.pooling.pool import Pool, PopulationDraws
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 from estimand.core.problem import Problem

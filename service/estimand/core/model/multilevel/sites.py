@@ -13,7 +13,6 @@ from estimand.core.design.matrix import Design
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.cross_products import EffectsDesign, apply
 from estimand.core.model.multilevel.elimination import Elimination
-from estimand.core.model.multilevel.gaussian import WeightedColumns, outer_totals
 from estimand.core.model.multilevel.integral import (
     Conditional,
     Covariances,
@@ -21,6 +20,7 @@ from estimand.core.model.multilevel.integral import (
     Integration,
 )
 from estimand.core.model.multilevel.nodes import normal_grid
+from estimand.core.model.multilevel.normal_rows import WeightedColumns, outer_totals
 from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows, node_mean
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array

@@ -19,8 +19,8 @@ from estimand.core.model.chain_rule import add_gradient
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.charts import CovarianceChart
 from estimand.core.model.multilevel.cross_products import EffectsDesign, apply, as_blocks, as_vector
-from estimand.core.model.multilevel.laplace import LaplaceIntegral, SitePosterior
 from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows
+from estimand.core.model.multilevel.sites import LaplaceIntegral, SitePosterior
 from estimand.core.model.multilevel.standardising import StandardisedEffects
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks

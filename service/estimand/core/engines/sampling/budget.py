@@ -4,7 +4,7 @@ import numpy as np
 
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.interpolant import Interpolant, interpolate
-from estimand.core.engines.sampling.proposal import Mixture
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Expansion
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array, blocks
@@ -29,7 +29,7 @@ class Density:
         # With few rows single precision saves nothing, and with many it cannot be accurate.
         self._single = _SINGLE_PRECISION_COSTS[0] <= cost <= _SINGLE_PRECISION_COSTS[1]
 
-    def approximate_near(self, guess: Mixture, rng: np.random.Generator) -> None:
+    def approximate_near(self, guess: Proposal, rng: np.random.Generator) -> None:
         """Where evaluations are costly, try to spare most of them."""
         if self.cost >= _COSTLY:
             self._interpolant = interpolate(self.values, guess, rng)

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from time import perf_counter
 
-from estimand.runtime import express, files, memory
+from estimand.runtime import descriptors, express, memory
 from estimand.runtime.child import Work
 from estimand.runtime.cores import usable_memory
 from estimand.runtime.failures import Unserved, overloaded
@@ -26,7 +26,7 @@ _SWOLLEN_IDLE_SECONDS = 1.0
 _QUEUE_FRACTION = 0.25
 
 
-class Pool:
+class WorkerPool:
     def __init__(self, work: Work, settings: Settings) -> None:
         self.size = settings.workers
         self.busy = 0
@@ -54,7 +54,7 @@ class Pool:
         """Keep the workers alive; entered once each of them can take a job."""
         roles = [(self._allowance, self._serve_queue)] * self.size
         roles.append((express.ALLOWANCE, self._express.serve))
-        files.reserve_for(len(roles))
+        descriptors.reserve_for(len(roles))
         starts = {asyncio.Event(): role for role in roles}
         keepers = [asyncio.create_task(self._keep(*role, up)) for up, role in starts.items()]
         try:

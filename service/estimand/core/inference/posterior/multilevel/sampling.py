@@ -19,11 +19,11 @@ from estimand.core.inference.posterior.multilevel.effects import (
 )
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.gaussian import GaussianIntegral
-from estimand.core.model.multilevel.joint import JointDensity
+from estimand.core.model.multilevel.joint_density import JointDensity
 from estimand.core.model.multilevel.level_draws import draw_effects
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
+from estimand.core.model.multilevel.normal_rows import GaussianIntegral
 from estimand.core.model.multilevel.quadrature import Quadrature
 from estimand.core.numerics.arrays import Array, Index, blocks
 

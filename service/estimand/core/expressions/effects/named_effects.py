@@ -11,7 +11,7 @@ from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.expressions import algebra
 from estimand.core.expressions.effects.contrast import Contrast, ContrastQuantity
-from estimand.core.expressions.effects.outcomes import Outcome
+from estimand.core.expressions.effects.outcomes import ExpectedOutcome
 from estimand.core.expressions.effects.scenarios import Scenarios
 from estimand.core.expressions.features import mean_feature
 from estimand.core.families.base.family import Family
@@ -20,7 +20,7 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.results.common import MarginalEffect
 
-Summary = TypeVar("Summary")
+AnySummary = TypeVar("Summary")
 
 _PATH = ("marginal_effects",)
 # A slope is a central difference over this share of the predictor's spread. Its error, the square
@@ -84,8 +84,8 @@ def effect_quantities(model: Model) -> list[Quantity]:
 
 
 def split_effects(
-    model: Model, summaries: Mapping[str, Summary]
-) -> tuple[dict[str, Summary] | None, dict[str, MarginalEffect[Summary]] | None]:
+    model: Model, summaries: Mapping[str, AnySummary]
+) -> tuple[dict[str, AnySummary] | None, dict[str, MarginalEffect[AnySummary]] | None]:
     """The result's `derived` and `marginal_effects`, from the summaries of all those quantities."""
     derived = {name: summaries[name] for name in model.problem.derived}
     effects = {
@@ -144,7 +144,7 @@ def _contrast(model: Model, scenarios: Scenarios, effect: Effect) -> Contrast:
         before, after = (scenarios.setting(name, value) for value in effect.between)
     added = scenarios.n_arguments - len(floors)
     factors = [block for block, _ in model.layout.effect_blocks] if added else []
-    outcome = Outcome(model.family, len(floors), effect.label, factors)
+    outcome = ExpectedOutcome(model.family, len(floors), effect.label, factors)
     trials = rows.trials[0] if rows.trials is not None and model.family.column == "trials" else None
     floors = [*floors, *[-np.inf] * added]
     return Contrast(outcome, common, (before, after), floors, rows.weights[0], trials, distance)

@@ -19,8 +19,8 @@ from estimand.api.tables.totals import find_totals
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Index
 
-Row = list[str]
-Block = tuple[list[Row], Index]
+TextRow = list[str]
+RowBlock = tuple[list[TextRow], Index]
 """A run of rows, and the line on which each starts."""
 
 # Up to this many cells, every column helps to find totals. Past it, reading them all would take
@@ -28,10 +28,10 @@ Block = tuple[list[Row], Index]
 _CELLS_ALL_KEPT = 50_000
 
 
-class Grid(Protocol):
+class TextGrid(Protocol):
     def header(self, wanted: Wanted | None) -> Header: ...
 
-    def blocks(self, header: Header) -> Iterator[Block]: ...
+    def blocks(self, header: Header) -> Iterator[RowBlock]: ...
 
     def marks(self, header: Header, place: int) -> DecimalMarks: ...
 
@@ -42,7 +42,7 @@ class Grid(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class GridSource:
-    grid: Grid
+    grid: TextGrid
     options: TableOptions
     limits: Limits
 
@@ -111,7 +111,7 @@ def _without_rows(column: TextColumn, rows: list[int]) -> TextColumn:
     return replace(column, joined=joined, n_rows=column.n_rows - len(rows))
 
 
-def _data_rows(block: list[Row], lines: Index, header: Header) -> Block:
+def _data_rows(block: list[TextRow], lines: Index, header: Header) -> RowBlock:
     """Without empty rows, comments and repeats of the header, and as wide as the header."""
     width, first_name = len(header.cells), header.cells[0].strip()
     firsts = SEPARATOR.join(["", *map(itemgetter(0), filter(None, block)), ""])
@@ -130,7 +130,7 @@ def _data_rows(block: list[Row], lines: Index, header: Header) -> Block:
     return rows, lines
 
 
-def _is_data(row: Row, header: Header) -> bool:
+def _is_data(row: TextRow, header: Header) -> bool:
     if not "".join(row).strip() or row[0].startswith("```"):
         return False
     if row[0].startswith("# ") and len(row) < len(header.cells):

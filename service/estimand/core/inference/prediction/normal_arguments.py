@@ -8,7 +8,7 @@ from scipy import special
 
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
-from estimand.core.inference.prediction.predictive import Mixture
+from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.roots import upper_root
 
@@ -54,7 +54,7 @@ def mixed_quantiles(
         for run in blocks(len(alike), len(product), _HELD_NODES):
             cases = alike[run]
             arguments = _moved(means[cases], roots[cases], nodes, floors)
-            found[cases] = Mixture(family, arguments, product).quantile(q)
+            found[cases] = PredictiveMixture(family, arguments, product).quantile(q)
     return found
 
 
