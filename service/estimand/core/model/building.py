@@ -130,7 +130,7 @@ def _may_have_no_failures(family: Family, layout: Layout, rows: Rows) -> bool:
     support = family.support
     if support.lower != 0 or support.upper < np.inf or support.integer or support.atom:
         return False
-    if len(layout.free) != 1 or layout.loadings[1:, layout.free].any() or not family.smooth:
+    if [layout.parameters[place].name for place in layout.free] != [family.regressed]:
         return False
     # An ordinary scale must stay well clear of the number that stands for the edge.
     return bool((np.abs(np.log(rows.x[rows.x > 0])) < EDGE / 2).all())

@@ -55,3 +55,11 @@ def test_a_default_that_stands_in_for_an_infinite_slope(path):
     request = {"family": "binomial", "trials": [100_000, 5_000], "predictors": {"arm": ["a", "b"]}}
     assert warns(path, request | {"observations": [100, 0]})
     assert not warns(path, request | {"observations": [100, 20]})
+
+
+@pytest.mark.parametrize(("path", "fields"), ROUTES)
+@pytest.mark.parametrize("y", [[1, 2], [0.5, 1.52, 2.5]])
+def test_a_batch_that_happens_to_lie_on_a_line_is_not_at_odds(y, path, fields):
+    stored = ok("/v1/bayes", batch("normal", slice(200)))["posterior"]
+    request = {"family": "normal", "observations": y, "predictors": {"x": np.arange(len(y))}}
+    assert not warns(path, request | fields | {"prior": stored})

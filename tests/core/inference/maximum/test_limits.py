@@ -19,7 +19,12 @@ def test_no_failures_bound_a_rate_as_no_events_do(path):
 
 @pytest.mark.parametrize(
     ("family", "peer"),
-    [("weibull", stats.weibull_min), ("gamma", stats.gamma), ("loglogistic", stats.fisk)],
+    [
+        ("weibull", stats.weibull_min),
+        ("gamma", stats.gamma),
+        ("loglogistic", stats.fisk),
+        ("generalized_pareto", stats.genpareto),
+    ],
 )
 def test_no_failures_bound_a_scale_under_a_known_shape(family, peer):
     reply = ok("/v1/mle", {"family": family, "fixed": {"shape": 2.5}} | SURVIVORS)

@@ -95,6 +95,11 @@ def _outweighs_and_conflicts(exact: ExactPosterior) -> Mask:
     except Refusal:
         return outweighs & conflicts[:, None]
     deviance = 2 * (fit.model.log_likelihood(fit.optimum.point) - exact.log_evidence)
+    if model.layout.with_role("sd"):
+        # A few rows can be fitted almost exactly. Bartlett's factor, the share of them that is
+        # left to measure the sd, gives the deviance the tail of a χ² again.
+        n = model.rows.n
+        deviance *= np.maximum(n - (model.layout.size - 1), 0) / n
     # With half the precision, the prior's own width adds up to log 2 for each parameter.
     limit = special.chdtri(model.layout.size, _FALSE_ALARMS) + model.layout.size * np.log(2)
     conflicts |= fit.optimum.converged & (deviance > limit) & np.isfinite(deviance)
