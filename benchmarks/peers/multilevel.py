@@ -1,7 +1,7 @@
 """Multilevel maxima through HTTP, with all our intervals, against lme4 and glmmTMB in R.
 
 The peers give profile intervals for sleepstudy and cbpp, and none for the rest. The four named data
-sets come with lme4.
+sets come with lme4. The three largest rows run one peer: lme4 if they are normal, and else glmmTMB.
 """
 
 import json
@@ -97,9 +97,12 @@ MODELS = {
             levels=_levels(c, "service", "dept"),
         ),
         target=20,
+        peers=("lme4",),
     ),
-    "large_normal": Row("y ~ x + u + (1 | level)", "gaussian", _large("normal")),
-    "large_binary": Row("y ~ x + u + (1 | level)", "binomial", _large("bernoulli")),
+    "large_normal": Row("y ~ x + u + (1 | level)", "gaussian", _large("normal"), peers=("lme4",)),
+    "large_binary": Row(
+        "y ~ x + u + (1 | level)", "binomial", _large("bernoulli"), peers=("glmmTMB",)
+    ),
 }
 
 

@@ -92,8 +92,8 @@ class _Reader:
     def _parameter(self, name: str, position: int) -> Formula:
         layout = self.model.layout
         if (block := _implied(self.model).get(name)) is not None:
-            own = block.parameters[len(block.effects) :]
-            partials = [self._parameter(each.name, position) for each in own]
+            pairs = block.parameters[len(block.effects) :]
+            partials = [self._parameter(each.name, position) for each in pairs]
             between = partial(block.correlation, block.implied[name])
             return algebra.apply(between, *partials, link=CORRELATION)
         if name not in layout.names:

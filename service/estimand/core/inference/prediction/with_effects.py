@@ -96,8 +96,8 @@ class WithEffects(Forecaster):
         for population, own in zip(self.belief.populations, self.rows.levels, strict=True):
             z = population.orthonormal(own.columns) * (own.among(population.labels) < 0)
             t = special.stdtrit(max(len(population.labels) - 1, 1), self.tails[1])
-            estimate += np.vecdot(z, population.covariance @ z, axis=0)
-            widened += t**2 * np.vecdot(z, population.cautious @ z, axis=0)
+            estimate += (z * (population.covariance @ z)).sum(axis=0)
+            widened += t**2 * (z * (population.cautious @ z)).sum(axis=0)
             errors += t * np.einsum("in,jn,ijk->nk", z, z, population.covariance_errors)
         return _NewVariance(np.maximum(estimate, 0), widened, errors)
 

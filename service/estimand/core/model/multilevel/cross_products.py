@@ -39,6 +39,11 @@ def apply(matrix: Any, values: Array) -> Array:
     return (matrix @ flat.T).T.reshape(*values.shape[:-1], matrix.shape[0])
 
 
+def stacked(matrices: Sequence[Array]) -> Array:
+    """Along a new first axis. A single one, which may be megabytes, is not copied."""
+    return matrices[0][None] if len(matrices) == 1 else np.array(matrices)
+
+
 class EffectsDesign:
     """Z, and the linear maps from row weights to the entries of A, C and D."""
 
@@ -117,7 +122,7 @@ def as_blocks(effects: Array, factor: Factor) -> Array:
     return split.transpose(last - 1, *range(last - 1), last)
 
 
-def as_vector(effects: Array) -> Array:
+def as_vector(effects: Array | Sequence[Array]) -> Array:
     """The inverse of `as_blocks`."""
     return effects[0] if len(effects) == 1 else np.concatenate(effects, axis=-1)
 
@@ -170,7 +175,7 @@ class Pattern:
             matrix = self._dense(values)
             return (matrix.mT @ matrix).sum(axis=0)
         matrices = [[self.as_sparse(row) for row in own] for own in values.swapaxes(0, 1)]
-        return np.array(
+        return stacked(
             [reduce(add, ((m.T.tocsr() @ m).toarray() for m in own)) for own in matrices]
         )
 

@@ -13,7 +13,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from estimand.core.model.multilevel.cross_products import CrossProducts, apply, as_blocks, as_vector
+from estimand.core.model.multilevel.cross_products import (
+    CrossProducts,
+    apply,
+    as_blocks,
+    as_vector,
+    stacked,
+)
 from estimand.core.model.multilevel.integral import Covariances
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array
@@ -25,7 +31,9 @@ _LARGE = 48
 def _cholesky(matrices: Array) -> Array:
     if matrices.shape[-1] < _LARGE:
         return np.linalg.cholesky(matrices)
-    return np.array([linalg.cholesky(own, check_finite=False).T for own in matrices])
+    # The transpose of a symmetric matrix is the same one, in the order that LAPACK wants.
+    ordered = (own if own.flags.f_contiguous else own.T for own in matrices)
+    return stacked([linalg.cholesky(own, check_finite=False).T for own in ordered])
 
 
 class Elimination:
@@ -167,7 +175,7 @@ class Elimination:
         """(I + ΛᵀSΛ)⁻¹."""
         if self._design.rest < _LARGE:
             return np.linalg.inv(self._root @ self._root.mT)
-        lower = np.array([linalg.lapack.dpotri(root.T)[0].T for root in self._root])
+        lower = stacked([linalg.lapack.dpotri(root.T)[0].T for root in self._root])
         inverse = lower + lower.mT
         np.einsum("bii->bi", inverse)[:] /= 2
         return inverse

@@ -1,7 +1,7 @@
 """The level of each new row in `predict`, and the columns that its effects multiply."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,15 +23,19 @@ class NewLevels:
     """As results spell them, OUTER:INNER if nested. The code of an absent label is −1."""
     columns: Array
     """(q, rows), in the caller's own units."""
+    _matched: list[tuple[Sequence[str], Index]] = field(default_factory=list)
+    """The place of each name among some fitted labels, which every run of rows shares."""
 
     def take(self, rows: slice) -> "NewLevels":
-        return NewLevels(Labels(self.labels.codes[rows], self.labels.names), self.columns[:, rows])
+        labels = Labels(self.labels.codes[rows], self.labels.names)
+        return replace(self, labels=labels, columns=self.columns[:, rows])
 
     def among(self, fitted: Sequence[str]) -> Index:
         """Each row's place in the `fitted` labels; −1 for a new member of the population."""
-        found, given = np.full(len(self.labels), -1), self.labels.codes >= 0
-        found[given] = positions(Labels(self.labels.codes[given], self.labels.names), fitted)
-        return found
+        if not self._matched or self._matched[0][0] is not fitted:
+            names = Labels(np.arange(len(self.labels.names)), self.labels.names)
+            self._matched[:] = [(fitted, np.append(positions(names, fitted), -1))]
+        return self._matched[0][1][self.labels.codes]
 
 
 def read_new_levels(
