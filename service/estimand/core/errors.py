@@ -1,13 +1,15 @@
 """The named reasons for giving no answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 Path = tuple[str | int, ...]
 """Where a value sits in the request, such as ("observations", 17)."""
 
+# Enough to show a pattern. A bad column of a million rows must not give a million faults.
 MAX_FAULTS = 20
+_NAMES_SHOWN = 12  # about two lines of a message
 
 
 class Refusal(Exception):
@@ -69,3 +71,9 @@ def unknown_name(path: Path, kind: str, name: str, known: Iterable[str]) -> Inva
     shown = names if len(names) <= 8 else get_close_matches(name, names, 3, 0.5) or names[:8]
     choices = f"use one such as {', '.join(shown)}" if shown else "there is none here"
     return InvalidRequest(path, f"unknown {kind} {name[:80]!r}; {choices}")
+
+
+def listed(names: Sequence[str]) -> str:
+    """For a message: the first few, and how many more there are."""
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from estimand.api.tables.arrow import from_table
+from estimand.api.tables.arrow import ArrowSource
 from estimand.api.tables.files import open_table
 from estimand.api.tables.filling import fill
 from estimand.api.tables.options import TableOptions
@@ -99,7 +99,8 @@ def test_ordered_categories_give_the_reference_level(upload, write):
 
 
 def test_long_integers_stay_distinct_as_labels():
-    source = from_table(pa.table({"id": [2**60 + 1, None, 2**60]}), Limits())
+    table = pa.table({"id": [2**60 + 1, None, 2**60]})
+    source = ArrowSource(table.column_names, table.select, "arrow", Limits())
     request = {"groups": "id"}
     groups = fill(request, source, Limits()).document["groups"]
     assert groups.names == (str(2**60 + 1), str(2**60))

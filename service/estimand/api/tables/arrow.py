@@ -47,10 +47,6 @@ class ArrowSource:
         return SourceTable(found, TableLayout(format=self.format, rows=table.num_rows))
 
 
-def from_table(table: pa.Table, limits: Limits) -> ArrowSource:
-    return ArrowSource(table.column_names, table.select, "arrow", limits)
-
-
 def from_parquet(content: bytes | memoryview, limits: Limits) -> ArrowSource:
     with _reading():
         schema = parquet.read_schema(pa.BufferReader(content))

@@ -8,7 +8,8 @@ import numpy as np
 
 from estimand.core.numerics.arrays import Array, Index, Mask
 
-_ABSENT = np.empty(0)
+ABSENT = np.empty(0)
+"""Stands for a derivative that was not asked for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,24 +18,24 @@ class Expansion:
 
     value: Array
     """(B,); −inf outside the support, never NaN."""
-    gradient: Array = field(default_factory=lambda: _ABSENT)
+    gradient: Array = field(default_factory=lambda: ABSENT)
     """(B, k)."""
-    hessian: Array = field(default_factory=lambda: _ABSENT)
+    hessian: Array = field(default_factory=lambda: ABSENT)
     """(B, k, k)."""
 
     def take(self, kept: Index) -> "Expansion":
         parts = (self.value, self.gradient, self.hessian)
-        return Expansion(*(part if part is _ABSENT else part[kept] for part in parts))
+        return Expansion(*(part if part is ABSENT else part[kept] for part in parts))
 
     def put(self, places: slice, other: "Expansion") -> None:
         for name in self.__slots__:
-            if (part := getattr(self, name)) is not _ABSENT:
+            if (part := getattr(self, name)) is not ABSENT:
                 part[places] = getattr(other, name)
 
     @staticmethod
     def zeros(count: int, size: int, order: int) -> "Expansion":
-        gradient = np.zeros((count, size)) if order > 0 else _ABSENT
-        hessian = np.zeros((count, size, size)) if order > 1 else _ABSENT
+        gradient = np.zeros((count, size)) if order > 0 else ABSENT
+        hessian = np.zeros((count, size, size)) if order > 1 else ABSENT
         return Expansion(np.zeros(count), gradient, hessian)
 
 
@@ -101,9 +102,11 @@ class Region:
     def on_bound(self, points: Array) -> Mask:
         return (points <= self.lower) | (points >= self.upper)
 
-    def holds(self, points: Array, pull: Array) -> Mask:
-        """Coordinates on a bound that `pull` presses against."""
-        return ((points <= self.lower) & (pull <= 0)) | ((points >= self.upper) & (pull >= 0))
+    def holds(self, points: Array, gradient: Array) -> Mask:
+        """Coordinates on a bound that the gradient presses against."""
+        return ((points <= self.lower) & (gradient <= 0)) | (
+            (points >= self.upper) & (gradient >= 0)
+        )
 
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.lower), self.upper)

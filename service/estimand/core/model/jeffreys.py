@@ -13,6 +13,7 @@ from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.roots import principal_root
 from estimand.core.priors.density import Tilt
 
 # On a log or a logit. Means this far apart differ in their leading digits until within 1e-12 of 1.
@@ -55,8 +56,7 @@ def _log_determinant_gradient(likelihood: Target, point: Array, covariance: Arra
 
 def _of_curvature(likelihood: Target, point: Array, covariance: Array) -> Array:
     """Without the rows, from the observed information: the expected, under a canonical link."""
-    variances, axes = np.linalg.eigh(covariance)
-    steps = _STEP * (axes * np.sqrt(np.maximum(variances, 0))).T
+    steps = _STEP * principal_root(covariance).T
     gradients = likelihood.expand(point + np.vstack([0 * point, steps, -steps]), 1).gradient
     return (gradients[0] - gradients[1:]).sum(axis=0) / _STEP**2
 

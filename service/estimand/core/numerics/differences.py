@@ -48,8 +48,9 @@ class DiagonalPlusRankOne(Sequence[Sequence[Term]]):
 def _stencil(size: int) -> Array:
     """The centre; ±1 and ±2 along each axis; the same along each pair's diagonal."""
     axes = np.eye(size)
-    lines = [*axes, *(axes[i] + axes[j] for j, i in combinations(range(size), 2))]
-    return np.array([np.zeros(size), *(reach * line for line in lines for reach in (-2, -1, 1, 2))])
+    directions = [*axes, *(axes[i] + axes[j] for j, i in combinations(range(size), 2))]
+    steps = (reach * direction for direction in directions for reach in (-2, -1, 1, 2))
+    return np.array([np.zeros(size), *steps])
 
 
 def differentiate(
@@ -79,9 +80,9 @@ def differentiate(
     for axis, (i, step) in enumerate(moved.items()):
         shifted[i] = arguments[i] + lifts.get(i, 0.0) + stencil[:, axis] * step
     values = function(*shifted)
-    lines = (values[1:] - values[0]).reshape(-1, 4, *values.shape[1:])
-    slopes = (8 * (lines[:, 2] - lines[:, 1]) - (lines[:, 3] - lines[:, 0])) / 12
-    curvatures = (16 * (lines[:, 2] + lines[:, 1]) - (lines[:, 3] + lines[:, 0])) / 12
+    changes = (values[1:] - values[0]).reshape(-1, 4, *values.shape[1:])
+    slopes = (8 * (changes[:, 2] - changes[:, 1]) - (changes[:, 3] - changes[:, 0])) / 12
+    curvatures = (16 * (changes[:, 2] + changes[:, 1]) - (changes[:, 3] + changes[:, 0])) / 12
 
     first: list[Term] = [0.0] * len(steps)
     second: list[list[Term]] = [[0.0] * (i + 1) for i in range(len(steps))]

@@ -107,10 +107,10 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
     width = marks[:, 2] - marks[:, 1]
     # A moment that rests on one far draw is not known, whatever the shape of the tail before it.
     for row in np.flatnonzero((reach[:, 4:].max(axis=1) > 20 * width) & (width > 0) & ~bounded):
-        pulls = np.abs(centred[row]) * weights
-        if (pulls * np.abs(centred[row])).max() > sd[row] ** 2 / 2:
+        influence = np.abs(centred[row]) * weights
+        if (influence * np.abs(centred[row])).max() > sd[row] ** 2 / 2:
             sd[row] = np.nan
-        if pulls.max() > 0.1 * width[row]:
+        if influence.max() > 0.1 * width[row]:
             mean[row] = sd[row] = np.nan
     mean[undefined > _NEGLIGIBLE] = sd[undefined > _NEGLIGIBLE] = np.nan
     summary = DrawSummary(

@@ -27,16 +27,16 @@ class Step:
 
 
 def newton_step(points: Array, here: Expansion, region: Region) -> Step:
-    pull, region = _within_kinks(points, here.gradient, region)
-    held, lower, upper = region.holds(points, pull), region.lower, region.upper
+    gradient, region = _within_kinks(points, here.gradient, region)
+    held, lower, upper = region.holds(points, gradient), region.lower, region.upper
     covariance, concave = invert(-here.hessian, held, region.unit)
-    goal = points + np.matvec(covariance, pull)
+    goal = points + np.matvec(covariance, gradient)
     outside = ((goal < lower) | (goal > upper)).any(axis=1)
     if outside.any():
         lower, upper = np.broadcast_to(lower, goal.shape), np.broadcast_to(upper, goal.shape)
         parts = (points, goal - points, covariance, lower, upper)
         goal[outside] = _walk_along_bounds(*(part[outside] for part in parts))
-    return Step(goal, np.vecdot(pull, goal - points), covariance, held, concave)
+    return Step(goal, np.vecdot(gradient, goal - points), covariance, held, concave)
 
 
 def invert(curvature: Array, held: Mask, unit: Array) -> tuple[Array, Mask]:
@@ -71,11 +71,11 @@ def _within_kinks(points: Array, gradient: Array, region: Region) -> tuple[Array
         return gradient, region
     at, slope = region.kinks.at, region.kinks.slope
     on_kink = (points == at) & (slope > 0)
-    pull = np.where(on_kink, gradient - np.clip(gradient, -slope, slope), gradient)
-    side = np.sign(np.where(on_kink, pull, points - at))
+    one_sided = np.where(on_kink, gradient - np.clip(gradient, -slope, slope), gradient)
+    side = np.sign(np.where(on_kink, one_sided, points - at))
     lower = np.where((slope > 0) & (side >= 0), np.maximum(at, region.lower), region.lower)
     upper = np.where((slope > 0) & (side <= 0), np.minimum(at, region.upper), region.upper)
-    return pull, Region(lower, upper, region.unit)
+    return one_sided, Region(lower, upper, region.unit)
 
 
 def _walk_along_bounds(

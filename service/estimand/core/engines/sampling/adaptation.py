@@ -77,12 +77,12 @@ def _em_step(proposal: Proposal, points: Array, weights: Array) -> Proposal:
     parts *= weights / parts.sum(axis=(0, 1))
     belongs = parts[0] + parts[1]
     # A Cauchy draw is a Gaussian one of unknown precision, whose mean is (k + 1) / (1 + d²).
-    pulls = parts[0] + parts[1] * (size + 1) / (1 + distances)
+    precisions = parts[0] + parts[1] * (size + 1) / (1 + distances)
     shares = belongs.sum(axis=1)
     counts = shares**2 / np.vecdot(belongs, belongs)
-    shifts = np.matvec(whitened, pulls) / pulls.sum(axis=1)[:, None]
+    shifts = np.matvec(whitened, precisions) / precisions.sum(axis=1)[:, None]
     whitened -= shifts[:, :, None]
-    scatter = (whitened * pulls[:, None]) @ whitened.mT / shares[:, None, None]
+    scatter = (whitened * precisions[:, None]) @ whitened.mT / shares[:, None, None]
     change, trust = scatter - np.eye(size), counts / (counts + size + 2)
     if len(proposal) == 1:
         # James and Stein: keep only as much of a change as exceeds its noise.

@@ -98,12 +98,12 @@ class _Box:
             if order == 0:
                 continue
             slope = part.span * np.exp(log_slope)
-            pull = gradient[:, at] * slope
-            gradient[:, at] = pull + first
+            chained = gradient[:, at] * slope
+            gradient[:, at] = chained + first
             if order == 2:
                 hessian[:, at] *= slope[:, :, None]
                 hessian[:, :, at] *= slope[:, None, :]
-                hessian[:, at, at] += pull * first + second
+                hessian[:, at, at] += chained * first + second
         return Expansion(value, gradient, hessian)
 
 

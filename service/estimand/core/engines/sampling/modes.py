@@ -12,6 +12,7 @@ from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Kinks
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.roots import scaled_root
 
 _LONG_CLIMB = 15
 _MAX_MODES = 12
@@ -104,9 +105,7 @@ def square_root(covariance: Array) -> Array:
     try:
         return np.linalg.cholesky(covariance)
     except np.linalg.LinAlgError:
-        scale = np.sqrt(covariance.diagonal())
-        values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-        return scale[:, None] * vectors * np.sqrt(np.maximum(values, 1e-15))
+        return scaled_root(covariance, floor=1e-15)
 
 
 def kink_curvature(kinks: Kinks) -> Array:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from estimand.core.expressions.features import mean_feature
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
+from estimand.core.numerics.hermite import gauss_hermite
 from estimand.core.numerics.jets import Jet
 from estimand.core.numerics.links import LOG, LOGIT, Link
 from estimand.core.parameters.covariance import RandomEffects
@@ -91,11 +91,5 @@ def _over_normal(function: Callable[[Array], Array], sd: Array) -> Array:
     """E function(sd × Z), for a standard normal Z."""
     widest = min(float(np.fmax.reduce(sd, axis=None, initial=0.0)), _WIDEST_SD)
     # For a logistic curve n nodes err by about exp(−2π √n / sd), which this holds below 1e-7.
-    nodes, weights = _gauss_hermite(int(5 + 3 * widest + 7 * widest**2))
+    nodes, weights = gauss_hermite(int(5 + 3 * widest + 7 * widest**2))
     return sum((w * function(z * sd) for z, w in zip(nodes, weights, strict=True)), np.zeros(1))
-
-
-@cache
-def _gauss_hermite(count: int) -> tuple[Array, Array]:
-    nodes, weights = special.roots_hermitenorm(count)
-    return nodes, weights / weights.sum()

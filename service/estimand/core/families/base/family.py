@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.parameter import Parameter  # noqa: F401  SHIM
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.traits import Traits
 from estimand.core.numerics.arrays import Array, Index

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from estimand.core.errors import listed
 from estimand.core.inference.checking import prior_influence
 from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.checking.spare_component import spare_component
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.results.common import ModelWarning
 
-_NAMES_SHOWN = 12
 _SMALL_WEIGHTS = ModelWarning(
     "small_weights",
     "The weights add up to one observation or less, and the errors and intervals are those of so "
@@ -47,13 +47,9 @@ def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
 def boundary_warning(names: list[str]) -> ModelWarning:
     return ModelWarning(
         "boundary",
-        f"The maximum is on the edge of the range of {_listed(names)}: there is no standard error, "
+        f"The maximum is on the edge of the range of {listed(names)}: there is no standard error, "
         "and the interval is one-sided.",
     )
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + (" and others" if len(names) > _NAMES_SHOWN else "")
 
 
 def _boundary(fit: Fit) -> dict[int, ModelWarning]:
@@ -78,7 +74,7 @@ def _no_residuals(fit: Fit) -> dict[int, ModelWarning]:
     names = [layout.parameters[layout.free[j]].name for j in np.flatnonzero(lacking)]
     unit = "row" if fit.model.rows.clusters is None else "cluster"
     message = (
-        f"No residuals are left to measure the error of {_listed(names)}, so it is null: a single "
+        f"No residuals are left to measure the error of {listed(names)}, so it is null: a single "
         f"{unit} decides the estimate, or all {unit}s agree exactly. Send more {unit}s for each "
         "level, or merge levels; or ask for no sandwich, and rely on the family."
     )

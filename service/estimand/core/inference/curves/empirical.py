@@ -53,9 +53,11 @@ def _turnbull(low: Array, high: Array, exact: Mask, weights: Array, x: Array) ->
     opened = np.bincount(first, minlength=len(ends)) > 0
     reached = np.append(0.0, opened.cumsum() / opened.sum())
     for _ in range(min(_TURNBULL_STEPS, _TURNBULL_CELLS // len(kinds))):
-        pull = shares / total / (reached[last + 1] - reached[first])
+        ratios = shares / total / (reached[last + 1] - reached[first])
         size = len(ends) + 1
-        gain = (np.bincount(first, pull, size) - np.bincount(last + 1, pull, size)).cumsum()[:-1]
+        gain = (np.bincount(first, ratios, size) - np.bincount(last + 1, ratios, size)).cumsum()[
+            :-1
+        ]
         previous, reached = reached, np.append(0.0, (np.diff(reached) * gain).cumsum())
         if np.abs(reached - previous).max() < _TURNBULL_CHANGE:
             return np.clip(reached[ends.searchsorted(x, "right")], 0, 1)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.family import Parameter
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.quantiles import t_quantile

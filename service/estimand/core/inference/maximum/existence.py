@@ -7,7 +7,7 @@ import numpy as np
 from estimand.core.data.columns import as_labels, positions
 from estimand.core.design.encoding import Encoding
 from estimand.core.engines.optimise.newton import Optimum, Status
-from estimand.core.errors import NoEstimate, NotConverged, Refusal
+from estimand.core.errors import NoEstimate, NotConverged, Refusal, listed
 from estimand.core.inference.maximum.climbs import NEAR_IRREGULAR, is_on_spike, leading_ways
 from estimand.core.inference.maximum.mixtures import too_many_components
 from estimand.core.inference.maximum.separation import separating_columns
@@ -17,7 +17,6 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 _PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
 # Of the rows' range. Sums of squares keep half of the digits, and a search stalls a little sooner.
 _NO_RESIDUAL = 1e-5
-_NAMES_SHOWN = 12  # about two lines of a message
 
 
 def refuse_if_no_maximum(model: Model) -> None:
@@ -236,9 +235,7 @@ def _unseen_end(model: Model, problem: int) -> NoEstimate | None:
 
 
 def _listed(model: Model, places: Sequence[int]) -> str:
-    names = [model.layout.parameters[place].name for place in places[:_NAMES_SHOWN]]
-    more = f" and {len(places) - len(names)} more" if len(places) > len(names) else ""
-    return ", ".join(names) + more
+    return listed([model.layout.parameters[place].name for place in places])
 
 
 def _vanishing_parameter(model: Model, heading: Array) -> str | None:

@@ -214,10 +214,10 @@ def _with_restricted_errors(fit: Fit) -> Fit:
 def _with_least_squares_errors(fit: Fit) -> Fit:
     """The mean's or coefficients' covariance, from the variance that divides by n − k."""
     model = fit.model
-    if not model.is_least_squares or "sigma" in model.layout.fixed:
+    if not model.is_least_squares or not (sds := model.layout.with_role("sd")):
         return fit
-    n, lines = model.rows.n, model.layout.size - 1
-    dof = np.where(n > lines, n - lines, np.nan)
+    n, means = model.rows.n, np.flatnonzero(np.not_equal(model.frame.owners, sds[0]))
+    dof = np.where(n > len(means), n - len(means), np.nan)
     covariance = fit.optimum.covariance.copy()
-    covariance[:, :lines, :lines] *= (n / dof)[:, None, None]
+    covariance[:, means[:, None], means] *= (n / dof)[:, None, None]
     return replace(fit, optimum=replace(fit.optimum, covariance=covariance), dof=dof)

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from estimand.core.design.matrix import Design
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks
+from estimand.core.numerics.roots import principal_root
 
 # A leverage this near to 1 is 1, but for rounding: the other clusters say nothing of a direction.
 _SINGULAR = 1e-8
@@ -175,5 +176,4 @@ def _principal_axes(rows: Array) -> Array:
     """Orthogonal rows with the same cross-product as `rows` (clusters, size, width)."""
     if rows.shape[1] <= rows.shape[2]:
         return np.linalg.eigh(rows @ rows.mT)[1].mT @ rows
-    values, vectors = np.linalg.eigh(rows.mT @ rows)
-    return vectors.mT * np.sqrt(np.maximum(values, 0))[:, :, None]
+    return principal_root(rows.mT @ rows).mT

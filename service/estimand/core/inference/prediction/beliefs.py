@@ -12,6 +12,7 @@ from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.shapes import Normals, has_few_rows, needs_grid, over_shapes
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
+from estimand.core.numerics.roots import principal_root
 from estimand.core.parameters.layout import EDGE
 
 # In standard errors: short enough to stay within a support that moves, and far above rounding.
@@ -40,8 +41,7 @@ def _at_means(fit: Fit, problem: int, normals: Normals) -> Normals:
     is_smooth = family.smooth and fit.region.kinks is None and not family.support.integer
     if fit.robust or not (size and is_smooth and has_few_rows(fit, problem)):
         return normals
-    variances, axes = np.linalg.eigh(normals.covariances)
-    steps = _STEP * (axes * np.sqrt(np.maximum(variances, 0))[:, None]).mT
+    steps = _STEP * principal_root(normals.covariances).mT
     points = (normals.means[:, None] + np.hstack([steps, -steps])).reshape(-1, size)
     gradients = fit.target.expand(points, 1, np.full(len(points), problem)).gradient
     here = fit.target.expand(normals.means, 1, np.full(count, problem)).gradient

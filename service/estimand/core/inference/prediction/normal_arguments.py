@@ -10,6 +10,7 @@ from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.hermite import gauss_hermite
 from estimand.core.numerics.roots import upper_root
 
 # An axis needs more nodes the further one standard error along it moves a tail's normal score.
@@ -26,10 +27,9 @@ _HELD_NODES = 2**18
 def normal_rule(count: int) -> tuple[Array, Array]:
     """Nodes and weights for a standard normal: Gauss–Hermite, or an even grid where many."""
     if count < 20:
-        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    else:
-        nodes = np.linspace(-_REACH, _REACH, count)
-        weights = np.exp(-nodes * nodes / 2)
+        return gauss_hermite(count)
+    nodes = np.linspace(-_REACH, _REACH, count)
+    weights = np.exp(-nodes * nodes / 2)
     return nodes, weights / weights.sum()
 
 

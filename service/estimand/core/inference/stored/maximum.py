@@ -26,6 +26,7 @@ from estimand.core.inference.stored.resumed import Resumed, stored_prior
 from estimand.core.model.model import Model
 from estimand.core.model.regressions import RawColumns
 from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.roots import scaled_root
 from estimand.core.priors.density import Gaussian
 
 # Where a parameter on a bound has its limit matched: a 95% interval is then the rows' own.
@@ -110,7 +111,7 @@ def _write_normal(fit: Fit) -> dict[str, Any]:
     for j in np.flatnonzero(fit.far_out(point)):
         reason = f"{names[j]} is estimated at the edge of its range, where it has no error to keep"
         raise InvalidRequest(("store",), f"{reason}; store the fit of /v1/bayes")
-    belief = NamedChart.at(model, point, _square_root(fit.optimum.covariance[0])).written()
+    belief = NamedChart.at(model, point, scaled_root(fit.optimum.covariance[0])).written()
     held = np.flatnonzero(fit.on_bound[0])
     if held.size:
         plain = replace(fit, sandwich=None)
@@ -123,14 +124,6 @@ def _write_normal(fit: Fit) -> dict[str, Any]:
     if model.layout.effect_blocks:
         belief |= {"effects": write_modes(model, fit.effects), "dof": parameter_dof(fit)}
     return {"kind": "normal", **without_blanks(belief)}
-
-
-def _square_root(covariance: Array) -> Array:
-    """F with F Fᵀ = covariance, which may be singular."""
-    scale = np.sqrt(covariance.diagonal())
-    divisor = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(covariance / np.outer(divisor, divisor))
-    return scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
 
 
 def _dof_of_parameters(sandwich: Sandwich, gradients: Array, names: list[str]) -> list[float]:

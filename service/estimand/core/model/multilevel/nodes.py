@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
-from scipy import special
 
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.hermite import gauss_hermite
 
 NODE_COUNTS = {
     1: (5, 7, 9, 13, 19, 27, 41, 61, 91, 135),
@@ -20,8 +20,8 @@ _LEAST_LOG_WEIGHT = -22.0
 @cache
 def normal_grid(count: int, dimensions: int) -> tuple[Array, Array]:
     """Nodes (dimensions, N) and log weights (N,), from `count` nodes along each axis."""
-    nodes, weights = special.roots_hermitenorm(count)
+    nodes, weights = gauss_hermite(count)
     places = np.indices((count,) * dimensions).reshape(dimensions, -1)
-    log_weights = np.log(weights / weights.sum())[places].sum(axis=0)
+    log_weights = np.log(weights)[places].sum(axis=0)
     kept = log_weights > (_LEAST_LOG_WEIGHT if dimensions > 1 else -np.inf)
     return nodes[places[:, kept]], log_weights[kept]

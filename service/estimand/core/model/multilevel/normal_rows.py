@@ -11,6 +11,7 @@ import numpy as np
 
 from estimand.core.design.conditioning import least_squares
 from estimand.core.design.matrix import Design
+from estimand.core.engines.target import ABSENT
 from estimand.core.families.base.family import LOG_SD
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.cross_products import (
@@ -29,7 +30,6 @@ from estimand.core.model.multilevel.integral import (
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
 
-_ABSENT = np.empty(0)
 # Past this cost each difference takes milliseconds. The average information departs from the
 # observed by a share of about 1 / √levels, which with fewer would slow Newton's method.
 _COSTLY, _MANY_LEVELS = 15_000, 10
@@ -158,7 +158,7 @@ class GaussianIntegral:
         )
         dof = self.n - self.analytic * self.restricted
         value = self.constant - dof * log_sd - (system.log_determinant + precision * squares) / 2
-        hessian = _ABSENT
+        hessian = ABSENT
         if self.restricted or order > 1:
             information, explained = columns.information(system)
             hessian = -precision[:, None, None] * information
@@ -167,7 +167,7 @@ class GaussianIntegral:
             information = information + prior
             value += self.analytic * LOG_ROOT_TWO_PI - np.linalg.slogdet(information)[1] / 2
         if not order:
-            return Integrated(value, _ABSENT, (), hessian)
+            return Integrated(value, ABSENT, (), hessian)
 
         # In Σ / σ² the gradient is ½ (a aᵀ / σ² − ZᵀV⁻¹Z), with a = ZᵀV⁻¹r.
         scores = (crossed - columns.products.times(modes)) * np.sqrt(precision)[:, None, None]

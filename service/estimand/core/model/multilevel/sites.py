@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand.core.design.matrix import Design
+from estimand.core.engines.target import ABSENT
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.cross_products import EffectsDesign, apply
 from estimand.core.model.multilevel.elimination import Elimination
@@ -25,7 +26,6 @@ from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows, 
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array
 
-_ABSENT = np.empty(0)
 _MOST_STEPS = 60
 # The third derivative's step, in posterior sds: it balances truncation against rounding.
 _STEP = 1e-3
@@ -88,7 +88,7 @@ class LaplaceIntegral:
         if len(points) == 1 and np.isfinite(value).all():
             self._last = points[:, : self.analytic], posterior.sites
         if not order:
-            return Integrated(value, _ABSENT, (), _ABSENT)
+            return Integrated(value, ABSENT, (), ABSENT)
 
         gradient, extra = self._gradient(rows, posterior, found)
         scores, extra = (self._crossed(part) for part in (posterior.scores, extra))
@@ -96,7 +96,7 @@ class LaplaceIntegral:
         pairs = zip(outer, posterior.system.precision_totals(), strict=True)
         by_covariance = [(a + small.transposed(a)) / 4 - total / 2 for a, total in pairs]
         if order < 2:
-            return Integrated(value, gradient, by_covariance, _ABSENT)
+            return Integrated(value, gradient, by_covariance, ABSENT)
         # The coefficients' information is that of the sites' own linear model, XᵀV⁻¹X.
         products, weights = posterior.system.products, posterior.sites.precision
         columns = WeightedColumns.of(products, self.design, weights)
