@@ -52,6 +52,8 @@ ERRORS: Mapping[str, ErrorKind] = {
     "deadline_exceeded": ErrorKind(504, "The work was stopped at the time limit"),
 }
 
+# Characters of a key that a fault's path repeats, so that an error is never as large as its
+# request.
 _LONGEST_STEP = 300
 _MEANINGS = "; ".join(f"`{code}`: {kind.title.lower()}" for code, kind in ERRORS.items())
 _CODE_NAMES: Any = Literal[tuple(ERRORS)]

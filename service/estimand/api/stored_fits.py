@@ -30,6 +30,8 @@ from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import FitDocument, IntervalChoice
 
+# A scoring client sends a few fits over and over. These hold what a worker keeps of them to 8 MB of
+# text.
 _REMEMBERED, _MOST_BYTES = 16, 2**19
 
 

@@ -14,6 +14,7 @@ from estimand.runtime.lifetime import Runtime
 from estimand.runtime.responses import explain
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
+# nginx's status for it. It is logged and counted, and never sent.
 _CLIENT_GONE = 499
 
 

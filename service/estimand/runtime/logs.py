@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import orjson
 
+# One write serves many requests, and a line still seems to appear at once.
 _FLUSH_SECONDS = 0.1
 
 

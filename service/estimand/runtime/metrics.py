@@ -12,6 +12,7 @@ from estimand.runtime.memory import ByteBudget
 from estimand.runtime.worker_pool import WorkerPool
 
 MEDIA_TYPE = CONTENT_TYPE_PLAIN_0_0_4
+# The buckets of a duration, from a small request's to a deadline's.
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 

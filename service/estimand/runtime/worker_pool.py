@@ -17,6 +17,7 @@ from estimand.runtime.worker import Allowance, Job, Outcome, Worker, WorkerLost
 
 logger = logging.getLogger(__name__)
 
+# A worker that cannot start must not be retried in a busy loop.
 _RETRY_SECONDS = 1.0
 # A heap keeps its size, which is what repeated large requests want. Once they stop, a fresh
 # process is the one sure way to give the memory back.

@@ -20,6 +20,7 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.limits import Limits
 from estimand.core.problem import Labels
 
+# A float64, so that inflated bytes count against the limit on cells.
 _BYTES_A_CELL = 8
 
 

@@ -35,6 +35,7 @@ from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Column, Labels
 
+# Enough to find a misspelt label among, without listing a column of identifiers.
 _LABELS_SHOWN = 50
 
 

@@ -19,7 +19,9 @@ MISSING_NUMBER = MISSING | {"na", "Na", "NAN", "Null", "None", "none", "n.a.", "
 
 _OTHER_MARK = {".": ",", ",": "."}
 _TO_JSON = bytes.maketrans(b"," + SEPARATOR.encode(), b".,")
+# East Asian keyboards type these in place of the ASCII digits and signs.
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+# Text is parsed in pieces that stay in the processor's cache.
 _BLOCK_BYTES = 2**16
 _AS_NUMBER = 'name the column as {"column": NAME, "as": "number"}'
 

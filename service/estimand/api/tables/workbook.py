@@ -22,7 +22,9 @@ from estimand.api.tables.text_grid import RowBlock, TextRow
 from estimand.core.errors import Refusal, unknown_name
 from estimand.core.limits import Limits
 
+# Rows held as Python objects at one time.
 _BLOCK_ROWS = 1_000
+# The most that a sheet can have, whatever a file claims.
 _EXCEL_ROWS = 2**20
 
 

@@ -9,6 +9,7 @@ from estimand.core.design.encoding import TermColumns
 from estimand.core.design.matrix import Design, Moments, assemble
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
 
+# A Hessian squares the condition number, so this leaves it half of its digits.
 _WELL_CONDITIONED = 1e4
 # A column this close to the span of the others, as a share of its size, is there to rounding.
 _COLLINEAR = 3e-14

@@ -8,7 +8,9 @@ import numpy as np
 
 from estimand.core.numerics.arrays import Array, Index, Mask
 
+# The threshold of Vehtari and others (2021).
 MAX_R_HAT = 1.01
+# 400 MB of float64.
 _STORED_VALUES = 50_000_000
 
 

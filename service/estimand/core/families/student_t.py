@@ -20,6 +20,7 @@ from estimand.core.numerics.links import RECIPROCAL
 from estimand.core.numerics.quantiles import t_quantile
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1p_ratio, log_rising, off_zero, patch
 
+# A table that turns a ratio of quantiles into a start for 1 / df, from df = 50 down to 0.2.
 _SHAPES = np.geomspace(0.02, 5, 40)
 _TAIL_RATIOS = t_quantile(1 / _SHAPES, 0.95) / t_quantile(1 / _SHAPES, 0.75)
 

@@ -33,6 +33,7 @@ from estimand.core.results.common import Covariance
 from estimand.core.results.point import Estimate, MapResult, MleResult, OptimiserDiagnostics
 
 SUMMARIES = tuple(field.name for field in fields(Estimate))
+# Its estimate, its error, and its interval's two ends.
 _NUMBERS_OF_AN_EFFECT = 4
 _NEED_INTERVALS = {"interval", "interval_method", "ratio_interval", "p_value"}
 

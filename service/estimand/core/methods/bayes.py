@@ -36,6 +36,7 @@ from estimand.core.problem import Problem
 from estimand.core.results.common import Covariance
 from estimand.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
 
+# Exact draws are cheap, and these give a mean to under 2% of an sd.
 _LEAST_EXACT_DRAWS = 4000
 # A quantile costs as much as thirty draws, which only a few groups can afford.
 _MOST_STRATIFIED = 50

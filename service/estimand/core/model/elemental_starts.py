@@ -9,6 +9,7 @@ import numpy as np
 from estimand.core.design.matrix import Design
 from estimand.core.numerics.arrays import Array, Index
 
+# With a third of the rows astray and five coefficients, about a dozen of these hold none of them.
 _SUBSETS = 100
 # The likeliest of them that are climbed.
 _CLIMBED = 16

@@ -11,9 +11,11 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.polynomials import monomials
 
 _FIRST_NODES = 12  # along each axis; enough for a log density that is nearly quadratic
+# An axis gets more nodes while its last two Chebyshev coefficients add up to more than this.
 _TOLERANCE = 5e-4
 _LEFT_OUT = 0.01  # on each side of a box, so that a few far points do not stretch it
 
+# The cheaper degree is tried first; points that the fit does not see must confirm it.
 _DEGREES, _HELD_OUT = (4, 6), 24
 _WORST_RESIDUAL = 0.02  # at the edge of the box; where the mass is, errors are ten times less
 

@@ -17,6 +17,8 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 _EXP_IS_FINITE = 80.0  # in float32 too
 _LOST_IN_A_SUM = -60.0  # the exponential of anything less is slow, and vanishes beside 1
+# Series, for where the direct formulas cancel: Stirling's, log1p(u) / u with its derivatives, and
+# log Γ(1 + x).
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _LOG1P_RATIO = [polyder([(-1) ** k / (k + 1) for k in range(7)], n).tolist() for n in range(3)]
 _LOG_GAMMA = [float((-1) ** k * special.zeta(k) / k) for k in range(2, 15)]

@@ -13,6 +13,7 @@ from estimand.core.engines.diagnostics.replicates import Accuracy
 from estimand.core.engines.draws import Draws
 from estimand.core.numerics.arrays import Array, Mask
 
+# For chains up to this length, all products of two draws cost less than Fourier transforms.
 _SHORT = 48
 
 

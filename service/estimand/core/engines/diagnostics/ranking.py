@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from estimand.core.numerics.arrays import Array, Index
 
+# Short keys sort faster than floats, but with more draws than this too many would share one.
 _KEYED_DRAWS = 20_000
+# Where more draws than this share a key, the keys are too coarse for that quantity.
 _CROWD = 8
 
 

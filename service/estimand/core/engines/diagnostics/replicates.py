@@ -9,11 +9,13 @@ from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.draws import Draws
 from estimand.core.numerics.arrays import Array
 
+# Ranks are binned for speed. Forty bins put an edge at 5% and at 95%, where tail ESS is measured.
 _BINS = 40
 _RANKS = (np.arange(_BINS) + 0.5) / _BINS
 _NORMAL_SCORES = special.ndtri(_RANKS)
 _FOLDED_SCORES = special.ndtri(np.abs(2 * _RANKS - 1))
 _SCORES = np.stack((_NORMAL_SCORES, _FOLDED_SCORES, _RANKS < 0.05, _RANKS > 0.95), axis=1)
+# A variance of scores below this is rounding: the quantity is constant.
 _TINY = 1e-12
 
 

@@ -9,12 +9,19 @@ from estimand.core.engines.optimise.step import newton_step
 from estimand.core.engines.target import Expansion, Region, Target
 from estimand.core.numerics.arrays import Array, Index, Mask
 
+# A regular maximum takes about ten; the rest are for poor starts and curved ridges.
 MAX_ITERATIONS = 200
+# In the region's units. The point is good to its square, which is about all that rounding leaves.
 PRECISION = 1e-6
+# In the region's units. On a log scale it is a factor of 55, past which a quadratic means little.
 _FIRST_RADIUS = 4.0
+# A step that promises less log density than this is idle.
 _NO_GAIN = 1e-9
+# Idle steps in a row: enough to tell a level direction from a slow arrival.
 _IDLE_ITERATIONS = 12
+# In the region's units. On a log scale it is a factor of three million from the start.
 _FAR = 15.0
+# Relative: what a few floating-point operations lose.
 _ROUNDING = 4 * np.finfo(float).eps
 
 

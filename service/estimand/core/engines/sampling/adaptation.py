@@ -8,10 +8,15 @@ from estimand.core.engines.sampling.modes import square_root
 from estimand.core.engines.sampling.proposal import Proposal, squared_lengths
 from estimand.core.numerics.arrays import Array
 
+# Every draw is weighed against every component, so each adds to the cost of all.
 _MAX_COMPONENTS = 16
+# EM's cost grows with the draws, and these are ample for so few components.
 _MAX_DRAWS = 16_384
+# Added to each share, so that a component keeps enough draws to be refitted.
 _LEAST_SHARE = 0.02
+# Enough draws for a new component to find its place, without starving the others.
 _NEW_SHARE = 0.1
+# The least share of Cauchy draws once a Gaussian has failed: they find what it missed.
 _HEAVY = 0.3
 
 

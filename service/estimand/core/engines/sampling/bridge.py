@@ -17,8 +17,11 @@ from estimand.core.engines.sampling.warmup import Tuning, fitted_frame
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, blocks
 
+# Each needs a fresh evaluation to pair with, and more would hardly lower the error.
 _MAX_DRAWS = 16_384
+# Annealed paths each way: enough for their spread to give an error.
 _PATHS = 64
+# Of a path. Too few leave the two ends apart, and the most bounds the work.
 _STAGES = (30, 400)
 # Past these errors too few draws overlap for the error formula itself to be trusted.
 _DIRECT_ERROR, _ANNEALED_ERROR = 0.2, 0.7

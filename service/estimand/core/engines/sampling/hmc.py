@@ -20,6 +20,7 @@ from estimand.core.engines.sampling.warmup import (
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array
 
+# Most posteriors pass at the first, so the costly ones are tried only after a failure.
 _EFFORTS = (
     Effort((4, 7, 4), acceptance=0.85, duration=1.9, max_leaps=12, divergent_share=0.002),
     Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
@@ -27,10 +28,15 @@ _EFFORTS = (
 )
 # Draws for each effective one, past which better tuning is cheaper than more draws.
 _PATIENCE = 20
+# For each effective draw that is asked for, so that a well-tuned run usually needs no second.
 _FIRST_DRAWS = 2.6
+# A shorter chain says little of its own autocorrelation.
 _LEAST_LENGTH = 32
+# Dimensions in which a mixture proposal fits nearly any posterior that can be sampled.
 _FEW = 4
+# The overhead of one NumPy evaluation, in rows.
 _WORK_A_CALL = 6_000
+# Chains from one start: enough to compare within a nest, and few enough to warm up cheaply.
 _NEST_SIZES = (4, 16)
 
 

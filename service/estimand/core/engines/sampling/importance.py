@@ -17,8 +17,11 @@ from estimand.core.engines.sampling.modes import rescaled
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.numerics.arrays import Array, blocks
 
+# Independent lattices. Their spread is the error, which needs a dozen; a few can reject a proposal.
 _RUNS, _LEAST_RUNS, _PILOT_RUNS = 16, 12, 3
+# Whatever is asked for, the checks of the weights need this many effective draws.
 _LEAST_ESS = 500
+# From a wider proposal, to judge whether a suspect tail has moments.
 _FAR_DRAWS = 6000
 
 # Up to this many dimensions weights can fit a mixture; past it, gradients do better.
@@ -26,6 +29,7 @@ FEW = 12
 # The share of its draws that a proposal must make effective, at each successive attempt.
 _BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
 _BARS_IN_MANY = (0.35, 0.15)
+# With a smaller share of effective draws, the weights are too uneven to fit a proposal to.
 _HOPELESS = 0.04
 # Even weights can hide a thin tail. Past this shortfall in ESS a refit beats more draws.
 _WORTH_REFITTING = 2.5

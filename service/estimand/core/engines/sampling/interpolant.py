@@ -14,10 +14,15 @@ from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.numerics.arrays import Array, Mask, blocks
 from estimand.core.numerics.polynomials import monomials
 
+# The highest that fits within `_MAX_TERMS` is used. Below 3 it would show no skew.
 _DEGREES = (5, 4, 3)
+# Each costs two evaluations to fit, and a product at every draw.
 _MAX_TERMS = 130
+# Points that the fit does not see, so that it cannot pass by overfitting.
 _HELD_OUT = 24
+# In log density: a weight is then right to 0.02%.
 _TOLERANCE = 2e-4
+# Few Gaussian draws fall further out, and those are evaluated exactly.
 _SDS_PAST_THE_BULK = 4.5
 
 

@@ -10,9 +10,14 @@ import numpy as np
 
 from estimand.core.numerics.arrays import Array
 
+# With a prime size every generator fills each axis evenly. These are close enough to waste few
+# draws.
 _PRIMES = (67, 131, 193, 257, 521, 1031)
+# The dimensions that one lattice covers.
 _BLOCK = 16
+# γ in `_lattice`. It is small because a near-Gaussian integrand is nearly a sum over its axes.
 _INTERACTION = 0.05
+# Keeps a point off 0, where a quantile is infinite.
 _EDGE = 2.0**-53
 
 

@@ -14,11 +14,17 @@ from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.roots import scaled_root
 
+# Newton steps. An ordinary mode takes about ten.
 _LONG_CLIMB = 15
+# Each is a component, against which every draw is weighed.
 _MAX_MODES = 12
+# No sample that is affordable would hold a draw from a mode with less of the mass.
 _NEGLIGIBLE = np.log(1e-7)
+# Added to each mode's share, since Laplace's approximation may underrate its mass.
 _LEAST_SHARE = 0.05
+# 32 lengths, so that five bisections find one. A poor curvature errs most by being too flat.
 _STRETCHES = 2.0 ** np.arange(-20, 12)
+# Opposite steps cancel the linear part of the gradient, so few are needed.
 _RECENTRING_PAIRS = 32
 
 

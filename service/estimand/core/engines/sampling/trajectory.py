@@ -8,7 +8,9 @@ import numpy as np
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, Mask
 
+# An error of energy that only an unstable integrator makes. It is Stan's threshold too.
 _DIVERGENCE = 1000.0
+# Each chain scales its step at random, so that no trajectory keeps returning to its start.
 _JITTER = (0.6, 1.2)
 
 

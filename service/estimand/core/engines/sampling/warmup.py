@@ -10,6 +10,7 @@ from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State, framed, transition
 from estimand.core.numerics.arrays import Array
 
+# R-hat compares nests, so it needs several; each needs several chains.
 _NESTS = 8
 
 

@@ -16,8 +16,11 @@ from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.special import log_sum_exp
 from estimand.core.results.posterior import Loo
 
+# With few rows one can move the posterior far, and its weights need many draws.
 MOST_DRAWS = 16_000
+# With fewer than the first, a row's tail of weights is too short to judge.
 _LEAST_DRAWS, _AMPLE_DRAWS = 1_000, 3_000
+# Rows × draws that are affordable: small tables spend them on more draws.
 _CELLS = 3_000_000
 # A row whose removal keeps this share of the effective draws has no tail worth smoothing.
 _HARMLESS = 0.95

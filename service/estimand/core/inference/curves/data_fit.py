@@ -21,7 +21,9 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOGIT
 from estimand.core.results.curves import FitCurve
 
+# Enough for a smooth line across a plot.
 _POINTS = 121
+# Quantiles of the rows, which get points of their own where a long tail stretches the axis.
 _BULK = np.linspace(0.02, 0.98, 25)
 # Past this ratio of its ends, an even grid's first step is too long to draw on a log axis.
 _WIDE_RATIO = 50

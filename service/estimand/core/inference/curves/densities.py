@@ -10,6 +10,7 @@ from estimand.core.numerics.links import Link, unbounded
 from estimand.core.priors.joint import JointPrior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 
+# These stand in for the draws, so that a curve's cost does not grow with their number.
 _LEVELS = (np.arange(1000) + 0.5) / 1000
 _NORMAL_QUARTER = 0.637
 """The width of a standard normal's densest quarter."""

@@ -5,8 +5,10 @@ import numpy as np
 from estimand.core.data.rows import Rows
 from estimand.core.numerics.arrays import Array, Mask
 
+# EM converges slowly, and this is only a plot: its steps, and steps × distinct rows, are bounded.
 _TURNBULL_STEPS = 2000
 _TURNBULL_CELLS = 20_000_000
+# A step of the CDF that is far below a pixel.
 _TURNBULL_CHANGE = 1e-6
 
 

@@ -22,7 +22,9 @@ from estimand.core.parameters.layout import Name
 from estimand.core.priors.placement import NO_PRIOR
 from estimand.core.results.curves import ParameterCurve
 
+# More plots than a reader looks at. Coefficients are the first to be left out.
 _MOST_PARAMETERS = 24
+# Points on a curve: for a smooth line, and the fewest that show its shape.
 _FINE, _COARSE = 81, 25
 # In grid points × rows × (k² + 100), which is what one Newton step on every profile costs.
 _WORK = 6e8

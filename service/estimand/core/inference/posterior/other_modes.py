@@ -9,10 +9,15 @@ from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG
 
+# In log density: the prior prefers its centre twentyfold to the data's, so each may hold a mode.
 _CONFLICT = 3.0
+# Scales to try at the prior's centre: five decades each way, in steps that miss no broad peak.
 _LOG_FACTORS = np.arange(-12, 12.1, 0.5)
+# Evenly spaced in rank, so that any cluster with a few per cent of the rows is visited.
 _SCANNED_ROWS = 64
+# Each is a start for a climb; the highest are kept.
 _MAX_PEAKS = 24
+# A peak this far below the highest log density has no mass, however wide it is.
 _NEGLIGIBLE = 25.0
 
 

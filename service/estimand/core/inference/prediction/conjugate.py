@@ -23,6 +23,7 @@ from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.links import IDENTITY
 
+# An even grid of normal scores, fine enough for sigma's long tail with few rows.
 _SIGMA_NODES = 161
 
 

@@ -11,6 +11,7 @@ from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array, Index, blocks
 
+# Newton's method takes a few; the rest let a bracket grow and be bisected in a heavy tail.
 _MAX_STEPS = 300
 # A probability that equals q in exact arithmetic must count as reaching it.
 _SLACK = 1e-12

@@ -13,6 +13,7 @@ from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.polynomials import GradientFit, Polynomial, count_monomials
 
+# A cubic is the first to show skew. The terms, and so the size of a fit, grow fast with the degree.
 LEAST_DEGREE, MOST_DEGREE = 3, 8
 # Of each gradient. This keeps ten parameters at degree 4, in 20 KB and hundredths of a second.
 _MOST_TERMS = 330

@@ -10,6 +10,7 @@ from estimand.core.errors import InvalidRequest, Path
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import FitDocument
 
+# Raise it with any change that an earlier release would misread.
 FORMAT = 1
 
 Part = Mapping[str, Any]

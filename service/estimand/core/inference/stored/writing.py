@@ -26,6 +26,7 @@ from estimand.core.model.regions import data_bounds
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import FitDocument, Priors
 
+# Quantiles that show place, spread and skew, and that few draws give well.
 _COMPARED = np.array([0.1, 0.5, 0.9])
 # In sds. Two samples of 2,000 differ by 0.05 in such a quantile, and the worst of many by 0.15.
 _MOST_MISMATCH = 0.25

@@ -27,6 +27,7 @@ from estimand.core.problem import GroupsProblem, PriorSpec
 from estimand.core.results.groups import BayesGroups
 from estimand.core.results.posterior import BayesResult
 
+# With nothing free the draws are all alike; they only let a group enter a comparison.
 _SETTLED_DRAWS = 1_024
 
 

@@ -12,6 +12,7 @@ from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, Mask
 
+# Newton steps in all, and before a covariance's principal axes are taken afresh.
 _MOST_ITERATIONS, _ON_SAME_AXES = 60, 12
 # Of a level's noise: the least variance that a climb starts from, since 0 is a stationary point.
 _OFF_THE_SADDLE = 0.01

@@ -11,6 +11,7 @@ from estimand.core.model.multilevel.shifted_rows import ShiftedRows
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, blocks
 
+# Of the t proposal: its tails must be heavier than those of any level's posterior.
 _DF = 4.0
 # A step forgets its start with a chance of 0.6 or more even for a level of all zeros, whose
 # posterior is the most skewed; so this many leave under 0.1% of the start's small error.

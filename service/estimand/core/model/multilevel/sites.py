@@ -26,6 +26,7 @@ from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows, 
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array
 
+# Only a bound on the work: each loop ends as soon as it has settled.
 _MOST_STEPS = 60
 # The third derivative's step, in posterior sds: it balances truncation against rounding.
 _STEP = 1e-3

@@ -11,6 +11,7 @@ import numpy as np
 
 from estimand.core.numerics.arrays import Array, Index
 
+# Its multiples, modulo 1, spread more evenly than random numbers do.
 _GOLDEN = 0.6180339887498949
 _NO_CHANCE = -36.0  # the log of a probability that is lost beside 1
 

@@ -15,6 +15,7 @@ from estimand.core.numerics.links import LOG, LOGIT
 from estimand.core.numerics.special import softplus
 from estimand.core.priors.scalar import ScalarPrior
 
+# Keeps a logarithm or a quotient finite where a moment has underflowed.
 _TINY = 1e-300
 # The sizes of a matched beta or gamma: past these it is two spikes, or one, to rounding.
 _SIZES = (1e-12, 1e30)
