@@ -94,8 +94,14 @@ def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut:
     points, solved = solve_with_care(
         profiles, cuts, at_tops if is_dear(target) else None, partial(_is_moot, profiles, needs)
     )
-    found = profiles.outward(points).value
-    if (left := np.flatnonzero(~solved & ~_is_moot(profiles, needs, points, solved))).size:
+    found = np.where(solved, profiles.outward(points).value, np.inf)
+    lost = ~solved & ~_is_moot(profiles, needs, points, solved)
+    # A walk over three effects of rows that are not normal takes seconds, and is needed only with
+    # about as few levels as effects. Such an end of theirs is left open.
+    if target.integral.integration != "exact":
+        wide = {i for i, chart in free_matrices(target) if len(chart.root) > 2}
+        lost &= np.repeat([not isinstance(g, _Goal) or g.factor not in wide for g in goals], 2)
+    if (left := np.flatnonzero(lost)).size:
         own = profiles.take(left)
         points[left], unbounded = walk_to_ends(own, cuts[left], cut * ways_out(own)[1])
         found[left], solved[left] = np.where(unbounded, np.inf, own.outward(points[left]).value), 1
