@@ -17,6 +17,7 @@ from estimand.runtime.failures import Unserved
 
 # A fork has everything imported already, so it starts in milliseconds. It is safe on Linux only.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+# A long reply is copied in pieces, so that other requests are served between them.
 _READ_BYTES = 2**20
 # A process can touch some tens of megabytes in this time, and a look costs microseconds.
 _WATCH_SECONDS = 0.005

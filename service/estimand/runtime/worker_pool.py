@@ -22,6 +22,7 @@ _RETRY_SECONDS = 1.0
 # A heap keeps its size, which is what repeated large requests want. Once they stop, a fresh
 # process is the one sure way to give the memory back.
 _SWOLLEN_BYTES = 135 * 2**20
+# A run of large requests keeps its worker.
 _SWOLLEN_IDLE_SECONDS = 1.0
 # Working on a body takes several times its size, so most of a container is left to the workers.
 _QUEUE_FRACTION = 0.25

@@ -36,6 +36,7 @@ _NAMED_DELIMITERS = {"tab": "\t", "space": " ", "none": NO_DELIMITER}
 _DELIMITERS = "\t;|,"
 # Spreadsheets of every language copy with tabs, so a tab says nothing of the decimal mark.
 _USUAL_MARK = {",": ".", ";": ",", "|": ".", " ": ".", NO_DELIMITER: "."}
+# Each delimiter is tried on this much, so that the choice costs the same in any file.
 _HEAD_BYTES = 2**20
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 

@@ -7,7 +7,9 @@ from estimand.api.tables.header import is_number
 # A comma between digits is a decimal mark where something else parts the values.
 _BETWEEN_VALUES = re.compile(r"[,;]?\s+|;")
 _R_VECTOR = re.compile(r"c\(([^()]*)\)")
+# A longer text is a column, and is not split further to find that out.
 _LONGEST_RUN_OF_LINES = 200
+# Characters. A shorter word of two letters may be a label, where a longer one is a run of tosses.
 _SHORTEST_RUN = 5
 
 

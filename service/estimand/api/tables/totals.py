@@ -32,9 +32,13 @@ _ANYWHERE = -1.0
 _STATISTICS = ((np.mean, -0.4), (np.median, -1.0))
 # The most by which rounding is taken to part a total from its terms, as a share of it.
 _ROUNDING = 1 / 200
+# Room for a total, a mean, a count and a few more.
 _FOOTER_ROWS = 6
+# A value with more is taken as not rounded.
 _MOST_DECIMALS = 6
+# Levels of subtotals, each of which costs a pass over the rows.
 _DEEPEST_NESTING = 4
+# Enough to show what an ordinary row is like, at a cost that does not grow with the table.
 _SAMPLE_ROWS = 500
 _DIGITS, _LETTERS = re.compile(r"\d+"), re.compile(r"[^\W\d_]{2,}")
 

@@ -13,7 +13,9 @@ from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_row
 _WELL_CONDITIONED = 1e4
 # A column this close to the span of the others, as a share of its size, is there to rounding.
 _COLLINEAR = 3e-14
+# A sample this large usually conditions a long design, and spares a pass over it.
 _TRIAL_ROWS = 2048
+# A smaller column is left unscaled, since its reciprocal would be near overflow.
 _LEAST_SIZE = 1e-300
 
 

@@ -15,6 +15,7 @@ from estimand.core.engines.quantity import Pivot, Quantity
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOG, LOGIT, NON_NEGATIVE, RECIPROCAL, SHARE, Link
 
+# Zero from each side, so that a quotient gives both of its limits.
 _ZEROS = np.array([[-0.0], [0.0]])
 
 

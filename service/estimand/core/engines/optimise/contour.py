@@ -14,6 +14,7 @@ _UNBOUNDED = 1e9
 _FURTHEST_START = 1e3
 # A change of log likelihood, over a thousand times that size, that is only rounding.
 _LEVEL = 1e-6
+# The secant method settles in a few; this only bounds a search that has no root.
 _SECANT_STEPS = 40
 # ℓ̂ − ℓ grows as the radius at a corner, and as its square elsewhere.
 _TYPICAL_POWER = 1.5

@@ -9,6 +9,7 @@ from estimand.core.numerics.arrays import Array, Mask
 
 # On a matrix with unit diagonal, an inverse larger than this is mostly rounding error.
 _LARGEST_INVERSE = 1e14
+# Where the curvature is not negative, this keeps the step along a level axis finite.
 _SMALLEST_EIGENVALUE = 1e-9
 
 

@@ -12,6 +12,7 @@ from estimand.core.numerics.special import log_sum_exp
 
 # In units. Measuring from a bound further off than this would cost digits, so it only cuts.
 _FAR = 1e6
+# A start on a bound would map to infinity, so it is moved this share of a unit inside.
 _NUDGE = 0.03
 
 

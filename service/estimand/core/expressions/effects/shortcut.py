@@ -20,6 +20,8 @@ _CHECKS = 28
 # As a share of the draws' spread, or of a far draw's own distance: a quarter of the Monte Carlo
 # error of a mean at the default `min_ess`.
 _TOLERANCE = 0.005
+# Rows in the first sample, and the factor by which each next one is larger: all cost little more
+# than the last.
 _FIRST_ROWS, _GROWTH = 32, 4
 
 

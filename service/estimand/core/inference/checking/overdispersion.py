@@ -13,6 +13,7 @@ from estimand.core.results.common import ModelWarning
 
 # With a fifth more variance, errors are a tenth too small and a 95% interval covers under 93%.
 _MATERIAL_RATIO = 1.2
+# The chance of warning of a model that is right, which must be rare for the warning to be read.
 _FALSE_ALARMS = 1e-3
 # A variance below this is that of a fit on the edge of its range, where every residual is 0.
 _LEAST_VARIANCE = 1e-60

@@ -24,6 +24,7 @@ _ROUGH, _MOST_COEFFICIENTS = 0.04, 3_003
 _SMOOTH, _PROBES, _MOST_SHRINKAGE, _NEGLIGIBLE_FALL, _FALSE_RISE = 0.005, 8_000, 1.5, 8.0, 5.0
 # In sds: the slope of a false peak begins about this far inside the nearest point found on it.
 _CLEARANCE = 0.3
+# Enough that least squares is well determined, and that points it has not seen can judge it.
 _POINTS_PER_TERM, _SPARE_POINTS, _HELD_OUT = 3, 200, 200
 # Evaluations × rows, past which a lower degree is used: about a second.
 _WORK = 3e7

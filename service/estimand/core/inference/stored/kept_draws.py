@@ -19,6 +19,7 @@ from estimand.core.numerics.arrays import Array
 _NUMBERS, _DECIMALS = 7_200, 4
 # A 95% limit from 500 draws is off by 0.12 sd, and from 4,000 by 0.04.
 _FEWEST, _MOST = 500, 4_000
+# Stored draws come in this many equal runs, whose spread gives a Monte Carlo error.
 _RUNS = 4
 # Of random effects, about 1 MB, unless the fewest draws take more.
 _EFFECT_NUMBERS = 100_000
