@@ -131,3 +131,12 @@ def test_an_empty_cell_is_named(kept, cell):
     status, reply = call("/v1/mle", body | {"interactions": [["a", "b"]]})
     assert (status, reply["code"]) == (422, "no_estimate")
     assert f"no row with {cell}" in reply["detail"]
+
+
+def test_rows_that_could_be_uniform_leave_a_truncated_sigma_unbounded():
+    """As sigma grows the density tends to 1, so the profile never falls below 0."""
+    y = np.random.default_rng(1).uniform(size=30)
+    body = {"family": "normal", "observations": y, "truncation": {"lower": 0, "upper": 1}}
+    reply = ok("/v1/mle", body)
+    assert 2 * reply["log_likelihood"] < stats.chi2.ppf(0.95, 1)
+    assert reply["parameters"]["sigma"]["interval"][1] is None

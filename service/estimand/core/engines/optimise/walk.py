@@ -20,6 +20,8 @@ _ARRIVED, _NARROW = 1e-6, 1e-7
 _WELL_INSIDE = 0.01
 # In first strides: where a level profile is taken to stay level, and where any walk gives up.
 _FAR_OUT, _UNBOUNDED = 30.0, 1e6
+# A linear g has no turning point to stop at, and along a logarithm rounding sets in much sooner.
+_FAR_OUT_IF_LINEAR = 3.0
 # A profile is level if this many more doublings of the distance would not bring it to the cut.
 _DOUBLINGS = 50.0
 # The tether may fall short by this share of a stride. A stiffer one would slow Newton's method.
@@ -154,6 +156,7 @@ class _Walk:
         """Walks that ended with ℓ still high, and not for a bound or a true fall beyond."""
         bracket, profiles = self.bracket, self.profiles
         at_bound = profiles.region.take(profiles.problems).on_bound(self.last_inside).any(axis=1)
-        far_out = bracket.near > np.where(at_bound, _UNBOUNDED, _FAR_OUT) * self.stride
+        least = _FAR_OUT if profiles.quantity.function is not None else _FAR_OUT_IF_LINEAR
+        far_out = bracket.near > np.where(at_bound, _UNBOUNDED, least) * self.stride
         never_fell = (bracket.near_excess < -_ARRIVED) & far_out
         return np.where(bracket.is_open, never_fell, self.well_inside & ~self.crossed_cut)
