@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core.design.encoding import TermColumns
-from estimand.core.design.matrix import Design, Moments, assemble
+from estimand.core.design.matrix import Design, Moments, assemble, numeric_columns
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
 
 # A Hessian squares the condition number, so this leaves it half of its digits.
@@ -48,7 +48,7 @@ def build_regression(
     that their bounds and kinks stay simple.
     """
     free = np.isnan(fixed)
-    numeric = np.repeat([b.is_numeric for b in parts], [b.width for b in parts])
+    numeric = numeric_columns(parts)
     moved = numeric & free & centred
     centre = np.where(moved, moments.mean, 0.0)
     size = np.where(moved & (moments.sd > _COLLINEAR * moments.size), moments.sd, moments.size)

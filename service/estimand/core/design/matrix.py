@@ -1,5 +1,6 @@
 """The design matrix: centred, scaled, and sparse where text predictors make it so."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from estimand.core.design.encoding import TermColumns
-from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 
 # Sparse products cost some thirty times as much for each value that they touch.
 _SPARSE_FROM = 12
@@ -183,3 +184,8 @@ def _entries(
     places = start + own[rows]
     values = block.sign if block.values is None else block.values[rows]
     return places, rows, (values - centre[places]) / scale[places]
+
+
+def numeric_columns(terms: Sequence[TermColumns]) -> Mask:
+    """Which columns hold a predictor's own numbers, and not indicators or ones."""
+    return np.repeat([term.is_numeric for term in terms], [term.width for term in terms])

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core.design.encoding import TermColumns
-from estimand.core.design.matrix import Design, assemble, column_moments
+from estimand.core.design.matrix import Design, assemble, column_moments, numeric_columns
 from estimand.core.numerics.arrays import Array, Index, blocks
 
 # An eigenvalue of a correlation matrix is good to 1e-16, so one below this has under eight digits.
@@ -43,7 +43,7 @@ def whiten(
     varies = moments.sd > _ROUNDING * moments.size
     scale = np.where(varies, moments.sd, np.where(moments.size > 0, moments.size, 1.0))
     # Centring a text predictor's columns would fill in their zeros, so that is done afterwards.
-    numeric = np.repeat([term.is_numeric for term in terms], [term.width for term in terms])
+    numeric = numeric_columns(terms)
     centre = np.where(numeric, moments.mean, 0.0)
     design = Design(assemble(terms, len(weights), centre, scale).columns[columns])
     sds, axes = _principal_axes(design, ((moments.mean - centre) / scale)[columns], shares)

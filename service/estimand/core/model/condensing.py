@@ -57,7 +57,7 @@ def _condense_regression(whole: Likelihood) -> Condensed:
     """Σ w (y − Zu)² = ‖R(û − u)‖² + the residual sum of squares, where RᵀR = ZᵀWZ."""
     (term,) = whole.terms
     assert term.design is not None
-    y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
+    y = term.y_less_offset[0]
     weights, shortfall = term.weights[0], 0.0
     if (log_sds := term.offsets.get(LOG_SD)) is not None:
         shortfall = -float(weights @ log_sds[0])

@@ -42,6 +42,11 @@ class Term:
         return self.offsets.get(0)
 
     @property
+    def y_less_offset(self) -> Array:
+        """What is left for a design to fit, where the first argument shifts y."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    @property
     def design(self) -> Design | None:
         """Of the main equation."""
         return self.designs[0] if self.designs else None

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from estimand.core.numerics.links import Link
+from estimand.core.numerics.links import IDENTITY, Link
 from estimand.core.problem import PriorSpec
 
 FLAT: PriorSpec = {"family": "flat"}
@@ -71,6 +71,11 @@ class Parameter:
     @property
     def names(self) -> tuple[str, ...]:
         return (self.name,) if self.alias is None else (self.name, self.alias.name)
+
+    @property
+    def has_limit_at_infinity(self) -> bool:
+        """It attains an edge that its coordinate never reaches, as logit p does p = 0."""
+        return any(self.attains) and self.link.bounds == IDENTITY.bounds
 
     @property
     def is_coefficient(self) -> bool:

@@ -157,7 +157,7 @@ class Fit:
     def _closed(self) -> Mask:
         layout = self.model.layout
         parameters = (layout.parameters[place] for place in self.model.frame.owners)
-        closed = [any(p.attains) and p.link.bounds == IDENTITY.bounds for p in parameters]
+        closed = [p.has_limit_at_infinity for p in parameters]
         return np.array(closed, dtype=bool)
 
     def far_out(self, points: Array) -> Mask:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from estimand.core.design.matrix import assemble
+from estimand.core.design.matrix import assemble, numeric_columns
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask, spread_rows
 
@@ -36,7 +36,7 @@ def _separating(model: Model, equation: int) -> list[int]:
     flat = np.array([place for place in layout.free_among(own) if model.prior.is_flat(place)])
     if not flat.size or not len(model.rows):
         return []
-    numeric = np.repeat([term.is_numeric for term in terms], [term.width for term in terms])
+    numeric = numeric_columns(terms)
     levels = [layout.parameters[place].role == "intercept" for place in flat]
     centre = np.where(numeric & any(levels) & (moments.sd > 0), moments.mean, 0.0)
     scale = np.hypot(moments.mean - centre, moments.sd)

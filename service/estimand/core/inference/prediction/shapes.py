@@ -16,7 +16,6 @@ from estimand.core.engines.target import of
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Mask
-from estimand.core.numerics.links import IDENTITY
 
 # In standard errors: 0.9 apart in the middle, where the trapezoid rule is then good to 1e-4, and
 # stretched out to 12 for long tails. None is at 0, so that a bound there lies between two cells.
@@ -49,7 +48,7 @@ def needs_grid(fit: Fit, problem: int) -> bool:
     """
     model, shapes = fit.model, _shape_coordinates(fit)
     parameters = [model.layout.parameters[place] for place in model.frame.owners]
-    levels_off = [any(p.attains) and p.link.bounds == IDENTITY.bounds for p in parameters]
+    levels_off = [p.has_limit_at_infinity for p in parameters]
     if fit.robust or not shapes.any() or (shapes & levels_off).any():
         return False
     if _gridded(fit).sum() > _MOST_SHAPES:

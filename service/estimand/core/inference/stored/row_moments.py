@@ -11,7 +11,7 @@ import numpy as np
 
 from estimand.core.data.rows import Rows
 from estimand.core.design.encoding import Encoding, TermColumns, dense
-from estimand.core.design.matrix import assemble, column_moments
+from estimand.core.design.matrix import assemble, column_moments, numeric_columns
 from estimand.core.errors import Path
 from estimand.core.inference.stored.document import Part, packed, triangle, vector
 from estimand.core.model.regressions import RawColumns
@@ -48,7 +48,7 @@ class RowMoments:
         slopes = columns.terms[columns.encoding.intercept :]
         terms = [_ONES, *slopes, TermColumns(1, outcome, None)]
         means = column_moments(terms, weights).mean
-        numeric = np.repeat([term.is_numeric for term in terms], [term.width for term in terms])
+        numeric = numeric_columns(terms)
         design = assemble(terms, len(weights), np.where(numeric, means, 0.0), np.ones(len(means)))
         # What the column of ones leaves of the others is their departure from their means.
         upper = design.triangle(weights / weights.sum())

@@ -104,7 +104,7 @@ class GaussianIntegral:
         likelihood: Likelihood, effects: EffectsDesign, least_variance: float
     ) -> "GaussianIntegral":
         (term,) = likelihood.terms
-        y = term.y[0] if term.offset is None else term.y[0] - term.offset[0]
+        y = term.y_less_offset[0]
         weights, n = term.weights[0], float(term.weights.sum())
         constant = -n * LOG_ROOT_TWO_PI
         if (log_sds := term.offsets.get(LOG_SD)) is not None:
