@@ -81,6 +81,8 @@ class Goal:
     """Quantities that are known to be bounded, and so to have every moment."""
     evidence: bool = True
     """False spares the work where the evidence is not a by-product."""
+    log_density_error: float = 0.0
+    """What the target may be off by already, as a numerical integral is."""
 
 
 @dataclass(frozen=True, slots=True)

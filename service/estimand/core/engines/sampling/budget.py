@@ -35,10 +35,12 @@ class Density:
         # With few rows single precision saves nothing, and with many it cannot be accurate.
         self._single = _SINGLE_PRECISION_COSTS[0] <= cost <= _SINGLE_PRECISION_COSTS[1]
 
-    def approximate_near(self, guess: Proposal, rng: np.random.Generator) -> None:
+    def approximate_near(
+        self, guess: Proposal, rng: np.random.Generator, error: float = 0.0
+    ) -> None:
         """Where evaluations are costly, try to spare most of them."""
         if self.cost >= _COSTLY:
-            self._interpolant = interpolate(self.values, guess, rng)
+            self._interpolant = interpolate(self.values, guess, rng, error)
 
     def affords(self, evaluations: float) -> bool:
         return evaluations <= self._left

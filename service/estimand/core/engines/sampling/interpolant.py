@@ -45,9 +45,15 @@ class Interpolant:
 
 
 def interpolate(
-    log_density: Callable[[Array], Array], guess: Proposal, rng: np.random.Generator
+    log_density: Callable[[Array], Array],
+    guess: Proposal,
+    rng: np.random.Generator,
+    error: float = 0.0,
 ) -> Interpolant | None:
-    """None where there are too many dimensions or modes, or the fit is not close enough."""
+    """None where there are too many dimensions or modes, or the fit is not close enough.
+
+    It need be no closer than the `error` that `log_density` has itself.
+    """
     size = guess.size
     degree = next((d for d in _DEGREES if math.comb(size + d, d) <= _MAX_TERMS), None)
     if degree is None or len(guess) > 1:
@@ -61,6 +67,6 @@ def interpolate(
         return None
     terms, drops = monomials(ball.whiten(points)[0], degree).T, values - values.max()
     coefficients = np.linalg.lstsq(terms[_HELD_OUT:], drops[_HELD_OUT:])[0]
-    if np.abs(terms @ coefficients - drops).max() > _TOLERANCE:
+    if np.abs(terms @ coefficients - drops).max() > max(_TOLERANCE, error):
         return None
     return Interpolant(ball, degree, float(values.max()), coefficients)

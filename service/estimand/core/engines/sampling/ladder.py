@@ -84,7 +84,7 @@ def _climb_the_ladder(density: Density, goal: Goal, rng: np.random.Generator) ->
     guess = at_modes(density)
     if guess.size > FEW and len(guess) == 1:
         guess = recentred(density, guess, rng)
-    density.approximate_near(guess, rng)
+    density.approximate_near(guess, rng, goal.log_density_error)
     if found := ImportanceSampler(density, goal, rng).run(guess):
         return found
     if np.spacing(abs(density.values(guess.centres).max())) > _COARSEST_LOG_DENSITY:

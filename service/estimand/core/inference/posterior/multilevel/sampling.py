@@ -120,7 +120,7 @@ def _sample_by_quadrature(
     # Before there are draws: an sd's relative error is commonly 1 / √levels.
     is_sd = chart.basis[: len(chart.root)].any(axis=0)
     checked[:, chart.coordinates] *= np.exp(np.outer(_CHECKED_SCORES, is_sd) / np.sqrt(levels))
-    used, found = None, None
+    used, found, goal = None, None, replace(goal, log_density_error=_TOLERANCE)
     while (settled := _settled(used or marginal, view.region.clip(checked))) is not used:
         if settled is None:
             return None
