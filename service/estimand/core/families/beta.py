@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
+from estimand.core.families.base.as_prior import Exponents, PriorTraits
 from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.parameter import SHAPE_PRIOR, Parameter
 from estimand.core.families.base.sample import Sample
@@ -27,6 +28,7 @@ class Beta(Family):
     density = "x^(alpha − 1) (1 − x)^(beta − 1) / B(alpha, beta)"
     scipy = "beta(a=alpha, b=beta)"
     r = "dbeta(x, shape1 = alpha, shape2 = beta)"
+    as_prior = PriorTraits(exponents=lambda v: Exponents(v["alpha"], complement=v["beta"]))
     parameters = (Parameter("alpha", LOG, SHAPE_PRIOR), Parameter("beta", LOG, SHAPE_PRIOR))
     support = Support("0 < x < 1", lower=0.0, upper=1.0)
     transform = LOGIT

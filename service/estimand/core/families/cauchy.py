@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
 from estimand.core.families.base.sample import Sample
@@ -38,6 +39,7 @@ class Cauchy(LocationScale):
     density = "1 / (π scale (1 + z²)), with z = (x − loc) / scale"
     scipy = "cauchy(loc=loc, scale=scale)"
     r = "dcauchy(x, location = loc, scale = scale)"
+    as_prior = PriorTraits(tail_index=lambda _: 1.0)
     standard = StandardCauchy()
     regressed = "loc"
     unimodal = False

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from estimand.core.families.base.as_prior import Exponents, PriorTraits
 from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.location_scale import SHAPE
 from estimand.core.families.base.pivots import gamma_limits
@@ -106,6 +107,7 @@ class Gamma(GammaPower):
     density = "rate^shape x^(shape − 1) exp(−rate x) / Γ(shape)"
     scipy = "gamma(a=shape, scale=1 / rate)"
     r = "dgamma(x, shape = shape, rate = rate)"
+    as_prior = PriorTraits(exponents=lambda v: Exponents(v["shape"], rate=v["rate"]))
     sign = 1.0
     parameters = (SHAPE, RATE)
     argument_matrix = ((1.0, -1.0), (1.0, 0.0))

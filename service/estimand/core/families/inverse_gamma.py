@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from estimand.core.families.base.as_prior import Exponents, PriorTraits
 from estimand.core.families.base.location_scale import SCALE, SHAPE
 from estimand.core.families.gamma import GammaPower
 from estimand.core.numerics.arrays import Array
@@ -12,6 +13,7 @@ class InverseGamma(GammaPower):
     density = "scale^shape x^(−shape − 1) exp(−scale / x) / Γ(shape)"
     scipy = "invgamma(a=shape, scale=scale)"
     r = "actuar::dinvgamma(x, shape = shape, scale = scale)"
+    as_prior = PriorTraits(exponents=lambda v: Exponents(-v["shape"], scale=v["scale"]))
     sign = -1.0
     parameters = (SHAPE, SCALE)
     argument_matrix = ((-1.0, 1.0), (1.0, 0.0))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
 from estimand.core.families.base.sample import Sample
@@ -56,6 +57,7 @@ class Laplace(LocationScale):
     density = "exp(−|x − loc| / scale) / (2 scale)"
     scipy = "laplace(loc=loc, scale=scale)"
     r = "extraDistr::dlaplace(x, mu = loc, sigma = scale)"
+    as_prior = PriorTraits(has_kink=True)
     standard: Standard = StandardLaplace()
     regressed = "loc"
     smooth = False

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
+from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
 from estimand.core.families.base.parameter import FLAT, Alias, Parameter
@@ -46,6 +47,7 @@ class Normal(LocationScale):
     density = "exp(−(x − mu)² / (2 sigma²)) / (sigma √(2π))"
     scipy = "norm(loc=mu, scale=sigma)"
     r = "dnorm(x, mean = mu, sd = sigma)"
+    as_prior = PriorTraits(is_gaussian=True)
     standard = StandardNormal()
     parameters = (
         Parameter("mu", IDENTITY, FLAT, role="mean"),

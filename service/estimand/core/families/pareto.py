@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from estimand.core.families.base.as_prior import Exponents, PriorTraits
 from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import SCALE, SHAPE, ShapeScale
 from estimand.core.families.base.parameter import RECIPROCAL_PRIOR
@@ -21,6 +22,7 @@ class Pareto(ShapeScale):
     density = "shape scale^shape / x^(shape + 1), for x ≥ scale"
     scipy = "pareto(b=shape, scale=scale)"
     r = "actuar::dpareto1(x, shape = shape, min = scale)"
+    as_prior = PriorTraits(edges=("scale", None), exponents=lambda v: Exponents(-v["shape"]))
     standard = StandardExponential()
     parameters = (
         replace(SHAPE, default_prior=RECIPROCAL_PRIOR),

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
+from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.location_scale import LOC, SCALE, LocationScale, Standard
 from estimand.core.families.base.parameter import Parameter
@@ -83,6 +84,7 @@ class StudentT(LocationScale):
     )
     scipy = "t(df=df, loc=loc, scale=scale)"
     r = "dt((x - loc) / scale, df = df) / scale"
+    as_prior = PriorTraits(tail_index=lambda v: v["df"])
     standard = StandardT()
     parameters = (
         Parameter(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.pivots import edge_reach
@@ -20,6 +21,7 @@ class Uniform(Family):
     density = "1 / (upper − lower), for lower ≤ x ≤ upper"
     scipy = "uniform(loc=lower, scale=upper - lower)"
     r = "dunif(x, min = lower, max = upper)"
+    as_prior = PriorTraits(edges=("lower", "upper"))
     parameters = (
         Parameter("lower", IDENTITY, FLAT, edge_of_support=True),
         Parameter(

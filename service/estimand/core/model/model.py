@@ -112,6 +112,10 @@ class Model(Observed):
     @cached_property
     def kernel(self) -> Target:
         """The log likelihood up to a constant, from as few rows as give it."""
+        return self.kernel_of_rows()
+
+    def kernel_of_rows(self) -> Target:
+        """Of the rows at hand, to which a model that continues a `fit` adds the earlier ones."""
         if self.pilot is not None:
             return self.pilot.target
         if self.family.multinomial:

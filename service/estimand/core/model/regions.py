@@ -55,7 +55,7 @@ def build_region(
             message = f"The prior on {parameter.name} rules out every value that the data allows"
             raise NoEstimate(f"{message}. Widen the prior.")
 
-        if placed is not None and placed.prior.kind.has_kink and link is IDENTITY:
+        if placed is not None and placed.prior.kind.traits.has_kink and link is IDENTITY:
             kink_at[j] = placed.prior.values["loc"] / stretch
             kink_slope[j] = stretch / placed.prior.values["scale"]
     kinks = Kinks(kink_at, kink_slope) if kink_slope.any() else None

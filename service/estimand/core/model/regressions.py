@@ -61,4 +61,4 @@ def _needs_no_axis(prior: Prior, place: int) -> bool:
     """Its prior has no bound and no kink, either of which must lie along a coordinate."""
     if (placed := prior.scalars.get(place)) is None:
         return True
-    return bool(np.isinf(placed.prior.bounds).all()) and not placed.prior.kind.has_kink
+    return bool(np.isinf(placed.prior.bounds).all()) and not placed.prior.kind.traits.has_kink

@@ -1,15 +1,15 @@
 """Every distribution that can be a prior. Checks, `/v1/families` and the schema all read this."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families import FAMILIES
+from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.links import LOG
 
-Values = Mapping[str, float]
 Matrix = list[list[float]]
 
 
@@ -23,15 +23,6 @@ class PriorField:
     """The required field that this one may stand in for."""
 
 
-class Exponents(NamedTuple):
-    """Of the density θ^(power − 1) (1 − θ)^(complement − 1) exp(−rate θ − scale / θ)."""
-
-    power: float
-    rate: float = 0.0
-    scale: float = 0.0
-    complement: float = 1.0
-
-
 @dataclass(frozen=True, slots=True)
 class PriorKind:
     name: str
@@ -43,15 +34,7 @@ class PriorKind:
     """The family that gives its density."""
     folded: Mapping[str, str] = field(default_factory=dict)
     """For the positive half of that family at location 0: each field's name in the family."""
-    edges: tuple[str | None, str | None] = (None, None)
-    """The fields that are the low and the high end of its support."""
-    exponents: Callable[[Values], Exponents] | None = None
-    """Where a field may be 0: the density without its constant, which is then improper."""
-    is_gaussian: bool = False
-    has_kink: bool = False
-    """Its log density has a corner at its centre."""
-    tail_index: Callable[[Values], float] | None = None
-    """Where both tails fall as a power, P(|θ| > t) ~ t^−index."""
+    traits: PriorTraits = field(default_factory=PriorTraits)
 
     @property
     def required(self) -> list[str]:
@@ -67,18 +50,6 @@ _OVER = PriorField(
     required=False,
 )
 
-_TRAITS: dict[str, dict[str, Any]] = {
-    "normal": {"is_gaussian": True},
-    "laplace": {"has_kink": True},
-    "cauchy": {"tail_index": lambda _: 1.0},
-    "student_t": {"tail_index": lambda v: v["df"]},
-    "uniform": {"edges": ("lower", "upper")},
-    "beta": {"exponents": lambda v: Exponents(v["alpha"], complement=v["beta"])},
-    "gamma": {"exponents": lambda v: Exponents(v["shape"], rate=v["rate"])},
-    "inverse_gamma": {"exponents": lambda v: Exponents(-v["shape"], scale=v["scale"])},
-    "pareto": {"exponents": lambda v: Exponents(-v["shape"]), "edges": ("scale", None)},
-}
-
 
 def _of_family(family: Family) -> PriorKind:
     fields = []
@@ -90,8 +61,9 @@ def _of_family(family: Family) -> PriorKind:
             fields.append(replace(other, in_place_of=name))
     fields += [bound for bound in (_LOWER, _UPPER) if bound.name not in (f.name for f in fields)]
     fields += [_OVER] if family.transform is LOG else []
-    traits = _TRAITS.get(family.name, {})
-    return PriorKind(family.name, f"Density {family.density}", fields, family=family, **traits)
+    return PriorKind(
+        family.name, f"Density {family.density}", fields, family=family, traits=family.as_prior
+    )
 
 
 def _half(whole: str, **folded: str) -> PriorKind:

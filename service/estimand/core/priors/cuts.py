@@ -62,7 +62,7 @@ def read_centred_cuts(
 
 def refuse_unless_smooth(prior: ScalarPrior, key: str) -> None:
     """A point holds the gaps between cuts, so a cut's bound or corner would lie along no axis."""
-    if np.isfinite(prior.bounds).any() or prior.kind.has_kink:
+    if np.isfinite(prior.bounds).any() or prior.kind.traits.has_kink:
         message = "must have no bound and no corner, since cuts are ordered; use one such as normal"
         raise InvalidRequest(("prior", key), message)
 

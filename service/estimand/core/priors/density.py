@@ -83,7 +83,7 @@ class IndependentPriors:
             return np.zeros_like(y), 0.0, 0.0
         if self.first.is_limit:
             return self.first.limit_kernel(y)
-        if any(self.first.kind.edges):
+        if any(self.first.kind.traits.edges):
             # A point on the edge of the support must not fall off it by rounding.
             inside = y.clip(*family.transform.to_coordinate(np.array(self.first.bounds)))
             y = np.where(np.abs(inside - y) < 1e-14 * np.abs(y), inside, y)
@@ -240,7 +240,7 @@ def _centred_cuts_density(cuts: CentredCuts, frame: Frame) -> IndependentPriors:
 
 
 def _are_whole_normals(members: list[Placed], link: Link) -> bool:
-    plain = (m.prior.kind.is_gaussian and not m.prior.has_own_bounds for m in members)
+    plain = (m.prior.kind.traits.is_gaussian and not m.prior.has_own_bounds for m in members)
     return link is IDENTITY and all(plain)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from estimand.core.errors import InvalidRequest, Path
+from estimand.core.families.base.as_prior import Exponents
 from estimand.core.families.base.distribution import arguments_of
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOGIT, Link
-from estimand.core.priors.catalogue import PRIORS, Exponents, PriorKind, check_fields
+from estimand.core.priors.catalogue import PRIORS, PriorKind, check_fields
 from estimand.core.problem import PriorSpec
 
 
@@ -46,7 +47,7 @@ class ScalarPrior:
         """`flat`, or a family with a hyperparameter of 0: it has no normalising constant."""
         if self.family is None:
             return True
-        return self.kind.exponents is not None and 0 in self.values.values()
+        return self.kind.traits.exponents is not None and 0 in self.values.values()
 
     @property
     def transform(self) -> Link:
@@ -62,7 +63,7 @@ class ScalarPrior:
         """Where its density is positive."""
         if self.family is None:
             return self.lower, self.upper
-        low_field, high_field = self.kind.edges
+        low_field, high_field = self.kind.traits.edges
         low = self.values[low_field] if low_field else self.family.support.lower
         high = self.values[high_field] if high_field else self.family.support.upper
         if any(p.regular_above > -np.inf for p in self.family.parameters):
@@ -115,8 +116,8 @@ class ScalarPrior:
 
     @property
     def _exponents(self) -> Exponents:
-        assert self.kind.exponents is not None
-        return self.kind.exponents(self.values)
+        assert self.kind.traits.exponents is not None
+        return self.kind.traits.exponents(self.values)
 
     def limit_kernel(self, y: Array) -> tuple[Array, Array, Array]:
         """A limit's log density of y = log θ (logit θ, for beta), with two derivatives."""
@@ -184,7 +185,7 @@ def _family_values(kind: PriorKind, given: Mapping[str, float], path: Path) -> d
         key, power = parameter.name, 1.0
         if key not in given and parameter.alias:
             key, power = parameter.alias.name, parameter.alias.power
-        may_be_zero = kind.exponents is not None and power == 1
+        may_be_zero = kind.traits.exponents is not None and power == 1
         if given[key] <= parameter.link.range[0] and not (may_be_zero and given[key] == 0):
             least = "0 or more" if may_be_zero else "greater than 0"
             raise InvalidRequest((*path, key), f"must be {least}")

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.support import Support
 from estimand.core.numerics.arrays import Array
@@ -78,6 +79,7 @@ class Traits:
     """Rows at the atom bear on one parameter, of role `atom`, and the other rows on the rest."""
     n_components: int = 1
     """How many `components` it mixes."""
+    as_prior: PriorTraits = PriorTraits()
 
     @cached_property
     def loadings(self) -> Array:

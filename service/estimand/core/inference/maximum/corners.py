@@ -33,7 +33,7 @@ def corner_coordinates(model: Model) -> Mask:
         parameter, placed = layout.parameters[place], model.prior.scalars.get(place)
         shifts = parameter.link is IDENTITY
         found[j] = not model.family.smooth and (parameter.edge_of_support or shifts)
-        found[j] |= placed is not None and placed.prior.kind.has_kink and not shifts
+        found[j] |= placed is not None and placed.prior.kind.traits.has_kink and not shifts
     return found
 
 

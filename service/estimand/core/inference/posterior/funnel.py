@@ -32,7 +32,7 @@ def has_funnel(model: Model) -> bool:
     if np.isfinite([model.region.lower[0, :width], model.region.upper[0, :width]]).any():
         return False
     priors = (p.prior for at, p in prior.scalars.items() if layout.parameters[at].is_coefficient)
-    is_gaussian = all(each.family is None or each.kind.is_gaussian for each in priors)
+    is_gaussian = all(each.family is None or each.kind.traits.is_gaussian for each in priors)
     return bool(model.rows.n[0] < (_ROWS_EACH * width if is_gaussian else width + _SPARE_ROWS))
 
 

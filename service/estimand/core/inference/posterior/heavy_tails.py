@@ -48,7 +48,10 @@ def uncentred(model: Model, target: Target, starts: Array) -> Uncentred | None:
     for own, place in enumerate(model.frame.owners):
         if layout.parameters[place].is_coefficient and place in model.prior.scalars:
             prior = model.prior.scalars[place].prior
-            if prior.kind.tail_index and prior.kind.tail_index(prior.values) < _HEAVY_INDEX:
+            if (
+                prior.kind.traits.tail_index
+                and prior.kind.traits.tail_index(prior.values) < _HEAVY_INDEX
+            ):
                 tails[own] = prior.values["scale"] / abs(basis[own, own])
     if not tails.any():
         return None

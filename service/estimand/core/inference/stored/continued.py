@@ -54,10 +54,7 @@ class Continued(Resumed):
     @property
     def new_kernel(self) -> Target:
         """Of its own rows alone."""
-        if not len(self.rows):
-            return Sum([])
-        # `Model.kernel` is a cached property, and through `super` would be cached as this one's.
-        return vars(Model)["kernel"].func(self)
+        return self.kernel_of_rows() if len(self.rows) else Sum([])
 
     @cached_property
     def kernel(self) -> Target:
