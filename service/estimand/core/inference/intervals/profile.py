@@ -35,10 +35,10 @@ def profile_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     fit, quantity, which = line.fit, line.quantity, line.which[cases]
     edgy = line.involves_edge[which]
     if edgy.any() and not edgy.all():
-        found = np.empty((len(cases), 2))
+        ends = np.empty((len(cases), 2))
         for alike in (edgy, ~edgy):
-            found[alike] = profile_ends(line, cases[alike], tail)
-        return found
+            ends[alike] = profile_ends(line, cases[alike], tail)
+        return ends
     cut, recut = cut_on_root(fit, tail, bool(edgy.any())), recut_for(fit, tail)
     points, solved, unbounded = _end_points(line, cases, cut, recut)
     found = at_limit(fit, quantity, points, which.repeat(2)).reshape(-1, 2)

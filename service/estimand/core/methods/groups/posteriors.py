@@ -108,7 +108,7 @@ class _Unpooled:
             points, draws = np.empty((_SETTLED_DRAWS, 0)), Draws.independent(_SETTLED_DRAWS)
         if self._entrants:
             self._entrants.add_sampled(groups, model, points, draws)
-        return [self._finished(result, model.prior.spec)]
+        return [self._finished(result, result.prior)]
 
     def _is_final(self, result: BayesResult, has_own_prior: bool) -> bool:
         """Whether an exact result already has its prior, and only what `include` keeps."""
@@ -116,7 +116,7 @@ class _Unpooled:
             return has_own_prior
         return not (result.derived or result.marginal_effects or self._request.problem.max_sd)
 
-    def _finished(self, result: BayesResult, prior: dict[str, PriorSpec]) -> BayesResult:
+    def _finished(self, result: BayesResult, prior: dict[str, PriorSpec] | None) -> BayesResult:
         if (include := self._request.include) is None:
             return replace(result, prior=prior)
         return replace(
