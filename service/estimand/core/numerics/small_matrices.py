@@ -36,6 +36,19 @@ def cholesky(matrix: Array, least_pivot: float) -> Array:
     return factor
 
 
+def pivoted_cholesky(matrix: Array, least_pivot: float) -> Array:
+    """F with F Fᵀ = matrix (q, q, B), widest column first: a singular one's last is then slight."""
+    left, factor, each = matrix.copy(), np.zeros(matrix.shape), np.arange(matrix.shape[2])
+    unused = np.ones(matrix.shape[1:], dtype=bool)
+    for j in range(len(matrix)):
+        row = np.where(unused, np.diagonal(left).T, -np.inf).argmax(axis=0)
+        root = np.sqrt(np.fmax(left[row, row, each], least_pivot))
+        factor[:, j] = np.where(unused, left[:, row, each] / root, 0.0)
+        factor[row, j, each], unused[row, each] = root, False
+        left -= factor[:, j, None] * factor[:, j]
+    return factor
+
+
 def lower_inverse(factor: Array) -> Array:
     """Of a lower triangular matrix."""
     inverse = np.zeros(factor.shape)

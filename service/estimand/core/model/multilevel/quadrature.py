@@ -157,7 +157,9 @@ class Quadrature:
         return replace(self, nodes=self.interval_nodes, interval_nodes=None)
 
     def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
-        (count, size), factor = points.shape, small.cholesky(covariances[0], self.least_variance)
+        # Dividing by F magnifies the rule's error, unless a vanishing direction has its own axis.
+        count, size = points.shape
+        factor = small.pivoted_cholesky(covariances[0], self.least_variance)
         value, gradient = np.zeros(count), np.zeros((count, size))
         by_factor, hessian = np.zeros(factor.shape), np.zeros((count, size, size * (order > 1)))
         for run in self.runs:
@@ -171,7 +173,7 @@ class Quadrature:
                     hessian[block] += nodes.rows.mean_hessian(nodes.row_weights)
                     hessian[block] += nodes.score_covariance()
         # dΣ = dF Fᵀ + F dFᵀ, so the gradient in F is 2 Γ F.
-        twice = small.times(by_factor, small.lower_inverse(factor))
+        twice = small.times(by_factor, np.linalg.inv(factor.T).T)
         by_covariance = (twice + small.transposed(twice)) / 4
         return Integrated(
             value, gradient, [by_covariance], hessian[:, : self.analytic, : self.analytic]
