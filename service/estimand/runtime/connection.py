@@ -9,6 +9,7 @@ import asyncio
 import math
 import re
 import resource
+from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, ClassVar, cast
@@ -47,6 +48,36 @@ def reporting_answers(app: ASGIApp) -> ASGIApp:
     return call
 
 
+class _HeadWithBody:
+    """A transport that holds the head of a 200 until its body follows, to save a packet."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._head and data.startswith(b"HTTP/1.1 200 "):
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def writelines(self, pieces: Iterable[bytes]) -> None:
+        self.write(b"".join(pieces))
+
+    def flush(self) -> None:
+        """For an answer that has no body."""
+        if self._head and not self._transport.is_closing():
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Connection(asyncio.Protocol):
     _open: ClassVar[int] = 0
     _idle: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}
@@ -65,7 +96,8 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._http.connection_made(self._transport)
+        self._outgoing = _HeadWithBody(self._transport)
+        self._http.connection_made(cast(asyncio.Transport, self._outgoing))
         Connection._open += 1
         most_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         if self._idle and self._open > _SHARE_OF_FILES * most_files:
@@ -135,6 +167,7 @@ class Connection(asyncio.Protocol):
     def _on_answered(self) -> None:
         if self._ended:
             return
+        self._outgoing.flush()
         self._answering = False
         self._begin_idling()
         self._pass_on()

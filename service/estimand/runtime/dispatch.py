@@ -18,8 +18,9 @@ from estimand.runtime.worker import Job
 Answered = TypeVar("Result")
 
 _IS_GZIP = {b"": False, b"identity": False, b"gzip": True, b"x-gzip": True}
-# Watching for a disconnect costs a tenth of a small request, and most end before this.
-_UNWATCHED_SECONDS = 0.02
+# Watching for a disconnect costs a tenth of a small request, and those end before this even when
+# a hundred or two wait together.
+_UNWATCHED_SECONDS = 0.05
 
 
 class WorkerRoute(APIRoute):
