@@ -51,14 +51,15 @@ _IN_PLACE_OF_OBSERVATIONS = ("summary", "histogram")
 class Request(Schema):
     """A whole request, which knows the limits that it was validated under."""
 
-    _limits: Limits
+    # A slot, since Pydantic's private attributes would add a twentieth to a small request.
+    __slots__ = ("_limits",)
 
     def model_post_init(self, context: Context) -> None:
-        self._limits = context.limits
+        object.__setattr__(self, "_limits", context.limits)
 
     @property
     def limits(self) -> Limits:
-        return self._limits
+        return object.__getattribute__(self, "_limits")
 
 
 class Summary(Schema):

@@ -17,6 +17,7 @@ from estimand.core.families.composed.shift import with_shift
 from estimand.core.families.composed.zeros import with_zeros
 from estimand.core.model.equations import read_equations, with_equations
 from estimand.core.model.multilevel.reading import read_effect_blocks
+from estimand.core.model.plain import plain_parts
 from estimand.core.model.specification import Specification
 from estimand.core.parameters.blocks import Scalars, blocks_of
 from estimand.core.parameters.layout import EDGE, Layout, lay_out
@@ -111,7 +112,10 @@ def read_layout(problem: Problem, family: Family, rows: Rows) -> Layout:
         encoding, equations = read_equations(problem, encoding, len(rows))
     fixed = problem.fixed if rows.std_errors is None else _with_unit_sd(family, problem.fixed)
     effects = read_effect_blocks(problem, family, rows, encoding)
-    layout = lay_out([*blocks_of(family, encoding, equations), *effects], fixed)
+    if encoding is None and not fixed and (plain := plain_parts(family)):
+        layout = plain.layout
+    else:
+        layout = lay_out([*blocks_of(family, encoding, equations), *effects], fixed)
     if encoding is None and _may_have_no_failures(family, layout, rows):
         parameters = list(layout.parameters)
         parameters[layout.free[0]] = replace(parameters[layout.free[0]], attains=(True, True))

@@ -15,6 +15,7 @@ from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.condensing import Condensed, condense
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.reading import read_factors
+from estimand.core.model.plain import plain_parts
 from estimand.core.model.regressions import RawColumns, condition
 from estimand.core.model.slope_scaling import at_origin, effect_scales, slope_scaling
 from estimand.core.model.specification import Parameterised
@@ -97,8 +98,12 @@ class Observed(Parameterised):
 
     @cached_property
     def frame(self) -> Frame:
-        bases = [regression.basis for regression in self.regressions]
-        frame = build_frame(self.layout, bases, self.counts[0] if self.family.multinomial else None)
+        if (plain := plain_parts(self.family)) and self.layout is plain.layout:
+            frame = plain.frame
+        else:
+            bases = [regression.basis for regression in self.regressions]
+            counts = self.counts[0] if self.family.multinomial else None
+            frame = build_frame(self.layout, bases, counts)
         return frame.along(self.layout.loadings[0]) if self._is_narrow else frame
 
     @property

@@ -8,6 +8,7 @@ from estimand.core.design.encoding import Encoding
 from estimand.core.engines.quantity import Quantity
 from estimand.core.families.base.family import Family
 from estimand.core.model.arguments import Arguments
+from estimand.core.model.plain import plain_parts
 from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.placement import NO_PRIOR, Prior
@@ -62,6 +63,8 @@ class Parameterised(ABC):
 
     @cached_property
     def arguments(self) -> Arguments:
+        if (plain := plain_parts(self.family)) and self.frame is plain.frame:
+            return plain.arguments
         return Arguments.of(self.layout, self.frame)
 
     @cached_property

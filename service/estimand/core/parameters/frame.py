@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from estimand.core.parameters.blocks import Coefficients, Simplex
 from estimand.core.parameters.layout import Layout, Name
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Frame:
     """An engine's point u gives every parameter's coordinate: `basis` @ u + `shift`."""
 
@@ -47,7 +48,14 @@ class Frame:
     def points(self, coordinates: Array) -> Array:
         """The points (…, k) at which the parameters have these coordinates (…, parameters)."""
         owners = list(self.owners)
+        if self._only_selects:
+            return coordinates.take(owners, axis=-1).astype(float, copy=False)
         return np.linalg.solve(self.basis[owners], coordinates[..., owners, None])[..., 0]
+
+    @cached_property
+    def _only_selects(self) -> bool:
+        """Each entry of a point is its owner's coordinate."""
+        return np.array_equal(self.basis[list(self.owners)], np.eye(len(self.owners)))
 
 
 def build_frame(layout: Layout, bases: Sequence[Array] = (), counts: Array | None = None) -> Frame:

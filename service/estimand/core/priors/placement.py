@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
+from typing import Any
 
 from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.parameter import Parameter
@@ -137,17 +138,20 @@ def read_prior(
     data_scaled = any(part.is_default for part in slopes)
     data_scaled |= any(part.is_default and isinstance(part, WhitenedHalfT) for part in effects)
 
-    @cache
-    def read_once(key: str, ends: tuple[float, float]) -> ScalarPrior:
-        own = shared[key] if key in shared else scaled()[key]
-        return read_scalar_prior(own, ("prior", key), ends)
-
-    @cache
-    def scaled() -> Priors:
+    left = [place for place in left if place not in whitened]
+    scaled: Priors = {}
+    if any(shared.keys().isdisjoint(_prior_keys(layout.parameters[place])) for place in left):
         sds = default_sd_priors(layout, effect_scales) if effect_scales else {}
-        return {**scaled_defaults(), **sds}
+        scaled = {**scaled_defaults(), **sds}
+    read: dict[tuple[str, tuple[float, float]], ScalarPrior] = {}
 
-    for place in (place for place in left if place not in whitened):
+    def read_once(key: str, ends: tuple[float, float]) -> ScalarPrior:
+        if (key, ends) not in read:
+            own = shared[key] if key in shared else scaled[key]
+            read[key, ends] = read_scalar_prior(own, ("prior", key), ends)
+        return read[key, ends]
+
+    for place in left:
         parameter = layout.parameters[place]
         name, key, alias = parameter.name, parameter.prior_key or "", parameter.alias
         if alias is not None and alias.prior_key is not None and alias.prior_key in shared:
@@ -157,7 +161,7 @@ def read_prior(
             scalars[place] = Placed(own, alias.name, alias.power, False)
         elif key in shared:
             scalars[place] = Placed(read_once(key, parameter.link.range), name, 1.0, False)
-        elif (key := key if key in scaled() else name) in scaled():
+        elif (key := key if key in scaled else name) in scaled:
             scalars[place] = Placed(read_once(key, parameter.link.range), name, 1.0, True)
             spec[key], data_scaled = scalars[place].prior.spec, True
         else:
@@ -169,6 +173,10 @@ def read_prior(
     return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, effects, levels, cuts)
 
 
+def _prior_keys(parameter: Parameter) -> tuple[str | None, str | None]:
+    return parameter.prior_key, parameter.alias.prior_key if parameter.alias else None
+
+
 def _prior_on_shares(shared: Priors, layout: Layout) -> tuple[str, DirichletPrior]:
     first = layout.parameters[layout.shares.start]
     key = first.prior_key or first.name
@@ -178,8 +186,7 @@ def _prior_on_shares(shared: Priors, layout: Layout) -> tuple[str, DirichletPrio
 
 def _shared_priors(given: Priors, layout: Layout, joint: JointPrior | None) -> Priors:
     """Those under a key that covers several parameters, such as `coef`."""
-    keys = {parameter.prior_key for parameter in layout.parameters}
-    keys |= {parameter.alias.prior_key for parameter in layout.parameters if parameter.alias}
+    keys = {key for parameter in layout.parameters for key in _prior_keys(parameter)}
     if layout.encoding is not None:
         if "intercept" in given and "intercept" not in keys:
             message = "the model has no intercept; remove its prior"
@@ -253,4 +260,10 @@ def _default(parameter: Parameter, layout: Layout) -> Placed:
         name, power = parameter.alias.name, parameter.alias.power
     if parameter.prior_from_zero and layout.fixed.get(parameter.prior_from_zero[0]) == 0:
         spec = parameter.prior_from_zero[1]
-    return Placed(read_scalar_prior(spec, ("prior", name), parameter.link.range), name, power, True)
+    return _read_default(name, power, parameter.link.range, **spec)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _read_default(name: str, power: float, within: tuple[float, float], /, **spec: Any) -> Placed:
+    """Families have few defaults, so each is checked, and its bounds worked out, just once."""
+    return Placed(read_scalar_prior(spec, ("prior", name), within), name, power, True)

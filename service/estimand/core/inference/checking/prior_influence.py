@@ -151,7 +151,7 @@ def _maximum(model: Model, log_density: Sum, starts: Array, problems: Index) -> 
 def _warnings(model: Model, dominated: Mask) -> Warnings:
     """`dominated` is (problems, free parameters)."""
     found, layout = {}, model.layout
-    for problem in np.flatnonzero(dominated.any(axis=1)).tolist():
+    for problem in dict.fromkeys(dominated.nonzero()[0].tolist()):
         names = [layout.parameters[layout.free[j]].name for j in np.flatnonzero(dominated[problem])]
         shown = ", ".join(names[:_NAMES_SHOWN]) + " and others" * (len(names) > _NAMES_SHOWN)
         message = f"The prior says more about {shown} than the data does. Check it, or add rows."
