@@ -18,6 +18,8 @@ LARGEST = 1e100
 EXACT_INTEGERS = 2**53
 """Past this, float64 would merge integers that are distinct labels."""
 
+# Up to this length a column costs less to convert than to set out on.
+_SHORT_COLUMN = 64
 _NUMBER_TYPES: frozenset[type] = frozenset({int, float, bool, NoneType})
 _LABEL_TYPES: frozenset[type] = _NUMBER_TYPES | {str}
 _KINDS = {
@@ -138,6 +140,8 @@ def predictors(value: Any, categorical: Container[str], limits: Limits) -> Predi
     """Named columns, or the rows of a matrix."""
     if type(value) is dict:
         limits.check("max_parameters", len(value), "predictors")
+        if not any(name in categorical for name in value) and (short := _as_block(value, limits)):
+            return Predictors(short)
         columns = {
             label(name, limits): column(items, name in categorical, limits, (name,))
             for name, items in value.items()
@@ -156,6 +160,25 @@ def predictors(value: Any, categorical: Container[str], limits: Limits) -> Predi
 def refusal_of(faults: Iterable[Fault]) -> InvalidRequest:
     first, *others = islice(faults, MAX_FAULTS)
     return InvalidRequest(first.path, first.message, others)
+
+
+def _as_block(named: dict[Any, Any], limits: Limits) -> dict[str, Column] | None:
+    """Short columns of plain numbers, read as one; None leaves any other to be read by itself."""
+    lists = named.values()
+    if set(map(type, named)) != {str} or set(map(type, lists)) != {list}:
+        return None
+    length, *others = set(map(len, lists))
+    if others or length > _SHORT_COLUMN:
+        return None
+    cells = list(chain.from_iterable(lists))
+    if not (types := set(map(type, cells))) <= {int, float}:
+        return None
+    try:
+        values = _numbers(cells, types, ())
+    except InvalidRequest:
+        return None
+    label(max(named, key=len), limits)
+    return dict(zip(named, values.reshape(len(named), length), strict=True))
 
 
 def _transpose(rows: Any, limits: Limits) -> list[Any]:

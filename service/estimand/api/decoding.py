@@ -19,6 +19,10 @@ from estimand.core.limits import Limits
 _INFLATED_AT_ONCE = 2**18
 # In a shorter body the numbers are too few to repay a walk in Python through its keys.
 _LONG_BYTES = 2**13
+# Likewise where the keys are many: the walk costs as much for each as some 50 numbers save.
+_LONG_BYTES_A_KEY = 2**10
+# From here on the room that numbers take as objects counts for more than the time.
+_ALWAYS_LONG_BYTES = 2**18
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}:'))
 _STRING = re.compile(rb'"[^"]*"')
 _DEPTH_STEPS = bytes.maketrans(b"[{]}:", b"\x01\x01\xff\xff\x00")
@@ -42,7 +46,8 @@ def decode_json(body: bytes, limits: Limits) -> Any:
     if not body.startswith(b'{"'):
         body = _as_utf8(body)
     keys, containers = _check_structure(body, limits)
-    document = parse_long(body, containers) if len(body) > _LONG_BYTES else None
+    long_from = min(max(_LONG_BYTES, _LONG_BYTES_A_KEY * keys), _ALWAYS_LONG_BYTES)
+    document = parse_long(body, containers) if len(body) > long_from else None
     if document is None:
         try:
             document = _parse(body)
@@ -102,15 +107,16 @@ def _explain(error: orjson.JSONDecodeError) -> str:
     return f"the body is not JSON at line {error.lineno}, column {error.colno}: {cause}"
 
 
-def _count_keys(node: Any) -> int:
+def _count_keys(document: Any) -> int:
     """Looks only into lists that start with an object, so as not to walk every column."""
-    if type(node) is list and node and type(node[0]) is dict:
-        return sum(map(_count_keys, node))
-    if type(node) is not dict:
-        return 0
-    return len(node) + sum(
-        _count_keys(item) for item in node.values() if type(item) in (dict, list)
-    )
+    count, nodes = 0, [document]
+    for node in nodes:
+        if type(node) is dict:
+            count += len(node)
+            nodes += node.values()
+        elif type(node) is list and node and type(node[0]) is dict:
+            nodes += node
+    return count
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:

@@ -1,5 +1,6 @@
 """Small operations on columns, and the refusal of bad rows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,13 @@ def refuse_rows(bad: Mask, path: Path, message: str, source: Index | None = None
 
 def is_missing(column: Column) -> Mask:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+def has_missing(column: Column) -> bool:
+    if isinstance(column, Labels):
+        return bool(is_missing(column).any())
+    # Only a NaN makes a sum of squares NaN, and it is far quicker than a mask, long or short.
+    return math.isnan(column.dot(column))
 
 
 def take(column: Column, rows: Index) -> Column:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +18,7 @@ from estimand.core.numerics.arrays import Array, Index
 from estimand.core.problem import Column, Labels, Problem
 
 
-@dataclass(frozen=True, slots=True)
-class TermColumns:
+class TermColumns(NamedTuple):
     """The columns of one term. Row i has `values[i]` in column `places[i]`, and 0 in the rest."""
 
     width: int
@@ -38,7 +39,7 @@ class TermColumns:
         return TermColumns(self.width, values, places, self.sign)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Encoding:
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
@@ -56,7 +57,7 @@ class Encoding:
     subtracts_intercept: bool = False
     """The intercept's column is −1, as a cut's is."""
 
-    @property
+    @cached_property
     def predictors(self) -> list[str]:
         return list(self.given or dict.fromkeys(name for term in self.terms for name in term))
 
@@ -100,13 +101,14 @@ class Encoding:
                 refuse_rows(unseen, (*path, name), f"{message}; use one of its `levels`", source)
         found = self.intercept_columns
         for term in self.terms:
-            values, places = None, None
+            values, places, width = None, None, 1
             for name in term:
                 column = predictors[name]
                 if name in codes:
                     skipped = self._skipped(name, term)
                     own, count = codes[name] - skipped, len(self.levels[name]) - skipped
                     both = own if places is None else places * count + own
+                    width *= max(count, 0)
                     places = (
                         both if places is None else np.where((places < 0) | (own < 0), -1, both)
                     )
@@ -114,7 +116,7 @@ class Encoding:
                     raise InvalidRequest((*path, name), "has text, where numbers are needed")
                 else:
                     values = column if values is None else values * column
-            found.append(TermColumns(self.width(term), values, places))
+            found.append(TermColumns(width, values, places))
         return found
 
     def matrix(self, predictors: Mapping[str, Column], count: int, path: Path) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from estimand.core.data.columns import is_missing, refuse_rows
+from estimand.core.data.columns import has_missing, is_missing, refuse_rows
 from estimand.core.design.encoding import Encoding, TermColumns, dense
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import LOG_SD
@@ -42,6 +42,8 @@ class NewRows:
         return len(self.model.family.labels) or 2 + len(self.at) + len(self.quantiles)
 
     def take(self, rows: slice) -> "NewRows":
+        if rows.indices(len(self)) == (0, len(self), 1):
+            return self
         columns = [[term.take(rows) for term in terms] for terms in self.columns]
         levels, offset = [each.take(rows) for each in self.levels], self.offset[rows]
         return replace(
@@ -113,9 +115,8 @@ def read_new_rows(model: Parameterised) -> NewRows | None:
         _column(predict, "exposure", 1.0, count),
         _column(predict, "offset", 0.0, count),
     )
-    _refuse(
-        predict, "trials", (trials < 0) | (trials % 1 != 0), "must be a whole number, 0 or more"
-    )
+    is_whole = (trials >= 0) & (trials == np.floor(trials))
+    _refuse(predict, "trials", ~is_whole, "must be a whole number, 0 or more")
     _refuse(predict, "exposure", exposure <= 0, "must be greater than 0")
     at, quantiles = np.array(predict.at, dtype=float), np.array(predict.quantiles, dtype=float)
     rows = NewRows(model, at, quantiles, offset + np.log(exposure), trials)
@@ -142,7 +143,7 @@ def _refuse_unusable_fields(model: Parameterised, predict: Predict) -> None:
         if getattr(predict, name) is not None and model.encoding is None:
             message = "only applies to regression; remove it, or fit with `predictors`"
             raise InvalidRequest(("predict", name), message)
-    if model.encoding is not None and model.encoding.predictors and predict.predictors is None:
+    if predict.predictors is None and model.encoding is not None and model.encoding.predictors:
         raise InvalidRequest(("predict", "predictors"), "is required: a regression's new rows")
     if family.labels and not family.ordered and predict.offset is not None:
         raise InvalidRequest(("predict", "offset"), "softmax takes no offset; remove it")
@@ -176,7 +177,9 @@ def _column(predict: Predict, name: str, default: float, count: int) -> Array:
 
 
 def _refuse(predict: Predict, name: str, bad: Mask, message: str) -> None:
-    if not np.ndim(getattr(predict, name)) and bad.any():
+    if (given := getattr(predict, name)) is None:
+        return
+    if not np.ndim(given) and bad.any():
         raise InvalidRequest(("predict", name), message)
     refuse_rows(bad, ("predict", name), message)
 
@@ -190,10 +193,13 @@ def _predictors(encoding: Encoding | None, given: Predictors | None) -> Mapping[
     if not given.named and len(given.columns) != len(fitted):
         message = f"has rows of {len(given.columns)} numbers, but the model's have {len(fitted)}"
         raise InvalidRequest(path, message)
+    known = set(fitted)
     for name, column in given.columns.items():
-        if name not in fitted:
+        if name not in known:
             raise unknown_name((*path, name), "predictor", name, fitted)
-        refuse_rows(is_missing(column), (*path, name), "is null; give a value, or remove the row")
+        if has_missing(column):
+            message = "is null; give a value, or remove the row"
+            refuse_rows(is_missing(column), (*path, name), message)
     for name in fitted:
         if name not in given.columns:
             raise InvalidRequest((*path, name), "is required: the model uses this predictor")

@@ -84,7 +84,7 @@ def carry(feature: Feature, leading: Array | None, arguments: Sequence[Array]) -
     inputs = [argument[..., None, :] for argument in arguments]
     inputs = inputs if leading is None else [leading[:, None], *inputs]
     shape = np.broadcast_shapes(*(part.shape for part in inputs))
-    return np.broadcast_to(feature.value(*inputs), shape)
+    return _broadcast(feature.value(*inputs), shape)
 
 
 def check_effort(rows: NewRows, effort: int) -> None:
@@ -134,4 +134,9 @@ def _columns(forecaster: Forecaster) -> dict[str, Array]:
 
 def _for_each(array: Array, rows: NewRows) -> Array:
     """Rows that are all alike may have been worked out once."""
-    return np.broadcast_to(array, (len(array), len(rows), *array.shape[2:]))
+    return _broadcast(array, (len(array), len(rows), *array.shape[2:]))
+
+
+def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
+    """NumPy's takes longer than one row's arithmetic, even where it has nothing to do."""
+    return array if np.shape(array) == shape else np.broadcast_to(array, shape)

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
+from scipy.linalg import blas
 
+from estimand.core.design.encoding import dense
 from estimand.core.expressions.features import mean_feature
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.at_maximum import AtMaximum
@@ -25,6 +27,8 @@ def quick_predictions(fit: Fit) -> PredictionColumns | None:
     model, errors = fit.model, fit.sandwich
     if not isinstance(errors, StatedErrors) or errors.parameter_dof is not None:
         return None
+    if list(errors.chart.places) != sorted(errors.chart.places):
+        return None
     if len(model.layout.coefficient_blocks) != 1 or len(model.arguments.matrix) != 1:
         return None
     if model.family.labels or model.layout.effect_blocks or fit.on_edge.any():
@@ -41,34 +45,49 @@ class _OnePredictor(AtMaximum):
 
     @cached_property
     def _centre_and_error(self) -> tuple[Array, Array]:
-        errors, frame, design = self.fit.sandwich, self.fit.model.frame, self.rows.designs[0]
+        """x · β and ‖x L‖ for each row x. L is triangular, which halves the work."""
+        errors, frame = self.fit.sandwich, self.fit.model.frame
         assert isinstance(errors, StatedErrors)
-        ((_, places),) = self.fit.model.layout.coefficient_blocks
+        design = dense(self.rows.columns[0], len(self.rows)).T
+        width, free = design.shape[1], errors.chart.places
         coefficients = frame.basis @ self.fit.optimum.point[0] + frame.shift
-        root = np.zeros((len(coefficients), len(errors.chart.root)))
-        root[errors.chart.places] = errors.chart.root
-        spread = design @ root[places]
-        return design @ coefficients[places] + self.rows.offset, np.sqrt(np.vecdot(spread, spread))
+        centre = design @ coefficients[:width] + self.rows.offset
+        root = errors.chart.root
+        if len(free) < len(coefficients):
+            root = np.zeros((len(coefficients), len(coefficients)))
+            root[np.ix_(free, free)] = errors.chart.root
+        spread = blas.dtrmm(1.0, root[:width, :width], design, side=1, lower=1, overwrite_b=1)
+        return centre, np.sqrt(np.einsum("ij,ij->i", spread, spread))
 
     @cached_property
     def _linear_predictor(self) -> Array:
         centre, error = self._centre_and_error
-        return (centre[:, None] + np.outer(error, [0, *special.ndtri(self.tails)]))[None]
+        errors_away = np.array([0, *special.ndtri(self.tails)])
+        return (centre + errors_away[:, None] * error).T[None]
 
     def _mean_at(self, predictor: Array) -> Array:
         trials = [np.ones((1, 1))] * (self.family.column == "trials")
         return carry(mean_feature(self.family), None, [predictor, *trials])
 
-    def mean(self) -> Band:
+    @cached_property
+    def _mean(self) -> Band:
         found = self._mean_at(self._linear_predictor)
-        return Band(found[..., 0], np.sort(found[..., 1:]))
+        ends = found[..., 1], found[..., 2]
+        return Band(found[..., 0], np.stack([np.minimum(*ends), np.maximum(*ends)], axis=-1))
+
+    def mean(self) -> Band:
+        return self._mean
 
     def interval(self) -> Array:
         """One trial's is settled by its average chance."""
-        centre, error = self._centre_and_error
+        (centre, error), tails = self._centre_and_error, self.tails
         is_one_trial = self.family.counts_successes and (self.rows.trials == 1).all()
         if not is_one_trial or error.max() > _WIDEST_ERROR:
             return super().interval()
-        nodes, weights = normal_rule(_NODES)
-        chance = self._mean_at(centre[:, None] + np.outer(error, nodes)) @ weights
-        return 1.0 * (1 - chance < self.tails)[None]
+        # An outcome's average chance is at least half its median one, which settles most rows.
+        chance = self._mean.value[0, :, 0].copy()
+        if len(unsettled := (np.minimum(chance, 1 - chance) / 2 <= tails[0]).nonzero()[0]):
+            nodes, weights = normal_rule(_NODES)
+            predictor = centre[unsettled, None] + np.outer(error[unsettled], nodes)
+            chance[unsettled] = self._mean_at(predictor)[:, 0] @ weights
+        return 1.0 * (1 - chance < tails[:, None]).T[None]
