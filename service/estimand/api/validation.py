@@ -18,7 +18,7 @@ from estimand.core.errors import Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
 
 Fields = dict[str, Any]
-AnyRequest = TypeVar("Model", bound=Request)
+AnyRequest = TypeVar("AnyRequest", bound=Request)
 
 _PARTS: Mapping[type, type] = {
     requests.Summary: core.Summary,

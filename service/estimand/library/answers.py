@@ -19,7 +19,7 @@ from estimand.core.results.selection import RankedFit, Selection
 from estimand.library.printing import as_html, as_text
 from estimand.library.reports import report
 
-AnyResult = TypeVar("Fitted", bound=Result)
+AnyResult = TypeVar("AnyResult", bound=Result)
 
 
 class Answer:

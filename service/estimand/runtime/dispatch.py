@@ -15,7 +15,7 @@ from estimand.runtime.lifetime import Runtime
 from estimand.runtime.responses import OutcomeResponse
 from estimand.runtime.worker import Job
 
-Answered = TypeVar("Result")
+Answered = TypeVar("Answered")
 
 _IS_GZIP = {b"": False, b"identity": False, b"gzip": True, b"x-gzip": True}
 # Watching for a disconnect costs a tenth of a small request, and those end before this even when

@@ -16,7 +16,7 @@ _RECHECK_SECONDS = 0.001
 # These build things that outlive the job, and must not be left half done.
 _UNINTERRUPTIBLE = ("importlib", "_frozen_importlib", "pydantic")
 
-Returned = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
 class SliceSpent(BaseException):

@@ -219,8 +219,8 @@ def _diagnostics(fit: Fit) -> list[OptimiserDiagnostics]:
         count: OptimiserDiagnostics(
             optimiser="search" if searched else "newton" if count else "closed_form",
             iterations=count,
-            integration=model.pilot and model.pilot.target.integral.integration,
-            laplace_error=model.pilot and model.pilot.laplace_error,
+            integration=model.pilot.target.integral.integration if model.pilot else None,
+            laplace_error=model.pilot.laplace_error if model.pilot else None,
             seed=model.problem.seed or 0 if resampled else None,
         )
         for count in set(counts)

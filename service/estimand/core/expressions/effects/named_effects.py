@@ -20,7 +20,7 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.results.common import MarginalEffect
 
-AnySummary = TypeVar("Summary")
+AnySummary = TypeVar("AnySummary")
 
 _PATH = ("marginal_effects",)
 # A slope is a central difference over this share of the predictor's spread. Its error, the square

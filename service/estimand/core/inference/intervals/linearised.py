@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.quantity import Quantity
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask
+
+Element = TypeVar("Element", bound=np.generic)
 
 # An error below this share of the value is the rounding in a finite difference.
 _NO_ERROR = 1e-13
@@ -115,7 +119,7 @@ class Linearised:
     @cached_property
     def undetermined(self) -> Mask:
         """Cases that move with a correlation which has no value."""
-        return (np.abs(self.gradient[:, self.fit.idle]) > _NO_SLOPE).any(axis=1)
+        return (np.abs(self.gradient[:, self.fit.idle]) > _NO_SLOPE).max(axis=1, initial=False)
 
     @cached_property
     def pinned(self) -> Mask:
@@ -139,7 +143,7 @@ class Linearised:
         past_support = np.isinf(self.centre) & ~self.fit.on_edge[self.problems]
         return past_support | self.quantity.stepped | self.stationary
 
-    def shaped(self, cases: Array) -> Array:
+    def shaped(self, cases: NDArray[Element]) -> NDArray[Element]:
         return cases.reshape(len(self.fit.optimum.value), len(self.quantity))
 
     def std_error(self) -> Array:

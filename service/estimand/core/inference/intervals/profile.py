@@ -35,7 +35,7 @@ def profile_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     fit, quantity, which = line.fit, line.quantity, line.which[cases]
     edgy = line.involves_edge[which]
     if edgy.any() and not edgy.all():
-        ends = np.empty((len(cases), 2))
+        ends: Array = np.empty((len(cases), 2))
         for alike in (edgy, ~edgy):
             ends[alike] = profile_ends(line, cases[alike], tail)
         return ends

@@ -54,7 +54,8 @@ def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     """Each rule, with the cases that it applies to."""
     fit, choice = line.fit, choice_of(line.fit)
     wald = Rule("laplace" if fit.model.with_prior else "wald", wald_ends, wald_p_values)
-    yield Rule("exact", _constant_ends, _constant_p_values), ~line.involves[line.which].any(axis=1)
+    is_constant = ~line.involves.max(axis=1, initial=False)[line.which]
+    yield Rule("exact", _constant_ends, _constant_p_values), is_constant
     yield Rule("profile", _whole_range), line.undetermined
     if choice == "bootstrap":
         bootstrap = Rule("bootstrap", bootstrap_ends, bootstrap_p_values, may_decline=True)

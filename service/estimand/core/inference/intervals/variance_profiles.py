@@ -60,7 +60,7 @@ def variance_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     for _, chart in free_matrices(fit.target):
         in_matrix[chart.coordinates] = True
     which, goals = line.which[cases], list[_Goal | Array]()
-    is_plain = ~line.involves[:, in_matrix].any(axis=1) & (quantity.function is None)
+    is_plain = ~line.involves[:, in_matrix].max(axis=1, initial=False) & (quantity.function is None)
     taken = np.array([is_plain[j] or quantity.names[j] in named for j in which])
     for j in which[taken]:
         row = np.append(quantity.matrix[j, 0], quantity.shift[j, 0])
@@ -73,7 +73,7 @@ def variance_ends(line: Linearised, cases: Index, tail: Array) -> Array:
 def _goals(target: MarginalLikelihood) -> Iterator[tuple[str, _Goal]]:
     for factor, chart in free_matrices(target):
         block = chart.block
-        orders = [(i,) for i in range(len(block.effects))]
+        orders: list[tuple[int, ...]] = [(i,) for i in range(len(block.effects))]
         orders += [(*range(i), i, j) if i else (j, i) for i, j in block.pairs]
         names = [*(own.name for own in block.parameters), *block.implied]
         for name, effects in zip(names, [*orders, *block.implied.values()], strict=True):
@@ -130,8 +130,8 @@ def _profiles(
     count, size = len(goals), fit.model.layout.size
     lines, rotations = np.zeros((count, 3, size + 1)), {}
     floors = np.full((count, size), -np.inf)
-    for factor, chart in free_matrices(target):
-        rotations[factor] = np.tile(chart.principal_axes(fit.optimum.point), (count, 1, 1))
+    for factor, free in free_matrices(target):
+        rotations[factor] = np.tile(free.principal_axes(fit.optimum.point), (count, 1, 1))
     for i, goal in enumerate(goals):
         if not isinstance(goal, _Goal):
             lines[i, 0] = goal

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -96,8 +97,7 @@ class RowValues:
         self, weights: Array
     ) -> Iterator[tuple[Term, Derivatives, Callable[[Entry], Array]]]:
         for term, found in zip(self.likelihood.terms, self.by_term, strict=True):
-            own = _own(term, weights)
-            yield term, found, lambda entry, own=own: node_mean(own, entry)  # type: ignore[misc]
+            yield term, found, partial(node_mean, _own(term, weights))
 
 
 def node_mean(weights: Array, values: Entry) -> Array:

@@ -53,7 +53,8 @@ def sample_multilevel(
     """Its `latent` holds each factor's effects, if the request needs them."""
     view, with_effects = Whitened.of(model, starts), field_needing_effects(model) is not None
     check_effects(model, round(_LEAST_DRAWS * goal.min_ess))
-    goal = replace(goal, values=lambda whitened, of=goal.values: of(view.to_points(whitened)))
+    values = goal.values
+    goal = replace(goal, values=lambda whitened: values(view.to_points(whitened)))
     marginal = replace(view.hierarchy.first_target(), charts=view.charts)
     can_join, found = _joint_room(view) >= 2 * goal.min_ess, None
     try:

@@ -29,7 +29,7 @@ def refuse_if_improper(model: Model, target: Target) -> None:
             # The posterior is a product, and the checks below know a plain family's scale.
             refuse_if_improper(amounts, amounts.posterior())
         if (shares := model.prior.dirichlet) is not None and not shares.proper:
-            place = shares.places[shares.alpha.argmin()]
+            place = shares.places[int(shares.alpha.argmin())]
             raise improper(model, place, "the other components can explain the rows without it")
         if not model.prior.proper:
             runaways.check_flat_coefficients(model, target)
