@@ -16,6 +16,7 @@ from estimand.api.long_bodies import parse_long
 from estimand.api.problems import Malformed
 from estimand.core.limits import Limits
 
+# Bytes. The limit is checked after each piece, so a body can overshoot it by no more than this.
 _INFLATED_AT_ONCE = 2**18
 # In a shorter body the numbers are too few to repay a walk in Python through its keys.
 _LONG_BYTES = 2**13

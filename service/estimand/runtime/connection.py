@@ -21,6 +21,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from estimand.api.problems import Reply, problem
 
+# Ample for cookies and tokens, and a bound on what an unfinished request can hold.
 _MAX_HEAD_BYTES = 2**16
 # Enough of an unfinished head to tell that it is some other protocol, such as TLS.
 _OPENING_BYTES = 256

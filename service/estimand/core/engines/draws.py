@@ -10,6 +10,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 
 # The threshold of Vehtari and others (2021).
 MAX_R_HAT = 1.01
+# Independent draws are cut into this many equal runs, whose spread gives a Monte Carlo error.
+INDEPENDENT_RUNS = 4
 # 400 MB of float64.
 _STORED_VALUES = 50_000_000
 
@@ -27,7 +29,7 @@ class Draws:
 
     @staticmethod
     def independent(count: int) -> "Draws":
-        return Draws(np.full(count, 1 / count), 4, "independent")
+        return Draws(np.full(count, 1 / count), INDEPENDENT_RUNS, "independent")
 
     @property
     def effective_size(self) -> float:

@@ -21,10 +21,10 @@ _ZEROS = np.array([[-0.0], [0.0]])
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Formula:
-    """link⁻¹(coordinate). The coordinate is `line` @ (point, 1), or `function` of others' own."""
+    """link⁻¹(coordinate). That is `affine_map` @ (point, 1), or `function` of others' own."""
 
     link: Link
-    line: Array | None = None
+    affine_map: Array | None = None
     function: Callable[..., Array] | None = None
     operands: tuple["Formula", ...] = ()
     stepped: bool = False
@@ -33,9 +33,9 @@ class Formula:
 
     @property
     def constant(self) -> float | None:
-        if self.line is None or self.line[:-1].any():
+        if self.affine_map is None or self.affine_map[:-1].any():
             return None
-        return float(self.link.to_value(self.line[-1]))
+        return float(self.link.to_value(self.affine_map[-1]))
 
     def on(self, link: Link) -> "Formula":
         """The same coordinate, read on another link."""
@@ -50,16 +50,18 @@ class Formula:
         return replace(self._quantity(name, {}), pivots=pivots)
 
     def _quantity(self, name: str, held: Mapping["Formula", Array]) -> Quantity:
-        if self.line is not None:
-            return Quantity([name], [self.link], self.line[None, None, :-1], self.line[None, -1:])
+        if self.affine_map is not None:
+            return Quantity(
+                [name], [self.link], self.affine_map[None, None, :-1], self.affine_map[None, -1:]
+            )
         steps = _in_order(self, {})
-        lines = {
-            step.line.tobytes(): step.line
+        affine_maps = {
+            step.affine_map.tobytes(): step.affine_map
             for step in steps
-            if step.line is not None and step.constant is None
+            if step.affine_map is not None and step.constant is None
         }
-        inputs = np.array([list(lines.values())])
-        function = partial(_evaluate, steps, list(lines), held)
+        inputs = np.array([list(affine_maps.values())])
+        function = partial(_evaluate, steps, list(affine_maps), held)
         matrix, shift = inputs[..., :-1], inputs[..., -1]
         return Quantity([name], [self.link], matrix, shift, function, self.stepped)
 
@@ -80,8 +82,8 @@ def _evaluate(
     for step in steps:
         if step in held:
             found[step] = held[step]
-        elif step.line is not None:
-            found[step] = given.get(step.line.tobytes(), step.line[-1:])
+        elif step.affine_map is not None:
+            found[step] = given.get(step.affine_map.tobytes(), step.affine_map[-1:])
         elif step.function is not None:
             found[step] = step.function(*(found[operand] for operand in step.operands))
     return found[steps[-1]]
@@ -98,10 +100,12 @@ def apply(
     stepped: bool = False,
 ) -> Formula:
     """The formula whose coordinate is `function` of the operands' coordinates."""
-    lines = [o.line for o in operands if o.line is not None and o.constant is not None]
-    if len(lines) == len(operands):
-        value = function(*(line[-1:] for line in lines)).item()
-        return constant(value, len(lines[0]) - 1).on(link)
+    affine_maps = [
+        o.affine_map for o in operands if o.affine_map is not None and o.constant is not None
+    ]
+    if len(affine_maps) == len(operands):
+        value = function(*(affine_map[-1:] for affine_map in affine_maps)).item()
+        return constant(value, len(affine_maps[0]) - 1).on(link)
     return Formula(link, None, function, operands, stepped or any(o.stepped for o in operands))
 
 
@@ -119,15 +123,15 @@ def plain(a: Formula) -> Formula:
 
 def _sum(a: Formula, b: Formula, sign: float) -> Formula:
     """Of coordinates."""
-    if a.line is not None and b.line is not None:
-        return Formula(IDENTITY, a.line + sign * b.line)
+    if a.affine_map is not None and b.affine_map is not None:
+        return Formula(IDENTITY, a.affine_map + sign * b.affine_map)
     return apply(np.add if sign > 0 else np.subtract, a, b)
 
 
 def _scaled(a: Formula, factor: float) -> Formula:
     """Of the coordinate."""
-    if a.line is not None and np.isfinite(factor):
-        return Formula(IDENTITY, a.line * factor)
+    if a.affine_map is not None and np.isfinite(factor):
+        return Formula(IDENTITY, a.affine_map * factor)
     return apply(partial(np.multiply, factor), a)
 
 
@@ -180,14 +184,18 @@ def divide(a: Formula, b: Formula) -> Formula:
             return a.on(LOG)
         return _sum(log(a), log(b), -1).on(LOG)
     top = plain(a)
-    if top.line is not None and b.constant:
-        return _sign_kept(Formula(IDENTITY, top.line / b.constant), a, b)
+    if top.affine_map is not None and b.constant:
+        return _sign_kept(Formula(IDENTITY, top.affine_map / b.constant), a, b)
     return _sign_kept(_pivoting(apply(np.divide, top, plain(b)), 1, b), a, b)
 
 
 def _are_opposite(a: Formula, b: Formula) -> bool:
     """As the logits of p and 1 − p are, whose ratio is the odds."""
-    return a.line is not None and b.line is not None and np.array_equal(a.line, -b.line)
+    return (
+        a.affine_map is not None
+        and b.affine_map is not None
+        and np.array_equal(a.affine_map, -b.affine_map)
+    )
 
 
 def power(a: Formula, b: Formula) -> Formula:

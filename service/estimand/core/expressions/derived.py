@@ -63,10 +63,10 @@ class _Reader:
         if id(node) not in known:
             operands = [self.read(operand, known) for operand in node.operands or ()]
             known[id(node)] = formula = self._combine(node, operands)
-            line = formula.line
-            if line is not None and not np.isfinite(line[:-1]).all():
+            affine_map = formula.affine_map
+            if affine_map is not None and not np.isfinite(affine_map[:-1]).all():
                 raise fault(self.path, node.position, "this overflows; use smaller factors")
-            if line is not None and np.isnan(line[-1]):
+            if affine_map is not None and np.isnan(affine_map[-1]):
                 raise fault(self.path, node.position, "this has no value, like 0/0 or log(-1)")
         return known[id(node)]
 
@@ -123,8 +123,8 @@ class _Reader:
         if name == "quantile" and given[0] is not None and not 0 < given[0] < 1:
             raise fault(self.path, position, "quantile() needs a probability between 0 and 1")
         feature = _FEATURES[name](model.family)
-        lines = plain_rows(model).lines[0]
-        first, *others = arguments = [Formula(IDENTITY, line) for line in lines]
+        affine_maps = plain_rows(model).affine_maps[0]
+        first, *others = arguments = [Formula(IDENTITY, affine_map) for affine_map in affine_maps]
         leading = [value for value in given if value is not None]
         if len(leading) == len(given):
             gap = feature.shift(leading, [other.constant for other in others])

@@ -15,8 +15,8 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import Support
 from estimand.core.families.composed.regression_forms import MeanAndPrecision
 from estimand.core.families.gamma import draw_log_gamma
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG, LOGIT
 from estimand.core.numerics.quantiles import logit_beta_quantile
@@ -54,7 +54,7 @@ class Beta(Family):
         in_a, in_b = score_a + (a[2] - p * both[2] - cross), score_b + (b[2] - q * both[2] - cross)
         return Derivatives(value, first, [[in_a], [cross, in_b]])
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
+    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         (a, b), x, rest = map(np.exp, arguments), special.expit(y), special.expit(-y)
         return a * rest - b * x, -(a + b) * x * rest
 
@@ -82,7 +82,7 @@ class Beta(Family):
         below = self.mean(log_a, log_b) * np.exp(self.log_cdf(y, softplus(log_a), log_b))
         return below + x * np.exp(self.log_sf(y, log_a, log_b))
 
-    def resolutions(self, log_a: Array, log_b: Array) -> Sequence[Term]:
+    def resolutions(self, log_a: Array, log_b: Array) -> Sequence[Numeric]:
         return [np.minimum(np.sqrt(np.exp(-log_a) + np.exp(-log_b)), 1)] * 2
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

@@ -19,8 +19,8 @@ from estimand.core.families.beta import Beta
 from estimand.core.families.binomial import Binomial, log_best_chance, log_binomial_peak, outcomes
 from estimand.core.families.composed.regression_forms import MeanAndPrecision
 from estimand.core.families.negative_binomial import NegativeBinomial
-from estimand.core.numerics.arrays import Array, blocks
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric, blocks
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.special import (
@@ -125,7 +125,7 @@ class BetaBinomial(Discrete):
     ) -> Array:
         return Binomial().draw(rng, size, Beta().draw(rng, size, log_a, log_b), trials)
 
-    def resolutions(self, log_a: Array, log_b: Array, trials: Array) -> Sequence[Term]:
+    def resolutions(self, log_a: Array, log_b: Array, trials: Array) -> Sequence[Numeric]:
         binomial_variance = Binomial().sd(log_a - log_b, trials) ** 2
         spread = np.sqrt(1 / (1 + binomial_variance) + np.exp(-log_a) + np.exp(-log_b))
         return [np.minimum(spread, 1), np.minimum(spread, 1), 1.0]

@@ -21,8 +21,8 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import SUCCESSES
 from estimand.core.families.gumbel import SmallestExtreme
 from estimand.core.families.normal import StandardNormal
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOGIT
 from estimand.core.numerics.special import softplus, softplus_derivatives
@@ -75,37 +75,37 @@ class Binomial(Discrete):
             parts[0] -= log_best_chance(y, trials)
         return Derivatives(parts[0], parts[1:2], [parts[2:]] if order > 1 else ())
 
-    def log_constant(self, y: Array, trials: Array | None) -> Term:
+    def log_constant(self, y: Array, trials: Array | None) -> Numeric:
         return 0.0 if trials is None else log_binomial_peak(y, trials)
 
     def _log_odds(self, z: Array) -> Array:
         return z if self._curve is None else self._curve.log_cdf(z) - self._curve.log_sf(z)
 
-    def largest(self, z: Array, trials: Term = 1.0) -> Term:
+    def largest(self, z: Array, trials: Numeric = 1.0) -> Numeric:
         return trials
 
-    def log_tail(self, y: Array, upper: bool, z: Array, trials: Term = 1.0) -> Array:
+    def log_tail(self, y: Array, upper: bool, z: Array, trials: Numeric = 1.0) -> Array:
         if upper:
             return log_beta_tail(y + 1, trials - y, self._log_odds(z))
         return log_beta_tail(trials - y, y + 1, -self._log_odds(z))
 
-    def mean(self, z: Array, trials: Term = 1.0) -> Array:
+    def mean(self, z: Array, trials: Numeric = 1.0) -> Array:
         return trials * special.expit(self._log_odds(z))
 
-    def sd(self, z: Array, trials: Term = 1.0) -> Array:
+    def sd(self, z: Array, trials: Numeric = 1.0) -> Array:
         return np.sqrt(self.mean(z, trials) * special.expit(-self._log_odds(z)))
 
-    def size_biased(self, z: Array, trials: Term = 1.0) -> Sequence[Term]:
+    def size_biased(self, z: Array, trials: Numeric = 1.0) -> Sequence[Numeric]:
         return [z, trials - 1]
 
-    def draw(self, rng: np.random.Generator, size: Shape, z: Array, trials: Term = 1.0) -> Array:
+    def draw(self, rng: np.random.Generator, size: Shape, z: Array, trials: Numeric = 1.0) -> Array:
         drawable = np.less(trials, _MOST_DRAWN_TRIALS)
         found = rng.binomial(np.where(drawable, trials, 0).astype(np.int64), self.mean(z), size)
         if drawable.all():
             return found.astype(float)
         return np.where(drawable, found, self.quantile(rng.random(size), z, np.asarray(trials)))
 
-    def resolutions(self, z: Array, *trials: Array) -> Sequence[Term]:
+    def resolutions(self, z: Array, *trials: Array) -> Sequence[Numeric]:
         return [1 / (1 + self.sd(z, *trials)), *[1.0] * len(trials)]
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

@@ -16,8 +16,8 @@ from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import Support
-from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne, Term
+from estimand.core.numerics.arrays import Array, Index, Numeric
+from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne
 from estimand.core.numerics.links import LOGIT, SHARE
 from estimand.core.numerics.special import log_sum_exp
 
@@ -73,7 +73,7 @@ class Categorical(Discrete):
     def _log_probabilities(self, *log_odds: Array) -> Array:
         return special.log_softmax(_stacked(log_odds), axis=-1)
 
-    def largest(self, *log_odds: Array) -> Term:
+    def largest(self, *log_odds: Array) -> Numeric:
         return self.support.upper
 
     def log_tail(self, y: Array, upper: bool, *log_odds: Array) -> Array:
@@ -134,7 +134,7 @@ def _stacked(log_odds: Sequence[Array]) -> Array:
 
 def _softmax(y: Array, log_odds: Sequence[Array]) -> tuple[Array, list[Array], Array]:
     """The log probability of y; exp(zₖ) for k ≥ 1; and Σ exp(zⱼ), both on a common scale."""
-    top: Term = 0.0
+    top: Numeric = 0.0
     # Below this a sum of exponentials is finite, in single precision too.
     if not all(np.max(z, initial=0) < 60 for z in log_odds):
         top = np.maximum(reduce(np.maximum, log_odds), 0)

@@ -13,8 +13,8 @@ from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Alias, Param
 from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import NON_NEGATIVE_REAL
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.special import log1mexp, patch
 
@@ -68,7 +68,7 @@ class Exponential(Family):
         z = y * np.exp(-arguments[0])
         return Derivatives(_STANDARD.log_density(z) - arguments[0], [z - 1], [[-z]])
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
+    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         return -np.exp(-arguments[0]), 0.0
 
     def log_cdf(self, y: Array, log_scale: Array) -> Array:

@@ -14,8 +14,8 @@ from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import POSITIVE
 from estimand.core.families.exponential import RATE
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_gamma_tail
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.quantiles import log_gamma_quantile
@@ -57,7 +57,7 @@ class GammaPower(Family):
     def draw(self, rng: np.random.Generator, size: Shape, loc: Array, log_shape: Array) -> Array:
         return loc + self.sign * (draw_log_gamma(rng, size, np.exp(log_shape)) - log_shape)
 
-    def units(self, loc: Array, log_shape: Array) -> Sequence[Term]:
+    def units(self, loc: Array, log_shape: Array) -> Sequence[Numeric]:
         return [np.minimum(np.exp(-log_shape / 2), 1), 1.0]
 
     def _centre_and_gap(self, sample: Sample) -> tuple[Array, Array]:

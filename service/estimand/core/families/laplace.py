@@ -9,8 +9,8 @@ from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.location_scale import LocationScale, Standard
 from estimand.core.families.base.sample import Sample
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 
 _LOG_HALF = math.log(0.5)
 
@@ -67,13 +67,13 @@ class Laplace(LocationScale):
         found = super().derivatives(y, arguments, order)
         if order < 2 or self.smooth:
             return found
-        second: list[list[Term]] = [[-np.exp(-2 * arguments[1])], [0.0, found.second[1][1]]]
+        second: list[list[Numeric]] = [[-np.exp(-2 * arguments[1])], [0.0, found.second[1][1]]]
         return Derivatives(found.value, found.first, second)
 
     def rounded(self, width: float) -> Family | None:
         return RoundedLaplace(width) if not self.smooth else None
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
+    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         return np.sign(arguments[0] - y) * np.exp(-arguments[1]), 0.0
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

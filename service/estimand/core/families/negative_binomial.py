@@ -14,8 +14,8 @@ from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.poisson import Poisson, total_exposure
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG, NON_NEGATIVE
 from estimand.core.numerics.special import (
@@ -72,7 +72,7 @@ class NegativeBinomial(Discrete):
         if order < 2:
             return Derivatives(in_d[0], [score, *in_d[1:]])
         factor = -mean * shrink
-        second: list[list[Term]] = [[factor * shrink * (1 + d * y)], [factor * score, in_d[2]]]
+        second: list[list[Numeric]] = [[factor * shrink * (1 + d * y)], [factor * score, in_d[2]]]
         return Derivatives(in_d[0], [score, in_d[1]], second)
 
     def log_tail(self, y: Array, upper: bool, log_mean: Array, d: Array) -> Array:
@@ -98,10 +98,10 @@ class NegativeBinomial(Discrete):
         d = off_zero(d)
         return _POISSON.draw(rng, size, log_mean + np.log(rng.gamma(1 / d, d, size)))
 
-    def units(self, log_mean: Array, d: Array) -> Sequence[Term]:
+    def units(self, log_mean: Array, d: Array) -> Sequence[Numeric]:
         return [1.0, d + 1 / (1 + np.exp(log_mean))]
 
-    def resolutions(self, log_mean: Array, d: Array) -> Sequence[Term]:
+    def resolutions(self, log_mean: Array, d: Array) -> Sequence[Numeric]:
         relative_variance = self.units(log_mean, d)[1]
         return [np.sqrt(np.minimum(relative_variance, 1)), relative_variance]
 

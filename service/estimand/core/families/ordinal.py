@@ -21,8 +21,8 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import Support
 from estimand.core.families.binomial import CURVES
 from estimand.core.families.logistic import StandardLogistic
-from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Index, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.neighbours import Neighbours
 from estimand.core.numerics.special import log1mexp, softplus
@@ -141,7 +141,7 @@ class Ordinal(Discrete):
         cuts = _cuts(arguments) - np.expand_dims(arguments[0], -1)
         return np.exp(self._latent.log_mass(cuts[..., :-1], cuts[..., 1:]))
 
-    def largest(self, *arguments: Array) -> Term:
+    def largest(self, *arguments: Array) -> Numeric:
         return self.support.upper
 
     def log_tail(self, y: Array, upper: bool, *arguments: Array) -> Array:

@@ -13,8 +13,7 @@ from estimand.core.families.base.parameter import RECIPROCAL_PRIOR
 from estimand.core.families.base.pivots import edge_reach, gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.exponential import StandardExponential
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Numeric
 
 
 class Pareto(ShapeScale):
@@ -46,7 +45,7 @@ class Pareto(ShapeScale):
         inside = np.exp(loc) * (1 + span * special.exprel(-span * np.expm1(-log_scale)))
         return np.where(span > 0, inside, x)
 
-    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Term, Term]]:
+    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Numeric, Numeric]]:
         return {"scale": (0.0, least)}
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

@@ -14,8 +14,8 @@ from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.location_scale import LOC, SCALE, LocationScale, Standard
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import UNDERFLOW, far_beta_tail
 from estimand.core.numerics.links import RECIPROCAL
 from estimand.core.numerics.quantiles import t_quantile
@@ -107,7 +107,7 @@ class StudentT(LocationScale):
     ) -> Array:
         return loc + np.exp(log_scale) * rng.standard_t(1 / off_zero(v), size)
 
-    def resolutions(self, loc: Array, log_scale: Array, v: Array) -> Sequence[Term]:
+    def resolutions(self, loc: Array, log_scale: Array, v: Array) -> Sequence[Numeric]:
         return [np.exp(log_scale), 1.0, v + 0.02]
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

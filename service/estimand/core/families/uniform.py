@@ -11,8 +11,8 @@ from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.pivots import edge_reach
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import REAL
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY
 
 
@@ -52,7 +52,7 @@ class Uniform(Family):
             [[curvature], [-curvature, curvature]],
         )
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
+    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         return 0.0, 0.0
 
     def log_cdf(self, y: Array, lower: Array, upper: Array) -> Array:
@@ -90,10 +90,10 @@ class Uniform(Family):
         covered = np.clip(x, lower, upper) - lower
         return np.minimum(x, upper) - covered * covered / (2 * (upper - lower))
 
-    def units(self, lower: Array, upper: Array) -> Sequence[Term]:
+    def units(self, lower: Array, upper: Array) -> Sequence[Numeric]:
         return [upper - lower] * 2
 
-    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Term, Term]]:
+    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Numeric, Numeric]]:
         return {"lower": (-np.inf, least), "upper": (greatest, np.inf)}
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

@@ -16,7 +16,7 @@ from estimand.core.families.composed.mixture import mixture_of
 from estimand.core.families.composed.shift import with_shift
 from estimand.core.families.composed.zeros import with_zeros
 from estimand.core.model.equations import read_equations, with_equations
-from estimand.core.model.multilevel.reading import read_effect_blocks
+from estimand.core.model.multilevel.random_terms import read_effect_blocks
 from estimand.core.model.plain import plain_parts
 from estimand.core.model.specification import Specification
 from estimand.core.parameters.blocks import Scalars, blocks_of

@@ -10,9 +10,8 @@ import numpy as np
 
 from estimand.core.model.arguments import LinearPredictor
 from estimand.core.model.terms import Term
-from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.arrays import Array, Numeric, blocks
 from estimand.core.numerics.differences import DiagonalPlusRankOne
-from estimand.core.numerics.differences import Term as Entry
 from estimand.core.numerics.neighbours import AmongNeighbours
 
 # The rank-one part is summed over runs of rows that hold this many values (8 MB) at a time.
@@ -20,7 +19,7 @@ _HELD_VALUES = 2**20
 
 
 def add_gradient(
-    gradient: Array, term: Term, predictors: Sequence[LinearPredictor], first: Sequence[Entry]
+    gradient: Array, term: Term, predictors: Sequence[LinearPredictor], first: Sequence[Numeric]
 ) -> None:
     if isinstance(first, AmongNeighbours):
         ((of_first, *of_neighbours),), later = first.entries, _later_inputs(first, gradient)
@@ -36,7 +35,7 @@ def add_hessian(
     hessian: Array,
     term: Term,
     predictors: Sequence[LinearPredictor],
-    second: Sequence[Sequence[Entry]],
+    second: Sequence[Sequence[Numeric]],
 ) -> None:
     if isinstance(second, DiagonalPlusRankOne):
         for own in predictors:
@@ -54,7 +53,7 @@ def add_hessian(
             _add_block(hessian, term, own, other, second[high][low])
 
 
-def weighted_total(entry: Entry, weights: Array) -> Array:
+def weighted_total(entry: Numeric, weights: Array) -> Array:
     """Σ weight × entry over rows. What padding holds does not count, even if it is not finite."""
     if isinstance(entry, float) or entry.ndim == 0 or entry.shape[-1] != weights.shape[1]:
         return np.ravel(entry) * weights.sum(axis=1)
@@ -66,17 +65,17 @@ def weighted_total(entry: Entry, weights: Array) -> Array:
     return total
 
 
-def _is_zero(entry: Entry) -> bool:
+def _is_zero(entry: Numeric) -> bool:
     """A family marks with a plain 0 what these rows do not depend on."""
     return isinstance(entry, float) and entry == 0
 
 
-def _weighted(term: Term, entry: Entry, count: int) -> Array:
+def _weighted(term: Term, entry: Numeric, count: int) -> Array:
     product, shape = entry * term.weights, (count, len(term))
     return product if product.shape == shape else np.broadcast_to(product, shape)
 
 
-def _first_moment(term: Term, predictor: LinearPredictor, entry: Entry, count: int) -> Array:
+def _first_moment(term: Term, predictor: LinearPredictor, entry: Numeric, count: int) -> Array:
     """Jᵀ (w × entry), for each of `count` points."""
     if predictor.design is None:
         return weighted_total(entry, term.weights)[:, None]
@@ -84,7 +83,7 @@ def _first_moment(term: Term, predictor: LinearPredictor, entry: Entry, count: i
 
 
 def _add_block(
-    hessian: Array, term: Term, own: LinearPredictor, other: LinearPredictor, entry: Entry
+    hessian: Array, term: Term, own: LinearPredictor, other: LinearPredictor, entry: Numeric
 ) -> None:
     """`other` comes no later than `own`, so it has a design if `own` does."""
     if _is_zero(entry):

@@ -31,7 +31,7 @@ class NewRows:
     columns: Sequence[list[TermColumns]] = ()
     """Of each equation."""
     levels: Sequence[NewLevels] = ()
-    """Of each factor. `lines` and `arguments` leave their effects out."""
+    """Of each factor. `affine_maps` and `arguments` leave their effects out."""
 
     def __len__(self) -> int:
         return len(self.offset)
@@ -61,28 +61,28 @@ class NewRows:
         return self.designs[0] if self.designs else None
 
     @cached_property
-    def lines(self) -> Array:
+    def affine_maps(self) -> Array:
         """(rows, S, k + 1): the family's S arguments, `trials` too, are this @ (point, 1)."""
         model, arguments = self.model, self.model.arguments
         size, takes_trials = len(arguments.matrix), model.family.column == "trials"
-        lines = np.zeros((len(self), size + takes_trials, model.layout.size + 1))
-        lines[:, :size] = np.column_stack([arguments.matrix, arguments.shift])
+        affine_maps = np.zeros((len(self), size + takes_trials, model.layout.size + 1))
+        affine_maps[:, :size] = np.column_stack([arguments.matrix, arguments.shift])
         for design, (block, at) in zip(self.designs, model.layout.coefficient_blocks, strict=False):
             coefficients = np.column_stack([model.frame.basis[at], model.frame.shift[at]])
             sets = coefficients.reshape(len(block.arguments), block.width, -1)
-            lines[:, block.arguments] += (design @ sets).swapaxes(0, 1)
-        lines[:, 0, -1] += self.offset
+            affine_maps[:, block.arguments] += (design @ sets).swapaxes(0, 1)
+        affine_maps[:, 0, -1] += self.offset
         if takes_trials:
-            lines[:, -1, -1] = self.trials
+            affine_maps[:, -1, -1] = self.trials
         if (std_error := model.specification.std_error) is not None and not np.isnan(std_error):
-            lines[:, LOG_SD, -1] += np.log(std_error)
-        return lines
+            affine_maps[:, LOG_SD, -1] += np.log(std_error)
+        return affine_maps
 
     def arguments(self, points: Array) -> list[Array]:
         """At N points: each (rows, N), with an axis of 1 where it does not vary along it."""
         found = []
-        for lines in self.lines.swapaxes(0, 1):
-            own = lines[:1] if (lines == lines[0]).all() else lines
+        for affine_maps in self.affine_maps.swapaxes(0, 1):
+            own = affine_maps[:1] if (affine_maps == affine_maps[0]).all() else affine_maps
             slopes, shift = own[:, :-1], own[:, -1:]
             found.append(slopes @ points.T + shift if slopes.any() else shift)
         return found

@@ -14,7 +14,7 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.truncation import Truncated
 from estimand.core.model.condensing import Condensed, condense
 from estimand.core.model.likelihood import Likelihood
-from estimand.core.model.multilevel.reading import read_factors
+from estimand.core.model.multilevel.random_terms import read_factors
 from estimand.core.model.plain import plain_parts
 from estimand.core.model.regressions import RawColumns, condition
 from estimand.core.model.slope_scaling import at_origin, effect_scales, slope_scaling

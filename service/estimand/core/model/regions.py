@@ -10,14 +10,13 @@ from estimand.core.engines.target import Kinks, Region
 from estimand.core.errors import NoEstimate
 from estimand.core.families.base.family import Family
 from estimand.core.model.specification import Parameterised
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import EDGE, Layout
 from estimand.core.priors.placement import Prior
 
-Bounds = Mapping[str, tuple[Term, Term]]
+Bounds = Mapping[str, tuple[Numeric, Numeric]]
 """By a parameter's name, its least and greatest value: a number, or one for each problem."""
 
 # A shift stays this share of the first spacing clear of the least row. That caps the spike there,
@@ -38,7 +37,7 @@ def build_region(
         link, stretch = parameter.link, frame.basis[place, j]
 
         # Each limit is on the parameter raised to a power.
-        limits: list[tuple[Term, Term, float]] = []
+        limits: list[tuple[Numeric, Numeric, float]] = []
         if link.bounds != IDENTITY.bounds:
             limits.append((0.0, layout.room, 1.0) if place in layout.shares else (*link.range, 1.0))
         if place in layout.gaps:

@@ -11,6 +11,8 @@ from scipy.special import cython_special
 Array = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Numeric = Array | float
+"""An array, or one number that stands for all of its entries."""
 
 # 256 kB of doubles: a few such temporaries fit in a second-level cache.
 BLOCK_VALUES = 32_768

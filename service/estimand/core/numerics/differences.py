@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.numerics.arrays import Array
-
-Term = Array | float
+from estimand.core.numerics.arrays import Array, Numeric
 
 STEP = 0.004
 """As a share of the distance over which a function is smooth. At fourth order its truncation
@@ -22,17 +20,17 @@ class Derivatives:
     """Arrays that broadcast over (points, rows). Orders that were not asked for may be empty."""
 
     value: Array
-    first: Sequence[Term] = ()
+    first: Sequence[Numeric] = ()
     """One entry for each argument."""
-    second: Sequence[Sequence[Term]] = ()
+    second: Sequence[Sequence[Numeric]] = ()
     """The lower triangle: `second[i][j]` for j ≤ i."""
 
 
 @dataclass(frozen=True, slots=True)
-class DiagonalPlusRankOne(Sequence[Sequence[Term]]):
+class DiagonalPlusRankOne(Sequence[Sequence[Numeric]]):
     """Second derivatives diag(`diagonal`) + v vᵀ, held in S entries where a triangle has S² / 2."""
 
-    diagonal: Sequence[Term]
+    diagonal: Sequence[Numeric]
     vector: Sequence[Array] = ()
     """v; empty for 0."""
 
@@ -56,7 +54,7 @@ def _stencil(size: int) -> Array:
 def differentiate(
     function: Callable[..., Array],
     arguments: Sequence[Array],
-    steps: Sequence[Term | None],
+    steps: Sequence[Numeric | None],
     order: int,
     floors: Sequence[float] = (),
 ) -> Derivatives:
@@ -84,8 +82,8 @@ def differentiate(
     slopes = (8 * (changes[:, 2] - changes[:, 1]) - (changes[:, 3] - changes[:, 0])) / 12
     curvatures = (16 * (changes[:, 2] + changes[:, 1]) - (changes[:, 3] + changes[:, 0])) / 12
 
-    first: list[Term] = [0.0] * len(steps)
-    second: list[list[Term]] = [[0.0] * (i + 1) for i in range(len(steps))]
+    first: list[Numeric] = [0.0] * len(steps)
+    second: list[list[Numeric]] = [[0.0] * (i + 1) for i in range(len(steps))]
     for axis, (i, step) in enumerate(moved.items()):
         first[i], second[i][i] = slopes[axis] / step, curvatures[axis] / step**2
     pairs = combinations(enumerate(moved), 2)

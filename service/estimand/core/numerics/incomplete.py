@@ -5,8 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from estimand.core.numerics.arrays import Array, anywhere
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Numeric, anywhere
 from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_gamma_kernel, patch
 
 UNDERFLOW = 1e-250
@@ -43,7 +42,7 @@ def _far_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     return log_gamma_kernel(log_a, distance) - np.log(gap + 1 + rest if upper else rest - gap)
 
 
-def log_beta_tail(a: Term, b: Term, log_odds: Array) -> Array:
+def log_beta_tail(a: Numeric, b: Numeric, log_odds: Array) -> Array:
     """log Iₓ(a, b) at logit x = `log_odds`. The upper tail is that of (b, a, −`log_odds`)."""
     kind = np.result_type(a, b, log_odds)
     if not anywhere(large := np.minimum(a, b) > _SADDLEPOINT_SHAPE):
@@ -67,7 +66,7 @@ def _saddlepoint_score(a: Array, b: Array, log_odds: Array) -> Array:
     return np.where(np.abs(t) < 0.02, root + modification, np.nan)
 
 
-def _log_beta_tail(a: Term, b: Term, log_odds: Array) -> Array:
+def _log_beta_tail(a: Numeric, b: Numeric, log_odds: Array) -> Array:
     mirrored = log_odds > 0
     x = special.expit(-np.abs(log_odds), dtype=float)
     first, second = np.where(mirrored, b, a), np.where(mirrored, a, b)

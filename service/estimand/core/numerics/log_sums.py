@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Summand:
     """t, with derivatives in its own arguments."""
     places: Sequence[int]
     """Where each of those is among the arguments of the sum. Summands may share a place."""
-    factor: Term = 1.0
+    factor: Numeric = 1.0
     """c. It may be 0, or be negative as in a difference of two tails."""
     factor_place: int | None = None
     """Where c is itself an argument, its place."""
@@ -45,7 +45,7 @@ class OnDemand(Sequence[Any]):
         return list(map(self._entry, chosen)) if isinstance(chosen, range) else self._entry(chosen)
 
     @staticmethod
-    def triangle(size: int, entry: Callable[[int, int], Term]) -> "OnDemand":
+    def triangle(size: int, entry: Callable[[int, int], Numeric]) -> "OnDemand":
         """`entry`(i, j) at [i][j], for j ≤ i."""
         return OnDemand(size, lambda i: OnDemand(i + 1, partial(entry, i)))
 
@@ -71,7 +71,7 @@ def log_sum(summands: Sequence[Summand], size: int, order: int) -> Derivatives:
         if order > 1:
             part.add_second(curvature)
 
-    def second(i: int, j: int) -> Term:
+    def second(i: int, j: int) -> Numeric:
         if i not in gradient or j not in gradient:
             return 0.0
         product = gradient[i] * gradient[j]
@@ -113,7 +113,7 @@ class _Part:
                 entry = self._times(self.ratio, slope)
                 _accumulate(curvature, (max(i, factor), min(i, factor)), entry)
 
-    def _times(self, weight: Array, derivative: Term) -> Array:
+    def _times(self, weight: Array, derivative: Numeric) -> Array:
         """A summand that is 0 adds nothing, even where its own derivatives have overflowed."""
         product = weight * derivative
         return np.where(self.ratio > 0, product, 0.0) if self.vanishes else product

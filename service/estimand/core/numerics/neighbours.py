@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from estimand.core.numerics.arrays import Array, Index, Mask
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Index, Mask, Numeric
 from estimand.core.numerics.log_sums import OnDemand
 
 
@@ -25,7 +24,7 @@ class Neighbours:
     def gradient(self, *entries: Array) -> "AmongNeighbours":
         """From each row's derivatives in its own three."""
 
-        def entry(i: int) -> Term:
+        def entry(i: int) -> Numeric:
             return sum(entries[a] * rows for a, rows in self._slots(i)) if i else entries[0]
 
         return AmongNeighbours(self, [entries], OnDemand(self.size, entry))
@@ -33,7 +32,7 @@ class Neighbours:
     def hessian(self, triangle: Sequence[Sequence[Array]]) -> "AmongNeighbours":
         """From the lower triangle of each row's second derivatives in its own three."""
 
-        def entry(i: int, j: int) -> Term:
+        def entry(i: int, j: int) -> Numeric:
             if not j:
                 return sum(triangle[a][0] * at for a, at in self._slots(i)) if i else triangle[0][0]
             if i == j:

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from estimand.core.numerics.arrays import Array, Mask, anywhere, special_for
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Mask, Numeric, anywhere, special_for
 from estimand.core.numerics.incomplete import (
     ROUGH_SHAPE,
     ROUGH_TAIL,
@@ -34,7 +33,7 @@ _LAST_GAP = 1e-7
 _MOST_STEPS = 320
 
 
-def beta_quantile(a: Term, b: Term, q: Term, upper: bool = False) -> Array:
+def beta_quantile(a: Numeric, b: Numeric, q: Numeric, upper: bool = False) -> Array:
     """The x with Iₓ(a, b) = q, or with 1 − Iₓ(a, b) = q if `upper`."""
     tried = a * 1.0, b * 1.0
     if anywhere(huge := (a > NORMAL_SHAPE) & (b > NORMAL_SHAPE)):
@@ -47,7 +46,7 @@ def beta_quantile(a: Term, b: Term, q: Term, upper: bool = False) -> Array:
     return patch(x, wrong, lambda a, b, q: special.expit(_solve_beta(a, b, q, upper)), a, b, q)
 
 
-def logit_beta_quantile(a: Term, b: Term, q: Term) -> Array:
+def logit_beta_quantile(a: Numeric, b: Numeric, q: Numeric) -> Array:
     """logit x, which keeps its digits where x rounds to 0 or 1."""
     x = beta_quantile(a, b, q)
     # Above 0.99, 1 − x has lost two digits or more, so it is found from the mirror image.
@@ -56,19 +55,19 @@ def logit_beta_quantile(a: Term, b: Term, q: Term) -> Array:
     return patch(np.log(x / rest), underflowed, partial(_solve_beta, upper=False), a, b, q)
 
 
-def gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
+def gamma_quantile(shape: Numeric, q: Numeric, upper: bool = False) -> Array:
     """The x with P(shape, x) = q, or with Q(shape, x) = q if `upper`."""
     x, wrong = _try_gamma(shape, q, upper)
     return patch(x, wrong, lambda a, q: a * np.exp(_solve_gamma(a, q, upper)), shape, q)
 
 
-def log_gamma_quantile(shape: Term, q: Term, upper: bool = False) -> Array:
+def log_gamma_quantile(shape: Numeric, q: Numeric, upper: bool = False) -> Array:
     """log(x / shape), which goes on where x underflows."""
     x, wrong = _try_gamma(shape, q, upper)
     return patch(np.log(x / shape), wrong, partial(_solve_gamma, upper=upper), shape, q)
 
 
-def t_quantile(df: Term, q: Term) -> Array:
+def t_quantile(df: Numeric, q: Numeric) -> Array:
     """The t that Student's distribution falls below with probability q."""
     functions = special_for(df + q)
     t: Any = np.float64(functions.stdtrit(df, q))
@@ -76,11 +75,11 @@ def t_quantile(df: Term, q: Term) -> Array:
     return patch(patch(t, wrong, _solve_t, df, q), q == 0, lambda: -np.inf)
 
 
-def _is_inside(q: Term) -> Mask:
+def _is_inside(q: Numeric) -> Mask:
     return np.greater(q, 0) & np.less(q, 1)
 
 
-def _misses(returned: Array, q: Term, *shapes: Term) -> Mask | bool:
+def _misses(returned: Array, q: Numeric, *shapes: Numeric) -> Mask | bool:
     """Whether a round trip from q failed. Near 1, a probability is only good to a few roundings."""
     missed = (abs(returned - q) > q * (_ROUND_TRIP * (1 - q) + 5e-16)) | (returned != returned)
     for shape in shapes if anywhere(missed) else ():
@@ -88,7 +87,7 @@ def _misses(returned: Array, q: Term, *shapes: Term) -> Mask | bool:
     return missed
 
 
-def _try_gamma(shape: Term, q: Term, upper: bool) -> tuple[Array, Mask | bool]:
+def _try_gamma(shape: Numeric, q: Numeric, upper: bool) -> tuple[Array, Mask | bool]:
     """SciPy's quantile, and where it is not to be trusted."""
     functions = special_for(shape + q)
     x: Any = np.float64((functions.gammainccinv if upper else functions.gammaincinv)(shape, q))
@@ -136,7 +135,7 @@ def _solve_t(df: Array, q: Array) -> Array:
     return np.sign(q - 0.5) * np.exp((np.log(df) - logit) / 2)
 
 
-def _normal_limit(a: Array, b: Term, q: Array, upper: bool) -> tuple[Array, Array]:
+def _normal_limit(a: Array, b: Numeric, q: Array, upper: bool) -> tuple[Array, Array]:
     """Cornish and Fisher's quantile of log(A / a) − log(B / b), for gamma A and B; and its sd."""
     z, variance = special.ndtri(q) * (-1 if upper else 1), 1 / a + 1 / b
     return z * variance**0.5 - (z * z + 2) * (1 / a - 1 / b) / 6, np.hypot(variance**0.5, variance)
@@ -147,8 +146,8 @@ def solve_quantile(
     log_tail: Callable[..., Array],
     log_density: Callable[..., Array],
     q: Array,
-    start: Term,
-    spread: Term,
+    start: Numeric,
+    spread: Numeric,
     arguments: Sequence[Array],
     upper: bool = False,
 ) -> Array:

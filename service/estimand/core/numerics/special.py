@@ -10,8 +10,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyder
 from scipy import special
 
-from estimand.core.numerics.arrays import Array, Index, Mask, anywhere, as_indices
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Index, Mask, Numeric, anywhere, as_indices
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -24,7 +23,9 @@ _LOG1P_RATIO = [polyder([(-1) ** k / (k + 1) for k in range(7)], n).tolist() for
 _LOG_GAMMA = [float((-1) ** k * special.zeta(k) / k) for k in range(2, 15)]
 
 
-def patch(value: Array, where: Mask | bool, function: Callable[..., Term], *inputs: Term) -> Array:
+def patch(
+    value: Array, where: Mask | bool, function: Callable[..., Numeric], *inputs: Numeric
+) -> Array:
     """Overwrite `value` with `function(*inputs)`, which is evaluated only `where` it is needed."""
     if not anywhere(where):
         return value
@@ -168,7 +169,7 @@ def log_beta_kernel(log_a: Array, log_b: Array, log_odds: Array) -> Array:
     return value
 
 
-def rising_remainder(y: Term, d: Array, order: int) -> list[Array]:
+def rising_remainder(y: Numeric, d: Array, order: int) -> list[Array]:
     """D(d / (1 + y d)) − D(d) − ½ log(1 + y d), in d: the small part of `log_rising`."""
     shrink = 1 / (1 + y * d)
     far, near = stirling_remainder(d * shrink, order), stirling_remainder(d, order)
@@ -182,7 +183,7 @@ def rising_remainder(y: Term, d: Array, order: int) -> list[Array]:
     return found
 
 
-def log_rising(y: Term, d: Array, order: int) -> list[Array]:
+def log_rising(y: Numeric, d: Array, order: int) -> list[Array]:
     """Σ log(1 + j d) over 0 ≤ j < y, which is log(dʸ Γ(1/d + y) / Γ(1/d)), in d ≥ 0."""
     if isinstance(y, np.ndarray) and y.ndim and np.shape(d)[-1:] in ((), (1,)):
         counts = as_indices(y, 4 * y.shape[-1] + 65)

@@ -9,8 +9,7 @@ from scipy import special
 
 from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.errors import InvalidRequest
-from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Index, Numeric
 from estimand.core.numerics.links import IDENTITY, LOG, Link
 from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
@@ -51,7 +50,7 @@ class IndependentPriors:
         diagonal = (second + zero)[:, None]
         return Expansion(total, gradient, (self.matrix.T * diagonal) @ self.matrix)
 
-    def _by_coordinate(self, v: Array, order: int) -> tuple[Array, Term, Term]:
+    def _by_coordinate(self, v: Array, order: int) -> tuple[Array, Numeric, Numeric]:
         """The family gives a density of y = transform(θ), where θ = link⁻¹(v).
 
         That of θ is this over dθ/dy, and that of v is then dθ/dv times as much.
@@ -77,7 +76,7 @@ class IndependentPriors:
             return value + by_v[0], first + by_v[1], second + by_v[2]
         return value, first, second
 
-    def _kernel(self, y: Array, order: int) -> tuple[Array, Term, Term]:
+    def _kernel(self, y: Array, order: int) -> tuple[Array, Numeric, Numeric]:
         family = self.first.family
         if family is None:
             return np.zeros_like(y), 0.0, 0.0

@@ -12,8 +12,8 @@ from estimand.core.engines.target import Expansion
 from estimand.core.expressions.effects.outcomes import ExpectedOutcome
 from estimand.core.expressions.effects.scenarios import Addend
 from estimand.core.expressions.effects.shortcut import at_many_points
-from estimand.core.numerics.arrays import Array, Index, Mask, blocks
-from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
+from estimand.core.numerics.arrays import Array, Index, Mask, Numeric, blocks
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 from estimand.core.numerics.links import IDENTITY, LOG
 
 # A block then has at least 512 rows, over which to spread the cost of slicing a design.
@@ -45,7 +45,7 @@ class Contrast:
         weights, trials = self.weights[rows], None if self.trials is None else self.trials[rows]
         return replace(self, common=common, changes=(before, after), weights=weights, trials=trials)
 
-    def lines(self) -> Array:
+    def affine_maps(self) -> Array:
         """The average first argument in each scenario is this (2, k + 1) @ (point, 1)."""
         shares = self.weights[None] / self.weights.sum()
         return np.vstack([self._summed(scenario, 0, shares) for scenario in (0, 1)])
@@ -53,7 +53,7 @@ class Contrast:
     @cached_property
     def involves(self) -> Mask:
         """The coordinates that it depends on."""
-        return np.any([addend.lines[:, :-1].any(axis=0) for addend in self._used], axis=0)
+        return np.any([addend.affine_maps[:, :-1].any(axis=0) for addend in self._used], axis=0)
 
     def expand(self, points: Array, order: int = 0) -> Expansion:
         count, size = points.shape
@@ -74,7 +74,9 @@ class Contrast:
 
     @cached_property
     def _moving(self) -> list[int]:
-        return sorted({0} | {each.argument for each in self._used if each.lines[:, :-1].any()})
+        return sorted(
+            {0} | {each.argument for each in self._used if each.affine_maps[:, :-1].any()}
+        )
 
     def _addends(self, scenario: int, argument: int) -> list[Addend]:
         return [a for a in (*self.common, *self.changes[scenario]) if a.argument == argument]
@@ -102,7 +104,7 @@ class Contrast:
         if (found := outcome.derivatives(self.trials, arguments[0], order)) is not None:
             return found
         own = arguments[: outcome.n_arguments] + ([] if self.trials is None else [self.trials])
-        units: list[Term] = list(outcome.family.units(*own))[: outcome.n_arguments]
+        units: list[Numeric] = list(outcome.family.units(*own))[: outcome.n_arguments]
         units += [1.0] * (len(arguments) - len(units))
         steps = [STEP * unit if i in self._moving else None for i, unit in enumerate(units)]
         return differentiate(

@@ -115,10 +115,14 @@ def _quantities(model: Model, scenarios: Scenarios, effect: Effect) -> Iterator[
     changed = {each.argument for own in contrast.changes for each in own} - contrast.outcome.unused
     if _is_shifted(model.family) and changed <= {0}:
         # A linear function keeps least squares' exact intervals, and a ratio of two has Fieller's.
-        before, after = (algebra.Formula(IDENTITY, line) for line in contrast.lines())
-        changes = replace(contrast, common=[each.times(0) for each in contrast.common]).lines()
-        line = (changes[1] - changes[0]) / contrast.distance
-        yield algebra.Formula(IDENTITY, line).quantity(difference)
+        before, after = (
+            algebra.Formula(IDENTITY, affine_map) for affine_map in contrast.affine_maps()
+        )
+        changes = replace(
+            contrast, common=[each.times(0) for each in contrast.common]
+        ).affine_maps()
+        affine_map = (changes[1] - changes[0]) / contrast.distance
+        yield algebra.Formula(IDENTITY, affine_map).quantity(difference)
         yield from (algebra.OPERATORS["/"](after, before).quantity(name) for name in ratio)
         return
     for name, is_ratio in zip(effect.names, (False, True), strict=False):

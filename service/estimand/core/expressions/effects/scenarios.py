@@ -17,11 +17,11 @@ _ONES = Design(np.ones((1, 1)))
 
 @dataclass(frozen=True, slots=True)
 class Addend:
-    """Z @ `lines` @ (point, 1), added to one argument. A Z of one row stands for every row."""
+    """Z @ `affine_maps` @ (point, 1), added to one argument. A Z of one row stands for all."""
 
     argument: int
     design: Design
-    lines: Array
+    affine_maps: Array
     """(columns, k + 1)."""
 
     @property
@@ -32,26 +32,26 @@ class Addend:
         return self if self._is_shared else replace(self, design=self.design.take(rows))
 
     def times(self, factor: float) -> "Addend":
-        return replace(self, lines=factor * self.lines)
+        return replace(self, affine_maps=factor * self.affine_maps)
 
     def at(self, points: Array) -> Array:
         """(B, k) to (B, rows), or to (B, 1)."""
-        return self.design.predict(points @ self.lines[:, :-1].T + self.lines[:, -1])
+        return self.design.predict(points @ self.affine_maps[:, :-1].T + self.affine_maps[:, -1])
 
     def summed(self, weights: Array) -> Array:
-        """Σ weight × the row's line: (B, rows) to (B, k + 1)."""
+        """Σ weight × the row's affine map: (B, rows) to (B, k + 1)."""
         weights = weights.sum(axis=1, keepdims=True) if self._is_shared else weights
-        return self.design.transposed_times(weights) @ self.lines
+        return self.design.transposed_times(weights) @ self.affine_maps
 
     def jacobian(self) -> Array:
         """(rows, k), or (1, k)."""
-        return self.design.predict(self.lines[:, :-1].T).T
+        return self.design.predict(self.affine_maps[:, :-1].T).T
 
 
 @dataclass(frozen=True, slots=True)
 class _Equation:
     encoding: Encoding
-    lines: Mapping[int, Array]
+    affine_maps: Mapping[int, Array]
     """For each argument that it feeds, its columns' coefficients: (columns, k + 1)."""
 
 
@@ -64,12 +64,12 @@ class Scenarios:
 
     def __init__(self, model: Model, random_effects: bool) -> None:
         self._model, frame = model, model.frame
-        self._lines = np.column_stack([frame.basis, frame.shift])
+        self._affine_maps = np.column_stack([frame.basis, frame.shift])
         self._equations = []
         for block, places in model.layout.coefficient_blocks:
-            sets = self._lines[places].reshape(len(block.arguments), block.width, -1)
-            lines = dict(zip(block.arguments, sets, strict=True))
-            self._equations.append(_Equation(block.encoding, lines))
+            sets = self._affine_maps[places].reshape(len(block.arguments), block.width, -1)
+            affine_maps = dict(zip(block.arguments, sets, strict=True))
+            self._equations.append(_Equation(block.encoding, affine_maps))
         self.observed = list(self._of_family())
         self.n_arguments = len(model.arguments.matrix)
         if random_effects:
@@ -93,7 +93,7 @@ class Scenarios:
         for equation in self._equations:
             for term, at, own in self._columns(equation, name, np.ones(1)):
                 if (power := term.count(name)) > 1 and own.values is not None:
-                    own = replace(own, values=power * x ** (power - 1) * own.values)
+                    own = own._replace(values=power * x ** (power - 1) * own.values)
                 found += _addends(equation, at, own)
         return found
 
@@ -121,8 +121,8 @@ class Scenarios:
     def _of_family(self) -> Iterator[Addend]:
         model, arguments = self._model, self._model.arguments
         axes = np.eye(model.layout.size + 1)
-        for argument, line in enumerate(np.column_stack([arguments.matrix, arguments.shift])):
-            yield Addend(argument, _ONES, line[None])
+        for argument, affine_map in enumerate(np.column_stack([arguments.matrix, arguments.shift])):
+            yield Addend(argument, _ONES, affine_map[None])
         for own in arguments.regressions:
             assert own.design is not None
             yield Addend(own.argument, model.regressions[own.design].design, axes[own.inputs])
@@ -134,14 +134,20 @@ class Scenarios:
 
     def _add_random_effects(self) -> None:
         for block, places in self._model.layout.effect_blocks:
-            first, size, lines = self.n_arguments, len(block.effects), self._lines[places]
-            sds = {first + i: axis[:, None] * lines[i] for i, axis in enumerate(np.eye(size))}
+            first, size, affine_maps = (
+                self.n_arguments,
+                len(block.effects),
+                self._affine_maps[places],
+            )
+            sds = {first + i: axis[:, None] * affine_maps[i] for i, axis in enumerate(np.eye(size))}
             self._equations.append(_Equation(block.encoding, sds))
             terms = block.encoding.blocks(self._model.rows.predictors, _PATH)
             design = Design(dense(terms, len(self._model.rows)))
             self.observed += [Addend(argument, design, own) for argument, own in sds.items()]
             correlations = range(size, len(places))
-            self.observed += [Addend(first + i, _ONES, lines[i : i + 1]) for i in correlations]
+            self.observed += [
+                Addend(first + i, _ONES, affine_maps[i : i + 1]) for i in correlations
+            ]
             self.n_arguments += len(places)
 
 
@@ -158,4 +164,7 @@ def _addends(equation: _Equation, start: int, term: TermColumns) -> Sequence[Add
     if not len(used):
         return []
     design = assemble([term], count, np.zeros(len(used)), np.ones(len(used)))
-    return [Addend(argument, design, own[start + used]) for argument, own in equation.lines.items()]
+    return [
+        Addend(argument, design, own[start + used])
+        for argument, own in equation.affine_maps.items()
+    ]

@@ -9,8 +9,7 @@ from scipy import special
 
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.support import COUNT
-from estimand.core.numerics.arrays import Array, Index, as_indices
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Index, Numeric, as_indices
 from estimand.core.numerics.special import gamma_peak, patch
 
 # A probability that equals q in exact arithmetic must count as reaching it.
@@ -31,10 +30,10 @@ class Discrete(Family):
     def log_tail(self, y: Array, upper: bool, *arguments: Any, **_: Any) -> Array:
         """log P(Y > y) if `upper`, else log P(Y ≤ y), for 0 ≤ y < `largest`."""
 
-    def largest(self, *arguments: Any, **_: Any) -> Term:
+    def largest(self, *arguments: Any, **_: Any) -> Numeric:
         return np.inf
 
-    def size_biased(self, *arguments: Any, **_: Any) -> Sequence[Term] | None:
+    def size_biased(self, *arguments: Any, **_: Any) -> Sequence[Numeric] | None:
         """The arguments under which P(y − 1) is y P(y) / E Y, where the family has them."""
         return None
 
@@ -44,7 +43,7 @@ class Discrete(Family):
     def log_sf(self, y: Array, *arguments: Array) -> Array:
         return self._anywhere(y, True, arguments)
 
-    def _anywhere(self, y: Array, upper: bool, arguments: Sequence[Term]) -> Array:
+    def _anywhere(self, y: Array, upper: bool, arguments: Sequence[Numeric]) -> Array:
         below, above = y < 0, y >= self.largest(*arguments)
         inside = self.log_tail(np.where(below | above, 0, y), upper, *arguments)
         never, always = (above & ~below, below) if upper else (below, above)
@@ -124,7 +123,7 @@ def _by_secants(
     return y, np.ceil(np.maximum(np.minimum(step, sd / 16), _RESOLUTION * np.minimum(sd, y + 1)))
 
 
-def log_poisson_peak(y: Term) -> Array:
+def log_poisson_peak(y: Numeric) -> Array:
     """y log y − y − log y!: the log probability of y under a Poisson mean of y."""
     # With many rows and few distinct counts, a table is cheaper than log Γ of each.
     if isinstance(y, np.ndarray) and y.size > 1000:
@@ -135,7 +134,7 @@ def log_poisson_peak(y: Term) -> Array:
     return patch(direct, np.greater(y, 100), lambda y: gamma_peak(np.log(y), 0)[0] - np.log(y), y)
 
 
-def log_or_zero(y: Term) -> Array:
+def log_or_zero(y: Numeric) -> Array:
     """log y, for a product in which y = 0 cancels it."""
     return np.log(y + np.equal(y, 0))
 
@@ -151,7 +150,7 @@ def log_poisson_ratio(y: Array, log_mean: Array, mean: Array | None = None) -> A
     return value
 
 
-def are_large(counts: Term) -> bool:
+def are_large(counts: Numeric) -> bool:
     """Whether y log y so dwarfs a log probability that forming it would cost too many digits."""
     counts = np.asarray(counts)
     # y log y is then 3e3 or 2e4: single precision keeps three decimals, and double eleven.

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.family import Family, Shape
-from estimand.core.numerics.arrays import Array, blocks
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Numeric, blocks
 
 # The tanh-sinh rule on (0, 1), whose nodes crowd towards the ends, where a quantile is singular.
 _STEP = 1 / 16
@@ -25,7 +24,7 @@ class Distribution:
     arguments: Sequence[Array]
 
     @np.errstate(all="ignore")
-    def log_density(self, x: Term) -> Array:
+    def log_density(self, x: Numeric) -> Array:
         """With every constant; −inf off the support."""
         family, x = self.family, np.asarray(x, dtype=float)
         trials = self.arguments[-1] if family.column == "trials" else None
@@ -34,14 +33,14 @@ class Distribution:
         value = family.log_density(y, *self.arguments) + family.log_constant(y, trials)
         return np.where(inside & ~np.isnan(value), value, -np.inf)
 
-    def cdf(self, x: Term) -> Array:
+    def cdf(self, x: Numeric) -> Array:
         return np.exp(self.log_tail(x, upper=False))
 
-    def sf(self, x: Term) -> Array:
+    def sf(self, x: Numeric) -> Array:
         return np.exp(self.log_tail(x, upper=True))
 
     @np.errstate(all="ignore")
-    def log_tail(self, x: Term, upper: bool) -> Array:
+    def log_tail(self, x: Numeric, upper: bool) -> Array:
         """log P(X > x) if `upper`, else log P(X ≤ x), for any x."""
         family, link = self.family, self.family.transform
         x = np.floor(x) if family.support.integer else np.asarray(x, dtype=float)
@@ -52,7 +51,7 @@ class Distribution:
         return np.where(np.isfinite(y), value, at_end)
 
     @np.errstate(all="ignore")
-    def quantile(self, q: Term) -> Array:
+    def quantile(self, q: Numeric) -> Array:
         q = np.where(np.greater_equal(q, 0) & np.less_equal(q, 1), q, np.nan)
         return self.family.transform.to_value(self.family.quantile(q, *self.arguments))
 
@@ -65,7 +64,7 @@ class Distribution:
         return np.broadcast_to(self.family.sd(*self.arguments), self._shape())
 
     @np.errstate(all="ignore")
-    def limited_mean(self, x: Term) -> Array:
+    def limited_mean(self, x: Numeric) -> Array:
         """E min(X, x)."""
         x = np.asarray(x, dtype=float)
         value = self.family.limited_mean(x, *self.arguments)
@@ -96,7 +95,7 @@ class Distribution:
 
 
 @np.errstate(all="ignore")
-def arguments_of(family: Family, values: Mapping[str, Term]) -> list[Array]:
+def arguments_of(family: Family, values: Mapping[str, Numeric]) -> list[Array]:
     """The family's arguments, given each parameter under either name, and perhaps `trials`."""
     coordinates = []
     for parameter in family.parameters:

@@ -8,8 +8,8 @@ import numpy as np
 from estimand.core.families.base.location_scale import Standard
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.special import log1p_ratio, off_zero
 
@@ -73,7 +73,7 @@ def straighten(z: Array, shape: Array) -> Array:
     return np.log1p(np.maximum(shape * z, -1)) / shape
 
 
-def deform(t: Term, shape: Term) -> Array:
+def deform(t: Numeric, shape: Numeric) -> Array:
     """z = (exp(ξ t) − 1) / ξ."""
     return np.where(shape == 0, t, np.expm1(shape * t) / shape)
 

@@ -20,8 +20,8 @@ from scipy import special
 
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.traits import Traits
-from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
+from estimand.core.numerics.arrays import Array, Index, Numeric
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.quantiles import solve_quantile
 from estimand.core.problem import Priors
@@ -29,7 +29,7 @@ from estimand.core.problem import Priors
 Shape = tuple[int, ...]
 LOG_SD = 1
 """Which argument of a family with an `sd` is its logarithm."""
-Start = Sequence[Term]
+Start = Sequence[Numeric]
 """A value for each parameter, in its own units: a number, or one for each problem."""
 
 
@@ -41,7 +41,7 @@ class Family(Traits, ABC):
     def log_density(self, y: Array, *arguments: Any, **_: Any) -> Array:
         """Log density of y. A discrete family leaves out its `log_constant`."""
 
-    def log_constant(self, y: Array, trials: Array | None) -> Term:
+    def log_constant(self, y: Array, trials: Array | None) -> Numeric:
         """The part of the log density of x that no parameter touches, such as −log x!."""
         return 0.0 if self.transform is IDENTITY else -self.transform.log_jacobian(y)[0]
 
@@ -152,7 +152,7 @@ class Family(Traits, ABC):
         low, high = self._ends
         return np.where(q == 0, low, np.where(q == 1, high, found))
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Term, Term]:
+    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         """First and second derivatives of the log density of y, for use as a prior."""
         if self.additive and (found := self.derivatives(y, arguments, 2)) is not None:
             return -found.first[0], found.second[0][0]
@@ -184,11 +184,11 @@ class Family(Traits, ABC):
 
     # Geometry
 
-    def units(self, *arguments: Any, **_: Any) -> Sequence[Term]:
+    def units(self, *arguments: Any, **_: Any) -> Sequence[Numeric]:
         """For each argument, a change that is neither slight nor drastic."""
         return [1.0] * len(arguments)
 
-    def resolutions(self, *arguments: Any, **_: Any) -> Sequence[Term]:
+    def resolutions(self, *arguments: Any, **_: Any) -> Sequence[Numeric]:
         """For each argument, the change over which one row's log probability stays smooth.
 
         Where the first argument moves a transformed y, that is no more than y's own spread.
@@ -213,6 +213,6 @@ class Family(Traits, ABC):
             spread = np.minimum(spread, 1.0)
         return np.where(np.isfinite(centre), centre, 0.0), np.where(spread < np.inf, spread, 1.0)
 
-    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Term, Term]]:
+    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Numeric, Numeric]]:
         """Bounds on parameters, given that some value is ≤ `least` and some is ≥ `greatest`."""
         return {}

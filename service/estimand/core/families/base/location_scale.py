@@ -9,8 +9,8 @@ import numpy as np
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.parameter import FLAT, RECIPROCAL_PRIOR, SHAPE_PRIOR, Parameter
 from estimand.core.families.base.support import POSITIVE, REAL
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY, LOG
 
 LOC = Parameter("loc", IDENTITY, FLAT)
@@ -59,7 +59,7 @@ class Standard(ABC):
         curvature = np.where(slope == 0, 0.0, slope * (density.first[0] - slope))
         return Derivatives(tail, [slope], [[curvature]])
 
-    def moments(self, *shape: Any, **_: Any) -> tuple[Term, Term]:
+    def moments(self, *shape: Any, **_: Any) -> tuple[Numeric, Numeric]:
         """Mean and standard deviation; inf or NaN where there is none."""
         return np.nan, np.nan
 
@@ -121,7 +121,7 @@ class LocationScale(Family):
         limited = self.standard.limited_mean(_standardise(x, loc, log_scale), *shape)
         return None if limited is None else loc + np.exp(log_scale) * limited
 
-    def units(self, loc: Array, log_scale: Array, *shape: Array) -> Sequence[Term]:
+    def units(self, loc: Array, log_scale: Array, *shape: Array) -> Sequence[Numeric]:
         return [np.exp(log_scale), 1.0, *[self.standard.shape_unit] * len(shape)]
 
 
@@ -153,6 +153,6 @@ def _chain(
         return Derivatives(value, first)
     curvature = inner.second[0][0]
     mixed = curvature * z + slope
-    second: list[list[Term]] = [[curvature * by_loc**2], [mixed * -by_loc, mixed * z]]
+    second: list[list[Numeric]] = [[curvature * by_loc**2], [mixed * -by_loc, mixed * z]]
     second += [[row[0] * by_loc, -(row[0] * z), *row[1:]] for row in inner.second[1:]]
     return Derivatives(value, first, second)

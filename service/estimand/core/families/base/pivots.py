@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile
 
 
-def gamma_limits(shape: Array, level: Term) -> tuple[Array, Array]:
+def gamma_limits(shape: Array, level: Numeric) -> tuple[Array, Array]:
     """The central interval of a gamma distribution with rate 1."""
     tail = (1 - level) / 2
     return gamma_quantile(shape, tail), gamma_quantile(shape, tail, upper=True)
 
 
-def chance_limits(successes: Array, failures: Array, level: Term) -> tuple[Array, Array]:
+def chance_limits(successes: Array, failures: Array, level: Numeric) -> tuple[Array, Array]:
     """Clopper and Pearson's limits for the chance of a success."""
     tail = (1 - level) / 2
     low = beta_quantile(successes, failures + 1, tail)
@@ -21,7 +20,7 @@ def chance_limits(successes: Array, failures: Array, level: Term) -> tuple[Array
     return np.where(successes > 0, low, 0.0), np.where(failures > 0, high, 1.0)
 
 
-def edge_reach(spacings: Array, level: Term) -> Array:
+def edge_reach(spacings: Array, level: Numeric) -> Array:
     """The c with (1 + c)^−spacings = 1 − level.
 
     It bounds the gap between an edge of the support and the data, as a share of their spread.

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.traits import Traits
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Term
+from estimand.core.numerics.arrays import Array, Numeric
 
 
 class Extension(Family):
@@ -27,6 +26,6 @@ class Extension(Family):
     def components(self, *arguments: Array) -> Sequence[tuple[Family, Sequence[Array]]]:
         return self.base.components(*self.split(arguments)[0])
 
-    def extended(self, of_base: Sequence[Term], own: Sequence[Term]) -> list[Term]:
+    def extended(self, of_base: Sequence[Numeric], own: Sequence[Numeric]) -> list[Numeric]:
         """An entry for each argument, from one for each of the base's and of its own."""
         return [*of_base[: self.base_size], *own, *of_base[self.base_size :]]

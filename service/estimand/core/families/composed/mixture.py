@@ -19,8 +19,8 @@ from estimand.core.families.base.parameter import FLAT, Alias, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.mixture_priors import component_priors
 from estimand.core.families.composed.mixture_starts import mixture_starts
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 from estimand.core.numerics.links import IDENTITY, SHARE
 from estimand.core.numerics.log_sums import OnDemand, Summand, log_sum
 from estimand.core.problem import Priors
@@ -109,7 +109,7 @@ class Mixture(Family):
     def log_density(self, y: Array, *arguments: Array) -> Array:
         return self._log_average(lambda *own: self.base.log_density(y, *own), arguments)
 
-    def log_constant(self, y: Array, trials: Array | None) -> Term:
+    def log_constant(self, y: Array, trials: Array | None) -> Numeric:
         return self.base.log_constant(y, trials)
 
     def log_cdf(self, y: Array, *arguments: Array) -> Array:
@@ -169,10 +169,10 @@ class Mixture(Family):
             chosen = [np.where(position > reached, *pair) for pair in zip(own, chosen, strict=True)]
         return self.base.draw(rng, size, *chosen)
 
-    def units(self, *arguments: Array) -> Sequence[Term]:
+    def units(self, *arguments: Array) -> Sequence[Numeric]:
         return self._by_argument(self.base.units, arguments)
 
-    def resolutions(self, *arguments: Array) -> Sequence[Term]:
+    def resolutions(self, *arguments: Array) -> Sequence[Numeric]:
         return self._by_argument(self.base.resolutions, arguments)
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
@@ -243,8 +243,8 @@ class Mixture(Family):
         return [0.0 if row[stops_at_zero].any() else -np.inf for row in self.base.loadings]
 
     def _by_argument(
-        self, sizes: Callable[..., Sequence[Term]], arguments: Sequence[Array]
-    ) -> list[Term]:
+        self, sizes: Callable[..., Sequence[Numeric]], arguments: Sequence[Array]
+    ) -> list[Numeric]:
         """The shift moves the narrowest component too."""
         each = [sizes(*own)[: self._width] for _, own in self.components(*arguments)]
         of_shift = np.min(np.broadcast_arrays(*(own[0] for own in each)), axis=0)
@@ -257,7 +257,7 @@ class CountMixture(Mixture, Discrete):
     def log_tail(self, y: Array, upper: bool, *arguments: Array) -> Array:
         return self.log_sf(y, *arguments) if upper else self.log_cdf(y, *arguments)
 
-    def largest(self, *arguments: Array) -> Term:
+    def largest(self, *arguments: Array) -> Numeric:
         return arguments[-1] if self.column == "trials" else np.inf
 
 

@@ -12,12 +12,12 @@ from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.parameter import FLAT, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.reparameterised import Reparameterised
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import LOGIT
 from estimand.core.numerics.special import softplus
 
-Jacobian = Sequence[Mapping[int, Term]]
+Jacobian = Sequence[Mapping[int, Numeric]]
 """For each argument, the base's that it moves, each with its derivative."""
 
 
@@ -27,7 +27,7 @@ class RegressionForm(Reparameterised):
     @abstractmethod
     def _jacobian(self, first: Array) -> Jacobian: ...
 
-    def _curvature(self, first: Array) -> Term:
+    def _curvature(self, first: Array) -> Numeric:
         """The second derivative, in the first argument, of each of the base's that it moves."""
         return 0.0
 
@@ -41,7 +41,7 @@ class RegressionForm(Reparameterised):
         if not len(found.second):
             return Derivatives(found.value, first)
 
-        def entry(own: Mapping[int, Term], other: Mapping[int, Term]) -> Term:
+        def entry(own: Mapping[int, Numeric], other: Mapping[int, Numeric]) -> Numeric:
             pairs = (
                 (max(a, b), min(a, b), u * v) for a, u in own.items() for b, v in other.items()
             )
@@ -51,13 +51,13 @@ class RegressionForm(Reparameterised):
         second[0][0] += self._curvature(arguments[0]) * sum(found.first[a] for a in moves[0])
         return Derivatives(found.value, first, second)
 
-    def units(self, *arguments: Array) -> Sequence[Term]:
+    def units(self, *arguments: Array) -> Sequence[Numeric]:
         return self._finest(self.base.units(*self.base_arguments(arguments)), arguments)
 
-    def resolutions(self, *arguments: Array) -> Sequence[Term]:
+    def resolutions(self, *arguments: Array) -> Sequence[Numeric]:
         return self._finest(self.base.resolutions(*self.base_arguments(arguments)), arguments)
 
-    def _finest(self, of_base: Sequence[Term], arguments: Sequence[Array]) -> list[Term]:
+    def _finest(self, of_base: Sequence[Numeric], arguments: Sequence[Array]) -> list[Numeric]:
         moves = self._jacobian(arguments[0])
         own = [reduce(np.minimum, (of_base[a] for a in each)) for each in moves]
         return [*own, *of_base[self.base_size :]]
@@ -97,7 +97,7 @@ class MeanAndPrecision(RegressionForm):
     def _jacobian(self, first: Array) -> Jacobian:
         return [{0: special.expit(-first), 1: -special.expit(first)}, {0: 1.0, 1: 1.0}]
 
-    def _curvature(self, first: Array) -> Term:
+    def _curvature(self, first: Array) -> Numeric:
         return -special.expit(first) * special.expit(-first)
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

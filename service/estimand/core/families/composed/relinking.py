@@ -14,8 +14,8 @@ import numpy as np
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.composed.reparameterised import Reparameterised
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import unbounded
 from estimand.core.numerics.log_sums import OnDemand
 
@@ -56,10 +56,12 @@ class Relinked(Reparameterised):
         self.argument_matrix = np.vstack([kept, own]).tolist()
         self.gaussian, self.off_atom = False, None
 
-    def _inner(self, arguments: Sequence[Array]) -> tuple[list[Array], list[tuple[Term, Term]]]:
+    def _inner(
+        self, arguments: Sequence[Array]
+    ) -> tuple[list[Array], list[tuple[Numeric, Numeric]]]:
         """The base's arguments; and c′ and c″ for each of this family's."""
         inner, own = self.split(arguments)
-        slopes: list[tuple[Term, Term]] = [(1.0, 0.0)] * self.base_size
+        slopes: list[tuple[Numeric, Numeric]] = [(1.0, 0.0)] * self.base_size
         routes = self._routes[self.base_size :]
         for parameter, predictor, route in zip(self._relinked, own, routes, strict=True):
             coordinate, *derivatives = _coordinate(parameter, predictor)
@@ -79,7 +81,7 @@ class Relinked(Reparameterised):
         def along(i: int) -> Any:
             return sum(loading * found.first[a] for a, loading in routes[i])
 
-        def second(i: int, j: int) -> Term:
+        def second(i: int, j: int) -> Numeric:
             pairs = ((max(a, b), min(a, b), u * v) for a, u in routes[i] for b, v in routes[j])
             entry = sum(weight * found.second[high][low] for high, low, weight in pairs)
             entry = entry * (slopes[i][0] * slopes[j][0])
@@ -91,16 +93,16 @@ class Relinked(Reparameterised):
     def base_arguments(self, arguments: Sequence[Array]) -> list[Array]:
         return self._inner(arguments)[0]
 
-    def units(self, *arguments: Array) -> Sequence[Term]:
+    def units(self, *arguments: Array) -> Sequence[Numeric]:
         of_base = self.base.units(*self._inner(arguments)[0])
         return self.extended(of_base, [1.0] * len(self._relinked))
 
-    def resolutions(self, *arguments: Array) -> Sequence[Term]:
+    def resolutions(self, *arguments: Array) -> Sequence[Numeric]:
         of_base = self.base.resolutions(*self._inner(arguments)[0])
         return self.extended(of_base, [1.0] * len(self._relinked))
 
 
-def _coordinate(parameter: Parameter, predictor: Array) -> tuple[Array, Term, Term]:
+def _coordinate(parameter: Parameter, predictor: Array) -> tuple[Array, Numeric, Numeric]:
     """The parameter's coordinate in the base, with two derivatives in its log or logit."""
     own, outer = parameter.link, unbounded(parameter.link)
     if own == outer:

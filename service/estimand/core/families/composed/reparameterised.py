@@ -8,8 +8,8 @@ import numpy as np
 from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.extension import Extension
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.problem import Priors
 
 
@@ -43,7 +43,7 @@ class Reparameterised(Extension):
     def log_density(self, y: Array, *arguments: Array) -> Array:
         return self.base.log_density(y, *self.base_arguments(arguments))
 
-    def log_constant(self, y: Array, trials: Array | None) -> Term:
+    def log_constant(self, y: Array, trials: Array | None) -> Numeric:
         return self.base.log_constant(y, trials)
 
     def log_cdf(self, y: Array, *arguments: Array) -> Array:

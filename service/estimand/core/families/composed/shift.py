@@ -19,8 +19,8 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import REAL
 from estimand.core.families.composed.extension import Extension
 from estimand.core.families.exponential import Exponential
-from estimand.core.numerics.arrays import Array, Mask
-from estimand.core.numerics.differences import STEP, Derivatives, Term, differentiate
+from estimand.core.numerics.arrays import Array, Mask, Numeric
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 from estimand.core.numerics.links import IDENTITY, LOG
 from estimand.core.problem import Priors
 
@@ -112,12 +112,12 @@ class Shifted(Extension):
     def components(self, *arguments: Array) -> Sequence[tuple[Family, Sequence[Array]]]:
         return [(self, arguments)]
 
-    def units(self, *arguments: Array) -> Sequence[Term]:
+    def units(self, *arguments: Array) -> Sequence[Numeric]:
         """The shift's is the base's scale, times the spread of log t where that is small."""
         of_base = self.base.units(*arguments[:-1])
         return [*of_base, np.exp(arguments[0]) * np.minimum(of_base[0], 1.0)]
 
-    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Term, Term]]:
+    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Numeric, Numeric]]:
         return {SHIFT.name: (-np.inf, least)}
 
     def scaled_priors(self, sample: Sample) -> Priors:

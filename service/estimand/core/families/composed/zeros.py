@@ -23,8 +23,8 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import ANY_AMOUNT
 from estimand.core.families.binomial import UNIFORM_CHANCE
 from estimand.core.families.composed.extension import Extension
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives, Term
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY, LOGIT
 from estimand.core.numerics.log_sums import OnDemand, Summand, log_sum
 from estimand.core.numerics.special import log1mexp, softplus, softplus_derivatives
@@ -68,7 +68,7 @@ class WithZeros(Extension):
         assert found is not None
         return found.value
 
-    def log_constant(self, y: Array, trials: Array | None) -> Term:
+    def log_constant(self, y: Array, trials: Array | None) -> Numeric:
         return np.where(y == 0, 0.0, self.base.log_constant(self._inner(y), trials))
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives | None:
@@ -198,13 +198,13 @@ class WithZeros(Extension):
         limited = Distribution(self.base, own).limited_mean(x)
         return np.where(x <= 0, x, np.exp(self._log_factor(own, log_odds)) * limited)
 
-    def units(self, *arguments: Array) -> Sequence[Term]:
+    def units(self, *arguments: Array) -> Sequence[Numeric]:
         return self.extended(self.base.units(*self.split(arguments)[0]), [1.0])
 
-    def resolutions(self, *arguments: Array) -> Sequence[Term]:
+    def resolutions(self, *arguments: Array) -> Sequence[Numeric]:
         return self.extended(self.base.resolutions(*self.split(arguments)[0]), [1.0])
 
-    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Term, Term]]:
+    def data_bounds(self, least: Array, greatest: Array) -> Mapping[str, tuple[Numeric, Numeric]]:
         return self.base.data_bounds(least, greatest)
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
@@ -276,7 +276,7 @@ def _given_not_zero(density: Derivatives, zero: Derivatives, size: int) -> Deriv
     odds = 1 / np.expm1(-zero.value)
     added = [odds * slope for slope in zero.first[:size]]
 
-    def second(i: int, j: int) -> Term:
+    def second(i: int, j: int) -> Numeric:
         outer = added[i] * (zero.first[j] + added[j])
         return density.second[i][j] + odds * zero.second[i][j] + outer
 
@@ -296,7 +296,7 @@ def _with_own(found: Derivatives, slope: Array, variance: list[Array], size: int
     """Add `slope` and −`variance` in logit p_zero, at `size`. Entries that `found` lacks are 0."""
     known = len(found.first)
 
-    def second(i: int, j: int) -> Term:
+    def second(i: int, j: int) -> Numeric:
         entry = found.second[i][j] if i < known else 0.0
         return entry - variance[0] if j == size else entry
 

@@ -12,7 +12,7 @@ from scipy import special
 
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.target import Sum
-from estimand.core.errors import Refusal
+from estimand.core.errors import Refusal, listed
 from estimand.core.inference import conjugate
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit, fit_model
@@ -27,6 +27,7 @@ from estimand.core.results.common import ModelWarning
 Warnings = dict[int, list[ModelWarning]]
 """By problem, for those that have any."""
 
+# A prior with more than this share of the precision outweighs the data.
 _MOST = 0.5
 # How often a true prior may seem at odds with the rows: a stream has many batches.
 _FALSE_ALARMS = 1e-3
@@ -40,7 +41,6 @@ _PRECISION, _MAX_ITERATIONS = 0.02, 8
 # A search that is still going by then has no maximum. It has moved the parameters that run away by
 # 8 in the log odds, which is more than this many errors.
 _RUNNING = 0.25
-_NAMES_SHOWN = 12
 
 
 def of_exact(exact: ExactPosterior) -> Warnings:
@@ -153,7 +153,7 @@ def _warnings(model: Model, dominated: Mask) -> Warnings:
     found, layout = {}, model.layout
     for problem in dict.fromkeys(dominated.nonzero()[0].tolist()):
         names = [layout.parameters[layout.free[j]].name for j in np.flatnonzero(dominated[problem])]
-        shown = ", ".join(names[:_NAMES_SHOWN]) + " and others" * (len(names) > _NAMES_SHOWN)
+        shown = listed(names)
         message = f"The prior says more about {shown} than the data does. Check it, or add rows."
         found[problem] = [ModelWarning("prior_dominates", message)]
     return found

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.inference.conjugate.laws import BetaLaw, Ends, Law, Numbers
-from estimand.core.numerics.arrays import Array
+from estimand.core.inference.conjugate.laws import BetaLaw, Ends, Law
+from estimand.core.numerics.arrays import Array, Numeric
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Share(Law):
     def cdf(self, x: Array) -> Array:
         return self._unit.cdf(x / self.whole)
 
-    def quantile(self, q: Numbers) -> Array:
+    def quantile(self, q: Numeric) -> Array:
         return self.whole * self._unit.quantile(q)
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
@@ -61,7 +61,7 @@ class Certain(Law):
     def cdf(self, x: Array) -> Array:
         return 1.0 * (x >= self.value)
 
-    def quantile(self, q: Numbers) -> Array:
+    def quantile(self, q: Numeric) -> Array:
         return self.value + 0 * q
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:

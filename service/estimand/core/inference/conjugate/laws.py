@@ -24,16 +24,15 @@ from estimand.core.inference.conjugate.shortest import (
     gamma_below,
     gamma_log_ends,
 )
-from estimand.core.numerics.arrays import Array, Mask, anywhere
+from estimand.core.numerics.arrays import Array, Mask, Numeric, anywhere
 from estimand.core.numerics.links import IDENTITY, LOG, LOGIT, Link
 from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile
 from estimand.core.numerics.special import patch
 
-Numbers = Array | float
 Ends = tuple[Array, Array]
 
 
-def _numpy(numbers: Numbers) -> Any:
+def _numpy(numbers: Numeric) -> Any:
     """As an array or a NumPy scalar, which a family's formulas take for one."""
     return np.float64(numbers)
 
@@ -70,7 +69,7 @@ class Law:
     def cdf(self, x: Array) -> Array:
         return self.member.cdf(x)
 
-    def quantile(self, q: Numbers) -> Array:
+    def quantile(self, q: Numeric) -> Array:
         member = self.member
         return self.link.to_value(member.family.quantile(_numpy(q), *member.arguments))
 
@@ -101,7 +100,7 @@ class BetaLaw(Law):
     def member(self) -> Member:
         return member(self.family, alpha=self.alpha, beta=self.beta)
 
-    def updated(self, successes: Numbers, failures: Numbers) -> "BetaLaw":
+    def updated(self, successes: Numeric, failures: Numeric) -> "BetaLaw":
         return BetaLaw(self.alpha + successes, self.beta + failures)
 
     @property
@@ -128,7 +127,7 @@ class BetaLaw(Law):
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
 
-    def quantile(self, q: Numbers) -> Array:
+    def quantile(self, q: Numeric) -> Array:
         return beta_quantile(self.alpha, self.beta, q)
 
     def hdi(self, level: float) -> Ends:
@@ -163,7 +162,7 @@ class GammaLaw(Law):
     family = "gamma"
     link = LOG
 
-    def updated(self, events: Numbers, exposure: Numbers) -> "GammaLaw":
+    def updated(self, events: Numeric, exposure: Numeric) -> "GammaLaw":
         return GammaLaw(self.shape + events, self.rate + exposure, self.power)
 
     def raised(self, power: float) -> "GammaLaw":
@@ -211,7 +210,7 @@ class GammaLaw(Law):
             return gamma_below(self.shape, self._log_unit(x)) * (x > 0)
         return special.gammaincc(self.shape, np.exp(self._log_unit(x)))
 
-    def quantile(self, q: Numbers) -> Array:
+    def quantile(self, q: Numeric) -> Array:
         return (gamma_quantile(self.shape, q, upper=self.power < 0) / self.rate) ** self.power
 
     def coordinates(self, rng: np.random.Generator, count: int) -> Array:
@@ -254,7 +253,7 @@ class SymmetricLaw(Law):
     def sd(self) -> Array:
         return self.scale * self.standard.moments(*self.shape)[1]
 
-    def quantile(self, q: Numbers) -> Array:
+    def quantile(self, q: Numeric) -> Array:
         return self.loc + self.scale * self.standard.quantile(_numpy(q), *self.shape)
 
     def interval(self, level: float) -> Ends:

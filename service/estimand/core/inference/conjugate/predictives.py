@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
-from estimand.core.inference.conjugate.laws import BetaLaw, Numbers, ParetoLaw
-from estimand.core.numerics.arrays import Array
+from estimand.core.inference.conjugate.laws import BetaLaw, ParetoLaw
+from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.quantiles import logit_beta_quantile
 
 
@@ -17,10 +17,10 @@ class Conditions:
 
     design: Array | None = None
     """(rows, coefficients), with the columns of fixed coefficients too."""
-    trials: Numbers | None = None
-    offset: Numbers | None = None
+    trials: Numeric | None = None
+    offset: Numeric | None = None
     """`offset` + log `exposure`."""
-    std_error: Numbers = 1.0
+    std_error: Numeric = 1.0
     """The new row's sigma, in a model with `std_errors`."""
 
 

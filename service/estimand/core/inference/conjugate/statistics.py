@@ -10,9 +10,8 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.binomial import outcomes
 from estimand.core.families.geometric import attempts
 from estimand.core.families.poisson import total_exposure
-from estimand.core.inference.conjugate.laws import Numbers
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Numeric
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 
@@ -23,7 +22,7 @@ class Trials:
 
     successes: Array
     failures: Array
-    log_constant: Numbers
+    log_constant: Numeric
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +31,7 @@ class Events:
 
     events: Array
     exposure: Array
-    log_constant: Numbers
+    log_constant: Numeric
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,11 +41,11 @@ def spans(fit: Fit, places: list[int]) -> Array:
         corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT)[0]
         ends = extremes(quantity.coordinates(corners).T)
     else:
-        line, rows = Linearised.of(fit, quantity), np.abs(quantity.matrix[:, 0])
+        linearised, rows = Linearised.of(fit, quantity), np.abs(quantity.matrix[:, 0])
         # A coordinate that is held, as a lasso's zero is, has no error to go by.
         rough = rows @ fit.region.unit[0] / np.sqrt(max(model.rows.n[0], 1))
-        reach = _MARGIN * _CUT * np.where(line.error > 0, line.error, rough)
-        ends = line.centre[:, None] + np.outer(reach, [-1, 1])
+        reach = _MARGIN * _CUT * np.where(linearised.error > 0, linearised.error, rough)
+        ends = linearised.centre[:, None] + np.outer(reach, [-1, 1])
     bounds = np.array([link.bounds for link in quantity.links])
     values = np.sort(quantity.to_values(np.clip(ends.T, *bounds.T)).T)
     return np.where(values > np.exp(0.8 * EDGE), np.inf, values)
@@ -96,8 +96,8 @@ def _climb(target: Target, starts: Array, region: Region) -> Array:
 
 def _tethered(fit: Fit, row: Array, aims: Array) -> Tethered:
     """The fit's target, with a combination of coordinates held at each of `aims`."""
-    line = Linearised.of(fit, Quantity([""], [IDENTITY], row[None, None], np.zeros((1, 1))))
-    profiles = line.profiles(np.zeros(len(aims), dtype=np.intp), np.ones(len(aims)))
+    linearised = Linearised.of(fit, Quantity([""], [IDENTITY], row[None, None], np.zeros((1, 1))))
+    profiles = linearised.profiles(np.zeros(len(aims), dtype=np.intp), np.ones(len(aims)))
     return Tethered(profiles, aims, np.full(len(aims), _SLACK * np.ptp(aims)))
 
 

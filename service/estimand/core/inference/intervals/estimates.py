@@ -31,11 +31,13 @@ class IntervalEstimates:
 class _Intervals:
     """What is known so far of each case of a `Linearised`, in the quantity's coordinates."""
 
-    def __init__(self, line: Linearised) -> None:
-        self.ends = np.full((len(line.which), 2), np.nan)
-        self.method = np.full(len(line.which), "wald", dtype=object)
-        self.p_value = np.full(len(line.which), np.nan)
-        self.pending = line.fit.optimum.converged[line.problems] & ~np.isnan(line.centre)
+    def __init__(self, linearised: Linearised) -> None:
+        self.ends = np.full((len(linearised.which), 2), np.nan)
+        self.method = np.full(len(linearised.which), "wald", dtype=object)
+        self.p_value = np.full(len(linearised.which), np.nan)
+        self.pending = linearised.fit.optimum.converged[linearised.problems] & ~np.isnan(
+            linearised.centre
+        )
 
     def stretch_to(self, centre: Array) -> None:
         low, high = self.ends.T
@@ -50,92 +52,103 @@ def estimate(
         own, smooth = estimate(fit, quantity, False), estimate(fit.rounded, quantity, True, tested)
         low, high = np.minimum(smooth.low, own.value), np.maximum(smooth.high, own.value)
         return replace(smooth, value=own.value, std_error=own.std_error, low=low, high=high)
-    line = Linearised.of(fit, quantity)
-    found = _Intervals(line)
+    linearised = Linearised.of(fit, quantity)
+    found = _Intervals(linearised)
     if with_intervals and fit.over_points is not None:
-        _find_posterior_intervals(line, Linearised.of(fit.over_points, quantity), found)
+        _find_posterior_intervals(linearised, Linearised.of(fit.over_points, quantity), found)
     elif with_intervals:
         find = _find_intervals if fit.restricted is None else _find_restricted_intervals
-        find(line, found, np.broadcast_to(tested, len(quantity))[line.which])
-    value, low, high = (line.shaped(a).copy() for a in (line.centre, *found.ends.T))
+        find(linearised, found, np.broadcast_to(tested, len(quantity))[linearised.which])
+    value, low, high = (linearised.shaped(a).copy() for a in (linearised.centre, *found.ends.T))
     for link, places in quantity.by_link():
         if link is not IDENTITY:
             value[:, places] = link.to_value(value[:, places])
             ends = (np.clip(end[:, places], *link.bounds) for end in (low, high))
             low[:, places], high[:, places] = link.to_values(*ends)
-    value[line.shaped(line.undetermined)] = np.nan
-    method, p_value = found.method.reshape(value.shape), line.shaped(found.p_value)
-    return IntervalEstimates(value, line.std_error(), low, high, method, p_value)
+    value[linearised.shaped(linearised.undetermined)] = np.nan
+    method, p_value = found.method.reshape(value.shape), linearised.shaped(found.p_value)
+    return IntervalEstimates(value, linearised.std_error(), low, high, method, p_value)
 
 
-def _find_posterior_intervals(line: Linearised, centred: Linearised, found: _Intervals) -> None:
+def _find_posterior_intervals(
+    linearised: Linearised, centred: Linearised, found: _Intervals
+) -> None:
     """From the density over points where that has a top, and stretched to hold MAP's own mode."""
-    untested = np.zeros(len(line.which), dtype=bool)
-    has_top = centred.fit.optimum.converged[line.problems]
+    untested = np.zeros(len(linearised.which), dtype=bool)
+    has_top = centred.fit.optimum.converged[linearised.problems]
     without_top, found.pending = found.pending & ~has_top, found.pending & has_top
     _find_intervals(centred, found, untested)
     if without_top.any():
         found.pending = without_top
-        _find_intervals(line, found, untested)
-    found.stretch_to(line.centre)
+        _find_intervals(linearised, found, untested)
+    found.stretch_to(linearised.centre)
 
 
-def _find_restricted_intervals(line: Linearised, found: _Intervals, tested: Mask) -> None:
+def _find_restricted_intervals(linearised: Linearised, found: _Intervals, tested: Mask) -> None:
     """Student's t for what is linear in the coefficients; the restricted profile for the rest."""
-    assert line.fit.restricted is not None
-    is_linear = ~line.involves_shape[line.which] & (line.quantity.function is None)
-    is_linear &= ~line.irregular
+    assert linearised.fit.restricted is not None
+    is_linear = ~linearised.involves_shape[linearised.which] & (
+        linearised.quantity.function is None
+    )
+    is_linear &= ~linearised.irregular
     others, found.pending = found.pending & ~is_linear, found.pending & is_linear
-    _find_intervals(line, found, tested)
+    _find_intervals(linearised, found, tested)
     if others.any():
         found.pending = others
-        _find_intervals(Linearised.of(line.fit.restricted, line.quantity), found, tested)
-        found.stretch_to(line.centre)
-        found.p_value[tested & (line.centre == null_coordinates(line))] = 1.0
+        _find_intervals(
+            Linearised.of(linearised.fit.restricted, linearised.quantity), found, tested
+        )
+        found.stretch_to(linearised.centre)
+        found.p_value[tested & (linearised.centre == null_coordinates(linearised))] = 1.0
 
 
-def _find_intervals(line: Linearised, found: _Intervals, tested: Mask) -> None:
+def _find_intervals(linearised: Linearised, found: _Intervals, tested: Mask) -> None:
     """Where a denominator's own interval holds 0, a ratio's has no bound (Fieller, 1954).
 
     Likewise a square, a root or a logarithm reaches the end of its range.
     """
-    if not line.quantity.pivots or choice_of(line.fit) == "wald":
-        _apply_rules(line, found, tested)
+    if not linearised.quantity.pivots or choice_of(linearised.fit) == "wald":
+        _apply_rules(linearised, found, tested)
         return
-    reached, p_of_pivots = _bounds_reached(line, bool(tested.any()))
+    reached, p_of_pivots = _bounds_reached(linearised, bool(tested.any()))
     reached &= found.pending[:, None]
     whole_range = reached.all(axis=1)
     found.method[whole_range], found.pending[whole_range] = "profile", False
     if (cases := np.flatnonzero(whole_range & tested)).size:
-        found.p_value[cases] = profile_p_values(line, cases, null_coordinates(line)[cases])
-    _apply_rules(line, found, tested)
-    found.ends = np.where(reached, line.quantity.links[0].bounds, found.ends)
+        found.p_value[cases] = profile_p_values(
+            linearised, cases, null_coordinates(linearised)[cases]
+        )
+    _apply_rules(linearised, found, tested)
+    found.ends = np.where(reached, linearised.quantity.links[0].bounds, found.ends)
     found.p_value = np.fmax(found.p_value, p_of_pivots)
 
 
-def _apply_rules(line: Linearised, found: _Intervals, tested: Mask) -> None:
-    tail = np.array([(1 - line.fit.model.problem.level) / 2])
-    for rule, applies in rules_for(line):
+def _apply_rules(linearised: Linearised, found: _Intervals, tested: Mask) -> None:
+    tail = np.array([(1 - linearised.fit.model.problem.level) / 2])
+    for rule, applies in rules_for(linearised):
         if not (cases := np.flatnonzero(found.pending & applies)).size:
             continue
-        ends = rule.ends(line, cases, tail)
+        ends = rule.ends(linearised, cases, tail)
         if rule.may_decline:
             taken = ~np.isnan(ends).any(axis=1)
             cases, ends = cases[taken], ends[taken]
         found.ends[cases], found.method[cases], found.pending[cases] = ends, rule.name, False
         if (chosen := tested[cases]).any():
-            found.p_value[cases[chosen]] = p_values(rule, line, cases[chosen], ends[chosen])
+            found.p_value[cases[chosen]] = p_values(rule, linearised, cases[chosen], ends[chosen])
         if not found.pending.any():
             return
 
 
-def _bounds_reached(line: Linearised, tested: bool) -> tuple[Mask, Array]:
+def _bounds_reached(linearised: Linearised, tested: bool) -> tuple[Mask, Array]:
     """The ends (cases, 2) that a pivot opens, and the largest α at which one opens towards 0."""
-    fit, bounds = line.fit, line.quantity.links[0].bounds
-    reached, p_value = np.zeros((len(line.which), 2), dtype=bool), np.full(len(line.which), np.nan)
-    nulls = null_coordinates(line)
-    zero_is_above = nulls > line.centre
-    for pivot in line.quantity.pivots:
+    fit, bounds = linearised.fit, linearised.quantity.links[0].bounds
+    reached, p_value = (
+        np.zeros((len(linearised.which), 2), dtype=bool),
+        np.full(len(linearised.which), np.nan),
+    )
+    nulls = null_coordinates(linearised)
+    zero_is_above = nulls > linearised.centre
+    for pivot in linearised.quantity.pivots:
         part = estimate(fit, pivot.part, tested=tested)
         limits = np.hstack([limit.coordinates(fit.optimum.point) for limit in pivot.limits])
         opens = (limits[:, :, None] == bounds).any(axis=1)

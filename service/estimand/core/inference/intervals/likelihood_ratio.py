@@ -36,42 +36,42 @@ _MOST_STEPS = 40
 _HELD_VALUES = 2**22
 
 
-def profile_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
+def profile_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Array:
     """NaN where Newton's method neither reaches the null nor bounds p."""
-    fit, found = line.fit, np.full(len(cases), np.nan)
+    fit, found = linearised.fit, np.full(len(cases), np.nan)
     if has_corners(fit):
         return found
-    left, size = np.flatnonzero(line.has_error[cases]), fit.optimum.point.shape[1]
+    left, size = np.flatnonzero(linearised.has_error[cases]), fit.optimum.point.shape[1]
     in_full = affords_hessians(2 * len(cases), size)
-    if not in_full and line.quantity.function is None:
-        profiles, starts = _towards(line, cases[left], nulls[left])
+    if not in_full and linearised.quantity.function is None:
+        profiles, starts = _towards(linearised, cases[left], nulls[left])
         root = np.sqrt(2 * climb_slices(profiles, starts))
         found[left] = 2 * tail_of_root(fit, root, profiles.problems)
         left = left[np.isnan(root)]
     modified = in_full and uses_modified_root(fit)
-    for in_stages in (False, True) if line.quantity.function is None else (True,):
+    for in_stages in (False, True) if linearised.quantity.function is None else (True,):
         for run in blocks(len(left), size**2, _HELD_VALUES):
             own = left[run]
-            found[own] = _by_newton(line, cases[own], nulls[own], modified, in_stages)
+            found[own] = _by_newton(linearised, cases[own], nulls[own], modified, in_stages)
         left = left[np.isnan(found[left])]
     return found
 
 
-def _towards(line: Linearised, cases: Index, nulls: Array) -> tuple[Profiles, Array]:
+def _towards(linearised: Linearised, cases: Index, nulls: Array) -> tuple[Profiles, Array]:
     """The halves of the profiles that hold the nulls, and where a quadratic would meet those."""
-    errors = (nulls - line.centre[cases]) / line.error[cases]
-    return line.profiles(cases, np.sign(errors)), line.straight_points(cases, errors)
+    errors = (nulls - linearised.centre[cases]) / linearised.error[cases]
+    return linearised.profiles(cases, np.sign(errors)), linearised.straight_points(cases, errors)
 
 
 def _by_newton(
-    line: Linearised, cases: Index, nulls: Array, modified: bool, in_stages: bool
+    linearised: Linearised, cases: Index, nulls: Array, modified: bool, in_stages: bool
 ) -> Array:
-    is_linear, error = line.quantity.function is None, line.error[cases]
+    is_linear, error = linearised.quantity.function is None, linearised.error[cases]
     reach = error * (1.0 if in_stages else np.inf)
     slack = error * (_LINEAR_SLACK if is_linear else _CURVED_SLACK)
-    first = np.clip(nulls, line.centre[cases] - reach, line.centre[cases] + reach)
-    profiles, guesses = _towards(line, cases, first)
-    origin, goal = profiles.side * line.centre[cases], profiles.side * nulls
+    first = np.clip(nulls, linearised.centre[cases] - reach, linearised.centre[cases] + reach)
+    profiles, guesses = _towards(linearised, cases, first)
+    origin, goal = profiles.side * linearised.centre[cases], profiles.side * nulls
     points = _better_start(Tethered(profiles, profiles.side * first, slack), guesses)
     found, live, shortfall = np.full(len(cases), np.nan), np.arange(len(cases)), 0 * goal
     for stage in range(_MOST_STAGES):
@@ -83,7 +83,7 @@ def _by_newton(
         extrapolated = local.multiplier * (goal[live] - value) / local.root
         reached = converged & (np.abs(extrapolated) <= _MOST_EXTRAPOLATED * local.root)
         tail = _tail(
-            line.fit, tethered.profiles, local, np.where(reached, extrapolated, 0), modified
+            linearised.fit, tethered.profiles, local, np.where(reached, extrapolated, 0), modified
         )
         negligible = converged & (tail < special.ndtr(-MOST_Z))
         bounded = converged & (value < goal[live]) & (2 * tail < _LARGEST_BOUND)
@@ -121,6 +121,6 @@ def _tail(fit: Fit, profiles: Profiles, local: LocalModel, extra: Array, modifie
     return np.where(np.isnan(root), tail, special.ndtr(-root))
 
 
-def is_lost(line: Linearised, cases: Index, found: Array) -> Mask:
+def is_lost(linearised: Linearised, cases: Index, found: Array) -> Mask:
     """Newton's method was tried and failed, so a search would have to walk a dozen times."""
-    return np.isnan(found) & line.has_error[cases] & (not has_corners(line.fit))
+    return np.isnan(found) & linearised.has_error[cases] & (not has_corners(linearised.fit))

@@ -11,14 +11,14 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 _SLIGHT = 0.06
 
 
-def moves_slightly(line: Linearised, cases: Index, tail: Array) -> Mask:
+def moves_slightly(linearised: Linearised, cases: Index, tail: Array) -> Mask:
     """Parameters at whose Wald ends no sd, correlation or shape is appreciably different."""
-    fit, model = line.fit, line.fit.model
-    if not model.layout.effect_blocks or line.quantity.function is not None:
+    fit, model = linearised.fit, linearised.fit.model
+    if not model.layout.effect_blocks or linearised.quantity.function is not None:
         return np.zeros(len(cases), dtype=bool)
     point, first = fit.optimum.point[0], model.arguments.n_coefficients
     roles = np.array([model.layout.parameters[place].role for place in model.frame.owners])
     sizes = np.where(roles == "effect_correlation", 1 - point**2, fit.region.unit[0])
     sizes = np.where(roles == "effect_sd", point, sizes)
-    moves = special.ndtri(tail.item()) * line.direction[cases] / line.error[cases, None]
-    return (np.abs(moves) <= _SLIGHT * sizes)[:, first:].all(axis=1) & ~line.irregular[cases]
+    moves = special.ndtri(tail.item()) * linearised.direction[cases] / linearised.error[cases, None]
+    return (np.abs(moves) <= _SLIGHT * sizes)[:, first:].all(axis=1) & ~linearised.irregular[cases]

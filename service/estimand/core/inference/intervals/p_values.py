@@ -15,47 +15,47 @@ _LEAST_Z = 1e-3
 _Z_TOLERANCE = 1e-4
 
 
-def null_coordinates(line: Linearised) -> Array:
+def null_coordinates(linearised: Linearised) -> Array:
     """Of the value 0, for each case. It is infinite for a quantity that is always positive."""
-    nulls = np.empty(len(line.quantity))
-    for link, places in line.quantity.by_link():
+    nulls = np.empty(len(linearised.quantity))
+    for link, places in linearised.quantity.by_link():
         nulls[places] = link.to_coordinate(np.zeros(1))
-    return nulls[line.which]
+    return nulls[linearised.which]
 
 
-def p_values(rule: Rule, line: Linearised, cases: Index, ends: Array) -> Array:
+def p_values(rule: Rule, linearised: Linearised, cases: Index, ends: Array) -> Array:
     """By the rule's formula or, where there is none that agrees with `ends`, by a search."""
-    nulls, alpha = null_coordinates(line)[cases], 1 - line.fit.model.problem.level
+    nulls, alpha = null_coordinates(linearised)[cases], 1 - linearised.fit.model.problem.level
     holds = (ends[:, 0] <= nulls) & (nulls <= ends[:, 1])
     # A positive quantity is never 0, but an interval that is open towards 0 cannot say so.
     found = np.where(np.isinf(nulls) & ~holds, 0.0, np.nan)
-    found[line.centre[cases] == nulls] = 1.0
+    found[linearised.centre[cases] == nulls] = 1.0
     left = np.flatnonzero(np.isnan(found) & np.isfinite(nulls))
     if rule.p_values is not None and left.size:
-        found[left] = rule.p_values(line, cases[left], nulls[left])
+        found[left] = rule.p_values(linearised, cases[left], nulls[left])
     if rule.p_values is profile_p_values:
-        left = left[~is_lost(line, cases[left], found[left])]
+        left = left[~is_lost(linearised, cases[left], found[left])]
     left = left[~np.where(holds, found >= alpha, found < alpha)[left]]
-    for function in np.unique(line.which[cases[left]]):
-        own = left[line.which[cases[left]] == function]
+    for function in np.unique(linearised.which[cases[left]]):
+        own = left[linearised.which[cases[left]] == function]
         if (own := own[~np.isnan(ends[own]).any(axis=1)]).size:
-            found[own] = _search(rule, line, cases[own], nulls[own], holds[own])
+            found[own] = _search(rule, linearised, cases[own], nulls[own], holds[own])
     return np.where(np.isnan(ends).any(axis=1), np.nan, found)
 
 
-def _search(rule: Rule, line: Linearised, cases: Index, nulls: Array, holds: Mask) -> Array:
+def _search(rule: Rule, linearised: Linearised, cases: Index, nulls: Array, holds: Mask) -> Array:
     """For one function: solve for the level at which an end is the null.
 
     The request's own level is one side of the bracket, so the answer never contradicts it.
     """
-    tail = (1 - line.fit.model.problem.level) / 2
-    scale = np.where(line.error[cases] > 0, line.error[cases], 1.0)
+    tail = (1 - linearised.fit.model.problem.level) / 2
+    scale = np.where(linearised.error[cases] > 0, linearised.error[cases], 1.0)
 
     def margin(z: Array, own: Index) -> Array:
         """How far inside the interval the null is: never 0, and finite if an end is not."""
-        tails = np.full(line.fit.model.n_problems, tail)
-        tails[line.problems[cases[own]]] = special.ndtr(-z)
-        low, high = rule.ends(line, cases[own], tails).T
+        tails = np.full(linearised.fit.model.n_problems, tail)
+        tails[linearised.problems[cases[own]]] = special.ndtr(-z)
+        low, high = rule.ends(linearised, cases[own], tails).T
         inside = np.arcsinh(
             np.clip(np.minimum(nulls[own] - low, high - nulls[own]) / scale[own], -1e3, 1e3)
         )

@@ -16,38 +16,44 @@ _GRID = 65
 _BISECTIONS = 42
 
 
-def exact_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+def exact_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """A function of one parameter has the range that it takes over that parameter's interval.
 
     NaN for the other cases.
     """
     ends = np.full((len(cases), 2), np.nan)
-    for place, limits in _exact_limits(line.fit, 1 - 2 * tail).items():
+    for place, limits in _exact_limits(linearised.fit, 1 - 2 * tail).items():
         # Weights that add up to too little leave no degrees of freedom.
-        known = ~np.isnan(np.add(*limits))[line.problems[cases]]
-        chosen = _depends_only_on(line, place)[line.which[cases]] & known & np.isnan(ends[:, 0])
+        known = ~np.isnan(np.add(*limits))[linearised.problems[cases]]
+        chosen = (
+            _depends_only_on(linearised, place)[linearised.which[cases]]
+            & known
+            & np.isnan(ends[:, 0])
+        )
         if chosen.any():
-            ends[chosen] = _range_over(line, cases[chosen], place, limits)
+            ends[chosen] = _range_over(linearised, cases[chosen], place, limits)
     return ends
 
 
-def _depends_only_on(line: Linearised, place: int) -> Mask:
+def _depends_only_on(linearised: Linearised, place: int) -> Mask:
     """For each function. The share that the others leave depends on all of them alike."""
-    row, matrix = line.fit.model.frame.basis[place], line.quantity.matrix
-    chosen = line.involves.sum(axis=1) == np.count_nonzero(row)
-    chosen &= line.involves[:, np.abs(row).argmax()]
+    row, matrix = linearised.fit.model.frame.basis[place], linearised.quantity.matrix
+    chosen = linearised.involves.sum(axis=1) == np.count_nonzero(row)
+    chosen &= linearised.involves[:, np.abs(row).argmax()]
     if np.count_nonzero(row) > 1:
         chosen &= (matrix == matrix[:, :, :1]).all(axis=(1, 2))
     return chosen
 
 
-def _range_over(line: Linearised, cases: Index, place: int, limits: tuple[Array, Array]) -> Array:
-    fit, problems = line.fit, line.problems[cases]
+def _range_over(
+    linearised: Linearised, cases: Index, place: int, limits: tuple[Array, Array]
+) -> Array:
+    fit, problems = linearised.fit, linearised.problems[cases]
     frame, parameter = fit.model.frame, fit.model.layout.parameters[place]
     low, high = (parameter.link.to_coordinate(np.asarray(end))[problems] for end in limits)
     if parameter.link.range != IDENTITY.range and any(parameter.attains):
         low, high = np.maximum(low, -EDGE), np.minimum(high, EDGE)
-    shares = np.linspace(0, 1, 2 if line.quantity.function is None else _GRID)
+    shares = np.linspace(0, 1, 2 if linearised.quantity.function is None else _GRID)
     grid = np.outer(low, 1 - shares) + np.outer(high, shares)
     grid[:, 0], grid[:, -1] = low, high
 
@@ -56,8 +62,8 @@ def _range_over(line: Linearised, cases: Index, place: int, limits: tuple[Array,
     others = tops - np.outer(tops @ row, along)
     moves = np.where(along != 0, (grid - frame.shift[place])[:, :, None] * along, 0.0)
     points = (others[:, None] + moves).reshape(-1, len(row))
-    values = at_limit(fit, line.quantity, points, line.which[cases].repeat(len(shares)))
-    return extremes(np.c_[values.reshape(grid.shape), line.centre[cases]])
+    values = at_limit(fit, linearised.quantity, points, linearised.which[cases].repeat(len(shares)))
+    return extremes(np.c_[values.reshape(grid.shape), linearised.centre[cases]])
 
 
 def _exact_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:

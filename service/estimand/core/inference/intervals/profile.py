@@ -30,23 +30,23 @@ _NUDGE = 1e-3
 _SCAN_FROM_FAR = EDGE + np.arange(-40.0, 41.0)
 
 
-def profile_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+def profile_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """Ends (cases, 2), in the quantity's coordinates."""
-    fit, quantity, which = line.fit, line.quantity, line.which[cases]
-    edgy = line.involves_edge[which]
+    fit, quantity, which = linearised.fit, linearised.quantity, linearised.which[cases]
+    edgy = linearised.involves_edge[which]
     if edgy.any() and not edgy.all():
         ends: Array = np.empty((len(cases), 2))
         for alike in (edgy, ~edgy):
-            ends[alike] = profile_ends(line, cases[alike], tail)
+            ends[alike] = profile_ends(linearised, cases[alike], tail)
         return ends
     cut, recut = cut_on_root(fit, tail, bool(edgy.any())), recut_for(fit, tail)
-    points, solved, unbounded = _end_points(line, cases, cut, recut)
+    points, solved, unbounded = _end_points(linearised, cases, cut, recut)
     found = at_limit(fit, quantity, points, which.repeat(2)).reshape(-1, 2)
     found = np.where(unbounded.reshape(-1, 2), [-np.inf, np.inf], found)
     walked = np.flatnonzero(~solved.reshape(-1, 2).all(axis=1))
     if walked.size and quantity.function is not None and 1 < points.shape[1] <= FEW_COORDINATES:
         # A walk can miss a part of the region where the quantity is infinite, as a mean may be.
-        corners = region_corners(fit, line.problems[cases[walked]], cut, recut)
+        corners = region_corners(fit, linearised.problems[cases[walked]], cut, recut)
         flat = corners.reshape(-1, points.shape[1])
         values = at_limit(fit, quantity, flat, which[walked].repeat(corners.shape[1]))
         found[walked] = extremes(np.hstack([found[walked], values.reshape(len(walked), -1)]))
@@ -79,34 +79,34 @@ def affords_hessians(ends: int, size: int) -> bool:
 
 
 def _end_points(
-    line: Linearised, cases: Index, cut: Array, recut: Recut | None
+    linearised: Linearised, cases: Index, cut: Array, recut: Recut | None
 ) -> tuple[Array, Mask, Mask]:
     """Where each case's low and high end is; which needed no search; and which are unbounded."""
-    profiles, twice = line.both_sides(cases), cases.repeat(2)
+    profiles, twice = linearised.both_sides(cases), cases.repeat(2)
     cuts = np.broadcast_to(of(cut, profiles.problems), len(twice))
-    if has_corners(line.fit):
-        scale = _rough_errors(line.fit, profiles.problems) * cuts[:, None]
+    if has_corners(linearised.fit):
+        scale = _rough_errors(linearised.fit, profiles.problems) * cuts[:, None]
         points, unbounded = trace_ends(profiles, cuts, scale)
         return points, np.zeros(len(twice), dtype=bool), unbounded
-    points, solved = _by_newton(line, twice, profiles, cuts, recut)
+    points, solved = _by_newton(linearised, twice, profiles, cuts, recut)
     unbounded = np.zeros(len(twice), dtype=bool)
     if (left := np.flatnonzero(~solved)).size:
-        stride = _first_stride(line, twice[left], cuts[left])
+        stride = _first_stride(linearised, twice[left], cuts[left])
         points[left], unbounded[left] = walk_to_ends(profiles.take(left), cuts[left], stride)
     return points, solved, unbounded
 
 
 def _by_newton(
-    line: Linearised, cases: Index, profiles: Profiles, cuts: Array, recut: Recut | None
+    linearised: Linearised, cases: Index, profiles: Profiles, cuts: Array, recut: Recut | None
 ) -> tuple[Array, Mask]:
     """From Wald's ends or, for want of a standard error, from a scan."""
-    fit, points, solved = line.fit, profiles.tops, np.zeros(len(cases), dtype=bool)
+    fit, points, solved = linearised.fit, profiles.tops, np.zeros(len(cases), dtype=bool)
     starts, multipliers = (
-        line.straight_points(cases, profiles.side * cuts),
-        cuts / line.error[cases],
+        linearised.straight_points(cases, profiles.side * cuts),
+        cuts / linearised.error[cases],
     )
-    if fit.on_edge.any() and (edgy := np.flatnonzero(~line.has_error[cases])).size:
-        gradient = line.gradient[cases[edgy]] * profiles.side[edgy, None]
+    if fit.on_edge.any() and (edgy := np.flatnonzero(~linearised.has_error[cases])).size:
+        gradient = linearised.gradient[cases[edgy]] * profiles.side[edgy, None]
         found = _leave_edges(fit, profiles.take(edgy), cuts[edgy], gradient)
         starts[edgy], multipliers[edgy], solved[edgy] = found
     if not (tried := np.flatnonzero(np.isfinite(multipliers) & ~solved)).size:
@@ -121,9 +121,9 @@ def _by_newton(
         order=order,
         recut=recut if order == 2 else None,
     )
-    if line.quantity.pivots:
+    if linearised.quantity.pivots:
         # A step across a pole comes to rest on the wrong side of the estimate.
-        solved &= ~(profiles.outward(points).value < profiles.side * line.centre[cases])
+        solved &= ~(profiles.outward(points).value < profiles.side * linearised.centre[cases])
     return points, solved
 
 
@@ -162,14 +162,14 @@ def _scan(fit: Fit, profiles: Profiles, cuts: Array, inward: Array) -> tuple[Arr
     return starts, fall / np.vecdot(profiles.outward(starts, 1).gradient, inward)
 
 
-def _first_stride(line: Linearised, cases: Index, cuts: Array) -> Array:
+def _first_stride(linearised: Linearised, cases: Index, cuts: Array) -> Array:
     """Wald's half width or, without an error, g's change over one unit / √n of each coordinate."""
-    fit, problems = line.fit, line.problems[cases]
-    change = np.abs(line.gradient[cases] * of(fit.region.unit, problems)).sum(axis=1)
+    fit, problems = linearised.fit, linearised.problems[cases]
+    change = np.abs(linearised.gradient[cases] * of(fit.region.unit, problems)).sum(axis=1)
     change /= np.sqrt(np.maximum(fit.model.rows.n[problems], 1))
     # A gradient this small is the trace that the stand-in for an edge leaves of 0.
     rough = np.where(change > 1e-30, change, 1.0)
-    return np.where(line.has_error[cases], line.error[cases] * cuts, rough)
+    return np.where(linearised.has_error[cases], linearised.error[cases] * cuts, rough)
 
 
 def _rough_errors(fit: Fit, problems: Index) -> Array:

@@ -20,34 +20,44 @@ _WIDEST_TAIL = 0.025
 _THINNED_CURVATURE = 0.3
 
 
-def is_quadratic(line: Linearised, cases: Index, tail: Array) -> Mask:
+def is_quadratic(linearised: Linearised, cases: Index, tail: Array) -> Mask:
     """At both Wald ends, the likelihood has dropped as it should and the quantity is linear."""
     tail = np.minimum(tail, _WIDEST_TAIL)
-    fit, z, profiles = line.fit, -float(special.ndtri(tail.item())), line.both_sides(cases)
-    points = line.straight_points(cases.repeat(2), profiles.side * z)
+    fit, z, profiles = (
+        linearised.fit,
+        -float(special.ndtri(tail.item())),
+        linearised.both_sides(cases),
+    )
+    points = linearised.straight_points(cases.repeat(2), profiles.side * z)
     root = np.sqrt(2 * _drop_at(fit, profiles, points, z))
     close = np.abs(root / of(cut_on_root(fit, tail), profiles.problems) - 1) <= _TOLERANCE
     close &= (points == fit.region.take(profiles.problems).clip(points)).all(axis=1)
-    if line.quantity.function is not None:
-        close &= _is_linear(line, cases.repeat(2), profiles, points, z)
-    return close.reshape(-1, 2).all(axis=1) & ~line.irregular[cases] & ~_is_biased(line, cases, z)
+    if linearised.quantity.function is not None:
+        close &= _is_linear(linearised, cases.repeat(2), profiles, points, z)
+    return (
+        close.reshape(-1, 2).all(axis=1)
+        & ~linearised.irregular[cases]
+        & ~_is_biased(linearised, cases, z)
+    )
 
 
-def _is_biased(line: Linearised, cases: Index, z: float) -> Mask:
+def _is_biased(linearised: Linearised, cases: Index, z: float) -> Mask:
     """Fitting c coefficients shrinks a spread by about c / √(2n) standard errors."""
-    model = line.fit.model
+    model = linearised.fit.model
     bias = model.arguments.n_coefficients / np.sqrt(2 * model.rows_and_parameters[0][0])
-    matters = has_nuisance_shape(line.fit) and bias > 2 * _TOLERANCE * z
-    return matters & line.involves_shape[line.which[cases]]
+    matters = has_nuisance_shape(linearised.fit) and bias > 2 * _TOLERANCE * z
+    return matters & linearised.involves_shape[linearised.which[cases]]
 
 
-def _is_linear(line: Linearised, cases: Index, profiles: Profiles, points: Array, z: float) -> Mask:
+def _is_linear(
+    linearised: Linearised, cases: Index, profiles: Profiles, points: Array, z: float
+) -> Mask:
     """g has moved by z errors at `points`, and turning to follow its gradient would add little.
 
     A ratio can be linear along that one path, and yet reach much further beside it.
     """
-    goal, reach = profiles.outward(points, 1), z * line.error[cases]
-    moved = goal.value - profiles.side * line.centre[cases]
+    goal, reach = profiles.outward(points, 1), z * linearised.error[cases]
+    moved = goal.value - profiles.side * linearised.centre[cases]
     direction = np.matvec(of(profiles.optimum.covariance, profiles.problems), goal.gradient)
     along = np.vecdot(goal.gradient, points - profiles.tops)
     beside = z * np.sqrt(np.vecdot(direction, goal.gradient)) - along

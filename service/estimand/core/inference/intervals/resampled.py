@@ -8,12 +8,12 @@ from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.layout import EDGE
 
 
-def bootstrap_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+def bootstrap_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """The refits' quantiles at Φ(2z₀ ∓ z).
 
     NaN where they do not vary, or where an end is only the stand-in for an edge.
     """
-    fit, (values, bias) = line.fit, _refitted(line, cases)
+    fit, (values, bias) = linearised.fit, _refitted(linearised, cases)
     shares = special.ndtr(2 * bias + np.outer([1, -1], special.ndtri(tail)))
     ranks = np.clip(np.round(shares * (len(values) + 1)).astype(np.intp) - 1, 0, len(values) - 1)
     ends = np.take_along_axis(np.sort(values, axis=0), ranks, axis=0).T
@@ -22,16 +22,19 @@ def bootstrap_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     return np.where(usable[:, None], ends, np.nan)
 
 
-def bootstrap_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
+def bootstrap_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Array:
     """By the z at which an end's rank passes the null's, which is at least half a rank."""
-    values, bias = _refitted(line, cases)
+    values, bias = _refitted(linearised, cases)
     counts = np.stack([(values <= nulls).sum(axis=0), (values < nulls).sum(axis=0)])
     low, high = special.ndtri((counts + 0.5) / (len(values) + 1)) - 2 * bias
     return np.minimum(2 * special.ndtr(np.minimum(low, -high)), 1)
 
 
-def _refitted(line: Linearised, cases: Index) -> tuple[Array, Array]:
+def _refitted(linearised: Linearised, cases: Index) -> tuple[Array, Array]:
     """The values (refits, cases), and z₀: the normal score of the share below the estimate."""
-    values, centre = line.quantity.coordinates(line.fit.refits)[:, cases], line.centre[cases]
+    values, centre = (
+        linearised.quantity.coordinates(linearised.fit.refits)[:, cases],
+        linearised.centre[cases],
+    )
     below = ((values < centre).sum(axis=0) + (values <= centre).sum(axis=0) + 1) / 2
     return values, special.ndtri(below / (len(values) + 1))

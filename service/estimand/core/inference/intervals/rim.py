@@ -16,22 +16,22 @@ _DIRECTIONS = 48
 _HELD_VALUES = 2**20
 
 
-def rim_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+def rim_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """Over the top, the profile ends of each coordinate where there are few, and an ellipsoid."""
-    fit, quantity, cut = line.fit, line.quantity, cut_on_root(line.fit, tail)
+    fit, quantity, cut = linearised.fit, linearised.quantity, cut_on_root(linearised.fit, tail)
     # Profiles rely on the family, so a sandwich takes them only at an edge, where it has no error.
     is_profiled = not fit.robust or fit.on_edge.any()
     size, inputs = fit.optimum.point.shape[1], quantity.shift.shape[1]
-    corners = fit.optimum.point[line.problems[cases], None]
+    corners = fit.optimum.point[linearised.problems[cases], None]
     if is_profiled and size <= FEW_COORDINATES:
-        found = region_corners(fit, line.problems[cases], cut, recut_for(fit, tail))
+        found = region_corners(fit, linearised.problems[cases], cut, recut_for(fit, tail))
         corners = np.hstack([corners, found])
     directions = 0 if size == 1 and is_profiled else _DIRECTIONS
     fan = np.random.default_rng(0).standard_normal((directions, inputs))
     ends = np.empty((len(cases), 2))
     for run in blocks(len(cases), 2 * _DIRECTIONS * size * inputs, _HELD_VALUES):
-        problems, which = line.problems[cases[run]], line.which[cases[run]]
-        rim = _on_ellipsoid(line, cases[run], fan, tail)
+        problems, which = linearised.problems[cases[run]], linearised.which[cases[run]]
+        rim = _on_ellipsoid(linearised, cases[run], fan, tail)
         points = np.hstack([corners[run], rim])
         points = fit.region.take(problems).clip(points.swapaxes(0, 1)).swapaxes(0, 1)
         values = quantity.paired(points.reshape(-1, size), which.repeat(points.shape[1]))
@@ -40,16 +40,18 @@ def rim_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     return ends
 
 
-def _on_ellipsoid(line: Linearised, cases: Index, fan: Array, tail: Array) -> Array:
+def _on_ellipsoid(linearised: Linearised, cases: Index, fan: Array, tail: Array) -> Array:
     """Wald's ends for each combination in `fan` of the standardised inputs: (cases, points, k)."""
-    optimum, problems = line.fit.optimum, line.problems[cases]
-    spreads = line.spreads[cases][:, :, None]
-    standardised = line.quantity.matrix[line.which[cases]] / np.where(spreads > 0, spreads, np.inf)
+    optimum, problems = linearised.fit.optimum, linearised.problems[cases]
+    spreads = linearised.spreads[cases][:, :, None]
+    standardised = linearised.quantity.matrix[linearised.which[cases]] / np.where(
+        spreads > 0, spreads, np.inf
+    )
     gradients = fan @ standardised
     steps = gradients @ of(optimum.covariance, problems)
     steps = np.nan_to_num(steps / np.sqrt(np.vecdot(steps, gradients))[:, :, None])
-    if (sandwich := line.fit.sandwich) is None:
-        steps *= of(cut_on_root(line.fit, tail), problems)[:, None, None]
+    if (sandwich := linearised.fit.sandwich) is None:
+        steps *= of(cut_on_root(linearised.fit, tail), problems)[:, None, None]
     elif steps.size:
         each = gradients.reshape(-1, steps.shape[2])
         cuts = np.where(

@@ -50,59 +50,59 @@ def choice_of(fit: Fit) -> IntervalChoice:
     return "auto" if fit.model.with_prior else fit.model.problem.interval_method
 
 
-def rules_for(line: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
+def rules_for(linearised: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     """Each rule, with the cases that it applies to."""
-    fit, choice = line.fit, choice_of(line.fit)
+    fit, choice = linearised.fit, choice_of(linearised.fit)
     wald = Rule("laplace" if fit.model.with_prior else "wald", wald_ends, wald_p_values)
-    is_constant = ~line.involves.max(axis=1, initial=False)[line.which]
+    is_constant = ~linearised.involves.max(axis=1, initial=False)[linearised.which]
     yield Rule("exact", _constant_ends, _constant_p_values), is_constant
-    yield Rule("profile", _whole_range), line.undetermined
+    yield Rule("profile", _whole_range), linearised.undetermined
     if choice == "bootstrap":
         bootstrap = Rule("bootstrap", bootstrap_ends, bootstrap_p_values, may_decline=True)
-        yield bootstrap, ~fit.on_edge[line.problems]
+        yield bootstrap, ~fit.on_edge[linearised.problems]
     if choice != "profile":
-        yield wald if choice == "wald" else replace(wald, name="exact"), line.is_least_squares
+        yield wald if choice == "wald" else replace(wald, name="exact"), linearised.is_least_squares
     if choice == "wald":
-        yield wald, ~line.irregular & ~line.flat
+        yield wald, ~linearised.irregular & ~linearised.flat
     # An infinite mode has no profile, but the likelihood's own interval still bounds it.
     # It does so too where a prior that is improper anyway leaves the mode at an edge.
     at_edge = fit.far_out(fit.optimum.point).any(axis=1) & (not fit.model.prior.proper)
     may_be_exact = (
-        (fit.spiked | at_edge)[line.problems] if fit.model.with_prior else choice != "profile"
+        (fit.spiked | at_edge)[linearised.problems] if fit.model.with_prior else choice != "profile"
     )
     if fit.robust:
         # Exact limits rely on the family, so they serve only where a sandwich has no error.
-        may_be_exact = line.irregular
+        may_be_exact = linearised.irregular
     yield Rule("exact", exact_ends, may_decline=True), may_be_exact
-    yield Rule(wald.name if choice == "wald" else "profile", rim_ends), line.flat
+    yield Rule(wald.name if choice == "wald" else "profile", rim_ends), linearised.flat
     if choice in ("auto", "bootstrap"):
         yield replace(wald, ends=_wald_ends_if_quadratic, may_decline=True), True
-    if fit.model.layout.effect_blocks and not fit.robust and is_function_of_sds(line):
+    if fit.model.layout.effect_blocks and not fit.robust and is_function_of_sds(linearised):
         yield Rule("profile", function_ends, function_p_values, may_decline=True), True
     if is_marginal(fit):
         yield replace(PROFILE, ends=variance_ends, may_decline=True), True
-    if not affords_hessians(2 * len(line.which), fit.optimum.point.shape[1]):
+    if not affords_hessians(2 * len(linearised.which), fit.optimum.point.shape[1]):
         # Many coefficients bias a shape the most, so it is profiled apart, where it can have r*.
-        yield PROFILE, line.involves_shape[line.which]
+        yield PROFILE, linearised.involves_shape[linearised.which]
     yield PROFILE, True
 
 
-def _constant_ends(line: Linearised, cases: Index, tail: Array) -> Array:
-    return line.centre[cases, None].repeat(2, axis=1)
+def _constant_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
+    return linearised.centre[cases, None].repeat(2, axis=1)
 
 
-def _whole_range(line: Linearised, cases: Index, tail: Array) -> Array:
-    return np.array([link.bounds for link in line.quantity.links])[line.which[cases]]
+def _whole_range(linearised: Linearised, cases: Index, tail: Array) -> Array:
+    return np.array([link.bounds for link in linearised.quantity.links])[linearised.which[cases]]
 
 
-def _constant_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
-    return 1.0 * (line.centre[cases] == nulls)
+def _constant_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Array:
+    return 1.0 * (linearised.centre[cases] == nulls)
 
 
-def _wald_ends_if_quadratic(line: Linearised, cases: Index, tail: Array) -> Array:
-    ends, passed = np.full((len(cases), 2), np.nan), moves_slightly(line, cases, tail)
+def _wald_ends_if_quadratic(linearised: Linearised, cases: Index, tail: Array) -> Array:
+    ends, passed = np.full((len(cases), 2), np.nan), moves_slightly(linearised, cases, tail)
     if not passed.all():
-        passed[~passed] = is_quadratic(line, cases[~passed], tail)
+        passed[~passed] = is_quadratic(linearised, cases[~passed], tail)
     if passed.any():
-        ends[passed] = wald_ends(line, cases[passed], tail)
+        ends[passed] = wald_ends(linearised, cases[passed], tail)
     return ends

@@ -17,23 +17,23 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 _OFF_ZERO = 0.3
 
 
-def is_function_of_sds(line: Linearised) -> bool:
+def is_function_of_sds(linearised: Linearised) -> bool:
     """One smooth function with no pole, that involves an sd."""
-    quantity = line.quantity
+    quantity = linearised.quantity
     is_plain = len(quantity) == 1 and quantity.function is not None and not quantity.pivots
-    return is_plain and bool(line.involves[0, _is_sd(line)].any())
+    return is_plain and bool(linearised.involves[0, _is_sd(linearised)].any())
 
 
-def _is_sd(line: Linearised) -> Mask:
-    model = line.fit.model
+def _is_sd(linearised: Linearised) -> Mask:
+    model = linearised.fit.model
     return np.isin(model.frame.owners, model.layout.with_role("effect_sd"))
 
 
-def function_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+def function_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """NaN where Newton's method fails."""
-    fit, quantity, both = line.fit, line.quantity, np.zeros(2, dtype=np.intp)
+    fit, quantity, both = linearised.fit, linearised.quantity, np.zeros(2, dtype=np.intp)
     least = _OFF_ZERO * fit.region.unit / max(factor.levels for factor in fit.model.factors) ** 0.5
-    top = np.where(_is_sd(line), np.maximum(fit.optimum.point, least), fit.optimum.point)
+    top = np.where(_is_sd(linearised), np.maximum(fit.optimum.point, least), fit.optimum.point)
     top = fit.region.clip(top)
     curvature = -fit.target.expand(top, 2).hessian
     covariance = damped_inverse(curvature, np.zeros(top.shape, dtype=bool), fit.region)
@@ -44,15 +44,17 @@ def function_ends(line: Linearised, cases: Index, tail: Array) -> Array:
     return np.where(solved, quantity.paired(points, both), np.nan)[None]
 
 
-def function_p_values(line: Linearised, cases: Index, nulls: Array) -> Array:
+def function_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Array:
     """Where the function is 0 just when one sd is, the test is of that sd."""
-    fit, sds = line.fit, np.flatnonzero(_is_sd(line))
+    fit, sds = linearised.fit, np.flatnonzero(_is_sd(linearised))
     trials = fit.optimum.point * (np.arange(fit.optimum.point.shape[1]) != sds[:, None])
-    (zeros,) = np.nonzero(line.quantity.paired(trials, 0 * sds) == nulls[0])
+    (zeros,) = np.nonzero(linearised.quantity.paired(trials, 0 * sds) == nulls[0])
     if len(zeros) != 1:
-        return profile_p_values(line, cases, nulls)
+        return profile_p_values(linearised, cases, nulls)
     upper = fit.region.upper.copy()
     upper[:, sds[zeros]] = 0
     found = climb(fit.target, trials[zeros], replace(fit.region, upper=upper))
     root = np.sqrt(2 * np.maximum(fit.optimum.value - found.value, 0))
-    return np.where(found.converged, 2 * tail_of_root(fit, root, line.problems[cases]), np.nan)
+    return np.where(
+        found.converged, 2 * tail_of_root(fit, root, linearised.problems[cases]), np.nan
+    )

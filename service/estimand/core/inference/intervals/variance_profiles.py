@@ -52,15 +52,17 @@ def is_dear(target: MarginalLikelihood) -> bool:
     return target.integral.cost > _DEAR
 
 
-def variance_ends(line: Linearised, cases: Index, tail: Array) -> Array:
+def variance_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """For sds, correlations, and what is linear in the other coordinates. NaN for the rest."""
-    fit, quantity, ends = line.fit, line.quantity, np.full((len(cases), 2), np.nan)
+    fit, quantity, ends = linearised.fit, linearised.quantity, np.full((len(cases), 2), np.nan)
     assert isinstance(fit.target, MarginalLikelihood)
     named, in_matrix = dict(_goals(fit.target)), np.zeros(fit.model.layout.size, dtype=bool)
     for _, chart in free_matrices(fit.target):
         in_matrix[chart.coordinates] = True
-    which, goals = line.which[cases], list[_Goal | Array]()
-    is_plain = ~line.involves[:, in_matrix].max(axis=1, initial=False) & (quantity.function is None)
+    which, goals = linearised.which[cases], list[_Goal | Array]()
+    is_plain = ~linearised.involves[:, in_matrix].max(axis=1, initial=False) & (
+        quantity.function is None
+    )
     taken = np.array([is_plain[j] or quantity.names[j] in named for j in which])
     for j in which[taken]:
         row = np.append(quantity.matrix[j, 0], quantity.shift[j, 0])
@@ -128,13 +130,13 @@ def _profiles(
 ) -> tuple[Profiles, Expansion]:
     """Each end is a problem of its own, on its goal's axes. Also the derivatives at their tops."""
     count, size = len(goals), fit.model.layout.size
-    lines, rotations = np.zeros((count, 3, size + 1)), {}
+    affine_maps, rotations = np.zeros((count, 3, size + 1)), {}
     floors = np.full((count, size), -np.inf)
     for factor, free in free_matrices(target):
         rotations[factor] = np.tile(free.principal_axes(fit.optimum.point), (count, 1, 1))
     for i, goal in enumerate(goals):
         if not isinstance(goal, _Goal):
-            lines[i, 0] = goal
+            affine_maps[i, 0] = goal
             continue
         chart = target.charts[goal.factor]
         assert isinstance(chart, Reported)
@@ -144,10 +146,10 @@ def _profiles(
         b = len(goal.effects) - 1
         floors[i, entry.diagonal()[: b + 1]] = 0
         if not b:
-            lines[i, 0, entry[0, 0]] = loadings[0, 0]
+            affine_maps[i, 0, entry[0, 0]] = loadings[0, 0]
             continue
-        lines[i, 0, entry[b - 1 : b + 1, b - 1]] = loadings[b - 1 : b + 1, b]
-        lines[i, 1, entry[b, b]], lines[i, 2, -1] = loadings[b, b], 1.0
+        affine_maps[i, 0, entry[b - 1 : b + 1, b - 1]] = loadings[b - 1 : b + 1, b]
+        affine_maps[i, 1, entry[b, b]], affine_maps[i, 2, -1] = loadings[b, b], 1.0
     # A singular matrix is a saddle, so the tops are set just off it, at a loss of under 0.05.
     least = 0.1 / max(factor.levels for factor in fit.model.factors)
     each = np.arange(count).repeat(2)
@@ -159,7 +161,9 @@ def _profiles(
     region = replace(region, lower=np.maximum(region.lower, floors[each]))
     covariance = damped_inverse(-at_tops.hessian, np.zeros(tops.shape, dtype=bool), region)
     optimum = replace(Optimum.at(tops, fit.optimum.value[0 * each]), covariance=covariance)
-    quantity = Quantity([""] * count, [IDENTITY] * count, lines[..., :-1], lines[..., -1], _goal)
+    quantity = Quantity(
+        [""] * count, [IDENTITY] * count, affine_maps[..., :-1], affine_maps[..., -1], _goal
+    )
     ends, sides = np.arange(len(each)), np.tile([-1.0, 1.0], count)
     spreads = np.sqrt(np.vecdot(quantity.matrix[each] @ covariance, quantity.matrix[each]))
     return Profiles(charted, region, optimum, quantity, ends, each, sides, spreads), at_tops

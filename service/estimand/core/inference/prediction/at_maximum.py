@@ -41,11 +41,15 @@ class AtMaximum(Forecaster):
         return effort_at_maximum(self.fit.model)
 
     def mean(self) -> Band:
-        feature, lines = mean_feature(self.family), self.rows.lines[0, 1:]
-        gap = feature.shift((), [None if line[:-1].any() else line[-1] for line in lines])
+        feature, affine_maps = mean_feature(self.family), self.rows.affine_maps[0, 1:]
+        gap = feature.shift(
+            (), [None if affine_map[:-1].any() else affine_map[-1] for affine_map in affine_maps]
+        )
         if gap != 0:
             return self.band(feature, None)
-        return self._estimate(1, lambda rows, _: _quantity(self.rows.lines[rows, :1], feature.link))
+        return self._estimate(
+            1, lambda rows, _: _quantity(self.rows.affine_maps[rows, :1], feature.link)
+        )
 
     def cdf(self, x: Array) -> Band:
         return self.band(cdf_feature(self.family), x)
@@ -55,15 +59,15 @@ class AtMaximum(Forecaster):
 
     def band(self, feature: Feature, leading: Array | None) -> Band:
         """A feature at each of the `leading` values."""
-        lines = self.rows.lines
+        affine_maps = self.rows.affine_maps
         is_regression, size = bool(self.rows.columns), self.fit.model.layout.size
         if self.rows.first_decides and (is_regression or not size):
-            others = list(lines[:, 1:, -1:].swapaxes(0, 1))
+            others = list(affine_maps[:, 1:, -1:].swapaxes(0, 1))
             found = carry(feature, leading, [self._linear_predictor, *others])
             return Band(found[..., 0], np.sort(found[..., 1:]))
 
         def build(rows: Index, places: Index) -> Quantity:
-            inputs = lines[rows]
+            inputs = affine_maps[rows]
             if leading is not None:
                 inputs = np.concatenate([np.zeros_like(inputs[:, :1]), inputs], axis=1)
                 inputs[:, 0, -1] = leading[places]
@@ -74,7 +78,9 @@ class AtMaximum(Forecaster):
     @cached_property
     def _linear_predictor(self) -> Array:
         """Its estimate, then the ends of its interval: (problems, rows, 3)."""
-        band = self._estimate(1, lambda rows, _: _quantity(self.rows.lines[rows, :1], IDENTITY))
+        band = self._estimate(
+            1, lambda rows, _: _quantity(self.rows.affine_maps[rows, :1], IDENTITY)
+        )
         return np.concatenate([band.value, band.interval[:, :, 0]], axis=2)
 
     def probabilities(self) -> Band:
@@ -85,7 +91,7 @@ class AtMaximum(Forecaster):
             return self._estimate(labels, lambda _, places: shares.take(places))
 
         def build(rows: Index, places: Index) -> Quantity:
-            inputs = model.family.label_inputs(self.rows.lines[rows], places)
+            inputs = model.family.label_inputs(self.rows.affine_maps[rows], places)
             if model.family.ordered and self.fit.on_edge.any():
                 # Two cuts that meet leave a chance of 0, whose logit has no profile.
                 return _quantity(inputs, SHARE, model.family.label_chance)
@@ -112,7 +118,10 @@ class AtMaximum(Forecaster):
         return self._arguments_at(point + _PAST_THE_EDGE * np.sign(point) * self.fit.far_out(point))
 
     def _arguments_at(self, points: Array) -> Array:
-        return np.matvec(self.rows.lines[..., :-1], points[:, None]) + self.rows.lines[..., -1]
+        return (
+            np.matvec(self.rows.affine_maps[..., :-1], points[:, None])
+            + self.rows.affine_maps[..., -1]
+        )
 
     def average(self, function: Callable[..., Array], x: Array) -> Array:
         """A function of x and the arguments, at the maximum."""
@@ -134,7 +143,7 @@ class AtMaximum(Forecaster):
             found[problem, :, 0] = np.fmin.reduce(ends[..., 0])
             found[problem, :, 1] = np.fmax.reduce(ends[..., 1])
         if fit.sandwich is not None:
-            found[:, fit.sandwich.lacks_residuals(self.rows.lines[:, 0, :-1])] = np.nan
+            found[:, fit.sandwich.lacks_residuals(self.rows.affine_maps[:, 0, :-1])] = np.nan
         # What is left of the stand-in for an edge, such as the lifetime at a rate of 0.
         from_edge = fit.far_out(fit.optimum.point).any(axis=1).reshape(-1, 1, 1)
         return np.where(from_edge & (found > np.exp(0.8 * EDGE)), np.inf, found)
@@ -142,10 +151,12 @@ class AtMaximum(Forecaster):
     def _mixed(self, normals: Normals) -> Array:
         """Each row's interval, where the point has this distribution."""
         found, floors = np.empty((len(self.rows), 2)), self.fit.model.arguments.floors
-        for run in blocks(len(found), len(normals.weights) * self.rows.lines[0].size, HELD_VALUES):
-            lines = self.rows.lines[run]
-            means = (lines[..., :-1] @ normals.means.T + lines[..., -1:]).mT
-            covariances = _of_arguments(lines, normals.covariances).swapaxes(0, 1)
+        for run in blocks(
+            len(found), len(normals.weights) * self.rows.affine_maps[0].size, HELD_VALUES
+        ):
+            affine_maps = self.rows.affine_maps[run]
+            means = (affine_maps[..., :-1] @ normals.means.T + affine_maps[..., -1:]).mT
+            covariances = _of_arguments(affine_maps, normals.covariances).swapaxes(0, 1)
             own = means, covariances, normals.weights
             found[run] = mixed_quantiles(self.family, *own, floors, self.tails)
         return found
@@ -157,7 +168,9 @@ class AtMaximum(Forecaster):
         if dof is not None:
             sigma = sigma * np.sqrt(self.fit.model.rows.n / dof)[:, None]
             multiplier = t_quantile(dof[:, None, None], self.tails)
-        variance = _of_arguments(self.rows.lines[:, :1], self.fit.optimum.covariance)[..., 0, 0]
+        variance = _of_arguments(self.rows.affine_maps[:, :1], self.fit.optimum.covariance)[
+            ..., 0, 0
+        ]
         reach = np.hypot(sigma, np.sqrt(variance))
         return self.family.transform.to_value(mu[..., None] + multiplier * reach[..., None])
 
@@ -169,14 +182,14 @@ def effort_at_maximum(model: Model) -> int:
 
 
 def _width(model: Model) -> int:
-    """The numbers that one function holds: its lines, and the stencil of its gradient."""
+    """The numbers that one function holds: its affine maps, and the stencil of its gradient."""
     inputs = max(len(model.arguments.matrix), len(model.family.parameters)) + 1
     return inputs * (model.layout.size + 4 * inputs)
 
 
-def _of_arguments(lines: Array, covariances: Array) -> Array:
+def _of_arguments(affine_maps: Array, covariances: Array) -> Array:
     """Covariances (G, k, k) of points, as those of each row's arguments: (G, rows, S, S)."""
-    slopes = lines[..., :-1]
+    slopes = affine_maps[..., :-1]
     rows, inputs, size = slopes.shape
     spread = slopes.reshape(rows * inputs, size) @ covariances
     return spread.reshape(len(covariances), rows, inputs, size) @ slopes.mT
@@ -187,9 +200,12 @@ def _is_normal(family: Family) -> bool:
 
 
 def _quantity(
-    lines: Array, link: Link, function: Callable[..., Array] | None = None, stepped: bool = False
+    affine_maps: Array,
+    link: Link,
+    function: Callable[..., Array] | None = None,
+    stepped: bool = False,
 ) -> Quantity:
-    count = len(lines)
+    count = len(affine_maps)
     return Quantity(
-        [""] * count, [link] * count, lines[..., :-1], lines[..., -1], function, stepped
+        [""] * count, [link] * count, affine_maps[..., :-1], affine_maps[..., -1], function, stepped
     )

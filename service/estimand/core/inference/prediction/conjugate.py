@@ -39,7 +39,7 @@ class Conjugate(Forecaster):
 
     def _conditions(self, trials: Array) -> predictives.Conditions:
         rows, has_std_errors = self.rows, self.rows.model.specification.std_error is not None
-        std_error = np.exp(rows.lines[:, 1, -1]) if has_std_errors else 1.0
+        std_error = np.exp(rows.affine_maps[:, 1, -1]) if has_std_errors else 1.0
         return predictives.Conditions(rows.design, trials, rows.offset, std_error)
 
     @cached_property
@@ -105,7 +105,7 @@ class Conjugate(Forecaster):
             return np.sort(carry(feature, leading, self.rows.arguments(points)))[None]
         law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
         assert law is not None
-        arguments = [law.quantile(self.tails[:, None]).T, self.rows.lines[:, 1, -1:]]
+        arguments = [law.quantile(self.tails[:, None]).T, self.rows.affine_maps[:, 1, -1:]]
         return np.sort(carry(feature, leading, arguments))[None]
 
     @cached_property

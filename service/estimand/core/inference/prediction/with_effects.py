@@ -104,7 +104,7 @@ class WithEffects(Forecaster):
     @cached_property
     def _inputs(self) -> Array:
         """(rows, S + 1)."""
-        arguments = self.rows.lines @ np.append(self.belief.point, 1)
+        arguments = self.rows.affine_maps @ np.append(self.belief.point, 1)
         arguments[:, 0] += self._known.mode
         return np.column_stack([arguments, self._new.estimate])
 
@@ -112,7 +112,7 @@ class WithEffects(Forecaster):
     def _widened(self) -> Array:
         """The inputs' covariance (rows, S + 1, S + 1), so widened that an interval is ± 1 error."""
         belief, tail = self.belief, float(self.tails[0])
-        errors = self.rows.lines[..., :-1] @ belief.errors
+        errors = self.rows.affine_maps[..., :-1] @ belief.errors
         errors[:, 0] += self._known.errors
         errors *= belief.multipliers(errors[:, 0], tail)[:, None]
         errors = np.concatenate([errors, self._new.errors[:, None]], axis=1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.engines.draws import Posterior
+from estimand.core.engines.draws import INDEPENDENT_RUNS, Posterior
 from estimand.core.inference.posterior.multilevel.effects import (
     MOST_STORED,
     LevelDraws,
@@ -19,8 +19,6 @@ from estimand.core.numerics.arrays import Array
 _NUMBERS, _DECIMALS = 7_200, 4
 # A 95% limit from 500 draws is off by 0.12 sd, and from 4,000 by 0.04.
 _FEWEST, _MOST = 500, 4_000
-# Stored draws come in this many equal runs, whose spread gives a Monte Carlo error.
-_RUNS = 4
 # Of random effects, about 1 MB, unless the fewest draws take more.
 _EFFECT_NUMBERS = 100_000
 
@@ -31,7 +29,9 @@ def write_draws(
     """`reason` says why the fit cannot be updated."""
     effects = sum(each[:, 0].size for each in found.latent)
     count = min(_NUMBERS // len(chart.centre), _EFFECT_NUMBERS // max(effects, 1))
-    chosen = found.draws.resample(int(np.clip(count, _FEWEST, _MOST)) // _RUNS * _RUNS, rng)
+    chosen = found.draws.resample(
+        int(np.clip(count, _FEWEST, _MOST)) // INDEPENDENT_RUNS * INDEPENDENT_RUNS, rng
+    )
     draws = chart.to_standard(found.points[chosen]).round(_DECIMALS).ravel().tolist()
     belief = {"kind": "draws", **chart.written(), "draws": draws, "reason": reason}
     if not model.layout.effect_blocks:
@@ -64,7 +64,7 @@ def read_draws(belief: Part, model: Model) -> Array:
     """Equally weighted points."""
     chart, z = NamedChart.read(belief, model), np.asarray(belief["draws"], dtype=float)
     size = len(chart.centre)
-    if not size or len(z) < _FEWEST * size or len(z) % (_RUNS * size):
+    if not size or len(z) < _FEWEST * size or len(z) % (INDEPENDENT_RUNS * size):
         raise damaged((*BELIEF, "draws"), f"has {len(z)} numbers, which are not whole draws")
     # Rounding may have put a draw past a bound.
     return model.region.clip(chart.to_points(z.reshape(-1, size)))

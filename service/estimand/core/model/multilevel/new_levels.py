@@ -8,7 +8,7 @@ import numpy as np
 from estimand.core.data.columns import positions
 from estimand.core.design.encoding import dense
 from estimand.core.errors import InvalidRequest, unknown_name
-from estimand.core.model.multilevel.reading import nested_labels
+from estimand.core.model.multilevel.random_terms import nested_labels
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.covariance import RandomEffects
 from estimand.core.parameters.layout import Layout

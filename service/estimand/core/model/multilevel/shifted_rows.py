@@ -10,9 +10,8 @@ from estimand.core.engines.target import of
 from estimand.core.model.chain_rule import add_gradient, add_hessian
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.terms import Term
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask, Numeric
 from estimand.core.numerics.differences import Derivatives
-from estimand.core.numerics.differences import Term as Entry
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class RowValues:
     shape: tuple[int, ...]
     by_term: Sequence[Derivatives]
 
-    def total(self, entry: Callable[[Derivatives], Entry]) -> Array:
+    def total(self, entry: Callable[[Derivatives], Numeric]) -> Array:
         """Each row's sum over its terms: a truncated row has two."""
         terms = self.likelihood.terms
         if len(terms) == 1 and terms[0].places is None:
@@ -95,12 +94,12 @@ class RowValues:
 
     def _averaging(
         self, weights: Array
-    ) -> Iterator[tuple[Term, Derivatives, Callable[[Entry], Array]]]:
+    ) -> Iterator[tuple[Term, Derivatives, Callable[[Numeric], Array]]]:
         for term, found in zip(self.likelihood.terms, self.by_term, strict=True):
             yield term, found, partial(node_mean, _own(term, weights))
 
 
-def node_mean(weights: Array, values: Entry) -> Array:
+def node_mean(weights: Array, values: Numeric) -> Array:
     """Σ weight × value over the first axis. A node of no weight may hold anything."""
     mean = np.einsum("k...,k...->...", weights, np.broadcast_to(values, weights.shape))
     if np.isfinite(mean).all():
