@@ -32,6 +32,8 @@ from estimand.runtime.timeslice import SLICE_SECONDS, SliceSpent, TimeSlice
 FRAME = struct.Struct("=IQ")
 """A frame starts with two sizes: of a pickled head, and of the raw body that follows it."""
 _BATCHES_A_FULL_COLLECTION = 1_000
+# Room for the fit of the largest table, which takes as long again if its pages are faulted in.
+_MOST_KEPT_MEGABYTES = 1_024
 _PR_SET_PDEATHSIG = 1
 
 
@@ -52,7 +54,7 @@ def frame_start(head: object, body_size: int) -> bytes:
 def main(channel: socket.socket, work: Work, cap_bytes: int, sliced: bool) -> None:
     _leave_the_parent(channel)
     # What is kept counts against the cap, so most of the cap is left for the next job.
-    memory.keep_freed_memory(megabytes=min(256, cap_bytes // 2**22))
+    memory.keep_freed_memory(megabytes=min(_MOST_KEPT_MEGABYTES, cap_bytes // 2**22))
     # There is a worker for each core, whatever BLAS was told in the program that hosts the app.
     ThreadpoolController().limit(limits=1)
     work.prepare()
