@@ -1,4 +1,4 @@
-"""FastAPI endpoints that do nothing: the most that one process of it can serve."""
+"""A FastAPI endpoint that does nothing: the most that one process of it can serve."""
 
 from fastapi import FastAPI
 from pydantic import BaseModel
@@ -14,9 +14,4 @@ class Update(BaseModel):
 
 @app.post("/empty")
 async def empty(_: Update) -> dict[str, float]:
-    return {}
-
-
-@app.post("/unread")
-async def unread() -> dict[str, float]:
     return {}

@@ -8,7 +8,6 @@ from benchmarks.peers import data
 from benchmarks.peers.machine import our_server
 from benchmarks.peers.run import answered, at_least, figure, gap, send, table
 from benchmarks.peers.wrapper import their_server
-from benchmarks.traffic import COIN
 
 CONNECTIONS, ROUNDS, SECONDS = 8, 3, 1.0
 
@@ -40,24 +39,6 @@ def ask(server, request):
     return answered(send(server, request))
 
 
-def conjugate(run, ours, theirs):
-    request = data.post("/v1/bayes", COIN)
-    found, prior, flips = (
-        ask(ours, request)["parameters"]["p"],
-        COIN["prior"]["p"],
-        COIN["observations"],
-    )
-    mean = (prior["alpha"] + sum(flips)) / (prior["alpha"] + prior["beta"] + len(flips))
-    run.check("conjugate, by hand", abs(found["mean"] - mean) / found["sd"], 1e-9)
-    us, empty, unread = rates(
-        (ours, request), (theirs, data.post("/empty", COIN)), (theirs, data.post("/unread", COIN))
-    )
-    return [
-        [figure(us), "an empty endpoint", figure(empty), figure(us / empty), ""],
-        [figure(us), "one that never reads the body", figure(unread), figure(us / unread), ""],
-    ]
-
-
 def weibull(run, ours, theirs):
     body = data.sample("weibull", 100)
     request, wald = (
@@ -71,7 +52,7 @@ def weibull(run, ours, theirs):
     ]
 
 
-ROWS = {"conjugate": conjugate, "weibull": weibull}
+ROWS = {"weibull": weibull}
 
 
 def compare(run):
