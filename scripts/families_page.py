@@ -91,7 +91,8 @@ def _row(parameter):
     name = f"`{parameter.name}`" + (f" (or `{parameter.alias}`)" if parameter.alias else "")
     low, high = (f"{end:g}".replace("inf", "∞").replace("-", "−") for end in parameter.range)
     ((key, prior),) = parameter.default_prior.items()
-    numbers = ", ".join(f"{field}={value:g}" for field, value in prior.items() if field != "family")
+    given = {field: value for field, value in prior.items() if field != "family"}
+    numbers = ", ".join(f"{k}={v if isinstance(v, str) else f'{v:g}'}" for k, v in given.items())
     text = prior["family"] + (f"({numbers})" if numbers else "")
     return f"| {name} | {low} to {high} | {text}{'' if key == parameter.name else f' on `{key}`'} |"
 

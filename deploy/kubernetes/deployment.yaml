@@ -37,7 +37,7 @@ spec:
               app.kubernetes.io/name: estimand
       containers:
         - name: estimand
-          image: estimand:0.1.0
+          image: estimand:0.2.0
           ports:
             - name: http
               containerPort: 8000

@@ -5,7 +5,7 @@ import pytest
 from estimand.api.endpoints import families
 from scripts.families_page import PAGE, page
 from tests.core.families.cases import CASES
-from tests.support import ok
+from tests.support import call, ok
 
 LISTING = json.loads(families().body)
 ENTRIES = {entry["name"]: entry for entry in LISTING["families"]}
@@ -26,7 +26,14 @@ def test_an_entry():
     _, rate = ENTRIES["gamma"]["parameters"]
     assert (rate["name"], rate["alias"], rate["range"]) == ("rate", "scale", [0, None])
     assert ENTRIES["binomial"]["regression"]["links"] == ["logit", "probit", "cloglog"]
-    assert "regression" not in ENTRIES["logistic"]
+    assert "regression" not in ENTRIES["uniform"]
+
+
+def test_logistic_regression_of_binary_outcomes_is_pointed_to_bernoulli():
+    body = {"family": "logistic", "observations": [1, 0, 0, 1], "predictors": {"x": [3, 1, 4, 2]}}
+    status, reply = call("/v1/mle", body)
+    assert status == 422
+    assert "bernoulli" in reply["detail"]
 
 
 @pytest.mark.parametrize("case", {case.name: case for case in CASES[::-1]}.values(), ids=str)

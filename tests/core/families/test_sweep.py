@@ -10,7 +10,8 @@ from tests.core.families import sweep
 
 def test_no_fit_is_worse_than_scipys():
     found = list(sweep.sweep(range(2 * len(sweep.RANGES)), most_rows=200, grids=0))
-    assert {name for _, name, _ in found} == set(FAMILIES)
+    # SciPy has no ordinal family; test_ordinal.py holds it to its own references.
+    assert {name for _, name, _ in found} == set(FAMILIES) - {"ordinal"}
     assert [entry for entry in found if entry[2] not in ("fitted", "no_estimate")] == []
 
 

@@ -70,6 +70,9 @@ def read_rows(problem: Problem, family: Family) -> Rows:
         rows = _with_sampling_weights(rows, table)
     if any(getattr(data, name) is not None for name in _CENSORING):
         rows = with_censoring(rows, table, family)
+    if family.binary_regression and data.is_regression and len(x) and np.isin(x, (0, 1)).all():
+        message = f"{family.name} is for continuous values, and these are all 0 or 1"
+        raise InvalidRequest(("family",), f"{message}; use {family.binary_regression}")
     outside = ~family.support.contains(rows.x, rows.trials)
     if not categories and outside.any():
         outside = outside if rows.censored is None else outside & ~rows.censored

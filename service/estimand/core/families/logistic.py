@@ -45,6 +45,7 @@ class StandardLogistic(Standard):
 class Logistic(LocationScale):
     name = "logistic"
     regressed = "loc"
+    binary_regression = "bernoulli"
     density = "exp(−z) / (scale (1 + exp(−z))²), with z = (x − loc) / scale"
     scipy = "logistic(loc=loc, scale=scale)"
     r = "dlogis(x, location = loc, scale = scale)"

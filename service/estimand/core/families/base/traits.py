@@ -56,6 +56,8 @@ class Traits:
     """What the coefficients act on, where that is not the parameter that they replace."""
     other_links: tuple[str, ...] = ()
     """What `with_link` takes beside its default."""
+    binary_regression: str | None = None
+    """The family that a caller means, who regresses only 0s and 1s under this one's name."""
     regression_hint: str = "remove them"
     """The way out, where it refuses predictors."""
     predicted: Sequence[str | None] = (None,)
