@@ -22,6 +22,9 @@ _THREAD_VARIABLES = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# More than a hundred waiting requests hold. At Python's own 700 the collector walks them again and
+# again, for a tenth of the listener's time.
+_OBJECTS_A_COLLECTION = 20_000
 
 
 def main() -> None:
@@ -73,6 +76,7 @@ def serve(settings: Settings) -> None:
     )
     server: uvicorn.Server = uvicorn.Server(config)
     gc.freeze()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     gc.enable()
     server.run()
 

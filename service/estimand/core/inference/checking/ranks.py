@@ -38,20 +38,25 @@ class RowRanks:
         width = len(levels) + 1
         offsets = width * bins
 
-        def running_total(cells: Index, values: Array) -> Array:
-            totals = np.bincount((offsets + cells).ravel(), values.ravel(), count * width)
-            return totals.reshape(count, width).cumsum(axis=1)[:, :-1]
+        def cells_of(ranks: Array) -> Index:
+            return (offsets + levels.searchsorted(ranks)).ravel()
 
-        last = levels.searchsorted(self.end)
-        below = running_total(last, self.weights)
+        def totals(cells: Index, values: Array) -> Array:
+            return np.bincount(cells, values.ravel(), count * width)
+
+        def running(*steps: Array) -> Array:
+            return np.array(steps).reshape(-1, count, width).cumsum(axis=2)[..., :-1]
+
+        last = cells_of(self.end)
+        ended = totals(last, self.weights)
         if self.start is self.end:
-            return below
+            return running(ended)[0]
         # Between its two ends, a row adds slope × (level − start).
-        first, span = levels.searchsorted(self.start), self.end - self.start
+        first, span = cells_of(self.start), self.end - self.start
         slope = self.weights / np.where(span > _NARROW, span, np.inf)
-        for values, factor in ((slope, levels), (slope * self.start, -1.0)):
-            below += factor * (running_total(first, values) - running_total(last, values))
-        return below
+        steps = (totals(first, own) - totals(last, own) for own in (slope, slope * self.start))
+        whole, slopes, intercepts = running(ended, *steps)
+        return whole + levels * slopes - intercepts
 
     def share_one_distribution(self) -> Mask:
         parts = (*self.fitted.whole.arguments, *(self.fitted.window or ()))
