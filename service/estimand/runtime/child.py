@@ -31,9 +31,11 @@ from estimand.runtime.timeslice import SLICE_SECONDS, SliceSpent, TimeSlice
 
 FRAME = struct.Struct("=IQ")
 """A frame starts with two sizes: of a pickled head, and of the raw body that follows it."""
+# A full collection walks every object, which takes longer than a small request.
 _BATCHES_A_FULL_COLLECTION = 1_000
 # Room for the fit of the largest table, which takes as long again if its pages are faulted in.
 _MOST_KEPT_MEGABYTES = 1_024
+# From <linux/prctl.h>.
 _PR_SET_PDEATHSIG = 1
 
 

@@ -19,6 +19,7 @@ _OVERHEAD_BYTES = 200 * 2**20
 _USABLE_FRACTION = 0.9
 # Below this, ordinary fits would be refused; so small a container needs fewer workers.
 _LEAST_WORKER_BYTES = 64 * 2**20
+# Up to here the heap is cheaper than a mapping of its own.
 _SMALL_BYTES = 2**16
 _HUGE_PAGE_BYTES = 2**21
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
