@@ -36,6 +36,8 @@ JOINT = {"family": "multivariate_normal", "mu": 0, "covariance": 1}
         ("mle", {"trials": True}, "/trials", "not a boolean"),
         ("mle", {"predictors": [1, 2]}, "/predictors", "named columns"),
         ("mle", {"predictors": {"x": [1, {}]}}, "/predictors/x/1", "not an object"),
+        ("mle", {"predictors": {"x": [1, 2], "z": [3, 1e200]}}, "/predictors/z/1", "finite"),
+        ("mle", {"predictors": {"x": [1, 0], "z": [True, 2]}}, "/predictors/z/0", "boolean"),
         ("mle", {"predict": {"quantile": [0.5]}}, "/predict/quantile", "'quantiles'"),
         ("bayes", {"quantiles": [0.5, 1]}, "/quantiles/1", "less than 1"),
         ("bayes", {"prior": BETA["p"]}, "/prior/family", "such as"),

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import special
 
 from estimand.api.endpoints import answer
+from estimand.api.operations import OPERATIONS
 from estimand.core.limits import Limits
 from tests.core.inference.stored.models import (
     APPROXIMATE,
@@ -59,6 +61,27 @@ def test_a_stored_logistic_fit_scores_as_statsmodels_does():
     expected = peer.get_prediction([[1, -2], [1, 3]]).conf_int()
     assert_allclose([each["mean_interval"] for each in reply["predictions"]], expected, 1e-5)
     assert_allclose(reply["derived"]["odds"]["interval"], np.exp(peer.conf_int()[1]), 1e-5)
+
+
+@pytest.mark.parametrize("fixed", [{}, {"coef[x3]": 0.0}])
+def test_many_rows_of_a_wide_logistic_fit_score_as_statsmodels_does(fixed):
+    rng = np.random.default_rng(0)
+    x, new = rng.normal(size=(2, 12_000, 30))
+    y = 1.0 * (rng.logistic(x @ np.linspace(-0.6, 0.6, 30)) > 0)
+    request = {"family": "bernoulli", "observations": y, "predictors": x, "fixed": fixed}
+    fit = OPERATIONS["/v1/mle"].run(request | {"store": True}, Limits()).fit
+    asked = {"fit": fit, "predict": {"predictors": new}}
+    ours = OPERATIONS["/v1/predict"].run(asked, Limits()).predictions.columns
+    x, new = (sm.add_constant(np.delete(own, [2] if fixed else [], axis=1)) for own in (x, new))
+    peer = sm.GLM(y, x, sm.families.Binomial()).fit().get_prediction(new)
+    assert_allclose(ours["mean_interval"], peer.conf_int(), 1e-4)
+
+    nodes, weights = np.polynomial.hermite_e.hermegauss(20)
+    logits = peer.linpred.predicted_mean[:, None] + np.outer(peer.linpred.se_mean, nodes)
+    chance = special.expit(logits) @ weights / weights.sum()
+    expected = np.column_stack([chance > 0.975, chance > 0.025])
+    assert len(np.unique(expected, axis=0)) == 3
+    assert np.array_equal(ours["interval"], expected)
 
 
 @pytest.mark.parametrize("method", METHODS)

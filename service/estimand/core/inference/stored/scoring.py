@@ -5,9 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
-from scipy.linalg import blas
 
-from estimand.core.design.encoding import dense
 from estimand.core.expressions.features import mean_feature
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.at_maximum import AtMaximum
@@ -15,11 +13,13 @@ from estimand.core.inference.prediction.forecaster import Band, carry, forecast
 from estimand.core.inference.prediction.normal_arguments import normal_rule
 from estimand.core.inference.stored.maximum import StatedErrors
 from estimand.core.model.new_rows import read_new_rows
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.results.prediction_columns import PredictionColumns
 
 # Up to this error in a link, so many nodes give an average chance to within 0.1% of itself.
 _NODES, _WIDEST_ERROR = 5, 0.7
+# A product of this many numbers is still in the cache when its squares are summed.
+_BAND_VALUES = 2**18
 
 
 def quick_predictions(fit: Fit) -> PredictionColumns | None:
@@ -45,10 +45,10 @@ class _OnePredictor(AtMaximum):
 
     @cached_property
     def _centre_and_error(self) -> tuple[Array, Array]:
-        """x · β and ‖x L‖ for each row x. L is triangular, which halves the work."""
+        """x · β and ‖x L‖ for each row x."""
         errors, frame = self.fit.sandwich, self.fit.model.frame
         assert isinstance(errors, StatedErrors)
-        design = dense(self.rows.columns[0], len(self.rows)).T
+        design = self.rows.designs[0]
         width, free = design.shape[1], errors.chart.places
         coefficients = frame.basis @ self.fit.optimum.point[0] + frame.shift
         centre = design @ coefficients[:width] + self.rows.offset
@@ -56,8 +56,12 @@ class _OnePredictor(AtMaximum):
         if len(free) < len(coefficients):
             root = np.zeros((len(coefficients), len(coefficients)))
             root[np.ix_(free, free)] = errors.chart.root
-        spread = blas.dtrmm(1.0, root[:width, :width], design, side=1, lower=1, overwrite_b=1)
-        return centre, np.sqrt(np.einsum("ij,ij->i", spread, spread))
+        # L is lower triangular, so each band of its columns skips the zeros above it.
+        variance = np.zeros(len(design))
+        for band in blocks(width, len(design), _BAND_VALUES):
+            spread = root[band.start : width, band].T @ design.T[band.start :]
+            variance += np.einsum("ji,ji->i", spread, spread)
+        return centre, np.sqrt(variance)
 
     @cached_property
     def _linear_predictor(self) -> Array:
@@ -73,7 +77,8 @@ class _OnePredictor(AtMaximum):
     def _mean(self) -> Band:
         found = self._mean_at(self._linear_predictor)
         ends = found[..., 1], found[..., 2]
-        return Band(found[..., 0], np.stack([np.minimum(*ends), np.maximum(*ends)], axis=-1))
+        in_order = np.array([np.minimum(*ends), np.maximum(*ends)])
+        return Band(found[..., 0], in_order.transpose(1, 2, 3, 0))
 
     def mean(self) -> Band:
         return self._mean
