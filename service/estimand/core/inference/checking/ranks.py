@@ -42,7 +42,7 @@ class RowRanks:
             return (offsets + levels.searchsorted(ranks)).ravel()
 
         def totals(cells: Index, values: Array) -> Array:
-            return np.bincount(cells, values.ravel(), count * width)
+            return np.bincount(cells, values.ravel(), count * width).astype(float, copy=False)
 
         def running(*steps: Array) -> Array:
             return np.array(steps).reshape(-1, count, width).cumsum(axis=2)[..., :-1]
