@@ -10,6 +10,7 @@ from estimand.core.engines.optimise.profile import Profiles, solve_ends
 from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.target import Expansion
 from estimand.core.numerics.links import IDENTITY
 from tests.core.engines.targets import Known
 
@@ -131,3 +132,18 @@ def test_a_tethers_maximum_is_on_the_profile_whatever_its_slack(slack):
     x, y = maximise(tethered, profiles.tops, profiles.region).point.T
     assert x == pytest.approx(np.array([-1.5, 1.5]) / (1 + slack**2), rel=1e-5)
     assert y == pytest.approx(x**2, rel=1e-5)
+
+
+class FalseSlope:
+    """A level function whose derivatives, as if lost to rounding, promise a gain."""
+
+    def expand(self, points, order=0, problems=None):
+        count = len(points)
+        hessian = np.tile(-1e99 * np.eye(2), (count, 1, 1))
+        return Expansion(np.full(count, -1e100), np.full((count, 2), 1e99), hessian)
+
+
+def test_a_climb_stops_when_its_gradient_leads_nowhere():
+    top = maximise(FalseSlope(), np.zeros((1, 2)), target(gaussian).region)
+    assert top.status[0] == Status.STALLED
+    assert top.iterations[0] < 10

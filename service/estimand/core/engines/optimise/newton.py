@@ -19,6 +19,11 @@ _FIRST_RADIUS = 4.0
 _NO_GAIN = 1e-9
 # Idle steps in a row: enough to tell a level direction from a slow arrival.
 _IDLE_ITERATIONS = 12
+# Steps in a row that were cut short and still gained nothing. By then the gradient is rounding
+# error, and each further step would cost a whole line search.
+_FUTILE_STEPS = 6
+# Relative: what a sum over many rows loses.
+_ROUNDING_OF_SUM = 1e-13
 # In the region's units. On a log scale it is a factor of three million from the start.
 _FAR = 15.0
 # Relative: what a few floating-point operations lose.
@@ -98,7 +103,7 @@ def maximise(
     owners = live if problems is None else problems
     here = target.expand(points, 2, owners)
     radius, idle, stuck = np.full(count, _FIRST_RADIUS), np.zeros(count), ~_is_finite(here)
-    patience = min(_IDLE_ITERATIONS, max_iterations // 6)
+    futile, patience = np.zeros(count), min(_IDLE_ITERATIONS, max_iterations // 6)
     for iteration in range(max_iterations + 1):
         step = newton_step(points, here, region)
         move = step.goal - points
@@ -132,9 +137,12 @@ def maximise(
             live, owners, radius, idle = live[kept], owners[kept], radius[kept], idle[kept]
             points, goal, share, decrement = points[kept], goal[kept], share[kept], decrement[kept]
             here, region, length = here.take(kept), region.take(kept), length[kept]
+            futile = futile[kept]
+        level_up_to = here.value + _ROUNDING_OF_SUM * np.abs(here.value)
         points, here, taken = _climb(target, points, goal, share, decrement, here, owners, slack)
         radius = np.maximum(np.where(taken < share, 0.25, radius), 2 * taken * length)
-        stuck = taken == 0
+        futile = (futile + 1) * ((taken < share) & (here.value <= level_up_to))
+        stuck = (taken == 0) | (futile >= _FUTILE_STEPS)
     return result
 
 
@@ -154,7 +162,7 @@ def _climb(
 ) -> tuple[Array, Expansion, Array]:
     """Go `share` of the way to `goal`, or less until the function rises (Armijo's rule)."""
     # Near the top a gain is smaller than the rounding in a sum of many rows.
-    floor = here.value - 1e-13 * np.abs(here.value) - 1e-11 - slack
+    floor = here.value - _ROUNDING_OF_SUM * np.abs(here.value) - 1e-11 - slack
     floor = np.where(decrement < 1e-6, floor - 1e-6, floor)
     move = goal - points
     trial = np.where(share[:, None] < 1, points + share[:, None] * move, goal)
