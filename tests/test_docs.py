@@ -90,3 +90,22 @@ def test_the_comparison_notices_a_wrong_digit_and_a_missing_field():
     real = {"a": [0.4167, None], "b": 1}
     assert list(differences({"a": [Decimal("0.417"), None]}, real)) == []
     assert len(list(differences({"a": [Decimal("0.416"), 0], "c": None}, real))) == 3
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_resolve(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
