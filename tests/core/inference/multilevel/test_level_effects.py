@@ -116,3 +116,19 @@ def test_a_stored_fit_scores_known_and_new_levels_as_the_fit_did(path, body):
     reply["fit"]["belief"]["effects"]["modes"].pop()
     _, refusal = call("/v1/predict", {"fit": reply["fit"], "predict": predict})
     assert refusal["errors"][0]["pointer"] == "/fit/belief/effects/modes"
+
+
+def test_an_inner_categorys_interval_is_about_that_of_the_fit_without_effects():
+    """Far from the origin the cuts' errors exceed their gaps, but they move together."""
+    rng = np.random.default_rng(2)
+    x = np.tile([0.0, 1.0], 40)
+    ratings = np.digitize(3 * x + rng.logistic(size=80), [-1.5, 1.5, 3.0, 3.9, 5.0])
+    body = {"family": "ordinal", "observations": ratings, "predictors": {"x": x}}
+    body |= {"predict": {"predictors": {"x": [1.0]}}}
+    levels = {"random": {"a": {"labels": np.arange(80) // 4}}, "fixed": {"a.sd[intercept]": 0.01}}
+    plain, found = (
+        ok("/v1/mle", each)["predictions"][0]["probability_intervals"]
+        for each in (body, body | levels)
+    )
+    for label, interval in plain.items():
+        assert found[label] == pytest.approx(interval, abs=0.05)

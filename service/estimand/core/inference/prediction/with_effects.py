@@ -1,8 +1,8 @@
 """Predictions at a maximum with random effects: a known level's are added, a new one's averaged.
 
 A row's *inputs* are the family's arguments and, last, the variance τ² that new levels add to the
-first of them. An interval is a function's range between the two points, on the rim of the inputs'
-confidence ellipsoid, that its gradient points to.
+first of them. An interval is a function's range over the rim of the inputs' confidence ellipsoid:
+at the ends of its axes, and where the changes along those say that it is lowest and highest.
 """
 
 from collections.abc import Callable
@@ -27,6 +27,8 @@ from estimand.core.numerics.links import IDENTITY, LOGIT, Link
 _REACH = 8.5
 # A smooth mean needs a step of a quarter of an sd; a tail may need one as fine as the rows' spread.
 _FEWEST_NODES, _MOST_NODES = 69, 2001
+# Stands for an infinite change, as in the logit of a chance that reaches 0.
+_LEAP = 1e6
 EFFORT = 10 * _FEWEST_NODES
 """Nodes at about ten sets of inputs."""
 
@@ -71,7 +73,8 @@ class WithEffects(Forecaster):
 
     def probabilities(self) -> Band:
         labels = np.arange(float(len(self.family.labels)))
-        return self._band(lambda inputs: self._mixture(inputs).density(labels), LOGIT)
+        # A category whose cuts have crossed has no chance.
+        return self._band(lambda at: np.nan_to_num(self._mixture(at).density(labels)), LOGIT)
 
     def density(self, x: Array) -> Array:
         return self._mixture(self._inputs).density(x)[None]
@@ -121,22 +124,36 @@ class WithEffects(Forecaster):
         return covariance
 
     def _band(self, function: Function, link: Link) -> Band:
-        centre, covariance = self._inputs, self._widened
-        value, reaches = function(centre), np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+        centre, axes = self._inputs, self._axes
         scale = IDENTITY if self.family.support.integer and link is self.family.transform else link
-        gradient = np.zeros((*value.shape, centre.shape[1]))
-        for j in np.flatnonzero(reaches.any(axis=0)):
-            step = reaches * (np.arange(centre.shape[1]) == j)
-            low, high = (scale.to_coordinate(function(centre + way * step)) for way in (-1, 1))
-            slopes = np.nan_to_num(high - low, posinf=1e6, neginf=-1e6) / reaches[:, j, None]
-            gradient[..., j] = np.nan_to_num(slopes, posinf=0, neginf=0)
-        steps = gradient @ covariance
-        steps = np.nan_to_num(steps / np.sqrt(np.vecdot(steps, gradient))[..., None])
-        ends = np.empty((*value.shape, 3))
-        for m, step in enumerate(steps.swapaxes(0, 1)):
-            sides = (function(centre + way * step)[:, m] for way in (-1, 1))
-            ends[:, m] = np.column_stack([value[:, m], *sides])
-        return Band(value[None], np.sort(ends)[None, ..., ::2])
+        value = function(centre)
+        probes = np.array([[function(centre + way * axis) for axis in axes] for way in (1, -1)])
+        changes = scale.to_coordinate(probes) - scale.to_coordinate(value)
+        changes = np.nan_to_num(changes, posinf=_LEAP, neginf=-_LEAP)
+        reached = [value, *probes.reshape(-1, *value.shape)]
+        for gains in (changes, -changes):
+            # Each end has its own way, since an inner category's chance falls on both sides.
+            way = np.maximum(gains.max(axis=0), 0) * np.where(gains[0] >= gains[1], 1, -1)
+            way = np.nan_to_num(way / np.linalg.norm(way, axis=0))
+            steps = np.einsum("anm,ans->mns", way, axes)
+            ends = [function(centre + step)[:, m] for m, step in enumerate(steps)]
+            reached.append(np.column_stack(ends))
+        interval = np.stack([np.fmin.reduce(reached), np.fmax.reduce(reached)], axis=-1)
+        return Band(value[None], interval[None])
+
+    @cached_property
+    def _axes(self) -> Array:
+        """Uncorrelated steps to the rim, (axes, rows, S + 1), each as near as may be to one input.
+
+        An input that moved alone would leave the ellipsoid, and could carry one cut past the next.
+        """
+        reaches = np.sqrt(self._widened.diagonal(axis1=1, axis2=2))
+        correlations = np.nan_to_num(self._widened / (reaches[:, None] * reaches[..., None]))
+        sizes, vectors = np.linalg.eigh(correlations)
+        root = (vectors * np.sqrt(np.maximum(sizes, 0))[:, None]) @ vectors.mT
+        is_used = reaches.any(axis=0)
+        is_used[0] = True
+        return (root * reaches[:, None]).swapaxes(0, 1)[is_used]
 
     def _mixture(self, inputs: Array, count: int | None = None) -> PredictiveMixture:
         """Over a new level's effects."""
