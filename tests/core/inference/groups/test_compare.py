@@ -204,3 +204,9 @@ def test_slopes_of_regressions():
 def test_a_comparison_that_cannot_be_made_is_refused(compare, pointer, pooling):
     status, reply = call(PATH, arms([4, 6], 10, pooling=pooling, compare=compare))
     assert (status, reply["errors"][0]["pointer"]) == (422, pointer)
+
+
+def test_a_derived_quantity_is_compared_by_its_name():
+    body = arms([30, 41], [400, 430], derived={"misses": "1 - p"}, compare={"quantity": "misses"})
+    chances, _ = by_quadrature(posteriors([30, 41], [400, 430]), largest=False)
+    assert column(ok(PATH, body), "probability_best") == pytest.approx(chances, abs=0.002)

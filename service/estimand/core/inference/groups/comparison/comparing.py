@@ -60,6 +60,9 @@ def check_baseline(request: GroupsProblem, labels: Sequence[str]) -> None:
 
 
 def quantity_to_compare(model: Model, request: Compare) -> Quantity:
+    """An expression, or the name of an entry of `derived`."""
+    if (text := model.problem.derived.get(request.quantity)) is not None:
+        return quantity_of(model, "compared", text, ("derived", request.quantity))
     return quantity_of(model, "compared", request.quantity, ("compare", "quantity"))
 
 
