@@ -118,9 +118,23 @@ def test_long_integers_stay_distinct_as_labels():
         (["東京", "大阪"], "cp932"),
     ],
 )
-def test_windows_encodings(describe, labels, encoding):
+def test_a_named_encoding(describe, labels, encoding):
     content = f"g;x\r\n{labels[0]};1\r\n{labels[1]};2\r\n".encode(encoding)
-    assert list(describe(content)["columns"][0]["labels"]) == labels
+    assert list(describe(content, encoding=encoding)["columns"][0]["labels"]) == labels
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+@pytest.mark.parametrize("name", ["año", "Größe", "coût", "Città", "£", "¥", "°C", "Nº", "Œuvre"])
+def test_one_accented_letter_is_enough(describe, name, encoding):
+    content = f"id,{name}\r\n1,12.5\r\n2,13.1\r\n".encode(encoding)
+    assert describe(content)["columns"][1]["name"] == name
+
+
+def test_another_encoding_matters_only_where_it_is_used(upload):
+    content = "状態、名,x\r\n故障,1\r\n稼働中,4\r\n".encode("cp932")
+    request = {"family": "normal", "observations": "x"}
+    assert upload(content, request)[1]["n"] == 2
+    assert "name its encoding" in upload(content, request | {"clusters": "状態、名"})[1]["detail"]
 
 
 @pytest.mark.parametrize(
@@ -130,6 +144,7 @@ def test_windows_encodings(describe, labels, encoding):
         '"g","x"\n"Fiat","a",1.5\n"Volvo","b",4.5\n',
         "g\tx\n1\ta\t1.5\n2\tb\t4.5\n",
         "g x\n1 a 1.5\n2 b 4.5\n",
+        '"g" "x"\n"1" "a" 1,5\n"2" "b" 4,5\n',
         '"x"\n"1" 1.5\n"2" 4.5\n',
         "  g    x\n  a  1.5\n bb  4.5\n",
         f'g,x\n"{"long, " * 300_000}",1.5\nb,4.5\n',

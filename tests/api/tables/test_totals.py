@@ -15,6 +15,9 @@ TOTALS = {
     "rounded terms": ("g,x\nann,10.33\nbob,21.33\ncy,35.33\nall,67.00", [5]),
     "mean": ("g,x\n1,13\n2,21\n3,42\n4,85\nKeskiarvo,40.25", [6]),
     "sum, mean, maximum": ("g,x\n1,13\n2,21\n3,44\nS,78\nM,26\nMax,44", [5, 6, 7]),
+    "count, extremes, sum": ("g,x\na,13\nb,21\nc,44\nAnzahl,3\nMin,13\nSumme,78", [5, 6, 7]),
+    "sum, then extremes": ("g,x\nann,13\nbob,21\ncy,44\nSumme,78\nMin,13\nMax,44", [5, 6, 7]),
+    "a zero above it": ("g,x\nann,13\nbob,0\ncy,44\ndi,0\nSumme,57", [6]),
     "only unused sums": (
         "g,n,k,x\nann,120,12,0.1\nbob,310,93,0.3\ncy,75,30,0.4\nall,505,135,0.27",
         [5],
@@ -33,6 +36,7 @@ DATA = {
     "numbered": "g,x\n1,13\n2,21\n3,42\n4,76",
     "label recurs": "g,x\na,13\nb,21\na,42\nb,76",
     "in the midst": "g,x\nann,13\nbob,30\ncy,43\ndi,17\ned,5",
+    "an open bucket": "g,x\n100,12\n200,31\n500,57\n+Inf,100",
     "a word alone": "g,x\nShell,13\nEsso,21\nTotal,17",
     "a mean by chance": "g,x,s\nA,1200.5,f\nB,799.5,f\nC,2500,r\nD,1500,f",
 }

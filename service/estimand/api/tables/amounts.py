@@ -26,10 +26,22 @@ _AMOUNT = re.compile(
     (?P<end>\)?)""",
     re.VERBOSE,
 )
+# In 10,- and 10.– the dash stands for no cents, and is no minus.
+_NO_CENTS = re.compile(r"(?<=\d[.,])[-–—]{1,2}(?!\d)")
 _ACCOUNTING_ZERO = re.compile(rf"(?:{_CURRENCY})\s*[-–]|[-–]\s*(?:{_CURRENCY})")
 _BAND = re.compile(r"[<>≤≥]=?\s*\S*\d.*|.*\d\s*\+.*|\D?\d[\d.,]*\w?\s*(-|–|to)\s*\D?\d[^-–]*")
 _DURATION = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
-_TIME_OR_DATE = re.compile(r"\d+:\d\d.*|\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}\b.*|\d+h ?\d+.*")
+# Quantities that are not read, and must not pass for labels either.
+_UNREAD_QUANTITY = re.compile(
+    rf"""\d{{1,4}}([-/.])(\d\d?|[A-Za-z]{{3}})\1\d{{2,4}}\b.*  # a date
+    | (-?\d+\ [^\W\d]+,?\ \+?)?\d+:\d\d.*                  # 11:05, or 2 days 00:11:00
+    | \d+\ ?(d|h|hrs?|m|min|ft|')\ ?\d+.*                  # 5m 3s, or 5'10"
+    | P(\d+D)?T\d[\d.HMS]+                                 # an ISO 8601 duration
+    | -?(?:{_CURRENCY})\ ?\d[\d.,]*\ ?[^\W\d]{{1,3}}        # $1.2k
+    | -?[A-Z][A-Z/.]{{1,3}}\ ?\d[\d.,{SPACES}]*[.,]\d\d      # RM10.50, but not the code E11.65
+    """,
+    re.VERBOSE,
+)
 _ANY_DIGIT = re.compile(r"\d")
 _FRACTION = re.compile(r"\d[.,]\d")
 # More distinct values than a year has months are rarely the levels of a factor.
@@ -79,10 +91,10 @@ def are_quantities(distinct: list[str], n_rows: int) -> bool:
     plain = [number for number, unit in amounts if not unit or _IS_CURRENCY.fullmatch(unit)]
     if len(plain) == len(distinct):
         return True
-    times = list(filter(_TIME_OR_DATE.fullmatch, with_digits))
-    if 2 * (len(amounts) + len(times)) < len(distinct):
+    unread = [t for t in with_digits if _UNREAD_QUANTITY.fullmatch(t) and not _split(t)]
+    if 2 * (len(amounts) + len(unread)) < len(distinct):
         return False
-    if any(seconds(text) is not None for text in times) or any(u == "%" for _, u in amounts):
+    if any(seconds(text) is not None for text in unread) or any(u == "%" for _, u in amounts):
         return True
     is_few = len(distinct) <= _MOST_LEVELS
     recur = is_few and 3 * len(distinct) < 2 * n_rows
@@ -92,14 +104,14 @@ def are_quantities(distinct: list[str], n_rows: int) -> bool:
             return True
         steps = [float(number) for number in plain]
         return not (recur or (is_few and max(steps) - min(steps) < len(steps)))
-    if len(amounts) + len(times) < len(distinct) and is_few:  # "monthly" beside "1 year"
+    if len(amounts) + len(unread) < len(distinct) and is_few:  # "monthly" beside "1 year"
         return any(_FRACTION.search(number) for number, _ in amounts) and not recur
     return not recur
 
 
 def _split(text: str) -> tuple[str, str] | None:
     """A cell's signed digits and its unit, or None if it is no amount."""
-    match = _AMOUNT.fullmatch(text)
+    match = _AMOUNT.fullmatch(_NO_CENTS.sub("00", text))
     if not match:
         return ("0", "") if _ACCOUNTING_ZERO.fullmatch(text) else None
     before, currency, between, digits, after, unit, end = match.groups("")

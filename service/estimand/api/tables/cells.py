@@ -23,7 +23,7 @@ from estimand.api.tables.source import BadCell, NumberHints, ReadNumbers
 from estimand.core.limits import Limits
 from estimand.core.problem import Labels
 
-_CODE = re.compile(r"[A-Z][A-Z&/-]{1,4}")
+_CODE = re.compile(r"[A-Z][A-Z&/-]{1,4}|(?:[A-Z][a-z]{0,2}){2}")  # EMEA, or LatAm
 _SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"})
 # Enough distinct cells to tell numbers from words; any that then do not fit are refused.
 _CELLS_JUDGED = 2_000

@@ -104,6 +104,7 @@ class DelimitedText:
 
     def _header_naming(self, wanted: Wanted) -> Header:
         rows = [row for view, rows in self._rows.items() if view != " " for row in rows]
+        rows += [row for row in self._rows.get(" ", [])[:1] if self._has_row_names(row, " ")]
         rows.sort(key=lambda row: (row.line, -len(row.names)))
         named = header_naming(rows or self._rows.get(" ", []), wanted)
         if count_found(named, wanted) == len(wanted):

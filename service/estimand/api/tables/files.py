@@ -12,6 +12,11 @@ from estimand.core.limits import Limits
 _GZIP, _ZIP, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 _ARROW_FILE, _ARROW_STREAM = b"ARROW1\0\0", b"\xff\xff\xff\xff"
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
+# A table has too few letters to tell the older encodings apart: given the choice, chardet takes
+# `año` for Baltic and `£` for Thai. So the caller names any but Excel's Western one. Latin-1
+# takes any bytes, so that other scripts do no harm in columns that are not used.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_ENCODINGS = (*_UNICODE, "cp1252", "latin-1")
 
 
 def open_table(file: bytes | memoryview, options: TableOptions, limits: Limits) -> ColumnSource:
@@ -50,7 +55,7 @@ def _decode(content: bytes, stated: str | None) -> tuple[str, str]:
         stated
         or chardet.detect(
             content,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            include_encodings=_ENCODINGS,
             max_bytes=max(1, len(content)),
             prefer_superset=True,
         )["encoding"]
@@ -61,6 +66,6 @@ def _decode(content: bytes, stated: str | None) -> tuple[str, str]:
     except (LookupError, ValueError):
         raise Malformed(
             f"the table is not text in {encoding or 'any known encoding'}; "
-            'save it as "CSV UTF-8", or name its encoding, as -F encoding=windows-1252 does'
+            'save it as "CSV UTF-8", or name its encoding, as -F encoding=windows-1250 does'
         ) from None
     return text.removeprefix("\ufeff").replace("\0", ""), (encoding or "utf-8").lower()

@@ -59,12 +59,18 @@ def fill(
 ) -> FilledRequest:
     """The request with each column in place of its name. `request` is left as it was."""
     document = copy_objects(request)
-    _name_columns_of_fit(document, limits)
-    references = list(find_references(document, limits, fields))
-    if not references:
-        example = '{"family": "weibull", "observations": "hours"}'
-        raise InvalidRequest((), f"the request must name columns of the table, as in {example}")
-    table = source.read({each.column: each.path for each in references})
+    optional = _name_columns_of_fit(document, limits)
+    while True:
+        references = list(find_references(document, limits, fields))
+        if not references:
+            raise _nothing_named(document)
+        try:
+            table = source.read({each.column: each.path for each in references})
+            break
+        except InvalidRequest as refusal:
+            if (absent := refusal.faults[0].path) not in optional:
+                raise
+            del holder(document, absent)[absent[-1]]
     limits.check("max_design_cells", table.layout.rows * len(references), "rows × columns in use")
     sources = {each.path: each.column for each in references}
     context = Context(document, limits)
@@ -92,16 +98,34 @@ def fill(
     return FilledRequest(document, reading, sources, SourceTable({}, table.layout, table.lines))
 
 
-def _name_columns_of_fit(document: Any, limits: Limits) -> None:
-    """Beside a `fit`, predictors that the request does not name are the columns of their names."""
+def _nothing_named(document: Any) -> InvalidRequest:
+    if type(document) is dict and document.get("fit") is not None:
+        message = "names no column of the table; send the whole object that `store` returned"
+        return InvalidRequest(("fit",), f"{message}, and no table if it has no predictors")
+    example = '{"family": "weibull", "observations": "hours"}'
+    return InvalidRequest((), f"the request must name columns of the table, as in {example}")
+
+
+def _name_columns_of_fit(document: Any, limits: Limits) -> list[Path]:
+    """Beside a `fit`, its predictors and factors are the columns of their names, unless named.
+
+    Returns the factors' paths: where the table lacks one, its rows are of new levels.
+    """
     if type(document) is not dict or document.get("fit") is None:
-        return
-    names = Context({"fit": document["fit"]}, limits).of_model("predictors")
+        return []
+    of_model = Context({"fit": document["fit"]}, limits).of_model
     rows = document
     if document.get("observations") is None:
         rows = document["predict"] = document.get("predict") or {}
-    if type(rows) is dict and rows.get("predictors") is None:
-        rows["predictors"] = names
+    if type(rows) is not dict:
+        return []
+    if rows.get("predictors") is None:
+        rows["predictors"] = of_model("predictors")
+    factors = of_model("random")
+    if rows is document or rows.get("random") is not None or type(factors) is not dict:
+        return []
+    rows["random"] = {name: name for name in factors}
+    return [("predict", "random", name) for name in factors]
 
 
 def reading_of_labels(name: str, found: Labels, kind: ColumnKind = "text") -> ColumnReading:

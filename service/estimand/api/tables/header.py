@@ -83,9 +83,8 @@ def usual_width(rows: Sequence[Header]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def find_column(names: Sequence[str], name: str, path: Path, line: int | None = None) -> int:
+def find_column(names: Sequence[str], name: str, path: Path, note: str = "") -> int:
     """The place of the column called `name`: exactly, or else but for case and spacing."""
-    note = "" if line is None else f" (taking line {line} as the header)"
     for form in (str.strip, fold):
         key = form(name)
         places = [place for place, cell in enumerate(names) if form(cell) == key]

@@ -53,7 +53,8 @@ class GridSource:
             self.limits.check("max_parameters", len(header.names), "columns in the table")
             places = places_by_name(header.cells)
         else:
-            places = {n: find_column(header.cells, n, path, line) for n, path in wanted.items()}
+            note = _how_read(line, header, grid.layout(header).encoding)
+            places = {n: find_column(header.cells, n, path, note) for n, path in wanted.items()}
         texts, lines = self._gather(header, set(places.values()))
         columns = {
             place: TextColumn(text, len(lines), grid.marks(header, place), self.limits)
@@ -102,6 +103,15 @@ def explain_totals(lines: list[int]) -> str:
         f"line {lines[0]} holds the sum or average of other rows{others}; delete such rows, "
         "or send -F totals=skip to leave them out, or -F totals=keep if they are observations"
     )
+
+
+def _how_read(line: int | None, header: Header, encoding: str | None) -> str:
+    """What may explain a name that is not found."""
+    note = "" if line is None else f" (taking line {line} as the header)"
+    if encoding and not encoding.startswith("utf") and not "".join(header.cells).isascii():
+        note += f"; if the file is not in {encoding}, name its encoding"
+        note += ", as -F encoding=windows-1250 does"
+    return note
 
 
 def _without_rows(column: TextColumn, rows: list[int]) -> TextColumn:

@@ -8,12 +8,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import dropwhile
 from math import inf, log10, sqrt
 
 import numpy as np
 
-from estimand.api.columns import LARGEST
+from estimand.api.columns import LARGEST, is_open_end
 from estimand.api.tables.cells import TextColumn
 from estimand.api.tables.numbers import MISSING_NUMBER, SEPARATOR
 from estimand.api.tables.source import BadCell, NumberHints
@@ -76,11 +77,15 @@ class _Judge:
                 self.numbers.append(values)
 
     def footer(self, rows: Index) -> list[int]:
-        """The last rows, from the first of them that sums up all the rows above."""
+        """The last rows, from the first of them that sums up or describes all the rows above."""
         for start in range(max(2, len(rows) - _FOOTER_ROWS), len(rows)):
             above, footer = rows[:start], rows[start:].tolist()
-            if self._sums_up(footer[0], above) and all(
-                self._sums_up(row, above) or self._is_note(row, above) for row in footer[1:]
+            rest = list(dropwhile(partial(self._is_count_or_extreme, run=above), footer))
+            # Data may well repeat an extreme, so only a sum that leaves it out shows it is none.
+            if len(rest) < len(footer) and not (rest and self._evidence(rest[0], above) >= _ENOUGH):
+                rest = footer
+            if self._sums_up(rest[0], above) and all(
+                self._sums_up(row, above) or self._is_note(row, above) for row in rest[1:]
             ):
                 return footer
         return []
@@ -116,7 +121,14 @@ class _Judge:
     def _is_note(self, row: int, run: Index) -> bool:
         """Whether a row under a total is no observation either, as a maximum or a source is."""
         is_empty = all(np.isnan(values[row]) for values in self.numbers)
-        return is_empty or self._unlikeness(row, run) > 0
+        return is_empty or self._unlikeness(row, run) > 0 or self._is_count_or_extreme(row, run)
+
+    def _is_count_or_extreme(self, row: int, run: Index) -> bool:
+        """Zeros are left aside, since a sum is the same with them or without."""
+        pairs = [(v[row], _present(v, run)) for v in self.numbers if abs(v[row]) > 0]
+        return bool(pairs) and all(
+            len(terms) and value in (len(terms), terms.min(), terms.max()) for value, terms in pairs
+        )
 
     def _evidence(self, row: int, run: Index, averages: bool = False) -> float:
         filled = [values for values in self.numbers if not np.isnan(values[row])]
@@ -171,7 +183,8 @@ class _LabelPattern:
 
     def unlikeness(self, row: int, run: Index) -> float:
         label, others = self._cells[row], Counter(self._cells[other] for other in run.tolist())
-        if label in others:
+        # The open bucket of a cumulative histogram holds the whole count, and is data.
+        if label in others or is_open_end(label):
             return -inf
         if not label or self.extends(row, run[-1]) or self.extends(row, run[0]):
             return _UNLIKE

@@ -19,8 +19,12 @@ from estimand.core.numerics.arrays import Array
 _NUMBERS, _DECIMALS = 7_200, 4
 # A 95% limit from 500 draws is off by 0.12 sd, and from 4,000 by 0.04.
 _FEWEST, _MOST = 500, 4_000
-# Of random effects, about 1 MB, unless the fewest draws take more.
+# Of random effects, about 600 KB, unless the fewest draws take more.
 _EFFECT_NUMBERS = 100_000
+# Rounding to 0.05 sd adds a part in 5,000 to a variance.
+_STEP = 0.05
+# Keeps a correlation matrix invertible, at a little over its own rounding error.
+_RIDGE = 1e-14
 
 
 def write_draws(
@@ -44,8 +48,19 @@ def write_draws(
 
 
 def _rounded(effects: Array) -> list[float]:
-    """To eight digits: far from a predictor's origin, an intercept and a slope nearly cancel."""
-    return [float(f"{value:.8g}") for value in effects.ravel().tolist()]
+    """Draws of shape (effect, draw, level), in few digits.
+
+    The step follows each effect's sd given the others of its level, 1 / √(R⁻¹)ᵢᵢ of its own sd:
+    far from a predictor's origin, an intercept and a slope nearly cancel.
+    """
+    sds = effects.std(axis=1, keepdims=True).clip(np.finfo(float).tiny ** 0.5)
+    z = (effects - effects.mean(axis=1, keepdims=True)) / sds
+    correlations = np.einsum("idl,jdl->lij", z, z) / effects.shape[1]
+    inverse = np.linalg.inv(correlations + _RIDGE * np.eye(len(effects)))
+    steps = _STEP * sds[:, 0] / np.sqrt(np.einsum("lii->il", inverse))
+    decimals = np.ceil(-np.log10(steps)).astype(int)
+    pairs = np.broadcast_arrays(effects, decimals[:, None])
+    return list(map(round, *(each.ravel().tolist() for each in pairs)))
 
 
 def read_effects(belief: Part, model: Model, count: int) -> list[LevelDraws]:
