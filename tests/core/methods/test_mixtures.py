@@ -169,3 +169,18 @@ def test_poor_fit_names_components_only_for_humps():
     assert advises(observations=HUMPS)
     assert advises(histogram={"upper": upper, "counts": [20, 4000, 4000, 300, 900, 900, 20]})
     assert not advises(observations=np.exp(HUMPS[~FIRST]))
+
+
+def test_a_posterior_with_a_component_to_spare_is_sampled():
+    """Either hump may be the one that is split. The medians are from 132,000 Gibbs sweeps."""
+    rng = np.random.default_rng(6)
+    rows = np.r_[rng.normal(0, 1, 120), rng.normal(6, 1.5, 80)]
+    prior = {
+        "mu": {"family": "normal", "mu": 3, "sigma": 15},
+        "sigma": {"family": "lognormal", "mu": 0, "sigma": 2},
+    }
+    body = {"family": "normal", "components": 3, "observations": rows, "prior": prior, "seed": 2}
+    found = ok("/v1/bayes", body)["parameters"]
+    medians = {"weight[2]": 0.209, "weight[3]": 0.312, "mu[3]": 6.504, "sigma[2]": 1.055}
+    assert {name: found[name]["median"] for name in medians} == pytest.approx(medians, abs=0.02)
+    assert found["mu[2]"]["interval"] == pytest.approx([-0.027, 6.516], abs=0.06)

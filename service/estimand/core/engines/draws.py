@@ -85,6 +85,8 @@ class Goal:
     """False spares the work where the evidence is not a by-product."""
     log_density_error: float = 0.0
     """What the target may be off by already, as a numerical integral is."""
+    has_wall: bool = False
+    """The density may drop to 0 where it is high, as where a mixture's components change order."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,6 @@ from estimand.core.engines.sampling.modes import square_root
 from estimand.core.engines.sampling.proposal import Proposal, squared_lengths
 from estimand.core.numerics.arrays import Array
 
-# Every draw is weighed against every component, so each adds to the cost of all.
-_MAX_COMPONENTS = 16
 # EM's cost grows with the draws, and these are ample for so few components.
 _MAX_DRAWS = 16_384
 # Added to each share, so that a component keeps enough draws to be refitted.
@@ -23,7 +21,7 @@ _HEAVY = 0.3
 def refitted(proposal: Proposal, points: Array, log_ratios: Array, grow: bool) -> Proposal:
     """A proposal nearer to the target. `grow` adds components where the weights are greatest."""
     points, weights = _tempered(points, log_ratios)
-    if grow and len(proposal) < _MAX_COMPONENTS:
+    if grow:
         proposal = _grown(replace(proposal, heavy=max(proposal.heavy, _HEAVY)), points, weights)
     for _ in range(2 if len(proposal) == 1 else 4):
         proposal = _em_step(proposal, points, weights)

@@ -29,12 +29,21 @@ FEW = 12
 # The share of its draws that a proposal must make effective, at each successive attempt.
 _BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
 _BARS_IN_MANY = (0.35, 0.15)
+# Every draw is weighed against every component, so each adds to the cost of all.
+_MAX_COMPONENTS = 16
 # With a smaller share of effective draws, the weights are too uneven to fit a proposal to.
 _HOPELESS = 0.04
 # Even weights can hide a thin tail. Past this shortfall in ESS a refit beats more draws.
 _WORTH_REFITTING = 2.5
 # A little too wide costs a few draws; a little too narrow costs the tails many.
 _MARGIN = 0.4
+
+# HMC cannot take over at a wall, so there the proposal grows further, on draws enough to fit it:
+# about 400 for each component. A mixture with a component to spare needs up to a million in all.
+_BARS_AT_A_WALL = (*_BARS_IN_FEW, *[0.03] * 10)
+_COMPONENTS_AT_A_WALL, _DRAWS_AT_A_WALL, _BUDGET_AT_A_WALL = 32, 13_000, 1_000_000
+# Attempts before those larger samples, within which humps that stand apart are covered.
+_QUICK_ATTEMPTS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +84,9 @@ class ImportanceSampler:
     def run(self, proposal: Proposal) -> Posterior | None:
         """None where no proposal that it can fit covers the posterior."""
         few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
-        bars = _BARS_IN_FEW if few else _BARS_IN_MANY
+        persists = few and self._goal.has_wall and self._density.affords(_BUDGET_AT_A_WALL)
+        bars = _BARS_AT_A_WALL if persists else _BARS_IN_FEW if few else _BARS_IN_MANY
+        most = _COMPONENTS_AT_A_WALL if persists else _MAX_COMPONENTS
         # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
         runs = _RUNS if few and self._density.is_cheap else _PILOT_RUNS
         margin = _MARGIN if self._density.is_cheap else _MARGIN / 2
@@ -92,8 +103,10 @@ class ImportanceSampler:
             if np.isnan(sample.efficiency) or (attempt == 0 and few and hopeless):
                 proposal = rescaled(self._density, proposal)
             elif few or not hopeless:
-                proposal = refitted(proposal, sample.points, sample.log_ratios, few and attempt > 0)
-                runs = max(runs, 4 * _PILOT_RUNS, math.ceil(2000 / self._lattice))
+                grow = few and attempt > 0 and len(proposal) < most
+                proposal = refitted(proposal, sample.points, sample.log_ratios, grow)
+                draws = _DRAWS_AT_A_WALL if persists and attempt >= _QUICK_ATTEMPTS else 2000
+                runs = max(runs, 4 * _PILOT_RUNS, math.ceil(draws / self._lattice))
             else:
                 break
         return None

@@ -73,6 +73,7 @@ def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:
         quantiles=problem.quantiles,
         bounded=np.concatenate((_bounded_parameters(model), bounded(derived))),
         evidence=has_evidence(model),
+        has_wall=model.family.n_components > 1,
     )
 
 
