@@ -53,3 +53,17 @@ def test_beta_binomial_tails_near_either_end_of_many_trials(a, b):
     above = [special.logsumexp(terms[count + 1 :]) for count in counts]
     assert_allclose(family.log_cdf(counts * 1.0, *arguments), below, rtol=1e-8, atol=1e-7)
     assert_allclose(family.log_sf(counts * 1.0, *arguments), above, rtol=1e-8, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("count", "a", "b", "trials", "expected"),
+    [
+        # One minus the sum of the first probabilities, to 60 digits by mpmath.
+        (0, 1e-12, 10.0, 1e15, 3.22870238053227e-11),
+        (2, 1e-15, 1.0, 1e18, 4.05237473387935e-14),
+        (11, 2e-6, 1e5, 1e15, 4.00111598207771e-5),
+    ],
+)
+def test_a_beta_binomial_that_is_nearly_all_zeros(count, a, b, trials, expected):
+    at = np.array([[count], [np.log(a)], [np.log(b)], [trials]])
+    assert_allclose(np.exp(FAMILIES["beta_binomial"].log_sf(*at)), expected, rtol=1e-9, atol=2e-15)

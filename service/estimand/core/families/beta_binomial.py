@@ -19,7 +19,7 @@ from estimand.core.families.beta import Beta
 from estimand.core.families.binomial import Binomial, log_best_chance, log_binomial_peak, outcomes
 from estimand.core.families.composed.regression_forms import MeanAndPrecision
 from estimand.core.families.negative_binomial import NegativeBinomial
-from estimand.core.numerics.arrays import Array, Numeric, blocks
+from estimand.core.numerics.arrays import Array, Mask, Numeric, blocks
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG
@@ -102,13 +102,15 @@ class BetaBinomial(Discrete):
         return trials
 
     def log_tail(self, y: Array, upper: bool, log_a: Array, log_b: Array, trials: Array) -> Array:
+        # Past 2⁵³ trials, a small count cannot be had back from its mirror image, so both are kept.
+        mirror = trials - y - 1
         if upper:
-            y, log_a, log_b = trials - y - 1, log_b, log_a
+            y, mirror, log_a, log_b = mirror, y, log_b, log_a
         at = (y, log_a, log_b, trials)
         value = np.zeros(np.broadcast_shapes(*map(np.shape, at)), np.result_type(*at))
         few = trials <= _MOST_TRIALS_SUMMED
         value = patch(value, few & (trials > 0), _summed_cdfs, *at)
-        return patch(value, np.logical_not(few), _cdfs_of_many_trials, *at)
+        return patch(value, np.logical_not(few), _cdfs_of_many_trials, mirror, *at)
 
     def mean(self, log_a: Array, log_b: Array, trials: Array) -> Array:
         return trials * special.expit(log_a - log_b)
@@ -175,14 +177,26 @@ def _summed_cdfs(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
     return _by_blocks(_summed_cdf, int(trials.max()) + 1, y, log_a, log_b, trials)
 
 
-def _cdfs_of_many_trials(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
-    """A side with few terms is summed, unless it leaves too little for the other to keep digits."""
-    mirrored = trials - y - 1 < y
-    last, shapes = np.minimum(y, trials - y - 1), np.where(mirrored, [log_b, log_a], [log_a, log_b])
+def _cdfs_of_many_trials(
+    mirror: Array, y: Array, log_a: Array, log_b: Array, trials: Array
+) -> Array:
+    """A side with few terms is summed, unless it leaves too little for the other to keep digits.
+
+    An integral only saves those digits if it is the other side that it measures.
+    """
+    mirrored = mirror < y
+    last, shapes = np.minimum(y, mirror), np.where(mirrored, [log_b, log_a], [log_a, log_b])
     add_up = partial(_by_blocks, _first_terms, _MOST_TERMS_SUMMED)
-    side = patch(np.zeros_like(y + log_a), last < _MOST_TERMS_SUMMED, add_up, last, *shapes, trials)
+    few = last < _MOST_TERMS_SUMMED
+    side = np.minimum(patch(np.zeros_like(y + log_a), few, add_up, last, *shapes, trials), 0)
     value = np.where(mirrored, log1mexp(side), side)
-    return patch(value, ~(side < -_LEAST_REST), _integrated_cdfs, y, log_a, log_b, trials)
+    same_side = mirrored != _is_below_mean(y, mirror, log_a, log_b)
+    summed = (side < -_LEAST_REST) | (few & same_side & np.isfinite(side))
+    return patch(value, ~summed, _integrated_cdfs, y, mirror, log_a, log_b)
+
+
+def _is_below_mean(y: Array, mirror: Array, log_a: Array, log_b: Array) -> Mask:
+    return (y + 1) * np.exp(log_b) < np.exp(log_a) * (mirror + 1)
 
 
 def _first_terms(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
@@ -202,13 +216,13 @@ def _log_ratios_to_zero(last: int, log_a: Array, log_b: Array, trials: Array) ->
     return np.concatenate([np.zeros_like(log_a), np.log(ratios).cumsum(axis=1)], axis=1)
 
 
-def _integrated_cdfs(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
-    variances = np.exp(-log_a) + np.exp(-log_b), 1 / (y + 1) + 1 / (trials - y)
+def _integrated_cdfs(y: Array, mirror: Array, log_a: Array, log_b: Array) -> Array:
+    variances = np.exp(-log_a) + np.exp(-log_b), 1 / (y + 1) + 1 / (mirror + 1)
     sharp = np.minimum(*variances) < _SHARP * np.minimum(np.maximum(*variances), 1)
     value = np.zeros_like(variances[0] + y)
     for chosen, rule in ((sharp, _GAUSS_HERMITE), (~sharp, _TRAPEZOID)):
         integrate = partial(_by_blocks, partial(_integrated_cdf, *rule), len(rule[0]))
-        value = patch(value, chosen, integrate, y, log_a, log_b, trials)
+        value = patch(value, chosen, integrate, y, mirror, log_a, log_b)
     return value
 
 
@@ -225,16 +239,16 @@ def _summed_cdf(y: Array, log_a: Array, log_b: Array, trials: Array) -> Array:
 
 
 def _integrated_cdf(
-    nodes: Array, log_weights: Array, y: Array, log_a: Array, log_b: Array, trials: Array
+    nodes: Array, log_weights: Array, y: Array, mirror: Array, log_a: Array, log_b: Array
 ) -> Array:
     """P(Y ≤ y) = P(p < U), where U, the (y + 1)th of n uniforms, is beta(y + 1, n − y).
 
-    The smaller of that and its complement is integrated, by the given rule over the logit of
+    The side that is away from the mean is integrated, by the given rule over the logit of
     whichever of p and U is more concentrated.
     """
-    a, b, c, d = np.exp(log_a), np.exp(log_b), y + 1, trials - y
+    a, b, c, d = np.exp(log_a), np.exp(log_b), y + 1, mirror + 1
     over_p = 1 / a + 1 / b < 1 / c + 1 / d
-    lower_is_small = c * b < a * d
+    lower_is_small = _is_below_mean(y, mirror, log_a, log_b)
     narrow, wide = np.where(over_p, [a, b, c, d], [c, d, a, b]).reshape(2, 2, -1, 1)
     width = np.sqrt(1 / (a + c) + 1 / (b + d))
     at = np.log((a + c) / (b + d)) + width * nodes
