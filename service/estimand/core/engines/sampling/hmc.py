@@ -26,6 +26,9 @@ _EFFORTS = (
     Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
     Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
 )
+# In log density for each coordinate. Chains that have found the posterior differ by about 1, even
+# in a funnel. All start near a mode, so a warm-up that leaves them this far apart had a false one.
+_ASTRAY = 1e5
 # Draws for each effective one, past which better tuning is cheaper than more draws.
 _PATIENCE = 20
 # For each effective draw that is asked for, so that a well-tuned run usually needs no second.
@@ -67,6 +70,9 @@ def hamiltonian(
     efforts = _EFFORTS[:-1] if tuning.state.points.shape[1] <= _FEW else _EFFORTS
     for effort in efforts:
         tuning = warmed_up(density, tuning, effort, rng)
+        if not np.ptp(tuning.state.values) < _ASTRAY * tuning.state.points.shape[1]:
+            found: Posterior | str = "HMC's chains did not find the bulk of it"
+            break
         found = _sample(density, tuning, effort, goal, nest, rng)
         if isinstance(found, Posterior):
             return found
@@ -88,9 +94,11 @@ def _sample(
         max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), capacity(size + len(tuning.factor))
     )
     while True:
-        chains = _extended(density, chains, tuning, 2 * math.ceil(wanted / count / 2), rng)
+        length = 2 * math.ceil(wanted / count / 2)
+        allowed = effort.divergent_share * (count * length)
+        chains = _extended(density, chains, tuning, length, allowed, rng)
         total = chains.values.size
-        if chains.divergences > effort.divergent_share * total:
+        if chains.divergences > allowed:
             return f"{chains.divergences} of {total} HMC trajectories diverged"
         points = density.target.to_points(chains.points.reshape(total, size))
         values, draws = goal.values(points), Draws(np.full(total, 1 / total), count, "chains", nest)
@@ -113,8 +121,14 @@ def _sample(
 
 
 def _extended(
-    density: Density, chains: _Chains, tuning: Tuning, length: int, rng: np.random.Generator
+    density: Density,
+    chains: _Chains,
+    tuning: Tuning,
+    length: int,
+    allowed: float,
+    rng: np.random.Generator,
 ) -> _Chains:
+    """To `length`, or only until more trajectories have diverged than are `allowed`."""
     count, done, size = chains.points.shape
     points, values = np.empty((count, length, size)), np.empty((count, length))
     points[:, :done], values[:, :done] = chains.points, chains.values
@@ -124,4 +138,7 @@ def _extended(
         moved = transition(density, state, factor, tuning.step, tuning.leaps, rng)
         state, divergences = moved.state, divergences + int(np.count_nonzero(moved.diverged))
         points[:, iteration], values[:, iteration] = state.points, state.values
+        if divergences > allowed:
+            points, values = points[:, : iteration + 1], values[:, : iteration + 1]
+            break
     return _Chains(state, points, values, divergences)

@@ -1,0 +1,39 @@
+"""HMC stops as soon as it is sure to fail."""
+
+import numpy as np
+
+from estimand.core.engines.draws import Goal
+from estimand.core.engines.sampling import hmc
+from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.trajectory import State
+from estimand.core.engines.sampling.warmup import Tuning
+from tests.core.engines.targets import Known, normal
+from tests.support import call
+
+
+def test_a_run_ends_once_too_many_trajectories_have_diverged():
+    known = Known(lambda x: normal(x[:, 0]), [[0.0]], [0.0], [1.0])
+    density = Density(Unconstrained(known, known.region, np.zeros((1, 1))), 1.0, 2000)
+    rng = np.random.default_rng(0)
+    # Leapfrog steps on a standard normal are unstable past 2.
+    unstable = Tuning(State.at(density, rng.normal(size=(32, 1))), np.eye(1), step=10.0, leaps=4)
+    failure = hmc._sample(density, unstable, hmc._EFFORTS[0], Goal(lambda x: x, 2000), 4, rng)
+    assert failure == "32 of 32 HMC trajectories diverged"
+
+
+def test_chains_that_are_far_from_the_posterior_are_not_tuned_again():
+    segments = {"labels": np.arange(6).repeat(2).astype(str), "slopes": ["treated"]}
+    request = {
+        "family": "binomial",
+        "observations": [412, 488, 205, 221, 96, 131, 61, 64, 30, 41, 9, 5],
+        "trials": [8200, 8150, 5100, 5060, 2400, 2430, 1300, 1290, 640, 655, 150, 146],
+        "weights": [1e12] * 12,
+        "predictors": {"treated": [0, 1] * 6},
+        "random": {"segment": segments},
+        "prior": {"segment.sd[treated]": {"family": "half_normal", "scale": 1000}},
+        "seed": 1,
+    }
+    status, reply = call("/v1/bayes", request)
+    assert (status, reply["code"]) == (422, "not_converged")
+    assert "did not find the bulk" in reply["detail"]
