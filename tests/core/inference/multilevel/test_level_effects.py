@@ -132,3 +132,13 @@ def test_an_inner_categorys_interval_is_about_that_of_the_fit_without_effects():
     )
     for label, interval in plain.items():
         assert found[label] == pytest.approx(interval, abs=0.05)
+
+
+def test_an_inflation_that_may_be_zero_leaves_predictions_about_as_wide_as_without_effects():
+    counts = np.repeat(np.arange(7), [31, 50, 54, 36, 18, 8, 3])
+    body = {"family": "poisson", "zeros": "inflated", "observations": counts}
+    body |= {"predict": {"at": [0]}}
+    levels = {"random": {"a": {"labels": np.arange(200) % 50}}, "fixed": {"a.sd[intercept]": 0.01}}
+    plain, found = (ok("/v1/mle", each)["predictions"][0] for each in (body, body | levels))
+    assert found["mean_interval"] == pytest.approx(plain["mean_interval"], abs=0.08)
+    assert found["cdf_intervals"][0] == pytest.approx(plain["cdf_intervals"][0], abs=0.03)

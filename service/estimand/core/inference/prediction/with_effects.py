@@ -21,6 +21,7 @@ from estimand.core.inference.prediction.normal_arguments import mixed_quantiles
 from estimand.core.inference.prediction.predictive import PredictiveMixture
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOGIT, Link
+from estimand.core.parameters.layout import EDGE
 
 # A new level's effect is averaged over an even grid this many sds wide on each side. That holds a
 # mean under a log link, whose weight lies τ sds out, to five digits up to τ = 4.
@@ -124,10 +125,10 @@ class WithEffects(Forecaster):
         return covariance
 
     def _band(self, function: Function, link: Link) -> Band:
-        centre, axes = self._inputs, self._axes
+        axes = self._axes
         scale = IDENTITY if self.family.support.integer and link is self.family.transform else link
-        value = function(centre)
-        probes = np.array([[function(centre + way * axis) for axis in axes] for way in (1, -1)])
+        value = function(self._inputs)
+        probes = np.array([[function(self._moved(way * a)) for a in axes] for way in (1, -1)])
         changes = scale.to_coordinate(probes) - scale.to_coordinate(value)
         changes = np.nan_to_num(changes, posinf=_LEAP, neginf=-_LEAP)
         reached = [value, *probes.reshape(-1, *value.shape)]
@@ -136,10 +137,21 @@ class WithEffects(Forecaster):
             way = np.maximum(gains.max(axis=0), 0) * np.where(gains[0] >= gains[1], 1, -1)
             way = np.nan_to_num(way / np.linalg.norm(way, axis=0))
             steps = np.einsum("anm,ans->mns", way, axes)
-            ends = [function(centre + step)[:, m] for m, step in enumerate(steps)]
+            ends = [function(self._moved(step))[:, m] for m, step in enumerate(steps)]
             reached.append(np.column_stack(ends))
         interval = np.stack([np.fmin.reduce(reached), np.fmax.reduce(reached)], axis=-1)
         return Band(value[None], interval[None])
+
+    def _moved(self, step: Array) -> Array:
+        """The inputs after a step. An inflation takes it on the scale of a probability, where the
+        likelihood is nearly quadratic: one that may be 0 has a vast error in its logit."""
+        moved = self._inputs + step
+        for j, parameter in enumerate(self.family.parameters):
+            if parameter.role == "inflation":
+                p = special.expit(self._inputs[:, j])
+                chance = np.clip(p + p * (1 - p) * step[:, j], 0, 1)
+                moved[:, j] = np.clip(special.logit(chance), -EDGE, EDGE)
+        return moved
 
     @cached_property
     def _axes(self) -> Array:
@@ -151,7 +163,7 @@ class WithEffects(Forecaster):
         correlations = np.nan_to_num(self._widened / (reaches[:, None] * reaches[..., None]))
         sizes, vectors = np.linalg.eigh(correlations)
         root = (vectors * np.sqrt(np.maximum(sizes, 0))[:, None]) @ vectors.mT
-        is_used = reaches.any(axis=0)
+        is_used = (reaches != 0).max(axis=0)
         is_used[0] = True
         return (root * reaches[:, None]).swapaxes(0, 1)[is_used]
 
