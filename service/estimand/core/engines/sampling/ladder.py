@@ -92,4 +92,10 @@ def _climb_the_ladder(density: Density, goal: Goal, rng: np.random.Generator) ->
             "its log density is too large for arithmetic to compare one point with another;"
             " use smaller weights or counts"
         )
+    # In so few dimensions a proposal fails only where the mass lies against the wall.
+    if goal.has_wall and guess.size <= FEW:
+        raise NotConverged(
+            "the rows do not tell its components apart; ask for fewer, or give more informative"
+            " priors"
+        )
     return hamiltonian(density, guess, goal, rng)
