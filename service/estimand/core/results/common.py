@@ -19,6 +19,7 @@ WarningCode = Literal[
     "influential_rows",
     "small_weights",
     "fractional_counts",
+    "groups_left_out",
 ]
 
 

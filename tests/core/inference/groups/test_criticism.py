@@ -63,3 +63,11 @@ def test_earlier_batches_may_pick_the_winner_without_a_warning():
     assert (
         codes(ok(PATH, body | {"observations": [4, 3], "trials": 10, "group_priors": priors})) == []
     )
+
+
+def test_a_comparison_says_which_groups_it_leaves_out():
+    """One purchase cannot show a spread, and the other arm would seem a certain winner."""
+    body = {"family": "lognormal", "zeros": "hurdle", "observations": [0, 12, 30, 8, 0, 0, 90]}
+    reply = ok("/v1/groups/bayes", body | {"groups": list("aaaabbb"), "compare": {}})
+    messages = {warning["code"]: warning["message"] for warning in reply["warnings"]}
+    assert "'b'" in messages["groups_left_out"]

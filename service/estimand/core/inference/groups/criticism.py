@@ -53,6 +53,13 @@ def shared_warnings(
         if matters or by_chance < _UNEXPLAINED:
             message = f"In {_named(labels)}. {labels[0]!r}: {flagged[code][labels[0]]}"
             found[code] = ModelWarning(code, message)
+    failed = {label: each for label, each in results.items() if isinstance(each, Refusal)}
+    if comparison and failed:
+        message = (
+            f"The comparison leaves out {_named(list(failed))}, which may be the best. "
+            "See the `error` under `groups`."
+        )
+        found["groups_left_out"] = ModelWarning("groups_left_out", message)
     whole = partition.whole
     if "overdispersion" not in found and whole.encoding is None and has_known_variance(whole):
         joint = joint_warning([partition.model(stack) for stack in _testable_stacks(partition)])
