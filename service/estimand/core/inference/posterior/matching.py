@@ -22,6 +22,8 @@ _WIDER = 4.0
 # The scale's power, where all but a few rows are censored. A test that stops at a fixed time shows
 # one more spacing than one that stops at a failure, and most of that evens out the two sides.
 _CENSORED_POWER = 0.7
+# Each slope costs the scale a degree of freedom. More than this would narrow the slopes too much.
+_POWER_A_SLOPE = 0.2
 # Where no row is bounded on both sides, beyond the 1 for each location that leaves it proper.
 _INSPECTED_POWER = 0.4
 
@@ -54,11 +56,11 @@ def _with_censored_scale(model: Model) -> Model:
     # With fewer rows than parameters to bound one side, c alone would decide the tail.
     if (rows.weights * ~is_open).sum(axis=(1, 2)).min() < layout.size:
         return model
-    one_sided = is_open.any(axis=0)
-    power = _CENSORED_POWER * float(rows.weights[one_sided].sum() / rows.n[0])
-    if one_sided.all():
+    locations, share = layout.size - 1, float(rows.weights[rows.censored].sum() / rows.n[0])
+    power = share * (_CENSORED_POWER + _POWER_A_SLOPE * max(locations - 1, 0))
+    if is_open.any(axis=0).all():
         # Such rows are a binary regression, whose coefficients are location / scale.
-        power = layout.size - 1 + _INSPECTED_POWER
+        power = locations + _INSPECTED_POWER
     power /= sign * placed.power * float(layout.loadings[LOG_SCALE, place])
     spec = {"family": "gamma", "shape": abs(power), "rate": 0.0, "over": "log"}
     if power > 0:
