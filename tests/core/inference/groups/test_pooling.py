@@ -338,3 +338,10 @@ def test_a_flat_prior_on_the_sd_is_proper_with_enough_groups():
 def test_what_pooling_cannot_use_is_refused_by_name(change, pointer):
     status, reply = call(PATH, FAULTS | change)
     assert (status, reply["errors"][0]["pointer"]) == (422, pointer)
+
+
+def test_rows_of_no_weight_to_speak_of_leave_the_prior():
+    rows = {"observations": [1, 5, 7, 0], "trials": [9, 20, 30, 8], "weights": [1e-300] * 4}
+    request = {"family": "binomial", **rows, "groups": list("aabc"), "pooling": "partial"}
+    p = ok(PATH, {**request, "seed": 1})["groups"]["a"]["parameters"]["p"]
+    assert p["mean"] == pytest.approx(0.5, abs=0.03)

@@ -45,7 +45,7 @@ class BetaPool(ConjugatePool):
         super().__init__(sizes, successes)
         (self._successes,) = self.statistics
         won, lost = _typical_rate(successes, sizes), _typical_rate(sizes - successes, sizes)
-        odds, variance = np.log([won / lost]), won * lost / (won + lost) ** 2
+        odds, variance = np.log([won / lost]), 1 / (2 + won / lost + lost / won)
         # The groups' odds have a coefficient of variation of about 1 / √(concentration × variance).
         prior = spread_prior(_VARIATION * variance**0.5, _spread_power(sizes, variance))
         self.spread = Parameter("population_concentration", LOG, prior)
