@@ -37,3 +37,10 @@ def test_chains_that_are_far_from_the_posterior_are_not_tuned_again():
     status, reply = call("/v1/bayes", request)
     assert (status, reply["code"]) == (422, "not_converged")
     assert "did not find the bulk" in reply["detail"]
+
+
+def test_chains_that_arithmetic_cannot_move_are_not_tuned_again():
+    rows = {"observations": [1e17, 0], "weights": [39.4, 49], "left_censored": [False, True]}
+    status, reply = call("/v1/bayes", {"family": "student_t", **rows, "seed": 1})
+    assert status == 422
+    assert "narrower than arithmetic" in reply["detail"]

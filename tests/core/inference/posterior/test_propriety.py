@@ -139,3 +139,10 @@ def test_truncation_lets_a_flat_location_run_off(family):
 def test_a_spread_that_can_shrink_onto_ties_or_into_a_bin(fields):
     status, reply = call("/v1/bayes", fields)
     assert (status, reply["code"]) == (422, "no_estimate")
+
+
+def test_rows_that_differ_only_by_rounding_count_as_tied():
+    rows = [0, 5e-324, -1.25, -43.2, 1, 5e-324, 45.2, 0.25, -0.01, 9e-280, -43.2, -5e-324]
+    status, reply = call("/v1/bayes", {"family": "student_t", "observations": rows})
+    assert status == 422
+    assert "rows that are tied" in reply["detail"]

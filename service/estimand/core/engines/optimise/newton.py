@@ -19,9 +19,9 @@ _FIRST_RADIUS = 4.0
 _NO_GAIN = 1e-9
 # Idle steps in a row: enough to tell a level direction from a slow arrival.
 _IDLE_ITERATIONS = 12
-# Steps in a row that were cut short and still gained nothing. By then the gradient is rounding
-# error, and each further step would cost a whole line search.
-_FUTILE_STEPS = 6
+# Steps in a row that were cut short, and gained less log density than this. By then the gradient
+# is rounding error, and each further step would cost a whole line search.
+_FUTILE_STEPS, _FUTILE_GAIN = 6, 1e-7
 # Relative: what a sum over many rows loses.
 _ROUNDING_OF_SUM = 1e-13
 # In the region's units. On a log scale it is a factor of three million from the start.
@@ -138,7 +138,7 @@ def maximise(
             points, goal, share, decrement = points[kept], goal[kept], share[kept], decrement[kept]
             here, region, length = here.take(kept), region.take(kept), length[kept]
             futile = futile[kept]
-        level_up_to = here.value + _ROUNDING_OF_SUM * np.abs(here.value)
+        level_up_to = here.value + _ROUNDING_OF_SUM * np.abs(here.value) + _FUTILE_GAIN
         points, here, taken = _climb(target, points, goal, share, decrement, here, owners, slack)
         radius = np.maximum(np.where(taken < share, 0.25, radius), 2 * taken * length)
         futile = (futile + 1) * ((taken < share) & (here.value <= level_up_to))

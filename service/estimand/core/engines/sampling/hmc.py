@@ -76,6 +76,10 @@ def hamiltonian(
         found = _sample(density, tuning, effort, goal, nest, rng)
         if isinstance(found, Posterior):
             return found
+        if not np.ptp(tuning.state.points, axis=0).all():
+            # No chain has left one value of some coordinate, and no tuning can make it.
+            found = "it is narrower than arithmetic can resolve"
+            break
     raise NotConverged(f"{found}; give more informative priors, or simplify the model")
 
 

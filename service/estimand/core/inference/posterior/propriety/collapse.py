@@ -30,7 +30,7 @@ _LOG_SHRINKAGE = 6.0
 _LOG_FALLS = np.array([0.0, 1.0, 2.0, 3.0, 5.0, 8.0, 12.0])
 # Variances then differ by 1e10, and the effects' elimination still has five digits.
 _LOG_FALLS_BESIDE_EFFECTS = np.array([11.0, 12.0])
-# Three of these quantiles in a row are equal where a quarter of the rows share one value.
+# Three of these quantiles in a row agree, to rounding, where a quarter of the rows are tied.
 _LEVELS = np.linspace(0.01, 0.99, 9)
 
 
@@ -105,7 +105,7 @@ def check_ties(model: Model, target: Target) -> None:
     if scale is None or model.family.unimodal or model.encoding is not None:
         return
     quantiles, locations = model.sample.quantiles(*_LEVELS)[:, 0], flat_locations(model)
-    ties = quantiles[2:][quantiles[2:] == quantiles[:-2]]
+    ties = quantiles[2:][quantiles[2:] - quantiles[:-2] <= _ROUNDING * np.ptp(quantiles[1:-1])]
     if not (ties.size and locations):
         return
 
