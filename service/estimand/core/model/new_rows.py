@@ -119,7 +119,8 @@ def read_new_rows(model: Parameterised) -> NewRows | None:
     _refuse(predict, "trials", ~is_whole, "must be a whole number, 0 or more")
     _refuse(predict, "exposure", exposure <= 0, "must be greater than 0")
     at, quantiles = np.array(predict.at, dtype=float), np.array(predict.quantiles, dtype=float)
-    rows = NewRows(model, at, quantiles, offset + np.log(exposure), trials)
+    offset, trials = np.full(count, offset + np.log(exposure)), np.full(count, trials)
+    rows = NewRows(model, at, quantiles, offset, trials)
     numbers = model.n_problems * count * (3 * rows.values + len(at))
     limits.check("max_answer_values", numbers, "numbers in the predictions")
     given = _predictors(model.encoding, predict.predictors)
@@ -170,8 +171,10 @@ def _count_rows(predict: Predict) -> int:
 
 
 def _column(predict: Predict, name: str, default: float, count: int) -> Array:
+    """One entry stands for all, where the rows share it."""
     given = getattr(predict, name)
-    column = np.full(count, default if given is None else given, dtype=float)
+    size = count if isinstance(given, np.ndarray) else min(count, 1)
+    column = np.full(size, default if given is None else given, dtype=float)
     _refuse(predict, name, np.isnan(column), "is null; give a value")
     return column
 

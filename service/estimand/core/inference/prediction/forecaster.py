@@ -84,7 +84,8 @@ def carry(feature: Feature, leading: Array | None, arguments: Sequence[Array]) -
     inputs = [argument[..., None, :] for argument in arguments]
     inputs = inputs if leading is None else [leading[:, None], *inputs]
     shape = np.broadcast_shapes(*(part.shape for part in inputs))
-    return _broadcast(feature.value(*inputs), shape)
+    values = feature.value(*inputs)
+    return values if np.shape(values) == shape else np.broadcast_to(values, shape)
 
 
 def check_effort(rows: NewRows, effort: int) -> None:
@@ -100,9 +101,12 @@ def forecast(forecaster: Forecaster) -> list[PredictionColumns]:
     count = rows.model.n_problems
     check_effort(rows, effort)
     runs = blocks(len(rows), count * rows.values * effort, HELD_VALUES) if len(rows) else ()
-    parts = [_columns(replace(forecaster, rows=rows.take(run))) for run in runs]
-    names = parts[0] if parts else ()
-    whole = {name: np.concatenate([part[name] for part in parts], axis=1) for name in names}
+    whole: dict[str, Array] = {}
+    for run in runs:
+        for name, part in _columns(replace(forecaster, rows=rows.take(run))).items():
+            if name not in whole:
+                whole[name] = np.empty((len(part), len(rows), *part.shape[2:]))
+            whole[name][:, run] = part
     labels = rows.model.family.labels
     return [
         PredictionColumns({n: own[g] for n, own in whole.items()}, labels) for g in range(count)
@@ -110,7 +114,7 @@ def forecast(forecaster: Forecaster) -> list[PredictionColumns]:
 
 
 def _columns(forecaster: Forecaster) -> dict[str, Array]:
-    """Each field of `Prediction` that applies: (problems, rows, …)."""
+    """Each field of `Prediction` that applies: (problems, rows, …), or one row for all."""
     rows, model = forecaster.rows, forecaster.rows.model
     if model.family.labels:
         band = forecaster.probabilities()
@@ -129,14 +133,4 @@ def _columns(forecaster: Forecaster) -> dict[str, Array]:
     if len(rows.quantiles):
         band = forecaster.quantiles(rows.quantiles)
         columns |= {"quantiles": band.value, "quantile_intervals": band.interval}
-    return {name: _for_each(array, rows) for name, array in columns.items()}
-
-
-def _for_each(array: Array, rows: NewRows) -> Array:
-    """Rows that are all alike may have been worked out once."""
-    return _broadcast(array, (len(array), len(rows), *array.shape[2:]))
-
-
-def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
-    """NumPy's takes longer than one row's arithmetic, even where it has nothing to do."""
-    return array if np.shape(array) == shape else np.broadcast_to(array, shape)
+    return columns

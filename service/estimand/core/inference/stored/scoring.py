@@ -19,7 +19,7 @@ from estimand.core.results.prediction_columns import PredictionColumns
 # Up to this error in a link, so many nodes give an average chance to within 0.1% of itself.
 _NODES, _WIDEST_ERROR = 5, 0.7
 # A product of this many numbers is still in the cache when its squares are summed.
-_BAND_VALUES = 2**18
+_BAND_VALUES = 2**17
 
 
 def quick_predictions(fit: Fit) -> PredictionColumns | None:
