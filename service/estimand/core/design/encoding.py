@@ -126,12 +126,13 @@ class Encoding:
 
 def dense(blocks: list[TermColumns], count: int) -> Array:
     """The blocks as one matrix with a row for each column."""
-    matrix = np.zeros((sum(block.width for block in blocks), count))
+    matrix = np.empty((sum(block.width for block in blocks), count))
     start = 0
     for block in blocks:
         if block.places is None:
             matrix[start] = block.sign if block.values is None else block.values
         else:
+            matrix[start : start + block.width] = 0
             rows = np.flatnonzero(block.places >= 0)
             values = 1.0 if block.values is None else block.values[rows]
             matrix[start + block.places[rows], rows] = values
