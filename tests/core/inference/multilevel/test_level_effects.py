@@ -142,3 +142,17 @@ def test_an_inflation_that_may_be_zero_leaves_predictions_about_as_wide_as_witho
     plain, found = (ok("/v1/mle", each)["predictions"][0] for each in (body, body | levels))
     assert found["mean_interval"] == pytest.approx(plain["mean_interval"], abs=0.08)
     assert found["cdf_intervals"][0] == pytest.approx(plain["cdf_intervals"][0], abs=0.03)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("crossed", [{}, {"b": {"labels": np.arange(200) % 7}}])
+def test_too_few_zeros_leave_the_inflation_on_its_edge(family, crossed):
+    rng, labels = np.random.default_rng(8), np.arange(200) // 8
+    counts = rng.binomial(6, stats.logistic.cdf(rng.normal(0, 0.5, 25)[labels]))
+    body = {"family": family, "observations": counts, "random": {"a": {"labels": labels}} | crossed}
+    plain, found = ok("/v1/mle", body), ok("/v1/mle", body | {"zeros": "inflated"})
+    assert found["log_likelihood"] == pytest.approx(plain["log_likelihood"], abs=1e-3)
+    p_zero = found["parameters"]["p_zero"]
+    assert p_zero["estimate"] == p_zero["interval"][0] == 0
+    # With no zeros at all the end is 1.92 / n, and each zero raises it.
+    assert 1.92 / 200 < p_zero["interval"][1] < stats.beta.ppf(0.975, 1 + sum(counts == 0), 200)

@@ -134,6 +134,9 @@ def _leave_edges(
     starts, region = profiles.tops, fit.region.take(profiles.problems)
     inward = np.where(starts - region.lower < region.upper - starts, 1.0, -1.0) * region.unit
     inward *= fit.on_bound[profiles.problems]
+    if profiles.quantity.function is None:
+        # Another parameter that left its own edge would spend the whole cut at the first step.
+        inward *= gradient != 0
     multipliers = np.full(len(starts), np.nan)
     rises = np.vecdot(inward, gradient) > 0
     if (far := fit.far_out(starts)).any():
@@ -153,7 +156,7 @@ def _leave_edges(
 def _scan(fit: Fit, profiles: Profiles, cuts: Array, inward: Array) -> tuple[Array, Array]:
     """The last point within the cut along `inward`, and the rate −dℓ/dg there."""
     tops, each = profiles.tops, np.arange(len(profiles))
-    radii = _SCAN_FROM_FAR if fit.far_out(tops).any() else _SCAN
+    radii = _SCAN_FROM_FAR if (fit.far_out(tops) & (inward != 0)).any() else _SCAN
     trials = tops[:, None] + radii[:, None] * inward[:, None]
     drops = profiles.take(each.repeat(len(radii))).drop(trials.reshape(-1, tops.shape[1]))
     outside = ~(drops.reshape(-1, len(radii)) < cuts[:, None] ** 2 / 2)

@@ -63,6 +63,8 @@ def variance_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     is_plain = ~linearised.involves[:, in_matrix].max(axis=1, initial=False) & (
         quantity.function is None
     )
+    # A log or logit that stands for an edge has no curvature to start from.
+    is_plain &= ~linearised.involves[:, fit.far_out(fit.optimum.point)[0]].any(axis=1)
     taken = np.array([is_plain[j] or quantity.names[j] in named for j in which])
     for j in which[taken]:
         row = np.append(quantity.matrix[j, 0], quantity.shift[j, 0])
@@ -107,7 +109,9 @@ def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut:
         own = profiles.take(left)
         points[left], unbounded = walk_to_ends(own, cuts[left], cut * ways_out(own)[1])
         found[left], solved[left] = np.where(unbounded, np.inf, own.outward(points[left]).value), 1
-    found[_is_moot(profiles, needs, points, solved)] = np.inf
+    own_coordinates = profiles.quantity.matrix[:, 0].repeat(2, axis=0) != 0
+    at_edge = (fit.far_out(points) & own_coordinates).any(axis=1)
+    found[at_edge | _is_moot(profiles, needs, points, solved)] = np.inf
     ends, angles = (profiles.side * found).reshape(-1, 2), list(needs)
     ends[angles] = np.sin(ends[angles].clip(-np.pi / 2, np.pi / 2))
     return ends[: len(asked)]

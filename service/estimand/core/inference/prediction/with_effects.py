@@ -75,7 +75,10 @@ class WithEffects(Forecaster):
     def probabilities(self) -> Band:
         labels = np.arange(float(len(self.family.labels)))
         # A category whose cuts have crossed has no chance.
-        return self._band(lambda at: np.nan_to_num(self._mixture(at).density(labels)), LOGIT)
+        band = self._band(lambda at: np.nan_to_num(self._mixture(at).density(labels)), LOGIT)
+        # Cuts that meet at the maximum have no error between them, so that end is left open.
+        band.interval[band.value == 0, 1] = 1.0
+        return band
 
     def density(self, x: Array) -> Array:
         return self._mixture(self._inputs).density(x)[None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from estimand.core.model.multilevel.charts import Cholesky, Reported
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.parameters.layout import EDGE
 
 # Newton steps in all, and before a covariance's principal axes are taken afresh.
 _MOST_ITERATIONS, _ON_SAME_AXES = 60, 12
@@ -23,6 +25,8 @@ _ROUGH, _PRECISION = 3e-3, 5e-4
 _VANISHED = 1e-5
 # A quadrature's gradient is not quite that of its value, which may so fall a little near the top.
 _SLACK = 5e-3
+# A log or logit past this is within 1e-4 of its edge, which a climb nears by steps of about 1.
+_NEAR_AN_EDGE = 9.0
 
 
 def climb(
@@ -32,8 +36,19 @@ def climb(
     precision: float = _PRECISION,
     steps: int = _MOST_ITERATIONS,
 ) -> Optimum:
-    """Newton's method, to the digits that an integral over random effects has."""
-    return maximise(target, starts, region, precision=precision, max_iterations=steps, slack=_SLACK)
+    """Newton's method, to the digits that an integral over random effects has.
+
+    A runaway towards an edge that the family attains, such as p_zero = 0, has its maximum there.
+    """
+    ascend = partial(maximise, target, precision=precision, max_iterations=steps, slack=_SLACK)
+    found = ascend(starts, region)
+    wall = np.where(found.point < 0, region.lower, region.upper)
+    closed = (np.abs(wall) == EDGE) & (np.abs(found.point) > _NEAR_AN_EDGE)
+    if found.converged.all() or not closed.any():
+        return found
+    lower, upper = np.where(closed, wall, region.lower), np.where(closed, wall, region.upper)
+    on_edge = ascend(np.where(closed, wall, found.point), replace(region, lower=lower, upper=upper))
+    return on_edge if (on_edge.value >= found.value - _SLACK).all() else found
 
 
 def climb_unbounded(
