@@ -163,6 +163,7 @@ def _belief(value: Any, context: Context) -> _Belief:
 class _Model(Schema):
     predictors: ListOf[ShortText] | None = None
     matrix: bool | None = None
+    failure: str | None = None
     columns: ListOf[Literal[ROW_COLUMNS]] | None = None  # type: ignore[valid-type]
     std_error: Positive | None = None
 

@@ -76,6 +76,8 @@ class Data:
     summary: Summary | None = None
     histogram: Histogram | None = None
     success: str | None = None
+    failure: str | None = None
+    """The label beside `success`, where a `fit` has seen it."""
     categories: Sequence[str] | None = None
     weights: Array | None = None
     sampling_weights: Array | None = None

@@ -19,3 +19,14 @@ def test_a_factor_is_the_column_of_its_name_if_there_is_one(upload, table, rando
 
 def test_a_fit_without_its_model_is_named(upload):
     assert upload(ROWS, {"fit": {"format": 1}}, "/v1/predict")[1]["detail"].startswith("/fit")
+
+
+@pytest.mark.parametrize("batches", [["sí\nno\nno"], ["sí\nsí", "no\nno", "sí\nsí"]])
+def test_an_update_knows_both_labels(upload, batches):
+    request, model = {"observations": "y", "store": True}, {"family": "bernoulli", "success": "sí"}
+    for batch in batches:
+        model = {"fit": upload(f"y\n{batch}", request | model, "/v1/bayes")[1]["fit"]}
+    refused = upload("y\nyes\nyes", request | model, "/v1/bayes")[1]
+    assert "line 2: is neither 'sí' nor 'no'" in refused["detail"]
+    updated = upload("y\nNo\nNo", request | model, "/v1/bayes")[1]["fit"]
+    assert updated["prior"]["p"]["beta"] == model["fit"]["prior"]["p"]["beta"] + 2

@@ -246,7 +246,8 @@ def _declared(reference: ColumnReference, context: Context) -> list[str]:
     """The labels of this column that other fields spell out."""
     request = context.request
     if reference.role is ColumnRole.OUTCOME:
-        return _scalars(context, context.of_model("categories"), [context.of_model("success")])
+        pair = [context.of_model("success"), context.of_model("failure")]
+        return _scalars(context, context.of_model("categories"), pair)
     if reference.role is ColumnRole.PREDICTOR:
         return _scalars(context, context.categorical_predictors().get(str(reference.path[-1])))
     compare = request.get("compare")

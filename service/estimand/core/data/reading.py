@@ -50,7 +50,12 @@ def read_rows(problem: Problem, family: Family) -> Rows:
     offset = table.numbers("offset")
     if exposure is not None:
         offset = np.log(exposure) + (0.0 if offset is None else offset)
-    x, categories = _observations(table, problem, family)
+    categories: tuple[str, ...] = ()
+    failure = None
+    if data.success is None:
+        x, categories = _observations(table, problem, family)
+    else:
+        x, failure = _successes(table, data.success, data.failure)
     names = data.predictors.columns if data.predictors else ()
     rows = Rows(
         x=x[None],
@@ -64,6 +69,7 @@ def read_rows(problem: Problem, family: Family) -> Rows:
         groups=table.codes("groups"),
         source=table.source,
         categories=categories,
+        failure=failure,
         n_dropped=table.n_dropped,
     )
     if data.sampling_weights is not None:
@@ -147,21 +153,29 @@ def _observations(table: Table, problem: Problem, family: Family) -> tuple[Array
         places = positions(labels, order)
         table.refuse(places < 0, path, "is not one of `categories`; add it there")
         return places.astype(float), tuple(order)
-    if data.success is not None:
-        labels = as_labels(table.column(path))
-        failed = positions(labels, [data.success]) < 0
-        if failed.any():
-            # The commonest other label is the failure, so that a stray one is blamed itself.
-            third = failed & (labels.codes != np.bincount(labels.codes[failed]).argmax())
-            if third.any() and failed.all():
-                raise unknown_name(("success",), "label", data.success, present(labels))
-            table.refuse(third, path, "is a third label; correct it, or use categorical")
-        return 1.0 - failed, ()
     if "success" in family.own_fields and isinstance(data.observations, Labels) and table.length:
         raise InvalidRequest(("success",), "is needed with text observations: name one label")
     x = table.numbers(*(path if data.summary is None else ("summary", "mean")))
     assert x is not None
     return x, ()
+
+
+def _successes(table: Table, success: str, failure: str | None) -> tuple[Array, str | None]:
+    """1 or 0 for each row, and the label that counts as 0, if any is known by now."""
+    path = ("observations",)
+    labels = as_labels(table.column(path))
+    failed = positions(labels, [success]) < 0
+    if failure is not None:
+        message = f"is neither {success!r} nor {failure!r}, the labels in `fit`; use one of those"
+        table.refuse(failed & (positions(labels, [failure]) < 0), path, message)
+    elif failed.any():
+        # The commonest other label is the failure, so that a stray one is blamed itself.
+        code = np.bincount(labels.codes[failed]).argmax()
+        third, failure = failed & (labels.codes != code), labels.names[code]
+        if third.any() and failed.all():
+            raise unknown_name(("success",), "label", success, present(labels))
+        table.refuse(third, path, "is a third label; correct it, or use categorical")
+    return 1.0 - failed, failure
 
 
 def _categories(labels: Labels, problem: Problem) -> list[str]:

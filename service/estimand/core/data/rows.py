@@ -48,6 +48,8 @@ class Rows:
     source: Index | None = None
     """Each row's number in the request, where that is not its place here."""
     categories: tuple[str, ...] = ()
+    failure: str | None = None
+    """The label that counts as 0, beside `success`."""
     n_dropped: int | None = None
     summarised: bool = False
     """The rows stand in for a `summary`: two for each, at mean ± sd, with half the weight."""

@@ -44,6 +44,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "matrix": (data.predictors and not data.predictors.named) or None,
         "levels": {name: own for each in encodings for name, own in each.levels.items()},
         "categories": list(model.rows.categories),
+        "failure": model.rows.failure,
         "random": {name: _without_labels(entry) for name, entry in data.random.items()},
         "columns": [name for name in ROW_COLUMNS if getattr(data, name) is not None],
         "std_error": None if has_unknown_sigma(model) else model.specification.std_error,
@@ -86,7 +87,8 @@ def with_new_rows(stored: Part, asked: Problem) -> Problem:
 
 
 def _restored(stored: Part, problem: Problem) -> Problem:
-    kept = {name: stored[name] for name in (*KEPT_AS_GIVEN, *SETTLED_BY_ROWS) if name in stored}
+    names = (*KEPT_AS_GIVEN, *SETTLED_BY_ROWS, "failure")
+    kept = {name: stored[name] for name in names if name in stored}
     of_data = {name: kept.pop(name) for name in _OF_DATA.intersection(kept)}
     return replace(problem, data=replace(problem.data, **of_data), **kept)
 
