@@ -18,6 +18,8 @@ def column(*cells, delimiter=";"):
         (["35,50-", "2"], -35.5, 2),
         (["CHF 1'200.50", "CHF -3.00"], -3, 1200.5),
         (["R$ 1.200,50", "-R$ 3,00"], -3, 1200.5),
+        (["KES 1200", "KES 50", "-KES 3"], -3, 1200),
+        (["UGX 500", "UGX 2000"] * 3, 500, 2000),
         (["12,5 zł", "0"], 0, 12.5),
         (["3.5 kg", "12kg", "NA"], 3.5, 12),
         (["−2", "１２"], -2, 12),
@@ -39,6 +41,10 @@ def test_amounts_are_numbers(describe, cells, least, greatest):
         ["1st", "2nd", "3rd"] * 2,
         ["E11.65", "I25.10", "J45.20"],
         ["Week 1", "Week 2", "Week 3"],
+        ["STN 1", "STN 2", "STN 4"],
+        ["SKU 1200", "SKU 1350", "SKU 4000"],
+        ["SSP126", "SSP245"] * 2,
+        ["PEN-12", "PEN-40", "PEN-77"],
         ["$0-$50", "$51-$99"],
         ["S", "M", "L", "42"],
     ],
@@ -70,6 +76,7 @@ def test_numbers_marked_as_text_are_levels_in_their_order(upload):
         ["PT11M", "PT1H2M", "PT30S"],
         ["$1.2M", "$900K", "$3M"],
         ["RM10.50", "RM11.50", "RM1,200.00"],
+        ["KES1200", "KES50", "KES975"],
         ["S/ 10.50", "S/ 11.50", "S/ 12.00"],
         ["3 kg", "500 g", "2 kg"],
         ["$3.50", "€4.00", "$1.00"],
@@ -117,6 +124,10 @@ def test_only_used_columns_settle_the_decimal_mark(upload):
         ("g,x\nLatAm,1\nLatAm,2\nNA,5\nNA,7", True),
         ('g,x\nEurope,1\nEurope,2\n"NA",5\n"NA",7', True),
         ('"g","x"\n"EU",1\n"EU",2\nNA,5\nNA,7', False),
+        ("g,x\nEurope,1\nEurope,2\nNA,5\nNA,7", True),
+        ("g,x\neu-west-1,1\neu-west-1,2\nNA,5\nNA,7", True),
+        ("g,x\nAsia,1\nAsia,2\nAmericas,3\nAmericas,4\nNA,5\nNA,7", False),
+        ("g,x\nAsian,1\nAsian,2\nNA,5\nNA,7", False),
         ("g,x\nmale,1\nmale,2\nNA,5\nNA,7", False),
         ('"g","x"\n"male","1"\n"male","2"\n"NA","5"\n"NA","7"', False),
     ],
@@ -132,7 +143,13 @@ def test_na_is_a_label_in_quotes_or_among_codes(upload, table, is_label):
         ("running", "runnning", True),
         ("censored", "Censroed", True),
         ("still alive", "still alve", True),
+        ("running", "runin", True),
+        ("running", "running?", True),
+        ("in service", "(in-service)", True),
         ("censored", "uncensored", False),
+        ("included", "excluded", False),
+        ("HER2+", "HER2-", False),
+        ("A", "A*", False),
         ("arm A", "arm B", False),
         ("stage1", "stage2", False),
         ("type II", "type III", False),
@@ -145,6 +162,12 @@ def test_a_slip_beside_the_named_label_is_refused(upload, meant, other, is_slip)
     assert f"line 4: {other!r}" in reply["detail"] if is_slip else reply["n_censored"] == 1
     listed = upload(table, MEAN | {"right_censored": flags | {"levels": [other]}})[1]
     assert listed["n_censored"] == 1
+
+
+def test_a_common_label_two_letters_away_is_meant(upload):
+    table = "x,s\n" + "5,Austria\n9,Australia\n7,Chile\n" * 3
+    flags = {"column": "s", "equals": "Australia"}
+    assert upload(table, MEAN | {"right_censored": flags})[1]["n_censored"] == 3
 
 
 @pytest.mark.parametrize("slip", ["yse", "noo", "maybe"])

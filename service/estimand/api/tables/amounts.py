@@ -14,7 +14,20 @@ _CODES = (
     "AED ARS AUD BRL CAD CHF CLP CNY COP CZK DKK EUR GBP HKD HUF IDR ILS INR JPY KRW MXN MYR NGN "
     "NOK NZD PHP PLN RMB RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR Fr SFr Ft Kč kr Rp Rs zł"
 )
-_CURRENCY = rf"[A-Z]{{0,2}}[{_SYMBOLS}]|(?:{_CODES.replace(' ', '|')})\.?"
+# The rest of ISO 4217 but for TOP, and a few more. They also name other things, as in SSP245 or
+# STN 2, so they are money only before a space, and where the numbers do not count from 1.
+_RARER_CODES = (
+    "AFN ALL AMD ANG AOA AWG AZN BAM BBD BDT BGN BHD BIF BMD BND BOB BSD BTN BWP BYN BZD CDF CRC "
+    "CUP CVE DJF DOP DZD EGP ERN ETB FJD FKP GEL GHS GIP GMD GNF GTQ GYD HNL HRK HTG IQD IRR ISK "
+    "JMD JOD KES KGS KHR KMF KPW KWD KYD KZT LAK LBP LKR LRD LSL LYD MAD MDL MGA MKD MMK MNT MOP "
+    "MRU MUR MVR MWK MZN NAD NIO NPR OMR PAB PEN PGK PKR PYG QAR RSD RWF SBD SCR SDG SHP SLE SLL "
+    "SOS SRD SSP STN SVC SYP SZL TJS TMT TND TTD TZS UGX UYU UZS VES VUV WST XAF XCD XCG XOF XPF "
+    "YER ZMW ZWG ZWL BTC ETH CFA FCFA KSh Ksh TSh Tsh USh Tk"
+).replace(" ", "|")
+_CURRENCY = (
+    rf"[A-Z]{{0,2}}[{_SYMBOLS}]|(?:{_CODES.replace(' ', '|')}|(?:{_RARER_CODES})(?![\w-]))\.?"
+)
+_NUMBERED = re.compile(rf"(?:{_RARER_CODES})[ -]?(\d{{1,4}})")
 _IS_CURRENCY = re.compile(_CURRENCY)
 _AMOUNT = re.compile(
     rf"""(?P<before>[-+−(\s]*)
@@ -38,6 +51,7 @@ _UNREAD_QUANTITY = re.compile(
     | \d+\ ?(d|h|hrs?|m|min|ft|')\ ?\d+.*                  # 5m 3s, or 5'10"
     | P(\d+D)?T\d[\d.HMS]+                                 # an ISO 8601 duration
     | -?(?:{_CURRENCY})\ ?\d[\d.,]*\ ?[^\W\d]{{1,3}}        # $1.2k
+    | -?(?:{_RARER_CODES})[1-9][\d.,]*                     # KES1200
     | -?[A-Z][A-Z/.]{{1,3}}\ ?\d[\d.,{SPACES}]*[.,]\d\d      # RM10.50, but not the code E11.65
     """,
     re.VERBOSE,
@@ -86,6 +100,8 @@ def seconds(text: str) -> float | None:
 
 def are_quantities(distinct: list[str], n_rows: int) -> bool:
     """Whether cells are meant as numbers, readable or not, and so must not become levels."""
+    if _count_from_one(distinct):
+        return False
     with_digits = list(filter(_ANY_DIGIT.search, distinct))
     amounts = [parts for parts in map(_split, with_digits) if parts]
     plain = [number for number, unit in amounts if not unit or _IS_CURRENCY.fullmatch(unit)]
@@ -107,6 +123,13 @@ def are_quantities(distinct: list[str], n_rows: int) -> bool:
     if len(amounts) + len(unread) < len(distinct) and is_few:  # "monthly" beside "1 year"
         return any(_FRACTION.search(number) for number, _ in amounts) and not recur
     return not recur
+
+
+def _count_from_one(distinct: list[str]) -> bool:
+    """As STN 1, STN 2 and STN 4 do, with no more than half of the numbers absent."""
+    numbers = [int(match[1]) for match in map(_NUMBERED.fullmatch, distinct) if match]
+    is_numbered = len(numbers) == len(distinct) and 1 in numbers
+    return is_numbered and max(numbers) <= 2 * len(numbers)
 
 
 def _split(text: str) -> tuple[str, str] | None:

@@ -24,6 +24,13 @@ from estimand.core.limits import Limits
 from estimand.core.problem import Labels
 
 _CODE = re.compile(r"[A-Z][A-Z&/-]{1,4}|(?:[A-Z][a-z]{0,2}){2}")  # EMEA, or LatAm
+# R writes a bare NA for null among any labels, so only their meaning can show that it is a place.
+_WORLD_REGION = re.compile(
+    r"(?<![a-z])(europ[ae]|asi(a|en?)|afri[ck]a|oceania|middle east|(latin|south) america"
+    r"|eu|emea|apac|apj|latam|mena|anz)(?![a-z])",
+    re.IGNORECASE,
+)
+_NORTH_AMERICA = re.compile(r"(n(orth(ern)?|ord|\.)?[ _-]?|the )?am[eé]ri[ck]as?", re.IGNORECASE)
 _SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"})
 # Enough distinct cells to tell numbers from words; any that then do not fit are refused.
 _CELLS_JUDGED = 2_000
@@ -89,11 +96,13 @@ class TextColumn:
         return replace(self, joined=SEPARATOR.join("" if c in blank else c for c in self.cells()))
 
     def _is_na_a_label(self, others: set[str]) -> bool:
-        """As in quotes, or beside codes such as EU and APAC."""
+        """As in quotes, beside codes such as EU, or beside regions that lack North America."""
         if any(text.lower() in spelling.FLAGS and len(text) > 2 for text in others):
             return False
         if self.quoted_na is not None:
             return self.quoted_na and not all(text[-1:].isdigit() for text in others)
+        if any(map(_WORLD_REGION.search, others)):
+            return not any(map(_NORTH_AMERICA.fullmatch, others))
         return bool(others) and all(map(_CODE.fullmatch, others))
 
     @cached_property

@@ -21,6 +21,12 @@ _ZERO_DECIMALS = re.compile(r"(-?\d+)[.,]00?")
 _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+|\d+")
 # Shorter words differ by a letter on purpose, as "men" and "man" or "II" and "III" do.
 _SHORTEST_MISSPELT = 4
+# A word this long is still known with two slips, as "runin" is for "running".
+_SHORTEST_MISSPELT_TWICE = 7
+# Opposites differ at the start, as "included" and "excluded" do, and slips seldom do.
+_SAME_START = 2
+# Not signs, which tell "ER+" from "ER-", nor the marks within a number.
+_PUNCTUATION = re.compile(r"""[?!*"'()\[\]_]|(?<!\d)[.,;:/]|(?<=[^\W\d])-(?=[^\W\d])""")
 _LIST_THEM = "or list both under `levels` or `categories`"
 
 
@@ -75,10 +81,14 @@ def refuse_twins(found: Labels, declared: Collection[str]) -> None:
 
 
 def refuse_slips(found: Labels, meant: Collection[str], declared: Collection[str]) -> None:
-    """Blames a label that is one slip of the keyboard from one of those `meant`."""
+    """Blames a label that is a slip of the keyboard from one of those `meant`."""
+    counts = dict(zip(found.names, label_counts(found).tolist(), strict=True))
     for code, name in enumerate(found.names):
         for label in () if name in declared else meant:
-            if _is_slip(name, label):
+            # Real words lie two slips apart, as Austria and Australia do. So such a label must
+            # also be a stray: a third one, on a row or two or on far fewer than the other.
+            is_stray = len(counts) > 2 and counts[name] <= max(2, counts.get(label, 0) / 4)
+            if _differ_in_punctuation(name, label) or _is_slip(name, label, is_stray):
                 cause = f"{name!r} may be a misspelling of {label!r}"
                 raise Misspelt(first_row(found, code), f"{cause}; correct it, {_LIST_THEM}")
 
@@ -110,8 +120,14 @@ def first_row(found: Labels, code: int) -> int:
     return int(np.argmax(found.codes == code))
 
 
-def _is_slip(typed: str, meant: str) -> bool:
-    """One word has a letter dropped, added, changed, or swapped with its neighbour.
+def _differ_in_punctuation(typed: str, meant: str) -> bool:
+    """As "running?" and "running" do. On a letter or two, as in the grade A*, it is meant."""
+    bare = fold(_PUNCTUATION.sub("", meant))
+    return len(bare) > 2 and bare == fold(_PUNCTUATION.sub("", typed))
+
+
+def _is_slip(typed: str, meant: str, allow_two: bool) -> bool:
+    """Whether one word is misspelt.
 
     Numbers and short words must agree, as they are what tells "arm A" from "arm B".
     """
@@ -123,8 +139,19 @@ def _is_slip(typed: str, meant: str) -> bool:
     if not (a + b).isalpha():
         return False
     length = max(len(a), len(b))
+    if length < _SHORTEST_MISSPELT:
+        return length > 2 and sorted(a) == sorted(b) and _within_edits(a, b, 1)
+    is_known = length >= _SHORTEST_MISSPELT_TWICE and a[:_SAME_START] == b[:_SAME_START]
+    return _within_edits(a, b, 2 if allow_two and is_known else 1)
+
+
+def _within_edits(a: str, b: str, edits: int) -> bool:
+    """An edit drops, adds or changes a letter, or swaps it with its neighbour."""
+    if a == b or not edits or abs(len(a) - len(b)) > edits:
+        return a == b
     while a[:1] == b[:1]:
         a, b = a[1:], b[1:]
-    if a[:2] == b[:2][::-1] and a[2:] == b[2:]:
-        return length > 2
-    return length >= _SHORTEST_MISSPELT and (a[1:] == b[1:] or a[1:] == b or a == b[1:])
+    rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:])]
+    if a[:2] == b[:2][::-1]:
+        rests.append((a[2:], b[2:]))
+    return any(_within_edits(*rest, edits - 1) for rest in rests)
