@@ -37,6 +37,8 @@ _ROUNDING = 1 / 200
 _FOOTER_ROWS = 6
 # A value with more is taken as not rounded.
 _MOST_DECIMALS = 6
+# In its last digit's units. Below it, two numbers and their sum are too common to look closer.
+_SMALL_COUNT = 50
 # Levels of subtotals, each of which costs a pass over the rows.
 _DEEPEST_NESTING = 4
 # Enough to show what an ordinary row is like, at a cost that does not grow with the table.
@@ -291,4 +293,15 @@ def _resolution(values: Array) -> float:
     scale = 10.0 ** _decimals(values)
     if np.abs(values).max() * scale >= 2**53:
         return float(np.abs(values).max() / 2**53)
-    return max(int(np.gcd.reduce(np.rint(values * scale).astype(np.int64))), 1) / scale
+    whole = np.abs(np.rint(values * scale)).astype(np.int64)
+    step = max(int(np.gcd.reduce(whole)), 1)
+    # Two numbers often share a factor by chance, as 120 and 75 do 15, and their sum then must.
+    if len(whole) <= 3 and step not in whole and whole.max() >= _SMALL_COUNT:
+        step = _round_factor(step)
+    return step / scale
+
+
+def _round_factor(number: int) -> int:
+    """The greatest of 1, 5, 10, 25, 50, 100, 250, … that divides it."""
+    steps = (first * 10**power for power in range(len(str(number))) for first in (1, 5, 25))
+    return max(step for step in steps if number % step == 0)
