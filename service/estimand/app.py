@@ -38,7 +38,6 @@ def create_app(
         title="Estimand",
         version=version("estimand"),
         description=openapi.DESCRIPTION,
-        root_path=settings.root_path,
         lifespan=runtime.lifespan,
         exception_handlers=dict.fromkeys((Refusal, Unserved, HTTPException), explain),
         redirect_slashes=False,

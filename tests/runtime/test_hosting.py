@@ -9,6 +9,7 @@ import pytest
 from fastapi import FastAPI
 
 from estimand.app import create_app
+from estimand.runtime.settings import Settings
 from tests.harness import free_port, run_server, serve
 from tests.runtime.jobs import assert_problem, eventually
 
@@ -48,6 +49,11 @@ def test_everything_is_served_and_guarded_under_a_prefix(host):
         workers = server.process.children()
         assert workers
     eventually(lambda: not any(psutil.pid_exists(worker.pid) for worker in workers))
+
+
+def test_a_prefix_brings_no_warning(recwarn):
+    create_app(Settings(root_path="/stats"))
+    assert not [each for each in recwarn if "root_path" in str(each.message)]
 
 
 def check_routes(server, prefix):

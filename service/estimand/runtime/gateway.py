@@ -28,6 +28,8 @@ class Gateway:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
+        if prefix := self._runtime.settings.root_path:
+            scope["root_path"] = prefix
         path = _restore_prefix(scope)
         exchange = Exchange(scope, receive, send, self._runtime.settings.stall_seconds)
         try:
