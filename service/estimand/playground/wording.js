@@ -46,6 +46,14 @@ const PHRASES = [
     "",
     () => [remedy("It parts columns", { delimiter: "," })],
   ],
+  [
+    /; send -F delimiter=none for the first, or -F delimiter=space/,
+    "",
+    () => [
+      remedy("One number", { delimiter: "none" }),
+      remedy("A name and a value", { delimiter: "space" }),
+    ],
+  ],
   [/, as -F encoding=\S+ does/, " under “How to read it”"],
   [
     /is null; give a value, or set drop_missing to true/,

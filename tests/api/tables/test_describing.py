@@ -16,7 +16,8 @@ def test_a_table_is_described(describe):
     ("text", "names", "rows"),
     [
         ("unit hours\n1 200\n2 340", ["unit", "hours"], 2),
-        ("hours\n1 200\n2 340", ["hours"], 2),
+        ("hours\n4 200\n2 340", ["hours"], 2),
+        ("hours\n1 20\n2 340", ["hours"], 2),
         ("hours worked\n12\n31", ["hours worked"], 2),
         ("city\nNew York\nSan Jose", ["city"], 2),
         ("x\n1,5\n2,25", ["x"], 2),

@@ -146,6 +146,10 @@ def test_another_encoding_matters_only_where_it_is_used(upload):
         "g x\n1 a 1.5\n2 b 4.5\n",
         '"g" "x"\n"1" "a" 1,5\n"2" "b" 4,5\n',
         '"x"\n"1" 1.5\n"2" 4.5\n',
+        "x\n1 1.5\n2 4.5\n",
+        "x\n3 1\n17 5\n",
+        "g x\n3 a 1.5\n17 b 4.5\n",
+        "g x\nFiat a 1.5\nVolvo b 4.5\n",
         "  g    x\n  a  1.5\n bb  4.5\n",
         f'g,x\n"{"long, " * 300_000}",1.5\nb,4.5\n',
     ],
@@ -153,6 +157,23 @@ def test_another_encoding_matters_only_where_it_is_used(upload):
 )
 def test_row_names_spaces_and_long_cells(upload, table):
     assert upload(table, MEAN)[1]["parameters"]["mu"]["estimate"] == 3
+
+
+def test_a_row_name_that_may_be_thousands_is_asked_about(upload):
+    def mean(table, **options):
+        return upload(table, MEAN, **options)[1]["parameters"]["mu"]["estimate"]
+
+    table = "x\n1 150\n2 170\n"
+    assert "a row's name" in upload(table, MEAN)[1]["detail"]
+    assert (mean(table, delimiter="space"), mean(table, delimiter="none")) == (160, 1660)
+    assert (mean("x\n1 000\n2 500\n"), mean("x\n4 150\n2 170\n")) == (1750, 3160)
+
+
+@pytest.mark.parametrize(
+    "table", ["g x\na 1 200\nb 2 340", "x y\n3 5 kg\n4 7 kg", "x y g\n3 5 Ann Lee\n4 7 Bo Wu"]
+)
+def test_a_space_within_a_cell_is_not_taken_for_row_names(upload, table):
+    assert "put quotes around" in upload(table, MEAN)[1]["detail"]
 
 
 def test_a_decimal_comma_in_every_row_is_not_taken_for_row_names(upload):

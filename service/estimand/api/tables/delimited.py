@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -114,6 +114,9 @@ class DelimitedText:
         return shaped if count_found(shaped, wanted) >= count_found(named, wanted) else named
 
     def _header_by_shape(self) -> Header:
+        for first in self._rows.get(" ", [])[:1]:
+            if len(first.cells) == 1 and self._has_row_names(first, " "):
+                return first
         if self._stated:
             return header_by_shape(self._rows[self._stated])
         for delimiter, rows in self._rows.items():
@@ -145,9 +148,29 @@ class DelimitedText:
         # Otherwise the extra cell may come of a decimal comma, or of a space within a cell.
         start = b'\n"%b"%b' % (below[0][0].encode(), delimiter.encode())
         is_quoted = start in self._content and b'"%b"' % header.cells[0].encode() in self._content
+        if is_quoted or delimiter != " ":
+            return is_quoted or delimiter == "\t"
+        return self._has_bare_row_names(header, below)
+
+    def _has_bare_row_names(self, header: Header, below: list[TextRow]) -> bool:
+        """Between spaces and without quotes, where 1 150 may also be one number."""
         counts_rows = all(row[0] == str(number) for number, row in enumerate(below, 1))
-        is_spaced = delimiter == " " and counts_rows and len(header.cells) > 1
-        return is_quoted or is_spaced or delimiter == "\t"
+        may_group = all(any(is_number(" ".join(pair)) for pair in pairwise(row)) for row in below)
+        if any(map(is_number, header.cells)):
+            return counts_rows and len(header.cells) > 1
+        if self._stated:
+            return counts_rows or not may_group or len(header.cells) == 1
+        if len(header.cells) > 1:
+            return counts_rows or not (may_group or _may_hold_phrases(below))
+        if not all(name.isdecimal() and (is_number(x) or x == "NA") for name, x in below):
+            return False
+        # R pads no number with zeros, so 1 050 is one number.
+        if may_group and counts_rows and not any(x.startswith("0") for _, x in below):
+            raise Malformed(
+                f"{' '.join(below[0])!r} under line {header.line} may be one number, or a row's "
+                "name and its value; send -F delimiter=none for the first, or -F delimiter=space"
+            )
+        return not may_group
 
     def _first_rows(self, delimiter: str) -> list[Header]:
         reader, rows = self._reader(self._content[:_HEAD_BYTES], delimiter), []
@@ -165,6 +188,14 @@ class DelimitedText:
         return csv.reader(
             islice(lines, skip, None), delimiter=delimiter, skipinitialspace=True, strict=strict
         )
+
+
+def _may_hold_phrases(rows: list[TextRow]) -> bool:
+    """Whether each row's extra cell may be a second word, as in Ann Lee, or a unit, as in 5 kg."""
+    columns = list(zip(*rows, strict=True))[1:]
+    are_words = [not any(map(is_number, column)) for column in columns]
+    has_unit = any(len(set(column)) == 1 for column in compress(columns, are_words))
+    return has_unit or all(are_words) or any(map(all, pairwise(are_words)))
 
 
 def _refuse_short_rows(block: list[TextRow], lines: list[int], header: Header) -> None:
