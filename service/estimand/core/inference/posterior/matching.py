@@ -24,6 +24,8 @@ _WIDER = 4.0
 _CENSORED_POWER = 0.7
 # Each slope costs the scale a degree of freedom. More than this would narrow the slopes too much.
 _POWER_A_SLOPE = 0.2
+# Late entry hides the early rows, so that a wide scale and a far location can fit nearly as well.
+_LATE_ENTRY_POWER = 0.7
 # Where no row is bounded on both sides, beyond the 1 for each location that leaves it proper.
 _INSPECTED_POWER = 0.4
 
@@ -47,7 +49,8 @@ def with_jeffreys(model: Model, measures: RowMeasures = OWN_ROWS) -> Model:
 def _with_censored_scale(model: Model) -> Model:
     """Density scale^−c over the log scale, where c grows with the share of rows censored."""
     rows, layout, prior, sign = model.rows, model.layout, model.prior, model.family.scale_sign
-    if not sign or rows.censored is None or not rows.has_fixed_limits()[0]:
+    entered_late = rows.floor is not None and bool(np.isfinite(rows.floor).any())
+    if not sign or not (entered_late or rows.has_fixed_limits()[0]):
         return model
     place = next((p for p in layout.free if layout.loadings[LOG_SCALE, p]), -1)
     if (placed := prior.scalars.get(place)) is None or not placed.is_default:
@@ -56,8 +59,11 @@ def _with_censored_scale(model: Model) -> Model:
     # With fewer rows than parameters to bound one side, c alone would decide the tail.
     if (rows.weights * ~is_open).sum(axis=(1, 2)).min() < layout.size:
         return model
-    locations, share = layout.size - 1, float(rows.weights[rows.censored].sum() / rows.n[0])
+    locations, censored = layout.size - 1, np.not_equal(*rows.extents())
+    share = float(rows.weights[censored].sum() / rows.n[0])
     power = share * (_CENSORED_POWER + _POWER_A_SLOPE * max(locations - 1, 0))
+    if rows.floor is not None:
+        power += _LATE_ENTRY_POWER * float(rows.weights[np.isfinite(rows.floor)].sum() / rows.n[0])
     if is_open.any(axis=0).all():
         # Such rows are a binary regression, whose coefficients are location / scale.
         power = locations + _INSPECTED_POWER

@@ -44,10 +44,12 @@ def sample_model(
 
 def _priors_to_try(model: Model) -> list[Model]:
     """The defaults that cover best come first, and those that are most surely proper last."""
-    matching, proper = with_matching_defaults(model), with_proper_defaults(model)
+    matching = with_matching_defaults(model)
+    proper = with_proper_defaults(matching)
     if proper is not None and has_flat_location(model):
         return [proper]
-    return [each for each in (matching, None if matching is model else model, proper) if each]
+    fallback = proper or model
+    return [matching] if fallback is matching else [matching, fallback]
 
 
 def _checked_sample(
