@@ -1,13 +1,16 @@
 """HMC stops as soon as it is sure to fail."""
 
 import numpy as np
+import pytest
 
 from estimand.core.engines.draws import Goal
 from estimand.core.engines.sampling import hmc
 from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State
 from estimand.core.engines.sampling.warmup import Tuning
+from estimand.core.errors import NotConverged
 from tests.core.engines.targets import Known, normal
 from tests.support import call
 
@@ -23,20 +26,15 @@ def test_a_run_ends_once_too_many_trajectories_have_diverged():
 
 
 def test_chains_that_are_far_from_the_posterior_are_not_tuned_again():
-    segments = {"labels": np.arange(6).repeat(2).astype(str), "slopes": ["treated"]}
-    request = {
-        "family": "binomial",
-        "observations": [412, 488, 205, 221, 96, 131, 61, 64, 30, 41, 9, 5],
-        "trials": [8200, 8150, 5100, 5060, 2400, 2430, 1300, 1290, 640, 655, 150, 146],
-        "weights": [1e12] * 12,
-        "predictors": {"treated": [0, 1] * 6},
-        "random": {"segment": segments},
-        "prior": {"segment.sd[treated]": {"family": "half_normal", "scale": 1000}},
-        "seed": 1,
-    }
-    status, reply = call("/v1/bayes", request)
-    assert (status, reply["code"]) == (422, "not_converged")
-    assert "did not find the bulk" in reply["detail"]
+    def two_peaks(x):
+        """Half of the chains start on the lower one, and cannot leave it."""
+        return normal(np.abs(x[:, 0]) - 1e4) - 1e6 * (x[:, 0] > 0)
+
+    known = Known(two_peaks, [[-1e4]], [-1e4], [1.0])
+    density = Density(Unconstrained(known, known.region, np.array(known.starts)), 1.0, 2000)
+    guess = Proposal.of(np.ones(2), np.array([[-1e4], [1e4]]), np.ones((2, 1, 1)), 0.0)
+    with pytest.raises(NotConverged, match="did not find the bulk"):
+        hmc.hamiltonian(density, guess, Goal(lambda x: x, 2000), np.random.default_rng(0))
 
 
 def test_chains_that_arithmetic_cannot_move_are_not_tuned_again():

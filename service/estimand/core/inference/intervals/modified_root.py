@@ -45,7 +45,7 @@ def uses_modified_root(fit: Fit) -> bool:
     # The zeros among amounts are counted apart, so their chance's edge does not disturb the rest.
     apart = () if model.family.support.integer else ("atom",)
     edges = [p.link for p in estimated_parameters(layout) if any(p.attains) and p.role not in apart]
-    is_biased = model.arguments.n_coefficients >= _BIASED_COEFFICIENTS and not model.with_prior
+    is_biased = model.arguments.n_coefficients >= _BIASED_COEFFICIENTS
     usable = all(is_biased and link.bounds != IDENTITY.bounds for link in edges)
     return has_nuisance_shape(fit) and usable and not is_textbook(fit)
 
