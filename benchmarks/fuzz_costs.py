@@ -1,6 +1,7 @@
 """What a small request can cost: each is answered or refused within 2 s and 500 MB, with no 500.
 
 python -m benchmarks.fuzz_costs 50000 > offenders.txt
+python -m benchmarks.fuzz_costs 50000 --skip 25000    the second half, beside a run of 25000
 python -m benchmarks.fuzz_costs --replay offenders.txt
 
 Requests go one at a time to a real server. An offender is printed as one line of JSON.
@@ -8,11 +9,12 @@ Requests go one at a time to a real server. An offender is printed as one line o
 
 import argparse
 import json
+import math
 import select
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,7 @@ MOST_SECONDS = 2
 MOST_BYTES = 500 * 10**6
 # A worker starts with under 100 MB, and the server itself refuses growth past this.
 WORKER_BYTES = MOST_BYTES - 100 * 10**6
+POLL_SECONDS = 0.25
 
 
 def asks_for_work(body):
@@ -33,32 +36,42 @@ def asks_for_work(body):
     return body.get("draws", 0) > 2000 or body.get("min_ess", 0) > 2000 or refits > 20
 
 
-def processor_seconds(server):
-    """Of the workers, living and dead."""
+class WorkerClock:
+    """The processor seconds of a server's workers, living and dead."""
 
-    def of_the_dead():
-        times = server.process.cpu_times()
-        return times.children_user + times.children_system
+    def __init__(self, server):
+        self._listener, self._workers, self._listed = server.process, [], -math.inf
 
-    while True:
-        dead = of_the_dead()
-        with suppress(psutil.NoSuchProcess):
-            living = sum(sum(worker.cpu_times()[:2]) for worker in server.process.children())
+    def __call__(self):
+        while True:
+            dead = self._of_the_dead()
+            # Listing them costs more than most requests. A new one is seen within a poll.
+            if time.perf_counter() - self._listed > POLL_SECONDS:
+                self._workers, self._listed = self._listener.children(), time.perf_counter()
+            try:
+                living = sum(sum(worker.cpu_times()[:2]) for worker in self._workers)
+            except psutil.NoSuchProcess:
+                self._listed = -math.inf
+                continue
             # One that ended meanwhile would be in neither sum.
-            if of_the_dead() == dead:
+            if self._of_the_dead() == dead:
                 return dead + living
 
+    def _of_the_dead(self):
+        times = self._listener.cpu_times()
+        return times.children_user + times.children_system
 
-def measure(server, path, body):
+
+def measure(server, clock, path, body):
     """The response, seconds and processor seconds. Work that has clearly failed is cut short."""
-    before, began = processor_seconds(server), time.perf_counter()
+    before, began = clock(), time.perf_counter()
     with server.client() as client:
         client.socket.sendall(encode("POST", path, body))
-        while not (answered := select.select([client.socket], [], [], 0.25)[0]):
-            if processor_seconds(server) - before > 1.25 * MOST_SECONDS:
+        while not (answered := select.select([client.socket], [], [], POLL_SECONDS)[0]):
+            if clock() - before > 1.25 * MOST_SECONDS:
                 break
         response = client.read() if answered else None
-        return response, time.perf_counter() - began, processor_seconds(server) - before
+        return response, time.perf_counter() - began, clock() - before
 
 
 def offence(body, response, seconds, processor, by_the_clock):
@@ -73,19 +86,25 @@ def offence(body, response, seconds, processor, by_the_clock):
     return "wall time" if by_the_clock and seconds > MOST_SECONDS else None
 
 
-def study(requests, by_the_clock):
+def study(requests, by_the_clock, shown_from):
     statuses, offences, costs = Counter(), Counter(), []
     with serve("--workers", 1, "--worker-bytes", WORKER_BYTES, "--log-level", "error") as server:
-        for path, body in requests:
-            response, seconds, processor = measure(server, path, body)
-            statuses[response.status if response else "cut short"] += 1
+        clock = WorkerClock(server)
+        for sent, (path, body) in enumerate(requests, 1):
+            response, seconds, processor = measure(server, clock, path, body)
+            status = response.status if response else "cut short"
+            statuses[status] += 1
             if not asks_for_work(body):
                 costs.append((seconds, processor))
             if kind := offence(body, response, seconds, processor, by_the_clock):
                 offences[kind] += 1
+            if kind or processor >= shown_from:
                 spent = {"seconds": round(seconds, 2), "processor": round(processor, 2)}
+                line = {"offence": kind, "status": status, **spent, "path": path, "body": body}
+                print(json.dumps(line), flush=True)
+            if sent % 1000 == 0:
                 print(
-                    json.dumps({"offence": kind, **spent, "path": path, "body": body}), flush=True
+                    f"{sent}: {clock():.0f} s, {dict(statuses)}, {dict(offences)}", file=sys.stderr
                 )
         print(server.log.read_text(), end="", file=sys.stderr)
     print(f"{statuses.total()} requests: {dict(statuses)}", file=sys.stderr)
@@ -102,13 +121,15 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--replay", type=Path, help="send the offenders in this file again")
     parser.add_argument("--busy", action="store_true", help="on a busy machine: ignore wall time")
+    parser.add_argument("--skip", type=int, default=0, help="leave out so many of the first")
+    parser.add_argument("--show", type=float, default=math.inf, help="print all that take so long")
     flags = parser.parse_args()
     if flags.replay:
         lines = map(json.loads, flags.replay.read_text().splitlines())
         requests = [(line["path"], line["body"]) for line in lines]
     else:
-        requests = small_requests(flags.count, flags.seed)
-    return int(bool(study(requests, by_the_clock=not flags.busy)))
+        requests = islice(small_requests(flags.count, flags.seed), flags.skip, None)
+    return int(bool(study(requests, not flags.busy, flags.show)))
 
 
 if __name__ == "__main__":
