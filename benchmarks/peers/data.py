@@ -1,5 +1,7 @@
 """Seeded data, as the bodies of requests whose columns are arrays."""
 
+import subprocess
+
 import numpy as np
 import orjson
 
@@ -60,23 +62,47 @@ def inflated_regression(family, rows, slopes):
     return body | {"observations": counts, "zeros": "inflated", "equations": {"p_zero": names}}
 
 
-def multilevel(family, levels, rows_each, *, slopes=False, crossed=0, trials=None):
+def multilevel(family, levels, rows_each, crossed=0):
     """One predictor, and the factor g; `crossed` is the number of levels of a second one, h."""
     rng, rows = np.random.default_rng(5), levels * rows_each
     g, x = np.arange(rows) // rows_each, rng.normal(size=(rows, 1))
-    eta = -0.3 + rng.normal(0, 0.8, levels)[g] + rng.normal(0.4, 0.5 * slopes, levels)[g] * x[:, 0]
-    random = {"g": {"labels": g, "slopes": ["x1"] * slopes}}
+    eta = -0.3 + rng.normal(0, 0.8, levels)[g] + 0.4 * x[:, 0]
+    random = {"g": {"labels": g, "slopes": []}}
     if crossed:
         random["h"] = {"labels": np.arange(rows) % crossed, "slopes": []}
         eta += rng.normal(0, 0.8, crossed)[random["h"]["labels"]]
-    draw = {
-        "normal": lambda: rng.normal(eta),
-        "bernoulli": lambda: (rng.logistic(eta) > 0).astype(int),
-        "binomial": lambda: rng.binomial(trials, 1 / (1 + np.exp(1.5 - eta))),
-        "poisson": lambda: rng.poisson(np.exp(eta + 1)),
-    }[family]
-    body = {"family": family, "observations": draw(), "predictors": x, "random": random}
-    return body | ({"trials": trials} if trials else {})
+    y = rng.poisson(np.exp(eta + 1)) if family == "poisson" else 1 * (rng.logistic(eta) > 0)
+    return {"family": family, "observations": y, "predictors": x, "random": random}
+
+
+def _from_lme4(name):
+    """The columns of a data set that comes with lme4, with its factors as codes from 1."""
+    script = f'data({name}, package = "lme4"); write.table(data.matrix({name}), row.names = FALSE)'
+    printed = subprocess.run(["Rscript", "-e", script], check=True, capture_output=True, text=True)
+    return np.genfromtxt(printed.stdout.splitlines(), names=True, dtype=None)
+
+
+def sleepstudy():
+    """Reaction times over days of short sleep (Belenky and others, 2003)."""
+    rows = _from_lme4("sleepstudy")
+    return {
+        "family": "normal",
+        "observations": rows["Reaction"].copy(),
+        "predictors": rows["Days"][:, None].astype(float),
+        "random": {"g": {"labels": rows["Subject"] - 1, "slopes": ["x1"]}},
+    }
+
+
+def cbpp():
+    """New cases of pleuropneumonia in herds, over four periods (Lesnoff and others, 2004)."""
+    rows = _from_lme4("cbpp")
+    return {
+        "family": "binomial",
+        "observations": rows["incidence"].copy(),
+        "trials": rows["size"].copy(),
+        "predictors": 1.0 * (rows["period"][:, None] == [2, 3, 4]),
+        "random": {"g": {"labels": rows["herd"] - 1, "slopes": []}},
+    }
 
 
 def coefficient_names(slopes):

@@ -1,6 +1,8 @@
 """The posteriors that the samplers are compared on. Both sides read each prior from its body."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from benchmarks.peers import data
 
@@ -9,7 +11,8 @@ CHAINS, WARM_UP, DRAWS = 4, 400, 1_000
 
 @dataclass(frozen=True)
 class Posterior:
-    body: dict
+    source: dict | Callable[[], dict]
+    """The request, or a function that makes it, where its data must come from R."""
     dense: bool = False
     """NumPyro adapts a dense mass matrix, as these few parameters are correlated."""
     integrated: bool = False
@@ -18,6 +21,10 @@ class Posterior:
     """The least that our effective draws a second should be, over the faster peer's."""
     centred: bool = False
     """The peers sample the random intercepts themselves, as the rows pin them down."""
+
+    @cached_property
+    def body(self):
+        return self.source() if callable(self.source) else self.source
 
     @property
     def path(self):
@@ -97,25 +104,28 @@ POOLED = [name for name, posterior in POSTERIORS.items() if "groups" in posterio
 INTEGRATED = {f"{name}_integrated": replace(POSTERIORS[name], integrated=True) for name in POOLED}
 
 
-def _multilevel(body, centred=False):
-    prior, half_normal = (
-        {"intercept": _normal(2.5), "coef": _normal(2.5)},
-        {"family": "half_normal", "scale": 2.0},
-    )
-    for name, entry in body["random"].items():
-        prior |= {f"{name}.sd[{effect}]": half_normal for effect in ("intercept", *entry["slopes"])}
-        if entry["slopes"]:
-            prior[f"{name}.cor[intercept,x1]"] = {"family": "uniform", "lower": -1.0, "upper": 1.0}
-    prior |= {"sigma": half_normal} if body["family"] == "normal" else {}
-    return Posterior(body | {"prior": prior}, target=3, centred=centred)
+def _multilevel(rows, centred=False, unit=1.0):
+    """`rows` makes the request. `unit` is a large change in the linear predictor."""
+
+    def with_priors():
+        body, half_normal = rows(), {"family": "half_normal", "scale": 2.0 * unit}
+        prior = {"intercept": _normal(2.5 * unit), "coef": _normal(2.5 * unit)}
+        for name, entry in body["random"].items():
+            prior |= {f"{name}.sd[{each}]": half_normal for each in ("intercept", *entry["slopes"])}
+            if entry["slopes"]:
+                uniform = {"family": "uniform", "lower": -1.0, "upper": 1.0}
+                prior[f"{name}.cor[intercept,x1]"] = uniform
+        prior |= {"sigma": half_normal} if body["family"] == "normal" else {}
+        return body | {"prior": prior}
+
+    return Posterior(with_priors, target=3, centred=centred)
 
 
-# The first two have the shapes of lme4's sleepstudy and cbpp.
 MULTILEVEL = {
-    "normal_18_slopes": _multilevel(data.multilevel("normal", 18, 10, slopes=True)),
-    "binomial_15_levels": _multilevel(data.multilevel("binomial", 15, 4, trials=15)),
-    "poisson_1000_levels": _multilevel(data.multilevel("poisson", 1_000, 10), centred=True),
-    "logistic_100x20_crossed": _multilevel(data.multilevel("bernoulli", 100, 20, crossed=20)),
+    "sleepstudy": _multilevel(data.sleepstudy, unit=100.0),
+    "cbpp": _multilevel(data.cbpp),
+    "poisson_1000_levels": _multilevel(lambda: data.multilevel("poisson", 1_000, 10), centred=True),
+    "logistic_100x20_crossed": _multilevel(lambda: data.multilevel("bernoulli", 100, 20, 20)),
 }
 EVERY = POSTERIORS | INTEGRATED | MULTILEVEL
 
@@ -124,7 +134,8 @@ def multilevel_predictor(posterior, at, normals):
     """`normals(name, mean, sd, count)` gives a peer's own vector of normal variables."""
     body = posterior.body
     x = body["predictors"][:, 0]
-    eta = at["coef"][0] * x + (0 if posterior.centred else at["intercept"])
+    eta = sum(at["coef"][j] * column for j, column in enumerate(body["predictors"].T))
+    eta += 0 if posterior.centred else at["intercept"]
     for name, entry in body["random"].items():
         codes, sd = entry["labels"], at[f"{name}.sd[intercept]"]
         count = int(codes.max()) + 1
