@@ -100,6 +100,25 @@ POSTERIORS = {
         )
     ),
 }
+# Few rows for their coefficients, so that no proposal covers them and HMC runs. The lasso's prior
+# keeps sigma from 0, where the peers would meet a funnel.
+WIDE = {
+    name: replace(posterior, target=10)
+    for name, posterior in {
+        "logistic_300x100": _regression("bernoulli", 300, 100),
+        "lasso_30x60": _regression(
+            "normal",
+            30,
+            60,
+            signal=2.0,
+            coef={"family": "laplace", "loc": 0.0, "scale": 0.2},
+            sigma=_lognormal(0, 0.5),
+        ),
+        "negative_binomial_200x30": _regression(
+            "negative_binomial", 200, 30, signal=0.5, dispersion=_lognormal(0, 2)
+        ),
+    }.items()
+}
 POOLED = [name for name, posterior in POSTERIORS.items() if "groups" in posterior.body]
 INTEGRATED = {f"{name}_integrated": replace(POSTERIORS[name], integrated=True) for name in POOLED}
 
@@ -127,7 +146,7 @@ MULTILEVEL = {
     "poisson_1000_levels": _multilevel(lambda: data.multilevel("poisson", 1_000, 10), centred=True),
     "logistic_100x20_crossed": _multilevel(lambda: data.multilevel("bernoulli", 100, 20, 20)),
 }
-EVERY = POSTERIORS | INTEGRATED | MULTILEVEL
+EVERY = POSTERIORS | WIDE | INTEGRATED | MULTILEVEL
 
 
 def multilevel_predictor(posterior, at, normals):

@@ -11,7 +11,15 @@ from benchmarks.peers.effective import (
     our_seconds,
 )
 from benchmarks.peers.machine import has_avx512
-from benchmarks.peers.posteriors import CHAINS, DRAWS, INTEGRATED, MULTILEVEL, POSTERIORS, WARM_UP
+from benchmarks.peers.posteriors import (
+    CHAINS,
+    DRAWS,
+    INTEGRATED,
+    MULTILEVEL,
+    POSTERIORS,
+    WARM_UP,
+    WIDE,
+)
 from benchmarks.peers.run import at_least, duration, figure, table
 
 METHOD = f"""\
@@ -79,6 +87,7 @@ def _cells(name, ratios, target=None):
 
 def compare(run):
     _compare(run, "Effective draws", POSTERIORS, INTEGRATED)
+    _compare(run, "Wide regressions' effective draws", WIDE, {})
     _compare(run, "Multilevel effective draws", MULTILEVEL, {})
 
 

@@ -19,6 +19,7 @@ numpyro.enable_validation(False)
 
 _PRIORS = {
     "normal": dist.Normal,
+    "laplace": dist.Laplace,
     "lognormal": dist.LogNormal,
     "gamma": dist.Gamma,
     "inverse_gamma": dist.InverseGamma,
@@ -45,6 +46,8 @@ def _likelihood(body, at, integrated):
         case "negative_binomial":
             mean = jnp.exp(at["intercept"] + jnp.dot(x, at["coef"]))
             return dist.NegativeBinomial2(mean, 1 / at["dispersion"])
+        case "normal" if x is not None:
+            return dist.Normal(at["intercept"] + jnp.dot(x, at["coef"]), at["sigma"])
         case "normal":
             mean, sd, errors = at["population_mean"], at["population_sd"], body["std_errors"]
             if integrated:

@@ -15,6 +15,7 @@ from benchmarks.peers.posteriors import (
 
 _PRIORS = {
     "normal": pm.Normal,
+    "laplace": pm.Laplace,
     "lognormal": pm.LogNormal,
     "gamma": pm.Gamma,
     "inverse_gamma": pm.InverseGamma,
@@ -79,6 +80,8 @@ def _model(posterior):
         case "negative_binomial":
             mean = pm.math.exp(at["intercept"] + x @ at["coef"])
             pm.NegativeBinomial("y", mu=mean, alpha=1 / at["dispersion"], observed=y)
+        case "normal" if x is not None:
+            pm.Normal("y", at["intercept"] + x @ at["coef"], at["sigma"], observed=y)
         case "normal":
             mean, sd, errors = at["population_mean"], at["population_sd"], body["std_errors"]
             if integrated:
