@@ -33,8 +33,8 @@ _PAST_THE_EDGE = 600.0
 @dataclass(frozen=True)
 class AtMaximum(Forecaster):
     fit: Fit
-    beliefs: dict[int, list[Normals]] = field(default_factory=dict)
-    """By problem, once found: every run of rows shares them."""
+    beliefs: list[Normals] = field(default_factory=list)
+    """Once found: every run of rows shares them."""
 
     @property
     def effort(self) -> int:
@@ -90,15 +90,24 @@ class AtMaximum(Forecaster):
             shares = model.frame.quantity(layout, layout.names)
             return self._estimate(labels, lambda _, places: shares.take(places))
 
-        def build(rows: Index, places: Index) -> Quantity:
-            inputs = model.family.label_inputs(self.rows.affine_maps[rows], places)
-            if model.family.ordered and self.fit.on_edge.any():
-                # Two cuts that meet leave a chance of 0, whose logit has no profile.
-                return _quantity(inputs, SHARE, model.family.label_chance)
+        def inputs_of(rows: Index, places: Index) -> Array:
+            return model.family.label_inputs(self.rows.affine_maps[rows], places)
+
+        def log_odds(rows: Index, places: Index) -> Quantity:
+            inputs = inputs_of(rows, places)
             function = model.family.label_log_odds if inputs.shape[1] > 1 else None
             return _quantity(inputs, LOGIT, function)
 
-        return self._estimate(labels, build)
+        # Two cuts that meet leave a chance of 0, whose logit has no profile.
+        has_zero = (self.fit.on_edge & model.family.ordered)[:, None, None]
+        if not has_zero.any():
+            return self._estimate(labels, log_odds)
+        chances = self._estimate(
+            labels, lambda *at: _quantity(inputs_of(*at), SHARE, model.family.label_chance)
+        )
+        others = chances if has_zero.all() else self._estimate(labels, log_odds)
+        interval = np.where(has_zero[..., None], chances.interval, others.interval)
+        return Band(np.where(has_zero, chances.value, others.value), interval)
 
     def _estimate(self, each: int, build: Callable[[Index, Index], Quantity]) -> Band:
         """Of `each` functions for every row; `build` makes those at given rows and places."""
@@ -132,16 +141,20 @@ class AtMaximum(Forecaster):
 
     def interval(self) -> Array:
         fit = self.fit
-        sigma_known = _is_normal(self.family) and self.rows.first_decides
-        if fit.dof is not None or (sigma_known and not fit.on_edge.any()):
+        if fit.dof is not None:
             return self._least_squares_interval()
+        is_exact = ~fit.on_edge & (_is_normal(self.family) and self.rows.first_decides)
+        if is_exact.all():
+            return self._least_squares_interval()
+        if not self.beliefs:
+            self.beliefs.extend(beliefs_of(fit))
         found = np.full((len(fit.on_edge), len(self.rows), 2), np.nan)
-        for problem in np.flatnonzero(fit.optimum.converged).tolist():
-            if problem not in self.beliefs:
-                self.beliefs[problem] = beliefs_of(fit, problem)
-            ends = np.array([self._mixed(each) for each in self.beliefs[problem]])
-            found[problem, :, 0] = np.fmin.reduce(ends[..., 0])
-            found[problem, :, 1] = np.fmax.reduce(ends[..., 1])
+        for normals in self.beliefs:
+            ends = self._mixed(normals)
+            np.fmin.at(found[..., 0], normals.problems, ends[..., 0])
+            np.fmax.at(found[..., 1], normals.problems, ends[..., 1])
+        if is_exact.any():
+            found[is_exact] = self._least_squares_interval()[is_exact]
         if fit.sandwich is not None:
             found[:, fit.sandwich.lacks_residuals(self.rows.affine_maps[:, 0, :-1])] = np.nan
         # What is left of the stand-in for an edge, such as the lifetime at a rate of 0.
@@ -149,16 +162,23 @@ class AtMaximum(Forecaster):
         return np.where(from_edge & (found > np.exp(0.8 * EDGE)), np.inf, found)
 
     def _mixed(self, normals: Normals) -> Array:
-        """Each row's interval, where the point has this distribution."""
-        found, floors = np.empty((len(self.rows), 2)), self.fit.model.arguments.floors
-        for run in blocks(
-            len(found), len(normals.weights) * self.rows.affine_maps[0].size, HELD_VALUES
-        ):
+        """Each row's interval, where the point has each of these distributions: (B, rows, 2)."""
+        (count, each, size), floors = normals.means.shape, self.fit.model.arguments.floors
+        found, width = np.empty((count, len(self.rows), 2)), each * self.rows.affine_maps[0].size
+        for run in blocks(len(self.rows), count * width, HELD_VALUES):
             affine_maps = self.rows.affine_maps[run]
-            means = (affine_maps[..., :-1] @ normals.means.T + affine_maps[..., -1:]).mT
-            covariances = _of_arguments(affine_maps, normals.covariances).swapaxes(0, 1)
-            own = means, covariances, normals.weights
-            found[run] = mixed_quantiles(self.family, *own, floors, self.tails)
+            rows, inputs = affine_maps.shape[:2]
+            means = (affine_maps[..., :-1] @ normals.means.mT[:, None] + affine_maps[..., -1:]).mT
+            covariances = _of_arguments(
+                affine_maps, normals.covariances.reshape(count * each, size, size)
+            )
+            covariances = covariances.reshape(count, each, rows, inputs, inputs).swapaxes(1, 2)
+            means, covariances = (
+                a.reshape(count * rows, *a.shape[2:]) for a in (means, covariances)
+            )
+            weights = normals.weights.repeat(rows, axis=0) if count > 1 else normals.weights
+            ends = mixed_quantiles(self.family, means, covariances, weights, floors, self.tails)
+            found[:, run] = ends.reshape(count, rows, 2)
         return found
 
     def _least_squares_interval(self) -> Array:

@@ -1,5 +1,6 @@
 """What a maximum leaves uncertain, for the interval of a new observation."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from estimand.core.inference.intervals.estimates import estimate
 from estimand.core.inference.intervals.profile import region_corners
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.shapes import Normals, has_few_rows, needs_grid, over_shapes
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.roots import principal_root
 from estimand.core.parameters.layout import EDGE
@@ -19,52 +20,74 @@ from estimand.core.parameters.layout import EDGE
 _STEP = 0.1
 
 
-def beliefs_of(fit: Fit, problem: int) -> list[Normals]:
-    """Distributions over points. The interval is the least that holds the interval under each."""
-    if fit.over_points is not None and fit.over_points.optimum.converged[problem]:
-        fit = fit.over_points
-    fit = fit.rounded or fit
-    if needs_grid(fit, problem) and (found := over_shapes(fit, problem)) is not None:
-        return [_at_means(fit, problem, found)]
+def beliefs_of(fit: Fit) -> list[Normals]:
+    """Distributions over points. A problem's interval is the least that holds that under each."""
+    left, found = fit.optimum.converged, []
+    for source in filter(None, (fit.over_points, fit)):
+        chosen = left & source.optimum.converged
+        if chosen.any():
+            found += _beliefs(source.rounded or source, np.flatnonzero(chosen))
+        left = left & ~chosen
+    return found
+
+
+def _beliefs(fit: Fit, problems: Index) -> Iterator[Normals]:
+    left = np.isin(np.arange(len(fit.on_edge)), problems)
+    for found in over_shapes(fit, np.flatnonzero(left & needs_grid(fit))):
+        left[found.problems] = False
+        yield _at_means(fit, found)
+    if (regular := np.flatnonzero(left & ~fit.on_edge)).size:
+        yield _at_means(fit, _one_normal(fit, regular, fit.optimum.point[regular]))
     # A coordinate on a bound has no normal approximation, so its limits are covered too.
-    means = [fit.optimum.point[problem], *_limits_of_held(fit, problem)]
-    top, *limits = (Normals(m[None], fit.optimum.covariance[[problem]], np.ones(1)) for m in means)
-    return [top, *limits] if limits else [_at_means(fit, problem, top)]
+    if (on_edge := np.flatnonzero(left & fit.on_edge)).size:
+        yield _one_normal(fit, on_edge, fit.optimum.point[on_edge])
+        yield _one_normal(fit, *_limits_of_held(fit, on_edge))
 
 
-def _at_means(fit: Fit, problem: int, normals: Normals) -> Normals:
+def _one_normal(fit: Fit, problems: Index, means: Array) -> Normals:
+    covariances = fit.optimum.covariance[problems, None]
+    return Normals(problems, means[:, None], covariances, np.ones((len(problems), 1)))
+
+
+def _at_means(fit: Fit, normals: Normals) -> Normals:
     """Moved from the modes to the means, by ½ Σ Σⱼ ∇³ℓ[Lⱼ, Lⱼ] for the columns Lⱼ of √Σ.
 
     A count's interval is left alone: its whole numbers already make it wider than its level.
     """
-    family, (count, size) = fit.model.family, normals.means.shape
+    family, size = fit.model.family, normals.means.shape[2]
     is_smooth = family.smooth and fit.region.kinks is None and not family.support.integer
-    if fit.robust or not (size and is_smooth and has_few_rows(fit, problem)):
+    if fit.robust or not (size and is_smooth):
         return normals
-    steps = _STEP * principal_root(normals.covariances).mT
-    points = (normals.means[:, None] + np.hstack([steps, -steps])).reshape(-1, size)
-    gradients = fit.target.expand(points, 1, np.full(len(points), problem)).gradient
-    here = fit.target.expand(normals.means, 1, np.full(count, problem)).gradient
-    third = (gradients.reshape(count, -1, size) - here[:, None]).sum(axis=1) / _STEP**2
-    shift = np.matvec(normals.covariances, third / 2)
+    chosen = has_few_rows(fit)[normals.problems, None] & (normals.weights > 0)
+    if not chosen.any():
+        return normals
+    modes, covariances = normals.means[chosen], normals.covariances[chosen]
+    owners = normals.problems[chosen.nonzero()[0]]
+    # Coordinates that are held in every normal have no variance, and their roots come first.
+    varying = np.count_nonzero(covariances.diagonal(axis1=1, axis2=2).any(axis=0))
+    steps = _STEP * principal_root(covariances).mT[:, size - varying :]
+    points = modes[:, None] + np.hstack([0 * modes[:, None], steps, -steps])
+    gradients = fit.target.expand(points.reshape(-1, size), 1, owners.repeat(points.shape[1]))
+    here, around = np.split(gradients.gradient.reshape(points.shape), [1], axis=1)
+    shift = np.matvec(covariances, (around - here).sum(axis=1) / (2 * _STEP**2))
     # An expansion that moves a coordinate by over √k of its errors has failed, as near a cliff.
-    errors = np.sqrt(normals.covariances.diagonal(axis1=1, axis2=2) * size)
+    errors = np.sqrt(covariances.diagonal(axis1=1, axis2=2) * size)
     trusted = (np.abs(shift) <= errors).all(axis=1, keepdims=True)
-    return replace(normals, means=normals.means + np.where(trusted, shift, 0.0))
+    means = normals.means.copy()
+    means[chosen] += np.where(trusted, shift, 0.0)
+    return replace(normals, means=means)
 
 
-def _limits_of_held(fit: Fit, problem: int) -> Array:
-    """The points where coordinates on a bound reach their profile limits.
+def _limits_of_held(fit: Fit, problems: Index) -> tuple[Index, Array]:
+    """The points where coordinates on a bound reach their profile limits, and whose each is.
 
     A shape goes out only by r = 1, its typical error: the tails at its 95% limit can be absurd.
     """
-    size, held = fit.model.layout.size, fit.on_bound[problem]
-    if not held.any():
-        return np.empty((0, size))
-    if size == 1:
+    if fit.model.layout.size == 1:
         found = estimate(fit, Quantity([""], [IDENTITY], np.ones((1, 1, 1)), np.zeros((1, 1))))
-        ends = np.array([found.low[problem], found.high[problem]])
-        return np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
+        ends = np.hstack([found.low, found.high])[problems].reshape(-1, 1)
+        return problems.repeat(2), np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
     tail = np.array([(1 - fit.model.problem.level) / 2])
     cut = np.ones(1) if fit.model.family.smooth else cut_on_root(fit, tail)
-    return region_corners(fit, np.array([problem]), cut)[0, held.repeat(2)]
+    held = fit.on_bound[problems].repeat(2, axis=1)
+    return problems[held.nonzero()[0]], region_corners(fit, problems, cut)[held]

@@ -6,6 +6,7 @@ from functools import cache, reduce
 import numpy as np
 from scipy import special
 
+from estimand.core.engines.target import of
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.inference.prediction.predictive import PredictiveMixture
@@ -41,18 +42,20 @@ def mixed_quantiles(
     floors: Sequence[float],
     q: Array,
 ) -> Array:
-    """(cases, len(q)), for G normals with means (cases, G, S) and covariances (cases, G, S, S)."""
-    count, _, size = means.shape
-    roots = upper_root(covariances)
-    counts = _node_counts(family, means[:, weights.argmax()], roots[:, weights.argmax()], floors, q)
+    """(cases, len(q)), for G normals with means (cases, G, S) and covariances (cases, G, S, S).
+
+    `weights` are (cases, G) or (1, G), with the heaviest first.
+    """
+    (count, each, size), roots = means.shape, upper_root(covariances)
+    counts = _node_counts(family, means[:, 0], roots[:, 0], floors, q)
     found = np.empty((count, len(q)))
     codes = counts @ 1000 ** np.arange(size)
     for code in np.unique(codes):
         alike = np.flatnonzero(codes == code)
         nodes, own = _product_rule(tuple(counts[alike[0]].tolist()))
-        product = np.outer(weights, own).ravel()
-        for run in blocks(len(alike), len(product), _HELD_NODES):
+        for run in blocks(len(alike), each * len(own), _HELD_NODES):
             cases = alike[run]
+            product = (of(weights, cases)[:, :, None] * own).reshape(-1, each * len(own))
             arguments = _moved(means[cases], roots[cases], nodes, floors)
             found[cases] = PredictiveMixture(family, arguments, product).quantile(q)
     return found

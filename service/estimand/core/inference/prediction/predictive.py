@@ -27,7 +27,7 @@ class PredictiveMixture:
     arguments: Sequence[Array]
     """Each broadcasts to (rows, N)."""
     weights: Array
-    """(N,), adding up to 1."""
+    """(N,) or (rows, N), adding up to 1."""
     precision: float = 1e-3
     """A quantile's last step, in normal scores. What is left after it is about its square."""
 
@@ -50,21 +50,26 @@ class PredictiveMixture:
         return max(map(len, self.arguments))
 
     @property
+    def _nodes(self) -> int:
+        return self.weights.shape[-1]
+
+    @property
     def _each(self) -> Distribution:
         return Distribution(self.family, self.arguments)
 
     def take(self, rows: Index) -> "PredictiveMixture":
-        return replace(self, arguments=[of(argument, rows) for argument in self.arguments])
+        arguments = [of(argument, rows) for argument in self.arguments]
+        return replace(self, arguments=arguments, weights=of(np.atleast_2d(self.weights), rows))
 
     def _average(self, values: Array) -> Array:
-        return np.broadcast_to(values, (len(values), len(self.weights))) @ self.weights
+        return np.vecdot(np.broadcast_to(values, (len(values), self._nodes)), self.weights)
 
     def _by_cell(
         self, values: Array, function: Callable[["PredictiveMixture", Array], Array]
     ) -> Array:
         rows, columns = np.divmod(np.arange(self._rows * len(values)), len(values))
         found = np.empty(len(rows))
-        for run in blocks(len(rows), len(self.weights), 2**16):
+        for run in blocks(len(rows), self._nodes, 2**16):
             found[run] = function(self.take(rows[run]), values[columns[run], None])
         return found.reshape(self._rows, len(values))
 

@@ -6,16 +6,17 @@ out the location or the coefficients (Tierney and Kadane, 1986). The weights are
 prior on the coordinates, under which a location-scale family's predictions are exact.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.optimise.step import invert
-from estimand.core.engines.target import of
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 
 # In standard errors: 0.9 apart in the middle, where the trapezoid rule is then good to 1e-4, and
 # stretched out to 12 for long tails. None is at 0, so that a bound there lies between two cells.
@@ -30,59 +31,72 @@ _OFF_CENTRE, _MOST_GRIDS = 2.0, 3
 _MOST_SHAPES = 3
 # A node with less weight cannot move a tail of 2.5%, and would cost as much as any other.
 _LEAST_WEIGHT = 1e-5
+# The covariances at the nodes of one run of problems (2 MB).
+_HELD_VALUES = 2**18
 
 
 @dataclass(frozen=True, slots=True)
 class Normals:
-    """G normal distributions over points, and their weights."""
+    """B mixtures of G normal distributions over points. Padding has weight 0."""
 
+    problems: Index
+    """Whose each mixture is."""
     means: Array
+    """(B, G, k)."""
     covariances: Array
     weights: Array
 
+    def take(self, kept: Index | Mask) -> "Normals":
+        return Normals(*(getattr(self, name)[kept] for name in self.__slots__))
 
-def needs_grid(fit: Fit, problem: int) -> bool:
-    """Whether the shapes are uncertain enough to matter, and have a likelihood to be weighted by.
+
+def needs_grid(fit: Fit) -> Mask:
+    """Problems whose shapes are uncertain enough to matter, with a likelihood to weight them by.
 
     It has no finite integral where it levels off towards an edge that is infinitely far away.
     """
-    model, shapes = fit.model, _shape_coordinates(fit)
+    model, shapes, optimum = fit.model, _shape_coordinates(fit), fit.optimum
     parameters = [model.layout.parameters[place] for place in model.frame.owners]
     levels_off = [p.has_limit_at_infinity for p in parameters]
+    none = np.zeros(len(optimum.value), dtype=bool)
     if fit.robust or not shapes.any() or (shapes & levels_off).any():
-        return False
-    if _gridded(fit).sum() > _MOST_SHAPES:
-        return False
-    if any(p.edge_of_support for p in parameters) or fit.far_out(fit.optimum.point[problem]).any():
-        return False
-    errors = np.sqrt(fit.optimum.covariance[problem].diagonal()) / _units(fit, problem)
-    uncertain = ((errors > _SMALL_ERROR) | fit.on_bound[problem])[shapes].any()
-    return bool(uncertain) or has_few_rows(fit, problem)
+        return none
+    if _gridded(fit).sum() > _MOST_SHAPES or any(p.edge_of_support for p in parameters):
+        return none
+    errors = np.sqrt(optimum.covariance.diagonal(axis1=1, axis2=2)) / fit.region.unit
+    uncertain = ((errors > _SMALL_ERROR) | fit.on_bound)[:, shapes].any(axis=1)
+    return (uncertain | has_few_rows(fit)) & ~fit.far_out(optimum.point).any(axis=1)
 
 
-def has_few_rows(fit: Fit, problem: int) -> bool:
+def has_few_rows(fit: Fit) -> Mask:
     """For the location or the coefficients that are fitted to them."""
     model = fit.model
-    return bool(max(model.arguments.n_coefficients, 1) > _FEW_COEFFICIENTS * model.rows.n[problem])
+    return max(model.arguments.n_coefficients, 1) > _FEW_COEFFICIENTS * model.rows.n
 
 
-def over_shapes(fit: Fit, problem: int) -> Normals | None:
-    """None where no node has a maximum."""
-    shapes, steps = _gridded(fit), _steps(fit, problem)
-    grids = np.meshgrid(*[np.arange(len(_NODES))] * len(steps), indexing="ij")
-    places = np.stack(grids, axis=-1).reshape(-1, len(steps))
-    middle, found = fit.optimum.point[problem], None
-    for _ in range(_MOST_GRIDS):
-        nodes = middle + _NODES[places] @ steps
-        found = _weighed(fit, problem, nodes, _WIDTHS[places].prod(axis=1))
-        if found is None:
-            break
-        mean = found.weights @ found.means
-        moved = np.linalg.solve(steps[:, shapes].T, (mean - middle)[shapes])
-        if np.abs(moved).max() < _OFF_CENTRE or fit.on_edge[problem]:
-            break
-        middle = mean
-    return found
+def over_shapes(fit: Fit, problems: Index) -> Iterator[Normals]:
+    """One mixture for each of `problems`, but for those in which no node has a maximum."""
+    if not problems.size:
+        return
+    shapes, size = _gridded(fit), fit.model.layout.size
+    places = np.indices([len(_NODES)] * shapes.sum()).reshape(shapes.sum(), -1).T
+    offsets, widths = _NODES[places], _WIDTHS[places].prod(axis=1)
+    for block in blocks(len(problems), len(places) * size**2, _HELD_VALUES):
+        live = problems[block]
+        middle, steps = fit.optimum.point[live], _steps(fit, live)
+        for attempt in range(1, _MOST_GRIDS + 1):
+            found = _weighed(fit, live, middle[:, None] + offsets @ steps, widths)
+            kept = np.isin(live, found.problems)
+            live, middle, steps = live[kept], middle[kept], steps[kept]
+            mean = np.vecmat(found.weights, found.means)
+            moved = np.linalg.solve(steps[:, :, shapes].mT, (mean - middle)[:, shapes, None])
+            again = np.abs(moved).max(axis=(1, 2)) >= _OFF_CENTRE
+            again &= ~fit.on_edge[live] & (attempt < _MOST_GRIDS)
+            if not again.all():
+                yield found.take(~again)
+            if not again.any():
+                break
+            live, middle, steps = live[again], mean[again], steps[again]
 
 
 def _shape_coordinates(fit: Fit) -> Mask:
@@ -103,31 +117,30 @@ def _gridded(fit: Fit) -> Mask:
     return others if others.any() else shapes
 
 
-def _units(fit: Fit, problem: int) -> Array:
-    return of(fit.region.unit, np.array([problem]))[0]
-
-
-def _steps(fit: Fit, problem: int) -> Array:
-    """One standard error along each whitened shape, with the rest following: (shapes, k).
+def _steps(fit: Fit, problems: Index) -> Array:
+    """One standard error along each whitened shape, with the rest following: (B, shapes, k).
 
     A shape on its bound has no error, and takes the distance over which ℓ falls from there.
     """
-    shapes, covariance = _gridded(fit), fit.optimum.covariance[problem]
-    if (held := fit.optimum.held[problem]).any():
-        top = fit.target.expand(fit.optimum.point[[problem]], 2, np.array([problem]))
-        precision = top.gradient[0] ** 2 + np.abs(top.hessian[0].diagonal())
-        covariance = covariance + np.diag(np.where(held, 1 / precision, 0.0))
-    variances, axes = np.linalg.eigh(covariance[np.ix_(shapes, shapes)])
-    steps = (axes / np.sqrt(variances)).T @ covariance[shapes]
+    shapes, covariance = _gridded(fit), fit.optimum.covariance[problems]
+    if (held := fit.optimum.held[problems]).any():
+        top = fit.target.expand(fit.optimum.point[problems], 2, problems)
+        precision = top.gradient**2 + np.abs(top.hessian.diagonal(axis1=1, axis2=2))
+        covariance += np.where(
+            held[:, None] & np.eye(len(shapes), dtype=bool), 1 / precision[:, None], 0.0
+        )
+    variances, axes = np.linalg.eigh(covariance[:, shapes][:, :, shapes])
+    steps = (axes / np.sqrt(variances[:, None])).mT @ covariance[:, shapes]
     return np.where(_shape_coordinates(fit) & ~shapes, 0.0, steps)
 
 
-def _weighed(fit: Fit, problem: int, nodes: Array, widths: Array) -> Normals | None:
-    """Each node's conditional maximum, with weight = width × exp(ℓ) × √|covariance|."""
-    shapes, region = _shape_coordinates(fit), fit.region.take(np.array([problem]))
-    inside = (nodes == region.clip(nodes))[:, shapes].all(axis=1)
-    nodes, widths, owners = nodes[inside], widths[inside], np.full(inside.sum(), problem)
-    pinned = shapes | corner_coordinates(fit.model)
+def _weighed(fit: Fit, problems: Index, nodes: Array, widths: Array) -> Normals:
+    """The conditional maxima at nodes (B, G, k), with weight = width × exp(ℓ) × √|covariance|."""
+    shapes, (count, each, size) = _shape_coordinates(fit), nodes.shape
+    nodes, owners = nodes.reshape(-1, size), problems.repeat(each)
+    inside = np.flatnonzero((nodes == fit.region.take(owners).clip(nodes))[:, shapes].all(axis=1))
+    nodes, owners = nodes[inside], owners[inside]
+    pinned, region = shapes | corner_coordinates(fit.model), fit.region.take(owners)
     lower, upper = np.where(pinned, nodes, region.lower), np.where(pinned, nodes, region.upper)
     within = replace(region, lower=lower, upper=upper)
     top = maximise(fit.target, nodes, within, owners, precision=1e-2, max_iterations=25)
@@ -136,10 +149,22 @@ def _weighed(fit: Fit, problem: int, nodes: Array, widths: Array) -> Normals | N
         curvature = -fit.target.expand(top.point, 2, owners).hessian
         covariances = invert(curvature, np.broadcast_to(shapes, nodes.shape), region.unit)[0]
     still = covariances.diagonal(axis1=1, axis2=2) == 0
-    log_volume = np.linalg.slogdet(covariances + still[:, None] * np.eye(len(shapes)))[1] / 2
-    log_weights = np.where(top.converged, top.value + log_volume + np.log(widths), -np.inf)
-    if not np.isfinite(peak := log_weights.max(initial=-np.inf)):
-        return None
-    weights = np.exp(log_weights - peak)
-    kept = weights > _LEAST_WEIGHT * weights.sum()
-    return Normals(top.point[kept], covariances[kept], weights[kept] / weights[kept].sum())
+    log_volume = np.linalg.slogdet(covariances + still[:, None] * np.eye(size))[1] / 2
+    log_weights, ends = np.full((count, each), -np.inf), np.zeros((count, each), dtype=np.intp)
+    log_weights.flat[inside] = np.where(top.converged, top.value + log_volume, -np.inf)
+    ends.flat[inside] = np.arange(len(inside))
+    usable = np.isfinite(log_weights.max(axis=1))
+    weights, chosen = _heaviest(special.softmax(log_weights[usable] + np.log(widths), axis=1))
+    chosen = np.take_along_axis(ends[usable], chosen, axis=1)
+    return Normals(problems[usable], top.point[chosen], covariances[chosen], weights)
+
+
+def _heaviest(weights: Array) -> tuple[Array, Index]:
+    """The weights of each row that matter, and their places. The heaviest pads a short row."""
+    order = np.argsort(-weights, axis=1)
+    weights = np.take_along_axis(weights, order, axis=1)
+    kept = weights > _LEAST_WEIGHT
+    kept = kept[:, : kept.sum(axis=1).max(initial=1)]
+    weights = weights[:, : kept.shape[1]] * kept
+    places = np.where(kept, order[:, : kept.shape[1]], order[:, :1])
+    return weights / weights.sum(axis=1, keepdims=True), places

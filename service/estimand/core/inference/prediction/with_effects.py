@@ -89,7 +89,7 @@ class WithEffects(Forecaster):
         covariances[:, 0, 0] += self._new.widened
         covariances /= special.ndtri(self.tails[0]) ** 2
         means, floors = self._inputs[:, None, :-1], self.rows.model.arguments.floors
-        own = means, covariances[:, None], np.ones(1)
+        own = means, covariances[:, None], np.ones((1, 1))
         return mixed_quantiles(self.family, *own, floors, self.tails)[None]
 
     @cached_property

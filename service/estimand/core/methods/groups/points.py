@@ -51,7 +51,7 @@ def _batches(partition: Partition) -> list[Index]:
     model, problem = partition.whole, partition.whole.problem
     resampled = problem.interval_method == "bootstrap"
     sandwiched = sandwich_field(model) is not None
-    has_extras = problem.predict or problem.curves or problem.store
+    has_extras = problem.curves or problem.store
     if model.encoding or resampled or sandwiched or has_extras:
         return list(np.arange(len(partition.labels))[:, None])
     parts = (part for alike in partition.by_prior() for part in partition.by_commonest_label(alike))
