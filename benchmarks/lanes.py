@@ -63,7 +63,7 @@ def waits_beside(server, connections, seconds):
     """Whether the probes were prompt, and how the slow requests ended. Those retry at once."""
     probes = {"/healthz": encode("GET", "/healthz"), "a coin update": traffic.conjugate()}
     waits = {name: [] for name in probes}
-    slow = [traffic.posterior(rows=20, min_ess=100_000 + n) for n in range(connections)]
+    slow = [traffic.posterior(rows=20 + n, min_ess=100_000 + n) for n in range(connections)]
     with repeating(server.port, slow, connections) as outcomes, server.client() as client:
         end = time.perf_counter() + seconds
         while time.perf_counter() < end:

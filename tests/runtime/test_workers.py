@@ -153,6 +153,19 @@ def test_a_flood_of_small_slow_requests_is_shed(one_worker, held):
         assert Counter(client.read().status for client in flood) == {200: 2, 503: 28}
 
 
+def test_a_quick_request_passes_a_flood_of_another_shape(one_worker, held, tmp_path):
+    """Each job leaves a file as it begins, so the files' times give the order."""
+    with ExitStack() as stack:
+        for n in range(60):
+            order = {"announce": str(tmp_path / f"slow{n}"), "spin": 0.02}
+            stack.enter_context(send(one_worker, order))
+        with one_worker.client() as client:
+            assert client.post(PATH, {"announce": str(tmp_path / "quick")}).status == 200
+        answered = (tmp_path / "quick").stat().st_mtime_ns
+        assert sum(file.stat().st_mtime_ns < answered for file in tmp_path.glob("slow*")) < 20
+    assert held.finish().status == 200
+
+
 @pytest.mark.parametrize("slow", [b'{"spin": 0.021}', b'{"hash_rounds": 500001}'])
 def test_each_request_of_an_express_batch_gets_its_own_answer(one_worker, held, slow):
     bodies = [slow if n == 9 else b'{"linger": 0.002, "number": %d}' % n for n in range(20)]

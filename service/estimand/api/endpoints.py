@@ -51,5 +51,8 @@ def families() -> Reply:
 
 def warm_up() -> None:
     """Load what the commonest requests use, before the first arrives."""
-    for path in ("/v1/mle", "/v1/map", "/v1/bayes"):
-        answer(path, b'{"family":"bernoulli","observations":[1,0,0]}', "", Limits())
+    coin = b'"family":"bernoulli","observations":[1,0,0]'
+    prior = b'"prior":{"p":{"family":"beta","alpha":2,"beta":2}}'
+    answer("/v1/mle", b"{%b}" % coin, "", Limits())
+    for path in ("/v1/map", "/v1/bayes"):
+        answer(path, b"{%b,%b}" % (coin, prior), "", Limits())

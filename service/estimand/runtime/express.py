@@ -5,111 +5,103 @@ enough it joins the ordinary queue.
 """
 
 import asyncio
-from collections import deque
-from dataclasses import dataclass
+import math
 from time import perf_counter
 
 from estimand.runtime.failures import Unserved
+from estimand.runtime.turns import Ticket, Turns
 from estimand.runtime.worker import Allowance, Job, Outcome, Worker, WorkerLost
 
 ALLOWANCE = Allowance(seconds=0.25, memory_bytes=64 * 2**20, sliced=True)
 """The slice counts processor time; these stop a worker that is stuck without using any."""
+MOST_WORKERS = 2
+"""The listener passes a request on in half the time that the quickest takes to answer."""
 # A thousand values or so: a longer body is seldom decoded and fitted within a slice.
 _LARGEST_BODY_BYTES = 2**13
-# Enough to share the cost of waking the worker, and few enough to be cheap to send again.
-_LARGEST_BATCH = 32
-# Time to try a burst of a few hundred. Past it, the ordinary queue holds or sheds the excess.
-_LONGEST_WAIT_SECONDS = 1.0
-# A request that was shed comes back, and need not be measured again. It is soon forgotten, since
-# a quick one can overrun on a cold worker.
-_MEMORY_SECONDS = 5.0
-
-
-@dataclass(frozen=True, slots=True)
-class _Ticket:
-    job: Job
-    arrived: float
-    outcome: asyncio.Future[Outcome | None]
-
-    def settle(self, outcome: Outcome | None) -> None:
-        if not self.outcome.done():
-            self.outcome.set_result(outcome)
+# About as many of the quickest requests as fit in a slice.
+_LARGEST_BATCH = 16
+# Time to answer a burst of a few thousand. Past it, the ordinary queue holds or sheds the excess,
+# and clients that retry at once cannot come back often enough to occupy the listener.
+_LONGEST_WAIT_SECONDS = 0.5
+# A slice that was not enough is wasted, so its shape then rests. That keeps the waste to an eighth
+# of a core, and the wait of a quick request of the same shape under 50 ms.
+_REST_SECONDS = 0.02
+# After a worker is lost, answers come one by one for this long, to show which job is the cause.
+_WARY_SECONDS = 5.0
 
 
 class ExpressLane:
     def __init__(self) -> None:
         self._open = False
         """Whether the lane has a worker, or is about to have another."""
-        self._waiting: deque[_Ticket] = deque()
-        self._arrival = asyncio.Event()
-        self._proved_slow: set[int] = set()
+        self._turns = Turns()
+        self._resting: set[int] = set()
+        self._news = asyncio.Event()
         self._wary_until = 0.0
 
     def admits(self, job: Job) -> bool:
-        if not self._open or len(job.body) > _LARGEST_BODY_BYTES:
-            return False
-        return not self._proved_slow or _fingerprint(job) not in self._proved_slow
+        return self._open and len(job.body) <= _LARGEST_BODY_BYTES
 
-    def attempt(self, job: Job) -> asyncio.Future[Outcome | None]:
-        """The outcome, or None if the job has to join the ordinary queue."""
-        ticket = _Ticket(job, perf_counter(), asyncio.get_running_loop().create_future())
-        self._waiting.append(ticket)
-        self._arrival.set()
-        return ticket.outcome
+    def attempt(self, job: Job) -> asyncio.Future[Outcome | Worker | None]:
+        ticket = Ticket(job, asyncio.get_running_loop().create_future())
+        self._turns.add(ticket)
+        self._news.set()
+        return ticket.result
+
+    def offer(self, worker: Worker) -> bool:
+        """Whether a waiting request takes this ordinary worker, which has nothing else to do."""
+        if ticket := self._turns.take_oldest():
+            ticket.settle(worker)
+        return ticket is not None
 
     def close(self) -> None:
         self._open = False
-        while self._waiting:
-            self._waiting.popleft().settle(None)
+        self._move_out_older_than(math.inf)
 
     async def serve(self, worker: Worker) -> None:
         """Feed the worker until it is gone."""
         self._open = True
         gone = asyncio.create_task(worker.disconnected())
-        gone.add_done_callback(lambda _: self._arrival.set())
+        gone.add_done_callback(lambda _: self._news.set())
         while worker.alive:
-            if batch := self._next_batch():
+            self._move_out_older_than(perf_counter() - _LONGEST_WAIT_SECONDS)
+            if batch := self._turns.take(_LARGEST_BATCH, passing_over=self._resting):
                 await self._run(worker, batch)
-            elif not self._waiting:
-                self._arrival.clear()
-                await self._arrival.wait()
+            else:
+                self._news.clear()
+                await self._news.wait()
 
-    def _next_batch(self) -> deque[_Ticket]:
-        """Newest first, so that a burst of slow requests does not delay those that follow it."""
-        stale = perf_counter() - _LONGEST_WAIT_SECONDS
-        while self._waiting and self._waiting[0].arrived < stale:
-            self._waiting.popleft().settle(None)
-        newest = (self._waiting.pop() for _ in range(min(len(self._waiting), _LARGEST_BATCH)))
-        return deque(ticket for ticket in newest if not ticket.outcome.cancelled())
-
-    async def _run(self, worker: Worker, batch: deque[_Ticket]) -> None:
-        earlier, sent = len(self._waiting), perf_counter()
+    async def _run(self, worker: Worker, batch: list[Ticket]) -> None:
+        sent, begun = perf_counter(), 0
         # Answers that come together wake the listener once, but hide which job ended a worker.
         together = len(batch) > 1 and sent > self._wary_until
         worker.send([ticket.job for ticket in batch], together)
         try:
             while worker.in_batch:
                 if outcome := await worker.receive():
-                    outcome.queue_seconds = sent - batch[0].arrived
-                    batch.popleft().settle(outcome)
+                    outcome.queue_seconds = sent - batch[begun].arrived
+                    batch[begun].settle(outcome)
                 else:
-                    self._move_out(batch.popleft())
+                    self._prove_slow(batch[begun])
+                begun += 1
         except (WorkerLost, Unserved) as loss:
-            self._wary_until = perf_counter() + _MEMORY_SECONDS
+            self._wary_until = perf_counter() + _WARY_SECONDS
             if not together and (isinstance(loss, Unserved) or loss.suspect):
-                self._move_out(batch.popleft())
+                self._prove_slow(batch[begun])
+                begun += 1
         finally:
-            # Those that were not begun go back to their places, behind any that came meanwhile.
-            for ticket in batch:
-                self._waiting.insert(earlier, ticket)
+            self._turns.end_turn(batch[:begun], batch[begun:])
+            self._news.set()
 
-    def _move_out(self, ticket: _Ticket) -> None:
-        fingerprint = _fingerprint(ticket.job)
-        self._proved_slow.add(fingerprint)
-        loop = asyncio.get_running_loop()
-        loop.call_later(_MEMORY_SECONDS, self._proved_slow.discard, fingerprint)
+    def _prove_slow(self, ticket: Ticket) -> None:
         ticket.settle(None)
+        self._resting.add(ticket.shape)
+        asyncio.get_running_loop().call_later(_REST_SECONDS, self._end_rest, ticket.shape)
 
+    def _end_rest(self, shape: int) -> None:
+        self._resting.discard(shape)
+        self._news.set()
 
-def _fingerprint(job: Job) -> int:
-    return hash((job.path, bytes(job.body)))
+    def _move_out_older_than(self, time: float) -> None:
+        for ticket in self._turns.take_older_than(time):
+            ticket.settle(None)

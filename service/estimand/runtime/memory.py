@@ -13,7 +13,7 @@ from estimand.runtime.failures import Unserved, overloaded
 
 UNCOUNTED_BYTES = 2**18
 """Bodies up to this size are outside the budget, so that large ones cannot lock them out."""
-# The listener with its connections, and the express worker, whose jobs are too short to grow.
+# The listener with its connections, and the express workers, whose jobs are too short to grow.
 _OVERHEAD_BYTES = 200 * 2**20
 # A worker is measured every few milliseconds, and may pass its cap in between.
 _USABLE_FRACTION = 0.9

@@ -55,7 +55,7 @@ class WorkerPool:
     async def running(self) -> AsyncIterator[None]:
         """Keep the workers alive; entered once each of them can take a job."""
         roles = [(self._allowance, self._serve_queue)] * self.size
-        roles.append((express.ALLOWANCE, self._express.serve))
+        roles += [(express.ALLOWANCE, self._express.serve)] * min(self.size, express.MOST_WORKERS)
         descriptors.reserve_for(len(roles))
         starts = {asyncio.Event(): role for role in roles}
         keepers = [asyncio.create_task(self._keep(*role, up)) for up, role in starts.items()]
@@ -74,12 +74,23 @@ class WorkerPool:
         arrived = perf_counter()
         # An idle worker is the better choice for any job: there, none has to start again.
         may_pass = not self._idle and self._express.admits(job)
-        outcome = await self._express.attempt(job) if may_pass else None
-        return outcome or await self._run_in_turn(job, arrived)
+        result = await self._try_express(job) if may_pass else None
+        if isinstance(result, Outcome):
+            return result
+        return await self._run_in_turn(job, arrived, offered=result)
 
-    async def _run_in_turn(self, job: Job, arrived: float) -> Outcome:
+    async def _try_express(self, job: Job) -> Outcome | Worker | None:
+        attempt = self._express.attempt(job)
+        try:
+            return await attempt
+        except asyncio.CancelledError:
+            if not attempt.cancelled() and isinstance(offered := attempt.result(), Worker):
+                self._release(offered)
+            raise
+
+    async def _run_in_turn(self, job: Job, arrived: float, offered: Worker | None) -> Outcome:
         for _ in range(self.size + 1):
-            worker = await self._acquire()
+            worker = offered if offered and offered.alive else await self._acquire()
             queue_seconds = perf_counter() - arrived
             self.busy += 1
             try:
@@ -131,6 +142,8 @@ class WorkerPool:
             if not (turn := self._waiting.popleft()).cancelled():
                 turn.set_result(worker)
                 return
+        if self._express.offer(worker):
+            return
         self._idle.append(worker)
         if worker.peak_bytes > _SWOLLEN_BYTES:
             loop = asyncio.get_running_loop()
