@@ -1,0 +1,1 @@
+"""Every family × model × kind of data × endpoint × option, ranked by cost."""
