@@ -13,6 +13,7 @@ from estimand.api.problems import Reply, problem
 from estimand.api.requests import Request
 from estimand.api.results import no_such_operation, reply_to
 from estimand.api.schema import Schema
+from estimand.core import work
 from estimand.core.limits import Limits
 
 _log = logging.getLogger(__name__)
@@ -57,7 +58,8 @@ def batch(request: BatchRequest) -> BatchResults:
     """Answers independent requests in order. Each has its own status; the limits are shared."""
     results, values = [], 0
     for item in request.requests:
-        reply = _reply(item.path, item.body, request.limits)
+        with work.share(is_last=item is request.requests[-1]):
+            reply = _reply(item.path, item.body, request.limits)
         values += reply.body.count(b",") + 1
         request.limits.check("max_answer_values", values, "values in the batch's answer")
         results.append(BatchResult(reply.status, orjson.Fragment(reply.body)))

@@ -10,8 +10,10 @@ from typing import Any, TypeVar, get_type_hints
 import numpy as np
 
 from estimand.api import requests
+from estimand.api.allowance import budget_for
 from estimand.api.columns import refusal_of
 from estimand.api.validation import to_groups_problem, to_problem, to_select_problem, validate
+from estimand.core import work
 from estimand.core.errors import InvalidRequest, NotConverged, Refusal, TooLarge
 from estimand.core.limits import Limits
 from estimand.core.methods import groups
@@ -46,7 +48,7 @@ class Operation:
         """The result for a document of JSON values and NumPy columns; or it raises a `Refusal`."""
         request = validate(self.request, document, limits)
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), budget_for(request, document):
                 return self.solve(request)
         except np.linalg.LinAlgError:
             raise NotConverged(
@@ -127,7 +129,8 @@ def estimate(request: requests.EstimateRequest) -> Estimates:
         (find_posterior, requests.BayesRequest),
     ):
         try:
-            parts.append(solve(to_problem(request, only=schema)))
+            with work.share(is_last=solve is find_posterior):
+                parts.append(solve(to_problem(request, only=schema)))
         except Refusal as refusal:
             parts.append(refusal.with_traceback(None))
     if all(isinstance(part, InvalidRequest) for part in parts):

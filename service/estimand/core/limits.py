@@ -53,6 +53,8 @@ class Limits:
     """Refits × rows × parameters in a bootstrap."""
     max_answer_values: int = 10_000_000
     """Numbers in an answer."""
+    max_work: int = 10_000_000
+    """Work of a small request, in units of about a microsecond."""
 
     def check(self, setting: str, size: float, what: str) -> None:
         """Refuse a `size` past the limit called `setting`; `what` says what was counted."""

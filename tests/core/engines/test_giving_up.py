@@ -17,7 +17,7 @@ from tests.support import call
 
 def test_a_run_ends_once_too_many_trajectories_have_diverged():
     known = Known(lambda x: normal(x[:, 0]), [[0.0]], [0.0], [1.0])
-    density = Density(Unconstrained(known, known.region, np.zeros((1, 1))), 1.0, 2000)
+    density = Density(Unconstrained(known, known.region, np.zeros((1, 1))), 1.0)
     rng = np.random.default_rng(0)
     # Leapfrog steps on a standard normal are unstable past 2.
     unstable = Tuning(State.at(density, rng.normal(size=(32, 1))), np.eye(1), step=10.0, leaps=4)
@@ -31,7 +31,7 @@ def test_chains_that_are_far_from_the_posterior_are_not_tuned_again():
         return normal(np.abs(x[:, 0]) - 1e4) - 1e6 * (x[:, 0] > 0)
 
     known = Known(two_peaks, [[-1e4]], [-1e4], [1.0])
-    density = Density(Unconstrained(known, known.region, np.array(known.starts)), 1.0, 2000)
+    density = Density(Unconstrained(known, known.region, np.array(known.starts)), 1.0)
     guess = Proposal.of(np.ones(2), np.array([[-1e4], [1e4]]), np.ones((2, 1, 1)), 0.0)
     with pytest.raises(NotConverged, match="did not find the bulk"):
         hmc.hamiltonian(density, guess, Goal(lambda x: x, 2000), np.random.default_rng(0))

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.engines.quantity import Pivot, Quantity
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOG, LOGIT, NON_NEGATIVE, RECIPROCAL, SHARE, Link
@@ -86,6 +87,7 @@ def _evaluate(
             found[step] = given.get(step.affine_map.tobytes(), step.affine_map[-1:])
         elif step.function is not None:
             found[step] = step.function(*(found[operand] for operand in step.operands))
+            work.EXPRESSION.charge(np.size(found[step]))
     return found[steps[-1]]
 
 

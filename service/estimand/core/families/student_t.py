@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.location_scale import LOC, SCALE, LocationScale, Standard
@@ -56,6 +57,7 @@ class StandardT(Standard):
 
     def log_cdf(self, z: Array, v: Array) -> Array:
         small = special.stdtr(1 / v, -np.abs(z), dtype=float)
+        work.BETA_TAIL.charge(small.size)
         value = np.where(z < 0, np.log(small), np.log1p(-small)).astype(np.result_type(z, v))
         return patch(value, (small < UNDERFLOW) & (z < 0) & (z > -np.inf), _far_tail, z, v)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import Refusal
 from estimand.core.expressions.derived import derived_quantities, implied_correlations
@@ -66,6 +67,7 @@ def results_of(
     fit: Fit, derived: Sequence[Quantity] = (), include: Collection[str] | None = None
 ) -> list[MleResult | MapResult | Refusal]:
     model, count = fit.model, len(fit.optimum.value)
+    work.RESULT.charge(count)
     kept = SUMMARIES if include is None else include
     warnings, log_likelihood = criticise(fit), _log_likelihood(fit)
     parameters = _summaries(fit, model.parameters, kept)

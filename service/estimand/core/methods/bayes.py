@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.diagnostics.summaries import summarise, within_tails
 from estimand.core.engines.draws import Draws, Posterior
 from estimand.core.engines.quantity import Quantity
@@ -86,6 +87,7 @@ def exact_results(
     `stream` gives a problem's random numbers, and is called only if the request needs draws.
     """
     model, problem, whole = exact.model, exact.model.problem, include is None
+    work.EXACT_RESULT.charge()
     if include is not None and problem.max_sd:
         include = {*include, "sd"}
     marginals = exact.marginals(problem.level, problem.quantiles, include)
@@ -150,6 +152,7 @@ def sampled_result(
 ) -> tuple[BayesResult, Posterior]:
     """The result by Monte Carlo, and the draws behind it."""
     check_predictions(model, model.problem.min_ess)
+    work.SAMPLED_RESULT.charge()
     if isinstance(model, Continued):
         found = sample_continued(model, derived, rng)
     else:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Refusal
 from estimand.core.families import FAMILIES
 from estimand.core.inference.checking.goodness import goodness_of_fit
@@ -66,7 +67,8 @@ class _Contest:
     def enter(self, trials: Iterable[_Trial], if_called_for: bool = False) -> None:
         for trial in dict.fromkeys(trials):
             try:
-                self.candidates[trial] = _candidate(trial, self.request, if_called_for)
+                with work.share():
+                    self.candidates[trial] = _candidate(trial, self.request, if_called_for)
             except (InvalidRequest, NoEstimate, NotConverged) as refusal:
                 self.refusals[trial] = refusal.with_traceback(None)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.target import Expansion
 from estimand.core.families.base.family import Family
 from estimand.core.model.arguments import Arguments
@@ -42,6 +43,7 @@ class Likelihood:
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         arguments, values = self.arguments, BLOCK_VALUES * 8 // points.itemsize
         total = Expansion.zeros(len(points), len(arguments.jacobian), order)
+        work.LIKELIHOOD.charge(points.size * self.rows * (1 + order))
         scalars = arguments.scalars(points)
         for tile in self._tiled(len(points), points.dtype):
             stacked = len(tile.weights) > 1

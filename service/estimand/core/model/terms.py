@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.data.rows import Rows
 from estimand.core.design.matrix import Design
 from estimand.core.engines.target import of
@@ -83,6 +84,8 @@ class Term:
         floors: Sequence[float],
     ) -> Derivatives:
         """Each row's log probability. Differencing is only in the arguments that `varies` marks."""
+        price = work.ROWS if self.kind == "exact" else work.CENSORED_ROWS
+        price.charge(_count(arguments[0], len(self)) * len(arguments) * (1 + order))
         if not order:
             return Derivatives(self._log_probability(family, *arguments))
         if self.kind == "exact":
@@ -105,6 +108,11 @@ class Term:
         if self.high is not None:
             return family.log_mass(self.y, self.high, *arguments)
         return (family.log_sf if self.kind == "above" else family.log_cdf)(self.y, *arguments)
+
+
+def _count(argument: Array, rows: int) -> int:
+    """How many values there are, once an argument is spread over the rows."""
+    return argument.size * rows if argument.shape[-1:] in ((), (1,)) else argument.size
 
 
 def split(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array, Numeric
 
 STEP = 0.004
@@ -78,6 +79,7 @@ def differentiate(
     for axis, (i, step) in enumerate(moved.items()):
         shifted[i] = arguments[i] + lifts.get(i, 0.0) + stencil[:, axis] * step
     values = function(*shifted)
+    work.DIFFERENCES.charge(values.size)
     changes = (values[1:] - values[0]).reshape(-1, 4, *values.shape[1:])
     slopes = (8 * (changes[:, 2] - changes[:, 1]) - (changes[:, 3] - changes[:, 0])) / 12
     curvatures = (16 * (changes[:, 2] + changes[:, 1]) - (changes[:, 3] + changes[:, 0])) / 12

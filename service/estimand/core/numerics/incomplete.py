@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array, Numeric, anywhere
 from estimand.core.numerics.special import log1mexp, log_beta_kernel, log_gamma_kernel, patch
 
@@ -21,6 +22,7 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     """log Q(a, x) if `upper`, else log P(a, x), at x = a exp(distance)."""
     a = np.exp(log_a, dtype=float)
     x = a * np.exp(distance, dtype=float)
+    work.GAMMA_TAIL.charge(x.size)
     below = special.gammainc(a, x)
     # Up to here 1 − P loses about a digit, and saves a second call.
     is_upper = below > 0.95
@@ -37,7 +39,9 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
 def _far_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     a = np.exp(log_a)
     gap, x, rest = a * np.expm1(distance), a * np.exp(distance), np.zeros_like(a)
-    for n in range(40 if a.max() > ROUGH_SHAPE else 10, 0, -1):
+    terms = 40 if a.max() > ROUGH_SHAPE else 10
+    work.FAR_GAMMA_TAIL.charge(terms * gap.size)
+    for n in range(terms, 0, -1):
         rest = n * (a - n) / (gap + 2 * n + 1 + rest) if upper else n * x / (n - gap + rest)
     return log_gamma_kernel(log_a, distance) - np.log(gap + 1 + rest if upper else rest - gap)
 
@@ -48,6 +52,7 @@ def log_beta_tail(a: Numeric, b: Numeric, log_odds: Array) -> Array:
     if not anywhere(large := np.minimum(a, b) > _SADDLEPOINT_SHAPE):
         return _log_beta_tail(a, b, log_odds).astype(kind, copy=False)
     score = _saddlepoint_score(*(np.asarray(part, float) for part in (a, b, log_odds)))
+    work.SADDLEPOINT.charge(score.size)
     elsewhere = ~(large & (np.abs(score) < _SADDLEPOINT_REACH))
     value = patch(special.log_ndtr(score), elsewhere, _log_beta_tail, a, b, log_odds)
     return value.astype(kind, copy=False)
@@ -71,21 +76,28 @@ def _log_beta_tail(a: Numeric, b: Numeric, log_odds: Array) -> Array:
     x = special.expit(-np.abs(log_odds), dtype=float)
     first, second = np.where(mirrored, b, a), np.where(mirrored, a, b)
     below = special.betainc(first, second, x)
+    work.BETA_TAIL.charge(below.size)
     vanished = (x < UNDERFLOW) & np.isfinite(log_odds)
     below = patch(
         below, vanished, lambda *at: np.exp(far_beta_tail(*at)), first, second, -np.abs(log_odds)
     )
     # SciPy's complement is a second call, so it is only asked where 1 − I has lost two digits.
-    above = patch(1 - below, (below > 0.99) & ~vanished, special.betaincc, first, second, x)
+    above = patch(1 - below, (below > 0.99) & ~vanished, _beta_complement, first, second, x)
     own, other = np.where(mirrored, above, below), np.where(mirrored, below, above)
     value = np.where(own < 0.5, np.log(own), np.log1p(-other))
     return patch(value, (own < UNDERFLOW) & np.isfinite(log_odds), far_beta_tail, a, b, log_odds)
+
+
+def _beta_complement(a: Array, b: Array, x: Array) -> Array:
+    work.BETA_COMPLEMENT.charge(x.size)
+    return special.betaincc(a, b, x)
 
 
 def far_beta_tail(a: Array, b: Array, log_odds: Array) -> Array:
     """`log_beta_tail` far below the mean, by DiDonato and Morris's continued fraction."""
     x, complement = special.expit(log_odds), special.expit(-log_odds)
     gap, rest = a * complement - b * x + 1, np.zeros_like(x)
+    work.FAR_BETA_TAIL.charge(gap.size)
     for n in range(10, 0, -1):
         share = n * (b - n) * x / (a + 2 * n - 1)
         above = share * (a + n - 1) / (a + 2 * n - 1) * (a + b + n - 1) * x

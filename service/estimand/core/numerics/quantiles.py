@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array, Mask, Numeric, anywhere, special_for
 from estimand.core.numerics.incomplete import (
     ROUGH_SHAPE,
@@ -41,6 +42,7 @@ def beta_quantile(a: Numeric, b: Numeric, q: Numeric, upper: bool = False) -> Ar
         tried = np.where(huge, 1.0, a)[()], np.where(huge, 1.0, b)[()]
     functions = special_for(a + b + q)
     x: Any = np.float64((functions.betainccinv if upper else functions.betaincinv)(*tried, q * 1.0))
+    work.BETA_INVERSE.charge(x.size)
     wrong = _misses((functions.betaincc if upper else functions.betainc)(*tried, x), q, a, b)
     wrong = wrong | (huge & _is_inside(q)) if anywhere(huge) else wrong
     return patch(x, wrong, lambda a, b, q: special.expit(_solve_beta(a, b, q, upper)), a, b, q)
@@ -71,6 +73,7 @@ def t_quantile(df: Numeric, q: Numeric) -> Array:
     """The t that Student's distribution falls below with probability q."""
     functions = special_for(df + q)
     t: Any = np.float64(functions.stdtrit(df, q))
+    work.INVERSE.charge(t.size)
     wrong = _misses(functions.stdtr(df, t), q, df)
     return patch(patch(t, wrong, _solve_t, df, q), q == 0, lambda: -np.inf)
 
@@ -91,6 +94,7 @@ def _try_gamma(shape: Numeric, q: Numeric, upper: bool) -> tuple[Array, Mask | b
     """SciPy's quantile, and where it is not to be trusted."""
     functions = special_for(shape + q)
     x: Any = np.float64((functions.gammainccinv if upper else functions.gammaincinv)(shape, q))
+    work.INVERSE.charge(x.size)
     wrong = _misses((functions.gammaincc if upper else functions.gammainc)(shape, x), q, shape)
     # Where SciPy's own lower tail is rough, a round trip proves nothing.
     if anywhere(large := shape > ROUGH_SHAPE):

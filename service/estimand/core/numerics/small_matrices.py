@@ -5,6 +5,7 @@ LAPACK takes a microsecond for each matrix, where a loop over entries takes nano
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array
 
 
@@ -13,6 +14,7 @@ def times(left: Array, right: Array) -> Array:
     if right.ndim == left.ndim:
         left, right = left[:, :, None], right[:, None]
     total = left[:, 0] * right[0]
+    work.SMALL_PRODUCT.charge(total.size * len(right))
     for k in range(1, len(right)):
         total += left[:, k] * right[k]
     return total

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyder
 from scipy import special
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array, Index, Mask, Numeric, anywhere, as_indices
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -30,6 +31,7 @@ def patch(
     if not anywhere(where):
         return value
     value = np.asarray(value)
+    work.PATCH.charge(value.size * len(inputs))
     where = np.broadcast_to(where, value.shape)
     value[where] = function(*(np.broadcast_to(part, value.shape)[where] for part in inputs))
     return value
@@ -62,6 +64,7 @@ def softplus_derivatives(x: Array, order: int) -> list[Array]:
 
 def log_sum_exp(terms: Array, axis: int = -1) -> Array:
     """log Σ exp(terms). SciPy's spends 100 µs on its checks, which samplers cannot afford."""
+    work.LOG_SUM.charge(terms.size)
     top = terms.max(axis=axis, keepdims=True)
     shifted = terms - np.where(np.isfinite(top), top, 0)
     np.maximum(shifted, _LOST_IN_A_SUM, out=shifted)
@@ -78,6 +81,7 @@ def log1p_ratio(u: Array, order: int) -> list[Array]:
     """L(u) = log(1 + u) / u, which is smooth through u = 0."""
     inverse = 1 / u
     found: list[Array] = [np.asarray(np.log1p(u) * inverse)]
+    work.SERIES.charge(found[0].size * (1 + order))
     if order > 0:
         shrink = 1 / (1 + u)
         found.append(np.asarray((shrink - found[0]) * inverse))
@@ -102,6 +106,7 @@ def log_gamma_remainder(x: Array) -> Array:
 def stirling_remainder(v: Array, order: int) -> list[Array]:
     """D(v) = log Γ(x) − (x − ½) log x + x − log √(2π) at x = 1 / v; D(0) = 0."""
     v = np.asarray(v)
+    work.SERIES.charge(4 * v.size * (1 + order))
     # Below x = 10, seven terms of Stirling's series no longer give every digit.
     past_series = v > 0.1
     if past_series.all():
@@ -206,6 +211,7 @@ def log_rising(y: Numeric, d: Array, order: int) -> list[Array]:
 def _rising_from_table(counts: Index, top: int, d: Array, order: int) -> list[Array]:
     steps = np.maximum(np.arange(-1, top, dtype=d.dtype), 0)
     terms = [np.log1p(steps * d)]
+    work.SERIES.charge(terms[0].size * (1 + order))
     if order > 0:
         terms.append(steps / (1 + steps * d))
     if order > 1:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.errors import InvalidRequest
 from estimand.core.numerics.arrays import Array, Index, Numeric
@@ -39,6 +40,7 @@ class IndependentPriors:
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         value, first, second = self._by_coordinate(points @ self.matrix.T + self.shift, order)
+        work.PRIOR.charge(value.size * (1 + order))
         total = value @ np.ones(len(self.shift)) + self.constant
         total[~(total < np.inf)] = -np.inf
         if not order:
@@ -106,6 +108,7 @@ class Gaussian:
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         matrix = self.matrix.astype(points.dtype, copy=False)
         residuals = points @ matrix.T
+        work.GAUSSIAN_PRIOR.charge(residuals.size * (1 + order))
         residuals += self.shift.astype(points.dtype, copy=False)
         spread = 0.5 * np.vecdot(residuals, residuals).astype(float, copy=False)
         if (along := self.log_variance) is None:

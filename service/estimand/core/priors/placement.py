@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from estimand.core import work
 from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.parameters.layout import Layout
@@ -264,6 +265,7 @@ def _default(parameter: Parameter, layout: Layout) -> Placed:
 
 
 @lru_cache(maxsize=256, typed=True)
+@work.uncharged
 def _read_default(name: str, power: float, within: tuple[float, float], /, **spec: Any) -> Placed:
     """Families have few defaults, so each is checked, and its bounds worked out, just once."""
     return Placed(read_scalar_prior(spec, ("prior", name), within), name, power, True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.target import Expansion, Region
 from estimand.core.numerics.arrays import Array, Mask
 
@@ -28,6 +29,7 @@ class Step:
 
 
 def newton_step(points: Array, here: Expansion, region: Region) -> Step:
+    work.NEWTON_STEP.charge(here.hessian.size)
     gradient, region = _within_kinks(points, here.gradient, region)
     held, lower, upper = region.holds(points, gradient), region.lower, region.upper
     covariance, concave = invert(-here.hessian, held, region.unit)

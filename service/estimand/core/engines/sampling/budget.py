@@ -1,21 +1,19 @@
-"""The density as samplers call it: within a budget, in the cheapest precision that holds."""
+"""The density as samplers call it: in the cheapest precision that holds."""
+
+import math
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.interpolant import Interpolant, interpolate
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Expansion
-from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array, blocks
 
 # In rows. Below the first, a call's overhead outweighs its draws; above the second, a polynomial
 # repays its fit.
 _CHEAP, _COSTLY = 500, 2_000
-# Rows × evaluations: a hard posterior is refused after seconds, not minutes.
-_WORK = 1e10
-# With few rows, handling the draws is the cost, so their number has a limit of its own.
-_EVALUATIONS = 5_000_000
 _SINGLE_PRECISION_COSTS = (100, 50_000)
 # In log density: a weight is then right to 0.2%, well within the Monte Carlo error.
 _AGREEMENT = 2e-3
@@ -26,9 +24,9 @@ _CHECKED = 8
 class Density:
     """`cost` is the work of one evaluation, in rows."""
 
-    def __init__(self, target: Unconstrained, cost: float, min_ess: float) -> None:
+    def __init__(self, target: Unconstrained, cost: float) -> None:
         self.target, self.cost = target, cost
-        self._left = max(min(_WORK / cost, _EVALUATIONS + 100 * min_ess), 15 * min_ess, 30_000)
+        self._least_work = math.inf
         self.is_cheap = cost <= _CHEAP
         self._interpolant: Interpolant | None = None
         self._shared = np.zeros(0, dtype=np.intp)
@@ -43,18 +41,18 @@ class Density:
             self._interpolant = interpolate(self.values, guess, rng, error)
 
     def affords(self, evaluations: float) -> bool:
-        return evaluations <= self._left
+        """Whether the request has the work left for them, at the best rate so far."""
+        return work.current().affords(evaluations * self._least_work)
 
     def expand(self, points: Array, order: int) -> Expansion:
-        self._left -= len(points)
-        if self._left < 0:
-            raise NotConverged(
-                "no sampler passed its checks within the work budget; give more informative "
-                "priors, drop predictors that nearly repeat others, or lower min_ess"
-            )
+        budget = work.current()
+        before = budget.spent
+        work.SAMPLED_POINTS.charge(points.size * (1 + order))
         if len(self._shared) < len(points):
             self._shared = np.zeros(len(points), dtype=np.intp)
-        return self.target.expand(points, order, self._shared[: len(points)])
+        found = self.target.expand(points, order, self._shared[: len(points)])
+        self._least_work = min(self._least_work, (budget.spent - before) / max(len(points), 1))
+        return found
 
     def values(self, points: Array) -> Array:
         parts = blocks(len(points), points.shape[1], 2**20)

@@ -39,9 +39,10 @@ _WORTH_REFITTING = 2.5
 _MARGIN = 0.4
 
 # HMC cannot take over at a wall, so there the proposal grows further, on draws enough to fit it:
-# about 400 for each component. A mixture with a component to spare needs up to a million in all.
+# about 400 for each component. A mixture with a component to spare needs up to a million in all,
+# which past 10,000 rows would take minutes.
 _BARS_AT_A_WALL = (*_BARS_IN_FEW, *[0.03] * 10)
-_COMPONENTS_AT_A_WALL, _DRAWS_AT_A_WALL, _BUDGET_AT_A_WALL = 32, 13_000, 1_000_000
+_COMPONENTS_AT_A_WALL, _DRAWS_AT_A_WALL, _COSTLIEST_AT_A_WALL = 32, 13_000, 10_000
 # Attempts before those larger samples, within which humps that stand apart are covered.
 _QUICK_ATTEMPTS = 4
 
@@ -84,7 +85,7 @@ class ImportanceSampler:
     def run(self, proposal: Proposal) -> Posterior | None:
         """None where no proposal that it can fit covers the posterior."""
         few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
-        persists = few and self._goal.has_wall and self._density.affords(_BUDGET_AT_A_WALL)
+        persists = few and self._goal.has_wall and self._density.cost <= _COSTLIEST_AT_A_WALL
         bars = _BARS_AT_A_WALL if persists else _BARS_IN_FEW if few else _BARS_IN_MANY
         most = _COMPONENTS_AT_A_WALL if persists else _MAX_COMPONENTS
         # Where draws are cheap the pilot is a whole sample, so most requests need no second call.

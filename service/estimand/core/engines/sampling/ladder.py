@@ -35,10 +35,10 @@ def sample(
     """Draw from the density `target` over `region`, or raise `NotConverged`.
 
     Modes are sought from each of `starts` (S, k). `cost` is the work of one evaluation, in rows.
-    It sets the budget, and from 100 on the target is offered float32 points.
+    From 100 on the target is offered float32 points.
     `tails` is, for each coordinate, the size past which to take it on a logarithmic scale, or 0.
     """
-    density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0), goal.min_ess)
+    density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0))
     with _within_arithmetic():
         return _climb_the_ladder(density, goal, rng)
 
@@ -63,11 +63,9 @@ def sample_with_latents(
     starts, region = with_latents(starts, region, latents[0])
     leading = Unconstrained(AtZero(target, latents[1], region), region, starts)
     starts, region = with_latents(starts, region, latents[1])
-    density = Density(Unconstrained(target, region, starts), cost, goal.min_ess)
+    density = Density(Unconstrained(target, region, starts), cost)
     with _within_arithmetic():
-        return hamiltonian(
-            density, at_modes(Density(leading, cost, goal.min_ess)), goal, rng, _LATENT_CALL
-        )
+        return hamiltonian(density, at_modes(Density(leading, cost)), goal, rng, _LATENT_CALL)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.special import log_sum_exp
 
@@ -70,6 +71,7 @@ class Proposal:
     def log_parts(self, distances: Array) -> Array:
         """Log densities (2, C, N) of the Gaussian and Cauchy parts, at squared distances (C, N)."""
         size, power = self.size, (self.size + 1) / 2
+        work.PROPOSAL.charge(distances.size * (4 + size))
         base = (np.log(self.shares) - self.log_volumes)[:, None]
         gaussian = math.log1p(-self.heavy) - size / 2 * math.log(2 * math.pi)
         cauchy = math.log(self.heavy) + math.lgamma(power) - power * math.log(math.pi)

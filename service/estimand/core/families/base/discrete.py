@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.support import COUNT
 from estimand.core.numerics.arrays import Array, Index, Numeric, as_indices
@@ -46,6 +47,7 @@ class Discrete(Family):
     def _anywhere(self, y: Array, upper: bool, arguments: Sequence[Numeric]) -> Array:
         below, above = y < 0, y >= self.largest(*arguments)
         inside = self.log_tail(np.where(below | above, 0, y), upper, *arguments)
+        work.COUNT_TAIL.charge(inside.size)
         never, always = (above & ~below, below) if upper else (below, above)
         return np.where(never, -np.inf, np.where(always, 0.0, inside))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.families.base.family import Family, Shape
 from estimand.core.numerics.arrays import Array, Numeric, blocks
 
@@ -31,6 +32,7 @@ class Distribution:
         inside = family.support.contains(x, trials) & np.isfinite(x)
         y = np.where(inside, family.transform.to_coordinate(x), 0.0)
         value = family.log_density(y, *self.arguments) + family.log_constant(y, trials)
+        work.DISTRIBUTION.charge(value.size)
         return np.where(inside & ~np.isnan(value), value, -np.inf)
 
     def cdf(self, x: Numeric) -> Array:
@@ -47,13 +49,16 @@ class Distribution:
         y = link.to_coordinate(np.clip(x, *link.range))
         tail = family.log_sf if upper else family.log_cdf
         value = tail(np.where(np.isfinite(y), y, 0.0), *self.arguments)
+        work.DISTRIBUTION.charge(value.size)
         at_end = np.where(np.isnan(y), np.nan, np.where((y > 0) == upper, -np.inf, 0.0))
         return np.where(np.isfinite(y), value, at_end)
 
     @np.errstate(all="ignore")
     def quantile(self, q: Numeric) -> Array:
         q = np.where(np.greater_equal(q, 0) & np.less_equal(q, 1), q, np.nan)
-        return self.family.transform.to_value(self.family.quantile(q, *self.arguments))
+        y = self.family.quantile(q, *self.arguments)
+        work.DISTRIBUTION.charge(np.size(y))
+        return self.family.transform.to_value(y)
 
     @np.errstate(all="ignore")
     def mean(self) -> Array:

@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from estimand.core import work
 from estimand.core.inference.stored.document import Part
 from estimand.core.inference.stored.opening import Opened, open_fit
 from estimand.core.limits import Limits
@@ -36,6 +37,7 @@ def recall(fit: Part, asked: Problem) -> Opened:
 
 
 @lru_cache(_REMEMBERED)
+@work.uncharged
 def _opened(key: _Key) -> Opened:
     opened = open_fit(key.fit, Problem(family="", data=Data(), limits=key.limits))
     _ = opened.model.arguments  # worked out here, so that every copy has it

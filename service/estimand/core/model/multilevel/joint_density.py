@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from estimand.core import work
 from estimand.core.design.matrix import Design
 from estimand.core.engines.target import Expansion
 from estimand.core.model.chain_rule import add_gradient
@@ -120,6 +121,7 @@ class JointDensity:
         return total
 
     def _expand(self, points: Array, order: int) -> Expansion:
+        work.EFFECTS.charge(points.size)
         parameters = points[:, : -self.size]
         jets = [chart.covariance(parameters, order) for chart in self.charts]
         parts = self._standardised(points, [jet.value for jet in jets])

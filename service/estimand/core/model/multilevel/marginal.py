@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.target import Expansion
 from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet
 from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
@@ -63,6 +64,7 @@ class MarginalLikelihood:
     def _add(
         self, total: Expansion, block: slice, points: Array, order: int, problems: Index | None
     ) -> None:
+        work.INTEGRAL.charge(len(points) * self.integral.cost * (1 + order))
         jets = [chart.covariance(points, order, problems) for chart in self.charts]
         integral, covariances = self.integral, [jet.value for jet in jets]
         averaged = isinstance(integral, GaussianIntegral) and integral.is_large

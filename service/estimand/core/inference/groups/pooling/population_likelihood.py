@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.target import Expansion
 from estimand.core.inference.groups.pooling.pool import Pool
 from estimand.core.numerics.arrays import Array, Index, blocks
@@ -63,6 +64,7 @@ class PopulationLikelihood:
     def _value(self, columns: Array) -> Array:
         """At points (k, N)."""
         pool, coordinates = self.pool, self._coordinates(columns)
+        work.POOL.charge(columns.shape[1] * len(self.kinds))
         total = np.full(columns.shape[1], pool.constant) + pool.log_shared(list(coordinates))
         for run in blocks(len(self.kinds), values=_KINDS_AT_ONCE):
             kinds = self.kinds[run]

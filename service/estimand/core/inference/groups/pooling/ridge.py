@@ -62,7 +62,7 @@ def sample_along_ridges(
 
     on_scores = replace(goal, values=lambda scores: goal.values(to_points(scores)))
     proposal = Proposal.of(np.ones(1), origin, np.eye(size)[None], _CAUCHY_SHARE)
-    found = ImportanceSampler(Density(target, cost, goal.min_ess), on_scores, rng).run(proposal)
+    found = ImportanceSampler(Density(target, cost), on_scores, rng).run(proposal)
     return found and replace(found, points=to_points(found.points))
 
 

@@ -1,0 +1,54 @@
+"""How much work a request may do: more for a longer one, and for one that asks for more."""
+
+from typing import Any
+
+import numpy as np
+
+from estimand.api.requests import Request
+from estimand.core.inference.maximum.bootstrap import DEFAULT_REFITS
+from estimand.core.problem import Labels
+from estimand.core.work import Budget
+
+# Up to this length a request has `max_work`, and then as much again for each further kilobyte.
+# So from about 50 KB it is the deadline that ends a request.
+_SMALL_BYTES, _FURTHER_BYTES = 10_000, 1_000
+# What `max_work` is meant to pay for.
+_USUAL_DRAWS, _USUAL_REFITS = 2_000, 20
+# Of a long column, enough to measure it to a few percent.
+_MEASURED_VALUES = 1_000
+
+_REASON = (
+    "The request ran out of the work that its size allows. If it samples, send a higher "
+    "`min_ess`, which buys more work, or more informative priors. Otherwise send it in parts, "
+    "remove extreme values, or have the operator raise ESTIMAND_MAX_WORK."
+)
+
+
+def budget_for(request: Request, document: Any) -> Budget:
+    """`document` is what the request was validated from."""
+    least = request.limits.max_work
+
+    def whole() -> float:
+        return least * (1 + max(_length(document) - _SMALL_BYTES, 0) / _FURTHER_BYTES)
+
+    return Budget(least, whole, _REASON, _bought(vars(request)))
+
+
+def _bought(fields: dict[str, Any]) -> float:
+    """Draws count squared: were work and allowance to grow alike, more could never help."""
+    draws = max(fields.get("min_ess") or 0, fields.get("draws") or 0)
+    is_resampled = fields.get("interval_method") == "bootstrap"
+    refits = fields.get("bootstrap") or DEFAULT_REFITS * is_resampled
+    return max(1.0, (draws / _USUAL_DRAWS) ** 2, refits / _USUAL_REFITS)
+
+
+def _length(value: Any) -> float:
+    """About its bytes as compact JSON, so that it is the same from a body, a file or a frame."""
+    if isinstance(value, dict):
+        return sum(len(key) + 3 + _length(item) for key, item in value.items())
+    if isinstance(value, Labels):
+        return len(value) * sum(map(_length, value.names)) / max(len(value.names), 1)
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
+        measured = value[:: 1 + len(value) // _MEASURED_VALUES]
+        return len(value) * sum(map(_length, measured)) / max(len(measured), 1)
+    return 1 + len(f"{value:.15g}" if isinstance(value, float) else str(value))
