@@ -19,18 +19,13 @@ from estimand.core.model.multilevel.integral import (
     Integration,
 )
 from estimand.core.model.multilevel.nodes import normal_grid
-from estimand.core.model.multilevel.shifted_rows import (
-    RowValues,
-    ShiftedRows,
-    node_mean,
-    runs_of_rows,
-)
+from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows, runs_of_rows
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
 
 # Runs of levels hold about this many rows: with their nodes, what fits the processor's cache.
 _RUN_ROWS = 6_000
-_HELD_VALUES = 2**16
+_HELD_VALUES = 2**17
 # A step of a tenth of a standard deviation leaves the mode a hundredth off, which nodes absorb.
 _CENTRED = 0.1**2
 # A Hessian is a difference of gradients, in which nodes that had not come to rest would show.
@@ -163,7 +158,7 @@ class Quadrature:
         value, gradient = np.zeros(count), np.zeros((count, size))
         by_factor, hessian = np.zeros(factor.shape), np.zeros((count, size, size * (order > 1)))
         for run in self.runs:
-            for block in blocks(count, run.columns.shape[1] * len(self._grid[1]), 4 * _HELD_VALUES):
+            for block in blocks(count, run.columns.shape[1] * len(self._grid[1]), _HELD_VALUES):
                 nodes = _Nodes.of(run, points[block], factor[:, :, block, None], self._grid, order)
                 value[block] += nodes.log_integrals.sum(axis=-1)
                 if order > 0:
@@ -197,8 +192,10 @@ class _Nodes:
     """A run of levels, evaluated at its nodes."""
 
     run: Levels
-    u: Array
-    """(q, nodes, B, levels)."""
+    basis: Array
+    """(nodes, 1 + q): a 1, and the node z of the standard normal."""
+    placing: Array
+    """(q, 1 + q, B, levels): u is this @ (1, z), so work on the nodes is by matrix products."""
     rows: RowValues
     masses: Array
     """(nodes, B, levels), relative to each level's largest."""
@@ -211,14 +208,18 @@ class _Nodes:
         shifted = ShiftedRows.at(run.likelihood, run.columns.shape[1], points)
         mode, root = run.mode(shifted, factor, _AT_REST if order > 1 else _CENTRED)
         z, log_weights = grid
-        u = mode[:, None] + small.times(small.transposed(root)[:, :, None], z[:, :, None, None])
-        rows = shifted.evaluate(run.shift(small.times(factor[:, :, None], u)), order)
-        log_masses = run.total(rows.value()) - (u * u).sum(axis=0) / 2
+        basis = np.vstack([np.ones(len(log_weights)), z]).T
+        placing = np.concatenate([mode[:, None], small.transposed(root)], axis=1)
+        rows = shifted.evaluate(_product(basis, run.shift(small.times(factor, placing))), order)
+        log_masses = run.total(rows.value())
+        squares = small.times(small.transposed(placing), placing)
+        log_masses -= _product(basis[:, :, None] * basis[:, None] / 2, squares)
         log_masses += (log_weights + (z * z).sum(axis=0) / 2)[:, None, None]
         top = np.fmax.reduce(log_masses, axis=0)
-        masses = np.exp(np.fmax(log_masses - top, -np.inf))
+        log_masses -= top
+        masses = np.exp(np.fmax(log_masses, -np.inf, out=log_masses), out=log_masses)
         log_integrals = top + np.log(masses.sum(axis=0)) + small.log_diagonal(root)
-        return _Nodes(run, u, rows, masses, log_integrals)
+        return _Nodes(run, basis, placing, rows, masses, log_integrals)
 
     @cached_property
     def weights(self) -> Array:
@@ -235,9 +236,11 @@ class _Nodes:
 
     def gradient_in_factor(self) -> Array:
         """Σ over levels of E[Zᵀ score uᵀ]: (q, q, B)."""
-        scores = self.run.project(self._scores)
-        means = [[node_mean(self.weights, score * u) for u in self.u] for score in scores]
-        return np.sum(means, axis=-1)
+        weighted = self.row_weights * self._scores
+        if not np.isfinite(moments := _product(self.basis.T, weighted)).all():
+            # A node of no weight may hold anything.
+            moments = _product(self.basis.T, np.where(self.row_weights == 0, 0.0, weighted))
+        return np.einsum("iabl,kabl->ikb", self.run.project(moments), self.placing)
 
     def score_covariance(self) -> Array:
         """Σ over levels of the covariance, over nodes, of the level's score: (B, k, k)."""
@@ -254,6 +257,12 @@ class _Nodes:
             scores.shape[2], len(scores), self.weights[:, 0].size
         )
         return arguments.jacobian.T @ (flat @ flat.mT) @ arguments.jacobian
+
+
+def _product(left: Array, right: Array) -> Array:
+    """Summed over all but the first axis of `left`, and all but the last two of `right`."""
+    flat = left.reshape(len(left), -1)
+    return (flat @ right.reshape(flat.shape[1], -1)).reshape(len(left), *right.shape[-2:])
 
 
 def _columns(run: Levels, design: int) -> Array:
