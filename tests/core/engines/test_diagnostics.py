@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, signal, stats
 
+from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.diagnostics.tails import pareto_k
 from estimand.core.engines.draws import Draws
@@ -34,7 +35,6 @@ def test_chain_diagnostics_match_arviz(kind):
     chains = _chains(kind, np.random.default_rng(0))
     draws = Draws(np.full(chains.size, 1 / chains.size), len(chains), "chains")
     found = summarise(chains.reshape(-1, 1), draws, 0.95, bounded=np.array([True]))
-    # Draws within 0.0001 sd of each other may swap ranks.
     assert found.r_hat[0] == pytest.approx(arviz.rhat(chains), rel=1e-4)
     assert found.ess_bulk[0] == pytest.approx(arviz.ess(chains, method="bulk"), rel=1e-3)
     assert found.ess_tail[0] == pytest.approx(arviz.ess(chains, method="tail"), rel=1e-4)
@@ -81,3 +81,11 @@ def test_resampling_takes_each_draw_in_proportion_to_its_weight():
     weights = np.random.default_rng(0).dirichlet(np.ones(50))
     chosen = Draws(weights, 1, "lattices").resample(1000, np.random.default_rng(1))
     assert np.abs(np.bincount(chosen, minlength=50) - 1000 * weights).max() < 1
+
+
+def test_ranking_orders_any_floats_as_a_plain_sort_does():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((4, 5000)) * [[1], [1e-200], [1e-5], [1]] + [[0], [0], [1e9], [0]]
+    values[3, :40] = np.tile([np.inf, -np.inf, np.nan, 0.0], 10)
+    ranking = RankedDraws.of(values, np.full(5000, 1 / 5000))
+    np.testing.assert_array_equal(ranking.values, np.sort(values))

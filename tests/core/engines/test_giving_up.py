@@ -19,8 +19,9 @@ def test_a_run_ends_once_too_many_trajectories_have_diverged():
     known = Known(lambda x: normal(x[:, 0]), [[0.0]], [0.0], [1.0])
     density = Density(Unconstrained(known, known.region, np.zeros((1, 1))), 1.0)
     rng = np.random.default_rng(0)
-    # Leapfrog steps on a standard normal are unstable past 2.
-    unstable = Tuning(State.at(density, rng.normal(size=(32, 1))), np.eye(1), step=10.0, leaps=4)
+    # Leapfrog steps are unstable past two sds, and the frame makes these ten.
+    state = State.at(density, rng.normal(size=(32, 1)))
+    unstable = Tuning(state, 10 * np.eye(1), step=1.0, leaps=4)
     failure = hmc._sample(density, unstable, hmc._EFFORTS[0], Goal(lambda x: x, 2000), 4, rng)
     assert failure == "32 of 32 HMC trajectories diverged"
 

@@ -9,6 +9,7 @@ from scipy import stats
 from estimand.core.engines.sampling import bridge
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.lattice import shifted_lattices
+from estimand.core.engines.sampling.trajectory import State, standard_normals, transition
 from estimand.core.errors import NotConverged
 from tests.core.engines.targets import KNOWN, Known, log_gammas, normal, student
 
@@ -103,6 +104,21 @@ def test_annealed_evidence_is_right_to_its_stated_error(monkeypatch):
     found = log_gammas(20, 1.0).sample(0, min_ess=500)
     assert found.sampler == "hmc"
     assert abs(found.log_evidence) < 4 * found.log_evidence_error < 0.6
+
+
+def test_a_gaussian_in_its_own_frame_accepts_steps_of_any_length():
+    sds, rng = np.geomspace(0.1, 10, 50), np.random.default_rng(0)
+    target = Known(lambda x: normal(x, 3, sds).sum(axis=1), [], [], [])
+    state = State.at(target, rng.normal(3, sds, (20, 50)))
+    moved = transition(target, state, np.diag(sds), step=1.3, leaps=2, rng=rng)
+    assert moved.acceptance == pytest.approx(1, abs=1e-5)
+
+
+def test_normals_in_single_precision_are_normal_and_independent():
+    normals = standard_normals((3, 33_333), np.dtype(np.float32), np.random.default_rng(0)).ravel()
+    assert stats.kstest(normals, "norm").pvalue > 0.01
+    cosines, sines = normals[:49_999], normals[50_000:]
+    assert stats.pearsonr(cosines**2, sines**2).pvalue > 0.01
 
 
 def test_a_large_min_ess_is_met():

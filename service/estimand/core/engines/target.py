@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from estimand.core.numerics.arrays import Array, Index, Mask
 
@@ -33,8 +34,9 @@ class Expansion:
                 part[places] = getattr(other, name)
 
     @staticmethod
-    def zeros(count: int, size: int, order: int) -> "Expansion":
-        gradient = np.zeros((count, size)) if order > 0 else ABSENT
+    def zeros(count: int, size: int, order: int, kind: DTypeLike = float) -> "Expansion":
+        """Only the gradient takes the precision `kind`: values are compared by difference."""
+        gradient = np.zeros((count, size), kind) if order > 0 else ABSENT
         hessian = np.zeros((count, size, size)) if order > 1 else ABSENT
         return Expansion(np.zeros(count), gradient, hessian)
 
@@ -56,7 +58,7 @@ class Sum:
     constant: float = 0.0
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        total = Expansion.zeros(len(points), points.shape[1], order)
+        total = Expansion.zeros(len(points), points.shape[1], order, points.dtype)
         value, gradient, hessian = total.value, total.gradient, total.hessian
         value += self.constant
         for part in self.parts:

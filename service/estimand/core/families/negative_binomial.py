@@ -19,6 +19,7 @@ from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG, NON_NEGATIVE
 from estimand.core.numerics.special import (
+    log1p,
     log1p_ratio,
     log_rising,
     off_zero,
@@ -55,7 +56,7 @@ class NegativeBinomial(Discrete):
         if are_large(y):
             return _large_counts(y, log_mean, np.exp(log_mean), d, 0)[0]
         d = off_zero(d)
-        value = (y + 1 / d) * -np.log1p(d * np.exp(log_mean))
+        value = (-1 / d - y) * log1p(np.asarray(d * np.exp(log_mean)), d)
         value += y * (log_mean - (log_or_zero(y) - 1))
         value += log_rising(y, d, 0)[0]
         return value

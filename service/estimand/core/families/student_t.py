@@ -20,7 +20,14 @@ from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import UNDERFLOW, far_beta_tail
 from estimand.core.numerics.links import RECIPROCAL
 from estimand.core.numerics.quantiles import t_quantile
-from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1p_ratio, log_rising, off_zero, patch
+from estimand.core.numerics.special import (
+    LOG_ROOT_TWO_PI,
+    log1p,
+    log1p_ratio,
+    log_rising,
+    off_zero,
+    patch,
+)
 
 # A table that turns a ratio of quantiles into a start for 1 / df, from df = 50 down to 0.2.
 _SHAPES = np.geomspace(0.02, 5, 40)
@@ -32,7 +39,7 @@ class StandardT(Standard):
         v = off_zero(v)
         value = np.asarray(z * v)
         value *= z
-        np.log1p(value, out=value)
+        log1p(value, v)
         value *= -0.5 - 0.5 / v
         value += log_rising(0.5, 2 * v, 0)[0] - LOG_ROOT_TWO_PI
         return value

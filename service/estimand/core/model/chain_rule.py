@@ -71,7 +71,8 @@ def _is_zero(entry: Numeric) -> bool:
 
 
 def _weighted(term: Term, entry: Numeric, count: int) -> Array:
-    product, shape = entry * term.weights, (count, len(term))
+    shape = count, len(term)
+    product = np.asarray(entry) if term.is_unweighted else entry * term.weights
     return product if product.shape == shape else np.broadcast_to(product, shape)
 
 

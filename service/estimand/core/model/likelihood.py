@@ -42,7 +42,7 @@ class Likelihood:
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         arguments, values = self.arguments, BLOCK_VALUES * 8 // points.itemsize
-        total = Expansion.zeros(len(points), len(arguments.jacobian), order)
+        total = Expansion.zeros(len(points), len(arguments.jacobian), order, points.dtype)
         work.LIKELIHOOD.charge(points.size * self.rows * (1 + order))
         scalars = arguments.scalars(points)
         for tile in self._tiled(len(points), points.dtype):
@@ -63,7 +63,7 @@ class Likelihood:
             return total
         jacobian = arguments.jacobian
         hessian = jacobian.T @ total.hessian @ jacobian if order > 1 else total.hessian
-        return Expansion(total.value, total.gradient @ jacobian, hessian)
+        return Expansion(total.value, total.gradient @ jacobian.astype(points.dtype), hessian)
 
     def pointwise(self, points: Array, rows: slice, count: int) -> Array:
         """The term of one observation in each of `rows`, of a table of `count`: (B, rows)."""

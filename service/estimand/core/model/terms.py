@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 Kind = Literal["exact", "above", "below", "between"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Term:
     """Σ weight × log P(row). Truncation is a censored row with a negative weight."""
 
@@ -36,6 +37,10 @@ class Term:
 
     def __len__(self) -> int:
         return self.weights.shape[1]
+
+    @cached_property
+    def is_unweighted(self) -> bool:
+        return len(self.weights) == 1 and bool((self.weights == 1).all())
 
     @property
     def offset(self) -> Array | None:

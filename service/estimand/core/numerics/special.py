@@ -17,6 +17,7 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 _EXP_IS_FINITE = 80.0  # in float32 too
 _LOST_IN_A_SUM = -60.0  # the exponential of anything less is slow, and vanishes beside 1
+_LEAST_DIVISOR = 1e-3  # of a rounding error of 6e-8, which then stays under 1e-4 in a row
 # Series, for where the direct formulas cancel: Stirling's, log1p(u) / u with its derivatives, and
 # log Γ(1 + x).
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -43,12 +44,26 @@ def off_zero(x: Array) -> Array:
     return np.where(x == 0, 1e-15 if x.dtype == np.float32 else 1e-100, x)
 
 
+def log1p(u: Array, divisor: Array | None = None) -> Array:
+    """log(1 + u) in place of u, for a caller that may divide each row of it by a `divisor`.
+
+    NumPy's is ten times slower than its `log` on most processors. Single precision is for terms of
+    a log density, which can bear the rounding of 1 + u, unless a small divisor magnifies that.
+    """
+    if u.dtype != np.float32 or (divisor is not None and divisor.shape != (*u.shape[:-1], 1)):
+        return np.log1p(u, out=u)
+    if divisor is None or not anywhere(magnified := abs(divisor[..., 0]) < _LEAST_DIVISOR):
+        return np.log(np.add(u, 1, out=u), out=u)
+    exact = np.log1p(u[magnified])
+    log1p(u)[magnified] = exact
+    return u
+
+
 def softplus(x: Array) -> Array:
     """log(1 + eˣ), as a new array."""
     if not np.asarray(x).max(initial=0) < _EXP_IS_FINITE:
-        return np.maximum(np.log1p(np.exp(np.minimum(x, _EXP_IS_FINITE))), x)
-    value = np.asarray(np.exp(x))
-    return np.log1p(value, out=value)
+        return np.maximum(log1p(np.asarray(np.exp(np.minimum(x, _EXP_IS_FINITE)))), x)
+    return log1p(np.asarray(np.exp(x)))
 
 
 def softplus_derivatives(x: Array, order: int) -> list[Array]:
@@ -56,7 +71,8 @@ def softplus_derivatives(x: Array, order: int) -> list[Array]:
     largest = _EXP_IS_FINITE if x.dtype == np.float32 else 700.0
     is_safe = x.max(initial=0) < largest
     odds = np.exp(x if is_safe else np.minimum(x, largest))
-    value, total = np.log1p(odds), odds + 1
+    total = odds + 1
+    value = np.log(total) if x.dtype == np.float32 else np.log1p(odds)
     odds /= total
     found = [value if is_safe else np.maximum(value, x), odds]
     return found if order < 2 else [*found, found[1] / total]
@@ -80,7 +96,7 @@ def log1mexp(x: Array) -> Array:
 def log1p_ratio(u: Array, order: int) -> list[Array]:
     """L(u) = log(1 + u) / u, which is smooth through u = 0."""
     inverse = 1 / u
-    found: list[Array] = [np.asarray(np.log1p(u) * inverse)]
+    found: list[Array] = [np.asarray(log1p(np.array(u)) * inverse)]
     work.SERIES.charge(found[0].size * (1 + order))
     if order > 0:
         shrink = 1 / (1 + u)
@@ -195,9 +211,10 @@ def log_rising(y: Numeric, d: Array, order: int) -> list[Array]:
         if counts is not None:
             return _rising_from_table(counts, int(counts.max()), np.atleast_1d(d), order)
     if not order and isinstance(y, float) and d.dtype == np.float32:
-        # Its few lost digits are past single precision, and it is one call in place of sixty.
-        wide = off_zero(d).astype(float)
-        return [np.log(special.poch(1 / wide, y) * wide**y).astype(np.float32)]
+        # Its few lost digits are past single precision, and it is a few calls in place of sixty.
+        size = 1 / np.maximum(d, 1e-8, dtype=float)
+        value = special.gammaln(size + y) - special.gammaln(size) - y * np.log(size)
+        return [value.astype(np.float32)]
     u = y * d
     found, ratio = rising_remainder(y, d, order), log1p_ratio(u, order)
     found[0] = found[0] + y * ((1 + u) * ratio[0] - 1)
@@ -210,7 +227,7 @@ def log_rising(y: Numeric, d: Array, order: int) -> list[Array]:
 
 def _rising_from_table(counts: Index, top: int, d: Array, order: int) -> list[Array]:
     steps = np.maximum(np.arange(-1, top, dtype=d.dtype), 0)
-    terms = [np.log1p(steps * d)]
+    terms = [log1p(steps * d)]
     work.SERIES.charge(terms[0].size * (1 + order))
     if order > 0:
         terms.append(steps / (1 + steps * d))

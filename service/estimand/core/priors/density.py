@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -104,17 +105,24 @@ class Gaussian:
     constant: float
     log_variance: Array | None = None
     """log v = this @ point; by default v is 1."""
+    _copies: dict[Any, list[Array]] = field(default_factory=dict, init=False)
+
+    def _in_precision(self, kind: np.dtype[Any]) -> list[Array]:
+        """−`matrix`, `matrix`ᵀ and `shift`, laid out for products."""
+        if kind not in self._copies:
+            parts = -self.matrix, self.matrix.T, self.shift
+            self._copies[kind] = [np.ascontiguousarray(part, kind) for part in parts]
+        return self._copies[kind]
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        matrix = self.matrix.astype(points.dtype, copy=False)
-        residuals = points @ matrix.T
-        work.GAUSSIAN_PRIOR.charge(residuals.size * (1 + order))
-        residuals += self.shift.astype(points.dtype, copy=False)
+        negated, transposed, shift = self._in_precision(points.dtype)
+        residuals = points @ transposed
+        residuals += shift
         spread = 0.5 * np.vecdot(residuals, residuals).astype(float, copy=False)
         if (along := self.log_variance) is None:
             if not order:
                 return Expansion(self.constant - spread)
-            gradient = residuals @ -matrix
+            gradient = residuals @ negated
             if order < 2:
                 return Expansion(self.constant - spread, gradient)
             hessian = -(self.matrix.T @ self.matrix)[None].repeat(len(points), axis=0)

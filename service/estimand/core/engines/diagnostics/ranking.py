@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from estimand.core.numerics.arrays import Array, Index
 
-# Short keys sort faster than floats, but with more draws than this too many would share one.
-_KEYED_DRAWS = 20_000
-# Where more draws than this share a key, the keys are too coarse for that quantity.
+# Fewer equal draws than this, as a chain's rejections leave, may rank in any order.
 _CROWD = 8
+# Bounds on the size of a key: the last bits of 0 would be subnormal, and those of infinity a NaN.
+_LEAST_KEY, _GREATEST_KEY = 1e-300, 1e308
 
 
 @dataclass(frozen=True, slots=True)
 class RankedDraws:
-    """Each array is (m, N). Draws that differ by some 0.0001 sd may be out of order."""
+    """Each array is (m, N)."""
 
     order: Index
     values: Array
@@ -27,26 +26,18 @@ class RankedDraws:
 
     @staticmethod
     def of(values: Array, weights: Array) -> "RankedDraws":
-        """A radix sort of 16-bit keys is several times faster than a sort of the values.
-
-        Rows in which too many draws share a key are sorted exactly.
-        """
-        rows = np.arange(0, values.size, values.shape[1])[:, None]
-        if _CROWD < values.shape[1] <= _KEYED_DRAWS:
-            keys = _keys(values, weights)
-            order = keys.argsort(axis=1, kind="stable")
-            keys, ordered = keys.take(order + rows), weights.take(order)
-            shared = (keys[:, _CROWD:] == keys[:, :-_CROWD]) & (ordered[:, _CROWD:] > 1e-9)
-            crowded = np.flatnonzero(shared.any(axis=1))
-            if crowded.size:
-                order[crowded] = values[crowded].argsort(axis=1)
-                ordered = weights.take(order)
+        order = _order(values, weights.argmax())
+        ordered = values.take(order + np.arange(0, values.size, values.shape[1])[:, None])
+        tied = ordered[:, _CROWD:] == ordered[:, :-_CROWD]
+        if weights.min() == weights.max():
+            own, reached = (np.broadcast_to(a, order.shape) for a in (weights, weights.cumsum()))
         else:
-            order, crowded = values.argsort(axis=1), np.arange(len(values))
-            ordered = weights.take(order)
-        return RankedDraws(
-            order, values.take(order + rows), ordered, ordered.cumsum(axis=1), crowded
-        )
+            own = weights.take(order)
+            reached = own.cumsum(axis=1)
+        crowded = np.flatnonzero(tied.any(axis=1))
+        if crowded.size:
+            crowded = crowded[(tied & (own[:, _CROWD:] > 1e-9))[crowded].any(axis=1)]
+        return RankedDraws(order, ordered, own, reached, crowded)
 
     def quantiles(self, probabilities: Array) -> Array:
         """The smallest draws at which the weight reaches each probability, as (m, q)."""
@@ -68,12 +59,20 @@ class RankedDraws:
         return ranks
 
 
-def _keys(values: Array, weights: Array) -> NDArray[np.uint16]:
-    """z / (1 + |z|) in 65,536 steps, for z in units of twice the mean absolute deviation."""
-    centred = values - (values @ weights)[:, None]
-    size = np.abs(centred)
-    size += 2 * (size @ weights)[:, None]
-    centred /= size
-    centred += 1
-    centred *= 32767.5
-    return centred.astype(np.uint16)
+def _order(values: Array, typical: np.intp) -> Index:
+    """`argsort` of each row, at a third of its cost: each key carries its place in its last bits.
+
+    Keys are distances from a `typical` draw, so those bits are some 1e-12 of the spread.
+    """
+    last_bits = 2 ** values.shape[1].bit_length() - 1
+    centres = values[:, typical, None]
+    keys = np.subtract(values, np.where(np.isfinite(centres), centres, 0), dtype=float, order="C")
+    keys += _LEAST_KEY
+    if not np.isfinite(keys).all():
+        np.nan_to_num(keys, copy=False, nan=np.finfo(float).max, posinf=_GREATEST_KEY)
+    bits = keys.view(np.int64)
+    bits &= ~last_bits
+    bits |= np.arange(values.shape[1])
+    keys.sort(axis=1)
+    bits &= last_bits
+    return bits

@@ -25,6 +25,9 @@ _SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995, CLIPPED, 1 - CLIPPED])
 # The 0.05% quantile lies 2 times as far out as the 5% one if normal, and 3.0 if exponential.
 _LIGHT_REACH = 3.5
 
+# Summarised at a time: more would leave the cache, and fewer would repeat some 200 calls.
+_BLOCK_VALUES = 2**16
+
 # How the mass outside an HDI may be split between its tails.
 _LOGITS = np.linspace(-8, 8, 129)
 _SPLITS = 1 / (1 + np.exp(-_LOGITS))
@@ -53,7 +56,7 @@ def summarise(
     bounded = np.zeros(count, dtype=bool) if bounded is None else bounded
     parts = [
         _summarise(np.ascontiguousarray(values.T[part], float), draws, probabilities, bounded[part])
-        for part in blocks(max(count, 1), total, 2**15)
+        for part in blocks(max(count, 1), total, _BLOCK_VALUES)
     ]
     found = parts[0]
     if len(parts) > 1:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.sampling.budget import Density
-from estimand.core.engines.sampling.trajectory import State, framed, transition
+from estimand.core.engines.sampling.trajectory import State, framed, standard_normals, transition
 from estimand.core.engines.sampling.warmup import Tuning, fitted_frame
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, blocks
@@ -29,17 +29,24 @@ _DIRECT_ERROR, _ANNEALED_ERROR = 0.2, 0.7
 
 @dataclass(frozen=True, slots=True)
 class _Gaussian:
+    """Its arrays have the chains' precision."""
+
     centre: Array
     factor: Array
     inverse: Array
     constant: float
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self.centre + framed(rng.standard_normal((count, len(self.centre))), self.factor.T)
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Points, and the log density at each."""
+        whitened = standard_normals((count, len(self.centre)), self.centre.dtype, rng)
+        return self.centre + framed(whitened, self.factor.T), self._log_density(whitened)
+
+    def _log_density(self, whitened: Array) -> Array:
+        return self.constant - np.vecdot(whitened, whitened).astype(float) / 2
 
     def expand(self, points: Array, order: int = 0) -> Expansion:
         whitened = framed(points - self.centre, self.inverse.T)
-        value = self.constant - np.vecdot(whitened, whitened) / 2
+        value = self._log_density(whitened)
         return Expansion(value, -framed(whitened, self.inverse)) if order else Expansion(value)
 
 
@@ -60,26 +67,27 @@ class _Tempered:
 def bridge_evidence(
     density: Density, points: Array, values: Array, tuning: Tuning, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """log Z and its error, from chains (C, n, k) and their log densities; NaN if neither is sure.
+    """log Z and its error, from chains (n, C, k) and their log densities; NaN if neither is sure.
 
     The start of each chain fits q and is then left out, as it would flatter the fit.
     """
-    chains, length, size = points.shape
-    gaussian = _fitted(density, points[:, : length // 4].reshape(-1, size), tuning.factor, rng)
-    later = np.s_[:, length // 4 :: -(-chains * length // _MAX_DRAWS)]
+    length, chains, size = points.shape
+    gaussian = _fitted(density, points[: length // 4].reshape(-1, size), tuning.factor, rng)
+    later = np.s_[length // 4 :: -(-chains * length // _MAX_DRAWS)]
     points, values = points[later].reshape(-1, size), values[later].ravel()
     own, fresh = np.empty_like(values), np.empty_like(values)
     for part in blocks(len(points), size, 2**19):
         own[part] = values[part] - gaussian.expand(points[part]).value
-        drawn = gaussian.draw(part.stop - part.start, rng)
-        fresh[part] = density.log_ratios(drawn, gaussian.expand(drawn).value)
-    log_evidence, error = _solve(own.reshape(chains, -1), fresh)
+        fresh[part] = density.log_ratios(*gaussian.draw(part.stop - part.start, rng))
+    log_evidence, error = _solve(own.reshape(-1, chains).T, fresh)
     if error < _DIRECT_ERROR:
         return log_evidence, error
     # The variance of a path's log ratio is about the gap between the two means over its stages.
     stages = int(np.clip(0.8 * (own.mean() - np.median(fresh)), *_STAGES))
     if density.affords(2 * _PATHS * stages * (tuning.leaps + 2)):
-        starts = points[np.linspace(0, len(points) - 1, _PATHS).astype(np.intp)]
+        paths = np.arange(_PATHS)
+        times = paths * (len(points) // chains) // _PATHS
+        starts = points[times * chains + paths * max(chains // _PATHS, 1) % chains]
         log_evidence, error = _solve(*_annealed(density, gaussian, starts, stages, tuning, rng))
         if error < _ANNEALED_ERROR:
             return log_evidence, error
@@ -92,7 +100,11 @@ def _fitted(density: Density, points: Array, factor: Array, rng: np.random.Gener
     factor, reach = fitted_frame(chosen, density.expand(chosen, 1).gradient, factor)
     factor = reach * factor
     constant = -np.linalg.slogdet(factor)[1] - size / 2 * math.log(2 * math.pi)
-    return _Gaussian(points.mean(axis=0), factor, np.linalg.inv(factor), constant)
+    centre, factor, inverse = (
+        part.astype(points.dtype)
+        for part in (points.mean(axis=0, dtype=float), factor, np.linalg.inv(factor))
+    )
+    return _Gaussian(centre, factor, inverse, constant)
 
 
 def _annealed(
@@ -105,7 +117,7 @@ def _annealed(
 ) -> tuple[Array, Array]:
     """Σ Δβ log(p / q) along paths from `starts` to q, and along as many from q to p."""
     kind, count = tuning.state.points.dtype, len(starts)
-    points = np.concatenate((starts, gaussian.draw(count, rng))).astype(kind)
+    points = np.concatenate((starts, gaussian.draw(count, rng)[0]))
     rising = np.linspace(0, 1, stages + 1) ** 1.5
     powers = np.column_stack((rising[::-1], rising)).repeat(count, axis=1)
     gathered, factor = np.zeros(2 * count), tuning.factor.astype(kind)

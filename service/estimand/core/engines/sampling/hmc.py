@@ -22,7 +22,7 @@ from estimand.core.numerics.arrays import Array
 
 # Most posteriors pass at the first, so the costly ones are tried only after a failure.
 _EFFORTS = (
-    Effort((4, 7, 4), acceptance=0.85, duration=1.9, max_leaps=12, divergent_share=0.002),
+    Effort((3, 3, 3), acceptance=0.83, duration=1.9, max_leaps=12, divergent_share=0.002),
     Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
     Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
 )
@@ -38,7 +38,7 @@ _LEAST_LENGTH = 32
 # Dimensions in which a mixture proposal fits nearly any posterior that can be sampled.
 _FEW = 4
 # The overhead of one NumPy evaluation, in rows.
-_WORK_A_CALL = 6_000
+_WORK_A_CALL = 12_000
 # Chains from one start: enough to compare within a nest, and few enough to warm up cheaply.
 _NEST_SIZES = (4, 16)
 
@@ -47,7 +47,7 @@ _NEST_SIZES = (4, 16)
 class _Chains:
     state: State
     points: Array
-    """(chains, length, k)."""
+    """(length, chains, k), in the state's precision."""
     values: Array
     divergences: int
 
@@ -93,7 +93,7 @@ def _sample(
 ) -> Posterior | str:
     """The posterior, or the check that failed."""
     count, size = tuning.state.points.shape
-    chains = _Chains(tuning.state, np.empty((count, 0, size)), np.empty((count, 0)), 0)
+    chains = _Chains(tuning.state, np.empty((0, count, size)), np.empty((0, count)), 0)
     wanted = min(
         max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), capacity(size + len(tuning.factor))
     )
@@ -104,7 +104,8 @@ def _sample(
         total = chains.values.size
         if chains.divergences > allowed:
             return f"{chains.divergences} of {total} HMC trajectories diverged"
-        points = density.target.to_points(chains.points.reshape(total, size))
+        by_coordinate = np.ascontiguousarray(chains.points.T, dtype=float)
+        points = density.target.to_points(by_coordinate.reshape(size, total).T)
         values, draws = goal.values(points), Draws(np.full(total, 1 / total), count, "chains", nest)
         summary = summarise(values, draws, goal.level, goal.quantiles, goal.bounded)
         ess, r_hat = summary.least_ess, summary.greatest_r_hat
@@ -133,16 +134,16 @@ def _extended(
     rng: np.random.Generator,
 ) -> _Chains:
     """To `length`, or only until more trajectories have diverged than are `allowed`."""
-    count, done, size = chains.points.shape
-    points, values = np.empty((count, length, size)), np.empty((count, length))
-    points[:, :done], values[:, :done] = chains.points, chains.values
+    (done, count, size), kind = chains.points.shape, chains.state.points.dtype
+    points, values = np.empty((length, count, size), dtype=kind), np.empty((length, count))
+    points[:done], values[:done] = chains.points, chains.values
     state, divergences = chains.state, chains.divergences
-    factor = tuning.factor.astype(state.points.dtype)
+    factor = tuning.factor.astype(kind)
     for iteration in range(done, length):
         moved = transition(density, state, factor, tuning.step, tuning.leaps, rng)
         state, divergences = moved.state, divergences + int(np.count_nonzero(moved.diverged))
-        points[:, iteration], values[:, iteration] = state.points, state.values
+        points[iteration], values[iteration] = state.points, state.values
         if divergences > allowed:
-            points, values = points[:, : iteration + 1], values[:, : iteration + 1]
+            points, values = points[: iteration + 1], values[: iteration + 1]
             break
     return _Chains(state, points, values, divergences)

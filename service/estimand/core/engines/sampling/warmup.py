@@ -12,6 +12,12 @@ from estimand.core.numerics.arrays import Array
 
 # R-hat compares nests, so it needs several; each needs several chains.
 _NESTS = 8
+# So many chains show the frame in so few iterations. Fewer chains need more.
+_AMPLE_CHAINS, _SHORT_WINDOW = 128, 3
+# A step may be this much longer than the tuned one, where that saves a whole leap.
+_STRETCH = 1.08
+# A quarter turn, in one step, already leaves nothing of where a Gaussian's chain stood.
+_LONGEST_STEP = 1.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,31 +60,34 @@ def first_tuning(density: Density, guess: Proposal, nest: int, rng: np.random.Ge
         offsets[astray] *= 0.7
     points = centres + offsets
     state = State.at(density, points.astype(density.precision_at(points)).repeat(nest, axis=0))
-    return Tuning(state, guess.factors[guess.shares.argmax()], size**-0.25, 1)
+    return Tuning(state, guess.factors[guess.shares.argmax()], size**-0.2, 1)
 
 
 def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.Generator) -> Tuning:
     state, factor, step = tuning.state, tuning.factor, tuning.step
-    kind, reach = state.points.dtype, 1.0
-
-    def leaps() -> int:
-        return min(math.ceil(effort.duration * reach / step), effort.max_leaps)
-
-    for window, length in enumerate(effort.windows, 1):
+    kind, duration = state.points.dtype, effort.duration
+    for window, least in enumerate(effort.windows, 1):
         visited, frame = [], factor.astype(kind)
+        length = max(least, round(_SHORT_WINDOW * math.sqrt(_AMPLE_CHAINS / len(state.points))))
         for iteration in range(length):
-            moved = transition(density, state, frame, step, leaps(), rng)
+            moved = transition(density, state, frame, step, _leaps(duration, step, effort), rng)
             # Rejections grow about as the square of the step.
             room = (1.01 - effort.acceptance) / (1.01 - float(moved.acceptance.mean()))
-            step *= room ** (0.4 / math.sqrt(1 + iteration / 2))
+            step = min(step * room ** (0.4 / math.sqrt(1 + iteration / 2)), _LONGEST_STEP)
             state = moved.state
             visited.append(state)
         if window < len(effort.windows):
-            recent = visited[length // 4 :]
-            points = np.concatenate([past.points for past in recent], dtype=float)
-            gradients = np.concatenate([past.gradients for past in recent], dtype=float)
+            recent = visited[length // 3 :]
+            points = np.concatenate([past.points for past in recent])
+            gradients = np.concatenate([past.gradients for past in recent])
             factor, reach = fitted_frame(points, gradients, factor)
-    return Tuning(state, factor, step, leaps())
+            duration = effort.duration * reach
+    leaps = _leaps(duration, step, effort)
+    return Tuning(state, factor, min(duration / leaps, _STRETCH * step), leaps)
+
+
+def _leaps(duration: float, step: float, effort: Effort) -> int:
+    return min(math.ceil(duration / (_STRETCH * step)), effort.max_leaps)
 
 
 def fitted_frame(points: Array, gradients: Array, factor: Array) -> tuple[Array, float]:
@@ -87,7 +96,7 @@ def fitted_frame(points: Array, gradients: Array, factor: Array) -> tuple[Array,
     The covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x), which is exact for a Gaussian from any
     sample, and so needs far fewer draws than Cov(x) alone.
     """
-    points, gradients = points[:, : len(factor)], gradients[:, : len(factor)]
+    points, gradients = (rows[:, : len(factor)].astype(float) for rows in (points, gradients))
     whitened, slopes = (points - points.mean(axis=0)) @ np.linalg.inv(factor).T, gradients @ factor
     slopes -= slopes.mean(axis=0)
     count, size = points.shape
