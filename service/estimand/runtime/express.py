@@ -23,9 +23,9 @@ _LARGEST_BATCH = 16
 # Time to answer a burst of a few thousand. Past it, the ordinary queue holds or sheds the excess,
 # and clients that retry at once cannot come back often enough to occupy the listener.
 _LONGEST_WAIT_SECONDS = 0.5
-# A slice that was not enough is wasted, so its shape then rests. That keeps the waste to an eighth
+# A slice that was not enough is wasted, so its shape then rests. That keeps the waste to a sixth
 # of a core, and the wait of a quick request of the same shape under 50 ms.
-_REST_SECONDS = 0.02
+_REST_SECONDS = 0.025
 # After a worker is lost, answers come one by one for this long, to show which job is the cause.
 _WARY_SECONDS = 5.0
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TypeVar
 
-SLICE_SECONDS = 0.003
+SLICE_SECONDS = 0.005
 """Several times a small fit. A job that needs more has wasted this much, and delayed others."""
 # Python runs a handler only between bytecodes, so a long call into C cannot be interrupted. The
 # kernel then ends the process: late enough to be rare, soon enough to keep waits under 50 ms.
-_FATAL_SECONDS = 0.012
+_FATAL_SECONDS = 0.015
 _RECHECK_SECONDS = 0.001
 # These build things that outlive the job, and must not be left half done.
 _UNINTERRUPTIBLE = ("importlib", "_frozen_importlib", "pydantic")

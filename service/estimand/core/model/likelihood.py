@@ -23,7 +23,7 @@ ROUGH_ROWS = 4096
 _TILE_ROWS = 512
 # With fewer rows, a second pass of the chain rule costs more than working out both formulas.
 _WORTH_SPLITTING = 64
-# With so many, a mixture's maximum is within a hundredth of a standard error of the rows' own.
+# With so many, a maximum is within a hundredth of a standard error of the rows' own.
 _BINS = 256
 
 
@@ -91,16 +91,12 @@ class Likelihood:
     @cached_property
     def thinned(self) -> "Likelihood | None":
         """Much the same function from a few rows of each kind; None if there are few already."""
-        wanted, terms = max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1]), []
-        if self.family.n_components > 1 and any(map(self._can_be_binned, self._parts)):
-            return Likelihood(self.family, list(map(self._binned, self._parts)), self.arguments)
-        if self.rows < 4 * wanted:
+        wanted = max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1])
+        # A mixture is climbed from so many starts that bins repay far fewer rows.
+        bins_pay = self.family.n_components > 1 and any(map(self._can_be_binned, self._parts))
+        if self.rows < 4 * wanted and not bins_pay:
             return None
-        for term in self._parts:
-            if len(term) > 2 * wanted:
-                rows, share = thin(term.y, term.weights, wanted)
-                term = replace(term.take(rows), weights=share)
-            terms.append(term)
+        terms = [self._thinned(term, wanted) for term in self._parts]
         return Likelihood(self.family, terms, self.arguments)
 
     @cached_property
@@ -115,12 +111,14 @@ class Likelihood:
         is_plain = not (term.designs or term.offsets or support.integer or support.atom)
         return is_plain and term.high is None and len(term) > 4 * _BINS
 
-    def _binned(self, term: Term) -> Term:
-        """A sample of the rows could miss a small component, which bins cannot."""
-        if not self._can_be_binned(term):
+    def _thinned(self, term: Term, wanted: int) -> Term:
+        """Bins where they can be: a sample is noisy, and could miss a small component."""
+        if self._can_be_binned(term):
+            return Term(term.kind, *bin_values(term.y, term.weights, _BINS))
+        if len(term) <= 2 * wanted:
             return term
-        y, weights = bin_values(term.y, np.abs(term.weights), _BINS)
-        return Term(term.kind, y, np.copysign(weights, term.weights.sum()))
+        rows, share = thin(term.y, term.weights, wanted)
+        return replace(term.take(rows), weights=share)
 
     def _tiled(self, count: int, dtype: np.dtype[Any]) -> list[Term]:
         """The terms in runs of rows: long for a few points, and short for many."""

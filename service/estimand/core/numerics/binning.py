@@ -2,46 +2,55 @@
 
 import numpy as np
 
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 
 
 def bin_values(y: Array, weights: Array, bins: int) -> tuple[Array, Array]:
     """Each problem's values (G, n) as (G, 2 × bins) values and weights, in increasing order.
 
     A bin becomes two values with its mean and variance, so the error is of third order in its
-    width. Half of the edges are evenly spaced in rank and half in value: no bin is heavy or wide,
-    and neither a narrow hump nor a far one is lost.
+    width. A problem's weights have one sign. Bins that are left over repeat the last, at weight 0.
     """
     y, weights = np.broadcast_arrays(y, weights)
     found = np.empty((2, len(y), bins, 2))
     for g, (values, own) in enumerate(zip(y, weights, strict=True)):
-        mean, sd, total = _moments(*_in_order(values, own), bins)
-        found[0, g] = mean[:, None] + np.outer(sd, [-1, 1])
-        found[1, g] = total[:, None] / 2
+        mean, sd, total = _moments(values, own, bins)
+        kept = np.minimum(np.arange(bins), len(mean) - 1)
+        found[0, g] = mean[kept, None] + np.outer(sd[kept], [-1, 1])
+        found[1, g] = np.pad(total / 2, (0, bins - len(total)))[:, None]
     return found[0].reshape(len(y), -1), found[1].reshape(len(y), -1)
 
 
-def _in_order(values: Array, weights: Array) -> tuple[Array, Array]:
-    if (weights == weights[0]).all():
-        return np.sort(values), weights
-    order = values.argsort()
-    order = order[weights[order] > 0]
-    return values[order], weights[order]
+def _first_places(ordered: Array, bins: int) -> Index:
+    """Some edges are evenly spaced in rank, some in value, and some in log rank from each end.
+
+    So no bin is heavy or wide, no hump is lost, and a long tail is followed to its last value.
+    """
+    count, even, in_tails = len(ordered), 3 * bins // 8, bins // 8
+    from_an_end = (max(count // 8, 1) ** (np.arange(in_tails) / in_tails)).astype(np.intp)
+    ranks = np.concatenate([np.arange(even) * count // even, from_an_end, -from_an_end])
+    by_value = ordered[0] + (ordered[-1] - ordered[0]) * (np.arange(even) / even)
+    return np.unique(ordered.searchsorted(np.append(ordered[ranks], by_value)))
 
 
 def _moments(values: Array, weights: Array, bins: int) -> tuple[Array, Array, Array]:
-    """Of each bin. Those that are left over repeat the last, at weight 0."""
-    by_rank = values[np.arange(bins // 2) * len(values) // (bins // 2)]
-    by_value = np.linspace(values[0], values[-1], bins // 2, endpoint=False)
-    firsts = np.unique(values.searchsorted(np.concatenate([by_rank, by_value])))
-    excess = values - values[firsts].repeat(np.diff(firsts, append=len(values)))
-    weighted = weights * excess
-    total, first, second = (
-        np.add.reduceat(a, firsts) for a in (weights, weighted, weighted * excess)
-    )
-    mean = np.nan_to_num(first / total)
+    """The mean, sd and weight of each bin."""
+    # Equal weights need not be carried through the sort, which is then ten times as fast.
+    if are_equal := weights.min() == weights.max():
+        values = np.sort(values)
+    else:
+        order = values.argsort()
+        order = order[weights[order] != 0]
+        values, weights = values[order], weights[order]
+    firsts = _first_places(values, bins)
+    lows, sizes, highest = values[firsts], np.diff(firsts, append=len(values)), values[-1]
+    total = sizes * weights[0] if are_equal else np.add.reduceat(weights, firsts)
+    values -= lows.repeat(sizes)
+    weighted = values * weights
+    excess = np.nan_to_num(np.add.reduceat(weighted, firsts) / total)
+    weighted *= values
+    variance = np.add.reduceat(weighted, firsts) / total - excess**2
+    mean = lows + excess
     # Two values must not leave the range of the rows, which may be that of the family.
-    room = np.minimum(values[firsts] + mean - values[0], values[-1] - values[firsts] - mean)
-    sd = np.fmin(np.sqrt(np.maximum(second / total - mean**2, 0)), np.maximum(room, 0))
-    kept = np.minimum(np.arange(bins), len(firsts) - 1)
-    return (values[firsts] + mean)[kept], sd[kept], total[kept] * (np.arange(bins) < len(firsts))
+    room = np.maximum(np.minimum(mean - lows[0], highest - mean), 0)
+    return mean, np.fmin(np.sqrt(np.maximum(variance, 0)), room), total

@@ -104,11 +104,11 @@ def log1p_ratio(u: Array, order: int) -> list[Array]:
         if order > 1:
             found.append(np.asarray((shrink * shrink + 2 * found[1]) * -inverse))
     # Within this, the derivatives' cancellation costs more than the series' truncation.
-    near = np.abs(u) < (0.05 if found[0].dtype == np.float32 else 2e-3)
-    if near.any():
-        small = np.asarray(u)[near]
+    near = np.flatnonzero(np.abs(u) < (0.05 if found[0].dtype == np.float32 else 2e-3))
+    if near.size:
+        small = np.take(u, near)
         for part, series in zip(found, _LOG1P_RATIO, strict=False):
-            part[near] = _polynomial(small, series)
+            part.put(near, _polynomial(small, series))
     return found
 
 

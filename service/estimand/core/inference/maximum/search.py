@@ -19,8 +19,9 @@ from estimand.core.parameters.multinomial import Multinomial
 
 # Each Hessian is dear here, and one taken this near the maximum gives errors to four digits.
 _PRECISION_WITH_MANY_ROWS = 1e-4
-# In units. A few thousand rows place the maximum no better than this.
-_PRECISION_WITH_FEW_ROWS = 0.03
+# In units. A few thousand rows of a regression place its maximum no better than the first. Bins
+# place it so well that, after a last step of the second, one pass over all rows confirms it.
+_PRECISION_WITH_FEW_ROWS, _PRECISION_WITH_BINS = 0.03, 0.003
 # From this many coordinates, a Hessian over every row costs several gradients.
 _WIDE = 8
 # Sketched steps only have to bring the exact ones within a step of their own precision.
@@ -110,9 +111,8 @@ def _roughly(model: Model, region: Region) -> Optimum | None:
     if not isinstance(kernel, Likelihood) or kernel.thinned is None:
         return None
     thinned, whole = Sum([kernel.thinned, model.log_prior]), Sum([kernel, model.log_prior])
-    rough = best_from(
-        model, thinned, region, _starts(model, thinned, region), precision=_PRECISION_WITH_FEW_ROWS
-    )
+    precision = _PRECISION_WITH_BINS if model.encoding is None else _PRECISION_WITH_FEW_ROWS
+    rough = best_from(model, thinned, region, _starts(model, thinned, region), precision)
     if not rough.converged.all():
         return None
     if model.layout.size >= _WIDE and len(rough.point) == 1:
