@@ -19,7 +19,7 @@ MEGABYTE = 2**20
 
 def queueing(order):
     """The order in a body too long for the express lane."""
-    return json.dumps(order).encode().ljust(2**14)
+    return json.dumps(order).encode().ljust(2**16 + 1)
 
 
 @pytest.fixture(scope="module")

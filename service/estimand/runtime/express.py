@@ -16,8 +16,8 @@ ALLOWANCE = Allowance(seconds=0.25, memory_bytes=64 * 2**20, sliced=True)
 """The slice counts processor time; these stop a worker that is stuck without using any."""
 MOST_WORKERS = 2
 """The listener passes a request on in half the time that the quickest takes to answer."""
-# A thousand values or so: a longer body is seldom decoded and fitted within a slice.
-_LARGEST_BODY_BYTES = 2**13
+# Room for a stored fit to score from. A longer body is seldom decoded and answered within a slice.
+_LARGEST_BODY_BYTES = 2**16
 # About as many of the quickest requests as fit in a slice.
 _LARGEST_BATCH = 16
 # Time to answer a burst of a few thousand. Past it, the ordinary queue holds or sheds the excess,
