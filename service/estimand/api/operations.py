@@ -14,7 +14,7 @@ from estimand.api.allowance import budget_for
 from estimand.api.columns import refusal_of
 from estimand.api.validation import to_groups_problem, to_problem, to_select_problem, validate
 from estimand.core import work
-from estimand.core.errors import InvalidRequest, NotConverged, Refusal, TooLarge
+from estimand.core.errors import PAST_ARITHMETIC, InvalidRequest, NotConverged, Refusal, TooLarge
 from estimand.core.limits import Limits
 from estimand.core.methods import groups
 from estimand.core.methods.bayes import bayes as find_posterior
@@ -51,9 +51,7 @@ class Operation:
             with np.errstate(all="ignore"), budget_for(request, document):
                 return self.solve(request)
         except np.linalg.LinAlgError:
-            raise NotConverged(
-                "The numbers span more than arithmetic can hold. Rescale or remove extreme values."
-            ) from None
+            raise NotConverged(PAST_ARITHMETIC) from None
 
 
 OPERATIONS: dict[str, Operation] = {}

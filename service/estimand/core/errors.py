@@ -10,6 +10,10 @@ Path = tuple[str | int, ...]
 # Enough to show a pattern. A bad column of a million rows must not give a million faults.
 MAX_FAULTS = 20
 _NAMES_SHOWN = 12  # about two lines of a message
+PAST_ARITHMETIC = (
+    "The numbers span more than arithmetic can hold. Rescale or remove extreme values."
+)
+"""Why a matrix could not be factorised."""
 
 
 class Refusal(Exception):

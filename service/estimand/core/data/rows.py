@@ -40,6 +40,7 @@ class Rows:
     ceiling: Array | None = None
 
     predictors: Mapping[str, Column] = field(default_factory=dict)
+    """In a stack, each has the G × n rows one problem after another."""
     factors: Mapping[str, Labels] = field(default_factory=dict)
     """The labels of each entry of `random`."""
     clusters: Index | None = None
@@ -88,7 +89,6 @@ class Rows:
         clusters, groups = (None if c is None else c[rows] for c in (self.clusters, self.groups))
         return replace(
             self.stack(rows[None]),
-            predictors={name: take(column, rows) for name, column in self.predictors.items()},
             factors={name: Labels(c.codes[rows], c.names) for name, c in self.factors.items()},
             clusters=clusters,
             groups=groups,
@@ -97,26 +97,39 @@ class Rows:
 
     def stack(self, rows: Index, real: Mask | None = None) -> "Rows":
         """A stack whose problem g has the rows `rows[g]`; where not `real`, they are padding."""
-        columns = {name: getattr(self, name) for name in _PER_ROW + _PER_ROW_BOUNDS}
-        columns = {name: c[0][rows] for name, c in columns.items() if c is not None}
+        columns = self._changed(lambda column: column[0][rows])
         if real is not None:
             columns["weights"] *= real
         if "censored" in columns and not columns["censored"].any():
             del columns["censored"], columns["low"], columns["high"]
-        return Rows(**columns, categories=self.categories, summarised=self.summarised)
+        return self._with(columns, self._predictors_at(rows.ravel()))
+
+    def alone(self, problem: int) -> "Rows":
+        """One problem of a stack, without its padding."""
+        table = self._with(self._changed(lambda column: column.reshape(1, -1)), self.predictors)
+        return table.stack(problem * len(self) + np.flatnonzero(self.weights[problem])[None])
 
     def pick(self, places: Index) -> "Rows":
         """Some rows of each stacked problem: `places` is (G, m), or (1, m) for the same in all."""
-        return self._changed(lambda column: np.take_along_axis(column, places, 1))
+        return self._with(self._changed(lambda column: np.take_along_axis(column, places, 1)), {})
 
     def for_problems(self, problems: Index) -> "Rows":
         """Some problems of a stack."""
-        return self._changed(lambda column: column[problems])
+        places = (problems[:, None] * len(self) + np.arange(len(self))).ravel()
+        columns = self._changed(lambda column: column[problems])
+        return self._with(columns, self._predictors_at(places))
 
-    def _changed(self, change: Callable[[Any], Any]) -> "Rows":
+    def _changed(self, change: Callable[[Any], Any]) -> dict[str, Any]:
         columns = {name: getattr(self, name) for name in _PER_ROW + _PER_ROW_BOUNDS}
-        changed = {name: change(c) for name, c in columns.items() if c is not None}
-        return Rows(**changed, categories=self.categories, summarised=self.summarised)
+        return {name: change(column) for name, column in columns.items() if column is not None}
+
+    def _predictors_at(self, places: Index) -> dict[str, Column]:
+        return {name: take(column, places) for name, column in self.predictors.items()}
+
+    def _with(self, columns: dict[str, Any], predictors: Mapping[str, Column]) -> "Rows":
+        return Rows(
+            **columns, predictors=predictors, categories=self.categories, summarised=self.summarised
+        )
 
     def extents(self) -> tuple[Array, Array]:
         """For each row, a number that its value is at most, and one that it is at least."""

@@ -1,12 +1,12 @@
 """A well-conditioned design, and the basis that leads back to the caller's coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
 from estimand.core.design.encoding import TermColumns
-from estimand.core.design.matrix import Design, Moments, assemble, numeric_columns
+from estimand.core.design.matrix import Design, Moments, StackedDesign, assemble, numeric_columns
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
 
 # A Hessian squares the condition number, so this leaves it half of its digits.
@@ -29,6 +29,21 @@ class Regression:
     """What fixed coefficients add to each row."""
     collinear: Index
     """Free columns with flat priors that depend linearly on each other."""
+
+    def stacked(self, count: int) -> "Regression":
+        """Its rows are those of `count` problems of one length, one after another."""
+        columns = self.design.dense().reshape(self.design.width, count, -1).swapaxes(0, 1)
+        offset = None if self.offset is None else self.offset.reshape(count, -1)
+        return replace(self, design=StackedDesign(np.ascontiguousarray(columns)), offset=offset)
+
+    def for_problems(self, problems: Index) -> "Regression":
+        offset = None if self.offset is None else self.offset[problems]
+        return replace(self, design=self.design.for_problems(problems), offset=offset)
+
+    def alone(self, problem: int, rows: Index) -> "Regression":
+        """Some `rows` of one of its stacked problems."""
+        offset = None if self.offset is None else self.offset[problem, rows][None]
+        return replace(self, design=Design(self.design.columns[problem][:, rows]), offset=offset)
 
 
 def build_regression(
@@ -116,11 +131,14 @@ class LeastSquares:
 
 
 def least_squares(design: Design, y: Array, weights: Array) -> LeastSquares:
-    """Minimise Σ w (y − Z u)². A pass on the residuals restores what the Gram matrix loses."""
-    gram = design.gram(weights[None])[0]
+    """Minimise Σ w (y − Z u)². A pass on the residuals restores what the Gram matrix loses.
+
+    `y` and `weights` are (n,) or (problems, n), and the answer has the same leading axes.
+    """
+    gram = design.gram(np.atleast_2d(weights)).reshape(*y.shape[:-1], design.width, design.width)
     inverse = np.linalg.pinv(gram, rtol=1e-13, hermitian=True)
-    coefficients, residuals = np.zeros(design.width), y
+    coefficients, residuals = np.zeros(gram.shape[:-1]), y
     for _ in range(2):
-        step = inverse @ design.transposed_times((weights * residuals)[None])[0]
-        coefficients, residuals = coefficients + step, residuals - design.predict(step[None])[0]
+        step = np.matvec(inverse, design.transposed_times(weights * residuals))
+        coefficients, residuals = coefficients + step, residuals - design.predict(step)
     return LeastSquares(coefficients, residuals, gram)

@@ -1,7 +1,7 @@
 """The design matrix: centred, scaled, and sparse where text predictors make it so."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ class Design:
 
     @property
     def width(self) -> int:
-        return self.columns.shape[0]
+        return self.columns.shape[-2]
 
     @property
     def is_sparse(self) -> bool:
@@ -33,15 +33,23 @@ class Design:
             return Design(self.columns[:, rows])
         return Design(self.columns.take(rows, axis=1))
 
+    def pick(self, places: Index, problems: Index | None = None) -> "Design":
+        """The rows `places` (G, m) of each of `problems`, which by default are all."""
+        return self.take(places[0])
+
+    def for_problems(self, problems: Index | slice) -> "Design":
+        return self
+
     def astype(self, dtype: np.dtype[Any]) -> "Design":
-        return Design(self.columns.astype(dtype, copy=False))
+        return replace(self, columns=self.columns.astype(dtype, copy=False))
 
     def dense(self) -> Array:
         """Zᵀ as an array."""
         return self.columns.toarray() if self.is_sparse else self.columns
 
     def is_constant(self, column: int) -> bool:
-        values = Design(self.columns[column : column + 1]).dense()
+        values = self.columns[..., column : column + 1, :]
+        values = values.toarray() if self.is_sparse else values
         return bool(values.min() == values.max() != 0)
 
     def predict(self, coefficients: Array) -> Array:
@@ -52,12 +60,12 @@ class Design:
         """Zᵀ v for each v: (B, n) to (B, c)."""
         return values @ self.columns.T
 
-    def quadratic_forms(self, matrix: Array) -> Array:
-        """zᵀ M z for each row z: (n,)."""
+    def quadratic_forms(self, matrices: Array) -> Array:
+        """zᵀ M z for each row z, with one M (c, c) for each problem: (problems, n)."""
         parts = (
             self.take(rows).columns for rows in blocks(self.columns.shape[1], self.width, 2**20)
         )
-        return np.concatenate([(part * (matrix @ part)).sum(axis=0) for part in parts])
+        return np.concatenate([(part * (matrices[0] @ part)).sum(axis=0) for part in parts])[None]
 
     def cross(self, weights: Array, other: "Design") -> Array:
         """Zᵀ diag(w) Z′ for each w: (B, n) to (B, c, c′)."""
@@ -108,6 +116,36 @@ class Design:
                 scaled = part * roots[rows]
                 total += sign * (scaled @ scaled.T)
         return total[None]
+
+
+@dataclass(frozen=True, slots=True)
+class StackedDesign(Design):
+    """A dense matrix for each problem: (problems, c, n). Entry i of a batch is problem i's."""
+
+    def take(self, rows: Index | slice) -> Design:
+        return StackedDesign(self.columns[..., rows])
+
+    def pick(self, places: Index, problems: Index | None = None) -> Design:
+        columns = self.columns if problems is None else self.columns[problems]
+        return StackedDesign(np.take_along_axis(columns, places[:, None], axis=2))
+
+    def for_problems(self, problems: Index | slice) -> Design:
+        return self if len(self.columns) == 1 else StackedDesign(self.columns[problems])
+
+    def predict(self, coefficients: Array) -> Array:
+        return np.vecmat(coefficients, self.columns)
+
+    def transposed_times(self, values: Array) -> Array:
+        return np.matvec(self.columns, values)
+
+    def quadratic_forms(self, matrices: Array) -> Array:
+        return (self.columns * (matrices @ self.columns)).sum(axis=1)
+
+    def cross(self, weights: Array, other: Design) -> Array:
+        return (self.columns * weights[:, None, :]) @ other.columns.mT
+
+    def gram(self, weights: Array) -> Array:
+        return self.cross(weights, self)
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,7 +98,7 @@ def results_of(
     kind: type[MleResult | MapResult] = MleResult
     if model.with_prior:
         kind, columns["log_posterior"] = MapResult, _log_posterior(fit, log_likelihood).tolist()
-        columns["prior"] = [model.prior.spec if include is None else None] * count
+        columns["prior"] = model.prior.specs(count) if include is None else [None] * count
     else:
         size = model.layout.size
         columns["aic"] = (2 * size - 2 * log_likelihood).tolist()

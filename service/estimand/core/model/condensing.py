@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimand.core.design.conditioning import LeastSquares, least_squares
-from estimand.core.design.matrix import Design
+from estimand.core.design.matrix import Design, StackedDesign
 from estimand.core.families.base.family import LOG_SD, Family
 from estimand.core.families.base.sample import Sample
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.terms import Term, merge_duplicates
+from estimand.core.numerics.arrays import Numeric
 
 # Rows from which sorting them costs less than it saves. Tails cost far more than densities.
 _WORTH_MERGING, _TAILS_WORTH_MERGING = 128, 6
@@ -21,12 +22,12 @@ _SHORT = 8
 @dataclass(frozen=True, slots=True)
 class Condensed:
     likelihood: Likelihood
-    shortfall: float | None = None
+    shortfall: Numeric | None = None
     """What to add to it for the value of the whole, where that is known without the rows."""
     least_squares: LeastSquares | None = None
-    """For linear regression, the solution that the rows were condensed around."""
+    """For linear regression, each problem's solution, which its rows were condensed around."""
     fits_exactly: bool = False
-    """Its residuals are no more than rounding error."""
+    """All their residuals are no more than rounding error."""
 
 
 def condense(whole: Likelihood, is_least_squares: bool) -> Condensed:
@@ -57,19 +58,23 @@ def _condense_regression(whole: Likelihood) -> Condensed:
     """Σ w (y − Zu)² = ‖R(û − u)‖² + the residual sum of squares, where RᵀR = ZᵀWZ."""
     (term,) = whole.terms
     assert term.design is not None
-    y = term.y_less_offset[0]
-    weights, shortfall = term.weights[0], 0.0
+    y, weights, shortfall = term.y_less_offset, term.weights, np.zeros(1)
     if (log_sds := term.offsets.get(LOG_SD)) is not None:
-        shortfall = -float(weights @ log_sds[0])
-        weights = weights * np.exp(-2 * log_sds[0])
+        shortfall = -np.vecdot(weights, log_sds)
+        weights = weights * np.exp(-2 * log_sds)
     solution = least_squares(term.design, y, weights)
-    squares = weights @ solution.residuals**2
-    rounding = (4 * np.finfo(float).eps) ** 2 * (weights @ y**2) or 1e-200
+    squares = np.vecdot(weights, solution.residuals**2)
+    rounding = (4 * np.finfo(float).eps) ** 2 * np.vecdot(weights, y**2)
+    rounding[rounding == 0] = 1e-200
 
     values, vectors = np.linalg.eigh(solution.gram)
-    share = term.weights.sum() / (len(values) + 1)
-    root = np.hstack([vectors * np.sqrt(np.maximum(values, 0) / share), np.zeros((len(values), 1))])
-    heights = solution.coefficients @ root
-    heights[-1] = np.sqrt(max(squares, rounding) / share)
-    few = Term("exact", heights[None], np.full((1, len(heights)), share), designs=[Design(root)])
-    return Condensed(replace(whole, terms=[few]), shortfall, solution, bool(squares <= rounding))
+    count, width = values.shape
+    shares = term.weights.sum(axis=1, keepdims=True) / (width + 1)
+    roots = np.zeros((count, width, width + 1))
+    roots[..., :-1] = vectors * np.sqrt(np.maximum(values, 0) / shares)[:, None]
+    heights = np.vecmat(solution.coefficients, roots)
+    heights[:, -1] = np.sqrt(np.maximum(squares, rounding) / shares[:, 0])
+    design = Design(roots[0]) if count == 1 else StackedDesign(roots)
+    few = Term("exact", heights, shares.repeat(width + 1, axis=1), designs=[design])
+    is_exact = bool((squares <= rounding).all())
+    return Condensed(replace(whole, terms=[few]), shortfall, solution, is_exact)

@@ -19,21 +19,30 @@ SCORED_ROWS = 256
 MOST_COEFFICIENTS = 12
 
 
-def elemental_steps(design: Design, residuals: Array) -> Array:
-    """Changes (subsets, coefficients) that each take the `residuals` of a few rows to 0.
+def elemental_steps(design: Design, residuals: Array, weights: Array) -> Array:
+    """Changes (subsets, problems, coefficients) that each take a few rows' `residuals` to 0.
 
     The first is no change at all.
     """
-    rng, columns = np.random.default_rng(0), design.dense()
-    rows = rng.integers(len(residuals), size=(_SUBSETS, design.width))
-    chosen = columns.T[rows]
+    count, length = residuals.shape
+    columns, each = design.dense().reshape(count, design.width, length), np.arange(count)[:, None]
+    # A problem's subsets depend only on how many rows it has before its padding.
+    sizes, alike = np.unique(length - (weights[:, ::-1] > 0).argmax(axis=1), return_inverse=True)
+    drawn = [np.random.default_rng(0).integers(n, size=(_SUBSETS, design.width)) for n in sizes]
+    rows = np.stack(drawn, axis=1)[:, alike]
+    chosen = columns.mT[each, rows]
     # The trace of ridge leaves a coefficient alone where no chosen row bears on it.
     gram = chosen.mT @ chosen + 1e-9 * np.eye(design.width)
-    steps = np.linalg.solve(gram, chosen.mT @ residuals[rows][..., None])[..., 0]
-    return np.vstack([np.zeros(design.width), steps])
+    steps = np.linalg.solve(gram, chosen.mT @ residuals[each, rows][..., None])[..., 0]
+    return np.concatenate([np.zeros((1, count, design.width)), steps])
 
 
 def likeliest(heights: Array, rows: int) -> Index:
-    """With many rows a climb is dear and modes are few, so a fit must beat no change at all."""
-    better = np.flatnonzero(heights > (heights[0] if rows > SCORED_ROWS else -np.inf))
-    return better[np.argsort(-heights[better])[:_CLIMBED]]
+    """The subsets to climb from, given `heights` (subsets, problems): (climbs, problems).
+
+    With many rows a climb is dear and modes are few, so a fit must beat no change at all.
+    """
+    better = heights > (heights[0] if rows > SCORED_ROWS else -np.inf)
+    order = np.argsort(np.where(better, -heights, np.inf), axis=0)
+    order = order[: min(better.sum(axis=0).max(), _CLIMBED)]
+    return np.where(np.take_along_axis(better, order, axis=0), order, order[:1])

@@ -7,12 +7,14 @@ dear to evaluate at each draw, so its logarithm is replaced by its tangent at th
     power × Σ hᵢ (d log wᵢ / dη) xᵢ,    for the leverages hᵢ = wᵢ xᵢᵀ (XᵀWX + prior)⁻¹ xᵢ.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.likelihood import Likelihood
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.roots import principal_root
 from estimand.core.priors.density import Tilt
 
@@ -26,32 +28,38 @@ _MOST_STEPS = 12
 def jeffreys_tilt(
     likelihood: Target, log_prior: Target, start: Array, region: Region, power: float, guess: Array
 ) -> Array:
-    """The tangent's gradient (k,); 0 where there is no mode. Only coefficients may be free.
+    """The tangent's gradient (problems, k); 0 where there is no mode.
 
-    A `guess` at the answer starts the search nearer to where it will end.
+    Only coefficients may be free. A `guess` at the answer starts the search nearer to its end.
     """
     target = Sum([likelihood, log_prior])
     mode = maximise(Sum([target, Tilt(guess)]), start, region, precision=1e-3)
-    if not mode.converged[0]:
-        return np.zeros(start.shape[1])
-    point, covariance, gradient = mode.point, mode.covariance[0], -guess
-    for _ in range(_MOST_STEPS):
-        tilt = power * _log_determinant_gradient(likelihood, point, covariance)
-        step = covariance @ (gradient + tilt)
-        size = np.sqrt(step @ (gradient + tilt))
-        if not size > _SETTLED:
+    tilts, live = np.zeros(start.shape), np.flatnonzero(mode.converged)
+    points, covariances, gradients = mode.point[live], mode.covariance[live], -guess
+    for _ in range(_MOST_STEPS if live.size else 0):
+        tilts[live] = power * _log_determinant_gradient(likelihood, points, covariances, live)
+        steps = np.matvec(covariances, gradients + tilts[live])
+        sizes = np.sqrt(np.vecdot(steps, gradients + tilts[live]))
+        if not (moving := sizes > _SETTLED).any():
             break
         # The tilt falls as the point follows it, by up to 2 × power of the likelihood's curvature.
-        point = region.clip(point + step / max(1 + power, size))
-        here = target.expand(point, 2)
-        gradient, covariance = here.gradient[0], np.linalg.inv(-here.hessian[0])
-    return tilt
+        points, live = (
+            (points + steps / np.maximum(1 + power, sizes)[:, None])[moving],
+            live[moving],
+        )
+        points = region.take(live).clip(points)
+        here = target.expand(points, 2, live)
+        gradients, covariances = here.gradient, np.linalg.inv(-here.hessian)
+    return tilts
 
 
-def _log_determinant_gradient(likelihood: Target, point: Array, covariance: Array) -> Array:
-    if isinstance(likelihood, Likelihood):
-        return _of_rows(likelihood, point, covariance)
-    return _of_curvature(likelihood, point, covariance)
+def _log_determinant_gradient(
+    likelihood: Target, points: Array, covariances: Array, problems: Index
+) -> Array:
+    if not isinstance(likelihood, Likelihood):
+        return _of_curvature(likelihood, points, covariances[0])
+    (term,) = likelihood.terms
+    return _of_rows(replace(likelihood, terms=[term.for_problems(problems)]), points, covariances)
 
 
 def _of_curvature(likelihood: Target, point: Array, covariance: Array) -> Array:
@@ -61,13 +69,13 @@ def _of_curvature(likelihood: Target, point: Array, covariance: Array) -> Array:
     return (gradients[0] - gradients[1:]).sum(axis=0) / _STEP**2
 
 
-def _of_rows(likelihood: Likelihood, point: Array, covariance: Array) -> Array:
+def _of_rows(likelihood: Likelihood, points: Array, covariances: Array) -> Array:
     """Σ (xᵢᵀ Σ xᵢ) (dwᵢ / dη) xᵢ, for the expected information w = (d mean / dη)² / variance."""
     (term,), family = likelihood.terms, likelihood.family
-    first, *others = likelihood.row_arguments(point)
+    first, *others = likelihood.row_arguments(points)
     moves = _STEP * np.arange(-2.0, 3.0)[:, None, None]
     means, sds = family.mean(first + moves[::2], *others), family.sd(first + moves[1::2], *others)
     below, above = (np.diff(means, axis=0) / (2 * _STEP * sds)) ** 2
     slopes = np.nan_to_num((above - below) / (2 * _STEP), posinf=0.0, neginf=0.0) * term.weights
     design = term.designs[0]
-    return design.transposed_times(design.quadratic_forms(covariance) * slopes)[0]
+    return design.transposed_times(design.quadratic_forms(covariances) * slopes)

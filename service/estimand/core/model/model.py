@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from estimand.core.data.rows import Rows
+from estimand.core.design.conditioning import Regression
 from estimand.core.engines.optimise.derivative_free import make_feasible
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.building import read_model
@@ -18,7 +20,7 @@ from estimand.core.model.observed import Observed
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
 from estimand.core.model.specification import Specification
 from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.blocks import blocks_of
 from estimand.core.parameters.layout import lay_out
 from estimand.core.parameters.multinomial import Multinomial
@@ -49,6 +51,27 @@ class Model(Observed):
         model = self.under(prior)
         kept = ("regressions", "frame", "arguments", "likelihood", "condensed", "region")
         vars(model).update({name: getattr(self, name) for name in kept}, **known)
+        return model
+
+    def for_problems(self, problems: Index) -> "Model":
+        """Some problems of a stack, whose points keep their meaning."""
+        if len(problems) == 1:
+            return self.alone(problems[0])
+        regressions = [each.for_problems(problems) for each in self.regressions]
+        return self._part(problems, self.rows.for_problems(problems), regressions)
+
+    def alone(self, problem: int) -> "Model":
+        """One problem of a stack, without its padding. Its points keep their meaning."""
+        if self.n_problems == 1:
+            return self
+        real = np.flatnonzero(self.rows.weights[problem])
+        regressions = [each.alone(problem, real) for each in self.regressions]
+        return self._part(np.array([problem]), self.rows.alone(problem), regressions)
+
+    def _part(self, problems: Index, rows: Rows, regressions: list[Regression]) -> "Model":
+        specification = replace(self.specification, prior=self.prior.for_problems(problems))
+        model = replace(self, specification=specification, rows=rows)
+        vars(model).update(regressions=regressions, frame=self.frame, arguments=self.arguments)
         return model
 
     @cached_property

@@ -137,8 +137,10 @@ class Observed(Parameterised):
         known = {b.arguments[0]: own.offset for (b, _), own in equations if own.offset is not None}
         designs = [regression.design for regression in self.regressions]
         if places is not None:
-            known = {argument: offset[:, places[0]] for argument, offset in known.items()}
-            designs = [design.take(places[0]) for design in designs]
+            known = {
+                argument: np.take_along_axis(own, places, 1) for argument, own in known.items()
+            }
+            designs = [design.pick(places) for design in designs]
         return Likelihood(self.family, split(rows, self.family, designs, known), self.arguments)
 
     def row_distributions(self, points: Array, places: Index | None = None) -> Truncated:

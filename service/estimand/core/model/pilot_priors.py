@@ -23,10 +23,10 @@ class RowMeasures:
         """The likelihood that Jeffreys's factor measures, and a first guess at its tilt."""
         return model.likelihood, np.zeros(model.layout.size)
 
-    def evenness(self, model: Model, equation: int, point: Array) -> float:
-        sets = [point[0, p.inputs] for p in model.arguments.regressions if p.design == equation]
-        design = model.regressions[equation].design
-        return evenness(model.family, model.rows, design, np.array(sets))
+    def evenness(self, model: Model, equation: int, points: Array) -> Array:
+        """At one point for each problem."""
+        sets = [points[:, p.inputs] for p in model.arguments.regressions if p.design == equation]
+        return evenness(model.family, model.rows, model.regressions[equation].design, sets)
 
 
 OWN_ROWS = RowMeasures()
@@ -43,10 +43,11 @@ def widened(model: Model, measures: RowMeasures = OWN_ROWS) -> Model:
     smooth = model.rounded()
     likelihood = smooth.likelihood.thinned or smooth.kernel
     widening = _widening(model, measures, likelihood, model.guesses[0], model.region)
-    if not (pilot := widening.fit(smooth.kernel, model.region)).converged[0]:
+    if not (pilot := widening.fit(smooth.kernel, model.region)).converged.any():
         return model
-    guesses = np.concatenate([pilot.point[None], model.guesses[1:]])
-    return model.reweighted(widening.prior_at(pilot.point), guesses=guesses)
+    guesses = model.guesses.copy()
+    guesses[0, pilot.converged] = pilot.point[pilot.converged]
+    return model.reweighted(widening.prior_at(pilot.point, pilot.converged), guesses=guesses)
 
 
 def takes_jeffreys(model: Model) -> bool:
@@ -66,7 +67,8 @@ def tilted(model: Model, start: Array, measures: RowMeasures = OWN_ROWS) -> Mode
         raise InvalidRequest(("prior", part.key, "jeffreys"), message)
     likelihood, guess = measures.information(model)
     gradient = jeffreys_tilt(likelihood, model.log_prior, start, model.region, part.jeffreys, guess)
-    slopes = [replace(part, tilt=model.frame.in_coordinates(gradient))]
+    tilts = model.frame.in_coordinates(gradient)
+    slopes = [replace(part, tilt=tilts[0] if len(tilts) == 1 else tilts)]
     prior = replace(model.prior, slopes=slopes, data_scaled=True)
     return model.reweighted(prior, guesses=start[None])
 

@@ -27,11 +27,14 @@ class RawColumns:
 
     @cached_property
     def moments(self) -> Moments:
-        return column_moments(self.terms, self.rows.weights[0])
+        return column_moments(self.terms, self.rows.weights.ravel())
 
 
 def condition(specification: Specification, equation: int, columns: RawColumns) -> Regression:
-    """A column may be centred or mixed with others only as far as its priors allow."""
+    """A column may be centred or mixed with others only as far as its priors allow.
+
+    Stacked problems share a basis, which conditions all their rows together.
+    """
     layout, prior = specification.layout, specification.prior
     block, places = layout.coefficient_blocks[equation]
     fixed = np.array([layout.fixed.get(p.name, np.nan) for p in block.parameters[: block.width]])
@@ -46,15 +49,17 @@ def condition(specification: Specification, equation: int, columns: RawColumns) 
     intercepts = layout.free_among(places[:: block.width]) if block.encoding.intercept else []
     if intercepts and block.replaces is None:
         intercepts += layout.further_intercepts
-    return build_regression(
+    weights = columns.rows.weights
+    found = build_regression(
         columns.terms,
         columns.moments,
-        columns.rows.weights[0],
+        weights.ravel(),
         fixed=fixed,
         centred=bool(intercepts) and all(_needs_no_axis(prior, place) for place in intercepts),
         flat=flat,
         diffuse=flat | unaligned,
     )
+    return found if len(weights) == 1 else found.stacked(len(weights))
 
 
 def _needs_no_axis(prior: Prior, place: int) -> bool:

@@ -36,18 +36,19 @@ def effect_scales(family: Family, rows: Rows, factors: Sequence[Factor]) -> Effe
     return EffectScales([factor.root for factor in factors], float(unit) or 1.0)
 
 
-def evenness(family: Family, rows: Rows, design: Design, coefficients: Array) -> float:
+def evenness(family: Family, rows: Rows, design: Design, coefficients: Sequence[Array]) -> Array:
     """How evenly the rows share a linear predictor's variance: (E |η − E η|)² / var η.
 
     It is relative to a normal predictor's 2 / π, and at most 1. Softmax has several sets of
-    `coefficients`, and a row's distance is then taken over all labels, the first included.
+    `coefficients` (problems, c), and a row's distance is then over all labels, the first too.
     """
-    weights = observed(family, rows)
-    shares, predicted = weights / weights.sum(), design.predict(coefficients)
-    centred = predicted - (predicted @ shares)[:, None]
+    weights = _observed_by_problem(family, rows)
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    predicted = np.array([design.predict(own) for own in coefficients])
+    centred = predicted - np.vecdot(predicted, shares)[..., None]
     squares = (centred**2).sum(axis=0) - centred.sum(axis=0) ** 2 / (len(centred) + 1)
-    variance = squares @ shares
-    return min(np.pi / 2 * (np.sqrt(squares) @ shares) ** 2 / variance, 1.0) if variance else 1.0
+    ratio = np.pi / 2 * np.vecdot(np.sqrt(squares), shares) ** 2 / np.vecdot(squares, shares)
+    return np.fmin(ratio, 1.0)
 
 
 def at_origin(at_average: PriorSpec, columns: RawColumns) -> PriorSpec:
@@ -66,12 +67,15 @@ def _whiten(raw: RawColumns, weights: Array, columns: Index, has_intercept: bool
 
 def observed(family: Family, rows: Rows) -> Array:
     """How much each row stands for, so that adding rows up into one changes nothing."""
-    weights = rows.weights[0]
+    return _observed_by_problem(family, rows)[0]
+
+
+def _observed_by_problem(family: Family, rows: Rows) -> Array:
     if rows.trials is not None:
-        return weights * rows.trials[0]
+        return rows.weights * rows.trials
     if family.column == "exposure" and rows.offset is not None and len(rows):
-        return weights * np.exp(rows.offset[0] - rows.offset.max())
-    return weights
+        return rows.weights * np.exp(rows.offset - rows.offset.max(axis=1, keepdims=True))
+    return rows.weights
 
 
 def _outcome_unit(family: Family, rows: Rows) -> float:

@@ -63,7 +63,7 @@ def regression_guesses(
         log_sd = np.log(sample.mean(solution.residuals**2)) / 2
         if condensed.fits_exactly:
             log_sd = np.log(condensed.likelihood.terms[0].y[:, -1])
-        return np.hstack([solution.coefficients, log_sd])[None, None, : model.layout.size]
+        return np.column_stack([solution.coefficients, log_sd])[None, :, : model.layout.size]
 
     has_intercept = design.width > 0 and design.is_constant(0)
     has_modes = family.tolerates_far_rows and not family.support.atom
@@ -74,33 +74,32 @@ def regression_guesses(
         needs_rows = fits_y or family.n_components > 1 or not has_intercept
         design = design.take(rows) if needs_rows else design
 
-    slopes: Array = np.zeros(design.width)
-    weights = sample.weights[0]
+    slopes: Array = np.zeros((model.n_problems, design.width))
+    weights, further = sample.weights, None
     constant = _predicting_one(design, weights)
-    further: list[tuple[Array, Array]] = []
     if fits_y and design.width:
-        slopes = least_squares(design, (sample.y - offset)[0], weights).coefficients
-        sample = replace(sample, offset=offset + design.predict(slopes[None]))
+        slopes = least_squares(design, sample.y - offset, weights).coefficients
+        sample = replace(sample, offset=offset + design.predict(slopes))
         if has_modes and design.width <= MOST_COEFFICIENTS:
-            further = [(slopes + step, own) for step, own in _elemental(model, design, sample)]
+            further = _elemental(model, design, sample)
         sample = _as_residuals(family, sample)
     elif family.n_components > 1 and family.column == "exposure" and design.width:
         # Components differ in what the predictors leave, so those must be taken out first.
-        slopes = least_squares(design, (np.log(sample.y + 0.5) - offset)[0], weights).coefficients
-        sample = replace(sample, offset=offset + design.predict(slopes[None]))
+        slopes = least_squares(design, np.log(sample.y + 0.5) - offset, weights).coefficients
+        sample = replace(sample, offset=offset + design.predict(slopes))
     elif family.column != "exposure":
-        slopes, sample = -sample.mean(offset) * constant, replace(sample, offset=None)
+        slopes, sample = -sample.mean(offset)[:, None] * constant, replace(sample, offset=None)
 
-    coordinates = _family_coordinates(model, sample, may_be_at_edge=False)[:, 0]
-    if further:
-        slopes = np.array([*[slopes] * len(coordinates), *(own for own, _ in further)])
-        coordinates = np.array([*coordinates, *(own for _, own in further)])
+    coordinates = _family_coordinates(model, sample, may_be_at_edge=False)
+    if further is not None:
+        slopes = slopes + np.concatenate([np.zeros((len(coordinates), *slopes.shape)), further[0]])
+        coordinates = np.concatenate([coordinates, further[1]])
     first_argument = coordinates @ family.loadings[0]
     if family.regression_link in family.other_links:
         # The family starts from a logit, which is about twice a probit.
         first_argument /= 2
-    main = slopes + np.outer(first_argument, constant)
-    return _with_other_blocks(model, main, coordinates, regressions)[:, None]
+    main = slopes + first_argument[..., None] * constant
+    return _with_other_blocks(model, main, coordinates, regressions, count)
 
 
 def _as_residuals(family: Family, sample: Sample) -> Sample:
@@ -110,19 +109,25 @@ def _as_residuals(family: Family, sample: Sample) -> Sample:
     return Sample(sample.y - sample.offset, sample.weights)
 
 
-def _elemental(model: Parameterised, design: Design, sample: Sample) -> list[tuple[Array, Array]]:
-    """The likeliest changes to the fit in the sample's offset, each with the family's start."""
+def _elemental(model: Parameterised, design: Design, sample: Sample) -> tuple[Array, Array]:
+    """The likeliest changes to the fit in the sample's offset, and the family's start at each."""
     if (count := sample.y.shape[1]) > SCORED_ROWS:
         rows, shares = thin(sample.y, sample.weights, SCORED_ROWS)
         sample, design = _take(sample, rows, shares), design.take(rows)
     assert sample.offset is not None
-    steps = elemental_steps(design, (sample.y - sample.offset)[0])
-    predicted = sample.offset + design.predict(steps)
-    each = Sample(sample.y, np.broadcast_to(sample.weights, predicted.shape), None, predicted)
+    steps = elemental_steps(design, sample.y - sample.offset, sample.weights)
+    changes = design.predict(steps if model.n_problems > 1 else steps[:, 0])
+    predicted = sample.offset + changes.reshape(len(steps), *sample.y.shape)
+    y, weights, offset = (
+        part.reshape(-1, part.shape[2])
+        for part in np.broadcast_arrays(sample.y, sample.weights, predicted)
+    )
+    each = Sample(y, weights, None, offset)
     coordinates = _family_coordinates(model, _as_residuals(model.family, each), False)[0]
     first, *others = (model.family.loadings @ coordinates.T)[:, :, None]
-    heights = each.total(model.family.log_density(sample.y, first + predicted, *others))
-    return [(steps[i], coordinates[i]) for i in likeliest(heights, count)]
+    heights = each.total(model.family.log_density(y, first + offset, *others))
+    best = likeliest(heights.reshape(steps.shape[:2]), count), np.arange(model.n_problems)
+    return steps[best], coordinates.reshape(*steps.shape[:2], -1)[best]
 
 
 def _level_cuts(model: Parameterised, sample: Sample) -> Array:
@@ -136,7 +141,11 @@ def _level_cuts(model: Parameterised, sample: Sample) -> Array:
 
 
 def _with_other_blocks(
-    model: Parameterised, main: Array, coordinates: Array, regressions: Sequence[Regression]
+    model: Parameterised,
+    main: Array,
+    coordinates: Array,
+    regressions: Sequence[Regression],
+    rows: int,
 ) -> Array:
     """Points that begin with the `main` coefficients, and give the family's other `coordinates`.
 
@@ -144,36 +153,37 @@ def _with_other_blocks(
     effects, which come last, have starts of their own and are left off.
     """
     layout = model.layout
-    by_name = dict(zip((p.name for p in model.family.parameters), coordinates.T, strict=True))
-    placed = np.zeros((len(main), len(layout.parameters)))
+    names = (parameter.name for parameter in model.family.parameters)
+    by_name = dict(zip(names, np.moveaxis(coordinates, 2, 0), strict=True))
+    placed = np.zeros((*main.shape[:2], len(layout.parameters)))
     for place, parameter in enumerate(layout.parameters):
-        placed[:, place] = by_name.get(parameter.name, 0.0)
+        placed[..., place] = by_name.get(parameter.name, 0.0)
     if shares := layout.free_among(layout.shares):
-        placed[:, shares] *= layout.room / placed[:, shares].sum(axis=1, keepdims=True)
+        placed[..., shares] *= layout.room / placed[..., shares].sum(axis=2, keepdims=True)
     if further := layout.further_intercepts:
         # The family's starts keep their distances from the first intercept, wherever that now is.
         width = len(layout.blocks[0].parameters)
-        raw = main @ model.frame.basis[:width, : main.shape[1]].T + model.frame.shift[:width]
-        placed[:, further] += raw[:, :1] - placed[:, :1]
-        placed[:, :width] = raw
+        raw = main @ model.frame.basis[:width, : main.shape[2]].T + model.frame.shift[:width]
+        placed[..., further] += raw[..., :1] - placed[..., :1]
+        placed[..., :width] = raw
     parts = [main]
     for (block, _), own in zip(layout.coefficient_blocks, regressions, strict=True):
         if block.replaces is not None:
-            constant = _predicting_one(own.design, np.ones(own.design.columns.shape[1]))
-            known = 0.0 if own.offset is None else own.offset.mean()
-            parts.append(np.outer(by_name[block.replaces.name] - known, constant))
+            constant = _predicting_one(own.design, np.ones((model.n_problems, rows)))
+            known = 0.0 if own.offset is None else own.offset.mean(axis=1)
+            parts.append((by_name[block.replaces.name] - known)[..., None] * constant)
     effects = sum(len(layout.free_among(places)) for _, places in layout.effect_blocks)
-    others = slice(sum(part.shape[1] for part in parts), layout.size - effects)
-    return np.hstack([*parts, model.frame.points(placed)[:, others]])
+    others = slice(sum(part.shape[2] for part in parts), layout.size - effects)
+    return np.concatenate([*parts, model.frame.points(placed)[..., others]], axis=2)
 
 
 def _predicting_one(design: Design, weights: Array) -> Array:
-    """The coefficients that come nearest to predicting 1 in every row."""
+    """The coefficients that come nearest to predicting 1 in every row: (problems or 1, c)."""
     if not design.width:
-        return np.zeros(0)
+        return np.zeros((1, 0))
     if design.is_constant(0):
-        return np.eye(1, design.width)[0] / design.take(slice(1)).dense()[0, 0]
-    return least_squares(design, np.ones(len(weights)), weights).coefficients
+        return np.eye(1, design.width) / design.take(slice(1)).dense().flat[0]
+    return least_squares(design, np.ones(weights.shape), weights).coefficients
 
 
 def with_prior_centres(model: Parameterised, guesses: Array, has_rows: bool) -> Array:

@@ -70,7 +70,8 @@ class Term:
         return self.map(lambda a: a.astype(dtype), [each.astype(dtype) for each in self.designs])
 
     def for_problems(self, problems: Index | slice) -> "Term":
-        return self.map(lambda array: of(array, problems))
+        designs = [each.for_problems(problems) for each in self.designs]
+        return self.map(lambda array: of(array, problems), designs)
 
     def completed(self, arguments: list[Array]) -> list[Array]:
         """The arguments with what each row adds to them."""
@@ -161,7 +162,8 @@ def _select(term: Term, chosen: Mask) -> list[Term]:
     order = np.where(real, order, order[:, :1])
     # A problem with no such row borrows its padding from one that has.
     lender = np.where(counts > 0, np.arange(len(counts)), counts.argmax())
-    packed = term.map(lambda array: array[lender[:, None], order[lender]])
+    designs = [each.pick(order[lender], lender) for each in term.designs]
+    packed = term.map(lambda array: array[lender[:, None], order[lender]], designs)
     return [replace(packed, weights=packed.weights * real)]
 
 

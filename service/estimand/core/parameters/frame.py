@@ -39,10 +39,10 @@ class Frame:
         basis[last, :entry] -= moves[:entry] / weights[last]
         return Frame(basis, self.shift, self.owners)
 
-    def in_coordinates(self, gradient: Array) -> Array:
-        """A gradient over points, as one over the parameters' coordinates."""
-        found, owners = np.zeros(len(self.basis)), list(self.owners)
-        found[owners] = np.linalg.solve(self.basis[owners].T, gradient)
+    def in_coordinates(self, gradients: Array) -> Array:
+        """Gradients (B, k) over points, as ones over the parameters' coordinates."""
+        found, owners = np.zeros((len(gradients), len(self.basis))), list(self.owners)
+        found[:, owners] = np.linalg.solve(self.basis[owners].T, gradients.T).T
         return found
 
     def points(self, coordinates: Array) -> Array:

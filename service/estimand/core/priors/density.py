@@ -21,6 +21,7 @@ from estimand.core.priors.joint import JointPrior
 from estimand.core.priors.levels import LevelPrior
 from estimand.core.priors.placement import Placed, Prior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
+from estimand.core.priors.slopes import SlopePrior
 
 # How far below its centre, on the log scale, a density stands in for its limit at a closed edge.
 _NEAR_EDGE = 14.0
@@ -144,22 +145,45 @@ class Gaussian:
 
 
 @dataclass(frozen=True, slots=True)
+class Widened:
+    """A normal density whose standard deviations are multiplied by a factor for each problem."""
+
+    normal: Gaussian
+    factors: Array
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        found, constant = self.normal.expand(points, order), self.normal.constant
+        factors = self.factors if problems is None else self.factors[problems]
+        value = constant + (found.value - constant) / factors**2
+        return Expansion(
+            value - len(self.normal.matrix) * np.log(factors),
+            found.gradient / factors[:, None] ** 2 if order else found.gradient,
+            found.hessian / factors[:, None, None] ** 2 if order > 1 else found.hessian,
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Tilt:
-    """`gradient` @ point."""
+    """`gradient` @ point, where that is (k,) or (problems, k)."""
 
     gradient: Array
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         found = Expansion.zeros(len(points), points.shape[1], order)
-        found.value[:] = points @ self.gradient
+        gradient = self.gradient
+        if gradient.ndim == 1:
+            found.value[:] = points @ gradient
+        else:
+            gradient = gradient if problems is None else gradient[problems]
+            found.value[:] = np.vecdot(points, gradient)
         if order > 0:
-            found.gradient[:] = self.gradient
+            found.gradient[:] = gradient
         return found
 
 
 def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum:
     """A density over the quantities that the prior names or, with `jacobian`, over points."""
-    parts: list[Target] = [gaussian_density(part.as_joint(), frame) for part in prior.slopes]
+    parts: list[Target] = [_slope_density(part, frame) for part in prior.slopes]
     parts += [Tilt(part.tilt @ frame.basis) for part in prior.slopes if part.tilt is not None]
     parts += [_level_density(part, frame) for part in prior.levels]
     parts += [part.density(frame, jacobian) for part in prior.effects]
@@ -228,6 +252,11 @@ def _independent(
         jacobian=jacobian,
         constant=-sum(member.prior.log_normaliser for member in members),
     )
+
+
+def _slope_density(slopes: SlopePrior, frame: Frame) -> Target:
+    normal = gaussian_density(slopes.as_joint(), frame)
+    return normal if slopes.widenings is None else Widened(normal, slopes.widenings)
 
 
 def _level_density(level: LevelPrior, frame: Frame) -> IndependentPriors:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from estimand.core import work
 from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.parameter import Parameter
+from estimand.core.numerics.arrays import Index
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import ZELLNER
 from estimand.core.priors.cuts import (
@@ -85,6 +88,21 @@ class Prior:
         defaults = (part.is_default for each in (parts, self.levels, self.effects) for part in each)
         has_cuts = self.cuts is not None and not self.cuts.is_default
         return self.joint is not None or has_cuts or not all(defaults)
+
+    def for_problems(self, problems: Index) -> "Prior":
+        """Of some problems of a stack, whose priors on slopes may differ."""
+        if not self.slopes:
+            return self
+        slopes = [part.for_problems(problems) for part in self.slopes]
+        return replace(
+            self, slopes=slopes, spec=self.spec | {part.key: part.spec for part in slopes}
+        )
+
+    def specs(self, count: int) -> list[dict[str, PriorSpec]]:
+        """`spec`, for each of `count` stacked problems."""
+        if all(part.widenings is None for part in self.slopes):
+            return [self.spec] * count
+        return [self.for_problems(own).spec for own in np.arange(count)[:, None]]
 
     def without_defaults(self) -> "Prior":
         """With those parameters left flat. Zellner's prior counts as a default when sent back."""

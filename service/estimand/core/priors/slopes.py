@@ -5,7 +5,7 @@ the prior sees only how much the linear predictor varies over the rows, and neve
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -51,6 +51,21 @@ class SlopePrior:
     """The power of the information's determinant that multiplies it."""
     tilt: Array | None = None
     """That factor as a linear term in the parameters' coordinates, once a mode has been found."""
+    widenings: Array | None = None
+    """In a stack, what multiplies `scale` for each problem. `tilt` then has a row for each too."""
+
+    def for_problems(self, problems: Index) -> "SlopePrior":
+        chosen = problems[0] if len(problems) == 1 else problems
+        found = self if self.tilt is None else replace(self, tilt=self.tilt[chosen])
+        if self.widenings is None:
+            return found
+        return replace(found, widenings=None).widened(self.widenings[problems])
+
+    def widened(self, factors: Array) -> "SlopePrior":
+        """By a factor for each problem."""
+        if len(factors) > 1:
+            return replace(self, widenings=factors)
+        return replace(self, scale=self.scale * factors.item())
 
     @property
     def spec(self) -> PriorSpec:

@@ -17,8 +17,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum, maximise
-from estimand.core.engines.target import Expansion, Region, Sum, Target
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.engines.target import Expansion, Region, Sum, Target, of
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.density import Gaussian, gaussian_density, log_prior
@@ -40,23 +40,25 @@ class _PowerTailed:
     """−(P / 2) log(1 + 2 h / P), for a normal log density −h; all times `share`."""
 
     normal: Gaussian
-    power: float
+    power: Array
+    """For each problem."""
     share: float = 1.0
 
-    def inflation(self, log_normal: Array) -> Array:
+    def inflation(self, log_normal: Array, problems: Index | slice = slice(None)) -> Array:
         """The variance of the normal with the same gradient, over that of this one."""
-        return 1 - 2 * log_normal / self.power
+        return 1 - 2 * log_normal / of(self.power, problems)
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         inner = self.normal.expand(points, order)
-        inflation, power = self.inflation(inner.value), self.share * self.power
+        own = slice(None) if problems is None else problems
+        inflation, power = self.inflation(inner.value, own), self.share * of(self.power, own)
         value, weight = -power / 2 * np.log(inflation), self.share / inflation
         if order == 0:
             return Expansion(value)
         gradient = weight[:, None] * inner.gradient
         if order == 1:
             return Expansion(value, gradient)
-        outer = gradient[:, :, None] * gradient[:, None, :] * (2 / power)
+        outer = gradient[:, :, None] * gradient[:, None, :] * (2 / power)[:, None, None]
         return Expansion(value, gradient, weight[:, None, None] * inner.hessian + outer)
 
 
@@ -78,7 +80,7 @@ class Widening:
         likelihood: Target,
         start: Array,
         region: Region,
-        evenness: Callable[[int, Array], float],
+        evenness: Callable[[int, Array], Array],
     ) -> "Widening":
         """`likelihood` may be rough. `evenness` is that of an equation's linear predictor.
 
@@ -89,9 +91,11 @@ class Widening:
         given = [part for part in prior.slopes if not part.is_default]
         others = log_prior(replace(prior, slopes=given), layout, frame, jacobian=False).parts
         normals = [replace(gaussian_density(p.as_joint(), frame), constant=0.0) for p in defaults]
-        faint = [_PowerTailed(each, _POWER * len(each.matrix) ** 0.5, _FAINT) for each in normals]
+        faint = [
+            _PowerTailed(each, _POWER * np.sqrt([len(each.matrix)]), _FAINT) for each in normals
+        ]
         first = maximise(Sum([likelihood, *others, *faint]), start, region, precision=_PRECISION)
-        start = first.point if first.converged[0] else start
+        start = np.where(first.converged[:, None], first.point, start)
         tailed = [
             _PowerTailed(each.normal, each.power * evenness(part.equation, start))
             for part, each in zip(defaults, faint, strict=True)
@@ -102,11 +106,12 @@ class Widening:
         target = Sum([likelihood, *self.log_prior.parts])
         return maximise(target, self.start, region, precision=_PRECISION)
 
-    def prior_at(self, mode: Array) -> Prior:
+    def prior_at(self, modes: Array, found: Mask | bool = True) -> Prior:
+        """A problem whose mode was not `found` keeps the prior as it is."""
         prior = self.prior
-        inflations = (part.inflation(part.normal.expand(mode).value).item() for part in self.tailed)
+        inflations = (part.inflation(part.normal.expand(modes).value) for part in self.tailed)
         pairs = zip(self.defaults, inflations, strict=True)
-        wider = {part.key: replace(part, scale=part.scale * f**0.5) for part, f in pairs}
+        wider = {part.key: part.widened(np.where(found, f**0.5, 1.0)) for part, f in pairs}
         slopes = [*(part for part in prior.slopes if part.key not in wider), *wider.values()]
         specs = {key: part.spec for key, part in wider.items()}
         return replace(prior, slopes=slopes, spec=prior.spec | specs)

@@ -5,8 +5,6 @@ these, and neither is a fault of the family. To spare the cost of that fit, rows
 at any point that is at hand: if they could have come from there, all is well.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from estimand.core.inference.checking.overdispersion import Dispersion, has_known_variance
@@ -48,7 +46,7 @@ def misfit_warnings(
         return {}
 
     if len(suspects) < model.n_problems:
-        model = replace(model, rows=model.rows.for_problems(suspects))
+        model = model.for_problems(suspects)
         points, too_wide, misshapen = points[suspects], too_wide[suspects], misshapen[suspects]
     if not at_maximum:
         best = find_maximum(model, model.kernel, model.regular_region)

@@ -53,8 +53,10 @@ def of_mode(fit: Fit) -> Warnings:
         return {}
     if conjugate.applies(model):
         # The conjugate defaults are flat, or nearly so, over the quantities that they name.
-        exact = conjugate.match(model) if model.prior.has_given else None
-        return {} if exact is None else _warnings(model, _outweighs_and_conflicts(exact))
+        exact = conjugate.match_stack(model) if model.prior.has_given else None
+        if exact is None:
+            return {}
+        return _warnings(model, _outweighs_and_conflicts(exact) & exact.proper[:, None])
     covariances = np.where(fit.optimum.converged[:, None, None], fit.optimum.covariance, np.nan)
     shares, errors_moved = _local_influence(model, model.log_prior, fit.optimum.point, covariances)
     dominated = shares > _MOST

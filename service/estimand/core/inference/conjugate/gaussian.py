@@ -94,7 +94,7 @@ class GaussianPosterior(ExactPosterior):
         triangle = self.fit.triangle
         if triangle.shape[1] <= 1:
             return 1 / triangle
-        return linalg.lapack.dtrtri(triangle[0])[0][None]
+        return np.array([inverse for inverse, _ in map(linalg.lapack.dtrtri, triangle)])
 
     @cached_property
     def _loadings(self) -> Array:
@@ -139,7 +139,7 @@ class GaussianPosterior(ExactPosterior):
     def specs(self) -> list[Spec]:
         if self.precision is None:
             if self.model.regression is not None:
-                return [{"joint": self._joint()}]
+                return [{"joint": joint} for joint in self._joints()]
             law = self._coefficients
             normals = zip(law.mean().tolist(), law.sd().tolist(), strict=True)
             return [{"mu": {"family": "normal", "mu": mu, "sigma": sd}} for mu, sd in normals]
@@ -148,7 +148,7 @@ class GaussianPosterior(ExactPosterior):
         if not self._names:
             return [{"variance": {"family": "inverse_gamma", **rest}} for rest in variances]
         if self.model.regression is not None:
-            return [{"joint": self._joint() | variances[0]}]
+            return [{"joint": a | b} for a, b in zip(self._joints(), variances, strict=True)]
         means, precisions = (
             self.fit.centre.ravel().tolist(),
             np.ravel(self.fit.precision).tolist(),
@@ -158,24 +158,26 @@ class GaussianPosterior(ExactPosterior):
             for mu, precision, rest in zip(means, precisions, variances, strict=True)
         ]
 
-    def _joint(self) -> dict[str, object]:
+    def _joints(self) -> list[dict[str, object]]:
         # The basis only ever adds earlier columns to later ones, so it is triangular too.
-        root = linalg.lapack.dtrtrs(self._basis, self.fit.triangle[0].T, trans=1)[0].T
-        spec: dict[str, object] = {
-            "family": "multivariate_normal" if self.precision is None else "normal_inverse_gamma",
-            "names": self._names,
-            "mu": (self._basis @ self.fit.centre[0]).tolist(),
-        }
+        count, width = self.fit.centre.shape
+        rows = self.fit.triangle.reshape(count * width, width)
+        roots = linalg.lapack.dtrtrs(self._basis, rows.T, trans=1)[0].T.reshape(count, width, width)
         if self.precision is None:
-            spec["covariance"] = self.covariances()[0].matrix
-            root = root / self.model.layout.fixed["sigma"]
+            family, key = "multivariate_normal", "covariance"
+            matrices = [covariance.matrix for covariance in self.covariances()]
+            roots = roots / self.model.layout.fixed["sigma"]
         else:
-            spec["precision"] = (root.T @ root).tolist()
-        if self.model.encoding and self.model.encoding.levels:
-            spec["levels"] = dict(self.model.encoding.levels)
-        if not is_conditioned(root, _NEEDS_ROOT):
-            spec["root"] = root.tolist()
-        return spec
+            family, key, matrices = "normal_inverse_gamma", "precision", (roots.mT @ roots).tolist()
+        levels = self.model.encoding and self.model.encoding.levels
+        shared = {"levels": dict(levels)} if levels else {}
+        specs: list[dict[str, object]] = [
+            {"family": family, "names": self._names, "mu": mu, key: matrix, **shared}
+            for mu, matrix in zip((self.fit.centre @ self._basis.T).tolist(), matrices, strict=True)
+        ]
+        for g in np.flatnonzero(~is_conditioned(roots, _NEEDS_ROOT)):
+            specs[g]["root"] = roots[g].tolist()
+        return specs
 
     def prior_shares(self) -> Array:
         """(Σ P Σ)ⱼⱼ / Σⱼⱼ, for prior precision P and posterior covariance Σ."""
@@ -247,7 +249,7 @@ class GaussianPosterior(ExactPosterior):
             assert regression is not None
             if len(self.model.rows) < width:
                 return improper(f"there are more coefficients ({width}) than rows", way_out)
-            names = ", ".join(self._names[i] for i in self._collinear()[:20])
+            names = ", ".join(self._names[i] for i in self._collinear(problem)[:20])
             return improper(f"{names} are collinear", "remove one, or give them a firmer prior")
         if self.fit.overflowed[problem]:
             return NoEstimate(
@@ -260,25 +262,28 @@ class GaussianPosterior(ExactPosterior):
         cause = "the data is constant" if regression is None else "the predictors fit exactly"
         return improper(cause, "fix sigma, or give the variance a proper prior")
 
-    def _collinear(self) -> list[int]:
+    def _collinear(self, problem: int) -> list[int]:
         regression = self.model.regression
         assert regression is not None
         if regression.collinear.size:
             return regression.collinear.tolist()
-        triangle = self.fit.triangle[0]
+        triangle = self.fit.triangle[problem]
         size = np.maximum(_lengths(triangle.T), 1e-300)
         null = np.linalg.svd(triangle / size)[2][-1]
         return np.flatnonzero(np.abs(null) > 1e-7).tolist()
 
 
-def is_conditioned(triangle: Array, bound: float) -> bool:
-    """With its columns scaled to one length, its condition number is below `bound`."""
-    lengths = _lengths(triangle.T)
-    if not (lengths > 0).all():
-        return False
+def is_conditioned(triangles: Array, bound: float) -> Mask:
+    """Which have a condition number below `bound`, with their columns scaled to one length."""
+    if not triangles.size:
+        return np.ones(len(triangles), dtype=bool)
+    scaled = triangles / _lengths(triangles.mT)[:, None]
+    usable = np.isfinite(scaled).all(axis=(1, 2))
+    found = usable & (np.array([linalg.lapack.dtrcon(each)[0] for each in scaled]) * bound > 1)
     # LAPACK's quick estimate is in a norm that overstates it for a wide matrix.
-    scaled = triangle / lengths
-    return bool(linalg.lapack.dtrcon(scaled)[0] * bound > 1 or np.linalg.cond(scaled) < bound)
+    if (doubtful := usable & ~found).any():
+        found[doubtful] = np.linalg.cond(scaled[doubtful]) < bound
+    return found
 
 
 def _lengths(rows: Array) -> Array:

@@ -35,57 +35,55 @@ def update_linear(model: Model, prior: LinearPrior) -> ExactPosterior:
     """Minimise Σ w (y − Xβ)² + ‖root (β − mean)‖², in the model's well-conditioned frame."""
     regression, rows = model.regression, model.rows
     assert regression is not None
-    design, basis, weights = regression.design, regression.basis, precisions(model)[0]
-    y = model.sample.y[0]
-    magnitude = weights @ (y * y)
+    design, basis, weights = regression.design, regression.basis, precisions(model)
+    y = model.sample.y
+    magnitude = np.vecdot(weights, y * y)
     for offset in (rows.offset, regression.offset):
-        y = y if offset is None else y - offset[0]
+        y = y if offset is None else y - offset
     added, width = prior.root @ basis, design.width
-    triangle = _triangle(design, weights, added)
-    flat = width - len(added)
-    singular = width > 0 and not is_conditioned(triangle, _SINGULAR_CONDITION)
-    determined = not (singular or regression.collinear.size)
-    centre: Array = np.zeros(width)
-    squares = 0.0
-    if determined:
-        centre, residuals = _solve(design, weights, y, triangle, prior, basis)
-        missed = prior.root @ (prior.mean - basis @ centre)
-        squares = weights @ residuals**2 + missed @ missed
-        # What rounding the caller's y and x could leave of an exact fit is no residual.
-        terms = model.columns[0].moments.size[model.layout.free[:width]] * (basis @ centre)
-        squares *= squares > _ROUNDING**2 * (magnitude + weights.sum() * (terms @ terms))
+    triangles, flat = _triangles(model, weights, added), width - len(added)
+    determined = is_conditioned(triangles, _SINGULAR_CONDITION) & (not regression.collinear.size)
+    centres, residuals = _solve(design, weights, y, triangles, prior, basis)
+    missed = (prior.mean - centres @ basis.T) @ prior.root.T
+    squares = np.vecdot(weights, residuals**2) + np.vecdot(missed, missed)
+    # What rounding the caller's y and x could leave of an exact fit is no residual.
+    terms = model.columns[0].moments.size[model.layout.free[:width]] * (centres @ basis.T)
+    squares *= squares > _ROUNDING**2 * (magnitude + weights.sum(axis=1) * np.vecdot(terms, terms))
     log_determinant = -np.inf if flat else prior.log_determinant + np.linalg.slogdet(basis)[1]
     fit = PenalisedFit(
-        centre=centre[None],
-        triangle=triangle[None],
-        squares=np.array([squares]),
+        centre=np.where(determined[:, None], centres, 0.0),
+        triangle=triangles,
+        squares=np.where(determined, squares, 0.0),
         prior_root=added[None],
         flat=flat,
         log_prior_determinant=log_determinant,
-        determined=np.array([determined]),
+        determined=determined,
     )
     return conclude(model, fit, prior.precision)
 
 
-def _triangle(design: Design, weights: Array, added: Array) -> Array:
-    """Upper triangular R with RᵀR = ZᵀWZ + addedᵀ added."""
+def _triangles(model: Model, weights: Array, added: Array) -> Array:
+    """For each problem, upper triangular R with RᵀR = ZᵀWZ + addedᵀ added."""
+    design = model.regressions[0].design
     if not design.width:
-        return np.zeros((0, 0))
-    gram = design.gram(weights[None])[0] if len(weights) else 0.0
-    factor, failed = linalg.lapack.dpotrf(gram + added.T @ added)
-    if not failed and is_conditioned(factor, _CHOLESKY_CONDITION):
-        return factor
-    return design.triangle(weights, added=added)
+        return np.zeros((len(weights), 0, 0))
+    grams = design.gram(weights) if weights.size else np.zeros((len(weights), 1, 1))
+    factors, failures = zip(*map(linalg.lapack.dpotrf, grams + added.T @ added), strict=True)
+    triangles = np.array(factors)
+    for g in np.flatnonzero(np.array(failures) | ~is_conditioned(triangles, _CHOLESKY_CONDITION)):
+        own = model.alone(g)
+        triangles[g] = own.regressions[0].design.triangle(precisions(own)[0], added=added)
+    return triangles
 
 
 def _solve(
-    design: Design, weights: Array, y: Array, triangle: Array, prior: LinearPrior, basis: Array
+    design: Design, weights: Array, y: Array, triangles: Array, prior: LinearPrior, basis: Array
 ) -> tuple[Array, Array]:
-    """The minimum and its residuals. Later passes restore what the normal equations lose."""
-    centre, added = np.zeros(design.width), prior.root @ basis
+    """The minima and their residuals. Later passes restore what the normal equations lose."""
+    centres, added = np.zeros(triangles.shape[:2]), prior.root @ basis
     for _ in range(3 if design.width else 0):
-        missed = prior.root @ (prior.mean - basis @ centre)
-        gradient = design.transposed_times((weights * y)[None])[0] + missed @ added
-        step = linalg.lapack.dpotrs(triangle, gradient)[0]
-        centre, y = centre + step, y - design.predict(step[None])[0]
-    return centre, y
+        missed = (prior.mean - centres @ basis.T) @ prior.root.T
+        gradients = design.transposed_times(weights * y) + missed @ added
+        steps = np.array([step for step, _ in map(linalg.lapack.dpotrs, triangles, gradients)])
+        centres, y = centres + steps, y - design.predict(steps)
+    return centres, y

@@ -7,7 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from estimand.core.errors import Fault, InvalidRequest, Refusal, TooLarge
+from estimand.core.errors import (
+    PAST_ARITHMETIC,
+    Fault,
+    InvalidRequest,
+    NotConverged,
+    Refusal,
+    TooLarge,
+)
+from estimand.core.inference.groups import stacking
 from estimand.core.inference.groups.include import check_answer_size
 from estimand.core.model.building import read_layout
 from estimand.core.model.model import Model, build_model
@@ -17,11 +25,15 @@ from estimand.core.priors.placement import Prior
 from estimand.core.problem import GroupsProblem, Problem
 
 Found = TypeVar("Found")
+Solver = Callable[[Index], Sequence[Found | Refusal | None]]
+"""The answers of some groups. None leaves a group of a stack to a fit of its own."""
 
 _TRUNCATED = 3  # added to a group's kind of censoring: 0 for none, 1 for right, 2 for other
 _SHORT = 8  # padding a group to this many rows costs less than a stack of its own
 # A stack is large enough to spread NumPy's fixed costs, and small enough to stay in the cache.
 _STACK_CELLS, _STACK_GROUPS = 2**18, 4_096
+# With fewer groups that a shared basis does not suit, fitting each is as cheap as seeking another.
+_WORTH_HALVING = 8
 
 
 class Partition:
@@ -85,16 +97,48 @@ class Partition:
         return kinds
 
     def stacks(self, groups: Index) -> Iterator[Index]:
-        """Groups that are censored alike, and within a factor of two in size."""
-        for censored in self.by_censoring(groups):
-            sizes = self.sizes[censored]
-            for alike in _split(censored, np.ceil(np.log2(sizes.clip(_SHORT))) * (sizes > 0)):
-                width = max(self.sizes[alike].max(), _STACK_CELLS // _STACK_GROUPS)
-                for block in blocks(len(alike), width + self.whole.layout.size**2, _STACK_CELLS):
-                    yield alike[block]
+        """Groups that are censored alike, and within a factor of two in size; then the others."""
+        whole, sizes = self.whole, self.sizes
+        is_stacked = sizes[groups] <= stacking.most_stacked_rows(whole)
+        is_stacked &= (sizes[groups] > 0) | (whole.encoding is None)
+        for censored in self.by_censoring(groups[is_stacked]):
+            octaves = np.ceil(np.log2(sizes[censored].clip(_SHORT))) * (sizes[censored] > 0)
+            for alike in _split(censored, octaves):
+                cells = sizes[alike].max() * stacking.values_per_row(whole)
+                width = max(cells, _STACK_CELLS // _STACK_GROUPS) + whole.layout.size**2
+                for block in blocks(len(alike), width, _STACK_CELLS):
+                    yield from self._sharing_a_basis(alike[block])
+        yield from groups[~is_stacked, None]
+
+    def _sharing_a_basis(self, groups: Index) -> Iterator[Index]:
+        """Groups whose predictors lie apart, as successive periods do, are halved until they do."""
+        if self.whole.encoding is None or len(groups) == 1:
+            yield groups
+            return
+        stack = self._observed(groups)
+        if (suit := stacking.suit_shared_basis(stack)).all():
+            is_alone = stacking.fit_all_but_exactly(stack)
+            yield from groups[is_alone, None]
+            parts = [groups[~is_alone]]
+            if not is_alone.any():
+                yield groups
+                return
+        elif len(others := groups[~suit]) < _WORTH_HALVING:
+            yield from others[:, None]
+            parts = [groups[suit]]
+        else:
+            parts = [groups[suit], *np.array_split(others, 2)]
+        for part in filter(len, parts):
+            yield from self._sharing_a_basis(part)
 
     def model(self, groups: Index) -> Model:
         """Of one group, or of a stack; under the first one's prior."""
+        model = widened(self._observed(groups))
+        if self._compares or len(groups) > 1:
+            return model
+        return self._with_own_levels(model, self.labels[groups[0]])
+
+    def _observed(self, groups: Index) -> Model:
         starts, sizes = self._starts[groups, None], self.sizes[groups, None]
         places = np.arange(sizes.max())
         real = places < sizes
@@ -103,8 +147,7 @@ class Partition:
         rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
         if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
             rows = replace(rows, floor=None, ceiling=None)
-        model = widened(replace(self.whole, rows=rows).under(self.priors[groups[0]]))
-        return model if self._compares else self._with_own_levels(model, self.labels[groups[0]])
+        return replace(self.whole, rows=rows).under(self.priors[groups[0]])
 
     def _with_own_levels(self, model: Model, label: str) -> Model:
         """Only a prior could settle the coefficient of a level that the group lacks."""
@@ -121,23 +164,32 @@ class Partition:
         own = Model(problem, replace(model.specification, layout=own_layout), rows)
         return own.under(own.read_prior(problem.prior)) if model.with_prior else own
 
-    def answers(
-        self, batches: Iterable[Index], solve: Callable[[Index], Sequence[Found | Refusal]]
-    ) -> dict[str, Found | Refusal]:
+    def answers(self, batches: Iterable[Index], solve: Solver[Found]) -> dict[str, Found | Refusal]:
         """Each group fails alone, but a fault that every group meets alike is the request's."""
         found: dict[int, Found | Refusal] = {}
         for groups in batches:
-            members = groups.tolist()
-            try:
-                found.update(zip(members, solve(groups), strict=True))
-            except Refusal as refusal:
-                refusal.__traceback__ = None
-                found.update({g: self._located(refusal, self.labels[g]) for g in members})
+            found.update(self._solved(groups, solve))
         faults = all(isinstance(each, InvalidRequest | TooLarge) for each in found.values())
         if faults and len(set(map(str, found.values()))) == 1:
             assert isinstance(found[0], Refusal)
             raise found[0]
         return {label: found[group] for group, label in enumerate(self.labels)}
+
+    def _solved(self, groups: Index, solve: Solver[Found]) -> Iterator[tuple[int, Found | Refusal]]:
+        """The groups that their stack leaves unanswered are solved alone."""
+        members = groups.tolist()
+        try:
+            answers = solve(groups)
+        except Refusal as refusal:
+            refusal.__traceback__ = None
+            answers = [self._located(refusal, self.labels[g]) for g in members]
+        except np.linalg.LinAlgError:
+            answers = [NotConverged(PAST_ARITHMETIC) if len(members) == 1 else None] * len(members)
+        for group, answer in zip(members, answers, strict=True):
+            if answer is None:
+                yield from self._solved(np.array([group]), solve)
+            else:
+                yield group, answer
 
     def _located(self, refusal: Refusal, label: str) -> Refusal:
         """A fault in a group's own prior points to where that was written."""

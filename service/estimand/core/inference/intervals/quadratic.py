@@ -44,8 +44,9 @@ def is_quadratic(linearised: Linearised, cases: Index, tail: Array) -> Mask:
 def _is_biased(linearised: Linearised, cases: Index, z: float) -> Mask:
     """Fitting c coefficients shrinks a spread by about c / √(2n) standard errors."""
     model = linearised.fit.model
-    bias = model.arguments.n_coefficients / np.sqrt(2 * model.rows_and_parameters[0][0])
-    matters = has_nuisance_shape(linearised.fit) and bias > 2 * _TOLERANCE * z
+    n = model.rows_and_parameters[0][linearised.problems[cases]]
+    bias = model.arguments.n_coefficients / np.sqrt(2 * n)
+    matters = has_nuisance_shape(linearised.fit) & (bias > 2 * _TOLERANCE * z)
     return matters & linearised.involves_shape[linearised.which[cases]]
 
 

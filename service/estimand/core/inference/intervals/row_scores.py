@@ -34,7 +34,7 @@ def score_covariances(
     means = totals / model.rows.n[profiles.problems, None]
     products -= totals[:, :size, None] * means[:, None]
     if model.with_prior:
-        curvature = -model.log_prior_of_points.expand(tops, 2).hessian
+        curvature = -model.log_prior_of_points.expand(tops, 2, profiles.problems).hessian
         change = np.matvec(curvature, points - tops)[:, :, None]
         products += np.concatenate([curvature, curvature, change], axis=2)
     return products[:, :, :size], products[:, :, size:-1], products[:, :, -1]

@@ -42,11 +42,16 @@ def best_from(
     found = climb(model, target, region, starts.reshape(-1, size), owners, precision)
     if copies == 1:
         return found
-    best, heights = found.take(best_first(found, count)[0]), found.value[found.converged]
-    has_modes = heights.size > 1 and np.ptp(heights) > _OTHER_MODE
-    if has_modes and count == 1 and model.family.tolerates_far_rows and model.encoding is not None:
-        return _hop(model, target, region, best, precision)
-    return best
+    best = found.take(best_first(found, count)[0])
+    if not (model.family.tolerates_far_rows and model.encoding is not None):
+        return best
+    is_lower = found.converged & (found.value < best.value[owners] - _OTHER_MODE)
+    has_modes = is_lower.reshape(copies, count).any(axis=0)
+    if count > 1:
+        # The search among modes depends on the frame, so a stack leaves it to a fit of its own.
+        best.status[has_modes] = Status.STALLED
+        return best
+    return _hop(model, target, region, best, precision) if has_modes[0] else best
 
 
 def _hop(model: Model, target: Target, region: Region, best: Optimum, precision: float) -> Optimum:

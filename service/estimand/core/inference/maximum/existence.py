@@ -22,7 +22,7 @@ _NO_RESIDUAL = 1e-5
 def refuse_if_no_maximum(model: Model) -> None:
     """Raise NoEstimate for any known cause. It may solve a linear program: call it on failure."""
     refuse_if_collinear(model)
-    if (refusal := _known_cause(model, 0)) is not None:
+    if (refusal := _known_cause(model)) is not None:
         raise refusal
 
 
@@ -112,33 +112,33 @@ def is_unidentified(model: Model) -> Mask:
     return found if support.integer else found & ~exact.any(axis=1)
 
 
-def explain(model: Model, optimum: Optimum, problem: int) -> Refusal:
-    """The reason that `problem` has no maximum to report."""
-    if (known := _known_cause(model, problem)) is not None:
+def explain(model: Model, optimum: Optimum) -> Refusal:
+    """The reason that one problem has no maximum to report."""
+    if (known := _known_cause(model)) is not None:
         return known
     if model.family.n_components > 1 and model.layout.size:
         return too_many_components(model)
     what = "posterior" if model.with_prior else "likelihood"
     if not model.layout.size:
         return NoEstimate("The data is impossible under the fixed values. Correct or free them.")
-    if model.layout.with_role("shift") and optimum.value[problem] > -np.inf:
-        return _no_regular_shift(model, optimum.point[[problem]], problem, what)
-    if _effects_fit_exactly(model, optimum.point[problem]):
+    if model.layout.with_role("shift") and optimum.value[0] > -np.inf:
+        return _no_regular_shift(model, optimum.point, what)
+    if _effects_fit_exactly(model, optimum.point[0]):
         return NoEstimate(
             "The predictors and the random effects fit every row exactly, so the density has no "
             "bound as sigma shrinks. Fit one row a level without `random`, or fix sigma."
         )
-    if optimum.status[problem] != Status.RUNAWAY:
+    if optimum.status[0] != Status.RUNAWAY:
         return NotConverged(
             f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
             f"Check for extreme values, fix a parameter, or {_PRIOR_WAY_OUT}."
         )
-    if (cause := _vanishing_parameter(model, optimum.heading[problem])) is not None:
+    if (cause := _vanishing_parameter(model, optimum.heading[0])) is not None:
         return NoEstimate(
             f"The {what} has no regular maximum: {cause}, where an equation cannot follow it. "
             f"Remove that equation or some of its predictors, or {_PRIOR_WAY_OUT}."
         )
-    path = _describe_path(model, optimum.point[problem], optimum.heading[problem])
+    path = _describe_path(model, optimum.point[0], optimum.heading[0])
     return NoEstimate(
         f"The {what} has no regular maximum: it does not fall {path}. "
         f"Fix a parameter, choose another family, add rows, or {_PRIOR_WAY_OUT}."
@@ -153,8 +153,8 @@ def _effects_fit_exactly(model: Model, point: Array) -> bool:
     return bool(spread == 0 or np.exp(model.frame.basis[sds[0]] @ point) < _NO_RESIDUAL * spread)
 
 
-def _no_regular_shift(model: Model, point: Array, problem: int, what: str) -> NoEstimate:
-    if is_on_spike(model, point, np.array([problem]))[0]:
+def _no_regular_shift(model: Model, point: Array, what: str) -> NoEstimate:
+    if is_on_spike(model, point, np.zeros(1, dtype=np.intp))[0]:
         return NoEstimate(
             f"The {what} has no regular maximum: it rises as the shift nears the least row, as "
             "when a shape is below 1. Fix the shift, shift an exponential, or use /v1/bayes."
@@ -166,20 +166,20 @@ def _no_regular_shift(model: Model, point: Array, problem: int, what: str) -> No
     )
 
 
-def _known_cause(model: Model, problem: int) -> NoEstimate | None:
+def _known_cause(model: Model) -> NoEstimate | None:
     rows = model.rows
-    used = rows.weights[problem] > 0
+    used = rows.weights[0] > 0
     if not used.any():
         return NoEstimate(f"There are no rows to estimate from. Send some, or {_PRIOR_WAY_OUT}.")
     has_atom = model.family.support.atom
-    if has_atom and rows.at_zero[problem, used].all():
+    if has_atom and rows.at_zero[0, used].all():
         return NoEstimate(
             "Every observation is 0, so nothing tells of the values above 0. Add rows, or "
             f"{_PRIOR_WAY_OUT}."
         )
-    if model.family.ordered and (refusal := _unseen_end(model, problem)) is not None:
+    if model.family.ordered and (refusal := _unseen_end(model)) is not None:
         return refusal
-    if has_no_spread(model)[problem]:
+    if has_no_spread(model)[0]:
         return NoEstimate(
             f"Every observation{' above 0' * has_atom} is the same, or is censored so that it may "
             f"be, so the spread cannot be estimated. Fix a parameter, or {_PRIOR_WAY_OUT}."
@@ -189,20 +189,20 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
             "The predictors fit every row exactly, so the density has no bound as sigma shrinks. "
             "Fix sigma, or give it a proper prior."
         )
-    if rows.censored is not None and rows.censored[problem, used].all():
+    if rows.censored is not None and rows.censored[0, used].all():
         for side, end in zip(("left", "right"), rows.extents()[::-1], strict=True):
-            if np.isinf(end[problem, used]).all():
+            if np.isinf(end[0, used]).all():
                 return NoEstimate(
                     f"Every row is {side}-censored, so the data bounds the distribution on one "
                     f"side only. Add rows that are not, or {_PRIOR_WAY_OUT}."
                 )
-    at_most, at_least = (end[problem, used] for end in rows.extents())
+    at_most, at_least = (end[0, used] for end in rows.extents())
     if rows.censored is not None and model.encoding is None and at_least.max() < at_most.min():
         return NoEstimate(
             f"Every row may lie between {at_least.max():g} and {at_most.min():g}, so the spread "
             f"cannot be estimated. Send finer ranges, fix a parameter, or {_PRIOR_WAY_OUT}."
         )
-    if is_unidentified(model)[problem]:
+    if is_unidentified(model)[0]:
         return NoEstimate(
             "The rows tell only how many lie on each side of one or two values, which cannot "
             f"settle this many parameters. Fix one, or {_PRIOR_WAY_OUT}."
@@ -221,11 +221,11 @@ def _known_cause(model: Model, problem: int) -> NoEstimate | None:
     return None
 
 
-def _unseen_end(model: Model, problem: int) -> NoEstimate | None:
+def _unseen_end(model: Model) -> NoEstimate | None:
     """Nothing but a prior holds in the cut beside an outer category that no row has."""
     for end, which in ((0, "lowest"), (-1, "highest")):
         place = model.layout.cuts[end]
-        if not model.counts[problem, end] and model.prior.is_flat(place):
+        if not model.counts[0, end] and model.prior.is_flat(place):
             return NoEstimate(
                 f"The {which} category, {model.family.labels[end]!r}, never occurs, so "
                 f"{_listed(model, [place])} would be infinite (separation). Remove it from "

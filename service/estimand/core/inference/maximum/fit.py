@@ -177,7 +177,8 @@ def fit_model(model: Model) -> Fit:
         ridge = is_unidentified(model) & ~(optimum.held & in_range).any(axis=1)
         optimum.status[has_no_spread(model) | ridge | (model.rows.n == 0)] = Status.RUNAWAY
     failed = np.flatnonzero(~optimum.converged).tolist()
-    fit = Fit(model, target, region, optimum, {g: explain(model, optimum, g) for g in failed})
+    refusals = {g: explain(model.alone(g), optimum.take(np.array([g]))) for g in failed}
+    fit = Fit(model, target, region, optimum, refusals)
     if model.hierarchy is not None and not failed:
         refuse_if_far_from_normal(model, optimum.point)
         return _with_restricted_errors(fit)

@@ -60,21 +60,22 @@ class Standardised:
         """`curvature` is that of the prior at its `centre`."""
         solution, own = model.condensed.least_squares, model.region
         assert solution is not None
-        width, gap = len(solution.coefficients), centre[:-1] - solution.coefficients
+        (fit,), (residuals,), (gram,) = solution.coefficients, solution.residuals, solution.gram
+        width, gap = len(fit), centre[:-1] - fit
         prior = curvature[:width, :width]
-        squares = model.rows.weights[0] @ solution.residuals**2
+        squares = model.rows.weights[0] @ residuals**2
         # Sigma may be what the least-squares fit leaves, or what the prior's centre does.
-        variances = [(squares + gap @ solution.gram @ gap) / model.rows.n[0]]
+        variances = [(squares + gap @ gram @ gap) / model.rows.n[0]]
         if not model.condensed.fits_exactly:
             variances.append(squares / max(model.rows.n[0] - width, 1))
         log_sigmas = np.log(np.where(np.array(variances) > 0, variances, 1.0)) / 2
-        data = solution.gram * np.exp(-2 * log_sigmas[-1])
+        data = gram * np.exp(-2 * log_sigmas[-1])
         shares, axes = linalg.eigh(data, data + prior)
         starts = np.column_stack((np.zeros((len(log_sigmas), width)), log_sigmas))
         region = Region(own.lower, own.upper, np.ones((1, width + 1)))
         return Standardised(
             target=target,
-            fit=solution.coefficients,
+            fit=fit,
             axes=axes,
             shares=shares.clip(0, 1),
             prior_gradient=gap @ prior @ axes,

@@ -86,9 +86,10 @@ class StoredMeasures(RowMeasures):
         earlier = self.belief.get("tilt", np.zeros(len(model.frame.basis)))
         return model.kernel, earlier @ model.frame.basis
 
-    def evenness(self, model: Model, equation: int, point: Array) -> float:
+    def evenness(self, model: Model, equation: int, points: Array) -> Array:
         """It takes the rows themselves to measure, and a small batch would measure it badly."""
-        return self.belief.get("evenness", {}).get(equation_names(model.layout)[equation], 1.0)
+        name = equation_names(model.layout)[equation]
+        return np.array([self.belief.get("evenness", {}).get(name, 1.0)], dtype=float)
 
 
 @dataclass(slots=True)

@@ -124,8 +124,8 @@ def _evenness(model: Model, found: Posterior) -> dict[str, Any]:
     averages = {}
     for equation in (part.equation for part in model.prior.slopes):
         share = float(model.rows.frequencies.sum()) / _rows_so_far(model)
-        own = OWN_ROWS.evenness(model, equation, centre) if share else 0.0
-        earlier = before.evenness(model, equation, centre) if share < 1 else 0.0
+        own = OWN_ROWS.evenness(model, equation, centre).item() if share else 0.0
+        earlier = before.evenness(model, equation, centre).item() if share < 1 else 0.0
         averages[names[equation]] = float(share * own + (1 - share) * earlier)
     return {"evenness": averages} if averages else {}
 

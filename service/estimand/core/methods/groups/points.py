@@ -1,17 +1,19 @@
 """Maximum likelihood and MAP for each group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from estimand.core.errors import Refusal
+from estimand.core.errors import NotConverged, Refusal
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.streams import own_seed
 from estimand.core.inference.maximum.bootstrap import check_bootstrap
+from estimand.core.inference.maximum.fit import fit_model
 from estimand.core.inference.maximum.sandwich import check_robust, sandwich_field
 from estimand.core.inference.point_results import point_results
+from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Index
 from estimand.core.problem import GroupsProblem
 from estimand.core.results.groups import Groups
@@ -30,29 +32,45 @@ def groups_map(request: GroupsProblem) -> Groups[MapResult]:
 
 
 def _fit(partition: Partition, request: GroupsProblem) -> Groups[Any]:
-    problem = request.problem
-
-    def solve(groups: Index) -> Sequence[MleResult | MapResult | Refusal]:
+    def solve(groups: Index) -> Sequence[MleResult | MapResult | Refusal | None]:
         model = partition.model(groups)
-        if problem.interval_method != "bootstrap":
-            return point_results(model, request.include)
-        seed = problem.seed or 0
-        own = replace(model.problem, seed=own_seed(seed, partition.labels[groups[0]]))
-        (found,) = point_results(replace(model, problem=own), request.include)
-        if isinstance(found, Refusal):
-            return [found]
-        return [replace(found, diagnostics=replace(found.diagnostics, seed=seed))]
+        if len(groups) > 1:
+            return _of_stack(model, request)
+        return [_of_one(model, request, partition.labels[groups[0]])]
 
     found = partition.answers(_batches(partition), solve)
     return Groups(groups=found, n_dropped=partition.whole.rows.n_dropped)
 
 
-def _batches(partition: Partition) -> list[Index]:
-    model, problem = partition.whole, partition.whole.problem
-    resampled = problem.interval_method == "bootstrap"
-    sandwiched = sandwich_field(model) is not None
-    has_extras = problem.curves or problem.store
-    if model.encoding or resampled or sandwiched or has_extras:
-        return list(np.arange(len(partition.labels))[:, None])
+def _batches(partition: Partition) -> Iterator[Index]:
+    if sandwich_field(partition.whole) is not None:
+        return iter(np.arange(len(partition.labels))[:, None])
     parts = (part for alike in partition.by_prior() for part in partition.by_commonest_label(alike))
-    return [stack for part in parts for stack in partition.stacks(part)]
+    return (stack for part in parts for stack in partition.stacks(part))
+
+
+def _of_stack(model: Model, request: GroupsProblem) -> list[MleResult | MapResult | Refusal | None]:
+    """Where the answers take one problem at a time, the stack still finds the groups with none."""
+    problem = request.problem
+    found: list[MleResult | MapResult | Refusal | None]
+    resampled = problem.interval_method == "bootstrap"
+    if resampled or problem.curves or problem.store or problem.marginal_effects:
+        refusals = fit_model(model).refusals
+        found = [refusals.get(place) for place in range(model.n_problems)]
+    else:
+        found = [*point_results(model, request.include)]
+    if model.encoding is None:
+        return found
+    # A search that stalls in the stack's basis may not in the group's own.
+    return [None if isinstance(each, NotConverged) else each for each in found]
+
+
+def _of_one(model: Model, request: GroupsProblem, label: str) -> MleResult | MapResult | Refusal:
+    if model.problem.interval_method != "bootstrap":
+        return point_results(model, request.include)[0]
+    seed = request.problem.seed or 0
+    own = replace(model.problem, seed=own_seed(seed, label))
+    (found,) = point_results(replace(model, problem=own), request.include)
+    if isinstance(found, Refusal):
+        return found
+    return replace(found, diagnostics=replace(found.diagnostics, seed=seed))

@@ -49,11 +49,11 @@ class _Unpooled:
     def answer(self) -> BayesGroups:
         partition, problem = self._partition, self._request.problem
         has_extras = problem.predict or problem.curves or problem.loo or problem.store
-        one_by_one = partition.whole.encoding or has_extras
-        stacked = self._is_exact & (not one_by_one)
+        stacked = self._is_exact & (not (has_extras or problem.marginal_effects))
         # Far tails are found from the posterior's density, and a stack's model has one prior.
         has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
-        alike = partition.by_prior() if has_tails else [np.arange(len(stacked))]
+        shares_prior = has_tails or partition.whole.encoding
+        alike = partition.by_prior() if shares_prior else [np.arange(len(stacked))]
         stacks = [stack for groups in alike for stack in partition.stacks(groups[stacked[groups]])]
         batches = [*stacks, *np.flatnonzero(~stacked)[:, None]]
         found = partition.answers(batches, self._solve)
@@ -89,7 +89,10 @@ class _Unpooled:
         def stream(place: int) -> np.random.Generator:
             return np.random.default_rng(own_seed(self._seed, partition.labels[groups[place]]))
 
-        exact = conjugate.match_stack(model, priors) if len(groups) > 1 else exact_posterior(model)
+        if len(groups) == 1:
+            exact = exact_posterior(model)
+        else:
+            exact = conjugate.match_stack(model, None if model.encoding else priors)
         if exact is not None:
             results = exact_results(exact, derived, self._seed, stream, include)
             if self._entrants:

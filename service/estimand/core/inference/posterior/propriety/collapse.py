@@ -65,11 +65,13 @@ def _exact_fit(model: Model, exact: Term, y: Array) -> tuple[Array, int] | None:
         locations = np.flatnonzero(model.arguments.matrix[LOCATION])
         point[locations] = y[0]
         return (point, len(locations)) if y.min() == y.max() else None
-    solution = model.condensed.least_squares or least_squares(exact.designs[0], y, exact.weights[0])
+    solution = model.condensed.least_squares or least_squares(
+        exact.designs[0], y[None], exact.weights
+    )
     if np.abs(solution.residuals).max() > _ROUNDING * np.abs(y).max():
         return None
-    point[model.arguments.regressions[0].inputs] = solution.coefficients
-    return point, int(np.linalg.matrix_rank(solution.gram, hermitian=True))
+    point[model.arguments.regressions[0].inputs] = solution.coefficients[0]
+    return point, int(np.linalg.matrix_rank(solution.gram[0], hermitian=True))
 
 
 def check_fit_by_effects(model: Model) -> None:

@@ -1,0 +1,59 @@
+"""Which regressions may share a stack, and so one basis for their coefficients."""
+
+import numpy as np
+
+from estimand.core.model.elemental_starts import SCORED_ROWS
+from estimand.core.model.likelihood import ROUGH_ROWS
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Mask
+
+# With more coordinates a fit is mostly arithmetic, and its profiles share one Hessian.
+_MOST_COORDINATES = 16
+# Of a group's Gram matrix in the shared basis. It leaves estimates ten digits.
+_WORST_CONDITION = 1e5
+# Residuals below this share of the rows' size may be an exact fit, which that basis would blur.
+_LEAST_RESIDUAL = 1e-9
+# Of the fits that rank a heavy-tailed regression's starts.
+_ELEMENTAL_FITS = 100
+
+
+def most_stacked_rows(model: Model) -> float:
+    """A group with more goes alone, since its own request would work from a sample of its rows.
+
+    It is −1 for the models that only ever take one problem.
+    """
+    family, layout = model.family, model.layout
+    if model.encoding is None:
+        return np.inf
+    is_single = family.ordered or family.n_components > 1 or model.has_corners_at_rows
+    if is_single or layout.effect_blocks or layout.size > _MOST_COORDINATES:
+        return -1
+    if any(
+        len(places) and not layout.free_among(places) for _, places in layout.coefficient_blocks
+    ):
+        return -1
+    return SCORED_ROWS if family.tolerates_far_rows else 2 * ROUGH_ROWS
+
+
+def values_per_row(model: Model) -> int:
+    """About how many numbers a stack holds for each of its rows."""
+    if model.encoding is None:
+        return 1
+    return _ELEMENTAL_FITS // 4 if model.family.tolerates_far_rows else model.layout.size
+
+
+def suit_shared_basis(stack: Model) -> Mask:
+    """The problems whose own designs are well conditioned in it."""
+    suit = np.ones(stack.n_problems, dtype=bool)
+    for regression in stack.regressions:
+        values = np.linalg.eigvalsh(np.nan_to_num(regression.design.gram(stack.rows.weights)))
+        suit &= values[:, 0] * _WORST_CONDITION > values[:, -1]
+    return suit
+
+
+def fit_all_but_exactly(stack: Model) -> Mask:
+    """The problems of least squares that leave next to no residual."""
+    if (solution := stack.condensed.least_squares) is None:
+        return np.zeros(stack.n_problems, dtype=bool)
+    size = np.abs(stack.sample.y).max(axis=1)
+    return ~(np.abs(solution.residuals).max(axis=1) > _LEAST_RESIDUAL * size)
