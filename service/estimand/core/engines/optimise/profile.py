@@ -15,6 +15,7 @@ from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import Expansion, Region, Target, of
 from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.roots import upper_root
 
 # Newton's method takes three or four steps from a Wald end. One that takes twelve is lost.
 _NEWTON_STEPS = 12
@@ -94,7 +95,7 @@ class LocalModel:
             curvature = -here.hessian
             if goal.hessian.size:
                 curvature -= multipliers[:, None, None] * _straightened(profiles, goal)
-            inverse = invert(curvature, held, region.unit)[0]
+            inverse = _inverse(profiles, curvature, held, region.unit)
             uphill, outward = np.matvec(inverse, here.gradient), np.matvec(inverse, goal.gradient)
         else:
             (inverse,) = profiles.optimum.covariance
@@ -123,6 +124,19 @@ class LocalModel:
     def root(self) -> Array:
         """r of the profile at this value of g."""
         return np.sqrt(self.deviance - self.decrement + self.multiplier**2 * self.variance)
+
+
+def _inverse(profiles: Profiles, curvature: Array, held: Mask, unit: Array) -> Array:
+    """An indefinite W is made positive in standard errors, so that no step depends on the frame."""
+    inverse, concave = invert(curvature, held, unit)
+    if concave.all():
+        return inverse
+    top = profiles.optimum
+    own = np.flatnonzero(~concave & ~(held | top.held[profiles.problems]).any(axis=1))
+    roots = upper_root(top.covariance[profiles.problems[own]])
+    whitened = invert(roots.mT @ curvature[own] @ roots, held[own], np.ones((1, 1)))[0]
+    inverse[own] = roots @ whitened @ roots.mT
+    return inverse
 
 
 def _straightened(profiles: Profiles, goal: Expansion) -> Array:

@@ -13,7 +13,7 @@ from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.shapes import Normals, has_few_rows, needs_grid, over_shapes
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import IDENTITY
-from estimand.core.numerics.roots import principal_root
+from estimand.core.numerics.roots import upper_root
 from estimand.core.parameters.layout import EDGE
 
 # In standard errors: short enough to stay within a support that moves, and far above rounding.
@@ -63,9 +63,8 @@ def _at_means(fit: Fit, normals: Normals) -> Normals:
         return normals
     modes, covariances = normals.means[chosen], normals.covariances[chosen]
     owners = normals.problems[chosen.nonzero()[0]]
-    # Coordinates that are held in every normal have no variance, and their roots come first.
-    varying = np.count_nonzero(covariances.diagonal(axis1=1, axis2=2).any(axis=0))
-    steps = _STEP * principal_root(covariances).mT[:, size - varying :]
+    varies = covariances.diagonal(axis1=1, axis2=2).any(axis=0)
+    steps = _STEP * upper_root(covariances).mT[:, varies]
     points = modes[:, None] + np.hstack([0 * modes[:, None], steps, -steps])
     gradients = fit.target.expand(points.reshape(-1, size), 1, owners.repeat(points.shape[1]))
     here, around = np.split(gradients.gradient.reshape(points.shape), [1], axis=1)
