@@ -3,9 +3,11 @@
 The body is JSON, perhaps followed by spaces: {"wait_for": path, "answer_bytes": n, ...}.
 """
 
+import gc
 import hashlib
 import json
 import os
+import signal
 import sys
 import time
 from contextlib import contextmanager
@@ -78,10 +80,16 @@ def assert_problem(response, status, code):
     assert response.json().keys() >= {"type", "title", "status", "detail"}
 
 
+def log_live_exchanges(*_):
+    count = sum(type(each).__name__ == "Exchange" for each in gc.get_objects())
+    print(json.dumps({"exchanges": count}), file=sys.stderr, flush=True)
+
+
 if __name__ == "__main__":
     from estimand.api import endpoints
     from estimand.cli import main
 
+    signal.signal(signal.SIGUSR1, log_live_exchanges)
     endpoints.answer = answer
     endpoints.warm_up = lambda: None
     main()

@@ -121,6 +121,21 @@ def test_a_disconnect_ends_the_work(one_worker, held):
     assert working_pid(one_worker) != held.pid
 
 
+def test_no_request_waits_for_the_collector_to_be_freed(one_worker, held):
+    with one_worker.client() as client:
+        assert client.post(PATH, {}).status == 200
+        assert client.get("/nowhere").status == 404
+    with one_worker.client() as client:
+        client.socket.sendall(encode("POST", PATH, queueing({}))[:-1])
+    held.client.close()
+
+    def none_is_left():
+        one_worker.process.send_signal(signal.SIGUSR1)
+        return '{"exchanges": 0}' in one_worker.log.read_text()
+
+    eventually(none_is_left, seconds=5)
+
+
 def test_a_worker_killed_at_work_fails_its_own_request_only(one_worker, held):
     with send(one_worker, queueing({})) as queued:
         os.kill(held.pid, signal.SIGKILL)

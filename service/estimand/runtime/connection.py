@@ -44,7 +44,7 @@ def reporting_answers(app: ASGIApp) -> ASGIApp:
             await app(scope, receive, send)
         finally:
             if scope["type"] == "http":
-                scope["state"][_ON_ANSWERED]()
+                scope["state"].pop(_ON_ANSWERED)()
 
     return call
 

@@ -47,6 +47,11 @@ class Exchange:
     def of(scope: Scope) -> "Exchange":
         return scope[_SCOPE_KEY]
 
+    @staticmethod
+    def end(scope: Scope) -> None:
+        """Or the scope and the server's `receive` would keep each other, and any unread body."""
+        del scope[_SCOPE_KEY]
+
     async def receive(self) -> Message:
         if not self._uploading:
             return await self._receive()

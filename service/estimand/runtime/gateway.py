@@ -42,6 +42,7 @@ class Gateway:
             if not exchange.status:
                 await response(scope, exchange.receive, exchange.send)
         finally:
+            Exchange.end(scope)
             # Any other path is the caller's own text, and there is no end to them.
             self._record(exchange, scope["method"], path if path in self._routes else "other")
 
