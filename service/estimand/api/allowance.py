@@ -14,6 +14,8 @@ from estimand.core.work import Budget
 _SMALL_BYTES, _FURTHER_BYTES = 10_000, 1_000
 # What `max_work` is meant to pay for.
 _USUAL_DRAWS, _USUAL_REFITS = 2_000, 20
+# The allowance must grow much faster than the draws do, or asking for more could never help.
+_FURTHER_DRAWS = 200
 # Of a long column, enough to measure it to a few percent.
 _MEASURED_VALUES = 1_000
 
@@ -35,11 +37,11 @@ def budget_for(request: Request, document: Any) -> Budget:
 
 
 def _bought(fields: dict[str, Any]) -> float:
-    """Draws count squared: were work and allowance to grow alike, more could never help."""
+    """How many times its allowance a request gets, for the draws or refits that it asks for."""
     draws = max(fields.get("min_ess") or 0, fields.get("draws") or 0)
     is_resampled = fields.get("interval_method") == "bootstrap"
     refits = fields.get("bootstrap") or DEFAULT_REFITS * is_resampled
-    return max(1.0, (draws / _USUAL_DRAWS) ** 2, refits / _USUAL_REFITS)
+    return max(1.0, 1 + (draws - _USUAL_DRAWS) / _FURTHER_DRAWS, refits / _USUAL_REFITS)
 
 
 def _length(value: Any) -> float:

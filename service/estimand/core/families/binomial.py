@@ -25,7 +25,7 @@ from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOGIT
-from estimand.core.numerics.special import softplus, softplus_derivatives
+from estimand.core.numerics.special import patch, softplus, softplus_derivatives
 from estimand.core.problem import PriorSpec
 
 # NumPy draws counts as 64-bit integers.
@@ -103,7 +103,7 @@ class Binomial(Discrete):
         found = rng.binomial(np.where(drawable, trials, 0).astype(np.int64), self.mean(z), size)
         if drawable.all():
             return found.astype(float)
-        return np.where(drawable, found, self.quantile(rng.random(size), z, np.asarray(trials)))
+        return patch(found.astype(float), ~drawable, self.quantile, rng.random(size), z, trials)
 
     def resolutions(self, z: Array, *trials: Array) -> Sequence[Numeric]:
         return [1 / (1 + self.sd(z, *trials)), *[1.0] * len(trials)]

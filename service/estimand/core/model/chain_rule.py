@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.model.arguments import LinearPredictor
 from estimand.core.model.terms import Term
 from estimand.core.numerics.arrays import Array, Numeric, blocks
@@ -89,6 +90,7 @@ def _add_block(
     """`other` comes no later than `own`, so it has a design if `own` does."""
     if _is_zero(entry):
         return
+    work.HESSIAN_BLOCK.charge(len(hessian) * len(term))
     if own.design is None or other.design is None:
         block = _first_moment(term, other, entry, len(hessian))[:, None]
     else:

@@ -16,6 +16,9 @@ ROUGH_SHAPE, ROUGH_TAIL = 1e4, 1e-5
 # SciPy's beta tail costs more as the shapes grow (60 µs at 1e14). From here on, and out to where
 # the continued fraction is short, a saddlepoint expansion is as accurate as x itself allows.
 _SADDLEPOINT_SHAPE, _SADDLEPOINT_REACH = 1e7, 35.0
+# Within this of the mean, in log odds, its series is exact to rounding however many sd that is,
+# while the continued fraction's first term cancels.
+_EXACT_SERIES = 1e-4
 
 
 def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
@@ -26,7 +29,7 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     below = special.gammainc(a, x)
     # Up to here 1 − P loses about a digit, and saves a second call.
     is_upper = below > 0.95
-    tail = patch(below, is_upper, special.gammaincc, a, x)
+    tail = patch(below, is_upper, _gamma_complement, a, x)
     far = (tail < np.where(a > ROUGH_SHAPE, ROUGH_TAIL, UNDERFLOW)) | ((x < UNDERFLOW) & ~is_upper)
     far &= (distance > -np.inf) & (x < np.inf)
     value = np.log(tail).astype(np.result_type(log_a, distance), copy=False)
@@ -34,6 +37,11 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
         fraction = partial(_far_gamma_tail, upper=side)
         value = patch(value, far & (is_upper == side), fraction, log_a, distance)
     return np.where(is_upper == upper, value, log1mexp(value))
+
+
+def _gamma_complement(a: Array, x: Array) -> Array:
+    work.GAMMA_COMPLEMENT.charge(x.size)
+    return special.gammaincc(a, x)
 
 
 def _far_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
@@ -51,19 +59,28 @@ def log_beta_tail(a: Numeric, b: Numeric, log_odds: Array) -> Array:
     kind = np.result_type(a, b, log_odds)
     if not anywhere(large := np.minimum(a, b) > _SADDLEPOINT_SHAPE):
         return _log_beta_tail(a, b, log_odds).astype(kind, copy=False)
-    score = _saddlepoint_score(*(np.asarray(part, float) for part in (a, b, log_odds)))
+    a, b, log_odds = (np.asarray(part, float) for part in (a, b, log_odds))
+    t = log_odds - np.log(a / b)
+    score = _saddlepoint_score(a, b, t)
     work.SADDLEPOINT.charge(score.size)
-    elsewhere = ~(large & (np.abs(score) < _SADDLEPOINT_REACH))
-    value = patch(special.log_ndtr(score), elsewhere, _log_beta_tail, a, b, log_odds)
+    near = large & ((np.abs(score) < _SADDLEPOINT_REACH) | (np.abs(t) < _EXACT_SERIES))
+    far = large & ~near & np.isfinite(t)
+    value = patch(special.log_ndtr(score), ~(near | far), _log_beta_tail, a, b, log_odds)
+    value = patch(value, far & (t < 0), far_beta_tail, a, b, log_odds)
+    value = patch(value, far & (t > 0), _all_but_far_tail, b, a, -log_odds)
     return value.astype(kind, copy=False)
 
 
-def _saddlepoint_score(a: Array, b: Array, log_odds: Array) -> Array:
+def _all_but_far_tail(a: Array, b: Array, log_odds: Array) -> Array:
+    return -np.exp(far_beta_tail(a, b, log_odds))
+
+
+def _saddlepoint_score(a: Array, b: Array, t: Array) -> Array:
     """Barndorff-Nielsen's r*, for which Iₓ(a, b) ≈ Φ(r*), as a series in t = logit x − log(a / b).
 
     The log density of t falls by Σ κⱼ tʲ / j!, for a binomial's cumulants κⱼ. NaN far from 0.
     """
-    p, q, t = 1 / (1 + b / a), 1 / (1 + a / b), log_odds - np.log(a / b)
+    p, q = 1 / (1 + b / a), 1 / (1 + a / b)
     sd = np.sqrt(a * q)
     third, fourth, fifth = q - p, 1 - 6 * p * q, (q - p) * (1 - 12 * p * q)
     root = t * sd * np.sqrt(1 + t * (third / 3 + t * (fourth / 12 + t * fifth / 60)))

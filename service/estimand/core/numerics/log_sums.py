@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import Derivatives
 
@@ -58,9 +59,11 @@ def log_sum(summands: Sequence[Summand], size: int, order: int) -> Derivatives:
     terms = [each.factor * own for each, own in zip(summands, scaled, strict=True)]
     total = reduce(np.add, terms)
     value = np.log(total) + top
+    work.COMPONENTS.charge(total.size * len(summands))
     if not order:
         return Derivatives(value)
 
+    work.COMPONENT_DERIVATIVES.charge(total.size * size**order)
     inverse = 1 / total
     gradient: dict[int, Array] = {}
     curvature: dict[tuple[int, int], Array] = {}

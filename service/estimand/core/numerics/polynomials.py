@@ -8,6 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import linalg
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array, Index, blocks
 
 
@@ -52,6 +53,7 @@ def monomials(variables: Array, degree: int) -> Array:
     for power in range(1, degree + 1):
         at = slice(count_monomials(size, power - 1), count_monomials(size, power))
         np.multiply(terms[table.parents[at]], variables[table.last[at]], out=terms[at])
+    work.MONOMIALS.charge(terms.size)
     return terms
 
 
@@ -127,6 +129,7 @@ class GradientFit:
     def __init__(self, z: Array, weights: Array, degree: int) -> None:
         self._size, self._roots = z.shape[1], np.sqrt(weights)
         self._terms = monomials(z.T, degree - 1) * self._roots
+        work.POLYNOMIAL_FIT.charge(self._terms.size * len(self._terms))
         self._factor = np.linalg.cholesky(self._terms @ self._terms.T)
 
     def polynomial(self, gradients: Array, degree: int) -> Polynomial:

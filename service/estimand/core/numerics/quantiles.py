@@ -188,6 +188,7 @@ def _newton(
     found, live = np.full(len(y), np.nan), np.arange(len(y))
     low, high, last = (np.full(len(y), end) for end in (-np.inf, np.inf, np.inf))
     for _ in range(_MOST_STEPS):
+        work.ROOT_STEP.charge(len(y))
         tail = log_tail(y, upper, *arguments)
         gap = goal - tail if upper else tail - goal
         low, high = np.where(gap < 0, y, low), np.where(gap > 0, y, high)

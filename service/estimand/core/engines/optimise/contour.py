@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.optimise.derivative_free import maximise_pinned
 from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.numerics.arrays import Array, Index, Mask
@@ -74,6 +75,7 @@ def _meet_cut(fan: Profiles, cuts: Array, directions: Array, radius: Array) -> t
     last_x, last_excess = x - 1, np.full(len(x), np.nan)
     for _ in range(_SECANT_STEPS):
         points = region.clip(tops + np.exp(x)[:, None] * directions)
+        work.ROOT_STEP.charge(len(x))
         excess = np.log(np.maximum(fan.drop(points), 1e-300) / (cuts**2 / 2))
         low, high = np.where(excess <= 0, x, low), np.where(excess > 0, x, high)
         settled = (np.abs(excess) < 1e-6) | (high - low < 1e-7) | (low >= np.log(_UNBOUNDED))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, Index
@@ -25,6 +26,7 @@ class Tethered:
         chosen = slice(None) if problems is None else problems
         profiles, stiffness = self.profiles.take(chosen), self.slack[chosen] ** -2.0
         here = profiles.target.expand(points, order, profiles.problems)
+        work.TETHER.charge(points.size)
         goal = profiles.outward(points, order)
         gap = goal.value - self.aim[chosen]
         value = here.value - stiffness * gap**2 / 2

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.sampling.modes import square_root
 from estimand.core.engines.sampling.proposal import Proposal, squared_lengths
 from estimand.core.numerics.arrays import Array
@@ -74,6 +75,7 @@ def _grown(proposal: Proposal, points: Array, weights: Array) -> Proposal:
 def _em_step(proposal: Proposal, points: Array, weights: Array) -> Proposal:
     """One step of weighted EM, in each component's own frame, shrunk towards where it was."""
     size, whitened = proposal.size, proposal.whiten(points)
+    work.REFIT.charge(whitened.size)
     distances = squared_lengths(whitened)
     parts = proposal.log_parts(distances)
     parts = np.exp(np.maximum(parts - parts.max(axis=(0, 1)), -50.0))

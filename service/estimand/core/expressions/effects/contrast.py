@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import Expansion
 from estimand.core.expressions.effects.outcomes import ExpectedOutcome
@@ -114,6 +115,7 @@ class Contrast:
     def _add_sums(self, points: Array, order: int, sums: Sequence[Expansion], run: slice) -> None:
         """Σ weight × outcome over these rows, with its derivatives by the chain rule."""
         found = self._row_outcomes(points, order)
+        work.CONTRAST.charge(found.value.size * (1 + order))
         for scenario, total in enumerate(sums):
             total.value[run] += found.value[scenario] @ self.weights
             for i in self._moving if order else ():

@@ -72,6 +72,7 @@ class Discrete(Family):
             guess[wide], stride[wide] = _by_secants(log_cdf, wide, goal, guess, sd, high)
         trial = guess[live]
         while live.size:
+            work.ROOT_STEP.charge(len(live))
             reached = log_cdf(trial, live) >= goal[live]
             high[live[reached]], low[live[~reached]] = trial[reached], trial[~reached]
             middle = np.floor(low[live] / 2 + high[live] / 2)

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
@@ -154,6 +155,7 @@ class _Splits:
         if sample.trials is not None:
             arguments.append(sample.trials)
         terms = self.base.log_density(sample.y, *arguments) + np.log(weights)[..., None]
+        work.EM_STEP.charge(terms.size)
         top = np.fmax.reduce(terms, axis=0)
         # Chances below e⁻⁵⁰ change nothing, and those that underflow are slow.
         terms = np.exp(np.fmax(terms - top, -50.0))

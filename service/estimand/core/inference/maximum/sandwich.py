@@ -109,7 +109,7 @@ def sandwich(model: Model, optimum: Optimum) -> Sandwich:
         totals = sparse.hstack([*map(sparse.csr_array, parts)]) if is_sparse else np.hstack(parts)
         meat = totals.T @ totals
     n_clusters, outer = float(clusters.copies.sum()), bread @ model.arguments.jacobian.T
-    covariance = (1 - 1 / n_clusters) * (outer @ meat @ outer.T)
+    covariance = (1 - 1 / max(n_clusters, 1)) * (outer @ meat @ outer.T)
     return Sandwich(model, covariance, bread, leverages, n_clusters)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from estimand.core import work
 from estimand.core.design.matrix import assemble, numeric_columns
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask, spread_rows
@@ -16,6 +17,8 @@ _SLACK = 1e-8
 _LEAST_GAIN = 1e-6
 # A column with less than this share of the largest entry of d is not named as a cause.
 _NAMED_SHARE = 0.02
+# A smaller column is left unscaled, since its reciprocal would be near overflow.
+_LEAST_SCALE = 1e-300
 
 
 def separating_columns(model: Model) -> list[int]:
@@ -40,7 +43,7 @@ def _separating(model: Model, equation: int) -> list[int]:
     levels = [layout.parameters[place].role == "intercept" for place in flat]
     centre = np.where(numeric & any(levels) & (moments.sd > 0), moments.mean, 0.0)
     scale = np.hypot(moments.mean - centre, moments.sd)
-    design = assemble(terms, len(model.rows), centre, np.where(scale > 0, scale, 1.0))
+    design = assemble(terms, len(model.rows), centre, np.where(scale > _LEAST_SCALE, scale, 1.0))
     margins = _margins(model, sparse.csr_array(design.columns.T), equation)
     # The later cuts, where there are any, have the last columns.
     gaps = [j for j, place in enumerate(layout.gaps, len(own)) if model.prior.is_flat(place)]
@@ -132,6 +135,7 @@ def _widest_direction(margins: sparse.csr_array) -> Array:
     used: Index = spread_rows(count, _FIRST_ROWS) if count > _FIRST_ROWS else np.arange(count)
     options = {"primal_feasibility_tolerance": _SLACK / 10}
     while count:
+        work.LINEAR_PROGRAM.charge(len(used) * len(gain))
         found = linprog(-gain, -margins[used], np.zeros(len(used)), bounds=(-1, 1), options=options)
         if not found.success or -found.fun < _LEAST_GAIN:
             break

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.engines.target import of
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
@@ -85,6 +86,7 @@ class PredictiveMixture:
         density = self._average(
             np.fmax(np.exp(family.log_density(y, *self.arguments) + constant), 0)
         )
+        work.DISTRIBUTION.charge(len(y) * self._nodes)
         if _is_binary(family) and not y.any():
             return (1 - density if upper else density), density
         tail = family.log_sf if upper else family.log_cdf
