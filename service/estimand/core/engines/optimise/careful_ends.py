@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from estimand.core.engines.optimise.profile import LocalModel, Profiles, step_to_cut
-from estimand.core.engines.optimise.secant import Secant
 from estimand.core.engines.optimise.step import invert
-from estimand.core.engines.target import Expansion, Region
+from estimand.core.engines.target import Region, Target
 from estimand.core.numerics.arrays import Array, Mask
 
 # Four steps are usual; one that must first leave a singular matrix takes a dozen.
@@ -40,15 +39,14 @@ def ways_out(profiles: Profiles) -> tuple[Array, Array]:
 def solve_with_care(
     profiles: Profiles,
     cuts: Array,
-    at_tops: Expansion | None = None,
+    updated: Target | None = None,
     is_moot: Callable[[Array, Mask], Mask] = lambda _, solved: solved,
 ) -> tuple[Array, Mask]:
     """Newton's method as in `solve_ends`, with steps that shrink where they turn back.
 
-    Each end is a problem of its own. Given the derivatives `at_tops`, its first Hessians are
-    updates of those. `is_moot` tells, from the ends that are solved, which are no longer needed.
+    Each end is a problem of its own. The first steps are on `updated`, a target with cheaper
+    Hessians. `is_moot` tells, from the ends that are solved, which are no longer needed.
     """
-    updated = None if at_tops is None else Secant(profiles.target, profiles.tops, at_tops)
     (way, error), region = ways_out(profiles), profiles.region.take(profiles.problems)
     points = region.clip(profiles.tops + _FIRST_SHARE * cuts[:, None] * way)
     multipliers, solved = _FIRST_SHARE * cuts / error, np.zeros(len(cuts), dtype=bool)

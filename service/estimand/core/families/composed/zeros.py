@@ -18,7 +18,6 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.parameter import Parameter
-from estimand.core.families.base.pivots import chance_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import ANY_AMOUNT
 from estimand.core.families.binomial import UNIFORM_CHANCE
@@ -249,13 +248,10 @@ class WithZeros(Extension):
     def exact_intervals(
         self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
-        """A hurdle's zeros are binomial, and given their number the amounts are a plain sample."""
-        found: dict[str, tuple[Array, Array]] = {}
-        if self.off_atom is not None and any(p.name not in fixed for p in self.base.parameters):
-            found |= self.base.exact_intervals(self._amounts(sample), fixed, level)
-        if self.hurdle and P_ZERO.name not in fixed:
-            found[P_ZERO.name] = chance_limits(*_tally(sample), level)
-        return found
+        """Given the number of zeros, the amounts are a plain sample."""
+        if self.off_atom is None or all(p.name in fixed for p in self.base.parameters):
+            return {}
+        return self.base.exact_intervals(self._amounts(sample), fixed, level)
 
 
 def _zero_like(arguments: Sequence[Array]) -> Array:

@@ -21,8 +21,8 @@ def exact_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
 
     NaN for the other cases.
     """
-    ends = np.full((len(cases), 2), np.nan)
-    for place, limits in _exact_limits(linearised.fit, 1 - 2 * tail).items():
+    fit, level, ends = linearised.fit, 1 - 2 * tail, np.full((len(cases), 2), np.nan)
+    for place, limits in (_exact_limits(fit, level) | _zero_limits(fit, level)).items():
         # Weights that add up to too little leave no degrees of freedom.
         known = ~np.isnan(np.add(*limits))[linearised.problems[cases]]
         chosen = (
@@ -31,7 +31,7 @@ def exact_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
             & np.isnan(ends[:, 0])
         )
         if chosen.any():
-            ends[chosen] = _range_over(linearised, cases[chosen], place, limits)
+            ends[chosen] = range_over(linearised, cases[chosen], place, limits)
     return ends
 
 
@@ -45,9 +45,10 @@ def _depends_only_on(linearised: Linearised, place: int) -> Mask:
     return chosen
 
 
-def _range_over(
+def range_over(
     linearised: Linearised, cases: Index, place: int, limits: tuple[Array, Array]
 ) -> Array:
+    """The least and greatest of each case, as the parameter at `place` runs between `limits`."""
     fit, problems = linearised.fit, linearised.problems[cases]
     frame, parameter = fit.model.frame, fit.model.layout.parameters[place]
     low, high = (parameter.link.to_coordinate(np.asarray(end))[problems] for end in limits)
@@ -82,6 +83,20 @@ def _exact_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:
         return {}
     found = model.family.exact_intervals(model.sample, layout.fixed, level)
     return {layout.names[name].place: limits for name, limits in found.items()}
+
+
+def _zero_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:
+    """A hurdle's zeros are binomial, whatever the model of the other rows.
+
+    So are those of an inflation, where there are none for the family to share.
+    """
+    layout, rows = fit.model.layout, fit.model.rows
+    if not (places := layout.with_role("atom", "inflation")) or rows.floor is not None:
+        return {}
+    zeros = np.vecdot(rows.weights, rows.at_zero)
+    known = (rows.extents()[1] >= 0).all(axis=1) & ((zeros == 0) | bool(layout.with_role("atom")))
+    low, high = np.where(known, chance_limits(zeros, rows.n - zeros, level), np.nan)
+    return {places[0]: (low, high)}
 
 
 def _sd_limits(fit: Fit, dof: Array, level: Array) -> dict[int, tuple[Array, Array]]:

@@ -16,12 +16,9 @@ from estimand.core.inference.intervals.rim import rim_ends
 from estimand.core.inference.intervals.variance_functions import (
     function_ends,
     function_p_values,
-    is_function_of_sds,
+    involves_variances,
 )
-from estimand.core.inference.intervals.variance_profiles import (
-    is_marginal,
-    variance_ends,
-)
+from estimand.core.inference.intervals.variance_profiles import variance_ends
 from estimand.core.inference.intervals.wald import wald_ends, wald_p_values
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask
@@ -77,10 +74,10 @@ def rules_for(linearised: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     yield Rule(wald.name if choice == "wald" else "profile", rim_ends), linearised.flat
     if choice in ("auto", "bootstrap"):
         yield replace(wald, ends=_wald_ends_if_quadratic, may_decline=True), True
-    if fit.model.layout.effect_blocks and not fit.robust and is_function_of_sds(linearised):
-        yield Rule("profile", function_ends, function_p_values, may_decline=True), True
-    if is_marginal(fit):
+    if fit.model.layout.effect_blocks:
         yield replace(PROFILE, ends=variance_ends, may_decline=True), True
+        of_function = Rule("profile", function_ends, function_p_values, may_decline=True)
+        yield of_function, involves_variances(linearised)
     if not affords_hessians(2 * len(linearised.which), fit.optimum.point.shape[1]):
         # Many coefficients bias a shape the most, so it is profiled apart, where it can have r*.
         yield PROFILE, linearised.involves_shape[linearised.which]

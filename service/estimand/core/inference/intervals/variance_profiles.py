@@ -1,11 +1,10 @@
 """Profiles of a marginal likelihood, with each covariance matrix in a factor L that suits them.
 
-Sds and correlations make a narrow, curved ridge where a slope's predictor is far from 0, and lose
-their meaning where an sd is 0. But on axes that begin with one effect, its sd is the entry L₁₁; and
-its correlation with the effect that comes next is the sine of an angle in the 2 × 2 corner.
+On axes that begin with one effect, its sd is the entry L₁₁; and its correlation with the effect
+that comes next is the sine of an angle in the 2 × 2 corner.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,18 +15,16 @@ from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
-from estimand.core.engines.target import Expansion
 from estimand.core.inference.intervals.calibration import cut_on_root
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.model.multilevel.charts import Reported
-from estimand.core.model.multilevel.climbing import free_matrices, in_cholesky
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.model.multilevel.recharting import as_reported, free_matrices, in_cholesky
+from estimand.core.model.multilevel.steering import Steered, is_dear
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
 
-# Past this cost of an integral, updating a Hessian saves more than its extra steps take.
-_DEAR = 5_000
 # An sd that is this many errors from 0 cannot have 0 in its interval.
 _CLEAR_OF_ZERO = 8.0
 
@@ -44,20 +41,23 @@ class _Goal:
         return [_Goal(self.factor, (effect,)) for effect in self.effects[-2:]]
 
 
-def is_marginal(fit: Fit) -> bool:
-    return isinstance(fit.target, MarginalLikelihood)
+def marginal_of(fit: Fit) -> MarginalLikelihood:
+    """Of a model with random effects."""
+    assert isinstance(fit.target, MarginalLikelihood)
+    return fit.target
 
 
-def is_dear(target: MarginalLikelihood) -> bool:
-    return target.integral.cost > _DEAR
+def least_variance(fit: Fit) -> float:
+    """A singular matrix is a saddle, so tops are set this far off it, at a loss of under 0.05."""
+    return 0.1 / max(factor.levels for factor in fit.model.factors)
 
 
 def variance_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """For sds, correlations, and what is linear in the other coordinates. NaN for the rest."""
     fit, quantity, ends = linearised.fit, linearised.quantity, np.full((len(cases), 2), np.nan)
-    assert isinstance(fit.target, MarginalLikelihood)
-    named, in_matrix = dict(_goals(fit.target)), np.zeros(fit.model.layout.size, dtype=bool)
-    for _, chart in free_matrices(fit.target):
+    target = marginal_of(fit)
+    named, in_matrix = dict(_goals(target)), np.zeros(fit.model.layout.size, dtype=bool)
+    for _, chart in free_matrices(target):
         in_matrix[chart.coordinates] = True
     which, goals = linearised.which[cases], list[_Goal | Array]()
     is_plain = ~linearised.involves[:, in_matrix].max(axis=1, initial=False) & (
@@ -70,7 +70,7 @@ def variance_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
         row = np.append(quantity.matrix[j, 0], quantity.shift[j, 0])
         goals.append(row if is_plain[j] else named[quantity.names[j]])
     if goals:
-        ends[taken] = _ends(fit, fit.target, goals, float(cut_on_root(fit, tail)[0]))
+        ends[taken] = _ends(fit, target, goals, float(cut_on_root(fit, tail)[0]))
     return ends
 
 
@@ -94,27 +94,51 @@ def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut:
                 places[sd] = len(goals)
                 goals.append(sd)
             needs[i] = [places[sd] for sd in goal.sds if sd in places]
-    (profiles, at_tops), cuts = _profiles(fit, target, goals), np.full(2 * len(goals), cut)
-    points, solved = solve_with_care(
-        profiles, cuts, at_tops if is_dear(target) else None, partial(_is_moot, profiles, needs)
-    )
-    found = np.where(solved, profiles.outward(points).value, np.inf)
-    lost = ~solved & ~_is_moot(profiles, needs, points, solved)
-    # A walk over three effects of rows that are not normal takes seconds, and is needed only with
-    # about as few levels as effects. Such an end of theirs is left open.
-    if target.integral.integration != "exact":
-        wide = {i for i, chart in free_matrices(target) if len(chart.root) > 2}
-        lost &= np.repeat([not isinstance(g, _Goal) or g.factor not in wide for g in goals], 2)
-    if (left := np.flatnonzero(lost)).size:
-        own = profiles.take(left)
-        points[left], unbounded = walk_to_ends(own, cuts[left], cut * ways_out(own)[1])
-        found[left], solved[left] = np.where(unbounded, np.inf, own.outward(points[left]).value), 1
+    profiles, steered = _profiles(fit, target, goals)
+    is_moot = partial(_is_moot, profiles, needs)
+    found, points = solve_variance_ends(fit, profiles, cut, steered, is_moot)
     own_coordinates = profiles.quantity.matrix[:, 0].repeat(2, axis=0) != 0
     at_edge = (fit.far_out(points) & own_coordinates).any(axis=1)
-    found[at_edge | _is_moot(profiles, needs, points, solved)] = np.inf
+    found[at_edge] = np.inf
     ends, angles = (profiles.side * found).reshape(-1, 2), list(needs)
     ends[angles] = np.sin(ends[angles].clip(-np.pi / 2, np.pi / 2))
     return ends[: len(asked)]
+
+
+def vanishing_points(fit: Fit, cut: float) -> list[tuple[Reported, int, Array]]:
+    """For each effect of a free matrix whose sd may be 0: a point within the cut where it is."""
+    target, charts = marginal_of(fit), dict(free_matrices(marginal_of(fit)))
+    sds = [g for _, g in _goals(target) if len(g.effects) == 1 and _may_vanish(fit, target, g)]
+    if not sds:
+        return []
+    profiles, steered = _profiles(fit, target, list(sds))
+    lows = profiles.take(np.arange(0, len(profiles), 2))
+    found, points = solve_variance_ends(fit, lows, cut, steered)
+    points = as_reported(steered.target, points, lows.problems)
+    ends = zip(sds, points, found, strict=True)
+    return [(charts[sd.factor], sd.effects[0], point[None]) for sd, point, end in ends if end == 0]
+
+
+def solve_variance_ends(
+    fit: Fit,
+    profiles: Profiles,
+    cut: float,
+    steered: Steered,
+    is_moot: Callable[[Array, Mask], Mask] = lambda _, solved: solved & False,
+) -> tuple[Array, Array]:
+    """How far outward each end is, and its point. NaN where that is past a prior's bounds."""
+    cuts, updated = np.full(len(profiles), cut), steered if is_dear(steered.target) else None
+    points, solved = solve_with_care(profiles, cuts, updated, is_moot)
+    found = profiles.outward(points).value
+    # A step across a pole comes to rest on the wrong side of the top.
+    solved &= ~(found < profiles.outward(profiles.tops).value)
+    if (left := np.flatnonzero(~solved & ~is_moot(points, solved))).size:
+        own = profiles.take(left)
+        points[left], unbounded = walk_to_ends(own, cuts[left], cut * ways_out(own)[1])
+        found[left], solved[left] = np.where(unbounded, np.inf, own.outward(points[left]).value), 1
+    reported = as_reported(steered.target, points, profiles.problems)
+    found[(fit.region.clip(reported) != reported).any(axis=1)] = np.nan
+    return np.where(is_moot(points, solved), np.inf, found), points
 
 
 def _may_vanish(fit: Fit, target: MarginalLikelihood, sd: _Goal) -> bool:
@@ -131,8 +155,8 @@ def _is_moot(profiles: Profiles, needs: dict[int, list[int]], points: Array, sol
 
 def _profiles(
     fit: Fit, target: MarginalLikelihood, goals: list[_Goal | Array]
-) -> tuple[Profiles, Expansion]:
-    """Each end is a problem of its own, on its goal's axes. Also the derivatives at their tops."""
+) -> tuple[Profiles, Steered]:
+    """Each end is a problem of its own, on its goal's axes."""
     count, size = len(goals), fit.model.layout.size
     affine_maps, rotations = np.zeros((count, 3, size + 1)), {}
     floors = np.full((count, size), -np.inf)
@@ -154,14 +178,11 @@ def _profiles(
             continue
         affine_maps[i, 0, entry[b - 1 : b + 1, b - 1]] = loadings[b - 1 : b + 1, b]
         affine_maps[i, 1, entry[b, b]], affine_maps[i, 2, -1] = loadings[b, b], 1.0
-    # A singular matrix is a saddle, so the tops are set just off it, at a loss of under 0.05.
-    least = 0.1 / max(factor.levels for factor in fit.model.factors)
     each = np.arange(count).repeat(2)
     both = {factor: axes[each] for factor, axes in rotations.items()}
-    charted, tops, region = in_cholesky(target, fit.optimum.point, fit.region, both, least)
-    at_tops = charted.expand(tops[::2], 2, np.arange(0, len(tops), 2))
-    at_tops = at_tops.take(each if both else 0 * each)
-    tops = np.broadcast_to(tops, (len(each), size))
+    point, least = fit.optimum.point, least_variance(fit)
+    charted, tops, region = in_cholesky(target, point, fit.region, both, least)
+    steered, at_tops = Steered.of(charted, tops := np.broadcast_to(tops, (len(each), size)))
     region = replace(region, lower=np.maximum(region.lower, floors[each]))
     covariance = damped_inverse(-at_tops.hessian, np.zeros(tops.shape, dtype=bool), region)
     optimum = replace(Optimum.at(tops, fit.optimum.value[0 * each]), covariance=covariance)
@@ -170,7 +191,7 @@ def _profiles(
     )
     ends, sides = np.arange(len(each)), np.tile([-1.0, 1.0], count)
     spreads = np.sqrt(np.vecdot(quantity.matrix[each] @ covariance, quantity.matrix[each]))
-    return Profiles(charted, region, optimum, quantity, ends, each, sides, spreads), at_tops
+    return Profiles(charted, region, optimum, quantity, ends, each, sides, spreads), steered
 
 
 def _goal(x: Array, y: Array, is_angle: Array) -> Array:

@@ -194,6 +194,8 @@ def fit_model(model: Model) -> Fit:
 def _objective(model: Model) -> Target:
     if not model.with_prior:
         return model.kernel
+    if model.pilot is not None:
+        return replace(model.pilot.target, prior=model.log_prior)
     if model.prior.dirichlet is None or not model.family.multinomial:
         return Sum([model.kernel, *model.log_prior.parts])
     # A label whose exponent is negative has its mode at 0, and leaves the others to share the rest.

@@ -12,8 +12,9 @@ from estimand.core.inference.maximum.mixtures import best_mixture
 from estimand.core.inference.maximum.rounding import maximise_by_rounding
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import climb_to_zeros, polish
+from estimand.core.model.multilevel.climbing import polish, summit
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.model.multilevel.recharting import free_matrices
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.multinomial import Multinomial
 
@@ -39,9 +40,10 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
     if (corners := corner_coordinates(model)).any():
         return maximise_with_corners(model, target, region, corners)
     if isinstance(target, MarginalLikelihood):
-        return polish(target, model.guesses[0], region)
-    if model.hierarchy is not None:
-        return climb_to_zeros(target, model.starts_for(target, region)[0], region)
+        if target.prior is None:
+            return polish(target, model.guesses[0], region)
+        start = model.starts_for(target, region)[0]
+        return (summit if free_matrices(target) else polish)(target, start, region)
     if model.family.n_components > 1:
         return best_mixture(model, target, region)
     if (nearby := _roughly(model, region)) is not None:

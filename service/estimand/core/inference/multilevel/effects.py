@@ -16,6 +16,7 @@ from estimand.core.inference.multilevel.restriction import Restriction, Satterth
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.cross_products import by_rows
 from estimand.core.model.multilevel.new_levels import NewLevels
+from estimand.core.model.multilevel.recharting import at_least
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.quantiles import t_quantile
 from estimand.core.numerics.roots import upper_root
@@ -83,7 +84,7 @@ class EffectsBelief:
             noise * np.sqrt(2 / factor.levels) * (len(model.layout.free_among(at)) == len(at))
             for (_, at), factor, noise in parts
         ]
-        fit = working.at(top.point, list(map(_at_least, target.covariances(top.point), floors)))
+        fit = working.at(top.point, list(map(at_least, target.covariances(top.point), floors)))
         starts = design.in_given_order([span.start for span in design.spans])
         matrices = target.covariances(point), fit.covariances, fit.covariance_gradients
         populations = [
@@ -137,13 +138,6 @@ class EffectsBelief:
 
     def residual_multiplier(self, tail: float) -> float:
         return -float(special.stdtrit(self.residual_dof, tail))
-
-
-def _at_least(covariance: Array, floor: float) -> Array:
-    variances, axes = np.linalg.eigh(covariance[..., 0])
-    if variances[0] >= floor:
-        return covariance
-    return ((axes * np.maximum(variances, floor)) @ axes.T)[..., None]
 
 
 def effect_summaries(

@@ -4,15 +4,17 @@ The restricted likelihood removes the first fault, and Student's t, on Satterthw
 freedom, allows for the second. For balanced normal rows they give the exact t tests of ANOVA.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum
-from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.engines.target import Region
+from estimand.core.inference.multilevel.expected_errors import expected_changes
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import climb, climb_unbounded, free_matrices, polish
+from estimand.core.model.multilevel.climbing import climb, summit
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.model.multilevel.recharting import free_matrices
 from estimand.core.model.multilevel.working import WorkingFit
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.roots import upper_root
@@ -47,7 +49,7 @@ class Satterthwaite:
 
 @dataclass(frozen=True, slots=True)
 class Restriction:
-    target: Target
+    target: MarginalLikelihood
     optimum: Optimum
     working: WorkingFit
     """At that optimum, or as near to it as matters."""
@@ -61,38 +63,35 @@ def restrict(model: Model, top: Optimum, region: Region) -> Restriction:
     precision = -model.log_prior.expand(top.point, 2).hessian[:, :size, :size]
     values, vectors = np.linalg.eigh(precision)
     precision = (vectors * np.maximum(values, 0)) @ vectors.mT
-    target, optimum = _under_prior(model, model.kernel), top
+    prior = model.log_prior if model.with_prior else None
+    target, optimum = replace(working.target, prior=prior), top
     if size and not model.problem.reml:
-        restricted = working.restricted(precision)
-        if (found := _maximum(model, restricted, top, region)).converged[0]:
-            target, optimum = _under_prior(model, restricted), found
+        restricted = replace(working.restricted(precision), prior=prior)
+        if (found := _maximum(restricted, top, region)).converged[0]:
+            target, optimum = restricted, found
     fit = working.at(optimum.point if optimum.iterations[0] else top.point)
     return Restriction(target, optimum, fit, _satterthwaite(model, fit, optimum, precision[0]))
 
 
-def _under_prior(model: Model, likelihood: Target) -> Target:
-    return Sum([likelihood, *model.log_prior.parts]) if model.with_prior else likelihood
-
-
-def _maximum(model: Model, restricted: MarginalLikelihood, top: Optimum, region: Region) -> Optimum:
+def _maximum(restricted: MarginalLikelihood, top: Optimum, region: Region) -> Optimum:
+    if free_matrices(restricted):
+        found = summit(restricted, top.point, region)
+        found.iterations[:] += 1
+        return found
     # At 0 the likelihood is level in an sd, so a climb that starts there is slow to leave.
     start = np.where(top.held & (top.point == 0), region.clip(0.1 * region.unit), top.point)
     start[:, : restricted.integral.analytic] = top.point[:, : restricted.integral.analytic]
-    target = _under_prior(model, restricted)
     precision = _ROUGH if restricted.integral.cost > _DEAR else _PRECISION
-    if model.with_prior or not free_matrices(restricted):
-        return climb(target, start, region, precision)
-    start = climb_unbounded(restricted, top.point, region, model.log_prior).point
-    found = polish(restricted, start, region)
-    found.iterations[:] += 1
-    return found
+    return climb(restricted, start, region, precision)
 
 
 def _satterthwaite(model: Model, fit: WorkingFit, top: Optimum, precision: Array) -> Satterthwaite:
     size = len(precision)
-    directions = upper_root(top.covariance[0])[:, size:]
-    information, changes = fit.information(directions)
-    root = upper_root(np.linalg.pinv(information + precision, hermitian=True))
+    if top.held[0, len(fit.model.target.units) :].any():
+        changes = expected_changes(model, fit, precision)
+    else:
+        changes = fit.information_along(upper_root(top.covariance[0])[:, size:])
+    root = upper_root(np.linalg.pinv(fit.information + precision, hermitian=True))
     has_spread = model.layout.with_role("scalar", "sd")
     most = float(model.rows.n[0] - size) if has_spread else np.inf
     return Satterthwaite(root, -root.T @ changes @ root, most)

@@ -1,13 +1,15 @@
-"""Two ways in which a point gives each factor's covariance Σ, with exact derivatives."""
+"""The ways in which a point gives each factor's covariance Σ, with exact derivatives."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations_with_replacement
 from operator import add
 from typing import Protocol
 
 import numpy as np
 
+from estimand.core.engines.target import of
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.jets import Jet
 from estimand.core.parameters.covariance import RandomEffects
@@ -33,7 +35,7 @@ class CovarianceJet:
     def gradient_in_point(self, which: int, chart: "CovarianceChart", size: int) -> Array:
         """(q, q, k), at one of the B points."""
         found = np.zeros((*self.value.shape[:2], size))
-        found[..., chart.coordinates] = self.gradient[:, :, which]
+        found[..., chart.coordinates] = self.gradient[:, :, min(which, self.gradient.shape[2] - 1)]
         return found
 
 
@@ -103,7 +105,27 @@ class Cholesky:
 
     axes: Array
     """Q, for each problem: (problems, q, q)."""
-    coordinates: slice
+    reported: Reported
+    """The chart that it stands in for."""
+
+    @property
+    def coordinates(self) -> slice:
+        return self.reported.coordinates
+
+    @property
+    def places(self) -> Index:
+        """(q, q): where in a point each entry of the lower triangle is."""
+        found = np.zeros(self.axes.shape[1:], dtype=np.intp)
+        found[np.tril_indices(len(found))] = range(self.coordinates.start, self.coordinates.stop)
+        return found
+
+    def as_reported(self, values: Array, problems: Index | None = None) -> Array:
+        """From its own coordinates (B, m) to those of `reported`."""
+        factor = np.zeros((len(values), *self.axes.shape[1:]))
+        factor[:, *np.tril_indices(factor.shape[1])] = values
+        factor = (self.axes[:1] if problems is None else of(self.axes, problems)) @ factor
+        raw = np.linalg.inv(self.reported.root) @ factor
+        return self.reported.block.values_of(np.moveaxis(raw @ raw.mT, 0, -1)) @ self.reported.basis
 
     def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
         values, width = points[:, self.coordinates], self.axes.shape[1]
@@ -119,3 +141,17 @@ class Cholesky:
         own, axes = CovarianceJet.of(entries, np.eye(width)), self.axes[problems]
         parts = (getattr(own, part) for part in Jet.__slots__)
         return CovarianceJet(*(np.einsum("bik,klb...,bjl->ijb...", axes, p, axes) for p in parts))
+
+
+@dataclass(frozen=True, slots=True)
+class Entries:
+    """The upper triangle of Σ itself, row by row."""
+
+    width: int
+    coordinates: slice
+
+    def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
+        values = points[:, self.coordinates]
+        jets = Jet.affine(values, np.eye(values.shape[1], values.shape[1] * (order > 0)))
+        pairs = combinations_with_replacement(range(self.width), 2)
+        return CovarianceJet.of(dict(zip(pairs, jets, strict=True)), np.eye(self.width))

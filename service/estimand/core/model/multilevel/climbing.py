@@ -1,21 +1,22 @@
 """Climbs over covariance matrices, whose maximum is often singular."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum, Status, maximise
-from estimand.core.engines.target import Expansion, Region, Sum, Target
-from estimand.core.model.multilevel.charts import Cholesky, Reported
+from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.numerics import small_matrices as small
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.model.multilevel.recharting import as_reported, free_matrices, in_cholesky
+from estimand.core.model.multilevel.steering import Steered, is_dear
+from estimand.core.numerics.arrays import Array
 from estimand.core.parameters.layout import EDGE
 
 # Newton steps in all, and before a covariance's principal axes are taken afresh.
 _MOST_ITERATIONS, _ON_SAME_AXES = 60, 12
+# Where updated Hessians have not reached the top on so many sets of axes, fresh ones take over.
+_STEERED_ATTEMPTS = 2
 # Of a level's noise: the least variance that a climb starts from, since 0 is a stationary point.
 _OFF_THE_SADDLE = 0.01
 # Last steps, in units. Differenced Hessians have three or four digits, so the errors gain nothing
@@ -52,52 +53,32 @@ def climb(
 
 
 def climb_unbounded(
-    target: MarginalLikelihood, start: Array, region: Region, prior: Target
+    target: MarginalLikelihood, start: Array, region: Region, *added: Target
 ) -> Optimum:
-    """Correlated effects climb in their Cholesky factor, and without their own prior.
+    """Correlated effects climb in their Cholesky factor. What is `added` must not depend on them.
 
-    The covariance that comes back is in those coordinates. A factor whose first pivot
+    The covariance that comes back is in those coordinates, and is rough. A factor whose first pivot
     vanishes is slow to climb, so its axes are the principal ones, and are renewed now and then.
     """
-    point, steps, recharted = start, 0, np.zeros(start.shape[1], dtype=bool)
-    for _, chart in free_matrices(target):
-        recharted[chart.coordinates] = True
-    for _ in range(_MOST_ITERATIONS // _ON_SAME_AXES):
+    point, steps = start, 0
+    for attempt in range(_MOST_ITERATIONS // _ON_SAME_AXES):
         axes = {i: chart.principal_axes(point)[None] for i, chart in free_matrices(target)}
         charted, point, within = in_cholesky(target, point, region, axes, _OFF_THE_SADDLE)
-        climbed = Sum([charted, _Held(prior, start, recharted)])
-        top = climb(climbed, point, within, _ROUGH, _ON_SAME_AXES)
-        point, steps = top.point, steps + int(top.iterations[0])
-        for i, chart in free_matrices(target):
-            covariance = charted.charts[i].covariance(point, 0).value
-            point[:, chart.coordinates] = chart.coordinates_of(covariance)
-        if top.status[0] != Status.STALLED:
+        is_steered = axes and is_dear(target) and attempt < _STEERED_ATTEMPTS
+        climbed = Steered.of(charted, point)[0] if is_steered else charted
+        top = climb(Sum([climbed, *added]), point, within, _ROUGH, _ON_SAME_AXES)
+        point, steps = region.clip(as_reported(charted, top.point)), steps + int(top.iterations[0])
+        if top.converged[0] or not (is_steered or top.status[0] == Status.STALLED):
             break
-    return replace(top, point=region.clip(point), iterations=np.array([steps]))
+    return replace(top, point=point, iterations=np.array([steps]))
 
 
-def in_cholesky(
-    target: MarginalLikelihood,
-    point: Array,
-    region: Region,
-    axes: Mapping[int, Array],
-    least: float,
-) -> tuple[MarginalLikelihood, Array, Region]:
-    """The target, the point and the region, with these factors on `axes` (problems, q, q).
-
-    No pivot is less than `least` of the factor's noise.
-    """
-    charts, points = list(target.charts), point.repeat(max(map(len, axes.values()), default=1), 0)
-    lower, upper, unit = region.lower.copy(), region.upper.copy(), region.unit.copy()
-    for i, own in axes.items():
-        span, covariance = charts[i].coordinates, charts[i].covariance(point, 0).value[..., 0]
-        rotated = np.moveaxis(own.mT @ covariance @ own, 0, -1)
-        factor = small.cholesky(rotated, least * target.noise[i])
-        charts[i], points[:, span] = Cholesky(own, span), factor[np.tril_indices(len(factor))].T
-        lower[:, span], upper[:, span] = -np.inf, np.inf
-        unit[:, span] = np.sqrt(target.noise[i] + covariance.diagonal().mean())
-    within = replace(region, lower=lower, upper=upper, unit=unit)
-    return replace(target, charts=charts), points, within
+def summit(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
+    """The maximum, from a start that is not yet near it."""
+    rough = climb_unbounded(target, start, region)
+    found = polish(target, rough.point, region)
+    found.iterations[:] += rough.iterations
+    return found
 
 
 def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
@@ -110,36 +91,13 @@ def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
         point[0, own], pinned[0, own] = chart.block.of_rank(point[0, own], rank)
     lower, upper = np.where(pinned, point, region.lower), np.where(pinned, point, region.upper)
     within = replace(region, lower=lower, upper=upper)
-    return climb_to_zeros(target, point, within)
+    return _climb_to_zeros(target, point, within)
 
 
-def climb_to_zeros(target: Target, start: Array, region: Region) -> Optimum:
+def _climb_to_zeros(target: Target, start: Array, region: Region) -> Optimum:
     """A likelihood is level in an sd at 0, so a first climb may end just short of being held."""
     found = climb(target, start, region)
     vanished = (region.lower == 0) & (found.point**2 < _VANISHED * region.unit**2) & ~found.held
     if not (vanished.any() and found.converged[0]):
         return found
     return climb(target, np.where(vanished, 0.0, found.point), region)
-
-
-def free_matrices(target: MarginalLikelihood) -> list[tuple[int, Reported]]:
-    """The charts of correlated effects of which nothing is fixed, by their factor's place."""
-    charts = ((i, chart) for i, chart in enumerate(target.charts) if isinstance(chart, Reported))
-    return [(i, c) for i, c in charts if c.block.pairs and c.basis.shape[0] == c.basis.shape[1]]
-
-
-@dataclass(frozen=True, slots=True)
-class _Held:
-    """A target in which the `held` coordinates stay as they are `at` a point."""
-
-    target: Target
-    at: Array
-    held: Mask
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        found = self.target.expand(np.where(self.held, self.at, points), order)
-        if order > 0:
-            found.gradient[:, self.held] = 0
-        if order > 1:
-            found.hessian[:, self.held] = found.hessian[:, :, self.held] = 0
-        return found

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from estimand.core import work
-from estimand.core.engines.target import Expansion
+from estimand.core.engines.target import Expansion, Target
 from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet
 from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
 from estimand.core.model.multilevel.normal_rows import GaussianIntegral
@@ -33,9 +33,16 @@ class MarginalLikelihood:
     """For each factor, about the variance with which a level's own rows measure its effects."""
     units: Array
     """Of the coordinates before the charts'."""
+    prior: Target | None = None
+    """A log density over the same points, which is added."""
+
+    def log_prior(self, points: Array, order: int, problems: Index | None) -> Expansion:
+        if self.prior is None:
+            return Expansion.zeros(*points.shape, order)
+        return self.prior.expand(points, order, problems)
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        total, points = Expansion.zeros(len(points), points.shape[1], order), points.astype(float)
+        total = self.log_prior(points := points.astype(float), order, problems)
         copies = points.shape[1] - self.integral.analytic if order > 1 else 1
         for block in blocks(len(points), self.integral.cost * max(copies, 1), _HELD_VALUES):
             self._add_apart(total, block, points, order, problems)
@@ -56,9 +63,11 @@ class MarginalLikelihood:
         try:
             self._add(total, block, points[block], order, own)
         except np.linalg.LinAlgError:
-            total.value[block] = -np.inf
             start, stop, _ = block.indices(len(points))
-            for ends in pairwise([start, (start + stop) // 2, stop]) if stop > start + 1 else ():
+            if stop == start + 1:
+                total.value[block] = -np.inf
+                return
+            for ends in pairwise([start, (start + stop) // 2, stop]):
                 self._add_apart(total, slice(*ends), points, order, problems)
 
     def _add(
@@ -69,16 +78,17 @@ class MarginalLikelihood:
         integral, covariances = self.integral, [jet.value for jet in jets]
         averaged = isinstance(integral, GaussianIntegral) and integral.is_large
         here = integral.evaluate(points, covariances, min(order, 1) if averaged else order)
-        total.value[block] = here.value
-        if not order:
-            return
-        total.gradient[block] = here.gradient
         if order > 1:
             found = self._averaged(points, jets) if averaged else self._hessian(points, jets, here)
-            total.hessian[block] = found
+            total.hessian[block] += found
+        total.value[block] += here.value
+        if not order:
+            return
+        plain = len(self.units)
+        total.gradient[block, :plain] += here.gradient[:, :plain]
         for chart, jet, slope in zip(self.charts, jets, here.by_covariance, strict=True):
             own = chart.coordinates
-            total.gradient[block, own] = np.einsum("ijb,ijbm->bm", slope, jet.gradient)
+            total.gradient[block, own] += np.einsum("ijb,ijbm->bm", slope, jet.gradient)
             if order > 1:
                 total.hessian[block, own, own] += np.einsum("ijb,ijbmn->bmn", slope, jet.hessian)
 

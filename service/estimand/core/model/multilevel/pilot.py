@@ -6,15 +6,16 @@ from itertools import pairwise
 import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum
-from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.engines.target import Expansion, Region, Sum, Target
 from estimand.core.errors import NotConverged
-from estimand.core.model.multilevel.climbing import climb, climb_unbounded, free_matrices
+from estimand.core.model.multilevel.climbing import climb, climb_unbounded
 from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
 from estimand.core.model.multilevel.quadrature import Quadrature
+from estimand.core.model.multilevel.recharting import free_matrices
 from estimand.core.model.multilevel.sites import LaplaceIntegral, Propagation
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index, Mask
 
 # Errors in the log likelihood, over √levels. A maximum moves by about seven times as many standard
 # errors. Nodes multiply with each effect of a level, so more effects settle for less.
@@ -42,11 +43,19 @@ def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target) -> Pilot:
         return _by_quadrature(target, start, region, log_prior)
     if not isinstance(target.integral, LaplaceIntegral) and not free_matrices(target):
         return Pilot(target, start)
-    top = climb_unbounded(target, start, region, log_prior)
+    top = _climb(target, start, region, log_prior)
     if isinstance(target.integral, LaplaceIntegral):
         found = _corrected(target, top, region, log_prior)
         return replace(found, iterations=int(top.iterations[0]))
     return Pilot(target, top.point, iterations=int(top.iterations[0]))
+
+
+def _climb(target: MarginalLikelihood, start: Array, region: Region, prior: Target) -> Optimum:
+    """Free matrices climb without their own prior, which may have a spike where one is singular."""
+    held = np.zeros(start.shape[1], dtype=bool)
+    for _, chart in free_matrices(target):
+        held[chart.coordinates] = True
+    return climb_unbounded(target, start, region, _Held(prior, start, held))
 
 
 def _by_quadrature(
@@ -56,7 +65,7 @@ def _by_quadrature(
     integral, steps = target.integral, 0
     assert isinstance(integral, Quadrature)
     while True:
-        top = climb_unbounded(replace(target, integral=integral), start, region, prior)
+        top = _climb(replace(target, integral=integral), start, region, prior)
         start, steps = top.point, steps + int(top.iterations[0])
         refined = _refined(integral, target, start)
         enough = min(refined.nodes, refined.for_intervals().nodes)
@@ -107,5 +116,22 @@ def _corrected(target: MarginalLikelihood, top: Optimum, region: Region, prior: 
         return Pilot(target, top.point, error)
     exact, start = replace(target, integral=Propagation.after(laplace)), top.point
     if free_matrices(target):
-        return Pilot(exact, climb_unbounded(exact, start, region, prior).point, error)
+        return Pilot(exact, _climb(exact, start, region, prior).point, error)
     return Pilot(exact, region.clip(start + step), error)
+
+
+@dataclass(frozen=True, slots=True)
+class _Held:
+    """A target in which the `held` coordinates stay as they are `at` a point."""
+
+    target: Target
+    at: Array
+    held: Mask
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        found = self.target.expand(np.where(self.held, self.at, points), order)
+        if order > 0:
+            found.gradient[:, self.held] = 0
+        if order > 1:
+            found.hessian[:, self.held] = found.hessian[:, :, self.held] = 0
+        return found

@@ -4,6 +4,7 @@ Each row becomes a normal one, of weight W = −ℓ″ there (Breslow and Clayto
 information XᵀV⁻¹X of the coefficients, and the effects' posterior, under any covariance Σ.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -128,15 +129,37 @@ class WorkingFit:
             for f in self.model.effects.order
         ]
 
-    def information(self, directions: Array) -> tuple[Array, Array]:
-        """XᵀV⁻¹X, and its derivatives (m, p, p) along the columns of `directions` (k, m)."""
-        columns, (information, explained) = self.model.columns, self._information
-        left = self.model.effects.split(columns.with_effects - columns.products.times(explained))
-        changes = -2 * (self.model.log_sd[:-1] @ directions)[:, None, None] * information
-        for own, gradient in zip(left, self._relative_gradients, strict=True):
+    @property
+    def information(self) -> Array:
+        """XᵀV⁻¹X."""
+        return self._information[0][0] / self.variance
+
+    def information_along(self, directions: Array) -> Array:
+        """Its derivatives (m, p, p) along the columns of `directions` (k, m)."""
+        changes = [gradient @ directions for gradient in self._relative_gradients]
+        by_log_variance = 2 * self.model.log_sd[:-1] @ directions
+        return self.information_changes(self.model.effects.in_given_order(changes), by_log_variance)
+
+    def information_changes(self, changes: Sequence[Array], by_log_variance: Array) -> Array:
+        """Likewise, for these changes (q, q, m) of each Σ / σ², and (m,) of log σ²."""
+        columns, design = self.model.columns, self.model.effects
+        left = design.split(columns.with_effects - columns.products.times(self._information[1]))
+        found = -by_log_variance[:, None, None] * self.information
+        for own, change in zip(design.in_given_order(left), changes, strict=True):
             crossed = own[:, 0, None] @ own[:, 0].mT
-            changes -= np.tensordot(gradient @ directions, crossed, ((0, 1), (0, 1)))
-        return information[0] / self.variance, changes / self.variance
+            found -= np.tensordot(change, crossed, ((0, 1), (0, 1))) / self.variance
+        return found
+
+    def traces(self, prior_precision: Array) -> list[Array]:
+        """For each factor, the sum (q, q) over its levels of their block of σ² ZᵀPZ.
+
+        P is V⁻¹ with the coefficients integrated out.
+        """
+        (information, explained), model = self._information, self.model
+        information = information + self.variance * prior_precision
+        scores = restriction_scores(model.columns, information, explained)
+        outer = outer_totals(model.effects, scores, scores)
+        return [(a - b)[..., 0] for a, b in zip(self.system.precision_totals(), outer, strict=True)]
 
     def mode_gradients(self) -> Array:
         """Of the effects' modes in the point: (k, size).

@@ -1,0 +1,71 @@
+"""The errors of variances at a singular maximum, from their expected information.
+
+An sd of 0 has no standard error, but its variance is no better known than one just above 0. As in
+Kenward and Roger (1997), the information between two variances is ½ tr(P dV P dV′).
+"""
+
+import numpy as np
+
+from estimand.core.model.model import Model
+from estimand.core.model.multilevel.charts import Reported
+from estimand.core.model.multilevel.recharting import free_matrices
+from estimand.core.model.multilevel.working import WorkingFit
+from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.roots import upper_root
+
+# Of Σ + noise. It leaves the information three digits, which is more than degrees of freedom need.
+_STEP = 1e-4
+
+
+def expected_changes(model: Model, fit: WorkingFit, prior_precision: Array) -> Array:
+    """Of XᵀV⁻¹X, for one error along each of m independent directions: (m, p, p)."""
+    moves = _moves(fit)
+
+    def traces(at: WorkingFit) -> Array:
+        pairs = zip(at.traces(prior_precision), moves, strict=True)
+        return sum(np.tensordot(trace, own) for trace, own in pairs) / fit.variance + np.zeros(1)
+
+    here, count = traces(fit), moves[0].shape[2]
+    moved = (
+        [start + _STEP * own[..., [a]] for start, own in zip(fit.covariances, moves, strict=True)]
+        for a in range(count)
+    )
+    fisher = np.array([here - traces(fit.model.at(fit.point, own)) for own in moved]) / (2 * _STEP)
+    fisher = (fisher + fisher.T) / 2
+    if model.with_prior:
+        fisher += np.diag(_prior_information(model, fit, moves, fisher.diagonal()))
+    relative, by_log_variance = [own / fit.variance for own in moves], np.zeros(count)
+    if fit.model.log_sd[:-1].any():
+        residual_dof = model.rows.n[0] - len(prior_precision)
+        fisher = np.block([[fisher, here[:, None] / 2], [here / 2, np.array([residual_dof / 2])]])
+        relative = [np.pad(own, ((0, 0), (0, 0), (0, 1))) for own in relative]
+        by_log_variance = np.append(by_log_variance, 1.0)
+    errors = upper_root(np.linalg.pinv(fisher, hermitian=True))
+    return fit.information_changes([own @ errors for own in relative], by_log_variance @ errors)
+
+
+def _moves(fit: WorkingFit) -> list[Array]:
+    """For each factor, (q, q, m): a change v vᵀ of Σ for each free sd and correlation of all."""
+    target, found = fit.model.target, []
+    plain, free = len(target.units), dict(free_matrices(target))
+    for i, (chart, covariance) in enumerate(zip(target.charts, fit.covariances, strict=True)):
+        assert isinstance(chart, Reported)
+        axes = chart.principal_axes(fit.point) if i in free else chart.root
+        felt = covariance[..., 0] + target.noise[i] * np.eye(len(axes))
+        axes = (axes / np.sqrt(np.vecdot(axes, np.linalg.solve(felt, axes), axis=0))).T
+        vectors = np.array([*axes, *(axes[a] + axes[b] for a, b in chart.block.pairs)])
+        vectors = vectors[chart.basis.any(axis=1)].T
+        moves = np.zeros((len(axes), len(axes), fit.point.shape[1]))
+        moves[..., chart.coordinates] = vectors[:, None] * vectors
+        found.append(moves[..., plain:])
+    return found
+
+
+def _prior_information(model: Model, fit: WorkingFit, moves: list[Array], fisher: Array) -> Array:
+    """A prior whose log falls at some rate from the bound is as an exponential: it adds rate²."""
+    points, errors = fit.point.repeat(1 + len(fisher), axis=0), fisher**-0.5
+    for chart, start, own in zip(fit.model.target.charts, fit.covariances, moves, strict=True):
+        assert isinstance(chart, Reported)
+        points[1:, chart.coordinates] = chart.coordinates_of(start + errors * own)
+    here, *there = model.log_prior.expand(model.region.clip(points)).value
+    return np.nan_to_num(((here - np.array(there)) / errors) ** 2, posinf=0.0)
