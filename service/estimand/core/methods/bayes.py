@@ -20,6 +20,7 @@ from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.posterior import monte_carlo
 from estimand.core.inference.posterior.marginals import named_marginals
 from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
+from estimand.core.inference.posterior.multilevel.sampling import check_room
 from estimand.core.inference.posterior_extras import (
     as_reported,
     names_of,
@@ -44,7 +45,11 @@ _MOST_STRATIFIED = 50
 
 
 def bayes(problem: Problem) -> BayesResult:
-    model = widened(build_model(problem)) if problem.fit is None else model_to_update(problem)
+    if problem.fit is None:
+        check_room(model := build_model(problem))
+        model = widened(model)
+    else:
+        model = model_to_update(problem)
     seed = seed_of(problem)
     derived = read_extras(model)
     if (exact := exact_posterior(model)) is not None:

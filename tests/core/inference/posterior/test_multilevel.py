@@ -1,12 +1,13 @@
 """Multilevel posteriors by each route, against sums over fine grids."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from scipy import special, stats
 
-from estimand.core.inference.posterior.multilevel import sampling
+from estimand.core.inference.posterior.multilevel import integrated, sampling
+from estimand.core.inference.posterior.multilevel.estimated import sample_estimated
 from estimand.core.model.multilevel.joint_density import JointDensity
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 from tests.support import call, ok
@@ -73,20 +74,29 @@ class Grid:
 grid_of = cache(Grid)
 
 
-def with_effects_sampled(monkeypatch):
-    monkeypatch.setattr(sampling, "_is_dense", lambda view: True)
-    monkeypatch.setattr(sampling, "_suits_nodes", lambda view: False)
+ROUTES = {
+    "standardised": integrated.sample_standardised,
+    "exact": integrated.sample_exact,
+    "quadrature": integrated.sample_by_quadrature,
+    "estimated": partial(sample_estimated, with_effects=True),
+    "joint": partial(sampling._sample_joint, with_effects=True),
+}
 
 
-@pytest.mark.parametrize("family", OUTCOMES)
-@pytest.mark.parametrize("joint", [False, True])
-def test_every_part_of_the_answer_is_that_of_the_grid(family, joint, monkeypatch):
-    if joint:
-        with_effects_sampled(monkeypatch)
+def only_by(route, monkeypatch):
+    monkeypatch.setattr(sampling, "_routes", lambda *_, **__: [ROUTES[route]])
+
+
+@pytest.mark.parametrize(
+    ("family", "route"),
+    [("normal", route) for route in ("standardised", "exact", "joint")]
+    + [("poisson", route) for route in ("estimated", "quadrature", "joint")],
+)
+def test_every_part_of_the_answer_is_that_of_the_grid(family, route, monkeypatch):
+    only_by(route, monkeypatch)
     predict = {"random": {"g": [1, "new"]}, "at": [1]}
     reply = ok("/v1/bayes", request(family, random_effects=True, loo=True, predict=predict))
     grid, sd = grid_of(family), reply["parameters"]["g.sd[intercept]"]
-    assert (reply["diagnostics"]["sampler"] == "hmc") == joint
     assert reply["log_evidence"] == pytest.approx(grid.log_evidence, abs=0.04)
     assert sd["mean"] == pytest.approx(grid.posterior.sum(axis=0) @ SDS, abs=0.03)
     ends = np.interp([0.025, 0.975], grid.posterior.sum(axis=0).cumsum(), SDS + SDS[0])
@@ -128,7 +138,8 @@ def assert_alike(first, second):
     assert first["interval"] == pytest.approx(second["interval"], abs=0.45 * first["sd"])
 
 
-def test_sampled_effects_give_what_the_exact_integral_gives(monkeypatch):
+@pytest.mark.parametrize("route", ["estimated", "joint"])
+def test_sampled_effects_give_what_the_exact_integral_gives(route, monkeypatch):
     prior = {
         "intercept": {"family": "normal", "mu": 0, "sigma": 3},
         "coef": {"family": "normal", "mu": 0, "sigma": 3},
@@ -137,7 +148,7 @@ def test_sampled_effects_give_what_the_exact_integral_gives(monkeypatch):
         "b.sd": {"family": "exponential", "rate": 1},
     }
     exact = ok("/v1/bayes", crossed(prior=prior, random_effects=True))
-    with_effects_sampled(monkeypatch)
+    only_by(route, monkeypatch)
     joint = ok("/v1/bayes", crossed(prior=prior, random_effects=True))
     assert joint["log_evidence"] == pytest.approx(exact["log_evidence"], abs=0.08)
     for name, marginal in exact["parameters"].items():
@@ -186,7 +197,7 @@ def test_draws_of_effects_go_with_those_of_the_parameters():
 
 def test_a_stored_fit_predicts_known_and_new_levels():
     predict = {"predictors": {"x": [1, 1, -1]}, "random": {"a": [3, "new", 7], "b": [0, 0, None]}}
-    fitted = ok("/v1/bayes", crossed(predict=predict, store=True))
+    fitted = ok("/v1/bayes", crossed(predict=predict, store=True, min_ess=8000))
     later = ok("/v1/predict", {"fit": fitted["fit"], "predict": predict})
     for one, other in zip(fitted["predictions"], later["predictions"], strict=True):
         slack = 0.08 * np.ptp(one["mean_interval"])

@@ -18,6 +18,8 @@ from estimand.core.numerics.polynomials import monomials
 _DEGREES = (5, 4, 3)
 # Each costs two evaluations to fit, and a product at every draw.
 _MAX_TERMS = 130
+MOST_DIMENSIONS = 7
+"""In which a cubic has so few terms."""
 # Points that the fit does not see, so that it cannot pass by overfitting.
 _HELD_OUT = 24
 # In log density: a weight is then right to 0.02%.

@@ -183,6 +183,11 @@ class Propagation(LaplaceIntegral):
         """It starts from the sites that Laplace's approximation last had."""
         return Propagation(**vars(laplace))
 
+    def matched(self, points: Array, covariances: Covariances) -> SitePosterior:
+        """About the effects' mean, where `posterior` is about their mode."""
+        rows = ShiftedRows.at(self.likelihood, self.effects.transposed.shape[1], points)
+        return self._settle(rows, self._start(points, covariances), covariances)[0]
+
     @property
     def cost(self) -> int:
         return _SITE_NODES * super().cost

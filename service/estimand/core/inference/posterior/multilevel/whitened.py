@@ -6,6 +6,7 @@ correlations of those. Far from a predictor's origin, the caller's own lie on a 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from estimand.core.model.labelling import Labelling
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.charts import Reported
 from estimand.core.model.multilevel.hierarchy import Hierarchy
+from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.numerics.arrays import Array
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.effects import EffectPrior, WhitenedHalfT
@@ -72,6 +74,11 @@ class Whitened:
             region,
             region.clip(starts),
         )
+
+    @cached_property
+    def marginal(self) -> MarginalLikelihood:
+        """By the best integral in reach, at its roughest."""
+        return replace(self.hierarchy.first_target(), charts=self.charts)
 
     def covariances(self, whitened: Array) -> list[Array]:
         return [chart.covariance(whitened, 0).value for chart in self.charts]

@@ -1,0 +1,200 @@
+"""Importance sampling of the parameters, under an unbiased estimate of their marginal likelihood.
+
+At each point the smaller factors' effects are drawn once from the stand-in, and each level of the
+largest is integrated on random nodes. Those random numbers are a hash of the point, so that the
+effects which gave a draw its weight can be had again without being kept.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from estimand.core import work
+from estimand.core.engines.draws import Goal, Posterior
+from estimand.core.inference.posterior.multilevel.standardised import HELD_VALUES, Standardised
+from estimand.core.inference.posterior.multilevel.whitened import Whitened
+from estimand.core.model.multilevel.random_nodes import RowsByLevel, random_nodes, uniforms
+from estimand.core.numerics import small_matrices as small
+from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.special import LOG_ROOT_TWO_PI
+
+Words = NDArray[np.uint64]
+
+# Fibonacci numbers, which make the best lattices in two dimensions.
+_NODE_COUNTS = (2, 3, 5, 8, 13, 21, 34, 55, 89)
+# Points at which the estimate is made twice: they give its variance to a fifth.
+_TRIALS = 48
+# Variances of the log estimate. Below the first, more nodes would spare few draws. Above the
+# second, under half of the draws are effective, and the rare large weights may go unseen.
+_QUIET, _TOO_NOISY = 0.05, 0.8
+# All that is done with a draw beside its nodes costs about as much as this many rows.
+_DRAW_COST = 600
+# In log density. It is half the Monte Carlo error at the default `min_ess`, even if systematic.
+_SINGLE_PRECISION_SLIP = 0.01
+# Past this many times the variance at which the sites were made, a level with rows all on one side
+# is far wider than its site says, so the nodes spread out.
+_SITES_HOLD_UP_TO = 6.0
+# At a time, however many the levels, or NumPy's cost for each call would be most of the work.
+_FEWEST_POINTS = 32
+# Exponentials of less are slow, and vanish beside 1.
+_LEAST_LOG_MASS = -60.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Nodes:
+    """At B points. The estimate is exp(`log_factor`) × Π over levels of Σ exp(`log_masses`)."""
+
+    log_factor: Array
+    log_masses: Array
+    """(nodes, levels, B)."""
+    largest: Array
+    """That factor's effects: (q, nodes, levels, B)."""
+    smaller: list[Array]
+    """The others': (q, levels, B)."""
+
+    def log_estimate(self) -> Array:
+        top, masses = self._relative()
+        return self.log_factor + (top + np.log(masses.sum(axis=0))).sum(axis=0, dtype=float)
+
+    def effects(self, rng: np.random.Generator) -> list[Array]:
+        """With one node of each level, chosen by its mass."""
+        reached = self._relative()[1].cumsum(axis=0)
+        chosen = (reached[:-1] < reached[-1] * rng.random(reached.shape[1:])).sum(axis=0)
+        return [np.take_along_axis(self.largest, chosen[None, None], 1)[:, 0], *self.smaller]
+
+    def _relative(self) -> tuple[Array, Array]:
+        top = self.log_masses.max(axis=0)
+        return top, np.exp(np.maximum(self.log_masses - top, _LEAST_LOG_MASS))
+
+
+@dataclass(frozen=True, slots=True)
+class Estimator:
+    """Of the log posterior density at standardised points."""
+
+    standardised: Standardised
+    rows: RowsByLevel
+    nodes: int
+    keys: Words
+    """Odd multipliers: one for each effect, and then one for each coordinate."""
+    variance: float
+    """Of the largest factor's effects, where the sites were made."""
+    dtype: Any = np.float64
+
+    @staticmethod
+    def of(view: Whitened, rng: np.random.Generator) -> "Estimator":
+        effects = view.hierarchy.effects
+        largest, count = effects.largest, effects.spans[-1].stop + view.starts.shape[1]
+        others = effects.transposed[largest.size :].toarray()
+        return Estimator(
+            Standardised.of(view),
+            RowsByLevel.of(view.hierarchy.likelihood, largest, others),
+            _NODE_COUNTS[min(2 * largest.width - 1, 4)],
+            random_words(count, rng) | 1,
+            np.trace(view.covariances(view.starts[:1])[effects.order[0]]).item(),
+        )
+
+    @property
+    def cost(self) -> int:
+        """Of one point, in rows."""
+        return self.nodes * len(self.standardised.stand_in.effects.largest.codes)
+
+    def values(self, points: Array, seeds: Words | None = None) -> Array:
+        return _log_estimates(self._by_block(points, seeds))
+
+    def smooth(self, points: Array) -> Array:
+        """With the same nodes at every point, and the smaller factors' effects at their mean."""
+        return _log_estimates(self._by_block(points, self.keys[:1].repeat(len(points)), True))
+
+    def effects(
+        self, points: Array, rng: np.random.Generator, seeds: Words | None = None
+    ) -> list[Array]:
+        """For each factor, (q, B, levels). They go with the weights that `values` gave."""
+        found = zip(*(nodes.effects(rng) for nodes in self._by_block(points, seeds)), strict=True)
+        parts = [np.concatenate(each, axis=-1, dtype=float).mT for each in found]
+        return self.standardised.stand_in.effects.in_given_order(parts)
+
+    def tuned(self, points: Array, rng: np.random.Generator) -> "Estimator | None":
+        """The cheapest for each effective draw, judged at these points; None if all are noisy."""
+        points = points.repeat(2, axis=0)
+        seeds, tried = random_words(len(points), rng), []
+        width = self.standardised.stand_in.effects.largest.width
+        for nodes in (count for count in _NODE_COUNTS if count > 2 * width - 1):
+            values = (rule := replace(self, nodes=nodes)).values(points, seeds)
+            gaps = values[::2] - values[1::2]
+            # A single wild pair counts for a little over `_QUIET`, at any number of nodes.
+            noise = np.minimum(gaps[~np.isnan(gaps)] ** 2 / 2, 4.0).mean()
+            # Noise costs twice: it makes weights uneven, and a lattice cannot average it away.
+            price = np.exp(2 * noise) * (rule.cost * (1 + 1 / nodes) + _DRAW_COST)
+            tried.append((noise > _TOO_NOISY, price, rule, values))
+            if not noise > _QUIET or (len(tried) > 1 and price > tried[-2][1]):
+                break
+        is_noisy, _, rule, values = min(tried, key=lambda each: each[:2])
+        if is_noisy or not (finite := np.flatnonzero(np.isfinite(values))[::4]).size:
+            return None
+        single = replace(rule, rows=self.rows.astype(np.float32), dtype=np.float32)
+        slips = single.values(points[finite], seeds[finite]) - values[finite]
+        return single if np.abs(slips).max() < _SINGLE_PRECISION_SLIP else rule
+
+    def _by_block(
+        self, points: Array, seeds: Words | None, is_smooth: bool = False
+    ) -> Iterator[_Nodes]:
+        stand_in, count = self.standardised.stand_in, len(self.keys) - points.shape[1]
+        if seeds is None:
+            # Without the last bits, in which two workings of one point may differ.
+            seeds = (np.ascontiguousarray(points).view(np.uint64) >> 16) @ self.keys[count:]
+        width = stand_in.width + self.nodes * stand_in.effects.largest.size // 2
+        for at in blocks(len(points), min(width, HELD_VALUES // _FEWEST_POINTS), HELD_VALUES):
+            yield self._nodes(points[at], self.keys[:count, None] * seeds[at], is_smooth)
+
+    def _nodes(self, points: Array, words: Words, is_smooth: bool) -> _Nodes:
+        standardised, dtype, bits = self.standardised, self.dtype, (words >> 32).astype(np.uint32)
+        effects, covariances = standardised.stand_in.effects, standardised.view.covariances(points)
+        largest, given = effects.largest, standardised.given(points, covariances)
+        work.EFFECTS.charge(len(points) * self.nodes * largest.size)
+
+        z = special.ndtri(uniforms(bits[largest.size :], np.float64)) * (not is_smooth)
+        x, log_factor = given.placed(np.vstack([z, points[:, : standardised.size].T]))
+        whitened = standardised.with_coefficients(points, x)
+        log_factor += standardised.log_prior(whitened) + given.log_density_of_smaller(x)
+        log_factor += (z * z).sum(axis=0) / 2 + (effects.rest - largest.size) * LOG_ROOT_TWO_PI
+        log_factor += small.log_diagonal(given.inverse_root).sum(axis=0)
+
+        growth = np.trace(covariances[effects.order[0]]) / (_SITES_HOLD_UP_TO * self.variance)
+        stretch = np.maximum(growth * (not is_smooth), 1) ** 0.25
+        shifts = bits[: largest.size].reshape(largest.width, largest.levels, -1)
+        t, log_masses = random_nodes(self.nodes, shifts, stretch.astype(dtype))
+        t += given.level_centres(x).astype(dtype)[:, None]
+        u, b = (
+            small.times(small.transposed(matrix).astype(dtype)[:, :, None], t)
+            for matrix in (given.inverse_root, given.half)
+        )
+        log_masses -= (u * u).sum(axis=0) / 2
+        self.rows.add(log_masses, whitened.astype(dtype), b, x[: effects.rest].astype(dtype))
+        return _Nodes(log_factor, log_masses, b, given.smaller_effects(x))
+
+
+def _log_estimates(parts: Iterator[_Nodes]) -> Array:
+    total = np.concatenate([nodes.log_estimate() for nodes in parts])
+    return np.where(total < np.inf, total, -np.inf)
+
+
+def random_words(count: int, rng: np.random.Generator) -> Words:
+    return rng.integers(2**64, size=count, dtype=np.uint64)
+
+
+def sample_estimated(
+    view: Whitened, goal: Goal, rng: np.random.Generator, with_effects: bool
+) -> Posterior | None:
+    """None where the estimate is too noisy, or no proposal covers the posterior."""
+    first = Estimator.of(view, rng)
+    sampler = first.standardised.sampler(first.smooth)
+    if (rule := first.tuned(sampler.spread_points(_TRIALS, rng), rng)) is None:
+        return None
+    if (drawn := rule.standardised.sample(sampler, rule.values, rule.cost, goal, rng)) is None:
+        return None
+    found, points = drawn
+    return replace(found, latent=rule.effects(points, rng)) if with_effects else found

@@ -1,0 +1,121 @@
+"""Coordinates for importance sampling, in which the coefficients are standardised given each Σ.
+
+A coefficient's spread grows with the sds of the effects beside it. Standardising removes that
+funnel, and leaves a proposal little to fit but the few parameters of the covariances.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimand.core.engines.draws import Goal, Posterior
+from estimand.core.engines.sampling.by_values import SamplerByValues, Values
+from estimand.core.families.base.family import LOG_SD
+from estimand.core.inference.posterior.multilevel.whitened import Whitened
+from estimand.core.model.multilevel.integral import Covariances
+from estimand.core.model.multilevel.shifted_rows import ShiftedRows
+from estimand.core.model.multilevel.sites import Propagation
+from estimand.core.model.multilevel.stand_in import GivenCovariances, StandIn
+from estimand.core.numerics.arrays import Array, blocks
+
+HELD_VALUES = 2**17
+# In posterior sds of a row's shift. Sites only propose, so one digit will do.
+_SITE_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """A point's first `size` coordinates are standard normal under the stand-in."""
+
+    view: Whitened
+    stand_in: StandIn
+    drift: Array
+    """(size, k): how the coefficients follow the family's other parameters, such as cuts."""
+
+    @staticmethod
+    def of(view: Whitened) -> "Standardised":
+        hierarchy, start = view.hierarchy, view.starts[:1]
+        laplace = replace(hierarchy.laplace(), tolerance=_SITE_TOLERANCE)
+        size, covariances = laplace.design.width, view.covariances(start)
+        drift = np.zeros((size, start.shape[1]))
+        if hierarchy.is_gaussian:
+            posterior = laplace.posterior(start, covariances)
+        else:
+            posterior = Propagation.after(laplace).matched(start, covariances)
+            shift = posterior.shift[None]
+            rows = ShiftedRows.at(hierarchy.likelihood, shift.size, start).evaluate(shift, 2)
+            hessian = np.nan_to_num(rows.mean_hessian(np.ones(shift.shape))[0, :size])
+            drift[:, size:] = -np.linalg.lstsq(hessian[:, :size], hessian[:, size:])[0]
+
+        prior = view.log_prior.expand(start, 2)
+        curvatures, axes = np.linalg.eigh(np.nan_to_num(-prior.hessian[0, :size, :size]))
+        normal = (axes * np.maximum(curvatures, 0)) @ axes.T, prior.gradient[:, :size]
+        stand_in = StandIn.of(
+            hierarchy.effects, laplace.design, posterior.sites, normal, laplace.least_variance
+        )
+        return Standardised(view, stand_in, drift)
+
+    @property
+    def size(self) -> int:
+        return len(self.drift)
+
+    def given(self, points: Array, covariances: Covariances) -> GivenCovariances:
+        """Normal rows' sites follow their sigma, and so are exact at every point."""
+        hierarchy = self.view.hierarchy
+        if not hierarchy.is_gaussian:
+            return self.stand_in.given(covariances)
+        log_sds = (points - self.view.starts[0]) @ hierarchy.likelihood.arguments.matrix[LOG_SD]
+        return self.stand_in.given(covariances, np.exp(-2 * log_sds))
+
+    def with_coefficients(self, points: Array, x: Array) -> Array:
+        """Whitened points, whose coefficients are those of the stand-in's `x`."""
+        start, found = self.view.starts[0], points.copy(order="F")
+        moves = x[len(x) - self.size :] + self.drift @ (points - start).T
+        found[:, : self.size] = start[: self.size] + moves.T
+        return found
+
+    def to_whitened(self, points: Array) -> tuple[Array, Array]:
+        """And the log Jacobian."""
+        found, log_jacobians = np.empty(points.shape, order="F"), np.empty(len(points))
+        for at in blocks(len(points), self.stand_in.width, HELD_VALUES):
+            given = self.given(points[at], self.view.covariances(points[at]))
+            x, log_jacobians[at] = given.placed(points[at, : self.size].T)
+            found[at] = self.with_coefficients(points[at], x)
+        return found, log_jacobians
+
+    def log_prior(self, whitened: Array) -> Array:
+        """Standardised coefficients have no bounds, so they may land outside a prior's."""
+        inside = self.view.region.clip(whitened)
+        value = self.view.log_prior.expand(inside).value
+        return np.where((inside == whitened).all(axis=1), value, -np.inf)
+
+    def sampler(self, smooth: Values) -> SamplerByValues:
+        view, starts, region = self.view, self.view.starts.copy(), self.view.region
+        moves = (starts - starts[0]).T
+        given = self.given(starts, view.covariances(starts))
+        starts[:, : self.size] = given.standardised(moves[: self.size] - self.drift @ moves).T
+        own = np.arange(starts.shape[1]) < self.size
+        lower, upper = np.where(own, -np.inf, region.lower), np.where(own, np.inf, region.upper)
+        unit = np.where(own, 1.0, region.unit)
+        free = replace(region, lower=lower, upper=upper, unit=unit, kinks=None)
+        return SamplerByValues(smooth, starts, free, self.size)
+
+    def sample(
+        self,
+        sampler: SamplerByValues,
+        values: Values,
+        cost: float,
+        goal: Goal,
+        rng: np.random.Generator,
+    ) -> tuple[Posterior, Array] | None:
+        """Draws in whitened coordinates, and the standardised points that they came from."""
+        mapped: dict[bytes, Array] = {}
+
+        def whitened(points: Array) -> Array:
+            if (key := points.tobytes()) not in mapped:
+                mapped[key] = self.to_whitened(points)[0]
+            return mapped[key]
+
+        within = replace(goal, values=lambda points: goal.values(whitened(points)))
+        found = sampler.run(values, cost, within, rng)
+        return found and (replace(found, points=whitened(found.points)), found.points)
