@@ -121,6 +121,26 @@ def test_normals_in_single_precision_are_normal_and_independent():
     assert stats.pearsonr(cosines**2, sines**2).pvalue > 0.01
 
 
+def test_smoothing_lowers_the_error_of_quantiles_and_leaves_counts_and_jumps_alone():
+    def values(points):
+        z = points.sum(axis=1) / np.sqrt(2)
+        return np.column_stack((np.exp(z / 2), np.round(300 * z), z + (z > 2.2)))
+
+    standard = Known(lambda x: normal(x).sum(axis=1), [[0.1, 0.1]], [0, 0], [1, 1])
+    runs = [standard.sample(seed, values=values) for seed in range(40)]
+    smooth = np.array([run.summary.interval for run in runs])
+    plain = np.array(
+        [
+            np.quantile(run.values, [0.025, 0.975], 0, weights=run.weights, method="inverted_cdf").T
+            for run in runs
+        ]
+    )
+    truth = stats.lognorm.interval(0.95, 0.5)
+    assert np.mean((smooth[:, 0] / truth - 1) ** 2) < 0.85 * np.mean((plain[:, 0] / truth - 1) ** 2)
+    assert (smooth[:, 1] % 1 == 0).all()
+    assert (smooth[:, 2, 1] == plain[:, 2, 1]).all()
+
+
 def test_a_large_min_ess_is_met():
     assert KNOWN["skewed"].sample(0, min_ess=50_000).summary.least_ess >= 50_000
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from estimand.core.numerics.binning import bin_values
+from estimand.core.numerics.binning import bin_values, gauss_rule
 
 COUNT = 50_000
 
@@ -23,3 +23,14 @@ def test_a_smooth_sum_survives_even_a_long_tail(draw, equal, sign):
         )
     assert (values.min(), values.max()) == (y[weights != 0].min(), y[weights != 0].max())
     assert np.array_equal(y, before)
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 12])
+def test_a_gauss_rule_keeps_every_moment_below_twice_its_nodes(decimals):
+    rng = np.random.default_rng(0)
+    values, weights = rng.standard_t(4, 2000).round(decimals), -rng.integers(0, 4, 2000) / 2
+    (nodes,), (shares,) = gauss_rule(values, weights, bins=24, nodes=4)
+    powers = np.arange(8)[:, None]
+    assert len(nodes) <= min(96, len(set(values)))
+    assert (shares < 0).all()
+    assert nodes**powers @ shares == pytest.approx(values**powers @ weights, rel=1e-8)

@@ -28,7 +28,7 @@ class Expansion:
         parts = (self.value, self.gradient, self.hessian)
         return Expansion(*(part if part is ABSENT else part[kept] for part in parts))
 
-    def put(self, places: slice, other: "Expansion") -> None:
+    def put(self, places: Index | slice, other: "Expansion") -> None:
         for name in self.__slots__:
             if (part := getattr(self, name)) is not ABSENT:
                 part[places] = getattr(other, name)

@@ -93,7 +93,7 @@ class Likelihood:
         """Much the same function from a few rows of each kind; None if there are few already."""
         wanted = max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1])
         # A mixture is climbed from so many starts that bins repay far fewer rows.
-        bins_pay = self.family.n_components > 1 and any(map(self._can_be_binned, self._parts))
+        bins_pay = self.family.n_components > 1 and any(map(self._repays_bins, self._parts))
         if self.rows < 4 * wanted and not bins_pay:
             return None
         terms = [self._thinned(term, wanted) for term in self._parts]
@@ -106,14 +106,18 @@ class Likelihood:
             return self.terms
         return [part for term in self.terms for part in _zeros_apart(term)]
 
-    def _can_be_binned(self, term: Term) -> bool:
+    def can_bin(self, term: Term) -> bool:
+        """Its rows differ only in y, which may take any value between theirs."""
         support = self.family.support
         is_plain = not (term.designs or term.offsets or support.integer or support.atom)
-        return is_plain and term.high is None and len(term) > 4 * _BINS
+        return is_plain and term.high is None
+
+    def _repays_bins(self, term: Term) -> bool:
+        return self.can_bin(term) and len(term) > 4 * _BINS
 
     def _thinned(self, term: Term, wanted: int) -> Term:
         """Bins where they can be: a sample is noisy, and could miss a small component."""
-        if self._can_be_binned(term):
+        if self._repays_bins(term):
             return Term(term.kind, *bin_values(term.y, term.weights, _BINS))
         if len(term) <= 2 * wanted:
             return term

@@ -4,6 +4,9 @@ import numpy as np
 
 from estimand.core.numerics.arrays import Array, Index
 
+# In a bin's widths. With less than this left over, its nodes are already its distinct values.
+_EXHAUSTED = 1e-7
+
 
 def bin_values(y: Array, weights: Array, bins: int) -> tuple[Array, Array]:
     """Each problem's values (G, n) as (G, 2 × bins) values and weights, in increasing order.
@@ -21,6 +24,43 @@ def bin_values(y: Array, weights: Array, bins: int) -> tuple[Array, Array]:
     return found[0].reshape(len(y), -1), found[1].reshape(len(y), -1)
 
 
+def gauss_rule(values: Array, weights: Array, bins: int, nodes: int) -> tuple[Array, Array]:
+    """One problem's values (n,) as values and weights (1, at most bins × nodes).
+
+    Each bin gets the Gauss quadrature of its own values, which is exact for polynomials below
+    degree 2 × nodes. Lanczos's recurrence gives the matrix whose eigenvalues are the nodes.
+    """
+    values, weights = _in_order(values, weights)
+    firsts = _first_places(values, bins)
+    sizes = np.diff(firsts, append=len(values))
+    lows, totals = values[firsts], np.add.reduceat(weights, firsts)
+    widths = values[firsts + sizes - 1] - lows
+    places = (values - lows.repeat(sizes)) / np.where(widths > 0, widths, 1).repeat(sizes)
+    jacobi = np.zeros((len(firsts), nodes + 1, nodes))
+    basis, previous = np.sqrt(weights / totals.repeat(sizes)), 0.0
+    for j in range(nodes):
+        rest = places * basis - previous
+        jacobi[:, j, j] = diagonal = np.add.reduceat(rest * basis, firsts)
+        rest -= diagonal.repeat(sizes) * basis
+        length = np.sqrt(np.add.reduceat(rest * rest, firsts))
+        jacobi[:, j + 1, j] = length = np.where(length > _EXHAUSTED, length, 0)
+        previous = length.repeat(sizes) * basis
+        basis = rest / np.where(length > 0, length, np.inf).repeat(sizes)
+    roots, vectors = np.linalg.eigh(jacobi[:, :nodes])
+    shares = vectors[:, 0] ** 2
+    found, used = lows[:, None] + widths[:, None] * roots.clip(0, 1), shares > _EXHAUSTED**2
+    return found[used][None], (totals[:, None] * shares)[used][None]
+
+
+def _in_order(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Equal weights need not be carried through the sort, which is then ten times as fast."""
+    if weights.min() == weights.max():
+        return np.sort(values), weights
+    order = values.argsort()
+    order = order[weights[order] != 0]
+    return values[order], weights[order]
+
+
 def _first_places(ordered: Array, bins: int) -> Index:
     """Some edges are evenly spaced in rank, some in value, and some in log rank from each end.
 
@@ -35,16 +75,10 @@ def _first_places(ordered: Array, bins: int) -> Index:
 
 def _moments(values: Array, weights: Array, bins: int) -> tuple[Array, Array, Array]:
     """The mean, sd and weight of each bin."""
-    # Equal weights need not be carried through the sort, which is then ten times as fast.
-    if are_equal := weights.min() == weights.max():
-        values = np.sort(values)
-    else:
-        order = values.argsort()
-        order = order[weights[order] != 0]
-        values, weights = values[order], weights[order]
+    values, weights = _in_order(values, weights)
     firsts = _first_places(values, bins)
     lows, sizes, highest = values[firsts], np.diff(firsts, append=len(values)), values[-1]
-    total = sizes * weights[0] if are_equal else np.add.reduceat(weights, firsts)
+    total = np.add.reduceat(weights, firsts)
     values -= lows.repeat(sizes)
     weighted = values * weights
     excess = np.nan_to_num(np.add.reduceat(weighted, firsts) / total)

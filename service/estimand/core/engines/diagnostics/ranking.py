@@ -47,6 +47,15 @@ class RankedDraws:
             values.take(reached.searchsorted(marks), mode="clip", out=row)
         return found
 
+    def nearest(self, marks: Array) -> Array:
+        """The draws that lie nearest to `marks` (m, q)."""
+        above = np.array(
+            [row.searchsorted(own) for row, own in zip(self.values, marks, strict=True)]
+        )
+        rows, last = np.arange(len(marks))[:, None], self.values.shape[1] - 1
+        low, high = (self.values[rows, places.clip(0, last)] for places in (above - 1, above))
+        return np.where(marks - low < high - marks, low, high)
+
     def mid_ranks(self) -> Array:
         """P(X < x) + P(X = x) / 2 at each draw."""
         ranks = self.reached - self.weights / 2

@@ -6,9 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.diagnostics.chains import chain_accuracy
 from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.replicates import replicate_accuracy
+from estimand.core.engines.diagnostics.smoothing import smoothed
 from estimand.core.engines.diagnostics.tails import NO_MEAN, NO_VARIANCE, tail_shape
 from estimand.core.engines.draws import Draws, DrawSummary
 from estimand.core.numerics.arrays import Array, Mask, blocks
@@ -48,6 +50,7 @@ def summarise(
     Columns marked `bounded` keep their moments. `far_draws` gives values and weights from further
     into the tails, and is called only where these draws leave a moment in doubt.
     """
+    work.SUMMARY.charge(values.size)
     total, count = values.shape
     outside = 1 - level
     lows = outside * _SPLITS
@@ -105,6 +108,10 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         accuracy = chain_accuracy(values, centred, ranking, draws)
     else:
         accuracy = replicate_accuracy(centred, ranking, draws)
+    if draws.kind == "lattices":
+        reported = np.delete(probabilities, np.s_[_SECTIONS[0] : _SECTIONS[2]])
+        rough, ess = np.hstack((central, asked)), np.minimum(accuracy.ess_bulk, accuracy.ess_tail)
+        central, asked = np.split(smoothed(ranking, reported, rough, ess), _SECTIONS[:1], axis=1)
     reach, mean = np.abs(marks - median[:, None]), median + excess
     suspect = (reach[:, [0, 3]] > _LIGHT_REACH * reach[:, 1:3]) & ~bounded[:, None]
     width = marks[:, 2] - marks[:, 1]
@@ -119,7 +126,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
     summary = DrawSummary(
         mean=mean,
         sd=sd,
-        median=median,
+        median=central[:, 0],
         interval=central[:, 1:],
         hdi=_shortest(candidates.reshape(-1, 2, len(_SPLITS))),
         quantiles=asked,

@@ -14,7 +14,7 @@ from estimand.core.numerics.arrays import Array, blocks
 # In rows. Below the first, a call's overhead outweighs its draws; above the second, a polynomial
 # repays its fit.
 _CHEAP, _COSTLY = 500, 2_000
-_SINGLE_PRECISION_COSTS = (100, 50_000)
+_SINGLE_PRECISION_COSTS = (60, 50_000)
 # In log density: a weight is then right to 0.2%, well within the Monte Carlo error.
 _AGREEMENT = 2e-3
 # Draws of each kind that are evaluated again in double precision; more would undo the saving.

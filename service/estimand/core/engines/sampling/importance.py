@@ -29,6 +29,10 @@ FEW = 12
 # The share of its draws that a proposal must make effective, at each successive attempt.
 _BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
 _BARS_IN_MANY = (0.35, 0.15)
+# Where draws are cheap, HMC costs less than a second attempt does.
+_BARS_IF_CHEAP_IN_MANY = (0.3,)
+# For each effective draw. In many dimensions HMC needs about as much work as these.
+_MOST_DRAWS_IN_MANY = 12
 # Every draw is weighed against every component, so each adds to the cost of all.
 _MAX_COMPONENTS = 16
 # With a smaller share of effective draws, the weights are too uneven to fit a proposal to.
@@ -86,7 +90,9 @@ class ImportanceSampler:
         """None where no proposal that it can fit covers the posterior."""
         few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
         persists = few and self._goal.has_wall and self._density.cost <= _COSTLIEST_AT_A_WALL
-        bars = _BARS_AT_A_WALL if persists else _BARS_IN_FEW if few else _BARS_IN_MANY
+        in_many = _BARS_IF_CHEAP_IN_MANY if self._density.is_cheap else _BARS_IN_MANY
+        bars = _BARS_AT_A_WALL if persists else _BARS_IN_FEW if few else in_many
+        most_draws = math.inf if few else _MOST_DRAWS_IN_MANY * self._least_ess
         most = _COMPONENTS_AT_A_WALL if persists else _MAX_COMPONENTS
         # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
         runs = _RUNS if few and self._density.is_cheap else _PILOT_RUNS
@@ -95,7 +101,9 @@ class ImportanceSampler:
             wide = proposal.widened(1 + margin / proposal.size**0.75)
             sample = self._extended(None, wide, runs)
             if sample.efficiency >= bar:
-                sample, posterior = self._complete(sample, wide, 0.7 * bar, few and attempt < 2)
+                sample, posterior = self._complete(
+                    sample, wide, 0.7 * bar, few and attempt < 2, most_draws
+                )
                 if posterior is not None:
                     return posterior
             if attempt == len(bars) - 1:
@@ -113,7 +121,7 @@ class ImportanceSampler:
         return None
 
     def _complete(
-        self, sample: _Weighted, proposal: Proposal, bar: float, is_early: bool
+        self, sample: _Weighted, proposal: Proposal, bar: float, is_early: bool, most_draws: float
     ) -> tuple[_Weighted, Posterior | None]:
         """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
         goal = self._goal
@@ -124,7 +132,8 @@ class ImportanceSampler:
             if shortfall > 1 or runs < _LEAST_RUNS:
                 wanted = max(math.ceil(1.04 * runs * min(shortfall, 8)), _LEAST_RUNS)
                 extra = (wanted - runs) * self._lattice
-                if wanted * self._lattice > capacity(width) or not self._density.affords(extra):
+                room = min(capacity(width), most_draws)
+                if wanted * self._lattice > room or not self._density.affords(extra):
                     return sample, None
                 sample = self._extended(sample, proposal, wanted - runs)
             if not sample.efficiency >= bar:

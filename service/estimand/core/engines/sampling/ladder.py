@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from estimand.core.engines.sampling.hmc import hamiltonian
 from estimand.core.engines.sampling.importance import FEW, ImportanceSampler
 from estimand.core.engines.sampling.latents import AtZero, WithPrior, with_latents
 from estimand.core.engines.sampling.modes import at_modes, recentred
+from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Region, Target
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array
@@ -31,16 +33,21 @@ def sample(
     rng: np.random.Generator,
     cost: float = 1.0,
     tails: Array | None = None,
+    smooth: Target | None = None,
 ) -> Posterior:
     """Draw from the density `target` over `region`, or raise `NotConverged`.
 
     Modes are sought from each of `starts` (S, k). `cost` is the work of one evaluation, in rows.
-    From 100 on the target is offered float32 points.
+    From 60 on the target is offered float32 points.
     `tails` is, for each coordinate, the size past which to take it on a logarithmic scale, or 0.
+    Where `target` has corners, the first proposal comes from a `smooth` density much like it.
     """
     density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0))
+    guide = density
+    if smooth is not None:
+        guide = Density(Unconstrained(smooth, replace(region, kinks=None), starts, tails), cost)
     with _within_arithmetic():
-        return _climb_the_ladder(density, goal, rng)
+        return _climb_the_ladder(density, _first_proposal(guide, rng), goal, rng)
 
 
 @np.errstate(all="ignore")
@@ -78,10 +85,14 @@ def _within_arithmetic() -> Iterator[None]:
         ) from None
 
 
-def _climb_the_ladder(density: Density, goal: Goal, rng: np.random.Generator) -> Posterior:
+def _first_proposal(density: Density, rng: np.random.Generator) -> Proposal:
     guess = at_modes(density)
-    if guess.size > FEW and len(guess) == 1:
-        guess = recentred(density, guess, rng)
+    return recentred(density, guess, rng) if guess.size > FEW and len(guess) == 1 else guess
+
+
+def _climb_the_ladder(
+    density: Density, guess: Proposal, goal: Goal, rng: np.random.Generator
+) -> Posterior:
     density.approximate_near(guess, rng, goal.log_density_error)
     if found := ImportanceSampler(density, goal, rng).run(guess):
         return found

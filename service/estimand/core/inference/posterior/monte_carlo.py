@@ -12,6 +12,8 @@ from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.sampling.modes import kink_curvature
 from estimand.core.engines.target import Target
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
+from estimand.core.inference.posterior.corners import rounded_for_modes, with_rounded_forces
+from estimand.core.inference.posterior.fewer_rows import stand_in
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
 from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.matching import with_matching_defaults
@@ -80,22 +82,38 @@ def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:
 
 
 def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) -> Posterior:
-    """In the model's own coordinates, unless it has a shape that others would straighten."""
-    view: Standardised | Uncentred
-    starts, tails = mode_starts(model, target), None
+    starts, cost = mode_starts(model, target), cost_of(model)
     if model.hierarchy is not None:
         return sample_multilevel(model, starts, goal, rng)
+    if (few := stand_in(model, target, starts, goal.min_ess)) is not None:
+        with suppress(NotConverged):
+            found = _straightened(model, few.target, few.starts, goal, rng, cost * few.share)
+            if confirmed := few.confirmed(found, target, goal):
+                return confirmed
+    return _straightened(model, target, starts, goal, rng, cost)
+
+
+def _straightened(
+    model: Model, target: Target, starts: Array, goal: Goal, rng: np.random.Generator, cost: float
+) -> Posterior:
+    """In the model's own coordinates, unless it has a shape that others would straighten."""
+    view: Standardised | Uncentred | None = None
+    smooth: Target | None = None
     if has_funnel(model):
         centre = model.starts()[-1]
         curvature = prior_curvature(model, model.log_prior_of_points, centre[None])[0]
-        view = Standardised.of(model, target, centre, curvature)
-    elif (loose := uncentred(model, target, starts)) is not None:
-        view, tails = loose, loose.tails
-    else:
-        return sample(target, starts, model.region, goal, rng, cost_of(model))
-    within = replace(goal, values=lambda points: goal.values(view.to_points(points)))
-    found = sample(view, view.starts, view.region, within, rng, cost_of(model), tails)
-    return replace(found, points=view.to_points(found.points))
+        view, tails = Standardised.of(model, target, centre, curvature), None
+    elif (view := uncentred(model, target, starts)) is not None:
+        tails = view.tails
+    if (kinks := model.region.kinks) is not None:
+        smooth, target = rounded_for_modes(target, kinks), with_rounded_forces(target, kinks)
+    if view is None:
+        return sample(target, starts, model.region, goal, rng, cost, smooth=smooth)
+    to_points = view.to_points
+    within = replace(goal, values=lambda points: goal.values(to_points(points)))
+    smooth, view = smooth and replace(view, target=smooth), replace(view, target=target)
+    found = sample(view, view.starts, view.region, within, rng, cost, tails, smooth)
+    return replace(found, points=to_points(found.points))
 
 
 def room_for_draws(model: Model, quantities: Sequence[Quantity]) -> int:

@@ -1,0 +1,53 @@
+"""The corners of Laplace priors, rounded for the samplers' own use. Their answers stay exact.
+
+Huber's function replaces each: within w of the corner, |u| becomes (u² + w²) / 2w.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand.core.engines.target import Expansion, Kinks, Sum, Target
+from estimand.core.numerics.arrays import Array, Index
+
+# In the prior's scales. Rounded this widely it has the curvature of a normal of its own variance.
+_FOR_MODES = 2.0
+# Times corners^(−1/3). A trajectory's energy errs by about w³ for each corner near its ends, and
+# by less the more widely those that it crosses are rounded.
+_FOR_FORCES = 1.4
+
+
+def rounded_for_modes(target: Target, kinks: Kinks) -> Sum:
+    """Its mode lies in the bulk, where the exact one sits on the corners."""
+    return Sum([target, _Rounding(kinks, _FOR_MODES, moves_value=True)])
+
+
+def with_rounded_forces(target: Target, kinks: Kinks) -> Sum:
+    """The same values. A gradient only steers HMC, and one without jumps allows longer steps."""
+    width = _FOR_FORCES * max(np.count_nonzero(kinks.slope), 1) ** (-1 / 3)
+    return Sum([target, _Rounding(kinks, width, moves_value=False)])
+
+
+@dataclass(frozen=True, slots=True)
+class _Rounding:
+    """|u| less Huber's function, for u = slope × (coordinate − at)."""
+
+    kinks: Kinks
+    width: float
+    moves_value: bool
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        value = np.zeros(len(points))
+        if not (order or self.moves_value):
+            return Expansion(value)
+        at, slope = (
+            part.ravel().astype(points.dtype) for part in (self.kinks.at, self.kinks.slope)
+        )
+        u = (points - at) * slope
+        jump = np.sign(u) - u.clip(-self.width, self.width) / self.width
+        if self.moves_value:
+            value -= (1 - np.minimum(np.abs(u) / self.width, 1)) ** 2 @ (slope > 0) * self.width / 2
+        if order < 2:
+            return Expansion(value, jump * slope)
+        curvature = (np.abs(u) < self.width) * slope**2 / self.width
+        return Expansion(value, jump * slope, -curvature[:, None] * np.eye(len(slope)))

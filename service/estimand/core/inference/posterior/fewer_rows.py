@@ -1,0 +1,175 @@
+"""A few weighted rows that stand in for many, in a posterior that all of them then confirm.
+
+Rows that differ only in y become the nodes of a Gauss quadrature. Of any others a sample is kept,
+and a quadratic makes up what it gets wrong of the value, gradient and Hessian at the mode. What
+remains is the sampling error of the third-order terms, which falls as 1 / √(rows × kept rows).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimand.core.engines.draws import Goal, Posterior
+from estimand.core.engines.optimise.newton import maximise
+from estimand.core.engines.target import Expansion, Sum, Target
+from estimand.core.model.likelihood import ROUGH_ROWS, Likelihood
+from estimand.core.model.model import Model
+from estimand.core.model.terms import Term
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.binning import gauss_rule
+
+# Rows from which a quadrature repays its building and its checks. Tails cost more than densities.
+_WORTH_NODES, _TAILS_WORTH_NODES = 300, 150
+# Bins for each doubling of the rows past 40, so that they follow a long tail: 24 bins at the least,
+# and 116 for a million rows. Each is exact to degree 9.
+_BINS_A_DOUBLING, _LEAST_BINS, _NODES_A_BIN = 8, 24, 5
+# In log density, at a start. A likelihood that is rougher there may have modes that nodes lack.
+_ROUGH_AT_A_START = 0.05
+# The sd of the stand-in's error in log density, over √coordinates, at an ESS of 2,000. Spread over
+# the coordinates, it moves a mean by 0.0005 sds, and all in one of 100 by a quarter of its MCSE.
+_TOLERANCE, _AT_ESS = 5e-4, 2000
+# Rows × kept rows over coordinates², at which a logistic regression's error is 0.4 of that.
+_KEPT = 8e6
+# A sample must be no more than this share of the rows, to repay two Hessians over all of them.
+_MOST_KEPT = 1 / 3
+# In sds. Few draws go further, and there the quadratic could outgrow the likelihood's own fall.
+_REACH = 100.0
+# Draws that all rows confirm: those of greatest weight, and twice as many typical ones.
+_HEAVIEST = 8
+
+
+@dataclass(frozen=True, slots=True)
+class StandIn:
+    target: Target
+    starts: Array
+    share: float
+    """Of the rows, and so of the cost."""
+
+    def confirmed(self, found: Posterior, whole: Target, goal: Goal) -> Posterior | None:
+        """`found` was drawn from this stand-in; None unless it is the posterior `whole` too."""
+        weights, count = found.weights, 2 * _HEAVIEST
+        typical = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)
+        points = found.points[np.append(weights.argpartition(-_HEAVIEST)[-_HEAVIEST:], typical)]
+        errors = whole.expand(points).value - self.target.expand(points).value
+        if not errors.std() < _TOLERANCE * np.sqrt(points.shape[1] * _AT_ESS / goal.min_ess):
+            return None
+        return replace(
+            found,
+            log_evidence=found.log_evidence + errors[_HEAVIEST:].mean(),
+            log_evidence_error=np.hypot(found.log_evidence_error, errors.std() / np.sqrt(count)),
+        )
+
+
+def stand_in(model: Model, whole: Target, starts: Array, min_ess: float) -> StandIn | None:
+    """None where the rows are few already, or their likelihood has corners."""
+    kernel = model.kernel
+    if not (isinstance(kernel, Likelihood) and isinstance(whole, Sum) and kernel.family.smooth):
+        return None
+    if any(_takes_nodes(kernel, term) for term in kernel.terms):
+        return _by_quadrature(kernel, whole, starts)
+    kept = max(_KEPT * starts.shape[1] ** 2 / kernel.rows * min_ess / _AT_ESS, ROUGH_ROWS)
+    if kernel.thinned is None or kept > _MOST_KEPT * kernel.rows:
+        return None
+    rough = _with_kernel(whole, kernel, kernel.thinned)
+    modes = maximise(rough, starts, model.region, np.zeros(len(starts), np.intp), precision=0.02)
+    best = modes.take(modes.value.argmax(keepdims=True))
+    gaps = np.abs(modes.point - best.point)[modes.converged]
+    if not best.converged[0] or (gaps > np.sqrt(best.covariance[0].diagonal())).any():
+        return None
+    terms = [_sampled(kernel, term, best.covariance, kept / kernel.rows) for term in kernel.terms]
+    few = Likelihood(kernel.family, terms, kernel.arguments)
+    # The first quadratic leads to the mode, and the second is taken there.
+    for _ in range(2):
+        target = _with_kernel(whole, kernel, _Corrected.at(best.point, kernel, few))
+        best = maximise(target, best.point, model.region, precision=1e-3)
+    if not best.converged[0] or best.held.any():
+        return None
+    near = _Near(target, whole, best.point, _REACH * np.sqrt(best.covariance[0].diagonal()))
+    return StandIn(near, best.point, few.rows / kernel.rows)
+
+
+def _with_kernel(whole: Sum, kernel: Target, other: Target) -> Sum:
+    return replace(whole, parts=[other if part is kernel else part for part in whole.parts])
+
+
+def _takes_nodes(kernel: Likelihood, term: Term) -> bool:
+    return kernel.can_bin(term) and len(term) >= (
+        _WORTH_NODES if term.kind == "exact" else _TAILS_WORTH_NODES
+    )
+
+
+def _by_quadrature(kernel: Likelihood, whole: Sum, starts: Array) -> StandIn | None:
+    terms = [_at_nodes(term) if _takes_nodes(kernel, term) else term for term in kernel.terms]
+    few = Likelihood(kernel.family, terms, kernel.arguments)
+    exact = kernel.expand(starts).value
+    if not np.allclose(few.expand(starts).value, exact, rtol=1e-6, atol=_ROUGH_AT_A_START):
+        return None
+    return StandIn(_with_kernel(whole, kernel, few), starts, few.rows / kernel.rows)
+
+
+def _at_nodes(term: Term) -> Term:
+    bins = max(int(_BINS_A_DOUBLING * np.log2(len(term) / 40)), _LEAST_BINS)
+    return Term(term.kind, *gauss_rule(term.y[0], term.weights[0], bins, _NODES_A_BIN))
+
+
+def _sampled(kernel: Likelihood, term: Term, covariance: Array, share: float) -> Term:
+    """A systematic sample of about that `share`, weighted to stand for all.
+
+    A row's third-order term grows as its weight times its leverage^1.5, and so does its chance.
+    """
+    if len(term) * share < 1 or len(term) <= ROUGH_ROWS:
+        return term
+    leverage = np.zeros((1, len(term)))
+    for own in kernel.arguments.regressions:
+        assert own.design is not None
+        leverage += term.designs[own.design].quadratic_forms(covariance[:, own.inputs, own.inputs])
+    sizes = np.abs(term.weights[0]) * (leverage[0] + (leverage.mean() or 1.0) / 2) ** 1.5
+    chances = np.minimum(sizes * (max(len(term) * share, ROUGH_ROWS / 2) / sizes.sum()), 1)
+    # In the table's order a sample could fall in step with a period, such as the days of a week.
+    order = np.random.default_rng(0).permutation(len(term))
+    rows = np.sort(order[np.diff(np.floor(chances[order].cumsum()), prepend=0) > 0])
+    return replace(term.take(rows), weights=term.weights[:, rows] / chances[rows], places=None)
+
+
+@dataclass(frozen=True, slots=True)
+class _Corrected:
+    """`few`, plus the second-order Taylor polynomial at `centre` of what it lacks."""
+
+    few: Likelihood
+    centre: Array
+    lack: Expansion
+
+    @staticmethod
+    def at(centre: Array, whole: Likelihood, few: Likelihood) -> "_Corrected":
+        exact, rough = whole.expand(centre, 2), few.expand(centre, 2)
+        gradient, hessian = exact.gradient - rough.gradient, exact.hessian - rough.hessian
+        return _Corrected(few, centre, Expansion(exact.value - rough.value, gradient, hessian))
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        # Weighted up to so many rows, a sum in single precision would lose what matters.
+        points = points.astype(float, copy=False)
+        found, lack, steps = self.few.expand(points, order), self.lack, points - self.centre
+        change = steps @ lack.hessian[0]
+        found.value[:] += lack.value + np.vecdot(steps, lack.gradient + change / 2)
+        if order > 0:
+            found.gradient[:] += lack.gradient + change
+        if order > 1:
+            found.hessian[:] += lack.hessian
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class _Near:
+    """`near` within `reach` of `centre` in every coordinate, and `whole` beyond."""
+
+    near: Target
+    whole: Target
+    centre: Array
+    reach: Array
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        points = points.astype(float, copy=False)
+        found = self.near.expand(points, order)
+        if (far := np.flatnonzero((np.abs(points - self.centre) > self.reach).any(axis=1))).size:
+            found.put(far, self.whole.expand(points[far], order))
+        return found

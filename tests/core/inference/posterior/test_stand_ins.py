@@ -1,0 +1,82 @@
+"""Fewer rows and rounded corners spare the samplers work, and must leave the posterior as it is."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from estimand.core.inference.posterior import fewer_rows
+from tests.support import ok
+
+WIDE = {"family": "normal", "mu": 0, "sigma": 5}
+
+
+@pytest.fixture
+def verdicts(monkeypatch):
+    """Whether all the rows confirmed each stand-in that was sampled."""
+    seen, confirmed = [], fewer_rows.StandIn.confirmed
+
+    def watched(*arguments):
+        seen.append((found := confirmed(*arguments)) is not None)
+        return found
+
+    monkeypatch.setattr(fewer_rows.StandIn, "confirmed", watched)
+    return seen
+
+
+def _matches_grid(reply, name, grid, log_density):
+    """`log_density` is the joint one, along the only free parameter."""
+    weights, found = special.softmax(log_density), reply["parameters"][name]
+    mean = weights @ grid
+    log_evidence = special.logsumexp(log_density) + np.log(grid[1] - grid[0])
+    assert found["mean"] == pytest.approx(mean, abs=4 * found["mcse"])
+    assert found["sd"] == pytest.approx(np.sqrt(weights @ (grid - mean) ** 2), rel=0.01)
+    assert reply["log_evidence"] == pytest.approx(log_evidence, abs=4 * reply["log_evidence_error"])
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.002])
+def test_nodes_stand_in_for_rows_only_where_the_likelihood_is_smooth_between_them(scale, verdicts):
+    y = np.random.default_rng(0).standard_cauchy(1500)
+    body = {"family": "cauchy", "observations": y, "fixed": {"scale": scale}}
+    reply = ok("/v1/bayes", body | {"prior": {"loc": WIDE}})
+    grid = np.linspace(-0.3, 0.3, 2001)
+    joint = stats.cauchy.logpdf(y, grid[:, None], scale).sum(axis=1) + stats.norm.logpdf(grid, 0, 5)
+    _matches_grid(reply, "loc", grid, joint)
+    assert verdicts == [True] * (scale == 1)
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_sample_of_rows_is_used_only_if_all_of_them_confirm_it(is_broken, verdicts, monkeypatch):
+    if is_broken:
+        expand = fewer_rows._Corrected.expand
+        monkeypatch.setattr(
+            fewer_rows._Corrected, "expand", lambda own, x, *rest: expand(own, x + 0.002, *rest)
+        )
+    rng = np.random.default_rng(1)
+    x = rng.lognormal(0, 1, 20_000)
+    y = rng.random(20_000) < special.expit(0.5 * x - 2)
+    body = {"family": "bernoulli", "observations": y, "predictors": {"x": x}}
+    reply = ok("/v1/bayes", body | {"fixed": {"intercept": -2}, "prior": {"coef": WIDE}})
+    grid = np.linspace(0.44, 0.56, 61)
+    joint = special.log_expit((2 * y - 1) * (grid[:, None] * x - 2)).sum(axis=1)
+    _matches_grid(reply, "coef[x]", grid, joint + stats.norm.logpdf(grid, 0, 5))
+    assert verdicts == [not is_broken]
+
+
+def test_hmc_gives_the_exact_lasso_though_it_steers_by_rounded_corners():
+    """Each row has a coefficient of its own, so their posteriors are independent."""
+    y = np.linspace(-3, 3, 30)
+    prior = {"coef": {"family": "laplace", "loc": 0, "scale": 0.3}}
+    body = {"family": "normal", "observations": y, "predictors": np.eye(30), "prior": prior}
+    reply = ok("/v1/bayes", body | {"fixed": {"intercept": 0, "sigma": 1}, "min_ess": 10_000})
+    grid = np.linspace(-6, 6, 6001)
+    joint = stats.norm.logpdf(y[:, None], grid) + stats.laplace.logpdf(grid, 0, 0.3)
+    weights = special.softmax(joint, axis=1)
+    means, found = weights @ grid, reply["parameters"].values()
+    sds = np.sqrt(weights @ grid**2 - means**2)
+    assert reply["diagnostics"]["sampler"] == "hmc"
+    assert (
+        max(abs(each["mean"] - m) / each["mcse"] for each, m in zip(found, means, strict=True)) < 4
+    )
+    assert np.mean([each["sd"] for each in found] / sds) == pytest.approx(1, abs=0.006)
+    log_evidence = (special.logsumexp(joint, axis=1) + np.log(0.002)).sum()
+    assert reply["log_evidence"] == pytest.approx(log_evidence, abs=4 * reply["log_evidence_error"])
