@@ -99,7 +99,7 @@ def exact_results(
     covariances, specs = exact.covariances() if whole else None, exact.specs()
     dominated, log_evidences = prior_influence.of_exact(exact), exact.log_evidence.tolist()
     count, diagnostics = (
-        _draws_needed(model, derived, exact.has_predictive),
+        _draws_needed(model, derived, isinstance(exact, conjugate.WithPredictive)),
         SamplerDiagnostics(sampler="exact", seed=seed),
     )
     misfits = misfit_warnings(model) if exact.proper.any() else {}

@@ -49,6 +49,10 @@ class Layout:
     def free(self) -> list[int]:
         return self.free_among(range(len(self.parameters)))
 
+    @cached_property
+    def free_parameters(self) -> list[Parameter]:
+        return [self.parameters[place] for place in self.free]
+
     def free_among(self, places: Sequence[int]) -> list[int]:
         return [place for place in places if self.parameters[place].name not in self.fixed]
 

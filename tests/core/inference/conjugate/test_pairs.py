@@ -198,7 +198,7 @@ def test_dirichlet_is_scipys(fixed):
     # The chance of each row in turn, as from an urn.
     chances = left * np.array([0.5 / 5.5, 3 / 6.5, 4 / 7.5, 2 / 8.5, 5 / 9.5])
     assert posterior.log_evidence[0] == pytest.approx(np.log([*chances, *fixed.values()]).sum())
-    assert posterior.probabilities()[0] == pytest.approx(
+    assert posterior.predictive(Conditions()).density(np.arange(len(labels))) == pytest.approx(
         [*left * reference.mean(), *fixed.values()]
     )
     assert np.array(posterior.covariances()[0].matrix) == pytest.approx(left**2 * reference.cov())

@@ -274,3 +274,12 @@ def test_limits(method, setting):
     status, reply = call(f"/v1/{method}", body, Limits(**{setting: 100}))
     assert status == 413
     assert setting in reply["detail"].lower()
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_amounts_with_zeros_are_not_taken_for_normal(method):
+    """With only mu free, the log of a new amount is normal with variance sigma² (1 + 1 / n)."""
+    fields = {"zeros": "hurdle", "fixed": {"sigma": 0.5, "p_zero": 0.3}}
+    found = predicted(method, "lognormal", [0, 0, *LIVES], {"quantiles": [0.5]}, **fields)
+    amounts = stats.lognorm(0.5 * np.sqrt(1 + 1 / len(LIVES)), scale=stats.gmean(LIVES))
+    assert found["interval"][0] == pytest.approx([0, amounts.isf(0.025 / 0.7)], rel=1e-4)

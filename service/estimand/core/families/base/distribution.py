@@ -35,6 +35,9 @@ class Distribution:
         work.DISTRIBUTION.charge(value.size)
         return np.where(inside & ~np.isnan(value), value, -np.inf)
 
+    def density(self, x: Numeric) -> Array:
+        return np.exp(self.log_density(x))
+
     def cdf(self, x: Numeric) -> Array:
         return np.exp(self.log_tail(x, upper=False))
 

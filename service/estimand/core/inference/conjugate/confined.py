@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.inference.conjugate.laws import BetaLaw, Ends, Law
+from estimand.core.inference.conjugate.law import Ends, Law
+from estimand.core.inference.conjugate.laws import BetaLaw
 from estimand.core.numerics.arrays import Array, Numeric
 
 

@@ -6,17 +6,19 @@ import numpy as np
 from scipy import special
 
 from estimand.core.errors import NoEstimate
+from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.inference.conjugate.confined import Certain, Share
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
     MarginalBlock,
     Spec,
+    WithPredictive,
     finite,
     improper,
     unseen,
 )
-from estimand.core.inference.conjugate.predictives import Conditions, Predictive
+from estimand.core.inference.conjugate.predictives import Conditions
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.results.common import Covariance
@@ -43,7 +45,7 @@ def update_dirichlet(model: Model, prior: Dirichlet) -> ExactPosterior:
 
 
 @dataclass(frozen=True)
-class DirichletPosterior(ExactPosterior):
+class DirichletPosterior(WithPredictive):
     alpha: Array
     left: float
     """The share that the free labels divide."""
@@ -97,14 +99,12 @@ class DirichletPosterior(ExactPosterior):
         own = self.model.frame.basis[list(self.model.layout.free)].argmax(axis=0)
         return self.left * shares[:, own]
 
-    def probabilities(self) -> Array:
+    def predictive(self, new: Conditions) -> Distribution:
+        """The family at the posterior's mean shares."""
         layout = self.model.layout
         shares = np.tile(layout.fixed_coordinates(), (len(self.alpha), 1))
         shares[:, layout.free] = self.left * self.alpha / self.alpha.sum(axis=1, keepdims=True)
-        return shares
-
-    def predictive(self, new: Conditions) -> Predictive:
-        raise TypeError("labels have no order, so their predictive is `probabilities`")
+        return Distribution(self.model.family, list(shares.T))
 
     def refusal(self, problem: int) -> NoEstimate:
         label = self._labels[int(self.alpha[problem].argmin())]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from estimand.core.inference.conjugate.laws import Law
+from estimand.core.inference.conjugate.law import Law
 from estimand.core.results.posterior import Marginal
 
 _ALL = frozenset(("mean", "sd", "variance", "median", "interval", "hdi", "quantiles"))

@@ -13,12 +13,13 @@ from scipy import linalg
 
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.conjugate.confined import Certain
-from estimand.core.inference.conjugate.laws import GammaLaw, Law, NormalLaw, StudentTLaw
-from estimand.core.inference.conjugate.member import member
+from estimand.core.inference.conjugate.law import Law, member
+from estimand.core.inference.conjugate.laws import GammaLaw, NormalLaw, StudentTLaw
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
     MarginalBlock,
     Spec,
+    WithPredictive,
     finite,
     improper,
 )
@@ -73,7 +74,7 @@ def conclude(model: Model, fit: PenalisedFit, prior: GammaLaw | None) -> ExactPo
 
 
 @dataclass(frozen=True)
-class GaussianPosterior(ExactPosterior):
+class GaussianPosterior(WithPredictive):
     fit: PenalisedFit
     precision: GammaLaw | None
     """The law of 1 / variance; None where sigma is fixed."""
@@ -81,8 +82,7 @@ class GaussianPosterior(ExactPosterior):
 
     @cached_property
     def _names(self) -> list[str]:
-        layout = self.model.layout
-        return [layout.parameters[place].name for place in layout.free[: self.fit.centre.shape[1]]]
+        return [p.name for p in self.model.layout.free_parameters[: self.fit.centre.shape[1]]]
 
     @cached_property
     def _basis(self) -> Array:
@@ -149,10 +149,7 @@ class GaussianPosterior(ExactPosterior):
             return [{"variance": {"family": "inverse_gamma", **rest}} for rest in variances]
         if self.model.regression is not None:
             return [{"joint": a | b} for a, b in zip(self._joints(), variances, strict=True)]
-        means, precisions = (
-            self.fit.centre.ravel().tolist(),
-            np.ravel(self.fit.precision).tolist(),
-        )
+        means, precisions = self.fit.centre.ravel().tolist(), np.ravel(self.fit.precision).tolist()
         return [
             {"joint": {"family": "normal_inverse_gamma", "mu": mu, "precision": precision, **rest}}
             for mu, precision, rest in zip(means, precisions, variances, strict=True)
@@ -181,8 +178,8 @@ class GaussianPosterior(ExactPosterior):
 
     def prior_shares(self) -> Array:
         """(Σ P Σ)ⱼⱼ / Σⱼⱼ, for prior precision P and posterior covariance Σ."""
-        pulled = self._loadings @ (self.fit.prior_root @ self._inverse).mT
-        shares = (_lengths(pulled) / _lengths(self._loadings)) ** 2
+        from_prior = self._loadings @ (self.fit.prior_root @ self._inverse).mT
+        shares = (_lengths(from_prior) / _lengths(self._loadings)) ** 2
         if self.precision is None or self.prior_precision is None:
             return shares
         return np.column_stack([shares, self.prior_precision.shape / self.precision.shape])

@@ -8,16 +8,16 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core.errors import NoEstimate
-from estimand.core.inference.conjugate.laws import BetaLaw, Law
+from estimand.core.inference.conjugate.law import Law
+from estimand.core.inference.conjugate.laws import BetaLaw
+from estimand.core.inference.conjugate.one_parameter import has_unseen_event, specs_of
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
     MarginalBlock,
     Spec,
     finite,
     improper,
-    unseen,
 )
-from estimand.core.inference.conjugate.predictives import Conditions, Predictive
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.parameters.layout import EDGE
@@ -45,7 +45,6 @@ class HurdlePosterior(ExactPosterior):
     amounts: ExactPosterior
     zeros: BetaLaw
     prior: BetaLaw
-    has_predictive = False
 
     @property
     def _name(self) -> str:
@@ -55,10 +54,8 @@ class HurdlePosterior(ExactPosterior):
         return [*self.amounts.blocks(), MarginalBlock([self._name], self.zeros)]
 
     def specs(self) -> list[Spec]:
-        alphas, betas = self.zeros.alpha.tolist(), self.zeros.beta.tolist()
-        each = zip(self.amounts.specs(), alphas, betas, strict=True)
-        family, name = self.zeros.family, self._name
-        return [{**own, name: {"family": family, "alpha": a, "beta": b}} for own, a, b in each]
+        each = zip(self.amounts.specs(), specs_of(self._name, self.zeros), strict=True)
+        return [amounts | zeros for amounts, zeros in each]
 
     def covariances(self) -> list[Covariance]:
         return [
@@ -81,12 +78,8 @@ class HurdlePosterior(ExactPosterior):
         return np.hstack([amounts, log_odds.clip(-EDGE, EDGE)])
 
     def rests_on_prior(self) -> Mask:
-        before, after = self.prior, self.zeros
-        at_edge = unseen(before.alpha, after.alpha) | unseen(before.beta, after.beta)
+        at_edge = has_unseen_event(self.prior, self.zeros)
         return np.column_stack([self.amounts.rests_on_prior(), at_edge])
-
-    def predictive(self, new: Conditions) -> Predictive:
-        raise NotImplementedError
 
     def refusal(self, problem: int) -> NoEstimate:
         if not self.zeros.proper[problem]:

@@ -1,103 +1,42 @@
-"""The distributions that conjugate priors and posteriors have, many at a time.
+"""The distributions that conjugate priors and posteriors have.
 
-Hyperparameters are arrays of one shape, or NumPy scalars, which cost a tenth as much as arrays of
-one value. Arguments broadcast against them. A moment that does not exist is inf or NaN.
-
-A law is a member of a family. It goes past the family only to call SciPy or `numerics` with its own
-hyperparameters, where the family's logarithms would cost a small update its speed or round numbers.
+A law goes past its family only to call SciPy or `numerics` with its own hyperparameters, where the
+family's logarithms would cost a small update its speed or round numbers.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
 from estimand.core.families import FAMILIES
+from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.location_scale import Standard
 from estimand.core.families.gamma import draw_log_gamma
 from estimand.core.families.normal import StandardNormal
 from estimand.core.families.student_t import StandardT
-from estimand.core.inference.conjugate.member import Member, member
+from estimand.core.inference.conjugate.law import Ends, FamilyLaw, Law, as_numpy, member
 from estimand.core.inference.conjugate.shortest import (
     beta_ends,
     gamma_below,
     gamma_log_ends,
 )
 from estimand.core.numerics.arrays import Array, Mask, Numeric, anywhere
-from estimand.core.numerics.links import IDENTITY, LOG, LOGIT, Link
+from estimand.core.numerics.links import LOG, LOGIT
 from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile
 from estimand.core.numerics.special import patch
 
-Ends = tuple[Array, Array]
-
-
-def _numpy(numbers: Numeric) -> Any:
-    """As an array or a NumPy scalar, which a family's formulas take for one."""
-    return np.float64(numbers)
-
-
-class Law:
-    __match_args__: ClassVar[tuple[str, ...]]
-    link: ClassVar[Link] = IDENTITY
-    """Maps its values onto the whole line."""
-
-    @property
-    def size(self) -> int:
-        return getattr(self, self.__match_args__[0]).size
-
-    def take(self, index: Any) -> Self:
-        parts = [getattr(self, name) for name in self.__match_args__]
-        return type(self)(*[p[index] if isinstance(p, np.ndarray) else p for p in parts])
-
-    @property
-    def member(self) -> Member:
-        """The family that it belongs to, which gives whatever the law does not override."""
-        raise NotImplementedError
-
-    def mean(self) -> Array:
-        member = self.member
-        return member.family.mean(*member.arguments)
-
-    def sd(self) -> Array:
-        member = self.member
-        return member.family.sd(*member.arguments)
-
-    def density(self, x: Array) -> Array:
-        return self.member.density(x)
-
-    def cdf(self, x: Array) -> Array:
-        return self.member.cdf(x)
-
-    def quantile(self, q: Numeric) -> Array:
-        member = self.member
-        return self.link.to_value(member.family.quantile(_numpy(q), *member.arguments))
-
-    def coordinates(self, rng: np.random.Generator, count: int) -> Array:
-        """Draws (count, size) on the scale of `link`, where none is rounded onto an edge."""
-        member = self.member
-        return member.family.draw(rng, (count, self.size), *member.arguments)
-
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        return self.link.to_value(self.coordinates(rng, count))
-
-    def interval(self, level: float) -> Ends:
-        return self.quantile(0.5 - level / 2), self.quantile(0.5 + level / 2)
-
-    def hdi(self, level: float) -> Ends:
-        """The shortest interval; this default is for a symmetric density."""
-        return self.interval(level)
-
 
 @dataclass(frozen=True, slots=True)
-class BetaLaw(Law):
+class BetaLaw(FamilyLaw):
     alpha: Array
     beta: Array
     family = "beta"
     link = LOGIT
 
     @property
-    def member(self) -> Member:
+    def member(self) -> Distribution:
         return member(self.family, alpha=self.alpha, beta=self.beta)
 
     def updated(self, successes: Numeric, failures: Numeric) -> "BetaLaw":
@@ -109,6 +48,10 @@ class BetaLaw(Law):
 
     def log_normaliser(self) -> Array:
         return special.betaln(self.alpha, self.beta)
+
+    def events(self) -> tuple[Array, ...]:
+        """The counts that keep its mass off each edge of the range."""
+        return self.alpha, self.beta
 
     def strength(self) -> Array:
         """How much data it is worth: trials."""
@@ -175,6 +118,9 @@ class GammaLaw(Law):
     def log_normaliser(self) -> Array:
         return special.gammaln(self.shape) - self.shape * np.log(self.rate)
 
+    def events(self) -> tuple[Array, ...]:
+        return (self.shape,)
+
     def strength(self) -> Array:
         """How much data it is worth: exposure."""
         return self.rate
@@ -236,7 +182,7 @@ def _far_share_of_variance(m: Array) -> Array:
     return -np.expm1(1 / (96 * m**3) - 1 / (4 * m) - 1 / (320 * m**5))
 
 
-class SymmetricLaw(Law):
+class SymmetricLaw(FamilyLaw):
     """loc + scale × a family's standard distribution, with no trip through log scale."""
 
     standard: ClassVar[Standard]
@@ -254,10 +200,10 @@ class SymmetricLaw(Law):
         return self.scale * self.standard.moments(*self.shape)[1]
 
     def quantile(self, q: Numeric) -> Array:
-        return self.loc + self.scale * self.standard.quantile(_numpy(q), *self.shape)
+        return self.loc + self.scale * self.standard.quantile(as_numpy(q), *self.shape)
 
     def interval(self, level: float) -> Ends:
-        reach = self.scale * self.standard.quantile(_numpy(0.5 - level / 2), *self.shape)
+        reach = self.scale * self.standard.quantile(as_numpy(0.5 - level / 2), *self.shape)
         return self.loc + reach, self.loc - reach
 
 
@@ -268,7 +214,7 @@ class NormalLaw(SymmetricLaw):
     standard = StandardNormal()
 
     @property
-    def member(self) -> Member:
+    def member(self) -> Distribution:
         return member("normal", mu=self.loc, sigma=self.scale)
 
     def cdf(self, x: Array) -> Array:
@@ -283,7 +229,7 @@ class StudentTLaw(SymmetricLaw):
     standard = StandardT()
 
     @property
-    def member(self) -> Member:
+    def member(self) -> Distribution:
         return member("student_t", df=self.df, loc=self.loc, scale=self.scale)
 
     @property
@@ -295,15 +241,15 @@ class StudentTLaw(SymmetricLaw):
 
 
 @dataclass(frozen=True, slots=True)
-class ParetoLaw(Law):
+class ParetoLaw(FamilyLaw):
     shape: Array
     scale: Array
     family = "pareto"
     link = LOG
 
     @property
-    def member(self) -> Member:
-        return Member(FAMILIES[self.family], (np.log(self.scale), -np.log(self.shape)))
+    def member(self) -> Distribution:
+        return Distribution(FAMILIES[self.family], (np.log(self.scale), -np.log(self.shape)))
 
     def updated(self, n: Array, greatest: Array) -> "ParetoLaw":
         return ParetoLaw(self.shape + n, np.maximum(self.scale, greatest))
@@ -315,9 +261,16 @@ class ParetoLaw(Law):
     def log_normaliser(self) -> Array:
         return -np.log(self.shape) - self.shape * np.log(self.scale)
 
+    def events(self) -> tuple[Array, ...]:
+        return (self.shape,)
+
     def strength(self) -> Array:
         """How much data it is worth: rows."""
         return self.shape
 
     def hdi(self, level: float) -> Ends:
         return self.scale, self.quantile(level)
+
+
+ScalarLaw = BetaLaw | GammaLaw | ParetoLaw
+"""Those that are conjugate for one parameter."""

@@ -29,11 +29,8 @@ def update_normal(model: Model, prior: NormalInverseGamma) -> ExactPosterior:
     if "mu" in fixed:
         squares = seen.squares + seen.precision * (seen.mean - fixed["mu"]) ** 2
         none = np.empty((len(squares), 0, 0))
-        return conclude(
-            model,
-            PenalisedFit(none.sum(axis=1), none, squares, none, 0, 0.0, squares >= 0),
-            variance,
-        )
+        fit = PenalisedFit(none.sum(axis=1), none, squares, none, 0, 0.0, squares >= 0)
+        return conclude(model, fit, variance)
     total = prior.precision + seen.precision
     own, other = prior.precision / total, seen.precision / total
     fit = PenalisedFit(

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.conjugate import statistics
-from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, Law, ParetoLaw
-from estimand.core.inference.conjugate.member import member
+from estimand.core.inference.conjugate.law import Law, member
+from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, ParetoLaw, ScalarLaw
 from estimand.core.inference.conjugate.posterior import (
     ExactPosterior,
     MarginalBlock,
     Spec,
+    WithPredictive,
     finite,
     improper,
     unseen,
@@ -26,7 +29,7 @@ from estimand.core.inference.conjugate.predictives import (
     UniformPareto,
 )
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Mask, Numeric
 from estimand.core.results.common import Covariance
 
 
@@ -49,26 +52,20 @@ def update_pareto(model: Model, prior: ParetoLaw) -> ExactPosterior:
     return _posterior(model, prior, prior.updated(rows.n, greatest), 0.0)
 
 
-def _posterior(
-    model: Model,
-    prior: BetaLaw | GammaLaw | ParetoLaw,
-    law: BetaLaw | GammaLaw | ParetoLaw,
-    constant: Array | float,
-) -> ExactPosterior:
+def _posterior(model: Model, prior: ScalarLaw, law: ScalarLaw, constant: Numeric) -> ExactPosterior:
     log_evidence = law.log_normaliser() - prior.log_normaliser() + constant
     return ScalarPosterior(model, law.proper, finite(log_evidence), law, prior)
 
 
 @dataclass(frozen=True)
-class ScalarPosterior(ExactPosterior):
-    main: BetaLaw | GammaLaw | ParetoLaw
+class ScalarPosterior(WithPredictive):
+    main: ScalarLaw
     """The law of the free parameter under its main name."""
-    prior: BetaLaw | GammaLaw | ParetoLaw
+    prior: ScalarLaw
 
     @property
     def name(self) -> str:
-        layout = self.model.layout
-        return layout.parameters[layout.free[0]].name
+        return self.model.layout.free_parameters[0].name
 
     def blocks(self) -> list[MarginalBlock]:
         if not isinstance(self.main, GammaLaw):
@@ -77,11 +74,7 @@ class ScalarPosterior(ExactPosterior):
         return [MarginalBlock([name], self.main.raised(at.power)) for name, at in reported.items()]
 
     def specs(self) -> list[Spec]:
-        family, name = self.main.family, self.name
-        first, second = self.main.__match_args__[:2]
-        values = getattr(self.main, first).tolist(), getattr(self.main, second).tolist()
-        pairs = zip(*values, strict=True)
-        return [{name: {"family": family, first: a, second: b}} for a, b in pairs]
+        return specs_of(self.name, self.main)
 
     def covariances(self) -> list[Covariance]:
         name = self.name
@@ -91,16 +84,11 @@ class ScalarPosterior(ExactPosterior):
         return (self.prior.strength() / self.main.strength())[:, None]
 
     def rests_on_prior(self) -> Mask:
-        before, after = self.prior, self.main
-        if isinstance(before, BetaLaw) and isinstance(after, BetaLaw):
-            return (unseen(before.alpha, after.alpha) | unseen(before.beta, after.beta))[:, None]
-        assert not isinstance(before, BetaLaw)
-        assert not isinstance(after, BetaLaw)
-        return unseen(before.shape, after.shape)[:, None]
+        return has_unseen_event(self.prior, self.main)[:, None]
 
     def points(self, rng: np.random.Generator, count: int, problem: int = 0) -> Array:
-        layout, drawn = self.model.layout, self.main.take(problem).coordinates(rng, count)
-        link = layout.parameters[layout.free[0]].link
+        drawn = self.main.take(problem).coordinates(rng, count)
+        link = self.model.layout.free_parameters[0].link
         return drawn if link is self.main.link else self._to_points(self.main.link.to_value(drawn))
 
     def quantile_points(self, q: Array, problem: int = 0) -> Array:
@@ -110,8 +98,7 @@ class ScalarPosterior(ExactPosterior):
         return self._to_points(values_of(self.main.take([problem])))
 
     def _to_points(self, values: Array) -> Array:
-        layout = self.model.layout
-        link = layout.parameters[layout.free[0]].link
+        link = self.model.layout.free_parameters[0].link
         # A value that rounds onto an edge of the range gets a finite coordinate that rounds back.
         return np.nan_to_num(link.to_coordinate(values), nan=np.nan, posinf=750.0, neginf=-750.0)
 
@@ -143,7 +130,16 @@ class ScalarPosterior(ExactPosterior):
             cause = "every row is right-censored" if censored else "there are no events"
         else:
             cause = "every observation is at the lower end of the support"
-        family = law.family
-        return improper(
-            cause, f"give {self.name} a proper prior, such as a {family} with no 0 in it"
-        )
+        way_out = f"give {self.name} a proper prior, such as a {law.family} with no 0 in it"
+        return improper(cause, way_out)
+
+
+def specs_of(name: str, law: ScalarLaw) -> list[Spec]:
+    """Each problem's law, written as the prior of the parameter `name`."""
+    family, (first, second) = law.family, law.__match_args__[:2]
+    pairs = zip(getattr(law, first).tolist(), getattr(law, second).tolist(), strict=True)
+    return [{name: {"family": family, first: a, second: b}} for a, b in pairs]
+
+
+def has_unseen_event(prior: ScalarLaw, law: ScalarLaw) -> Mask:
+    return reduce(or_, map(unseen, prior.events(), law.events()))

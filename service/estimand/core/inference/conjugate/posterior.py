@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.conjugate.exact_marginals import summarise
-from estimand.core.inference.conjugate.laws import Law
+from estimand.core.inference.conjugate.law import Law
 from estimand.core.inference.conjugate.predictives import Conditions, Predictive
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
@@ -35,8 +34,6 @@ class ExactPosterior(ABC):
     """Where this is false, the problem has a `refusal`, and its other entries mean nothing."""
     log_evidence: Array
     """NaN where the prior is improper."""
-    has_predictive: ClassVar[bool] = True
-    """False where new rows have no formula, and are described from `points`."""
 
     @abstractmethod
     def blocks(self) -> list[MarginalBlock]:
@@ -58,9 +55,6 @@ class ExactPosterior(ABC):
         """Independent draws (count, k) in the model's frame."""
 
     @abstractmethod
-    def predictive(self, new: Conditions) -> Predictive: ...
-
-    @abstractmethod
     def refusal(self, problem: int) -> NoEstimate:
         """Why this problem's posterior is improper."""
 
@@ -79,14 +73,6 @@ class ExactPosterior(ABC):
         """Points made from independent `values_of` (count, 1) a few laws, where a few suffice."""
         return None
 
-    def linear_predictor(self, new: Conditions) -> Law | None:
-        """For a normal or lognormal family, the posterior of mu at each new row."""
-        return None
-
-    def probabilities(self) -> Array | None:
-        """For a categorical family, the predictive probabilities: (problems, labels)."""
-        return None
-
     def law(self, name: str) -> Law:
         block = next(block for block in self.blocks() if name in block.names)
         start = block.names.index(name) * len(self.proper)
@@ -102,6 +88,17 @@ class ExactPosterior(ABC):
             found += summarise(block.law, level, quantiles, include)
         count = len(self.proper)
         return [dict(zip(names, found[g::count], strict=True)) for g in range(count)]
+
+
+class WithPredictive(ExactPosterior):
+    """New rows have a formula. Those of any other posterior are described from its `points`."""
+
+    @abstractmethod
+    def predictive(self, new: Conditions) -> Predictive: ...
+
+    def linear_predictor(self, new: Conditions) -> Law | None:
+        """For a normal or lognormal family, the posterior of mu at each new row."""
+        return None
 
 
 def improper(cause: str, way_out: str) -> NoEstimate:

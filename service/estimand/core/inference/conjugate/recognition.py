@@ -90,7 +90,7 @@ def as_linear(model: Model, prior: Prior) -> LinearPrior | None:
 def _only(model: Model, prior: Prior, name: str) -> Placed | None:
     """The prior on `name`, if nothing else is free."""
     layout = model.layout
-    if len(layout.free) != 1 or layout.parameters[layout.free[0]].name != name:
+    if len(layout.free) != 1 or layout.free_parameters[0].name != name:
         return None
     return prior.scalars.get(layout.free[0])
 

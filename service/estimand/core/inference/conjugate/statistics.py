@@ -36,13 +36,11 @@ class Events:
 
 @dataclass(frozen=True, slots=True)
 class Spread:
-    """The log likelihood is −(n log v + (squares + precision (mean − mu)²) / v) / 2 + constant."""
+    """The weighted sum of squares about mu is squares + precision (mean − mu)²."""
 
-    n: Array
     precision: Array
     mean: Array
     squares: Array
-    log_constant: Array
 
 
 def trials(model: Model) -> Trials:
@@ -98,5 +96,4 @@ def spread(model: Model) -> Spread:
     precision = weights.sum(axis=1)
     origin = y[:, :1] if y.size else np.zeros((len(y), 1))
     mean, sd = (np.where(precision > 0, m, 0.0) for m in Sample(y - origin, weights).moments())
-    squares = precision * sd * sd
-    return Spread(model.rows.n, precision, origin[:, 0] + mean, squares, normal_constant(model))
+    return Spread(precision, origin[:, 0] + mean, precision * sd * sd)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from estimand.core.engines.draws import Draws
-from estimand.core.inference.conjugate.posterior import ExactPosterior
+from estimand.core.inference.conjugate.posterior import ExactPosterior, WithPredictive
 from estimand.core.inference.curves.data_fit import fit_curve
 from estimand.core.inference.curves.parameters import Drawn, Exact, Profiled, parameter_curves
 from estimand.core.inference.maximum.fit import Fit
@@ -38,7 +38,7 @@ def posterior_curves(
     """From weighted draws, where the posterior is not `exact` or has no predictive."""
     posterior = Drawn(model, points, weights) if exact is None else Exact(exact)
     parameters = parameter_curves(model, None, posterior)
-    if exact is not None and exact.has_predictive:
+    if isinstance(exact, WithPredictive):
         return Curves(
             parameters=parameters, fit=fit_curve(model, lambda rows: Conjugate(rows, exact))
         )

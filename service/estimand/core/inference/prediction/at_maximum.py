@@ -10,7 +10,6 @@ from scipy import special
 from estimand.core.engines.quantity import Quantity
 from estimand.core.expressions.features import Feature, cdf_feature, mean_feature, quantile_feature
 from estimand.core.families.base.distribution import Distribution
-from estimand.core.families.base.family import Family
 from estimand.core.inference.intervals.estimates import estimate
 from estimand.core.inference.maximum.bootstrap import DEFAULT_REFITS
 from estimand.core.inference.maximum.fit import Fit
@@ -41,15 +40,11 @@ class AtMaximum(Forecaster):
         return effort_at_maximum(self.fit.model)
 
     def mean(self) -> Band:
-        feature, affine_maps = mean_feature(self.family), self.rows.affine_maps[0, 1:]
-        gap = feature.shift(
-            (), [None if affine_map[:-1].any() else affine_map[-1] for affine_map in affine_maps]
-        )
-        if gap != 0:
+        feature = mean_feature(self.family)
+        others = [None if own[:-1].any() else own[-1] for own in self.rows.affine_maps[0, 1:]]
+        if feature.shift((), others) != 0:
             return self.band(feature, None)
-        return self._estimate(
-            1, lambda rows, _: _quantity(self.rows.affine_maps[rows, :1], feature.link)
-        )
+        return self._first_argument(feature.link)
 
     def cdf(self, x: Array) -> Band:
         return self.band(cdf_feature(self.family), x)
@@ -78,10 +73,12 @@ class AtMaximum(Forecaster):
     @cached_property
     def _linear_predictor(self) -> Array:
         """Its estimate, then the ends of its interval: (problems, rows, 3)."""
-        band = self._estimate(
-            1, lambda rows, _: _quantity(self.rows.affine_maps[rows, :1], IDENTITY)
-        )
+        band = self._first_argument(IDENTITY)
         return np.concatenate([band.value, band.interval[:, :, 0]], axis=2)
+
+    def _first_argument(self, link: Link) -> Band:
+        """Each row's, as the value whose coordinate it is."""
+        return self._estimate(1, lambda rows, _: _quantity(self.rows.affine_maps[rows, :1], link))
 
     def probabilities(self) -> Band:
         model = self.fit.model
@@ -124,26 +121,22 @@ class AtMaximum(Forecaster):
     def arguments(self) -> Array:
         """At the maximum: (problems, rows, S)."""
         point = self.fit.optimum.point
-        return self._arguments_at(point + _PAST_THE_EDGE * np.sign(point) * self.fit.far_out(point))
-
-    def _arguments_at(self, points: Array) -> Array:
-        return (
-            np.matvec(self.rows.affine_maps[..., :-1], points[:, None])
-            + self.rows.affine_maps[..., -1]
-        )
+        points = point + _PAST_THE_EDGE * np.sign(point) * self.fit.far_out(point)
+        affine_maps = self.rows.affine_maps
+        return np.matvec(affine_maps[..., :-1], points[:, None]) + affine_maps[..., -1]
 
     def average(self, function: Callable[..., Array], x: Array) -> Array:
         """A function of x and the arguments, at the maximum."""
         return function(x, *np.moveaxis(self.arguments, 2, 0)[..., None])
 
     def density(self, x: Array) -> Array:
-        return np.exp(self.average(lambda x, *a: Distribution(self.family, a).log_density(x), x))
+        return self.average(lambda x, *a: Distribution(self.family, a).density(x), x)
 
     def interval(self) -> Array:
         fit = self.fit
         if fit.dof is not None:
             return self._least_squares_interval()
-        is_exact = ~fit.on_edge & (_is_normal(self.family) and self.rows.first_decides)
+        is_exact = ~fit.on_edge & (self.family.gaussian and self.rows.first_decides)
         if is_exact.all():
             return self._least_squares_interval()
         if not self.beliefs:
@@ -188,10 +181,8 @@ class AtMaximum(Forecaster):
         if dof is not None:
             sigma = sigma * np.sqrt(self.fit.model.rows.n / dof)[:, None]
             multiplier = t_quantile(dof[:, None, None], self.tails)
-        variance = _of_arguments(self.rows.affine_maps[:, :1], self.fit.optimum.covariance)[
-            ..., 0, 0
-        ]
-        reach = np.hypot(sigma, np.sqrt(variance))
+        variance = _of_arguments(self.rows.affine_maps[:, :1], self.fit.optimum.covariance)
+        reach = np.hypot(sigma, np.sqrt(variance[..., 0, 0]))
         return self.family.transform.to_value(mu[..., None] + multiplier * reach[..., None])
 
 
@@ -213,10 +204,6 @@ def _of_arguments(affine_maps: Array, covariances: Array) -> Array:
     rows, inputs, size = slopes.shape
     spread = slopes.reshape(rows * inputs, size) @ covariances
     return spread.reshape(len(covariances), rows, inputs, size) @ slopes.mT
-
-
-def _is_normal(family: Family) -> bool:
-    return any(parameter.role == "sd" for parameter in family.parameters)
 
 
 def _quantity(

@@ -12,11 +12,13 @@ from estimand.core.expressions.features import (
     mean_feature,
     quantile_feature,
 )
+from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.normal import Normal
 from estimand.core.inference.conjugate import predictives
 from estimand.core.inference.conjugate.gaussian import GaussianPosterior
+from estimand.core.inference.conjugate.law import Law
 from estimand.core.inference.conjugate.laws import StudentTLaw
-from estimand.core.inference.conjugate.posterior import ExactPosterior
+from estimand.core.inference.conjugate.posterior import WithPredictive
 from estimand.core.inference.prediction.forecaster import HELD_VALUES, Band, Forecaster, carry
 from estimand.core.inference.prediction.normal_arguments import normal_rule
 from estimand.core.inference.prediction.predictive import PredictiveMixture
@@ -31,7 +33,7 @@ _SIGMA_NODES = 161
 class Conjugate(Forecaster):
     """Of one problem."""
 
-    posterior: ExactPosterior
+    posterior: WithPredictive
 
     @property
     def effort(self) -> int:
@@ -46,27 +48,24 @@ class Conjugate(Forecaster):
     def _predictive(self) -> predictives.Predictive:
         return self.posterior.predictive(self._conditions(self.rows.trials))
 
+    @cached_property
+    def _linear_predictor(self) -> Law | None:
+        return self.posterior.linear_predictor(self._conditions(self.rows.trials))
+
     def mean(self) -> Band:
-        one_trial = self.posterior.predictive(self._conditions(np.ones(len(self.rows))))
-        value = (one_trial if self.family.counts_successes else self._predictive).mean()
-        if self.rows.model.arguments.varies[0] and self._mean_is_location:
+        law, is_location = self._linear_predictor, self.family.transform is IDENTITY
+        if law is not None and is_location and self.rows.model.arguments.varies[0]:
             # Without a new row's sigma there is no predictive, but there is still its centre.
-            law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
-            assert law is not None
             ends = law.quantile(self.tails[:, None]).T
             return Band(law.mean().reshape(1, -1, 1), ends[None, :, None])
         if self._mu is None:
+            value = self.posterior.predictive(self._conditions(np.ones(len(self.rows)))).mean()
             return Band(value.reshape(1, -1, 1), self._through_one(mean_feature(self.family), None))
         ends = self._given_sigma(self._mu.loc[:, None, None], self._sigmas[None] ** 2 / 2, 1.0)
         # Given sigma, E exp(mu + sigma² / 2) is a lognormal's mean too.
         variances = (1 + self._leverage[:, None] ** 2) * self._sigmas**2
         value = np.exp(self._mu.loc[:, None] + variances / 2) @ normal_rule(_SIGMA_NODES)[1]
         return Band(self.if_it_exists(value).reshape(1, -1, 1), np.exp(ends))
-
-    @property
-    def _mean_is_location(self) -> bool:
-        is_normal = any(parameter.role == "mean" for parameter in self.family.parameters)
-        return is_normal and self.family.transform is IDENTITY
 
     def cdf(self, x: Array) -> Band:
         value = self._predictive.cdf(x[:, None]).T[None]
@@ -86,8 +85,8 @@ class Conjugate(Forecaster):
         return Band(value, self.family.transform.to_value(ends))
 
     def probabilities(self) -> Band:
-        shares, layout = self.posterior.probabilities(), self.rows.model.layout
-        assert shares is not None
+        assert isinstance(self._predictive, Distribution)
+        shares, layout = np.column_stack(self._predictive.arguments), self.rows.model.layout
         ends = shares[0, :, None].repeat(2, axis=1)
         ends[layout.free] = self.posterior.blocks()[0].law.quantile(self.tails[:, None]).T
         return Band(shares[None], ends[None, None])
@@ -103,7 +102,7 @@ class Conjugate(Forecaster):
         points = self.posterior.quantile_points(self.tails)
         if points is not None:
             return np.sort(carry(feature, leading, self.rows.arguments(points)))[None]
-        law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
+        law = self._linear_predictor
         assert law is not None
         arguments = [law.quantile(self.tails[:, None]).T, self.rows.affine_maps[:, 1, -1:]]
         return np.sort(carry(feature, leading, arguments))[None]
@@ -111,7 +110,7 @@ class Conjugate(Forecaster):
     @cached_property
     def _mu(self) -> StudentTLaw | None:
         """Each row's mu, where it and sigma are both unknown."""
-        law = self.posterior.linear_predictor(self._conditions(self.rows.trials))
+        law = self._linear_predictor
         return law if isinstance(law, StudentTLaw) else None
 
     @cached_property

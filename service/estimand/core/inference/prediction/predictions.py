@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from estimand.core.inference.conjugate.posterior import ExactPosterior
+from estimand.core.inference.conjugate.posterior import ExactPosterior, WithPredictive
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.posterior.multilevel.effects import FactorDraws
@@ -44,6 +44,6 @@ def posterior_predictions(
     rows = read_new_rows(model)
     if rows is None:
         return None
-    if exact is not None and exact.has_predictive:
+    if isinstance(exact, WithPredictive):
         return forecast(Conjugate(rows, exact, far_tails=tails))[0]
     return forecast(replace(Sampled.of(rows, points, weights, factors), far_tails=tails))[0]

@@ -8,7 +8,8 @@ import numpy as np
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from estimand.core.inference.conjugate import ExactPosterior
-from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw, Law
+from estimand.core.inference.conjugate.law import Law
+from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw
 from estimand.core.inference.groups.comparison.comparing import (
     Field,
     KnownMoments,

@@ -13,7 +13,7 @@ from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.sampling.lattice import shifted_lattices
 from estimand.core.inference.conjugate import ExactPosterior
-from estimand.core.inference.conjugate.laws import Law
+from estimand.core.inference.conjugate.law import Law
 from estimand.core.inference.groups.comparison.comparing import parameter_that_is
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.interpolation import chebyshev_nodes
