@@ -18,6 +18,8 @@ from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.posterior.monte_carlo import prior_curvature
 from estimand.core.model.model import Model
+from estimand.core.model.multilevel.climbing import climb_unbounded
+from estimand.core.model.multilevel.recharting import free_matrices
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.effects import WhitenedHalfT
@@ -58,7 +60,8 @@ def of_mode(fit: Fit) -> Warnings:
             return {}
         return _warnings(model, _outweighs_and_conflicts(exact) & exact.proper[:, None])
     covariances = np.where(fit.optimum.converged[:, None, None], fit.optimum.covariance, np.nan)
-    shares, errors_moved = _local_influence(model, model.log_prior, fit.optimum.point, covariances)
+    density = _unwhitened(model, jacobian=False)
+    shares, errors_moved = _local_influence(model, density, fit.optimum.point, covariances)
     dominated = shares > _MOST
     if (suspects := _suspects(model, shares > _SUSPECT_SHARE_AT_MODE, errors_moved)).size:
         mode = fit.optimum.take(suspects)
@@ -71,11 +74,7 @@ def of_draws(model: Model, mean: Array, covariance: Array) -> list[ModelWarning]
     if (exact := conjugate.match(model)) is not None:
         return of_exact(exact).get(0, [])
     points, covariances = mean[None], covariance[None]
-    # The posterior's mean and covariance in the caller's own sds say little about whitened ones.
-    effects = [part for part in model.prior.effects if not isinstance(part, WhitenedHalfT)]
-    density = model.log_prior_of_points
-    if len(effects) < len(model.prior.effects):
-        density = log_prior(replace(model.prior, effects=effects), model.layout, model.frame, True)
+    density = _unwhitened(model, jacobian=True)
     shares, errors_moved = _local_influence(model, density, points, covariances)
     dominated = shares > _MOST
     if (suspects := _suspects(model, shares > _SUSPECT_SHARE_OF_DRAWS, errors_moved)).size:
@@ -83,6 +82,14 @@ def of_draws(model: Model, mean: Array, covariance: Array) -> list[ModelWarning]
         mode = _maximum(model, model.log_prior, points, suspects)
         dominated |= _moved_by_defaults(model, mode, covariances, suspects) & mode.converged[0]
     return _warnings(model, dominated).get(0, [])
+
+
+def _unwhitened(model: Model, jacobian: bool) -> Sum:
+    """Without any prior on whitened effects, of which the caller's own sds say little."""
+    effects = [part for part in model.prior.effects if not isinstance(part, WhitenedHalfT)]
+    if len(effects) == len(model.prior.effects):
+        return model.log_prior_of_points if jacobian else model.log_prior
+    return log_prior(replace(model.prior, effects=effects), model.layout, model.frame, jacobian)
 
 
 def _outweighs_and_conflicts(exact: ExactPosterior) -> Mask:
@@ -145,6 +152,8 @@ def _moved_by_defaults(model: Model, mode: Optimum, covariances: Array, problems
 
 def _maximum(model: Model, log_density: Sum, starts: Array, problems: Index) -> Optimum:
     target, region = Sum([model.kernel, log_density]), model.regular_region.take(problems)
+    if model.pilot is not None and free_matrices(model.pilot.target):
+        return climb_unbounded(replace(model.pilot.target, prior=log_density), starts, region)
     return maximise(
         target, starts, region, problems, precision=_PRECISION, max_iterations=_MAX_ITERATIONS
     )

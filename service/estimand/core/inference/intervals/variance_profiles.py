@@ -90,9 +90,11 @@ def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut:
     places = {goal: i for i, goal in enumerate(goals) if isinstance(goal, _Goal)}
     for i, goal in enumerate(asked):
         if isinstance(goal, _Goal) and len(goal.effects) > 1:
-            for sd in (sd for sd in goal.sds if sd not in places and _may_vanish(fit, target, sd)):
-                places[sd] = len(goals)
-                goals.append(sd)
+            first = target.charts[goal.factor].coordinates.start
+            for sd in goal.sds:
+                if sd not in places and may_vanish(fit, first + sd.effects[0]):
+                    places[sd] = len(goals)
+                    goals.append(sd)
             needs[i] = [places[sd] for sd in goal.sds if sd in places]
     profiles, steered = _profiles(fit, target, goals)
     is_moot = partial(_is_moot, profiles, needs)
@@ -105,26 +107,12 @@ def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut:
     return ends[: len(asked)]
 
 
-def vanishing_points(fit: Fit, cut: float) -> list[tuple[Reported, int, Array]]:
-    """For each effect of a free matrix whose sd may be 0: a point within the cut where it is."""
-    target, charts = marginal_of(fit), dict(free_matrices(marginal_of(fit)))
-    sds = [g for _, g in _goals(target) if len(g.effects) == 1 and _may_vanish(fit, target, g)]
-    if not sds:
-        return []
-    profiles, steered = _profiles(fit, target, list(sds))
-    lows = profiles.take(np.arange(0, len(profiles), 2))
-    found, points = solve_variance_ends(fit, lows, cut, steered)
-    points = as_reported(steered.target, points, lows.problems)
-    ends = zip(sds, points, found, strict=True)
-    return [(charts[sd.factor], sd.effects[0], point[None]) for sd, point, end in ends if end == 0]
-
-
 def solve_variance_ends(
     fit: Fit,
     profiles: Profiles,
     cut: float,
     steered: Steered,
-    is_moot: Callable[[Array, Mask], Mask] = lambda _, solved: solved & False,
+    is_moot: Callable[[Array, Mask], Mask],
 ) -> tuple[Array, Array]:
     """How far outward each end is, and its point. NaN where that is past a prior's bounds."""
     cuts, updated = np.full(len(profiles), cut), steered if is_dear(steered.target) else None
@@ -141,10 +129,10 @@ def solve_variance_ends(
     return np.where(is_moot(points, solved), np.inf, found), points
 
 
-def _may_vanish(fit: Fit, target: MarginalLikelihood, sd: _Goal) -> bool:
-    place = target.charts[sd.factor].coordinates.start + sd.effects[0]
-    error = np.sqrt(fit.optimum.covariance[0, place, place])
-    return not fit.optimum.point[0, place] > _CLEAR_OF_ZERO * error
+def may_vanish(fit: Fit, axis: int) -> bool:
+    """Whether the interval of the sd on this axis could reach 0."""
+    error = np.sqrt(fit.optimum.covariance[0, axis, axis])
+    return not fit.optimum.point[0, axis] > _CLEAR_OF_ZERO * error
 
 
 def _is_moot(profiles: Profiles, needs: dict[int, list[int]], points: Array, solved: Mask) -> Mask:
