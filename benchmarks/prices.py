@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import least_squares
 
 from estimand.api.endpoints import answer, warm_up
 from estimand.core import work
@@ -23,8 +23,8 @@ from estimand.core.limits import Limits
 
 PRICES = {name: price for name, price in vars(work).items() if isinstance(price, work.Price)}
 PARTS = [(name, part) for name in PRICES for part in ("call", "value")]
-# Halving a price costs the fit as much as a request that is 5% out: this keeps rare steps' prices.
-INERTIA = 0.1
+# Halving a price costs the fit as much as a request that is 15% out: this keeps rare steps' prices.
+INERTIA = 0.2
 # In shorter requests, what is done once and never charged would blur the prices.
 LEAST_SECONDS = 0.1
 
@@ -50,13 +50,16 @@ def counted(path, body, limits):
 
 
 def fit(lines):
-    """Least squares in relative error, over factors of today's prices."""
+    """Least squares in the log of each request's time, over factors of today's prices."""
     lines = [line for line in lines if line["seconds"] > LEAST_SECONDS]
     today = np.array([getattr(PRICES[name], part) for name, part in PARTS])
     counts = np.array([[line[part].get(name, 0) for name, part in PARTS] for line in lines])
     shares = counts * today / np.array([1e6 * line["seconds"] for line in lines])[:, None]
-    wanted = np.append(np.ones(len(lines)), np.full(len(today), INERTIA))
-    factors = nnls(np.vstack([shares, INERTIA * np.eye(len(today))]), wanted)[0]
+
+    def errors(logs):
+        return np.append(np.log(shares @ np.exp(logs)), INERTIA * logs)
+
+    factors = np.exp(least_squares(errors, np.zeros(len(today))).x)
     for name, (call, value) in zip(PRICES, (today * factors).reshape(-1, 2), strict=True):
         print(f"{name} = Price({float(f'{call:.2g}'):g}, {float(f'{value:.2g}'):g})")
     for title, ratios in (("today", 1 / shares.sum(axis=1)), ("fitted", 1 / (shares @ factors))):

@@ -40,7 +40,8 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
 
 
 def _gamma_complement(a: Array, x: Array) -> Array:
-    work.GAMMA_COMPLEMENT.charge(x.size)
+    # Elsewhere SciPy's continued fraction costs little, but here it sums a slow series.
+    work.GAMMA_COMPLEMENT.charge(np.count_nonzero(x <= 1.1))
     return special.gammaincc(a, x)
 
 

@@ -18,6 +18,8 @@ from estimand.core.parameters.covariance import RandomEffects
 
 # A wider effect, on a log or logit scale, is a stray draw; it must not set the cost of all.
 _WIDEST_SD = 6.0
+# Relative: what a mean's formula may lose.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,10 @@ class ExpectedOutcome:
         others += [] if trials is None else [trials]
         if not self.factors:
             return self._given_effects(first, *others)
-        sd = np.sqrt(np.maximum(self._variance(arguments[self.n_arguments :]), 0))
+        variance = np.maximum(self._variance(arguments[self.n_arguments :]), 0)
+        if self._is_exponential:
+            return self._given_effects(first + variance / 2, *others)
+        sd = np.sqrt(variance)
         return _over_normal(lambda effect: self._given_effects(first + effect, *others), sd)
 
     def derivatives(self, trials: Array | None, first: Array, order: int) -> Derivatives | None:
@@ -60,13 +65,23 @@ class ExpectedOutcome:
     @cached_property
     def unused(self) -> frozenset[int]:
         """The arguments that it does not depend on, as a gamma's mean does not on its shape."""
-        # Small, rising and in no special position: any family may take them, as cuts or shares too.
-        probes = 0.11 + 0.013 * np.arange(self.n_arguments)
-        moved = probes[:, None] + 0.005 * np.eye(self.n_arguments, self.n_arguments + 1)
-        trials = [np.array([3.0])] * (self.family.column == "trials")
-        found = np.broadcast_to(self._given_effects(*moved, *trials), self.n_arguments + 1)
+        found = self._probed(0.005 * np.eye(self.n_arguments, self.n_arguments + 1))
         is_same = (found[:-1] == found[-1]) & (0 < abs(found[-1]) < np.inf)
         return frozenset(np.flatnonzero(is_same).tolist()) - {0}
+
+    @cached_property
+    def _is_exponential(self) -> bool:
+        """Whether it is in proportion to exp(first argument), as under a log link."""
+        moves = np.eye(self.n_arguments, 1) * [0.0, 1.0, 2.0]
+        found = self._probed(moves) * np.exp(-moves[0])
+        return bool(np.ptp(found) < _ROUNDING * found[0])
+
+    def _probed(self, moves: Array) -> Array:
+        """At some fixed arguments plus each column of `moves`."""
+        # Small, rising and in no special position: any family may take them, as cuts or shares too.
+        moved = 0.11 + 0.013 * np.arange(self.n_arguments)[:, None] + moves
+        trials = [np.array([3.0])] * (self.family.column == "trials")
+        return np.broadcast_to(self._given_effects(*moved, *trials), moves.shape[1])
 
     def _given_effects(self, *arguments: Array) -> Array:
         if self.label is None:

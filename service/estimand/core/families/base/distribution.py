@@ -1,6 +1,7 @@
 """A family with its arguments given, on the scale of the user's own values."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,11 +66,11 @@ class Distribution:
 
     @np.errstate(all="ignore")
     def mean(self) -> Array:
-        return np.broadcast_to(self.family.mean(*self.arguments), self._shape())
+        return self._moment(self.family.mean)
 
     @np.errstate(all="ignore")
     def sd(self) -> Array:
-        return np.broadcast_to(self.family.sd(*self.arguments), self._shape())
+        return self._moment(self.family.sd)
 
     @np.errstate(all="ignore")
     def limited_mean(self, x: Numeric) -> Array:
@@ -98,8 +99,10 @@ class Distribution:
         """Random values; the arguments must broadcast to `shape`."""
         return self.family.transform.to_value(self.family.draw(rng, shape, *self.arguments))
 
-    def _shape(self) -> Shape:
-        return np.broadcast_shapes(*map(np.shape, self.arguments))
+    def _moment(self, formula: Callable[..., Numeric]) -> Array:
+        shape = np.broadcast_shapes(*map(np.shape, self.arguments))
+        work.MOMENT.charge(math.prod(shape))
+        return np.broadcast_to(formula(*self.arguments), shape)
 
 
 @np.errstate(all="ignore")

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.target import of
 from estimand.core.model.chain_rule import add_gradient, add_hessian
 from estimand.core.model.likelihood import Likelihood
@@ -35,6 +36,7 @@ class ShiftedRows:
 
     def evaluate(self, shift: Array, order: int) -> "RowValues":
         """`shift` is (…, B, count); its leading axes run over nodes."""
+        work.SHIFTED_ROWS.charge(shift.size * (1 + order))
         likelihood, found = self.likelihood, []
         varies, floors = [True, *likelihood.arguments.varies[1:]], likelihood.arguments.floors
         for term, (first, *others) in zip(likelihood.terms, self.arguments, strict=True):
