@@ -55,7 +55,7 @@ def serve(settings: Settings) -> None:
     from estimand.runtime.connection import Connection, reporting_answers
     from estimand.runtime.memory import keep_freed_memory
 
-    keep_freed_memory(megabytes=16)
+    keep_freed_memory(megabytes=8)
     config = uvicorn.Config(
         reporting_answers(create_app(settings, stopping=lambda: server.should_exit)),
         host=settings.host,

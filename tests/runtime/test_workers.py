@@ -32,8 +32,7 @@ def one_worker():
 @pytest.fixture(scope="module")
 def impatient():
     waits = ["--deadline-seconds", 1, "--queue-seconds", 0.3, "--stall-seconds", 0.3]
-    cap = ["--worker-bytes", 150 * MEGABYTE]
-    with serve_jobs("--workers", 1, "--keep-alive-seconds", 1, *waits, *cap) as server:
+    with serve_jobs("--workers", 1, "--keep-alive-seconds", 1, *waits) as server:
         yield server
 
 
@@ -192,12 +191,13 @@ def test_each_request_of_an_express_batch_gets_its_own_answer(one_worker, held, 
     assert answers == [hashlib.sha256(body).hexdigest() for body in bodies]
 
 
-def test_a_worker_that_passes_its_memory_cap_gives_a_named_refusal(impatient):
-    with impatient.client() as client:
-        response = client.post(PATH, queueing({"ballast": 160 * MEGABYTE, "linger": 5}))
-    assert_problem(response, 413, "too_large")
-    assert "ESTIMAND_WORKER_BYTES" in response.json()["detail"]
-    assert working_pid(impatient)
+def test_a_worker_that_passes_its_memory_cap_gives_a_named_refusal():
+    with serve_jobs("--workers", 1, "--worker-bytes", 150 * MEGABYTE) as server:
+        with server.client() as client:
+            response = client.post(PATH, queueing({"ballast": 160 * MEGABYTE, "linger": 5}))
+        assert_problem(response, 413, "too_large")
+        assert "ESTIMAND_WORKER_BYTES" in response.json()["detail"]
+        assert working_pid(server)
 
 
 def test_slow_readers_of_large_answers_leave_room_for_others():

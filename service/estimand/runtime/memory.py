@@ -22,6 +22,8 @@ _LEAST_WORKER_BYTES = 64 * 2**20
 # Up to here the heap is cheaper than a mapping of its own.
 _SMALL_BYTES = 2**16
 _HUGE_PAGE_BYTES = 2**21
+# A fast upload's next pieces, in each of the buffers between its socket and its room.
+_IN_TRANSIT_BYTES = 2**21
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -46,10 +48,10 @@ def allocate(size: int) -> memoryview:
 
 
 def cost(room: memoryview, written: int) -> int:
-    """The memory that `room` may take, once its first bytes are written."""
+    """The memory that an upload may take, once the first bytes of its `room` are written."""
     if written <= _HUGE_PAGE_BYTES:
         return written
-    return min(written + _HUGE_PAGE_BYTES, len(room))
+    return min(written + _HUGE_PAGE_BYTES + _IN_TRANSIT_BYTES, len(room))
 
 
 class ByteBudget:
