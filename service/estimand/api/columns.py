@@ -1,14 +1,14 @@
 """From JSON values and NumPy arrays to the core's columns."""
 
-from collections.abc import Callable, Container, Iterable
-from itertools import chain, islice
+from collections.abc import Callable, Container
+from itertools import chain
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from estimand.core.data.table import is_number
-from estimand.core.errors import MAX_FAULTS, Fault, InvalidRequest, Path
+from estimand.core.errors import Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Column, Labels, Predictors
@@ -35,6 +35,10 @@ OUT_OF_RANGE = f"must be finite and within ±{LARGEST:g}; rescale it"
 
 def kind_of(value: object) -> str:
     return _KINDS.get(type(value), "a number")
+
+
+def is_numeric_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "biuf"
 
 
 def as_list(value: Any) -> Any:
@@ -70,7 +74,7 @@ def label(value: Any, limits: Limits, path: Path = ()) -> str:
 
 def numbers(value: Any, path: Path = ()) -> Array:
     """A column of numbers. Booleans count as 0 and 1, but not beside other numbers."""
-    if _is_numeric(value) and value.ndim == 1:
+    if is_numeric_array(value) and value.ndim == 1:
         return _in_range(value.astype(float, copy=False), path)
     items = _items(value, path)
     return _numbers(items, set(map(type, items)), path)
@@ -129,7 +133,7 @@ def column(value: Any, as_labels: bool, limits: Limits, path: Path = ()) -> Colu
     """Labels where they are called for or the column holds any text, and otherwise numbers."""
     if as_labels or type(value) is Labels:
         return labels(value, limits, path)
-    if _is_numeric(value):
+    if is_numeric_array(value):
         return numbers(value, path)
     items = _items(value, path)
     types = set(map(type, items))
@@ -153,13 +157,9 @@ def predictors(value: Any, categorical: Container[str], limits: Limits) -> Predi
         try:
             columns[name] = column(items, name in categorical, limits)
         except InvalidRequest as refusal:
-            raise refusal_of(Fault((*f.path, index), f.message) for f in refusal.faults) from None
+            faults = (Fault((*fault.path, index), fault.message) for fault in refusal.faults)
+            raise InvalidRequest.of(faults) from None
     return Predictors(columns, named=False)
-
-
-def refusal_of(faults: Iterable[Fault]) -> InvalidRequest:
-    first, *others = islice(faults, MAX_FAULTS)
-    return InvalidRequest(first.path, first.message, others)
 
 
 def _as_block(named: dict[Any, Any], limits: Limits) -> dict[str, Column] | None:
@@ -219,10 +219,6 @@ def _numbers(items: list[Any], types: set[type], path: Path) -> Array:
     return values
 
 
-def _is_numeric(value: Any) -> bool:
-    return type(value) is np.ndarray and value.dtype.kind in "biuf"
-
-
 def _in_range(values: Array, path: Path) -> Array:
     # A sum of squares that is small enough clears every value, with no temporary.
     with np.errstate(all="ignore"):
@@ -230,12 +226,14 @@ def _in_range(values: Array, path: Path) -> Array:
             return values
     too_large = np.abs(values) > LARGEST
     if too_large.any():
-        raise refusal_of(Fault((*path, int(row)), OUT_OF_RANGE) for row in too_large.nonzero()[0])
+        raise InvalidRequest.of(
+            Fault((*path, int(row)), OUT_OF_RANGE) for row in too_large.nonzero()[0]
+        )
     return values
 
 
 def _refuse_types(items: list[Any], types: Container[type], wanted: str, path: Path) -> None:
-    raise refusal_of(
+    raise InvalidRequest.of(
         Fault((*path, row), f"must be {wanted}, not {kind_of(item)}")
         for row, item in enumerate(items)
         if type(item) not in types
@@ -243,4 +241,6 @@ def _refuse_types(items: list[Any], types: Container[type], wanted: str, path: P
 
 
 def _refuse_items(items: list[Any], is_bad: Callable[[Any], bool], why: str, path: Path) -> None:
-    raise refusal_of(Fault((*path, row), why) for row, item in enumerate(items) if is_bad(item))
+    raise InvalidRequest.of(
+        Fault((*path, row), why) for row, item in enumerate(items) if is_bad(item)
+    )

@@ -20,6 +20,7 @@ from typing_extensions import TypeAliasType
 from estimand.api import columns
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
+from estimand.core.families.base.family import Family
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
 
@@ -49,11 +50,15 @@ class Context:
         given = self.request.get(name)
         return _part(_part(self.request, "fit"), "model").get(name) if given is None else given
 
+    def family(self) -> Family | None:
+        """None where the model names no known one."""
+        name = self.of_model("family")
+        return FAMILIES.get(name) if type(name) is str else None
+
     def labels_outcome(self) -> bool:
         """Whether the observations are labels even where they look like numbers."""
-        family, success = self.of_model("family"), self.of_model("success")
-        known = FAMILIES.get(family) if type(family) is str else None
-        return (known is not None and "categories" in known.own_fields) or success is not None
+        family, success = self.family(), self.of_model("success")
+        return (family is not None and "categories" in family.own_fields) or success is not None
 
     def categorical_predictors(self) -> dict[str, Any]:
         of_fit = _part(_part(_part(self.request, "fit"), "model"), "levels")

@@ -11,7 +11,6 @@ import numpy as np
 
 from estimand.api import requests
 from estimand.api.allowance import budget_for
-from estimand.api.columns import refusal_of
 from estimand.api.validation import to_groups_problem, to_problem, to_select_problem, validate
 from estimand.core import work
 from estimand.core.errors import PAST_ARITHMETIC, InvalidRequest, NotConverged, Refusal, TooLarge
@@ -132,7 +131,7 @@ def estimate(request: requests.EstimateRequest) -> Estimates:
         except Refusal as refusal:
             parts.append(refusal.with_traceback(None))
     if all(isinstance(part, InvalidRequest) for part in parts):
-        raise refusal_of(dict.fromkeys(fault for part in parts for fault in part.faults))
+        raise InvalidRequest.of(dict.fromkeys(fault for part in parts for fault in part.faults))
     if all(isinstance(part, TooLarge) for part in parts):
         raise parts[0]
     return Estimates(*parts)

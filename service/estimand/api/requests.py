@@ -32,10 +32,10 @@ from estimand.api.fields import (
 )
 from estimand.api.priors import Prior
 from estimand.api.schema import Schema, is_empty_list, optional
-from estimand.api.stored_fits import fit_field
+from estimand.api.stored_fits import fit_validator
 from estimand.core.errors import InvalidRequest
 from estimand.core.limits import Limits
-from estimand.core.problem import IntervalChoice, LinkName, ZerosKind
+from estimand.core.problem import FitDocument, IntervalChoice, LinkName, ZerosKind
 from estimand.core.results.point import Estimate
 from estimand.core.results.posterior import Marginal
 
@@ -161,15 +161,19 @@ class DataFields(Request):
         return ()
 
 
+# A stored fit takes these three too.
+_LEVEL = optional("The probability of every interval.", 0.95)
+_DERIVED = optional("Expressions in the parameters, by name, to report like parameters.")
+_PREDICT = optional("What to report about new observations.")
+
+
 class ReportFields(Schema):
-    level: Probability = optional("The probability of every interval.", 0.95)
-    derived: Derived | None = optional(
-        "Expressions in the parameters, by name, to report like parameters."
-    )
+    level: Probability = _LEVEL
+    derived: Derived | None = _DERIVED
     marginal_effects: ListOf[ShortText] | None = optional(
         "Predictors whose effects on the mean outcome to report, averaged over the rows."
     )
-    predict: Predict | None = optional("What to report about new observations.")
+    predict: Predict | None = _PREDICT
     random_effects: bool = optional("With `random`: add each level's own effects.", False)
     curves: bool = optional("Add the points needed to draw the result.", False)
     seed: Seed | None = optional("Seeds any simulation. If omitted, only `draws` vary by call.")
@@ -193,7 +197,9 @@ class StoreFields(Schema):
     store: bool = optional("Add `fit`, from which to predict or carry on without the rows.", False)
 
 
-StoredFit = fit_field(DataFields.model_fields | FamilyFields.model_fields, Random)
+StoredFit = Annotated[
+    FitDocument, fit_validator(DataFields.model_fields | FamilyFields.model_fields, Random)
+]
 
 
 class PriorFields(Schema):
@@ -254,7 +260,7 @@ class BayesRequest(PosteriorFields):
     """A whole posterior."""
 
     family: FamilyName | None = optional("The distribution of the observations, unless in `fit`.")  # type: ignore[assignment]
-    fit: StoredFit | None = optional(  # type: ignore[valid-type]
+    fit: StoredFit | None = optional(
         "A stored posterior to carry on from, in place of `family`, `prior` and the model's fields."
     )
 
@@ -269,10 +275,10 @@ class BayesRequest(PosteriorFields):
 class PredictRequest(Request):
     """New rows to score, or quantities to derive, from a stored fit."""
 
-    fit: StoredFit = Field(description="The `fit` that `store` returned.")  # type: ignore[valid-type]
-    predict: Predict | None = ReportFields.model_fields["predict"]  # type: ignore[assignment]
-    derived: Derived | None = ReportFields.model_fields["derived"]  # type: ignore[assignment]
-    level: Probability = ReportFields.model_fields["level"]  # type: ignore[assignment]
+    fit: StoredFit = Field(description="The `fit` that `store` returned.")
+    predict: Predict | None = _PREDICT
+    derived: Derived | None = _DERIVED
+    level: Probability = _LEVEL
     seed: Seed | None = optional("Seeds the draws behind `derived`, for a conjugate fit.")
 
 

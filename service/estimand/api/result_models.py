@@ -73,8 +73,8 @@ def _as_sent(hint: Any, variables: Mapping[TypeVar, Any]) -> Any:
 def _variables(result: Any) -> dict[TypeVar, Any]:
     """What each type variable stands for in a generic dataclass, or in a subclass of one."""
     for each in (result, *getattr(result, "__orig_bases__", ())):
-        if is_dataclass(origin := get_origin(each)):
-            return dict(zip(origin.__parameters__, get_args(each), strict=True))  # type: ignore[union-attr]
+        if variables := getattr(get_origin(each), "__parameters__", ()):
+            return dict(zip(variables, get_args(each), strict=True))
     return {}
 
 

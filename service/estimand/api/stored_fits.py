@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, create_model
+from pydantic import Field, PlainValidator, create_model
 
 from estimand.api import columns
 from estimand.api.fields import (
@@ -25,7 +25,7 @@ from estimand.api.schema import Schema
 from estimand.core.errors import InvalidRequest
 from estimand.core.inference.stored.approximating import LEAST_DEGREE, MOST_DEGREE
 from estimand.core.inference.stored.document import FORMAT
-from estimand.core.inference.stored.model_fields import KEPT_AS_GIVEN, ROW_COLUMNS, SETTLED_BY_ROWS
+from estimand.core.inference.stored.model_fields import KEPT_AS_GIVEN, SETTLED_BY_ROWS, RowColumn
 from estimand.core.limits import Limits
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import FitDocument, IntervalChoice
@@ -164,7 +164,7 @@ class _Model(Schema):
     predictors: ListOf[ShortText] | None = None
     matrix: bool | None = None
     failure: str | None = None
-    columns: ListOf[Literal[ROW_COLUMNS]] | None = None  # type: ignore[valid-type]
+    columns: ListOf[RowColumn] | None = None
     std_error: Positive | None = None
 
 
@@ -189,8 +189,8 @@ class _Sent:
     value: Any = field(compare=False)
 
 
-def fit_field(request: Mapping[str, Any], random: type[Schema]) -> Any:
-    """The type of `fit`, whose model is checked by the fields of a `request` that it repeats."""
+def fit_validator(request: Mapping[str, Any], random: type[Schema]) -> PlainValidator:
+    """Of `fit`, whose model is checked by the fields of a `request` that it repeats."""
 
     def same_as(fields: Mapping[str, Any], names: Any) -> dict[str, Any]:
         return {name: (fields[name].annotation, fields[name]) for name in names}
@@ -211,7 +211,7 @@ def fit_field(request: Mapping[str, Any], random: type[Schema]) -> Any:
         sent = _Sent(pickle.dumps(value), context.limits, value)
         return (validated if len(sent.content) <= _MOST_BYTES else validated.__wrapped__)(sent)
 
-    return Annotated[FitDocument, checked(check, dict[str, Any])]
+    return checked(check, dict[str, Any])
 
 
 def _check_format(value: Any) -> None:
@@ -222,10 +222,8 @@ def _check_format(value: Any) -> None:
     if "format" not in value and "fit" in value:
         raise InvalidRequest((), "is a whole reply; send only its `fit`")
     if type(value.get("format")) not in (int, float) or value["format"] != FORMAT:
-        message = (
-            f"must be {FORMAT}, the format that this release opens; a later one needs upgrading"
-        )
-        raise InvalidRequest(("format",), message)
+        message = f"must be {FORMAT}, the format that this release opens"
+        raise InvalidRequest(("format",), f"{message}; a later one needs upgrading")
 
 
 def _plain(node: Any) -> Any:

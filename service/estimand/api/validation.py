@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from estimand.api import requests
-from estimand.api.columns import kind_of, refusal_of
+from estimand.api.columns import kind_of
 from estimand.api.fields import Context, FieldError, stored_levels
 from estimand.api.requests import Request
 from estimand.api.schema import Schema
@@ -60,7 +60,7 @@ def validate(schema: type[AnyRequest], document: Any, limits: Limits) -> AnyRequ
         return schema.model_validate(document, context=Context(document, limits))
     except ValidationError as error:
         details = error.errors(include_url=False)
-        raise refusal_of(fault for detail in details for fault in _faults(detail)) from None
+        raise InvalidRequest.of(fault for detail in details for fault in _faults(detail)) from None
 
 
 def to_problem(request: Request, only: type[Request] | None = None) -> core.Problem:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import islice
 
 Path = tuple[str | int, ...]
 """Where a value sits in the request, such as ("observations", 17)."""
@@ -45,6 +46,16 @@ class InvalidRequest(Refusal):
     def __init__(self, path: Path, message: str, others: Iterable[Fault] = ()) -> None:
         super().__init__(message)
         self.faults = (Fault(path, message), *others)[:MAX_FAULTS]
+
+    @staticmethod
+    def of(faults: Iterable[Fault]) -> "InvalidRequest":
+        """The first few of one or more faults; the rest are never read."""
+        first, *others = islice(faults, MAX_FAULTS)
+        return InvalidRequest(first.path, first.message, others)
+
+    def under(self, *path: str | int) -> "InvalidRequest":
+        """The faults of a part of the request, which is at `path`."""
+        return InvalidRequest.of(Fault((*path, *each.path), each.message) for each in self.faults)
 
 
 class NoEstimate(Refusal):

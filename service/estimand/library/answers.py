@@ -83,7 +83,7 @@ class GroupFits(Answer, Groups[AnyResult], Generic[AnyResult]):
 class GroupPosteriors(Answer, BayesGroups):
     """A posterior, or a `Refusal`, for each group, with what pooling and comparing add."""
 
-    groups: dict[str, BayesFit | Refusal]  # type: ignore[assignment]
+    groups: dict[str, BayesFit | Refusal]
 
 
 _ANSWERS: Mapping[type, type] = {

@@ -16,7 +16,6 @@ from estimand.library.frames import MemorySource, columns_of, is_frame, is_serie
 from estimand.library.values import (
     JSON_SCALARS,
     is_from,
-    is_numeric_array,
     json_cells,
     json_scalar,
     read_only,
@@ -85,7 +84,7 @@ class _Converter:
         if not np.ma.is_masked(array):
             array = np.asarray(array)
         has_rows = path[-1:] == ("predictors",) if array.ndim == 2 else _holds_column(path)
-        if has_rows and array.ndim and array.size and is_numeric_array(array):
+        if has_rows and array.ndim and array.size and columns.is_numeric_array(array):
             return read_only(array)
         if array.dtype.kind in "mM":
             raise InvalidRequest(path, f"holds dates or times ({array.dtype}); give numbers")

@@ -16,7 +16,7 @@ from estimand.api.tables.source import SourceColumn, SourceTable, Wanted
 from estimand.api.tables.typed import StoredLabels, StoredNumbers
 from estimand.core.errors import InvalidRequest, Path
 from estimand.core.limits import Limits
-from estimand.library.values import is_from, is_numeric_array, json_cells, read_only
+from estimand.library.values import is_from, json_cells, read_only
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +113,7 @@ def _refuse_unaligned(found: Sequence[tuple[Path, Any]]) -> None:
 def _typed(values: Any, path: Path, limits: Limits) -> SourceColumn:
     if is_from(values, "pandas", "Series", "Index") and isinstance(values.dtype, np.dtype):
         values = values.to_numpy()
-    if is_numeric_array(values):
+    if columns.is_numeric_array(values):
         return StoredNumbers(read_only(values), limits)
     if is_series(values) or (type(values) is np.ndarray and values.dtype.kind in "mM"):
         if (column := _by_arrow(values, path, limits)) is not None:

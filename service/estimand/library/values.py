@@ -52,10 +52,6 @@ def json_cells(cells: Iterable[Any], path: Path) -> list[Any]:
     return [None if cell != cell else cell for cell in found]
 
 
-def is_numeric_array(value: object) -> bool:
-    return type(value) is np.ndarray and value.dtype.kind in "biuf"
-
-
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view through which nothing can change the caller's data."""
     view = array.view()

@@ -18,7 +18,7 @@ from estimand.api.tables.header import (
     count_found,
     header_by_shape,
     header_naming,
-    is_number,
+    looks_numeric,
     usual_width,
 )
 from estimand.api.tables.numbers import SEPARATOR, DecimalMarks
@@ -129,12 +129,12 @@ class DelimitedText:
         rows = self._rows[delimiter]
         if delimiter not in ", " or self._has_row_names(rows[0], delimiter):
             return True
-        if all(is_number(delimiter.join(row.cells)) for row in rows[1:]):
-            return len(rows[0].cells) > 1 and not is_number(delimiter.join(rows[0].cells))
+        if all(looks_numeric(delimiter.join(row.cells)) for row in rows[1:]):
+            return len(rows[0].cells) > 1 and not looks_numeric(delimiter.join(rows[0].cells))
         if delimiter == ",":
             return True
         below = [row for row in rows if row.line > header_by_shape(rows).line]
-        has_numbers = any(is_number(cell) for row in below[:1] for cell in row.cells)
+        has_numbers = any(looks_numeric(cell) for row in below[:1] for cell in row.cells)
         is_even = len({len(row.names) for row in below}) == 1 or b'"' in self._content
         return len(rows[0].cells) > 1 and has_numbers and is_even
 
@@ -155,14 +155,16 @@ class DelimitedText:
     def _has_bare_row_names(self, header: Header, below: list[TextRow]) -> bool:
         """Between spaces and without quotes, where 1 150 may also be one number."""
         counts_rows = all(row[0] == str(number) for number, row in enumerate(below, 1))
-        may_group = all(any(is_number(" ".join(pair)) for pair in pairwise(row)) for row in below)
-        if any(map(is_number, header.cells)):
+        may_group = all(
+            any(looks_numeric(" ".join(pair)) for pair in pairwise(row)) for row in below
+        )
+        if any(map(looks_numeric, header.cells)):
             return counts_rows and len(header.cells) > 1
         if self._stated:
             return counts_rows or not may_group or len(header.cells) == 1
         if len(header.cells) > 1:
             return counts_rows or not (may_group or _may_hold_phrases(below))
-        if not all(name.isdecimal() and (is_number(x) or x == "NA") for name, x in below):
+        if not all(name.isdecimal() and (looks_numeric(x) or x == "NA") for name, x in below):
             return False
         # R pads no number with zeros, so 1 050 is one number.
         if may_group and counts_rows and not any(x.startswith("0") for _, x in below):
@@ -193,7 +195,7 @@ class DelimitedText:
 def _may_hold_phrases(rows: list[TextRow]) -> bool:
     """Whether each row's extra cell may be a second word, as in Ann Lee, or a unit, as in 5 kg."""
     columns = list(zip(*rows, strict=True))[1:]
-    are_words = [not any(map(is_number, column)) for column in columns]
+    are_words = [not any(map(looks_numeric, column)) for column in columns]
     has_unit = any(len(set(column)) == 1 for column in compress(columns, are_words))
     return has_unit or all(are_words) or any(map(all, pairwise(are_words)))
 

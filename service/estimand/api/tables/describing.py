@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from estimand.api.tables import spelling
-from estimand.api.tables.filling import reading_of_labels, reading_of_numbers
 from estimand.api.tables.readings import (
     Ambiguity,
     ColumnDescription,
@@ -24,6 +23,7 @@ from estimand.api.tables.source import (
     SourceColumn,
     SourceTable,
 )
+from estimand.api.tables.summaries import reading_of_labels, reading_of_numbers
 from estimand.api.tables.text_grid import explain_totals
 from estimand.core.errors import InvalidRequest, TooLarge
 from estimand.core.numerics.arrays import Array

@@ -101,7 +101,8 @@ def find_column(names: Sequence[str], name: str, path: Path, note: str = "") -> 
     raise InvalidRequest(path, f"{unknown_name(path, 'column', name, known)}{note}")
 
 
-def is_number(text: str) -> bool:
+def looks_numeric(text: str) -> bool:
+    """Under either decimal mark, and with or without a currency or a percent sign."""
     return any(pattern.fullmatch(text.strip("$€£% ")) for pattern in NUMBER.values())
 
 
@@ -117,7 +118,7 @@ def _n_named(row: Header) -> int:
 
 def _names_numbers(rows: Sequence[Header]) -> bool:
     """Whether the first row is only words, and the second has a number."""
-    has_number = [any(map(is_number, row.names)) for row in rows[:2]]
+    has_number = [any(map(looks_numeric, row.names)) for row in rows[:2]]
     return has_number == [False, True] and not MISSING.intersection(rows[0].cells)
 
 
@@ -128,9 +129,9 @@ def _is_data(first: Header, below: Sequence[Header]) -> bool:
         column = {row.cells[place].strip() for row in below if place < len(row.cells)} - MISSING
         if _YEAR.fullmatch(cell) and not any(map(_YEAR.fullmatch, column)) and place > 0:
             return False
-        if cell and is_number(cell):
+        if cell and looks_numeric(cell):
             is_like.append(True)
-        elif cell and column and all(map(is_number, column)):
+        elif cell and column and all(map(looks_numeric, column)):
             return False
         elif cell:
             is_like.append(cell in column and all(row.names != first.names for row in below))

@@ -2,7 +2,7 @@
 
 import re
 
-from estimand.api.tables.header import is_number
+from estimand.api.tables.header import looks_numeric
 
 # A comma between digits is a decimal mark where something else parts the values.
 _BETWEEN_VALUES = re.compile(r"[,;]?\s+|;")
@@ -27,7 +27,7 @@ def as_column(text: str) -> str | None:
         values = list("".join(values))
     elif len(lines) == 1:
         # One line of distinct words is a header with no rows.
-        if len(set(values)) == len(values) and not any(map(is_number, values)):
+        if len(set(values)) == len(values) and not any(map(looks_numeric, values)):
             return None
     elif not _is_ragged(lines, rows):
         return None
@@ -42,9 +42,9 @@ def _values(line: str) -> list[str]:
 
 def _is_ragged(lines: list[str], rows: list[list[str]]) -> bool:
     """Lines of numbers of unequal length, which are neither a table nor 1 200 above 950."""
-    if all(map(is_number, lines)) or "\t" in lines[0] or len(set(map(len, rows))) == 1:
+    if all(map(looks_numeric, lines)) or "\t" in lines[0] or len(set(map(len, rows))) == 1:
         return False
-    return all(is_number(value) for row in rows for value in row)
+    return all(looks_numeric(value) for row in rows for value in row)
 
 
 def _is_run(values: list[str]) -> bool:

@@ -21,10 +21,8 @@ class ColumnRole(Enum):
     LABELS = auto()
 
 
-ColumnFields = Mapping[tuple[str, ...], ColumnRole]
-"""Paths in a request, in which `*` is any key, and what the column at each holds."""
-
-COLUMN_FIELDS: ColumnFields = {
+# Paths in a request, in which `*` is any key, and what the column at each holds.
+COLUMN_FIELDS: Mapping[tuple[str, ...], ColumnRole] = {
     ("observations",): ColumnRole.OUTCOME,
     ("predictors", "*"): ColumnRole.PREDICTOR,
     ("weights",): ColumnRole.NUMBERS,
@@ -74,11 +72,9 @@ class ColumnReference:
     """Further spellings of null."""
 
 
-def find_references(
-    document: dict[str, Any], limits: Limits, fields: ColumnFields = COLUMN_FIELDS
-) -> Iterator[ColumnReference]:
+def find_references(document: dict[str, Any], limits: Limits) -> Iterator[ColumnReference]:
     """The fields that name a column. A list of predictors becomes an object on the way."""
-    for pattern, role in fields.items():
+    for pattern, role in COLUMN_FIELDS.items():
         if role is ColumnRole.PREDICTOR:
             for path, value in _matches(document, pattern[:-1], (), limits):
                 holder(document, path)[path[-1]] = _by_name(value, path)

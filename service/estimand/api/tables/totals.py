@@ -1,16 +1,16 @@
 """Rows that sum up other rows, known by their arithmetic and by being unlike the rest.
 
-Evidence is counted in powers of ten: −log₁₀ of the chance that an ordinary row would look so.
-No word is looked for, so the table's language does not matter.
+Evidence is in powers of ten, as in `sums.py`. No word is looked for, so the table's language does
+not matter.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import dropwhile
-from math import inf, log10, sqrt
+from math import inf, log10
 
 import numpy as np
 
@@ -18,6 +18,12 @@ from estimand.api.columns import LARGEST, is_open_end
 from estimand.api.tables.cells import TextColumn
 from estimand.api.tables.numbers import MISSING_NUMBER, SEPARATOR
 from estimand.api.tables.source import BadCell, NumberHints
+from estimand.api.tables.sums import (
+    SAMPLE_ROWS,
+    evidence_of_average,
+    evidence_of_sum,
+    sums_of_all_before,
+)
 from estimand.core.numerics.arrays import Array, Index
 
 # One chance in 200: 3, 4, 5 and 12 beside names end in a total, and 1, 2, 3 and 6 do not.
@@ -29,20 +35,10 @@ _UNREMARKABLE = -1.2
 # Totals come last more often than first, and a subtotal could stand on any of many lines.
 _ON_TOP = -0.5
 _ANYWHERE = -1.0
-# An ordinary row is often close to the mean, and more often still equals the median.
-_STATISTICS = ((np.mean, -0.4), (np.median, -1.0))
-# The most by which rounding is taken to part a total from its terms, as a share of it.
-_ROUNDING = 1 / 200
 # Room for a total, a mean, a count and a few more.
 _FOOTER_ROWS = 6
-# A value with more is taken as not rounded.
-_MOST_DECIMALS = 6
-# In its last digit's units. Below it, two numbers and their sum are too common to look closer.
-_SMALL_COUNT = 50
 # Levels of subtotals, each of which costs a pass over the rows.
 _DEEPEST_NESTING = 4
-# Enough to show what an ordinary row is like, at a cost that does not grow with the table.
-_SAMPLE_ROWS = 500
 _DIGITS, _LETTERS = re.compile(r"\d+"), re.compile(r"[^\W\d_]{2,}")
 
 
@@ -111,7 +107,7 @@ class _Judge:
         return []
 
     def _next_subtotal(self, rows: Index, values: Array) -> tuple[int, float] | None:
-        for place in _sums_of_all_before(values):
+        for place in sums_of_all_before(values):
             evidence = self._evidence(rows[place], rows[:place])
             if evidence + _ANYWHERE > 0:
                 return place, evidence
@@ -137,9 +133,9 @@ class _Judge:
         # 0, 1, 2, 3 is a count, and no sum; but 43, 86, 129 is as likely the one as the other.
         measures = [v for v in filled if len(run) < 3 or not _is_serial(v, row, run)]
         pairs = [(values[row], _present(values, run)) for values in measures]
-        matches = [each for pair in pairs if (each := _as_sum(*pair)) is not None]
+        matches = [each for pair in pairs if (each := evidence_of_sum(*pair)) is not None]
         if averages and not matches:
-            matches = [each for pair in pairs if (each := _as_average(*pair)) is not None]
+            matches = [each for pair in pairs if (each := evidence_of_average(*pair)) is not None]
             # A row of averages has one in most columns; a row of sums may hold rates too.
             matches = matches if 2 * len(matches) > len(pairs) else []
         if not matches:
@@ -154,7 +150,7 @@ class _Judge:
         return evidence + unlikeness
 
     def _unlikeness(self, row: int, run: Index) -> float:
-        sample = run[-_SAMPLE_ROWS:]
+        sample = run[-SAMPLE_ROWS:]
         # Such as the id of a row that has none.
         if any(np.isnan(v[row]) and _is_serial(v, run[-1], run[:-1]) for v in self.numbers):
             return _UNLIKE
@@ -229,79 +225,3 @@ def _is_serial(values: Array, row: int, run: Index) -> bool:
     """Whether the row carries on a count, such as 1, 2, 3 or 2010, 2015, 2020."""
     steps = np.diff(values[[*run[-_FOOTER_ROWS:], row]])
     return len(steps) > 1 and bool(steps[0] != 0 and (steps == steps[0]).all())
-
-
-def _sums_of_all_before(values: Array) -> Iterator[int]:
-    """Places whose value is about the sum of all before, sought in windows that grow."""
-    start, stop = 1, 64
-    while start < len(values):
-        window = values[:stop]
-        before = np.cumsum(window) - window
-        is_close = (np.abs(window - before) <= _ROUNDING * np.abs(window)) & (window != 0)
-        yield from (start + np.flatnonzero(is_close[start:])[:_FOOTER_ROWS]).tolist()
-        start, stop = stop, 8 * stop
-
-
-def _as_sum(value: float, terms: Array) -> float | None:
-    """The evidence in `value` being the sum of `terms`; None if it is not."""
-    miss = abs(value - terms.sum())
-    if not value or miss > _ROUNDING * abs(value):
-        return None
-    sample, step, spread = _scales(value, terms)
-    # Terms that were rounded after they were summed miss their total by a few steps.
-    if miss > 0.6 * step * sqrt(len(terms) + 1) + 1e-12 * abs(value):
-        return None
-    # Tails as heavy as a t distribution's with 2 degrees of freedom.
-    remoteness = 1.5 * log10(1 + ((value - sample.mean()) / spread) ** 2)
-    return _rarity(step, spread) + remoteness - log10(1 + 2 * miss / step)
-
-
-def _as_average(value: float, terms: Array) -> float | None:
-    """The evidence in `value` being the mean or median of `terms`; None if it is neither."""
-    if not value or not len(terms) or terms.min() == terms.max():
-        return None
-    sample, step, spread = _scales(value, terms)
-    rounding = 10.0 ** -_decimals(np.append(sample, value))
-    for statistic, prior in _STATISTICS[: 1 if len(terms) > _SAMPLE_ROWS else None]:
-        if abs(value - statistic(terms)) <= 0.51 * rounding:
-            # A value that other rows have is common, however finely the column is written.
-            return prior + (0 if (sample == value).sum() > 1 else _rarity(step, spread))
-    return None
-
-
-def _scales(value: float, terms: Array) -> tuple[Array, float, float]:
-    """Some of the terms that are not 0, the step between possible values, and their sd."""
-    sample = terms[terms != 0][:_SAMPLE_ROWS]
-    step = _resolution(np.append(sample, value))
-    return sample, step, max(float(sample.std(ddof=1)) if len(sample) > 1 else 0, step)
-
-
-def _rarity(step: float, spread: float) -> float:
-    """Of any one value near the middle of a normal distribution, whose density is 1 / 2.5 sd."""
-    return log10(2.5 * spread / step)
-
-
-def _decimals(values: Array) -> int:
-    for decimals in range(_MOST_DECIMALS):
-        if np.array_equal(values.round(decimals), values):
-            return decimals
-    return _MOST_DECIMALS
-
-
-def _resolution(values: Array) -> float:
-    """The greatest step of which every value is a multiple: 10, 20, 30 are as small as 1, 2, 3."""
-    scale = 10.0 ** _decimals(values)
-    if np.abs(values).max() * scale >= 2**53:
-        return float(np.abs(values).max() / 2**53)
-    whole = np.abs(np.rint(values * scale)).astype(np.int64)
-    step = max(int(np.gcd.reduce(whole)), 1)
-    # Two numbers often share a factor by chance, as 120 and 75 do 15, and their sum then must.
-    if len(whole) <= 3 and step not in whole and whole.max() >= _SMALL_COUNT:
-        step = _round_factor(step)
-    return step / scale
-
-
-def _round_factor(number: int) -> int:
-    """The greatest of 1, 5, 10, 25, 50, 100, 250, … that divides it."""
-    steps = (first * 10**power for power in range(len(str(number))) for first in (1, 5, 25))
-    return max(step for step in steps if number % step == 0)

@@ -92,8 +92,7 @@ def faults_in_buckets() -> Iterator[None]:
     try:
         yield
     except InvalidRequest as refusal:
-        first, *others = map(_in_bucket, refusal.faults)
-        raise InvalidRequest(first.path, first.message, others) from None
+        raise InvalidRequest.of(map(_in_bucket, refusal.faults)) from None
 
 
 def _in_bucket(fault: Fault) -> Fault:

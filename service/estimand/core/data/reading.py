@@ -1,6 +1,5 @@
 """Check a request's columns against its family, and gather them as `Rows`."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,23 +7,19 @@ import numpy as np
 from estimand.core.data.censoring import with_censoring
 from estimand.core.data.columns import (
     as_labels,
-    positions,
-    present,
-    refuse_repeats,
 )
 from estimand.core.data.histogram import as_censored_rows, faults_in_buckets
+from estimand.core.data.outcomes import read_observations, read_successes
 from estimand.core.data.rows import Rows
-from estimand.core.data.table import Table, is_number
+from estimand.core.data.table import Table
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array
-from estimand.core.problem import Labels, Problem
+from estimand.core.problem import Problem
 
 _CENSORING = ("right_censored", "left_censored", "interval_upper", "truncation")
-_REGRESSION = ("levels", "interactions", "intercept", "offset")
 _OWN_FIELDS = ("summary", "success", "categories")
 _ZEROS_HINT = 'if the zeros are real, add "zeros": "hurdle"'
-_INTEGER = re.compile(r"-?[0-9]+")
 
 
 def read_rows(problem: Problem, family: Family) -> Rows:
@@ -53,9 +48,9 @@ def read_rows(problem: Problem, family: Family) -> Rows:
     categories: tuple[str, ...] = ()
     failure = None
     if data.success is None:
-        x, categories = _observations(table, problem, family)
+        x, categories = read_observations(table, problem, family)
     else:
-        x, failure = _successes(table, data.success, data.failure)
+        x, failure = read_successes(table, data.success, data.failure)
     names = data.predictors.columns if data.predictors else ()
     rows = Rows(
         x=x[None],
@@ -121,9 +116,10 @@ def _refuse_unusable_fields(problem: Problem, family: Family) -> None:
             if getattr(data, name) is not None:
                 raise InvalidRequest((name,), "cannot go with `summary`; send one or the other")
     if not data.is_regression:
-        for name in _REGRESSION:
-            if getattr(data, name) is not None and (name in _REGRESSION[2:] or getattr(data, name)):
-                raise InvalidRequest((name,), "only applies to regression; add `predictors`")
+        given = [name for name in ("levels", "interactions") if getattr(data, name)]
+        given += [name for name in ("intercept", "offset") if getattr(data, name) is not None]
+        for name in given:
+            raise InvalidRequest((name,), "only applies to regression; add `predictors`")
     elif family.regressed is None:
         message = f"the {family.name} family takes none; {family.regression_hint}"
         raise InvalidRequest(("random" if data.random else "predictors",), message)
@@ -139,60 +135,6 @@ def _positive(table: Table, name: str, message: str) -> Array | None:
     if column is not None:
         table.refuse(column <= 0, (name,), message)
     return column
-
-
-def _observations(table: Table, problem: Problem, family: Family) -> tuple[Array, tuple[str, ...]]:
-    data, path = problem.data, ("observations",)
-    if "categories" in family.own_fields:
-        labels = as_labels(table.column(path))
-        order = data.categories or (_rising if family.ordered else _categories)(labels, problem)
-        problem.limits.check("max_categories", len(order), "labels of the outcome")
-        refuse_repeats(order, ("categories",))
-        if not order:
-            raise InvalidRequest(("categories",), "is needed where there are no observations")
-        places = positions(labels, order)
-        table.refuse(places < 0, path, "is not one of `categories`; add it there")
-        return places.astype(float), tuple(order)
-    if "success" in family.own_fields and isinstance(data.observations, Labels) and table.length:
-        raise InvalidRequest(("success",), "is needed with text observations: name one label")
-    x = table.numbers(*(path if data.summary is None else ("summary", "mean")))
-    assert x is not None
-    return x, ()
-
-
-def _successes(table: Table, success: str, failure: str | None) -> tuple[Array, str | None]:
-    """1 or 0 for each row, and the label that counts as 0, if any is known by now."""
-    path = ("observations",)
-    labels = as_labels(table.column(path))
-    failed = positions(labels, [success]) < 0
-    if failure is not None:
-        message = f"is neither {success!r} nor {failure!r}, the labels in `fit`; use one of those"
-        table.refuse(failed & (positions(labels, [failure]) < 0), path, message)
-    elif failed.any():
-        # The commonest other label is the failure, so that a stray one is blamed itself.
-        code = np.bincount(labels.codes[failed]).argmax()
-        third, failure = failed & (labels.codes != code), labels.names[code]
-        if third.any() and failed.all():
-            raise unknown_name(("success",), "label", success, present(labels))
-        table.refuse(third, path, "is a third label; correct it, or use categorical")
-    return 1.0 - failed, failure
-
-
-def _categories(labels: Labels, problem: Problem) -> list[str]:
-    """Labels seen here, or named by the prior: a stored posterior keeps all of its own."""
-    alpha = problem.prior.get("p", {}).get("alpha")
-    names = {*present(labels), *(alpha if isinstance(alpha, dict) else ())}
-    if all(_INTEGER.fullmatch(name) for name in names):
-        return sorted(names, key=lambda name: (int(name), name))
-    return sorted(names)
-
-
-def _rising(labels: Labels, problem: Problem) -> list[str]:
-    names = present(labels)
-    if not all(map(is_number, names)):
-        message = "is needed, since text has no order of its own: list the labels from low to high"
-        raise InvalidRequest(("categories",), message)
-    return sorted(names, key=float)
 
 
 def _spread_summaries(rows: Rows, table: Table) -> Rows:

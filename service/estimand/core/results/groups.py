@@ -1,5 +1,6 @@
 """Results for many groups at once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -15,7 +16,7 @@ GroupResult = TypeVar("GroupResult", bound=Result)
 class Groups(Generic[GroupResult]):
     """One result for each group."""
 
-    groups: dict[str, GroupResult | Refusal]
+    groups: Mapping[str, GroupResult | Refusal]
     """Each label's result, or the reason that it has none."""
     n_dropped: int | None = None
     """Rows that `drop_missing` left out."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -28,7 +28,7 @@ KEPT_AS_GIVEN = (
 """A field of `Problem` or `Data` that is listed here is stored, validated and restored."""
 SETTLED_BY_ROWS = ("levels", "categories")
 """These are stored as they were used, so that later rows may lack some labels."""
-ROW_COLUMNS = ("trials", "exposure", "offset", "std_errors")
+RowColumn = Literal["trials", "exposure", "offset", "std_errors"]
 """Columns without which later rows would mean something else."""
 
 _OF_DATA = frozenset(field.name for field in fields(Data))
@@ -46,7 +46,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "categories": list(model.rows.categories),
         "failure": model.rows.failure,
         "random": {name: _without_labels(entry) for name, entry in data.random.items()},
-        "columns": [name for name in ROW_COLUMNS if getattr(data, name) is not None],
+        "columns": [name for name in get_args(RowColumn) if getattr(data, name) is not None],
         "std_error": None if has_unknown_sigma(model) else model.specification.std_error,
     }
     if model.encoding is not None:

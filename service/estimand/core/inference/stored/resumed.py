@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from estimand.core.design.conditioning import Regression
-from estimand.core.errors import Fault, InvalidRequest
+from estimand.core.errors import InvalidRequest
 from estimand.core.inference.stored.document import Part, damaged
 from estimand.core.inference.stored.model_fields import with_no_rows
 from estimand.core.inference.stored.row_moments import RowMoments
@@ -68,7 +68,7 @@ def reopen(fit: Part, asked: Problem) -> Resumed:
         problem = with_no_rows(fit["model"], asked)
         specification, rows = read_model(problem)
     except InvalidRequest as refusal:
-        raise within(("fit", "model"), refusal) from None
+        raise refusal.under("fit", "model") from None
     if specification.std_error is not None:
         specification = replace(specification, std_error=fit["model"].get("std_error", np.nan))
     return Resumed(problem, specification, rows, earlier=read_moments(fit, specification.layout))
@@ -80,14 +80,7 @@ def stored_prior(model: AnyModel, given: Priors) -> AnyModel:
         return cast(AnyModel, model.under(model.read_prior(given)))
     except InvalidRequest as refusal:
         # Reading a prior may be what first reads the new rows, whose faults are their own.
-        raise (
-            within(("fit",), refusal) if refusal.faults[0].path[0] == "prior" else refusal
-        ) from None
-
-
-def within(path: tuple[str, ...], refusal: InvalidRequest) -> InvalidRequest:
-    first, *others = (Fault((*path, *fault.path), fault.message) for fault in refusal.faults)
-    return InvalidRequest(first.path, first.message, others)
+        raise (refusal.under("fit") if refusal.faults[0].path[0] == "prior" else refusal) from None
 
 
 def write_moments(model: Model, whole: bool = True) -> dict[str, Any]:
