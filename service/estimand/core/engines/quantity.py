@@ -80,10 +80,13 @@ class Quantity:
         variance = np.vecdot(self._rows @ covariance, self._rows)
         return np.sqrt(np.maximum(variance, 0)).reshape(len(covariance), *self.shift.shape)
 
-    def expand(self, points: Array, which: Index, spreads: Array, order: int) -> Expansion:
+    def expand(
+        self, points: Array, which: Index, spreads: Array, order: int, off_zero: bool = False
+    ) -> Expansion:
         """`paired` with its derivatives, by steps in proportion to `spreads` (B, s).
 
-        A function that is linear has no Hessian.
+        A function that is linear has no Hessian. With `off_zero`, an input that is held at a bound
+        of 0 has the derivatives from above, which a search that leaves the bound needs.
         """
         matrix = self.matrix[which]
         inputs = (np.matvec(matrix, points) + self.shift[which]).T
@@ -94,9 +97,11 @@ class Quantity:
             return Expansion(self._apply(inputs), np.zeros_like(points))
         sizes = np.maximum(np.where(spreads > 0, _STEP * spreads, 1e-5).T, 1e-14 * np.abs(inputs))
         steps = [size if moves else None for size, moves in zip(sizes, varies, strict=True)]
-        found = differentiate(lambda *parts: self._apply(parts), list(inputs), steps, order)
-        # An input that is held on a bound cannot be stepped past it, and does not vary.
-        known = spreads > 0
+        known, floors = spreads > 0, []
+        if off_zero and not known[:, varies].all():
+            floors = np.where((inputs >= 0).all(axis=1) & ~known.all(axis=0), 0, -np.inf).tolist()
+        found = differentiate(lambda *parts: self._apply(parts), list(inputs), steps, order, floors)
+        # Any other that is held on a bound cannot be stepped past it, and does not vary.
         first = np.stack(np.broadcast_arrays(*found.first), axis=1)
         gradient = np.vecmat(np.where(known | np.isfinite(first), first, 0.0), matrix)
         if order < 2:

@@ -4,6 +4,7 @@ It is written on y = log x. Its arguments are log mean and log shape, which are 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from estimand.core.families.base.location_scale import SHAPE
 from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import POSITIVE
+from estimand.core.families.base.tails import tail_from_density
 from estimand.core.families.exponential import RATE
 from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import Derivatives
@@ -50,6 +52,14 @@ class GammaPower(Family):
 
     def log_sf(self, y: Array, loc: Array, log_shape: Array) -> Array:
         return log_gamma_tail(log_shape, self._distance(y, loc), upper=self.sign > 0)
+
+    def tail_derivatives(
+        self, y: Array, arguments: Sequence[Array], order: int, upper: bool
+    ) -> Derivatives:
+        tail = partial(self.log_sf if upper else self.log_cdf, y)
+        return tail_from_density(
+            tail, arguments, order, self.derivatives(y, arguments, 1), upper, [1.0]
+        )
 
     def quantile(self, q: Array, loc: Array, log_shape: Array) -> Array:
         return loc + self.sign * log_gamma_quantile(np.exp(log_shape), q, upper=self.sign < 0)

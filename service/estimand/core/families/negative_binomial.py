@@ -9,8 +9,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.discrete import Discrete, are_large, log_or_zero, log_poisson_peak
+from estimand.core.families.base.discrete import (
+    are_large,
+    log_or_zero,
+    log_poisson_peak,
+)
 from estimand.core.families.base.family import Shape, Start
+from estimand.core.families.base.mixed_poisson import MixedPoisson
 from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.poisson import Poisson, total_exposure
@@ -30,7 +35,7 @@ from estimand.core.numerics.special import (
 _POISSON = Poisson()
 
 
-class NegativeBinomial(Discrete):
+class NegativeBinomial(MixedPoisson):
     name = "negative_binomial"
     density = (
         "Γ(x + r) / (Γ(r) x!) × r^r m^x / (r + m)^(x + r), "

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from estimand.core.families.base.discrete import Discrete, log_poisson_peak, log_poisson_ratio
+from estimand.core.families.base.discrete import log_poisson_peak, log_poisson_ratio
 from estimand.core.families.base.family import Shape, Start
+from estimand.core.families.base.mixed_poisson import MixedPoisson
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.pivots import gamma_limits
 from estimand.core.families.base.sample import Sample
@@ -18,7 +19,7 @@ from estimand.core.numerics.links import LOG
 _LARGEST_DRAWN_MEAN = 1e18
 
 
-class Poisson(Discrete):
+class Poisson(MixedPoisson):
     name = "poisson"
     density = "m^x exp(−m) / x!, with m = rate × exposure"
     scipy = "poisson(mu=rate * exposure)"

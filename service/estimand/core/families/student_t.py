@@ -15,6 +15,7 @@ from estimand.core.families.base.family import Shape, Start
 from estimand.core.families.base.location_scale import LOC, SCALE, LocationScale, Standard
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.tails import tail_from_density
 from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import UNDERFLOW, far_beta_tail
@@ -32,6 +33,8 @@ from estimand.core.numerics.special import (
 # A table that turns a ratio of quantiles into a start for 1 / df, from df = 50 down to 0.2.
 _SHAPES = np.geomspace(0.02, 5, 40)
 _TAIL_RATIOS = t_quantile(1 / _SHAPES, 0.95) / t_quantile(1 / _SHAPES, 0.75)
+# Near the normal, a row's log probability is smooth over this much of 1 / df.
+_FINEST_V = 0.02
 
 
 class StandardT(Standard):
@@ -67,6 +70,10 @@ class StandardT(Standard):
         work.BETA_TAIL.charge(small.size)
         value = np.where(z < 0, np.log(small), np.log1p(-small)).astype(np.result_type(z, v))
         return patch(value, (small < UNDERFLOW) & (z < 0) & (z > -np.inf), _far_tail, z, v)
+
+    def tail_derivatives(self, z: Array, order: int, upper: bool, v: Array) -> Derivatives:
+        tail, density = self.log_sf if upper else self.log_cdf, self.derivatives(z, 1, v)
+        return tail_from_density(tail, [z, v], order, density, not upper, [v + _FINEST_V], floor=0)
 
     def quantile(self, q: Array, v: Array) -> Array:
         return t_quantile(1 / v, q)
@@ -117,7 +124,7 @@ class StudentT(LocationScale):
         return loc + np.exp(log_scale) * rng.standard_t(1 / off_zero(v), size)
 
     def resolutions(self, loc: Array, log_scale: Array, v: Array) -> Sequence[Numeric]:
-        return [np.exp(log_scale), 1.0, v + 0.02]
+        return [np.exp(log_scale), 1.0, v + _FINEST_V]
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
         """Matched quantiles; the normal fit; and a heavy tail around the densest quarter."""

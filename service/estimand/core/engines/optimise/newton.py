@@ -14,20 +14,25 @@ MAX_ITERATIONS = 200
 # In the region's units. The point is good to its square, which is about all that rounding leaves.
 PRECISION = 1e-6
 # In the region's units. On a log scale it is a factor of 55, past which a quadratic means little.
-_FIRST_RADIUS = 4.0
+FIRST_RADIUS = 4.0
 # A step that promises less log density than this is idle.
 _NO_GAIN = 1e-9
 # Idle steps in a row: enough to tell a level direction from a slow arrival.
 _IDLE_ITERATIONS = 12
+# Long idle steps in a row. A climb that stops dead after more has a gradient that rounded to 0.
+_LEVEL_STRIDES = 4
 # Steps in a row that were cut short, and gained less log density than this. By then the gradient
 # is rounding error, and each further step would cost a whole line search.
 _FUTILE_STEPS, _FUTILE_GAIN = 6, 1e-7
 # Relative: what a sum over many rows loses.
 _ROUNDING_OF_SUM = 1e-13
 # In the region's units. On a log scale it is a factor of three million from the start.
-_FAR = 15.0
+FAR = 15.0
 # Relative: what a few floating-point operations lose.
 _ROUNDING = 4 * np.finfo(float).eps
+# The shares of a step that a line search tries. Runs that double take few calls, and waste under
+# half of their points.
+_SHORTER = np.split(np.cumprod([0.5] * 2 + [0.2] * 18), [1, 2, 4, 8])
 
 
 class Status(IntEnum):
@@ -102,8 +107,8 @@ def maximise(
     live = np.arange(count)
     owners = live if problems is None else problems
     here = target.expand(points, 2, owners)
-    radius, idle, stuck = np.full(count, _FIRST_RADIUS), np.zeros(count), ~_is_finite(here)
-    futile, patience = np.zeros(count), min(_IDLE_ITERATIONS, max_iterations // 6)
+    radius, idle, stuck = np.full(count, FIRST_RADIUS), np.zeros(count), ~_is_finite(here)
+    (futile, strides), patience = np.zeros((2, count)), min(_IDLE_ITERATIONS, max_iterations // 6)
     for iteration in range(max_iterations + 1):
         step = newton_step(points, here, region)
         move = step.goal - points
@@ -113,12 +118,15 @@ def maximise(
         settled = (length < precision) & (step.decrement < 100 * precision + noise) | (length <= 0)
         settled |= (length < 1e-4) & (step.decrement < precision**2)
         converged = settled & step.concave & (here.value > -np.inf)
+        if iteration > _LEVEL_STRIDES:
+            converged &= (strides <= _LEVEL_STRIDES) | step.held.any(axis=1)
         idle = (idle + 1) * (step.decrement < _NO_GAIN + noise)
+        strides = np.where(length > 0.1, idle, strides * (length < precision))
         ended = converged | stuck | (idle > patience) | (iteration == max_iterations)
         if ended.any():
             done, places = np.flatnonzero(ended), live[ended]
             travelled = points - origin[live]
-            far = (np.abs(travelled) / region.unit).max(axis=1, initial=0) > _FAR
+            far = (np.abs(travelled) / region.unit).max(axis=1, initial=0) > FAR
             level = (idle > 0) & ((length > 1e-2) | ~step.concave) & (here.value > -np.inf)
             failure = np.where(far | level, Status.RUNAWAY, Status.STALLED)
             result.status[places] = np.where(converged, Status.CONVERGED, failure)[done]
@@ -137,7 +145,7 @@ def maximise(
             live, owners, radius, idle = live[kept], owners[kept], radius[kept], idle[kept]
             points, goal, share, decrement = points[kept], goal[kept], share[kept], decrement[kept]
             here, region, length = here.take(kept), region.take(kept), length[kept]
-            futile = futile[kept]
+            futile, strides = futile[kept], strides[kept]
         level_up_to = here.value + _ROUNDING_OF_SUM * np.abs(here.value) + _FUTILE_GAIN
         points, here, taken = _climb(target, points, goal, share, decrement, here, owners, slack)
         radius = np.maximum(np.where(taken < share, 0.25, radius), 2 * taken * length)
@@ -171,12 +179,15 @@ def _climb(
     if not short.size:
         return trial, there, share
     share, retried = share.copy(), short
-    for attempt in range(20):
-        share[short] *= 0.5 if attempt < 2 else 0.2
-        trial[short] = points[short] + share[short, None] * move[short]
-        value = target.expand(trial[short], 0, owners[short]).value
-        short = short[~(value >= floor[short] + 1e-4 * share[short] * decrement[short])]
-        if not short.size:
+    for factors in _SHORTER:
+        shares = np.outer(factors, share[short])
+        tried = points[short] + shares[:, :, None] * move[short]
+        values = target.expand(np.concatenate(tried), 0, np.tile(owners[short], len(factors))).value
+        rises = values.reshape(shares.shape) >= floor[short] + 1e-4 * shares * decrement[short]
+        found = np.flatnonzero(rises.any(axis=0))
+        longest = rises.argmax(axis=0)[found]
+        share[short[found]], trial[short[found]] = shares[longest, found], tried[longest, found]
+        if not (short := np.delete(short, found)).size:
             break
     share[short], trial[short] = 0, points[short]
     again = target.expand(trial[retried], 2, owners[retried])

@@ -57,7 +57,7 @@ class Profiles:
         side = self.side
         if not order:
             return Expansion(side * self.quantity.paired(points, self.which))
-        found = self.quantity.expand(points, self.which, self.spreads, order)
+        found = self.quantity.expand(points, self.which, self.spreads, order, off_zero=True)
         hessian = found.hessian * side[:, None, None] if found.hessian.size else found.hessian
         return Expansion(found.value * side, found.gradient * side[:, None], hessian)
 

@@ -1,23 +1,31 @@
-"""Profile ends where Newton's method fails: bracket each one, and close in by false position."""
+"""Profile ends where Newton's method fails: probe outwards, bracket each one, and close in."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from estimand.core.engines.optimise.newton import Status, maximise
+from estimand.core.engines.optimise.bracket import Bracket
+from estimand.core.engines.optimise.newton import FAR, FIRST_RADIUS
 from estimand.core.engines.optimise.profile import Profiles
+from estimand.core.engines.optimise.ridge import Ascents
 from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 
-# Enough to triple a distance up to `_UNBOUNDED`, and then to halve a bracket down to rounding.
-_MOST_STEPS = 60
-# Each climb that fails costs as much as ten that do not. So many in a row have left `_FAR_OUT`
-# behind, or narrowed a bracket a thousandfold.
-_MOST_STALLS = 14
+# Rounds of one probe's climb, and of a whole walk. A probe usually takes three or four.
+_PROBE_ROUNDS, _MOST_ROUNDS = 25, 200
+# A climb may leave this share of its gap to the cut, which tells its side and a level profile.
+_LEFT_OF_GAP, _MOST_LEFT = 0.003, 0.05
+# Probes that may run out of rounds, before a walk that is far out and still inside is left open.
+_MOST_STALLS = 3
 # An end is found where r is this near its cut, or its bracket is this narrow for its distance.
 _ARRIVED, _NARROW = 1e-6, 1e-7
+# Along an endless ridge the last gains come ever more slowly. This is 0.01% of an end's reach.
+_ARRIVED_ON_RIDGE = 2e-4
 # A walk whose r ends further than this below the cut was stopped by something else.
 _WELL_INSIDE = 0.01
+# A profile is continuous. One that is still well inside at this share of its distance from a probe
+# that was outside has met a lower mode, or rounding.
+_JUMP = 0.02
 # In first strides: where a level profile is taken to stay level, and where any walk gives up.
 _FAR_OUT, _UNBOUNDED = 30.0, 1e6
 # A linear g has no turning point to stop at, and along a logarithm rounding sets in much sooner.
@@ -28,6 +36,8 @@ _DOUBLINGS = 50.0
 _STRETCH = 0.01
 # A probe that gains less than this share of its stride has met a bound or a turning point of g.
 _NO_PROGRESS = 1e-4
+# In the region's units. A climb that has nothing left to gain from so long a step is on a plateau.
+_LONG_STEP = 0.1
 # The Hessians of one run of walks hold this many values (32 MB).
 _HELD_VALUES = 2**22
 
@@ -44,119 +54,147 @@ def walk_to_ends(profiles: Profiles, cuts: Array, stride: Array) -> tuple[Array,
 
 
 @dataclass(frozen=True, slots=True)
-class _Probe:
-    """A point of each profile that is still being walked."""
+class _Probes:
+    """Where the climbs of some walks have got to."""
 
+    which: Index
     points: Array
     distance: Array
     """Of g from its value at the top."""
-    excess: Array
-    """r − cut."""
-    status: Index
-    """Of the climb. Where that was still running along a ridge, r may truly be less."""
+    shortfall: Array
+    """Of g from the tether's aim."""
+    height: Array
+    """Of ℓ above its value at the cut."""
 
-    @property
-    def inside(self) -> Mask:
-        return self.excess < _ARRIVED
-
-
-class _Bracket:
-    """Distances on the near and the far side of each root of r − cut, with its values there."""
-
-    def __init__(self, cuts: Array) -> None:
-        self.near, self.near_excess = np.zeros(len(cuts)), -cuts
-        self.far, self.far_excess = np.full((2, len(cuts)), np.inf)
-        self._last_moved = np.zeros(len(cuts))
-
-    @property
-    def is_open(self) -> Mask:
-        return np.isinf(self.far)
-
-    def add(self, live: Index, probe: _Probe) -> None:
-        inside = probe.inside
-        nearer, farther = live[inside], live[~inside]
-        self.near[nearer], self.near_excess[nearer] = probe.distance[inside], probe.excess[inside]
-        self.far[farther], self.far_excess[farther] = probe.distance[~inside], probe.excess[~inside]
-        # The Illinois rule: a side that stays put twice counts for half.
-        self.far_excess[nearer[self._last_moved[nearer] < 0]] /= 2
-        self.near_excess[farther[self._last_moved[farther] > 0]] /= 2
-        self._last_moved[nearer], self._last_moved[farther] = -1, 1
-
-    def next_distance(self, cuts: Array, stride: Array) -> Array:
-        """Three times as far while open. Then bisection, until r is near enough to be linear."""
-        share = np.clip(self.near_excess / (self.near_excess - self.far_excess), 1e-3, 1 - 1e-3)
-        is_linear = np.isfinite(self.far_excess) & (self.near_excess > -0.4 * cuts)
-        between = self.near + np.where(is_linear, share, 0.5) * (self.far - self.near)
-        return np.where(np.isfinite(self.far), between, 3 * np.maximum(self.near, stride))
+    def take(self, kept: Mask) -> "_Probes":
+        return _Probes(*(getattr(self, name)[kept] for name in self.__slots__))
 
 
 class _Walk:
+    """A *probe* is a climb with g tethered at some distance. Each walk goes at its own pace."""
+
     def __init__(self, profiles: Profiles, cuts: Array, stride: Array) -> None:
         self.profiles, self.cuts, self.stride = profiles, cuts, stride
-        self.bracket, self.last_inside = _Bracket(cuts), profiles.tops
+        self.bracket, self.last_inside = Bracket(cuts, stride.copy()), profiles.tops
         self.origin = profiles.outward(self.last_inside).value
+        self.height_at_cut = profiles.optimum.value[profiles.problems] - cuts**2 / 2
+        self.tether = Tethered(profiles, self.origin + stride, np.sqrt(_STRETCH) * stride / cuts)
+        region = profiles.region.take(profiles.problems)
+        self.ascents = Ascents(self.tether, self.last_inside, region)
         self.multiplier, self.stalls = cuts**2 / stride, np.zeros(len(cuts))
-        self.levelled, self.crossed_cut, self.well_inside = np.zeros((3, len(cuts)), dtype=bool)
+        self.over, self.levelled, self.crossed_cut, self.retried = np.zeros((4, len(cuts)), bool)
 
     def run(self) -> tuple[Array, Mask]:
-        bracket, aims = self.bracket, self.stride
-        live = np.flatnonzero(np.isfinite(self.origin + self.stride))
-        for _ in range(_MOST_STEPS):
-            if not live.size:
+        ascents, self.over = self.ascents, ~np.isfinite(self.origin + self.stride)
+        for _ in range(_MOST_ROUNDS):
+            if not (live := np.flatnonzero(~self.over)).size:
                 break
-            probe = self._probe(live, aims[live])
-            gain, hoped = probe.distance - bracket.near[live], (aims - bracket.near)[live]
-            stuck = probe.inside & (gain <= _NO_PROGRESS * hoped)
-            self._record(live, probe)
-            aims = bracket.next_distance(self.cuts, self.stride)
-            over = self.levelled | (bracket.far - bracket.near <= _NARROW * bracket.near)
-            over |= (bracket.near > _UNBOUNDED * self.stride) | (self.stalls >= _MOST_STALLS)
-            live = live[~((np.abs(probe.excess) < _ARRIVED) | stuck | over[live])]
-        return self.last_inside, self.levelled | self._stopped_by_rounding()
+            ascents.advance(live)
+            cut_short = ascents.rounds[live] >= _PROBE_ROUNDS
+            if (due := cut_short | ascents.is_done(live, _MOST_LEFT)).any():
+                probes = self._measure(live[due])
+                if (ended := cut_short[due] | self._has_settled(probes)).any():
+                    self._end(probes.take(ended))
+        return self.last_inside, self.levelled | self._never_falls()
 
-    def _probe(self, live: Index, aims: Array) -> _Probe:
-        profiles, cuts, multiplier = (
-            self.profiles.take(live),
-            self.cuts[live],
-            self.multiplier[live],
+    def _measure(self, which: Index) -> _Probes:
+        points = self.ascents.points[which]
+        value = self.profiles.take(which).outward(points).value
+        shortfall = self.tether.aim[which] - value
+        height = self.ascents.value[which] + (shortfall / self.tether.slack[which]) ** 2 / 2
+        height = np.fmax(height - self.height_at_cut[which], -np.inf)
+        return _Probes(which, points, value - self.origin[which], shortfall, height)
+
+    def _has_settled(self, probes: _Probes) -> Mask:
+        """Only a concave climb can vouch that it will stay outside."""
+        is_sure = (probes.height > 0) | self.ascents.concave[probes.which]
+        left = np.where(is_sure, _LEFT_OF_GAP * np.abs(probes.height), 0)
+        return self.ascents.is_done(probes.which, np.maximum(left, _ARRIVED))
+
+    def _end(self, probes: _Probes) -> None:
+        """Record them, and start the next of each walk that is not over."""
+        bracket, ascents, which = self.bracket, self.ascents, probes.which
+        excess = (
+            np.sqrt(np.maximum(self.cuts[which] ** 2 - 2 * probes.height, 0)) - self.cuts[which]
         )
-        slack = np.sqrt(_STRETCH * (aims - self.bracket.near[live]) / multiplier)
-        tethered = Tethered(profiles, self.origin[live] + aims, slack)
-        region = profiles.region.take(profiles.problems)
-        top = maximise(tethered, self.last_inside[live], region, precision=1e-4, max_iterations=25)
-        distance = profiles.outward(top.point).value - self.origin[live]
+        cut_short = ascents.rounds[which] >= _PROBE_ROUNDS
+        on_ridge = cut_short | (ascents.step_length(which) > _LONG_STEP)
+        arrived = np.abs(excess) < np.where(on_ridge, _ARRIVED_ON_RIDGE, _ARRIVED)
+        inside, gain = arrived | (excess < 0), probes.distance - bracket.near[which]
+        stuck = inside & (gain <= _NO_PROGRESS * (gain + probes.shortfall))
+        stuck &= ~cut_short | (self.stalls[which] >= _MOST_STALLS)
+        ran_off = self._units(which, probes.points - self.last_inside[which]) > FAR
+        ran_off |= ~cut_short & (on_ridge | ~ascents.concave[which])
+
+        self.levelled[which] = inside & self._has_levelled(which, probes.distance, excess)
+        self.crossed_cut[which] |= ~inside & ~ran_off
+        self.stalls[which] += cut_short
+        # On a ridge the first guess can be far beyond what any climb could reach.
+        is_short = inside & (probes.distance > 0) & (2 * probes.distance < bracket.stride[which])
+        bracket.stride[which[is_short]] = probes.distance[is_short]
+        self.last_inside[which[inside]] = probes.points[inside]
+        bracket.add(which, probes.distance, np.where(arrived, 0, excess), inside)
         # The tether's stretch measures λ for the next probe. Limits keep one bad climb from
         # leaving the next tether rigid or limp.
-        measured = np.clip((aims - distance) / slack**2, 0, 10 * multiplier)
-        self.multiplier[live] = np.maximum(measured, cuts**2 / (4 * aims))
-        excess = np.sqrt(2 * np.maximum(profiles.drop(top.point), 0)) - cuts
-        return _Probe(top.point, distance, excess, top.status)
+        measured = probes.shortfall / self.tether.slack[which] ** 2
+        most = self._stiffness(which, probes.distance + probes.shortfall) * np.where(
+            cut_short, 1, 10
+        )
+        self.multiplier[which] = np.clip(measured, 0, most)
 
-    def _record(self, live: Index, probe: _Probe) -> None:
-        inside = probe.inside
-        self.levelled[live] = self._has_levelled(live, probe)
-        self.last_inside[live[inside]] = probe.points[inside]
-        self.well_inside[live[inside]] = probe.excess[inside] < -_WELL_INSIDE
-        self.crossed_cut[live[~inside]] |= probe.status[~inside] != Status.RUNAWAY
-        self.stalls[live] = (self.stalls[live] + 1) * (probe.status != Status.CONVERGED)
-        self.bracket.add(live, probe)
+        near, width = bracket.near[which], bracket.far[which] - bracket.near[which]
+        over = arrived | stuck | self.levelled[which] | (width <= _NARROW * near)
+        over |= near > _UNBOUNDED * self.stride[which]
+        jumps = (width < _JUMP * near) & self._stays_well_inside(which)
+        self.crossed_cut[which] &= ~(jumps & (near > _FAR_OUT_IF_LINEAR * self.stride[which]))
+        is_lost = (jumps & self.retried[which]) | (self.stalls[which] >= _MOST_STALLS)
+        if is_lost.any():
+            over |= is_lost & self._never_falls()[which]
+        self.over[which] = over
+        self._start(which[~over], (jumps & ~self.retried[which])[~over])
 
-    def _has_levelled(self, live: Index, probe: _Probe) -> Mask:
+    def _start(self, which: Index, again: Mask) -> None:
+        """Where a profile seems to jump, the far side is tried once `again`, from close by."""
+        bracket, starts = self.bracket, self.last_inside[which]
+        wanted = np.where(again, bracket.far[which], bracket.next_distance(which))
+        if again.any():
+            self.retried[which[again]], self.crossed_cut[which[again]] = True, False
+            bracket.reopen(which[again])
+        variance = _STRETCH * (wanted - bracket.near[which]) / self._stiffness(which, wanted)
+        self.tether.slack[which] = np.sqrt(variance)
+        self.tether.aim[which] = self.origin[which] + wanted + self.multiplier[which] * variance
+        travelled = self._units(which, starts - self.profiles.tops[which])
+        self.ascents.restart(which, starts, np.maximum(2 * travelled, FIRST_RADIUS))
+
+    def _stiffness(self, which: Index, distance: Array) -> Array:
+        """λ, but no less than a quarter of a quadratic's that ends at this distance."""
+        return np.fmax(self.multiplier[which], self.cuts[which] ** 2 / (4 * distance))
+
+    def _units(self, which: Index, moves: Array) -> Array:
+        return (np.abs(moves) / self.ascents.region.take(which).unit).max(axis=1)
+
+    def _stays_well_inside(self, which: Index) -> Mask:
+        """At its present slope, r would not cover a tenth of its way to the cut in the bracket."""
+        bracket = self.bracket
+        excess, width = bracket.near_excess[which], bracket.far[which] - bracket.near[which]
+        rise = width * self.multiplier[which] / (excess + self.cuts[which])
+        return (excess < -_WELL_INSIDE) & (10 * rise < -excess)
+
+    def _has_levelled(self, which: Index, distance: Array, excess: Array) -> Mask:
         """Far out, r has all but stopped changing, beside both itself and its way to the cut."""
         bracket = self.bracket
-        doubled = probe.distance > np.maximum(2 * bracket.near[live], _FAR_OUT * self.stride[live])
-        change, root = (
-            np.abs(probe.excess - bracket.near_excess[live]),
-            probe.excess + self.cuts[live],
-        )
-        is_level = _DOUBLINGS * change < np.minimum(-probe.excess, root)
-        return doubled & is_level & bracket.is_open[live]
+        doubled = distance > np.maximum(2 * bracket.near[which], _FAR_OUT * self.stride[which])
+        change = np.abs(excess - bracket.near_excess[which])
+        is_level = _DOUBLINGS * change < np.minimum(-excess, excess + self.cuts[which])
+        return doubled & is_level & np.isinf(bracket.far[which])
 
-    def _stopped_by_rounding(self) -> Mask:
+    def _never_falls(self) -> Mask:
         """Walks that ended with ℓ still high, and not for a bound or a true fall beyond."""
         bracket, profiles = self.bracket, self.profiles
-        at_bound = profiles.region.take(profiles.problems).on_bound(self.last_inside).any(axis=1)
+        at_bound = self.ascents.region.on_bound(self.last_inside).any(axis=1)
         least = _FAR_OUT if profiles.quantity.function is not None else _FAR_OUT_IF_LINEAR
         far_out = bracket.near > np.where(at_bound, _UNBOUNDED, least) * self.stride
-        never_fell = (bracket.near_excess < -_ARRIVED) & far_out
-        return np.where(bracket.is_open, never_fell, self.well_inside & ~self.crossed_cut)
+        well_inside = (bracket.near > 0) & (bracket.near_excess < -_WELL_INSIDE)
+        ran_off = self._units(np.arange(len(profiles)), self.last_inside - profiles.tops) > FAR
+        never_fell = (bracket.near_excess < 0) & (far_out | (ran_off & well_inside & ~at_bound))
+        return np.where(np.isinf(bracket.far), never_fell, well_inside & ~self.crossed_cut)

@@ -154,7 +154,9 @@ class ContrastQuantity(Quantity):
         shift = np.zeros(matrix.shape[:2])
         return ContrastQuantity([name], links, matrix, shift, function, contrast=contrast)
 
-    def expand(self, points: Array, which: Index, spreads: Array, order: int) -> Expansion:
+    def expand(
+        self, points: Array, which: Index, spreads: Array, order: int, off_zero: bool = False
+    ) -> Expansion:
         return self.contrast.expand(points, order)
 
 

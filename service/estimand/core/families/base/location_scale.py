@@ -9,6 +9,7 @@ import numpy as np
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.parameter import FLAT, RECIPROCAL_PRIOR, SHAPE_PRIOR, Parameter
 from estimand.core.families.base.support import POSITIVE, REAL
+from estimand.core.families.base.tails import tail_from_density
 from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY, LOG
@@ -48,16 +49,11 @@ class Standard(ABC):
     def tail_derivatives(
         self, z: Array, order: int, upper: bool, *shape: Any, **_: Any
     ) -> Derivatives | None:
-        """For T = log S or log F, and no shape: T′ = ∓f / e^T and T″ = T′ ((log f)′ − T′)."""
+        """Of `log_sf` (if `upper`) or `log_cdf`. One with a shape must say how to difference it."""
         if shape:
             return None
-        tail = self.log_sf(z) if upper else self.log_cdf(z)
-        density = self.derivatives(z, 1)
-        slope = np.exp(density.value - tail) * (-1.0 if upper else 1.0)
-        if order < 2:
-            return Derivatives(tail, [slope])
-        curvature = np.where(slope == 0, 0.0, slope * (density.first[0] - slope))
-        return Derivatives(tail, [slope], [[curvature]])
+        tail = self.log_sf if upper else self.log_cdf
+        return tail_from_density(tail, [z], order, self.derivatives(z, 1), rises=not upper)
 
     def moments(self, *shape: Any, **_: Any) -> tuple[Numeric, Numeric]:
         """Mean and standard deviation; inf or NaN where there is none."""

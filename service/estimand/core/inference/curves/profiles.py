@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.optimise.newton import maximise
+from estimand.core.engines.optimise.newton import FIRST_RADIUS
+from estimand.core.engines.optimise.ridge import Ascents
 from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import Region, Target
@@ -25,6 +26,10 @@ _CUT = np.array([3.4])
 _MARGIN = 1.15
 # Each restart reaches one more run of values that began outside the support.
 _RESTARTS = 4
+# Rounds of each climb. Three or four are usual.
+_MOST_ROUNDS = 30
+# The decrement that a climb may leave: at the peak, and where a curve is too low to see.
+_AT_PEAK, _OUT_OF_SIGHT = 2e-3, 0.3
 # A tether that gives by this share of the span moves the curve by far less than a pixel.
 _SLACK = 1e-4
 
@@ -73,25 +78,34 @@ def log_profile(fit: Fit, place: int, values: Array) -> Array:
     else:
         target = _tethered(fit, row, aims)
     lower, upper = np.where(pinned, starts, region.lower), np.where(pinned, starts, region.upper)
-    found = _climb(target, starts, replace(region, lower=lower, upper=upper))
+    found = _climb(target, starts, replace(region, lower=lower, upper=upper), fit.optimum.value[0])
     return np.where(possible, np.minimum(found, fit.optimum.value[0]), -np.inf)
 
 
-def _climb(target: Target, starts: Array, region: Region) -> Array:
+def _climb(target: Target, starts: Array, region: Region, peak: float) -> Array:
     """A start outside a support that moves tries again from beyond its nearest solved neighbour."""
-    every = np.arange(len(starts))
+    live = every = np.arange(len(starts))
     if (region.lower == region.upper).all():
         return target.expand(starts, 0, 0 * every).value
-    best = maximise(target, starts, region, every, precision=1e-2, max_iterations=25)
-    for _ in range(_RESTARTS):
-        lost, solved = every[best.value == -np.inf], every[best.value > -np.inf]
-        if not (lost.size and solved.size):
+    ascents = Ascents(target, starts, region)
+    for _ in range(1 + _RESTARTS):
+        for _ in range(_MOST_ROUNDS):
+            ascents.advance(live)
+            if not (live := live[~ascents.is_done(live, _tolerance(ascents, peak)[live])]).size:
+                break
+        live, solved = every[ascents.value == -np.inf], every[ascents.value > -np.inf]
+        if not (live.size and solved.size):
             break
-        nearest = solved[np.abs(lost[:, None] - solved).argmin(axis=1)]
-        again = best.point[nearest]
-        found = maximise(target, again, region.take(lost), lost, precision=1e-2, max_iterations=25)
-        best.put(lost, found)
-    return best.value
+        nearest = solved[np.abs(live[:, None] - solved).argmin(axis=1)]
+        ascents.restart(live, ascents.points[nearest], FIRST_RADIUS)
+    is_near = ascents.decrement <= _tolerance(ascents, peak)
+    return ascents.value + np.where(is_near, ascents.decrement / 2, 0)
+
+
+def _tolerance(ascents: Ascents, peak: float) -> Array:
+    """Where a climb is not concave, its decrement says little of what is left."""
+    visible = np.minimum(_AT_PEAK * np.exp(peak - ascents.value), _OUT_OF_SIGHT)
+    return np.where(ascents.concave, visible, _AT_PEAK**2)
 
 
 def _tethered(fit: Fit, row: Array, aims: Array) -> Tethered:

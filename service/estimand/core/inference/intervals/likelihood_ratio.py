@@ -36,7 +36,9 @@ _MOST_STEPS = 40
 _HELD_VALUES = 2**22
 
 
-def profile_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Array:
+def profile_p_values(
+    linearised: Linearised, cases: Index, nulls: Array, may_modify: bool = True
+) -> Array:
     """NaN where Newton's method neither reaches the null nor bounds p."""
     fit, found = linearised.fit, np.full(len(cases), np.nan)
     if has_corners(fit):
@@ -48,7 +50,7 @@ def profile_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Arra
         root = np.sqrt(2 * climb_slices(profiles, starts))
         found[left] = 2 * tail_of_root(fit, root, profiles.problems)
         left = left[np.isnan(root)]
-    modified = in_full and uses_modified_root(fit)
+    modified = may_modify and in_full and uses_modified_root(fit)
     for in_stages in (False, True) if linearised.quantity.function is None else (True,):
         for run in blocks(len(left), size**2, _HELD_VALUES):
             own = left[run]

@@ -6,6 +6,7 @@ from scipy.optimize.elementwise import find_root
 
 from estimand.core.inference.intervals.likelihood_ratio import MOST_Z, is_lost, profile_p_values
 from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.intervals.modified_root import uses_modified_root
 from estimand.core.inference.intervals.rules import Rule
 from estimand.core.numerics.arrays import Array, Index, Mask
 
@@ -33,9 +34,16 @@ def p_values(rule: Rule, linearised: Linearised, cases: Index, ends: Array) -> A
     left = np.flatnonzero(np.isnan(found) & np.isfinite(nulls))
     if rule.p_values is not None and left.size:
         found[left] = rule.p_values(linearised, cases[left], nulls[left])
+
+    def disagreeing(left: Index) -> Index:
+        return left[~np.where(holds, found >= alpha, found < alpha)[left]]
+
     if rule.p_values is profile_p_values:
-        left = left[~is_lost(linearised, cases[left], found[left])]
-    left = left[~np.where(holds, found >= alpha, found < alpha)[left]]
+        left = disagreeing(left[~is_lost(linearised, cases[left], found[left])])
+        if left.size and uses_modified_root(linearised.fit):
+            # r* breaks down on a ridge, and an end that lies there is cut without it too.
+            found[left] = profile_p_values(linearised, cases[left], nulls[left], may_modify=False)
+    left = disagreeing(left)
     for function in np.unique(linearised.which[cases[left]]):
         own = left[linearised.which[cases[left]] == function]
         if (own := own[~np.isnan(ends[own]).any(axis=1)]).size:

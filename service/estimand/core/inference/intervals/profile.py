@@ -40,17 +40,37 @@ def profile_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
             ends[alike] = profile_ends(linearised, cases[alike], tail)
         return ends
     cut, recut = cut_on_root(fit, tail, bool(edgy.any())), recut_for(fit, tail)
-    points, solved, unbounded = _end_points(linearised, cases, cut, recut)
-    found = at_limit(fit, quantity, points, which.repeat(2)).reshape(-1, 2)
-    found = np.where(unbounded.reshape(-1, 2), [-np.inf, np.inf], found)
-    walked = np.flatnonzero(~solved.reshape(-1, 2).all(axis=1))
-    if walked.size and quantity.function is not None and 1 < points.shape[1] <= FEW_COORDINATES:
-        # A walk can miss a part of the region where the quantity is infinite, as a mean may be.
-        corners = region_corners(fit, linearised.problems[cases[walked]], cut, recut)
-        flat = corners.reshape(-1, points.shape[1])
-        values = at_limit(fit, quantity, flat, which[walked].repeat(corners.shape[1]))
-        found[walked] = extremes(np.hstack([found[walked], values.reshape(len(walked), -1)]))
-    return found
+    ends = _Ends(linearised, cases, cut, recut)
+    ends.solve()
+    found = np.full((len(cases), 2), np.nan)
+    if not ends.solved.all() and quantity.function is not None:
+        # A search can miss a part of the region where the quantity is infinite, as a mean may be,
+        # and need not crawl towards one.
+        left = np.flatnonzero(~ends.solved.reshape(-1, 2).all(axis=1))
+        found[left] = _range_over_corners(linearised, cases[left], cut, recut)
+        ends.unbounded[:] = ends.profiles.side * found.ravel() == np.inf
+    ends.search()
+    values = at_limit(fit, quantity, ends.points, which.repeat(2))
+    values = np.where(ends.unbounded, ends.profiles.side * np.inf, values).reshape(-1, 2)
+    return np.where(found * [-1, 1] > values * [-1, 1], found, values)
+
+
+def _range_over_corners(
+    linearised: Linearised, cases: Index, cut: Array, recut: Recut | None
+) -> Array:
+    """Over the ends of the few coordinates that are not coefficients; NaN where there are none."""
+    fit, size = linearised.fit, linearised.fit.optimum.point.shape[1]
+    first = 0 if size <= FEW_COORDINATES else fit.model.arguments.n_coefficients
+    is_dear = size > FEW_COORDINATES and bool(fit.model.layout.effect_blocks)
+    if size == 1 or is_dear or not 0 < size - first <= _MOST_HESSIANS:
+        return np.full((len(cases), 2), np.nan)
+    corners = region_corners(fit, linearised.problems[cases], cut, recut, first)
+    which = linearised.which[cases].repeat(corners.shape[1])
+    values = at_limit(fit, linearised.quantity, corners.reshape(-1, size), which)
+    if size > FEW_COORDINATES:
+        # Their cuts allow for the bias of many coefficients, which is not the quantity's own.
+        values = np.where(np.isinf(values), values, np.nan)
+    return extremes(values.reshape(len(cases), -1))
 
 
 def extremes(values: Array) -> Array:
@@ -58,14 +78,18 @@ def extremes(values: Array) -> Array:
     return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)], axis=1)
 
 
-def region_corners(fit: Fit, problems: Index, cut: Array, recut: Recut | None = None) -> Array:
-    """Where each coordinate is least and greatest in the confidence region: (problems, 2k, k)."""
+def region_corners(
+    fit: Fit, problems: Index, cut: Array, recut: Recut | None = None, first: int = 0
+) -> Array:
+    """Where each coordinate from the `first` is least and greatest: (problems, ends, k)."""
     size = fit.optimum.point.shape[1]
     axes = Quantity([""] * size, [IDENTITY] * size, np.eye(size)[:, None], np.zeros((size, 1)))
     distinct, places = np.unique(problems, return_inverse=True)
-    cases = (distinct[:, None] * size + np.arange(size)).ravel()
-    points = _end_points(Linearised.of(fit, axes), cases, cut, recut)[0]
-    return points.reshape(len(distinct), 2 * size, size)[places]
+    cases = (distinct[:, None] * size + np.arange(first, size)).ravel()
+    ends = _Ends(Linearised.of(fit, axes), cases, cut, recut)
+    ends.solve()
+    ends.search()
+    return ends.points.reshape(len(distinct), -1, size)[places]
 
 
 def has_corners(fit: Fit) -> bool:
@@ -78,53 +102,83 @@ def affords_hessians(ends: int, size: int) -> bool:
     return min(ends, size) <= _MOST_HESSIANS
 
 
-def _end_points(
-    linearised: Linearised, cases: Index, cut: Array, recut: Recut | None
-) -> tuple[Array, Mask, Mask]:
-    """Where each case's low and high end is; which needed no search; and which are unbounded."""
-    profiles, twice = linearised.both_sides(cases), cases.repeat(2)
-    cuts = np.broadcast_to(of(cut, profiles.problems), len(twice))
-    if has_corners(linearised.fit):
-        scale = _rough_errors(linearised.fit, profiles.problems) * cuts[:, None]
-        points, unbounded = trace_ends(profiles, cuts, scale)
-        return points, np.zeros(len(twice), dtype=bool), unbounded
-    points, solved = _by_newton(linearised, twice, profiles, cuts, recut)
-    unbounded = np.zeros(len(twice), dtype=bool)
-    if (left := np.flatnonzero(~solved)).size:
-        stride = _first_stride(linearised, twice[left], cuts[left])
-        points[left], unbounded[left] = walk_to_ends(profiles.take(left), cuts[left], stride)
-    return points, solved, unbounded
+class _Ends:
+    """Where each case's low and high end is; which needed no search; and which are unbounded.
 
+    A search for a linear function's end is dear, and parameters, curves and predictions often need
+    the same one. So the fit keeps what was found.
+    """
 
-def _by_newton(
-    linearised: Linearised, cases: Index, profiles: Profiles, cuts: Array, recut: Recut | None
-) -> tuple[Array, Mask]:
-    """From Wald's ends or, for want of a standard error, from a scan."""
-    fit, points, solved = linearised.fit, profiles.tops, np.zeros(len(cases), dtype=bool)
-    starts, multipliers = (
-        linearised.straight_points(cases, profiles.side * cuts),
-        cuts / linearised.error[cases],
-    )
-    if fit.on_edge.any() and (edgy := np.flatnonzero(~linearised.has_error[cases])).size:
-        gradient = linearised.gradient[cases[edgy]] * profiles.side[edgy, None]
-        found = _leave_edges(fit, profiles.take(edgy), cuts[edgy], gradient)
-        starts[edgy], multipliers[edgy], solved[edgy] = found
-    if not (tried := np.flatnonzero(np.isfinite(multipliers) & ~solved)).size:
-        return points, solved
-    order = 2 if affords_hessians(len(cases), points.shape[1]) else 1
-    points[tried], solved[tried] = solve_ends(
-        profiles.take(tried),
-        cuts[tried],
-        starts[tried],
-        multipliers[tried],
-        tolerance=_TEXTBOOK_TOLERANCE if is_textbook(fit) else _TOLERANCE,
-        order=order,
-        recut=recut if order == 2 else None,
-    )
-    if linearised.quantity.pivots:
-        # A step across a pole comes to rest on the wrong side of the estimate.
-        solved &= ~(profiles.outward(points).value < profiles.side * linearised.centre[cases])
-    return points, solved
+    def __init__(
+        self, linearised: Linearised, cases: Index, cut: Array, recut: Recut | None
+    ) -> None:
+        self.linearised, self.cases, self.recut = linearised, cases.repeat(2), recut
+        self.profiles = linearised.both_sides(cases)
+        self.cuts = np.broadcast_to(of(cut, self.profiles.problems), len(self.cases))
+        self.points = self.profiles.tops
+        self.solved, self.unbounded, self._known = np.zeros((3, len(self.cases)), dtype=bool)
+        if kept := linearised.fit.searched_ends:
+            for place, key in enumerate(self._keys(np.arange(len(self.cases)))):
+                if key in kept:
+                    (self.points[place], self.unbounded[place]), self._known[place] = (
+                        kept[key],
+                        True,
+                    )
+
+    def solve(self) -> None:
+        """By Newton's method, from Wald's ends or, for want of a standard error, from a scan."""
+        linearised, cases, profiles, cuts = self.linearised, self.cases, self.profiles, self.cuts
+        fit, points, solved = linearised.fit, self.points, self.solved
+        if has_corners(fit):
+            return
+        starts = linearised.straight_points(cases, profiles.side * cuts)
+        multipliers = cuts / linearised.error[cases]
+        if fit.on_edge.any() and (edgy := np.flatnonzero(~linearised.has_error[cases])).size:
+            gradient = linearised.gradient[cases[edgy]] * profiles.side[edgy, None]
+            found = _leave_edges(fit, profiles.take(edgy), cuts[edgy], gradient)
+            starts[edgy], multipliers[edgy], solved[edgy] = found
+        if not (tried := np.flatnonzero(np.isfinite(multipliers) & ~(solved | self._known))).size:
+            return
+        order = 2 if affords_hessians(len(cases), points.shape[1]) else 1
+        points[tried], solved[tried] = solve_ends(
+            profiles.take(tried),
+            cuts[tried],
+            starts[tried],
+            multipliers[tried],
+            tolerance=_TEXTBOOK_TOLERANCE if is_textbook(fit) else _TOLERANCE,
+            order=order,
+            recut=self.recut if order == 2 else None,
+        )
+        if linearised.quantity.pivots:
+            # A step across a pole comes to rest on the wrong side of the estimate.
+            solved &= ~(profiles.outward(points).value < profiles.side * linearised.centre[cases])
+
+    def search(self) -> None:
+        """For the rest: along rays where there are corners, and otherwise by a walk."""
+        if not (left := np.flatnonzero(~(self.solved | self.unbounded | self._known))).size:
+            return
+        fit, profiles, cuts = self.linearised.fit, self.profiles.take(left), self.cuts[left]
+        if has_corners(fit):
+            found = trace_ends(
+                profiles, cuts, _rough_errors(fit, profiles.problems) * cuts[:, None]
+            )
+        else:
+            stride = _first_stride(self.linearised, self.cases[left], cuts)
+            found = walk_to_ends(profiles, cuts, stride)
+        self.points[left], self.unbounded[left] = found
+        fit.searched_ends.update(zip(self._keys(left), zip(*found, strict=True), strict=False))
+
+    def _keys(self, places: Index) -> list[bytes]:
+        """An end depends on the problem, the cut and g's direction. A curved g has no keys."""
+        profiles = self.profiles.take(places)
+        if profiles.quantity.function is not None:
+            return []
+        ways = profiles.side[:, None] * profiles.quantity.matrix[profiles.which, 0]
+        ways /= np.abs(ways).max(axis=1, keepdims=True)
+        is_recut = np.full(len(places), self.recut is not None)
+        # Adding 0 makes −0 the same as 0.
+        keys = np.column_stack([profiles.problems, self.cuts[places], is_recut, ways]) + 0.0
+        return [key.tobytes() for key in keys]
 
 
 def _leave_edges(

@@ -35,6 +35,8 @@ from estimand.core.parameters.multinomial import Multinomial
 _NEAR_ROUNDING = 3.0
 # A last step of this many units leaves errors good to four digits.
 _INTERVAL_PRECISION = 1e-4
+# A top that is near MAP's mode takes a handful. A climb that takes more than this is running away.
+_STEPS_FROM_MODE = 50
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,13 @@ class Fit:
         if links <= {IDENTITY} or any(link.bounds != IDENTITY.bounds for link in links):
             return None
         target = Sum([model.kernel, *model.log_prior_of_points.parts])
-        optimum = maximise(target, self.optimum.point, region, precision=_INTERVAL_PRECISION)
+        optimum = maximise(
+            target,
+            self.optimum.point,
+            region,
+            precision=_INTERVAL_PRECISION,
+            max_iterations=_STEPS_FROM_MODE,
+        )
         # Neither an edge nor a corner is a place to climb from.
         if (afresh := np.flatnonzero(self.on_edge | corner_coordinates(model).any())).size:
             optimum.put(afresh, find_maximum(model, target, region).take(afresh))
@@ -147,6 +155,11 @@ class Fit:
     def rounded(self) -> "Fit | None":
         """Where every row is a corner, the smooth fit that intervals are taken from."""
         return fit_model(self.model.rounded()) if self.model.has_corners_at_rows else None
+
+    @cached_property
+    def searched_ends(self) -> dict[bytes, tuple[Array, bool]]:
+        """Filled as profiles' ends are searched for: each one's point, and if it is unbounded."""
+        return {}
 
     @cached_property
     def refits(self) -> Array:
