@@ -51,6 +51,11 @@ class Case:
         return f"{self.name}{self.numbers}"
 
     @property
+    def plain(self):
+        """The registry's own, where a subclass composes it."""
+        return Case(self.name, self.numbers)
+
+    @property
     def family(self):
         return FAMILIES[self.name]
 

@@ -112,8 +112,7 @@ class Beta(Family):
         """Two rows at centre ± h, with sinh(h / 2) = √(exp(2 gap) − 1) cosh(centre / 2)."""
         centre, gap = _centre_and_gap(sample)
         reach = 2 * np.arcsinh(np.exp(gap) * np.sqrt(-np.expm1(-2 * gap)) * np.cosh(centre / 2))
-        y = centre[:, None] + np.outer(reach, [-1, 1])
-        return Sample(y, np.outer(sample.n / 2, np.ones(2)))
+        return sample.halved_between(centre - reach, centre + reach)
 
 
 def _centre_and_gap(sample: Sample) -> tuple[Array, Array]:

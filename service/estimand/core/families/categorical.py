@@ -11,11 +11,10 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.discrete import Discrete
-from estimand.core.families.base.family import Family, Start
+from estimand.core.families.base.family import Start
+from estimand.core.families.base.labelled import Labelled
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
-from estimand.core.families.base.support import Support
 from estimand.core.numerics.arrays import Array, Index, Numeric
 from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne
 from estimand.core.numerics.links import LOGIT, SHARE
@@ -24,26 +23,24 @@ from estimand.core.numerics.special import log_sum_exp
 _P = Parameter("p", LOGIT, {"family": "dirichlet", "alpha": 1.0}, attains=(True, True))
 
 
-class Categorical(Discrete):
+class Categorical(Labelled):
     name = "categorical"
     density = "p[x]"
     scipy = "multinomial(n=1, p=p)"
     r = "dmultinom(x, size = 1, prob = p)"
     parameters: tuple[Parameter, ...] = (_P,)
-    own_fields = ("categories",)
-    takes_censoring = False
     regressed = "p"
     regression_link = "logit"
 
     def __init__(self, labels: Sequence[str] = ("0", "1")) -> None:
-        self.labels, self.predicted = labels, labels[1:]
-        self.support = Support("a label", lower=0.0, upper=len(labels) - 1.0, integer=True)
+        super().__init__(labels)
+        self.predicted = labels[1:]
 
     @cached_property
     def loadings(self) -> Array:
         return np.ones((len(self.predicted), 1))
 
-    def with_labels(self, labels: Sequence[str], is_regression: bool) -> Family:
+    def with_labels(self, labels: Sequence[str], is_regression: bool) -> Labelled:
         return Categorical(labels) if is_regression else Shares(labels)
 
     def log_density(self, y: Array, *log_odds: Array) -> Array:
@@ -57,7 +54,6 @@ class Categorical(Discrete):
         return Derivatives(value, first, second)
 
     def probabilities(self, *log_odds: Array) -> Array:
-        """Each label's probability, along a new last axis."""
         return special.softmax(_stacked(log_odds), axis=-1)
 
     def label_inputs(self, arguments: Array, labels: Index) -> Array:
@@ -72,9 +68,6 @@ class Categorical(Discrete):
 
     def _log_probabilities(self, *log_odds: Array) -> Array:
         return special.log_softmax(_stacked(log_odds), axis=-1)
-
-    def largest(self, *log_odds: Array) -> Numeric:
-        return self.support.upper
 
     def log_tail(self, y: Array, upper: bool, *log_odds: Array) -> Array:
         log_chances = self._log_probabilities(*log_odds)

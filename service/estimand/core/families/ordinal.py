@@ -13,15 +13,14 @@ import numpy as np
 from scipy import special
 
 from estimand.core.errors import InvalidRequest
-from estimand.core.families.base.discrete import Discrete
 from estimand.core.families.base.family import Family, Start
+from estimand.core.families.base.labelled import Labelled
 from estimand.core.families.base.location_scale import Standard
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
-from estimand.core.families.base.support import Support
 from estimand.core.families.binomial import CURVES
 from estimand.core.families.logistic import StandardLogistic
-from estimand.core.numerics.arrays import Array, Index, Numeric
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.neighbours import Neighbours
@@ -66,22 +65,20 @@ _LATENT = {
 }
 
 
-class Ordinal(Discrete):
+class Ordinal(Labelled):
     name = "ordinal"
     density = "F(cut[x]) − F(cut[x − 1]), where `link` gives F"
     scipy = "multinomial(n=1, p=diff(logistic.cdf([-inf, *cut, inf])))"
     r = "diff(plogis(c(-Inf, cut, Inf)))[x]"
     parameters: tuple[Parameter, ...] = (_CUT,)
-    own_fields = ("categories",)
-    takes_censoring = False
     ordered = True
     regressed = "cut"
     linked = "the chance of a higher category"
     other_links = tuple(CURVES)
 
     def __init__(self, link: str = "logit", labels: Sequence[str] = ()) -> None:
-        self.regression_link, self._latent, self.labels = link, _LATENT[link], labels or ("0", "1")
-        self.support = Support("a label", lower=0.0, upper=len(self.labels) - 1.0, integer=True)
+        super().__init__(labels or ("0", "1"))
+        self.regression_link, self._latent = link, _LATENT[link]
         if labels:
             first, *later = (replace(_CUT, name=f"cut[{j}]") for j in range(1, len(labels)))
             self.parameters = (replace(first, role="intercept"), *later)
@@ -96,7 +93,7 @@ class Ordinal(Discrete):
     def with_link(self, link: str) -> Family:
         return Ordinal(link)
 
-    def with_labels(self, labels: Sequence[str], is_regression: bool) -> Family:
+    def with_labels(self, labels: Sequence[str], is_regression: bool) -> Labelled:
         if len(labels) < 2:
             raise InvalidRequest(("categories",), "must be two or more; list the unseen ones too")
         return Ordinal(self.regression_link, labels)
@@ -141,9 +138,6 @@ class Ordinal(Discrete):
         cuts = _cuts(arguments) - np.expand_dims(arguments[0], -1)
         return np.exp(self._latent.log_mass(cuts[..., :-1], cuts[..., 1:]))
 
-    def largest(self, *arguments: Array) -> Numeric:
-        return self.support.upper
-
     def log_tail(self, y: Array, upper: bool, *arguments: Array) -> Array:
         high, standard = _latent_range(y, arguments)[1], self._latent.standard
         return standard.log_sf(high) if upper else standard.log_cdf(high)
@@ -157,9 +151,8 @@ class Ordinal(Discrete):
 
     def sd(self, *arguments: Array) -> Array:
         chances = self.probabilities(*arguments)
-        return np.sqrt(
-            np.vecdot(chances, (self._scores - (chances @ self._scores)[..., None]) ** 2)
-        )
+        deviations = self._scores - (chances @ self._scores)[..., None]
+        return np.sqrt(np.vecdot(chances, deviations**2))
 
     @cached_property
     def _scores(self) -> Array:

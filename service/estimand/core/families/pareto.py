@@ -10,10 +10,11 @@ from estimand.core.families.base.as_prior import Exponents, PriorTraits
 from estimand.core.families.base.family import Start
 from estimand.core.families.base.location_scale import SCALE, SHAPE, ShapeScale
 from estimand.core.families.base.parameter import RECIPROCAL_PRIOR
-from estimand.core.families.base.pivots import edge_reach, gamma_limits
+from estimand.core.families.base.pivots import edge_and_excess, rate_and_edge_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.exponential import StandardExponential
 from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.links import LOG
 
 
 class Pareto(ShapeScale):
@@ -49,35 +50,21 @@ class Pareto(ShapeScale):
         return {"scale": (0.0, least)}
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
-        edge, excess = _edge_and_excess(sample, fixed)
+        edge, excess = edge_and_excess(sample, _log_scale(fixed))
         return [(sample.n / excess, np.exp(edge))]
 
     def condense(self, sample: Sample) -> Sample:
         """The least row, and its mirror image in the mean."""
-        edge, excess = _edge_and_excess(sample, {})
-        y = np.stack([edge, edge + 2 * excess / sample.n], axis=1)
-        return Sample(y, np.outer(sample.n / 2, np.ones(2)))
+        edge, excess = edge_and_excess(sample, None)
+        return sample.halved_between(edge, edge + 2 * excess / sample.n)
 
     def exact_intervals(
         self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
-        """shape × Σ log(x / edge) is gamma, and n shape log(least / scale) is exponential."""
-        n, (edge, excess) = sample.n, _edge_and_excess(sample, fixed)
-        low, high = gamma_limits(n - ("scale" not in fixed), level)
-        if "shape" in fixed:
-            reach = -np.log1p(-level) / (n * fixed["shape"])
-        else:
-            reach = edge_reach(n - 1, level) * excess / n
-        limits = {
-            "shape": (low / excess, high / excess),
-            "scale": (np.exp(edge - reach), np.exp(edge)),
-        }
+        rate, edge = rate_and_edge_limits(sample, fixed.get("shape"), _log_scale(fixed), level)
+        limits = {"shape": rate, "scale": LOG.to_values(*edge)}
         return {name: pair for name, pair in limits.items() if name not in fixed}
 
 
-def _edge_and_excess(sample: Sample, fixed: Mapping[str, float]) -> tuple[Array, Array]:
-    """log scale, known or estimated, and Σ log(x / scale)."""
-    edge = sample.extremes()[0]
-    if "scale" in fixed:
-        edge = np.full_like(edge, np.log(fixed["scale"]))
-    return edge, sample.total(sample.y - edge[:, None])
+def _log_scale(fixed: Mapping[str, float]) -> float | None:
+    return np.log(fixed["scale"]) if "scale" in fixed else None

@@ -100,7 +100,7 @@ class Uniform(Family):
         return [sample.extremes()]
 
     def condense(self, sample: Sample) -> Sample:
-        return Sample(np.stack(sample.extremes(), axis=1), np.outer(sample.n / 2, np.ones(2)))
+        return sample.halved_between(*sample.extremes())
 
     def exact_intervals(
         self, sample: Sample, fixed: Mapping[str, float], level: Array

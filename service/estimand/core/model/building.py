@@ -12,6 +12,7 @@ from estimand.core.design.encoding import Encoding, read_encoding
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.family import Family
+from estimand.core.families.base.labelled import Labelled
 from estimand.core.families.composed.mixture import mixture_of
 from estimand.core.families.composed.shift import with_shift
 from estimand.core.families.composed.zeros import with_zeros
@@ -134,7 +135,7 @@ def _may_have_no_failures(family: Family, layout: Layout, rows: Rows) -> bool:
     support = family.support
     if support.lower != 0 or support.upper < np.inf or support.integer or support.atom:
         return False
-    if [layout.parameters[place].name for place in layout.free] != [family.regressed]:
+    if [parameter.name for parameter in layout.free_parameters] != [family.regressed]:
         return False
     # An ordinary scale must stay well clear of the number that stands for the edge.
     return bool((np.abs(np.log(rows.x[rows.x > 0])) < EDGE / 2).all())
@@ -142,7 +143,7 @@ def _may_have_no_failures(family: Family, layout: Layout, rows: Rows) -> bool:
 
 def _with_labels(family: Family, problem: Problem, rows: Rows) -> Family:
     is_regression = problem.data.is_regression
-    if not rows.categories:
+    if not isinstance(family, Labelled):
         return family
     is_softmax = is_regression and not family.ordered
     if is_softmax and (len(rows.categories) < 2 or rows.offset is not None):

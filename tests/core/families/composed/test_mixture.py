@@ -9,9 +9,9 @@ from scipy import optimize, special
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.composed.mixture import mixture_of
-from tests.core.families import test_distributions as distributions
 from tests.core.families import test_shortcuts as shortcuts
 from tests.core.families.cases import Case
+from tests.core.families.composed.registry_checks import every_check
 
 WEIGHTS = np.array([0.3, 0.7])
 PAIRS = {
@@ -90,21 +90,9 @@ every_case = pytest.mark.parametrize("case", [MixtureCase(*p) for p in PAIRS.ite
 
 
 @every_case
-@pytest.mark.parametrize(
-    "check",
-    [
-        distributions.test_density_and_tails,
-        distributions.test_quantiles,
-        distributions.test_moments,
-        distributions.test_outside_the_support,
-        distributions.test_draws_follow_the_distribution,
-        distributions.test_points_broadcast_against_rows,
-        shortcuts.test_single_precision_is_kept,
-    ],
-)
+@every_check
 def test_as_the_registry(case, check):
-    with np.errstate(all="ignore"):
-        check(case)
+    check(case)
 
 
 @every_case

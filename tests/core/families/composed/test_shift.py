@@ -3,19 +3,15 @@ import pytest
 from scipy import optimize, stats
 
 from estimand.core.families.composed.shift import with_shift
-from tests.core.families import test_distributions as distributions
 from tests.core.families import test_shortcuts as shortcuts
 from tests.core.families.cases import Case
+from tests.core.families.composed.registry_checks import every_check
 from tests.support import call, ok
 
 SHIFT = 7.0
 
 
 class ShiftedCase(Case):
-    @property
-    def plain(self):
-        return Case(self.name, self.numbers)
-
     @property
     def family(self):
         return with_shift(self.plain.family)
@@ -50,17 +46,7 @@ def fit(case, observations, path="/v1/mle", **more):
 
 
 @every_case
-@pytest.mark.parametrize(
-    "check",
-    [
-        distributions.test_density_and_tails,
-        distributions.test_quantiles,
-        distributions.test_moments,
-        distributions.test_draws_follow_the_distribution,
-        distributions.test_points_broadcast_against_rows,
-        shortcuts.test_single_precision_is_kept,
-    ],
-)
+@every_check
 def test_as_the_registry(case, check):
     check(case)
 

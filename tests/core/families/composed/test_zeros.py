@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 from estimand.core.families import FAMILIES
 from estimand.core.families.composed.zeros import WithZeros
-from tests.core.families import test_distributions as distributions
 from tests.core.families import test_shortcuts as shortcuts
 from tests.core.families.cases import MEMBERS, Case
+from tests.core.families.composed.registry_checks import every_check
 
 P_ZERO = 0.27
 
@@ -63,10 +63,6 @@ class ZerosCase(Case):
         return f"{self.name}-{'hurdle' if self.hurdle else 'inflated'}"
 
     @property
-    def plain(self):
-        return Case(self.name, self.numbers)
-
-    @property
     def family(self):
         return WithZeros(self.plain.family, self.hurdle)
 
@@ -96,21 +92,9 @@ def test_which_families_take_zeros():
 
 
 @every_case
-@pytest.mark.parametrize(
-    "check",
-    [
-        distributions.test_density_and_tails,
-        distributions.test_quantiles,
-        distributions.test_moments,
-        distributions.test_outside_the_support,
-        distributions.test_draws_follow_the_distribution,
-        distributions.test_points_broadcast_against_rows,
-        shortcuts.test_single_precision_is_kept,
-    ],
-)
+@every_check
 def test_as_the_registry(case, check):
-    with np.errstate(all="ignore"):
-        check(case)
+    check(case)
 
 
 @every_case

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile
 
@@ -26,3 +27,24 @@ def edge_reach(spacings: Array, level: Numeric) -> Array:
     It bounds the gap between an edge of the support and the data, as a share of their spread.
     """
     return np.expm1(-np.log1p(-level) / spacings)
+
+
+def edge_and_excess(sample: Sample, known_edge: float | None) -> tuple[Array, Array]:
+    """Where y − edge is exponential: the edge, or else the least y; and Σ (y − edge)."""
+    edge = sample.extremes()[0]
+    if known_edge is not None:
+        edge = np.full_like(edge, known_edge)
+    return edge, sample.total(sample.y - edge[:, None])
+
+
+def rate_and_edge_limits(
+    sample: Sample, known_rate: float | None, known_edge: float | None, level: Array
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """Of the same: rate × Σ (y − edge) is gamma, and n rate (least − edge) is exponential."""
+    n, (edge, excess) = sample.n, edge_and_excess(sample, known_edge)
+    low, high = gamma_limits(n - (known_edge is None), level)
+    if known_rate is None:
+        reach = edge_reach(n - 1, level) * excess / n
+    else:
+        reach = -np.log1p(-level) / (n * known_rate)
+    return (low / excess, high / excess), (edge - reach, edge)

@@ -25,6 +25,10 @@ class Sample:
             np.outer(reach, [-1, 1]), np.outer(n / 2, both), None, np.outer(-centre, both)
         )
 
+    def halved_between(self, first: Array, second: Array) -> "Sample":
+        """Two rows at these values, each with half of the weight."""
+        return Sample(np.stack([first, second], axis=1), np.outer(self.n / 2, np.ones(2)))
+
     @property
     def n(self) -> Array:
         return self.weights.sum(axis=1)

@@ -14,7 +14,7 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.parameter import FLAT, Parameter
-from estimand.core.families.base.pivots import edge_reach, gamma_limits
+from estimand.core.families.base.pivots import edge_and_excess, rate_and_edge_limits
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import REAL
 from estimand.core.families.composed.extension import Extension
@@ -164,28 +164,15 @@ class ShiftedExponential(Shifted):
         return {}
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:
-        edge, excess = _edge_and_excess(sample, fixed)
+        edge, excess = edge_and_excess(sample, fixed.get(SHIFT.name))
         return [(sample.n / excess, edge)]
 
     def exact_intervals(
         self, sample: Sample, fixed: Mapping[str, float], level: Array
     ) -> Mapping[str, tuple[Array, Array]]:
-        """rate × Σ (x − edge) is gamma, and n rate (least − shift) is exponential."""
-        n, (edge, excess) = sample.n, _edge_and_excess(sample, fixed)
-        low, high = gamma_limits(n - (SHIFT.name not in fixed), level)
-        if "rate" in fixed:
-            reach = -np.log1p(-level) / (n * fixed["rate"])
-        else:
-            reach = edge_reach(n - 1, level) * excess / n
-        limits = {"rate": (low / excess, high / excess), SHIFT.name: (edge - reach, edge)}
+        rate, edge = rate_and_edge_limits(sample, fixed.get("rate"), fixed.get(SHIFT.name), level)
+        limits = {"rate": rate, SHIFT.name: edge}
         return {name: pair for name, pair in limits.items() if name not in fixed}
-
-
-def _edge_and_excess(sample: Sample, fixed: Mapping[str, float]) -> tuple[Array, Array]:
-    """The shift, known or estimated, and Σ (x − shift)."""
-    edge = sample.extremes()[0]
-    edge = np.full_like(edge, fixed.get(SHIFT.name, edge))
-    return edge, sample.total(sample.y - edge[:, None])
 
 
 def _with_shift(found: Derivatives, inverse: Array, order: int, jacobian: float) -> Derivatives:

@@ -88,11 +88,11 @@ class AtMaximum(Forecaster):
             return self._estimate(labels, lambda _, places: shares.take(places))
 
         def inputs_of(rows: Index, places: Index) -> Array:
-            return model.family.label_inputs(self.rows.affine_maps[rows], places)
+            return self.labelled.label_inputs(self.rows.affine_maps[rows], places)
 
         def log_odds(rows: Index, places: Index) -> Quantity:
             inputs = inputs_of(rows, places)
-            function = model.family.label_log_odds if inputs.shape[1] > 1 else None
+            function = self.labelled.label_log_odds if inputs.shape[1] > 1 else None
             return _quantity(inputs, LOGIT, function)
 
         # Two cuts that meet leave a chance of 0, whose logit has no profile.
@@ -100,7 +100,7 @@ class AtMaximum(Forecaster):
         if not has_zero.any():
             return self._estimate(labels, log_odds)
         chances = self._estimate(
-            labels, lambda *at: _quantity(inputs_of(*at), SHARE, model.family.label_chance)
+            labels, lambda *at: _quantity(inputs_of(*at), SHARE, self.labelled.label_chance)
         )
         others = chances if has_zero.all() else self._estimate(labels, log_odds)
         interval = np.where(has_zero[..., None], chances.interval, others.interval)

@@ -9,6 +9,7 @@ import numpy as np
 from estimand.core.engines.diagnostics.tails import NO_MEAN
 from estimand.core.expressions.features import Feature, mean_feature
 from estimand.core.families.base.family import Family
+from estimand.core.families.base.labelled import Labelled
 from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.model.new_rows import NewRows, has_unknown_sigma
 from estimand.core.numerics.arrays import Array, blocks
@@ -37,6 +38,12 @@ class Forecaster(ABC):
     @property
     def family(self) -> Family:
         return self.rows.model.family
+
+    @property
+    def labelled(self) -> Labelled:
+        """The family, where `probabilities` are asked of it."""
+        assert isinstance(self.family, Labelled)
+        return self.family
 
     @property
     def tails(self) -> Array:

@@ -109,7 +109,7 @@ class Sampled(Forecaster):
         if model.family.multinomial:
             shares = model.frame.basis @ self.points.T + model.frame.shift[:, None]
             return self._band_of(shares[None])
-        return self._band_of(self.family.probabilities(*self._arguments).swapaxes(1, 2))
+        return self._band_of(self.labelled.probabilities(*self._arguments).swapaxes(1, 2))
 
     def density(self, x: Array) -> Array:
         return self._mixture.density(x)[None]
