@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.optimise.newton import maximise
+from estimand.core.engines.optimise.newton import Status, maximise
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.proposal import Proposal
@@ -35,6 +35,10 @@ def at_modes(density: Density) -> Proposal:
     found = maximise(
         target, target.starts, target.region, shared, precision=0.02, max_iterations=60
     )
+    # The mass is finite, so a density that rises without end has a spike there, and no more.
+    if (escaped := np.flatnonzero(found.status == Status.RUNAWAY)).size:
+        found.point[escaped] = target.starts[escaped]
+        found.value[escaped] = density.values(target.starts[escaped])
     centres: list[Array] = []
     factors: list[Array] = []
     heights = []
