@@ -26,6 +26,18 @@ class Derivatives:
     second: Sequence[Sequence[Numeric]] = ()
     """The lower triangle: `second[i][j]` for j ≤ i."""
 
+    def gradients(self) -> Array:
+        """With the arguments along a last axis."""
+        return np.stack(np.broadcast_arrays(*self.first), axis=-1)
+
+    def hessians(self) -> Array:
+        """Whole matrices, along two last axes."""
+        found = np.empty((*self.value.shape, len(self.second), len(self.second)))
+        for i, row in enumerate(self.second):
+            for j, entry in enumerate(row):
+                found[..., i, j] = found[..., j, i] = entry
+        return found
+
 
 @dataclass(frozen=True, slots=True)
 class DiagonalPlusRankOne(Sequence[Sequence[Numeric]]):

@@ -16,7 +16,9 @@ _TOLERANCE = 5e-4
 _LEFT_OUT = 0.01  # on each side of a box, so that a few far points do not stretch it
 
 # The cheaper degree is tried first; points that the fit does not see must confirm it.
-_DEGREES, _HELD_OUT = (4, 6), 24
+_DEGREES, _HELD_OUT = (3, 4, 5, 6), 24
+_OUTSIDE = 0.003  # on each side of its box. In four dimensions these cost as much as a cubic's fit
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever their number
 _WORST_RESIDUAL = 0.02  # at the edge of the box; where the mass is, errors are ten times less
 
 
@@ -60,28 +62,32 @@ def regressed(function: Callable[[Array], Array], points: Array, smooth_in: Arra
     In three dimensions or more a grid costs too much, so it is fitted at some of the points and
     checked at others. The function itself is used outside their box, and where no degree passes.
     """
-    low, high = np.quantile(smooth_in, [2 * _LEFT_OUT, 1 - 2 * _LEFT_OUT], axis=1)[:, :, None]
+    low, high = np.quantile(smooth_in, [_OUTSIDE, 1 - _OUTSIDE], axis=1)[:, :, None]
     scaled = (2 * smooth_in - high - low) / (high - low)
     is_inside = (np.abs(scaled) <= 1).all(axis=0)
     inside = np.flatnonzero(is_inside)
-    inside = inside[np.argsort(-(scaled[:, inside] ** 2).sum(axis=0))]
+    # Outer points come sooner, since a polynomial strays there first. Each degree adds to the last.
+    ranks = np.argsort(-(scaled[:, inside] ** 2).sum(axis=0))
+    turns = np.arange(1, len(inside) + 1)
+    inside = inside[ranks[np.argsort((turns * _GOLDEN % 1) * turns ** (2 / 3))]]
+    values, known = np.empty(len(is_inside)), 0
     for degree in _DEGREES:
         count = 2 * math.comb(len(points) + degree, degree) + _HELD_OUT
         if 2 * count > len(inside):
             break
-        # Outer points are taken more densely, since a polynomial strays there first.
-        order = np.arange(count)
-        chosen = order + ((order / count) ** 3 * (len(inside) - count)).astype(np.intp)
-        terms, heights = monomials(scaled[:, inside], degree).T, function(points[:, inside[chosen]])
-        fitted, top = order % (count // _HELD_OUT) != 1, heights.max()
+        values[inside[known:count]], known = function(points[:, inside[known:count]]), count
+        heights, fitted = values[inside[:count]], np.arange(count) % (count // _HELD_OUT) != 1
         if not np.isfinite(heights).all():
             break
-        series = terms @ np.linalg.lstsq(terms[chosen[fitted]], heights[fitted] - top)[0] + top
-        if np.abs(series[chosen] - heights).max() < _WORST_RESIDUAL:
-            values = np.empty(len(is_inside))
-            values[inside], values[~is_inside] = series, function(points[:, ~is_inside])
-            return values
-    return function(points)
+        terms, drops = monomials(scaled[:, inside[:count]], degree).T, heights - heights.max()
+        series = np.linalg.lstsq(terms[fitted], drops[fitted])[0]
+        if np.abs(terms @ series - drops).max() < _WORST_RESIDUAL:
+            values[inside] = heights.max() + series @ monomials(scaled[:, inside], degree)
+            known = len(inside)
+            break
+    left = np.concatenate([inside[known:], np.flatnonzero(~is_inside)])
+    values[left] = function(points[:, left])
+    return values
 
 
 @cache

@@ -98,6 +98,22 @@ def test_the_quadrature_over_a_groups_precision():
     assert density.log_integral() == pytest.approx(expected, abs=5e-4)
 
 
+def test_the_errors_of_many_like_groups_do_not_add_up():
+    """Each of three rows, with next to no spread between their means."""
+    density = LogPrecision(*np.array([[3.0], [1.0], [1.2], [0.01], [0.4]]))
+    u = np.linspace(-70, 8, 20_000)[:, None]
+    expected = special.logsumexp(density.log_density(u)) + np.log(u[1] - u[0])
+    assert 20_000 * abs(density.log_integral(20_000) - expected) < 0.02
+
+
+def test_many_groups_yield_to_a_far_prior_where_that_is_the_higher_mode():
+    """At the groups' mean the prior costs 1,800; at its own, their spread costs about 1,000."""
+    rng = np.random.default_rng(2)
+    prior = {"population_mean": {"family": "normal", "mu": 60, "sigma": 1}}
+    reply = by_rows(rng.normal(rng.normal(size=(250, 1)), 1, (250, 6)), prior=prior)
+    assert reply["population"]["population_mean"]["median"] == pytest.approx(55.5, abs=1)
+
+
 def test_many_groups_recover_the_population_of_their_spreads():
     rng = np.random.default_rng(1)
     n, sigma = rng.integers(2, 9, 400), 2 * np.sqrt(6 / rng.chisquare(6, 400))

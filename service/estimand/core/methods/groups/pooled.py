@@ -53,7 +53,7 @@ class Pooled:
         self._derived = derived_quantities(model)
         self._compared = request.compare and quantity_to_compare(model, request.compare)
         self._pool = pool_of(model, len(labels))
-        self._population = Population(self._pool, model, request.problem)
+        self._population = Population.of(self._pool, model, request.problem)
         self._check_max_sd()
         self._seed = seed_of(request.problem)
         self._rng = np.random.default_rng(self._seed)

@@ -35,7 +35,7 @@ class BetaPool(ConjugatePool):
     names = ("p",)
     conditional = FAMILIES["beta"]
     # Jeffreys's. A uniform prior would put nearly all its mass far above a rare rate.
-    mean = Parameter("population_mean", LOGIT, {"family": "beta", "alpha": 0.5, "beta": 0.5})
+    _mean = Parameter("population_mean", LOGIT, {"family": "beta", "alpha": 0.5, "beta": 0.5})
     scaled_defaults = frozenset({"population_concentration"})
 
     def __init__(self, model: Model, count: int) -> None:
@@ -48,8 +48,7 @@ class BetaPool(ConjugatePool):
         odds, variance = np.log([won / lost]), 1 / (2 + won / lost + lost / won)
         # The groups' odds have a coefficient of variation of about 1 / √(concentration × variance).
         prior = spread_prior(_VARIATION * variance**0.5, _spread_power(sizes, variance))
-        self.spread = Parameter("population_concentration", LOG, prior)
-        self.parameters = (self.mean, self.spread)
+        self.parameters = (self._mean, Parameter("population_concentration", LOG, prior))
         self.guess = np.array([odds[0], np.log(sizes.mean() + 0.25 / variance)])
         binomial = FAMILIES["binomial"]
         by_row = binomial.log_density(rows.x, odds, trials) + model.row_constants
@@ -104,10 +103,9 @@ class GammaPool(ConjugatePool):
         log_rate = float(np.log(_typical_rate(events, exposures)))
         centre = float(np.logaddexp(log_rate, np.log(_EXTRA_EVENTS / exposures.sum())))
         prior = {"family": "lognormal", "mu": centre, "sigma": _LOG_RATE_SD}
-        self.mean = Parameter("population_mean", LOG, prior)
+        mean = Parameter("population_mean", LOG, prior)
         prior = spread_prior(_VARIATION, _spread_power(exposures, np.exp(log_rate)))
-        self.spread = Parameter("population_shape", LOG, prior)
-        self.parameters = (self.mean, self.spread)
+        self.parameters = (mean, Parameter("population_shape", LOG, prior))
         self.guess = np.array([log_rate, np.log1p(events.mean())])
         poisson, seen = model.family, exposures > 0
         by_row = poisson.log_density(rows.x, log_rate + offset) + model.row_constants
@@ -141,7 +139,7 @@ class GammaPool(ConjugatePool):
         self, priors: Mapping[str, ScalarPrior], fixed: Mapping[str, float]
     ) -> Sequence[tuple[float, float]]:
         """The likelihood of a large mean is about mean^(−shape × groups), for the least shape."""
-        name = self.spread.name
+        name = "population_shape"
         least = fixed[name] if name in fixed else priors[name].bounds[0]
         towards_infinity = max(least * self.count(self.has_rows), 1e-9)
         events = float(self.repeats @ self._events)

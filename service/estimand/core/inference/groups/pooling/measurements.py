@@ -61,8 +61,14 @@ class GroupMeans:
     def rough_population(self, sigma: float) -> tuple[float, float, float]:
         """A guess at the mean and the sd, and the standard error of that mean."""
         means, sizes = self.means[self.sizes > 0], self.sizes[self.sizes > 0]
-        sd = math.sqrt(means.var() + sigma**2 / sizes.mean())
-        return float(means.mean()), sd, sd / math.sqrt(len(means))
+        errors, count = sigma**2 / sizes, len(means)
+        noise = sigma**2 / sizes.mean()
+        # Means weighted by their precision, with the noise taken out as far as it can be told.
+        weights = 1 / (means.var() + noise + errors)
+        mean = np.average(means, weights=weights)
+        excess = np.average((means - mean) ** 2 - errors, weights=weights**2)
+        variance = max(excess, 0) + noise / math.sqrt(count)
+        return float(mean), math.sqrt(variance), math.sqrt((variance + noise) / count)
 
 
 class NormalPool(ConjugatePool):
@@ -70,7 +76,7 @@ class NormalPool(ConjugatePool):
 
     names = ("mu",)
     conditional = FAMILIES["normal"]
-    mean = POPULATION_MEAN
+    regular_powers = (0, 2, 0)
     scaled_defaults = frozenset({"population_sd"})
 
     def __init__(self, model: Model, count: int) -> None:
@@ -85,8 +91,8 @@ class NormalPool(ConjugatePool):
         sigma = model.layout.fixed.get("sigma") or within or float(groups.means[seen].std()) or 1.0
         mean, sd, self.unit = groups.rough_population(sigma)
         self.guess = np.array([mean, math.log(sd), math.log(sigma)])
-        self.spread = groups.population_sd(sigma)
-        self.parameters = (self.mean, self.spread, self.conditional.parameters[1])
+        spread = groups.population_sd(sigma)
+        self.parameters = (POPULATION_MEAN, spread, self.conditional.parameters[1])
 
     def log_marginal(self, coordinates: Sequence[Array], kinds: Index) -> Array:
         mean, log_sd, log_sigma = coordinates
@@ -96,10 +102,6 @@ class NormalPool(ConjugatePool):
     def log_shared(self, coordinates: Sequence[Array]) -> Array:
         _, _, log_sigma = coordinates
         return -self._df * log_sigma - 0.5 * self._squares * np.exp(-2 * log_sigma)
-
-    def regular(self, coordinates: Sequence[Array]) -> Sequence[Array]:
-        mean, log_sd, log_sigma = coordinates
-        return [mean, np.exp(2 * log_sd), log_sigma]
 
     def moments(self, values: Sequence[Array], kinds: Index) -> ConditionalMoments:
         mean, sd, sigma = values

@@ -15,6 +15,9 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.priors.scalar import ScalarPrior
 from estimand.core.problem import PriorSpec, Problem
 
+MEAN, SPREAD = 0, 1
+"""The places of a population's first parameters."""
+
 
 @dataclass(frozen=True, slots=True)
 class PopulationDraws:
@@ -37,11 +40,12 @@ class Pool(ABC):
     names: Sequence[str]
     """The parameters that each group has for itself."""
     parameters: Sequence[Parameter]
-    """The population's, which include `mean` and `spread`."""
-    mean: Parameter
-    spread: Parameter
-    other_spreads: Sequence[Parameter] = ()
-    """Those of the groups' further parameters."""
+    """The population's."""
+    funnels: Sequence[tuple[int, int]] = ((SPREAD, MEAN),)
+    """The places of each spread, and of the mean that it is the spread about."""
+    regular_powers: Sequence[float] = (0, 0)
+    """Many groups' likelihood is nearly normal in these powers of the parameters, even at no
+    spread. 0 stands for the coordinate."""
     scaled_defaults: frozenset[str]
     """The parameters whose default priors take their scale from the data."""
     has_evidence: bool = True
@@ -76,10 +80,6 @@ class Pool(ABC):
     def log_shared(self, coordinates: Sequence[Array]) -> Array | float:
         """What the rows say of a shared parameter, beyond what the groups' statistics say."""
         return 0.0
-
-    def regular(self, coordinates: Sequence[Array]) -> Sequence[Array]:
-        """Coordinates in which many groups give a nearly normal likelihood, even at no spread."""
-        return coordinates
 
     @abstractmethod
     def draw(self, values: Sequence[Array], kinds: Index, rng: np.random.Generator) -> list[Array]:

@@ -20,9 +20,11 @@ from estimand.core.numerics.special import log_sum_exp
 
 # The trapezoid rule is good to 1e-4 with this step, in widths of the peak, and this depth of tail.
 _STEP, _DEPTH = 1.35, 9.0
+# Like groups have like errors, which add up. Past this many, the rule is refined to offset that.
+_MANY_GROUPS = 100
 # Each integral takes the least of these counts that keeps to that step. The greatest serves a
 # mean that lies hundreds of errors out, where the population's posterior has no mass.
-_NODE_COUNTS = (9, 12, 18, 36, 160)
+_NODE_COUNTS = (9, 12, 15, 19, 25, 36, 160)
 _BRACKET_STEPS = 3  # the bracket closes quadratically, and nodes make up for what is left
 
 
@@ -74,29 +76,33 @@ class LogPrecision:
         high = most_shape / (rate + self.gap / (1 + self.ratio * high) ** 2)
         return np.log(low), np.log(high)
 
-    def log_integral(self) -> Array:
+    def log_integral(self, groups: int = 1) -> Array:
+        """`groups` is how many such integrals will be multiplied together."""
+        depth = _DEPTH + np.log(max(groups / _MANY_GROUPS, 1))
         found = np.full(self.gap.size, -np.inf)
-        for entries, nodes, log_density in self._quadratures():
+        for entries, nodes, log_density in self._quadratures(depth):
             found[entries] = log_sum_exp(log_density, axis=0) + np.log(nodes[1] - nodes[0])
         return found.reshape(self.gap.shape)
 
     def random_nodes(self, rng: np.random.Generator) -> Array:
         """One node of each quadrature, drawn by its weight."""
         found = np.zeros(self.gap.size)
-        for entries, nodes, log_density in self._quadratures():
+        for entries, nodes, log_density in self._quadratures(_DEPTH):
             reached = np.exp(log_density - log_density.max(axis=0)).cumsum(axis=0)
             chosen = (reached < rng.random(len(entries)) * reached[-1]).sum(axis=0)
             found[entries] = nodes[chosen, np.arange(len(entries))]
         return found.reshape(self.gap.shape)
 
-    def _quadratures(self) -> Iterator[tuple[Index, Array, Array]]:
+    def _quadratures(self, depth: float) -> Iterator[tuple[Index, Array, Array]]:
         """Some flat entries, their evenly spaced nodes (nodes, entries), and the density there."""
         flat = LogPrecision(*(getattr(self, name).ravel() for name in self.__slots__))
-        extent = flat.extent(_DEPTH)
-        span = extent.high - extent.low
-        tiers = np.searchsorted(_NODE_COUNTS[:-1], span / (_STEP * extent.width))
+        extent = flat.extent(depth)
+        # The rule's log error falls as 1 / step² at a normal peak, and as 1 / step at a skewed one.
+        span, step = extent.high - extent.low, _STEP * (_DEPTH / depth) ** 0.75
+        tiers = np.searchsorted(_NODE_COUNTS[:-1], span / (step * extent.width))
+        tiers[~np.isfinite(span)] = -1
         for tier, count in enumerate(_NODE_COUNTS):
-            alike = np.flatnonzero((tiers == tier) & np.isfinite(span))
+            alike = np.flatnonzero(tiers == tier)
             shares = (np.arange(count)[:, None] + 0.5) / count
             for block in blocks(len(alike), count):
                 entries = alike[block]

@@ -64,8 +64,9 @@ class _GroupGivenPopulation:
 
 class OwnSpreadsPool(Pool):
     names = ("mu", "sigma", "variance")
-    mean = POPULATION_MEAN
-    other_spreads = (_SIGMA_DF,)
+    # The sigmas' funnel depends less on the means' than that does on it.
+    funnels = ((3, 2), (1, 0))
+    regular_powers = (0, 2, 0, -1)
     scaled_defaults = frozenset({"population_sd"})
 
     def __init__(self, model: Model, count: int) -> None:
@@ -80,10 +81,10 @@ class OwnSpreadsPool(Pool):
         self.constant = -float(groups.sizes.sum()) * LOG_ROOT_TWO_PI
         variances = groups.squares[df > 0] / df[df > 0]
         sigma = math.sqrt(np.median(variances) if variances.size else groups.means.var()) or 1.0
-        mean, sd, self.unit = groups.rough_population(sigma)
+        within = math.sqrt(groups.squares.sum() / df.sum()) if variances.size else sigma
+        mean, sd, self.unit = groups.rough_population(min(within, 2 * sigma))
         self.guess = np.array([mean, math.log(sd), *_rough_sigmas(variances, df[df > 0], sigma)])
-        self.spread = groups.population_sd(sigma)
-        self.parameters = (self.mean, self.spread, _SIGMA, _SIGMA_DF)
+        self.parameters = (POPULATION_MEAN, groups.population_sd(sigma), _SIGMA, _SIGMA_DF)
 
     def _given(self, values: Sequence[Array], kinds: Index) -> _GroupGivenPopulation:
         mean, sd, sigma, sigma_df = values
@@ -112,11 +113,7 @@ class OwnSpreadsPool(Pool):
         log_shape = np.minimum(log_df, math.log(_MAX_DF)) - math.log(2)
         constant = gamma_peak(log_shape, 0)[0] - (self._df[kinds] + 1) * log_sigma
         group = self._given(values, kinds)
-        return constant + group.log_precision.log_integral() + group.log_factor
-
-    def regular(self, coordinates: Sequence[Array]) -> Sequence[Array]:
-        mean, log_sd, log_sigma, log_df = coordinates
-        return [mean, np.exp(2 * log_sd), log_sigma, np.exp(-log_df)]
+        return constant + group.log_precision.log_integral(len(self.kind_of)) + group.log_factor
 
     def draw(self, values: Sequence[Array], kinds: Index, rng: np.random.Generator) -> list[Array]:
         """mu given a node of the quadrature, and then sigma given mu."""
@@ -132,9 +129,10 @@ class OwnSpreadsPool(Pool):
     def posteriors(
         self, kinds: Index, population: PopulationDraws, problem: Problem
     ) -> Iterator[Integrals]:
-        """Each parameter's posterior turns most on its own spread in the population."""
-        _, sd, _, sigma_df = population.values
-        for integrate, by in ((self._integrate_mu, sd), (self._integrate_sigma, sigma_df)):
+        """Each parameter's posterior turns most on its own spread and mean in the population."""
+        mean, sd, sigma, sigma_df = population.values
+        pairs = (self._integrate_mu, (sd, mean)), (self._integrate_sigma, (sigma_df, sigma))
+        for integrate, by in pairs:
             own = partial(integrate, problem=problem)
             yield from until_precise(own, kinds, population, by, problem.min_ess)
 

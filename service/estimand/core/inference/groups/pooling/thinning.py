@@ -3,6 +3,7 @@
 The more groups there are, the better the population is known, and the fewer draws each one needs.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -29,13 +30,13 @@ class Thinned:
     is_whole: bool
 
     @staticmethod
-    def of(population: PopulationDraws, by: Array, count: int) -> "Thinned":
+    def of(population: PopulationDraws, by: Sequence[Array], count: int) -> "Thinned":
         weights, is_whole = population.draws.weights, count >= population.ess
         if is_whole:
             chosen = np.flatnonzero(weights > 0)
             weights = weights[chosen]
         else:
-            order = by.argsort()
+            order = _serpentine(*by, weights=weights, slices=math.isqrt(count))
             chosen = order[weights[order].cumsum().searchsorted((np.arange(count) + 0.5) / count)]
             weights = np.full(count, 1 / count)
         return Thinned(population, [row[chosen] for row in population.values], weights, is_whole)
@@ -59,11 +60,18 @@ class Thinned:
         return sampling + (np.diff(centred) ** 2).mean(axis=-1) / (2 * len(self.weights))
 
 
+def _serpentine(first: Array, second: Array, *, weights: Array, slices: int) -> Index:
+    """Through equal slices of `first`, up and down `second` in turn: neighbours share both."""
+    order = first.argsort()
+    place = ((weights[order].cumsum() - weights[order] / 2) * slices).astype(np.intp)
+    return order[np.lexsort((np.where(place % 2, -1, 1) * second[order], place))]
+
+
 def until_precise(
     integrate: Callable[[Index, Thinned], Iterable[Integrals]],
     kinds: Index,
     population: PopulationDraws,
-    by: Array,
+    by: Sequence[Array],
     min_ess: float,
 ) -> Iterator[Integrals]:
     """Integrate over strata of `by`, and over three times as many where `min_ess` is not met."""
@@ -74,4 +82,8 @@ def until_precise(
             for found in integrate(kinds[block], thinned):
                 is_short[block] |= np.fmin(found.summary.ess_bulk, found.summary.ess_tail) < min_ess
                 yield found
+            if not (block.start or thinned.is_whole) and is_short[block].mean() > 0.5:
+                # Most of the first block fell short, and so would most of the others.
+                is_short[block.stop :] = True
+                break
         kinds, count = kinds[is_short & (not thinned.is_whole)], 3 * count

@@ -1,15 +1,14 @@
-"""An importance proposal for the population, by nested Laplace approximation.
+"""Importance sampling of a posterior with funnels, by nested Laplace approximation.
 
-The posterior is a funnel: skewed along the spread, and wider in the mean as the spread grows. No
-ellipsoid fits it, but given the spread the rest is close to normal. So the conditional modes (the
-ridge) are traced over a grid of spreads, Laplace's method gives the spread's marginal there, and
-normal scores are mapped through that marginal's quantiles. The map only makes draws efficient;
-their weights make them exact.
+A funnel is skewed along a spread, and wider in a mean as the spread grows. No ellipsoid fits it,
+but given the spread the rest is close to normal. So the conditional modes (the ridge) are traced
+over a grid of spreads, Laplace's method gives the spread's marginal there, and normal scores are
+mapped through that marginal's quantiles. The map only makes draws efficient; their weights make
+them exact.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 from scipy import special
@@ -19,7 +18,7 @@ from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.proposal import Proposal
-from estimand.core.engines.target import Expansion, Region
+from estimand.core.engines.target import Expansion, Region, Target
 from estimand.core.numerics.arrays import Array, Index, Mask
 
 # In widths: 0.2 apart at the centre and out to 13, for the long tail of a spread that may be 0.
@@ -32,67 +31,88 @@ _MAX_LOG_STEP = 3.0  # a log or logit likelihood is far from quadratic over a lo
 _SETTLED_GAIN = 2.0  # a Newton step that gains less started within two sds, and lands on the mode
 _MAX_SCORE, _KNOTS = 3.6, 145  # the table ends at a mass of 1 in 6,000, where draws run out
 _KNOT_STEP = 2 * _MAX_SCORE / (_KNOTS - 1)
-_CAUCHY_SHARE = 0.2  # of the proposal, to cover tails that the approximation misses
 
 
-def sample_along_ridges(
+@dataclass(frozen=True, slots=True)
+class Funnel:
+    """Places of coordinates. Each coordinate of a target is in one funnel."""
+
+    spread: int
+    others: Sequence[int]
+
+
+def sample_funnels(
     target: Unconstrained,
-    axes: Sequence[int],
+    funnels: Sequence[Funnel],
     logarithmic: Mask,
     goal: Goal,
     rng: np.random.Generator,
-    cost: float,
+    heavy: float,
+    guide: Target | None = None,
 ) -> Posterior | None:
     """None where a ridge cannot be traced, or the draws fail their checks.
 
-    `axes` are the spreads' coordinates, whose funnels are undone one after another. `logarithmic`
-    marks the coordinates that are logs or logits.
+    Funnels are taken to be about independent, and each is traced at the middle of those before it.
+    `logarithmic` marks the coordinates that are logs or logits, and `heavy` is the proposal's
+    Cauchy share. Where the target is dear, a `guide` that is much like it serves for the tracing.
     """
-    size, maps = len(logarithmic), []
-    origin, far = np.zeros((1, size)), np.full((1, size), np.inf)
-    for axis in axes:
-        scored = _in_normal_scores(target, axis, np.where(logarithmic, _MAX_LOG_STEP, np.inf))
-        if scored is None:
+    size, tables, middle = len(logarithmic), [], target.starts[0].copy()
+    max_step = np.where(logarithmic, _MAX_LOG_STEP, np.inf)
+    for funnel in funnels:
+        table = _traced(guide or target, funnel, middle, target.region.unit[0], max_step)
+        if table is None:
             return None
-        maps.append(scored)
-        target = Unconstrained(scored, Region(-far, far, origin + 1), origin)
+        middle[table.places] = table.centres[:, _KNOTS // 2]
+        tables.append(table)
+    scores, origin = _NormalScores(target, tables), np.zeros((1, size))
+    everywhere = Region(origin - np.inf, origin + np.inf, origin + 1)
+    density = Density(Unconstrained(scores, everywhere, origin), cost=1.0)
+    on_scores = replace(goal, values=lambda drawn: goal.values(scores.to_points(drawn)))
+    proposal = Proposal.of(np.ones(1), origin, np.eye(size)[None], heavy)
+    found = ImportanceSampler(density, on_scores, rng).run(proposal)
+    return found and replace(found, points=scores.to_points(found.points))
 
-    def to_points(scores: Array) -> Array:
-        return reduce(lambda points, each: each.to_points(points), reversed(maps), scores)
 
-    on_scores = replace(goal, values=lambda scores: goal.values(to_points(scores)))
-    proposal = Proposal.of(np.ones(1), origin, np.eye(size)[None], _CAUCHY_SHARE)
-    found = ImportanceSampler(Density(target, cost), on_scores, rng).run(proposal)
-    return found and replace(found, points=to_points(found.points))
+@dataclass(frozen=True, slots=True)
+class _Table:
+    """One funnel, whose spread comes first: y = centre(u₀) + scale(u₀) × u, for scores u."""
+
+    places: list[int]
+    centres: Array
+    """(places, knots), at evenly spaced scores. The spread goes on straight past the ends."""
+    scales: Array
+    """(places, knots); for the spread, the slope of its centre after each knot."""
+
+    def at(self, scores: Array) -> tuple[Array, Array]:
+        """For scores (places, N): the coordinates, and the logarithm of the map's Jacobian."""
+        from_first_knot = scores[0] + _MAX_SCORE
+        knot = (from_first_knot / _KNOT_STEP).clip(0, _KNOTS - 2).astype(np.intp)
+        centres, scales = self.centres.take(knot, axis=1), self.scales.take(knot, axis=1)
+        free = centres + scales * scores
+        free[0] = centres[0] + scales[0] * (from_first_knot - knot * _KNOT_STEP)
+        return free, np.log(self.scales[:, :-1]).sum(axis=0).take(knot)
 
 
 @dataclass(frozen=True, slots=True)
 class _NormalScores:
-    """A target over scores u: y = centre(u[axis]) + scale(u[axis]) × u, tabulated at knots."""
+    """The target over its funnels' scores."""
 
     target: Unconstrained
-    axis: int
-    centres: Array
-    """(k, knots), at evenly spaced scores. The spread goes on in a straight line past the ends."""
-    scales: Array
-    """(k, knots); for the spread, the slope of its centre after each knot."""
+    tables: Sequence[_Table]
 
-    def to_free(self, scores: Array) -> tuple[Array, Array]:
-        """Points (N, k), and the logarithm of the map's Jacobian."""
-        from_first_knot = scores[:, self.axis] + _MAX_SCORE
-        knot = (from_first_knot / _KNOT_STEP).clip(0, _KNOTS - 2).astype(np.intp)
-        centres, scales = self.centres.take(knot, axis=1), self.scales.take(knot, axis=1)
-        free = centres + scales * scores.T
-        past_knot = from_first_knot - knot * _KNOT_STEP
-        free[self.axis] = centres[self.axis] + scales[self.axis] * past_knot
-        return free.T, np.log(scales).sum(axis=0)
+    def _to_free(self, scores: Array) -> tuple[Array, Array]:
+        free, log_jacobian = np.empty(scores.shape[::-1]), np.zeros(len(scores))
+        for table in self.tables:
+            free[table.places], own = table.at(scores.T[table.places])
+            log_jacobian += own
+        return free.T, log_jacobian
 
     def to_points(self, scores: Array) -> Array:
-        return self.target.to_points(self.to_free(scores)[0])
+        return self.target.to_points(self._to_free(scores)[0])
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         """Values only: importance sampling in few dimensions asks for no more."""
-        free, log_jacobian = self.to_free(points.astype(float, copy=False))
+        free, log_jacobian = self._to_free(points)
         return Expansion(self.target.expand(free).value + log_jacobian)
 
 
@@ -147,12 +167,14 @@ class _SpreadMarginal:
         return np.interp(scores, reached, self.edges[1:-1])
 
 
-def _in_normal_scores(target: Unconstrained, axis: int, max_step: Array) -> _NormalScores | None:
+def _traced(
+    target: Target, funnel: Funnel, start: Array, unit: Array, max_step: Array
+) -> _Table | None:
     """Take a Newton step at each node and move the nodes to the mass, until both are at rest."""
-    modes, sds = (np.tile(row[0], (len(_NODES), 1)) for row in (target.starts, target.region.unit))
-    ridge = _Ridge(target.starts[0, axis], _FIRST_WIDTH, modes, sds)
+    modes, sds = (np.tile(row, (len(_NODES), 1)) for row in (start, unit))
+    ridge = _Ridge(start[funnel.spread], _FIRST_WIDTH, modes, sds)
     for _ in range(_MAX_PASSES):
-        ridge, log_density, gains = _newton_step(target, ridge, axis, max_step)
+        ridge, log_density, gains = _newton_step(target, ridge, funnel, max_step)
         if not np.isfinite(log_density.max()):
             return None
         marginal, nodes = _SpreadMarginal.of(ridge, log_density), ridge.nodes
@@ -161,31 +183,29 @@ def _in_normal_scores(target: Unconstrained, axis: int, max_step: Array) -> _Nor
         # The nodes are closer than the peak is wide, and reach several sds past it on both sides.
         resolved = gap < 0.8 * sd < 2.2 * ridge.width and abs(mean - ridge.centre) < 4 * ridge.width
         if resolved and marginal.masses @ np.interp(marginal.middles, nodes, gains) < _SETTLED_GAIN:
-            return _tabulated(target, axis, ridge, marginal)
+            return _tabulated(funnel, ridge, marginal)
         # A peak that falls between nodes looks narrower than it is.
         ridge = ridge.moved(mean, max(sd, gap / 6))
     return None
 
 
-def _tabulated(
-    target: Unconstrained, axis: int, ridge: _Ridge, marginal: _SpreadMarginal
-) -> _NormalScores | None:
+def _tabulated(funnel: Funnel, ridge: _Ridge, marginal: _SpreadMarginal) -> _Table | None:
+    places = [funnel.spread, *funnel.others]
     spreads = marginal.at_scores(np.linspace(-_MAX_SCORE, _MAX_SCORE, _KNOTS))
-    centres, scales = (part.T for part in ridge.at(spreads))
-    centres[axis], scales[axis, :-1] = spreads, np.diff(spreads) / _KNOT_STEP
-    return _NormalScores(target, axis, centres, scales) if scales[axis, :-1].min() > 0 else None
+    centres, scales = (part.T[places] for part in ridge.at(spreads))
+    centres[0], scales[0, :-1] = spreads, np.diff(spreads) / _KNOT_STEP
+    return _Table(places, centres, scales) if scales[0, :-1].min() > 0 else None
 
 
 def _newton_step(
-    target: Unconstrained, ridge: _Ridge, axis: int, max_step: Array
+    target: Target, ridge: _Ridge, funnel: Funnel, max_step: Array
 ) -> tuple[_Ridge, Array, Array]:
     """The ridge after one step, the spread's log marginal at each node, and the step's gain.
 
     The other coordinates are nearly orthogonal, so each takes a step of its own.
     """
     modes, sds = ridge.modes.copy(), ridge.sds.copy()
-    modes[:, axis] = ridge.nodes
-    others = np.arange(modes.shape[1]) != axis
+    modes[:, funnel.spread], others = ridge.nodes, list(funnel.others)
     value, gradient, curvature = _central_differences(target, modes, _DIFFERENCE_STEP * sds, others)
     usable, limit = np.isfinite(curvature) & (curvature > 0), max_step[others]
     sd = np.where(usable, np.minimum(curvature**-0.5, limit), sds[:, others])
@@ -197,11 +217,11 @@ def _newton_step(
 
 
 def _central_differences(
-    target: Unconstrained, points: Array, steps: Array, chosen: Mask
+    target: Target, points: Array, steps: Array, chosen: list[int]
 ) -> tuple[Array, Array, Array]:
     """The value, and the gradient and |second derivative| along each `chosen` coordinate."""
-    moves = np.eye(len(chosen))[chosen, None] * steps
+    moves = np.eye(points.shape[1])[chosen, None] * steps
     stencil = np.concatenate((points[None], points + moves, points - moves))
-    values = target.expand(stencil.reshape(-1, len(chosen))).value.reshape(len(stencil), -1).T
+    values = target.expand(np.concatenate(stencil)).value.reshape(len(stencil), -1).T
     here, (up, down), step = values[:, :1], np.split(values[:, 1:], 2, axis=1), steps[:, chosen]
     return here[:, 0], (up - down) / (2 * step), np.abs(up + down - 2 * here) / step**2
