@@ -7,6 +7,7 @@ from functools import cached_property
 from estimand.core.design.encoding import Encoding
 from estimand.core.engines.quantity import Quantity
 from estimand.core.families.base.family import Family
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.model.arguments import Arguments
 from estimand.core.model.plain import plain_parts
 from estimand.core.parameters.frame import Frame
@@ -60,6 +61,11 @@ class Parameterised(ABC):
     @property
     def with_prior(self) -> bool:
         return self.prior is not NO_PRIOR
+
+    @cached_property
+    def owners(self) -> list[Parameter]:
+        """The parameter that each entry of a point stands for."""
+        return [self.layout.parameters[place] for place in self.frame.owners]
 
     @cached_property
     def arguments(self) -> Arguments:

@@ -21,6 +21,11 @@ class Frame:
     owners: Sequence[int]
     """For each entry of a point, the place of the parameter that it stands for."""
 
+    @cached_property
+    def square(self) -> Array:
+        """The owners' rows of `basis`, which can be inverted."""
+        return self.basis[list(self.owners)]
+
     def quantity(self, layout: Layout, names: Mapping[str, Name]) -> Quantity:
         places = [at.place for at in names.values()]
         powers = np.array([at.power for at in names.values()])
@@ -50,12 +55,12 @@ class Frame:
         owners = list(self.owners)
         if self._only_selects:
             return coordinates.take(owners, axis=-1).astype(float, copy=False)
-        return np.linalg.solve(self.basis[owners], coordinates[..., owners, None])[..., 0]
+        return np.linalg.solve(self.square, coordinates[..., owners, None])[..., 0]
 
     @cached_property
     def _only_selects(self) -> bool:
         """Each entry of a point is its owner's coordinate."""
-        return np.array_equal(self.basis[list(self.owners)], np.eye(len(self.owners)))
+        return np.array_equal(self.square, np.eye(len(self.owners)))
 
 
 def build_frame(layout: Layout, bases: Sequence[Array] = (), counts: Array | None = None) -> Frame:

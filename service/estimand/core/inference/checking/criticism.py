@@ -55,7 +55,7 @@ def boundary_warning(names: list[str]) -> ModelWarning:
 def _boundary(fit: Fit) -> dict[int, ModelWarning]:
     if not fit.on_edge.any():
         return {}
-    owners = [fit.model.layout.parameters[place] for place in fit.model.frame.owners]
+    owners = fit.model.owners
     # An edge of the support is always at an extreme of the data: that is no criticism.
     at_edge = fit.on_bound & [not parameter.edge_of_support for parameter in owners]
     return {
@@ -71,7 +71,7 @@ def _no_residuals(fit: Fit) -> dict[int, ModelWarning]:
     lacking = fit.sandwich.lacks_residuals(fit.model.frame.basis[list(layout.free)])
     if not lacking.any():
         return {}
-    names = [layout.parameters[layout.free[j]].name for j in np.flatnonzero(lacking)]
+    names = [layout.free_parameters[j].name for j in np.flatnonzero(lacking)]
     unit = "row" if fit.model.rows.clusters is None else "cluster"
     message = (
         f"No residuals are left to measure the error of {listed(names)}, so it is null: a single "

@@ -56,14 +56,10 @@ def goodness_of_fit(fit: Fit, refits: int) -> GoodnessOfFit:
 
 
 def _applies(model: Model) -> bool:
-    rows = model.rows
-    if model.layout.effect_blocks or (
-        model.family.support.atom and not model.family.support.integer
-    ):
+    rows, support = model.rows, model.family.support
+    if model.layout.effect_blocks or model.family.labels or (support.atom and not support.integer):
         return False
-    return (
-        rows.censored is None and not rows.summarised and not model.family.labels and len(rows) > 0
-    )
+    return rows.censored is None and not rows.summarised and len(rows) > 0
 
 
 def distances(log_odds: Array, weights: Array) -> Array:
@@ -130,10 +126,8 @@ class _Test:
     def _cuts(self) -> Array:
         """The upper ends of Pearson's cells, but the last. They come from the fit, not the data."""
         model, point, places = self.fit.model, self.fit.optimum.point, self._kinds[0]
-        n, most = (
-            model.rows.n.item(),
-            int(np.clip(_EVALUATIONS // len(places), _LEAST_CELLS, _MOST_CELLS)),
-        )
+        n = model.rows.n.item()
+        most = int(np.clip(_EVALUATIONS // len(places), _LEAST_CELLS, _MOST_CELLS))
         some = places
         if len(places) > 2 * _KINDS_FOR_CUTS:
             some = places[spread_rows(len(places), _KINDS_FOR_CUTS)]

@@ -30,7 +30,7 @@ def check_loo(model: Model) -> None:
     """Refuse, before any sampling, a request whose rows cannot be left out one by one."""
     if model.rows.summarised or not len(model.rows):
         raise InvalidRequest(("loo",), "needs the rows themselves; send `observations`")
-    for parameter in (model.layout.parameters[place] for place in model.layout.free):
+    for parameter in model.layout.free_parameters:
         if parameter.edge_of_support:
             cause = f"without the most extreme row, {parameter.name} could go where no draw does"
             raise InvalidRequest(("loo",), f"would be wrong: {cause}; fix it, or leave out `loo`")

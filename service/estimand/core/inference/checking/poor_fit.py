@@ -138,16 +138,14 @@ class RankGaps:
                 advice = f"{_FOR_ZEROS} {advice}"
             elif self._has_humps(problem):
                 advice = f'{_FOR_HUMPS}: add "components": {family.n_components + 1}. {advice}'
-            message = (
-                f"The fitted {family.name} could not have given these rows: {finding}. {advice}"
-            )
-            found[problem] = ModelWarning("poor_fit", message)
+            message = f"The fitted {family.name} could not have given these rows: {finding}."
+            found[problem] = ModelWarning("poor_fit", f"{message} {advice}")
         return found
 
 
 def _rows_placed(model: Model) -> int:
     """A coefficient may fit one row exactly, and an edge of the support always sits on one."""
-    edges = sum(model.layout.parameters[place].edge_of_support for place in model.layout.free)
+    edges = sum(parameter.edge_of_support for parameter in model.layout.free_parameters)
     return model.arguments.n_coefficients + edges
 
 

@@ -163,7 +163,7 @@ def _warnings(model: Model, dominated: Mask) -> Warnings:
     """`dominated` is (problems, free parameters)."""
     found, layout = {}, model.layout
     for problem in dict.fromkeys(dominated.nonzero()[0].tolist()):
-        names = [layout.parameters[layout.free[j]].name for j in np.flatnonzero(dominated[problem])]
+        names = [layout.free_parameters[j].name for j in np.flatnonzero(dominated[problem])]
         shown = listed(names)
         message = f"The prior says more about {shown} than the data does. Check it, or add rows."
         found[problem] = [ModelWarning("prior_dominates", message)]

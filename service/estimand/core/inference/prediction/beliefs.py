@@ -22,7 +22,8 @@ _STEP = 0.1
 
 def beliefs_of(fit: Fit) -> list[Normals]:
     """Distributions over points. A problem's interval is the least that holds that under each."""
-    left, found = fit.optimum.converged, []
+    found: list[Normals] = []
+    left = fit.optimum.converged
     for source in filter(None, (fit.over_points, fit)):
         chosen = left & source.optimum.converged
         if chosen.any():

@@ -33,7 +33,7 @@ class PredictiveMixture:
     """A quantile's last step, in normal scores. What is left after it is about its square."""
 
     def density(self, x: Array) -> Array:
-        return self._by_cell(x, lambda part, x: part._average(np.exp(part._each.log_density(x))))
+        return self._by_cell(x, lambda part, x: part._average(part._each.density(x)))
 
     def cdf(self, x: Array) -> Array:
         return np.minimum(self._by_cell(x, lambda part, x: part._average(part._each.cdf(x))), 1)
@@ -100,26 +100,10 @@ class _QuantileSearch:
     upper: bool
 
     def run(self, mixture: PredictiveMixture, q: Array) -> Array:
-        family, q = mixture.family, q[:, 0]
-        whole, sign = family.support.integer, -1.0 if self.upper else 1.0
-        goal, typical = 1 - q if self.upper else q, mixture.typical()
-        low, high = np.full(len(q), -1.0 if whole else -np.inf), np.full(len(q), np.inf)
-        if family.counts_successes:
-            high[:] = typical[-1] if family.column == "trials" else 1.0
-        has_atom = family.support.atom and not whole
-        if has_atom:
-            # Where the atom reaches q, the bracket closes on it at once.
-            low[:], high[mixture.cdf(np.zeros(1))[:, 0] >= q * (1 - _SLACK)] = 0, 0
-        y: Array
-        reach: Array
-        if _is_binary(family):
-            y, reach = np.zeros(len(q)), np.ones(len(q))
-        else:
-            y, middle = family.quantile(np.stack([q, np.full_like(q, 0.5 + sign / 4)]), *typical)
-            if has_atom:
-                y = np.where(y > 0, y, np.nan_to_num(family.mean(*typical), nan=1.0, posinf=1.0))
-            y = np.clip(np.nan_to_num(y, posinf=1e300), low + whole, high - whole)
-            reach = np.fmax(np.abs(y - middle), 1.0 if whole else 1e-15 * np.abs(y) + 1e-300)
+        q, typical = q[:, 0], mixture.typical()
+        whole, sign = mixture.family.support.integer, -1.0 if self.upper else 1.0
+        goal, (low, high) = 1 - q if self.upper else q, _bracket(mixture, typical, q)
+        y, reach = self._first_trial(mixture.family, typical, q, low, high)
         found, live = high.copy(), np.flatnonzero(high > low + whole)
         y, goal, low, high, reach = (part[live] for part in (y, goal, low, high, reach))
         for _ in range(_MAX_STEPS):
@@ -127,27 +111,52 @@ class _QuantileSearch:
                 return found
             tail, density = mixture.take(live).tail_and_density(y, self.upper)
             excess = sign * (tail - goal) + _SLACK * goal * whole
-            low, high = np.where(excess < 0, y, low), np.where(excess < 0, high, y)
+            is_low = excess < 0
+            low, high = np.where(is_low, y, low), np.where(is_low, high, y)
             score = special.ndtri(np.minimum(tail, 1))
             gap = sign * (special.ndtri(goal) - score)
             step = gap * np.exp(-score * score / 2) / (np.sqrt(2 * np.pi) * density)
-            settled = (np.abs(gap) < mixture.precision) & (not whole)
-            answer = np.where(settled & (np.abs(step) < reach), y + step, y)
             if whole:
                 # One probability back from y is the tail at y − 1.
                 low = np.where((excess >= 0) & (excess < density), y - 1, low)
-                step = np.where(
-                    excess < 0, np.maximum(np.ceil(step), 1), np.minimum(np.ceil(step), -1)
-                )
-            y, reach = _next_trial(y, step, np.where(excess < 0, reach, -reach), low, high)
-            if whole:
+                step = np.where(is_low, np.maximum(np.ceil(step), 1), np.minimum(np.ceil(step), -1))
                 settled = np.maximum(np.abs(excess), density) < _RESOLUTION * goal
-                y, answer = np.clip(np.floor(y), low + 1, high - 1), np.where(settled, answer, high)
+                answer = np.where(settled, y, high)
+            else:
+                settled = np.abs(gap) < mixture.precision
+                answer = np.where(settled & (np.abs(step) < reach), y + step, y)
+            y, reach = _next_trial(y, step, np.where(is_low, reach, -reach), low, high)
+            y = np.clip(np.floor(y), low + 1, high - 1) if whole else y
             done = settled | (y <= low) | (y >= high) | np.isnan(tail)
             found[live[done]] = np.where(np.isnan(tail), np.nan, answer)[done]
             live, y, goal, low, high, reach = (a[~done] for a in (live, y, goal, low, high, reach))
         found[live] = np.nan
         return found
+
+    def _first_trial(
+        self, family: Family, typical: Sequence[Array], q: Array, low: Array, high: Array
+    ) -> tuple[Array, Array]:
+        """The quantile at the typical arguments, and its distance from the far quartile."""
+        if _is_binary(family):
+            return np.zeros(len(q)), np.ones(len(q))
+        whole, levels = family.support.integer, [q, np.full_like(q, 0.75 - self.upper / 2)]
+        y, quartile = family.quantile(np.stack(levels), *typical)
+        if family.support.atom and not whole:
+            y = np.where(y > 0, y, np.nan_to_num(family.mean(*typical), nan=1.0, posinf=1.0))
+        y = np.clip(np.nan_to_num(y, posinf=1e300), low + whole, high - whole)
+        return y, np.fmax(np.abs(y - quartile), 1.0 if whole else 1e-15 * np.abs(y) + 1e-300)
+
+
+def _bracket(mixture: PredictiveMixture, typical: Sequence[Array], q: Array) -> tuple[Array, Array]:
+    """What the support alone says of each quantile: it is in (low, high]."""
+    family, whole = mixture.family, mixture.family.support.integer
+    low, high = np.full(len(q), -1.0 if whole else -np.inf), np.full(len(q), np.inf)
+    if family.counts_successes:
+        high[:] = typical[-1] if family.column == "trials" else 1.0
+    if family.support.atom and not whole:
+        # Where the atom reaches q, the bracket closes on it at once.
+        low[:], high[mixture.cdf(np.zeros(1))[:, 0] >= q * (1 - _SLACK)] = 0, 0
+    return low, high
 
 
 def _is_binary(family: Family) -> bool:

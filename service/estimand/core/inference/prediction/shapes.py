@@ -56,12 +56,11 @@ def needs_grid(fit: Fit) -> Mask:
     It has no finite integral where it levels off towards an edge that is infinitely far away.
     """
     model, shapes, optimum = fit.model, _shape_coordinates(fit), fit.optimum
-    parameters = [model.layout.parameters[place] for place in model.frame.owners]
-    levels_off = [p.has_limit_at_infinity for p in parameters]
+    levels_off = [p.has_limit_at_infinity for p in model.owners]
     none = np.zeros(len(optimum.value), dtype=bool)
     if fit.robust or not shapes.any() or (shapes & levels_off).any():
         return none
-    if _gridded(fit).sum() > _MOST_SHAPES or any(p.edge_of_support for p in parameters):
+    if _gridded(fit).sum() > _MOST_SHAPES or any(p.edge_of_support for p in model.owners):
         return none
     errors = np.sqrt(optimum.covariance.diagonal(axis1=1, axis2=2)) / fit.region.unit
     uncertain = ((errors > _SMALL_ERROR) | fit.on_bound)[:, shapes].any(axis=1)
@@ -112,7 +111,7 @@ def _gridded(fit: Fit) -> Mask:
     Few rows cannot rule out absurd tails, and a flat prior would give those most of the weight.
     """
     model, shapes = fit.model, _shape_coordinates(fit)
-    has_limit = [any(model.layout.parameters[place].attains) for place in model.frame.owners]
+    has_limit = [any(parameter.attains) for parameter in model.owners]
     others = shapes & ~np.array(has_limit)
     return others if others.any() else shapes
 

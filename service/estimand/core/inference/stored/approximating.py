@@ -1,6 +1,6 @@
 """Fit a `StoredLikelihood` to the likelihood of some rows, and of any that came before them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from estimand.core.inference.posterior.monte_carlo import cost_of
 from estimand.core.inference.stored.chart import NamedChart
 from estimand.core.inference.stored.likelihood import StoredLikelihood
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.arrays import Array, Mask, blocks
 from estimand.core.numerics.polynomials import GradientFit, Polynomial, count_monomials
 
 # A cubic is the first to show skew. The terms, and so the size of a fit, grow fast with the degree.
@@ -49,80 +49,109 @@ def approximate(
     """Of `rows` + `earlier`, around the draws that were `found` from them."""
     like = None if earlier is None else earlier.chart
     chart = NamedChart.around(model, found.points, found.weights, like)
-    degree, size = _degree(model), model.layout.size
-    best = _of_degree(degree, model, chart, (rows, earlier), found, rng)
+    fitter, degree = _Fitter(model, chart, rows, earlier, found, rng), _degree(model)
+    best = fitter.of_degree(degree)
     while best.error > _ROUGH and degree < MOST_DEGREE:
         degree += 1
-        if count_monomials(size, degree) > _MOST_COEFFICIENTS:
+        if count_monomials(model.layout.size, degree) > _MOST_COEFFICIENTS:
             break
-        finer = _of_degree(degree, model, chart, (rows, earlier), found, rng)
+        finer = fitter.of_degree(degree)
         best = finer if finer.error < best.error else best
     if best.error > _SMOOTH:
-        best = _inside_false_peaks(best, model, (rows, earlier), found, rng)
+        best = fitter.inside_false_peaks(best)
     carried = 0.0 if earlier is None else carried_error(earlier, chart)
     return replace(best, error=float(np.hypot(best.error, carried)))
-
-
-def _of_degree(
-    degree: int,
-    model: Model,
-    chart: NamedChart,
-    parts: tuple[Target, StoredLikelihood | None],
-    found: Posterior,
-    rng: np.random.Generator,
-) -> StoredLikelihood:
-    """Its `error` is that of this fit alone."""
-    size, (rows, earlier) = model.layout.size, parts
-    radius = float(np.sqrt(size) + _SDS_PAST_THE_BULK)
-    z = _design(model, chart, found, _points_for(size, degree), radius, rng)
-    points = chart.to_points(z)
-    own, shadow = _totals(rows, earlier, points)
-    height = own.value + model.log_prior_of_points.expand(points).value
-    usable = np.isfinite(height) & np.isfinite(own.gradient).all(axis=1)
-    z, points, height = z[usable], points[usable], height[usable]
-    fall = np.maximum(np.quantile(height, 0.75) - height, 0)
-    fitting = GradientFit(z, (1 + fall / _FALL) ** -4, degree)
-    pair = (
-        fitting.polynomial(chart.push_forward(points, each.gradient[usable]), degree - lower)
-        for lower, each in enumerate((own, shadow))
-    )
-    fitted = StoredLikelihood(chart, next(pair), next(pair), radius, np.inf, 0.0)
-
-    held_out = found.points[found.draws.resample(_HELD_OUT, rng)]
-    error = _unexplained(fitted.polynomial, chart, held_out, _totals(rows, earlier, held_out)[0])
-    gaps = np.subtract(*(each.value for each in fitted.unguarded(held_out, 0)))
-    widest = max(_GAP_FACTOR * np.quantile(np.abs(gaps), 0.99), _LEAST_GAP)
-    return replace(fitted, widest_gap=float(widest), error=float(error))
-
-
-def _inside_false_peaks(
-    fitted: StoredLikelihood,
-    model: Model,
-    parts: tuple[Target, StoredLikelihood | None],
-    found: Posterior,
-    rng: np.random.Generator,
-) -> StoredLikelihood:
-    """A polynomial can rise again near the rim, in spots too small for a sampler to meet soon."""
-    directions = rng.standard_normal((_PROBES, model.layout.size))
-    lengths = fitted.radius - _MOST_SHRINKAGE * rng.random(_PROBES) ** 2
-    z = directions * (lengths / np.linalg.norm(directions, axis=1))[:, None]
-    points = np.vstack([(found.weights @ found.points)[None], fitted.chart.to_points(z)])
-    values = fitted.expand(points).value
-    heights = values + model.log_prior_of_points.expand(points).value
-    is_inside = (model.region.clip(points) == points).all(axis=1)
-    high = np.flatnonzero(is_inside & (heights > heights[0] - _NEGLIGIBLE_FALL))
-    high = np.append(0, high[high > 0][np.argsort(-heights[high[high > 0]])][:_HELD_OUT])
-    excess = values[high] - _totals(*parts, points[high])[0].value
-    false = high[excess - excess[0] > _FALSE_RISE]
-    if not false.size:
-        return fitted
-    return replace(fitted, radius=float(lengths[false - 1].min() - _CLEARANCE))
 
 
 def carried_error(earlier: StoredLikelihood, chart: NamedChart) -> float:
     """An error in the gradient moves a narrower posterior by fewer of its own sds."""
     narrowing = np.linalg.norm(np.linalg.solve(earlier.chart.root, chart.root), 2)
     return float(earlier.error * narrowing)
+
+
+@dataclass(frozen=True, slots=True)
+class _Fitter:
+    model: Model
+    chart: NamedChart
+    rows: Target
+    earlier: StoredLikelihood | None
+    found: Posterior
+    rng: np.random.Generator
+
+    def of_degree(self, degree: int) -> StoredLikelihood:
+        """Its `error` is that of this fit alone."""
+        chart, size = self.chart, self.model.layout.size
+        radius = float(np.sqrt(size) + _SDS_PAST_THE_BULK)
+        z = self._design(_points_for(size, degree), radius)
+        points = chart.to_points(z)
+        own, shadow = self._totals(points)
+        height = own.value + self.model.log_prior_of_points.expand(points).value
+        usable = np.isfinite(height) & np.isfinite(own.gradient).all(axis=1)
+        z, points, height = z[usable], points[usable], height[usable]
+        fall = np.maximum(np.quantile(height, 0.75) - height, 0)
+        fitting = GradientFit(z, (1 + fall / _FALL) ** -4, degree)
+        pair = (
+            fitting.polynomial(chart.push_forward(points, each.gradient[usable]), degree - lower)
+            for lower, each in enumerate((own, shadow))
+        )
+        fitted = StoredLikelihood(chart, next(pair), next(pair), radius, np.inf, 0.0)
+
+        held_out = self._draws(_HELD_OUT)
+        error = _unexplained(fitted.polynomial, chart, held_out, self._totals(held_out)[0])
+        gaps = np.subtract(*(each.value for each in fitted.unguarded(held_out, 0)))
+        widest = max(_GAP_FACTOR * np.quantile(np.abs(gaps), 0.99), _LEAST_GAP)
+        return replace(fitted, widest_gap=float(widest), error=float(error))
+
+    def inside_false_peaks(self, fitted: StoredLikelihood) -> StoredLikelihood:
+        """A polynomial can rise again near the rim, in spots that a sampler would not meet soon."""
+        directions = self.rng.standard_normal((_PROBES, self.model.layout.size))
+        lengths = fitted.radius - _MOST_SHRINKAGE * self.rng.random(_PROBES) ** 2
+        centre = self.found.weights @ self.found.points
+        points = np.vstack([centre, self.chart.to_points(_of_lengths(directions, lengths))])
+        values = fitted.expand(points).value
+        heights = values + self.model.log_prior_of_points.expand(points).value
+        high = np.flatnonzero(self._is_inside(points) & (heights > heights[0] - _NEGLIGIBLE_FALL))
+        high = high[high > 0]
+        high = np.append(0, high[np.argsort(-heights[high])][:_HELD_OUT])
+        excess = values[high] - self._totals(points[high])[0].value
+        false = high[excess - excess[0] > _FALSE_RISE]
+        if not false.size:
+            return fitted
+        return replace(fitted, radius=float(lengths[false - 1].min() - _CLEARANCE))
+
+    def _design(self, count: int, radius: float) -> Array:
+        """About `count` values of z, within the model's bounds and the ball."""
+        tried, rng = 2 * count, self.rng
+        z = self.chart.to_standard(self._draws(tried)) * rng.uniform(1, _STRETCH, (tried, 1))
+        # Draws repeat where there are few of them, and would leave the fit too few directions.
+        z += 0.2 * rng.standard_normal(z.shape)
+        in_ball = np.flatnonzero(rng.random(tried) < _SHARE_IN_BALL)
+        directions = rng.standard_normal((len(in_ball), z.shape[1]))
+        z[in_ball] = _of_lengths(directions, radius * rng.random(len(in_ball)) ** 0.5)
+        return z[self._is_inside(self.chart.to_points(z)) & (np.vecdot(z, z) <= radius**2)][:count]
+
+    def _totals(self, points: Array) -> tuple[Expansion, Expansion]:
+        """What the polynomial and its shadow are each to match."""
+        new = Expansion.zeros(len(points), points.shape[1], 1)
+        for run in blocks(len(points), values=256):
+            new.put(run, self.rows.expand(points[run], 1, np.zeros(len(points[run]), np.intp)))
+        if self.earlier is None:
+            return new, new
+        own, shadow = (
+            Expansion(new.value + each.value, new.gradient + each.gradient)
+            for each in self.earlier.unguarded(points, 1)
+        )
+        return own, shadow
+
+    def _draws(self, count: int) -> Array:
+        return self.found.points[self.found.draws.resample(count, self.rng)]
+
+    def _is_inside(self, points: Array) -> Mask:
+        return (self.model.region.clip(points) == points).all(axis=1)
+
+
+def _of_lengths(directions: Array, lengths: Array) -> Array:
+    return directions * (lengths / np.linalg.norm(directions, axis=1))[:, None]
 
 
 def _points_for(size: int, degree: int) -> int:
@@ -138,45 +167,6 @@ def _degree(model: Model) -> int:
         and _points_for(size, degree) * cost_of(model) <= _WORK
     )
     return max(affordable, default=LEAST_DEGREE)
-
-
-def _design(
-    model: Model,
-    chart: NamedChart,
-    found: Posterior,
-    count: int,
-    radius: float,
-    rng: np.random.Generator,
-) -> Array:
-    """About `count` values of z, within the model's bounds and the ball."""
-    tried, size = 2 * count, model.layout.size
-    z = chart.to_standard(found.points[found.draws.resample(tried, rng)])
-    z *= rng.uniform(1, _STRETCH, (tried, 1))
-    # Draws repeat where there are few of them, and would leave the fit too few directions.
-    z += 0.2 * rng.standard_normal(z.shape)
-    anywhere: Index = np.flatnonzero(rng.random(tried) < _SHARE_IN_BALL)
-    directions = rng.standard_normal((len(anywhere), size))
-    lengths = radius * rng.random(len(anywhere)) ** 0.5
-    z[anywhere] = directions * (lengths / np.linalg.norm(directions, axis=1))[:, None]
-    points = chart.to_points(z)
-    is_inside = (model.region.clip(points) == points).all(axis=1) & (np.vecdot(z, z) <= radius**2)
-    return z[is_inside][:count]
-
-
-def _totals(
-    rows: Target, earlier: StoredLikelihood | None, points: Array
-) -> tuple[Expansion, Expansion]:
-    """What the polynomial and its shadow are each to match."""
-    new = Expansion.zeros(len(points), points.shape[1], 1)
-    for run in blocks(len(points), values=256):
-        new.put(run, rows.expand(points[run], 1, np.zeros(len(points[run]), dtype=np.intp)))
-    if earlier is None:
-        return new, new
-    own, shadow = (
-        Expansion(new.value + each.value, new.gradient + each.gradient)
-        for each in earlier.unguarded(points, 1)
-    )
-    return own, shadow
 
 
 def _unexplained(polynomial: Polynomial, chart: NamedChart, draws: Array, true: Expansion) -> float:

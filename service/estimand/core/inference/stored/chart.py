@@ -55,8 +55,7 @@ class NamedChart:
     def at(model: Parameterised, point: Array, spread: Array) -> "NamedChart":
         """Around a point, whose covariance is `spread` @ its transpose."""
         places, frame = list(model.frame.owners), model.frame
-        centre = frame.basis[places] @ point + frame.shift[places]
-        root = lower_root(frame.basis[places] @ spread)
+        centre, root = frame.square @ point + frame.shift[places], lower_root(frame.square @ spread)
         return NamedChart(model, places, centre, root, np.zeros(len(places)))
 
     @staticmethod
@@ -172,8 +171,7 @@ class NamedChart:
 
     @property
     def _axes(self) -> list[str]:
-        """The parameter that each entry of a point stands for."""
-        return [self.model.layout.parameters[place].name for place in self.model.frame.owners]
+        return [parameter.name for parameter in self.model.owners]
 
     @cached_property
     def _basis(self) -> Array:

@@ -25,7 +25,7 @@ _MATRICES = ("root", "covariance", "cautious", "covariance_errors")
 def write_modes(model: Model, belief: EffectsBelief) -> dict[str, Any]:
     """Errors are of the parameters' own coordinates, which do not depend on the rows' frame."""
     arrays = {
-        "errors": model.frame.basis[list(model.frame.owners)] @ belief.errors,
+        "errors": model.frame.square @ belief.errors,
         "changes": belief.satterthwaite.changes,
         "modes": belief.modes,
         "mode_errors": belief.mode_errors,
@@ -76,9 +76,7 @@ def read_modes(belief: Part, model: Model, point: Array) -> EffectsBelief:
         raise damaged((*_PATH, "factors"), "start past the last effect")
     width = len(layout.free_among(layout.coefficient_blocks[0][1]))
     changes = _array(part, "changes", size - width, width, width)
-    errors = np.linalg.solve(
-        model.frame.basis[list(model.frame.owners)], _array(part, "errors", size, size)
-    )
+    errors = np.linalg.solve(model.frame.square, _array(part, "errors", size, size))
     return EffectsBelief(
         populations,
         point,

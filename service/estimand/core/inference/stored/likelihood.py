@@ -23,6 +23,7 @@ MOST_PARAMETERS = 60
 """A cubic in so many has 40,000 terms, and takes a second to fit."""
 # Later posteriors are narrower, so this rounding only ever shrinks.
 _DECIMALS = 7
+# Shares of the way from the centre to a point, at which the shadow must agree.
 _ON_THE_WAY = (1.0, 0.87, 0.7)
 
 

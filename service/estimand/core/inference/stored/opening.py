@@ -16,9 +16,10 @@ from estimand.core.inference.stored.continued import Continued, StoredMeasures, 
 from estimand.core.inference.stored.document import Part, check_seal, damaged
 from estimand.core.inference.stored.kept_draws import read_draws, read_effects
 from estimand.core.inference.stored.likelihood import StoredLikelihood
-from estimand.core.inference.stored.maximum import open_normal, open_sufficient, sufficient_model
 from estimand.core.inference.stored.model_fields import with_new_rows
+from estimand.core.inference.stored.normal import open_normal
 from estimand.core.inference.stored.resumed import Resumed, reopen, stored_prior
+from estimand.core.inference.stored.sufficient import open_sufficient, sufficient_model
 from estimand.core.model.building import read_model
 from estimand.core.model.model import Model
 from estimand.core.model.pilot_priors import widened
@@ -47,6 +48,7 @@ Opened = Fit | ExactPosterior | DrawnPosterior
 
 
 def open_fit(fit: Part, asked: Problem) -> Opened:
+    """The checksum comes after the checks that can name a field, and before any fitting."""
     empty, kind = _reopened(fit, asked), fit["belief"]["kind"]
     if kind == "normal":
         found = open_normal(fit, empty)
@@ -63,11 +65,9 @@ def open_fit(fit: Part, asked: Problem) -> Opened:
     model = stored_prior(empty, fit.get("prior", {}))
     if kind == "draws":
         points = read_draws(fit["belief"], model)
-        effects, draws = (
-            read_effects(fit["belief"], model, len(points)),
-            Draws.independent(len(points)),
-        )
+        effects = read_effects(fit["belief"], model, len(points))
         check_seal(fit)
+        draws = Draws.independent(len(points))
         return DrawnPosterior(model, points, draws, has_density=False, effects=effects)
     check_seal(fit)
     if not model.layout.size:

@@ -73,7 +73,7 @@ class Rescaling:
 
 def _declared(model: Parameterised, origin: Array) -> Rescaling | None:
     """Where one logarithm sets the unit of some coordinates."""
-    links = [model.layout.parameters[place].link for place in model.frame.owners]
+    links = [parameter.link for parameter in model.owners]
     units = coordinate_units(model, origin + np.eye(len(origin) + 1, len(origin), -1))
     powers = np.log(units[1:] / units[0]).round(6) * [link is IDENTITY for link in links]
     scales = [j for j in np.flatnonzero(powers.any(axis=1)).tolist() if links[j] is LOG]
@@ -85,9 +85,8 @@ def _declared(model: Parameterised, origin: Array) -> Rescaling | None:
 
 def _shown(model: Parameterised, points: Array, weights: Array, margins: Array) -> Rescaling | None:
     """The slope of the coefficients' log distance on the log of a dispersion or a shape."""
-    parameters = [model.layout.parameters[place] for place in model.frame.owners]
-    locations, origin = np.array([p.is_coefficient for p in parameters]), weights @ points
-    scales = [j for j, p in enumerate(parameters) if p.link.range == LOG.range]
+    locations, origin = np.array([p.is_coefficient for p in model.owners]), weights @ points
+    scales = [j for j, p in enumerate(model.owners) if p.link.range == LOG.range]
     if len(scales) != 1 or not locations.any():
         return None
     unit = Rescaling(locations, scales[0], -1.0, origin, float(margins[scales[0]]))

@@ -11,7 +11,7 @@ from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.at_maximum import AtMaximum
 from estimand.core.inference.prediction.forecaster import Band, carry, forecast
 from estimand.core.inference.prediction.normal_arguments import normal_rule
-from estimand.core.inference.stored.maximum import StatedErrors
+from estimand.core.inference.stored.normal import StatedErrors
 from estimand.core.model.new_rows import read_new_rows
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.results.prediction_columns import PredictionColumns

@@ -16,10 +16,11 @@ from estimand.core.inference.stored.continued import MOST_ERROR, Continued, Stor
 from estimand.core.inference.stored.document import sealed
 from estimand.core.inference.stored.kept_draws import write_draws
 from estimand.core.inference.stored.likelihood import MOST_PARAMETERS
-from estimand.core.inference.stored.maximum import write_maximum
 from estimand.core.inference.stored.model_fields import write_model
+from estimand.core.inference.stored.normal import write_normal
 from estimand.core.inference.stored.opening import sample_stored
 from estimand.core.inference.stored.resumed import equation_names, write_moments
+from estimand.core.inference.stored.sufficient import write_sufficient
 from estimand.core.model.model import Model
 from estimand.core.model.pilot_priors import OWN_ROWS
 from estimand.core.model.regions import data_bounds
@@ -32,6 +33,7 @@ _COMPARED = np.array([0.1, 0.5, 0.9])
 _MOST_MISMATCH = 0.25
 # A polynomial can have a false ridge far out. It is then fitted afresh, and trusted less far.
 _CAUTIONS = (1, 2, 4)
+# What the trial of a stored polynomial is asked, whatever the request itself asks.
 _PLAIN: dict[str, Any] = {
     "derived": {},
     "marginal_effects": (),
@@ -42,7 +44,7 @@ _PLAIN: dict[str, Any] = {
 
 
 def store_maximum(fit: Fit) -> FitDocument:
-    model, belief = fit.model, write_maximum(fit)
+    model, belief = fit.model, write_sufficient(fit) or write_normal(fit)
     moments = write_moments(model, whole=belief["kind"] == "sufficient")
     parts = {"prior": model.prior.spec, "moments": moments}
     return _stored(model, "map" if model.with_prior else "mle", parts, belief)
