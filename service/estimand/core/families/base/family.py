@@ -20,7 +20,7 @@ from scipy import special
 
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.traits import Traits
-from estimand.core.numerics.arrays import Array, Index, Numeric
+from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.quantiles import solve_quantile
@@ -81,29 +81,6 @@ class Family(Traits, ABC):
     def rounded(self, width: float) -> "Family | None":
         """For a density with a corner at its location, one that rounds it over `width` scales."""
         return None
-
-    def with_labels(self, labels: Sequence[str], is_regression: bool) -> "Family":
-        """The family over these labels, where it takes `categories`."""
-        return self
-
-    def probabilities(self, *arguments: Array) -> Array:
-        """Where it has `labels`, the probability of each, along a new last axis."""
-        raise NotImplementedError
-
-    def label_inputs(self, arguments: Array, labels: Index) -> Array:
-        """What `label_log_odds` takes for one label in each row.
-
-        `arguments` are (rows, S, k + 1) affine maps of a point, and so are the inputs.
-        """
-        raise NotImplementedError
-
-    def label_log_odds(self, *inputs: Any, **_: Any) -> Array:
-        """The logit of that label's probability. A single input must be that logit itself."""
-        raise NotImplementedError
-
-    def label_chance(self, *inputs: Any, **_: Any) -> Array:
-        """Of an `ordered` label, the probability itself: smooth even where it reaches 0."""
-        raise NotImplementedError
 
     def components(self, *arguments: Any, **_: Any) -> Sequence[tuple["Family", Sequence[Array]]]:
         """The family and the arguments of each distribution that it mixes."""
