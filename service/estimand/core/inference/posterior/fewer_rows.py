@@ -5,12 +5,13 @@ and a quadratic makes up what it gets wrong of the value, gradient and Hessian a
 remains is the sampling error of the third-order terms, which falls as 1 / √(rows × kept rows).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
-from estimand.core.engines.optimise.newton import maximise
+from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.model.likelihood import ROUGH_ROWS, Likelihood
 from estimand.core.model.model import Model
@@ -30,6 +31,8 @@ _ROUGH_AT_A_START = 0.05
 _TOLERANCE, _AT_ESS = 5e-4, 2000
 # Rows × kept rows over coordinates², at which a logistic regression's error is 0.4 of that.
 _KEPT = 8e6
+# Multiples of that to try in turn, since a shape or a dispersion has larger third-order terms.
+_MORE = np.array([1, 6])
 # A sample must be no more than this share of the rows, to repay two Hessians over all of them.
 _MOST_KEPT = 1 / 3
 # In sds. Few draws go further, and there the quadratic could outgrow the likelihood's own fall.
@@ -60,32 +63,45 @@ class StandIn:
         )
 
 
-def stand_in(model: Model, whole: Target, starts: Array, min_ess: float) -> StandIn | None:
-    """None where the rows are few already, or their likelihood has corners."""
+def stand_ins(model: Model, whole: Target, starts: Array, min_ess: float) -> Iterator[StandIn]:
+    """The cheapest first. None if the rows are few already, or their likelihood has corners."""
     kernel = model.kernel
     if not (isinstance(kernel, Likelihood) and isinstance(whole, Sum) and kernel.family.smooth):
-        return None
+        return
     if any(_takes_nodes(kernel, term) for term in kernel.terms):
-        return _by_quadrature(kernel, whole, starts)
-    kept = max(_KEPT * starts.shape[1] ** 2 / kernel.rows * min_ess / _AT_ESS, ROUGH_ROWS)
-    if kernel.thinned is None or kept > _MOST_KEPT * kernel.rows:
-        return None
-    rough = _with_kernel(whole, kernel, kernel.thinned)
+        yield from _by_quadrature(kernel, whole, starts)
+    elif kernel.thinned is not None:
+        kept = max(_KEPT * starts.shape[1] ** 2 / kernel.rows * min_ess / _AT_ESS, ROUGH_ROWS)
+        shares = [s for s in _MORE * (kept / kernel.rows) if s <= _MOST_KEPT]
+        if shares and (
+            mode := _only_mode(model, _with_kernel(whole, kernel, kernel.thinned), starts)
+        ):
+            yield from _by_sampling(model, kernel, whole, mode, shares)
+
+
+def _only_mode(model: Model, rough: Target, starts: Array) -> Optimum | None:
     modes = maximise(rough, starts, model.region, np.zeros(len(starts), np.intp), precision=0.02)
     best = modes.take(modes.value.argmax(keepdims=True))
     gaps = np.abs(modes.point - best.point)[modes.converged]
-    if not best.converged[0] or (gaps > np.sqrt(best.covariance[0].diagonal())).any():
-        return None
-    terms = [_sampled(kernel, term, best.covariance, kept / kernel.rows) for term in kernel.terms]
-    few = Likelihood(kernel.family, terms, kernel.arguments)
-    # The first quadratic leads to the mode, and the second is taken there.
-    for _ in range(2):
-        target = _with_kernel(whole, kernel, _Corrected.at(best.point, kernel, few))
-        best = maximise(target, best.point, model.region, precision=1e-3)
-    if not best.converged[0] or best.held.any():
-        return None
-    near = _Near(target, whole, best.point, _REACH * np.sqrt(best.covariance[0].diagonal()))
-    return StandIn(near, best.point, few.rows / kernel.rows)
+    is_alone = best.converged[0] and (gaps <= np.sqrt(best.covariance[0].diagonal())).all()
+    return best if is_alone else None
+
+
+def _by_sampling(
+    model: Model, kernel: Likelihood, whole: Sum, mode: Optimum, shares: list[float]
+) -> Iterator[StandIn]:
+    for share in shares:
+        few = replace(
+            kernel, terms=[_sampled(kernel, t, mode.covariance, share) for t in kernel.terms]
+        )
+        # The first quadratic leads to the mode, and the second is taken there.
+        for _ in range(2):
+            target = _with_kernel(whole, kernel, _Corrected.at(mode.point, kernel, few))
+            mode = maximise(target, mode.point, model.region, precision=1e-3)
+        if not mode.converged[0] or mode.held.any():
+            return
+        near = _Near(target, whole, mode.point, _REACH * np.sqrt(mode.covariance[0].diagonal()))
+        yield StandIn(near, mode.point, few.rows / kernel.rows)
 
 
 def _with_kernel(whole: Sum, kernel: Target, other: Target) -> Sum:
@@ -98,13 +114,12 @@ def _takes_nodes(kernel: Likelihood, term: Term) -> bool:
     )
 
 
-def _by_quadrature(kernel: Likelihood, whole: Sum, starts: Array) -> StandIn | None:
+def _by_quadrature(kernel: Likelihood, whole: Sum, starts: Array) -> Iterator[StandIn]:
     terms = [_at_nodes(term) if _takes_nodes(kernel, term) else term for term in kernel.terms]
     few = Likelihood(kernel.family, terms, kernel.arguments)
     exact = kernel.expand(starts).value
-    if not np.allclose(few.expand(starts).value, exact, rtol=1e-6, atol=_ROUGH_AT_A_START):
-        return None
-    return StandIn(_with_kernel(whole, kernel, few), starts, few.rows / kernel.rows)
+    if np.allclose(few.expand(starts).value, exact, rtol=1e-6, atol=_ROUGH_AT_A_START):
+        yield StandIn(_with_kernel(whole, kernel, few), starts, few.rows / kernel.rows)
 
 
 def _at_nodes(term: Term) -> Term:

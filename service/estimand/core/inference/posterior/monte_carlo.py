@@ -13,7 +13,7 @@ from estimand.core.engines.sampling.modes import kink_curvature
 from estimand.core.engines.target import Target
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
 from estimand.core.inference.posterior.corners import rounded_for_modes, with_rounded_forces
-from estimand.core.inference.posterior.fewer_rows import stand_in
+from estimand.core.inference.posterior.fewer_rows import stand_ins
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
 from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.matching import with_matching_defaults
@@ -85,7 +85,7 @@ def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) 
     starts, cost = mode_starts(model, target), cost_of(model)
     if model.hierarchy is not None:
         return sample_multilevel(model, starts, goal, rng)
-    if (few := stand_in(model, target, starts, goal.min_ess)) is not None:
+    for few in stand_ins(model, target, starts, goal.min_ess):
         with suppress(NotConverged):
             found = _straightened(model, few.target, few.starts, goal, rng, cost * few.share)
             if confirmed := few.confirmed(found, target, goal):
