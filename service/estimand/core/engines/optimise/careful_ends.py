@@ -66,7 +66,9 @@ def solve_with_care(
         step[stopped] = 0
         length, before = np.linalg.norm(step, axis=1), np.linalg.norm(last[live], axis=1)
         turned = (np.vecdot(step, last[live]) < -0.5 * length * before) & (count > 0)
-        radius[live] = np.where(turned, before / 2, np.maximum(radius[live], 1.5 * before))
+        # Late steps do not grow again, so that a cycle dies out.
+        grown = np.maximum(radius[live], 1.5 * before) if count < _PATIENT_STEPS else radius[live]
+        radius[live] = np.where(turned, before / 2, grown)
         step *= np.fmin(1, radius[live] / length)[:, None]
         moved = within.clip(points[live] + step * within.unit)
         points[live], last[live] = moved, (moved - points[live]) / within.unit

@@ -38,7 +38,7 @@ def p_values(rule: Rule, linearised: Linearised, cases: Index, ends: Array) -> A
     def disagreeing(left: Index) -> Index:
         return left[~np.where(holds, found >= alpha, found < alpha)[left]]
 
-    if rule.p_values is profile_p_values:
+    if rule.name == "profile" and rule.p_values is not None:
         left = disagreeing(left[~is_lost(linearised, cases[left], found[left])])
         if left.size and uses_modified_root(linearised.fit):
             # r* breaks down on a ridge, and an end that lies there is cut without it too.

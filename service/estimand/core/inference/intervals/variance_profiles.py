@@ -41,6 +41,10 @@ class _Goal:
         return [_Goal(self.factor, (effect,)) for effect in self.effects[-2:]]
 
 
+_Line = tuple[float, ...]
+"""A linear function, as this @ (point, 1)."""
+
+
 def marginal_of(fit: Fit) -> MarginalLikelihood:
     """Of a model with random effects."""
     assert isinstance(fit.target, MarginalLikelihood)
@@ -55,22 +59,28 @@ def least_variance(fit: Fit) -> float:
 def variance_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """For sds, correlations, and what is linear in the other coordinates. NaN for the rest."""
     fit, quantity, ends = linearised.fit, linearised.quantity, np.full((len(cases), 2), np.nan)
-    target = marginal_of(fit)
+    target, implied = marginal_of(fit), list[_Goal]()
     named, in_matrix = dict(_goals(target)), np.zeros(fit.model.layout.size, dtype=bool)
     for _, chart in free_matrices(target):
         in_matrix[chart.coordinates] = True
-    which, goals = linearised.which[cases], list[_Goal | Array]()
+        implied += [named[name] for name in chart.block.implied]
     is_plain = ~linearised.involves[:, in_matrix].max(axis=1, initial=False) & (
         quantity.function is None
     )
     # A log or logit that stands for an edge has no curvature to start from.
     is_plain &= ~linearised.involves[:, fit.far_out(fit.optimum.point)[0]].any(axis=1)
-    taken = np.array([is_plain[j] or quantity.names[j] in named for j in which])
-    for j in which[taken]:
-        row = np.append(quantity.matrix[j, 0], quantity.shift[j, 0])
-        goals.append(row if is_plain[j] else named[quantity.names[j]])
-    if goals:
-        ends[taken] = _ends(fit, target, goals, float(cut_on_root(fit, tail)[0]))
+    taken = np.array([is_plain[j] or quantity.names[j] in named for j in linearised.which[cases]])
+    goals: list[_Goal | _Line] = [
+        (*quantity.matrix[j, 0], quantity.shift[j, 0]) if is_plain[j] else named[quantity.names[j]]
+        for j in linearised.which[cases[taken]]
+    ]
+    cut, known = float(cut_on_root(fit, tail)[0]), fit.profile_ends
+    if wanted := [goal for goal in goals if (goal, cut) not in known]:
+        # Implied correlations are asked for next, and need the ends of the same sds.
+        factors = {g.factor for g in wanted if isinstance(g, _Goal) and len(g.effects) > 1}
+        wanted = [*dict.fromkeys([*wanted, *(g for g in implied if g.factor in factors)])]
+        known |= zip([(g, cut) for g in wanted], _ends(fit, target, wanted, cut), strict=True)
+    ends[taken] = np.reshape([known[goal, cut] for goal in goals], (-1, 2))
     return ends
 
 
@@ -84,7 +94,7 @@ def _goals(target: MarginalLikelihood) -> Iterator[tuple[str, _Goal]]:
             yield name, _Goal(factor, effects)
 
 
-def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | Array], cut: float) -> Array:
+def _ends(fit: Fit, target: MarginalLikelihood, asked: list[_Goal | _Line], cut: float) -> Array:
     """Where an sd may be 0, its correlations may be anything."""
     goals, needs = list(asked), {}
     places = {goal: i for i, goal in enumerate(goals) if isinstance(goal, _Goal)}
@@ -142,7 +152,7 @@ def _is_moot(profiles: Profiles, needs: dict[int, list[int]], points: Array, sol
 
 
 def _profiles(
-    fit: Fit, target: MarginalLikelihood, goals: list[_Goal | Array]
+    fit: Fit, target: MarginalLikelihood, goals: list[_Goal | _Line]
 ) -> tuple[Profiles, Steered]:
     """Each end is a problem of its own, on its goal's axes."""
     count, size = len(goals), fit.model.layout.size

@@ -1,5 +1,6 @@
 """A model at its maximum: of the likelihood or, if it has a prior, of the posterior."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -135,6 +136,11 @@ class Fit:
         if (found := self.restriction) is None:
             return None
         return replace(self, target=found.target, optimum=found.optimum, restriction=None)
+
+    @cached_property
+    def profile_ends(self) -> dict[Hashable, Array]:
+        """Those of random effects' parameters that have been found so far, which others share."""
+        return {}
 
     @cached_property
     def idle(self) -> Mask:

@@ -10,6 +10,7 @@ from estimand.core.inference.maximum.climbs import best_from, settle_on_edges
 from estimand.core.inference.maximum.corners import corner_coordinates, maximise_with_corners
 from estimand.core.inference.maximum.mixtures import best_mixture
 from estimand.core.inference.maximum.rounding import maximise_by_rounding
+from estimand.core.inference.multilevel.given_effects import refuse_if_short_tailed
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.climbing import polish, summit
@@ -40,10 +41,7 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
     if (corners := corner_coordinates(model)).any():
         return maximise_with_corners(model, target, region, corners)
     if isinstance(target, MarginalLikelihood):
-        if target.prior is None:
-            return polish(target, model.guesses[0], region)
-        start = model.starts_for(target, region)[0]
-        return (summit if free_matrices(target) else polish)(target, start, region)
+        return _marginal_maximum(model, target, region)
     if model.family.n_components > 1:
         return best_mixture(model, target, region)
     if (nearby := _roughly(model, region)) is not None:
@@ -56,6 +54,17 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
         again = model.starts_for(target, region)[0, lost]
         best.put(lost, maximise(target, again, region.take(lost), lost))
     return settle_on_edges(target, region, best)
+
+
+def _marginal_maximum(model: Model, target: MarginalLikelihood, region: Region) -> Optimum:
+    """The pilot has come near it already, but for any prior on a free matrix."""
+    if target.prior is None:
+        top = polish(target, model.guesses[0], region)
+    else:
+        start = model.starts_for(target, region)[0]
+        top = (summit if free_matrices(target) else polish)(target, start, region)
+    refuse_if_short_tailed(model, top)
+    return top
 
 
 def _starts(model: Model, target: Target, region: Region) -> Array:

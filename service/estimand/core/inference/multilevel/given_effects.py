@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.errors import NotConverged
 from estimand.core.model.model import Model
+from estimand.core.model.multilevel.pilot import SHORT_TAIL
 from estimand.core.numerics.arrays import Array
 
 # Student's t on 3 degrees of freedom has 3%, and its sds are within a fifth of an error of the
 # exact ones. A Cauchy has 12%, and they are off by twice that.
 _MOST_DISCARDED = 0.06
+_LEAST_SHAPE = -0.5
 
 
 def given_effects(model: Model, point: Array) -> tuple[Model, Model]:
@@ -35,6 +38,14 @@ def refuse_if_far_from_normal(model: Model, point: Array) -> None:
             "The rows' tails are too heavy for Laplace's method, which several factors need. Use "
             "one factor of up to three effects, a family with lighter tails, or /v1/bayes."
         )
+
+
+def refuse_if_short_tailed(model: Model, top: Optimum) -> None:
+    """At a shape of −½ an edge's information becomes infinite; a search may fail well before."""
+    least = _LEAST_SHAPE if top.converged[0] else _LEAST_SHAPE / 2
+    for place, value in zip(model.frame.owners, top.point[0], strict=True):
+        if model.layout.parameters[place].regular_above > -np.inf and value < least:
+            raise NotConverged(SHORT_TAIL)
 
 
 def _shifted(model: Model, shift: Array) -> Model:

@@ -5,7 +5,7 @@ those, all in one batch, along directions in which Σ stays a covariance.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from estimand.core import work
 from estimand.core.engines.target import Expansion, Target
-from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet
+from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet, Reported
 from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
 from estimand.core.model.multilevel.normal_rows import GaussianIntegral
 from estimand.core.numerics import small_matrices as small
@@ -37,9 +37,18 @@ class MarginalLikelihood:
     """A log density over the same points, which is added."""
 
     def log_prior(self, points: Array, order: int, problems: Index | None) -> Expansion:
+        """Differentiated where the charts are, so that both agree on whether an sd leaves 0."""
         if self.prior is None:
             return Expansion.zeros(*points.shape, order)
-        return self.prior.expand(points, order, problems)
+        raised = points.copy()
+        for chart in self.charts if order else ():
+            if isinstance(chart, Reported):
+                own = chart.coordinates
+                raised[:, own] = np.maximum(points[:, own], chart.floors[chart.basis.any(axis=1)])
+        found = self.prior.expand(raised, order, problems)
+        if (raised == points).all():
+            return found
+        return replace(found, value=self.prior.expand(points, 0, problems).value)
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         total = self.log_prior(points := points.astype(float), order, problems)

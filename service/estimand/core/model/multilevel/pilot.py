@@ -25,6 +25,14 @@ _ROUGHLY_SETTLED, _UNSETTLED = 4e-3, 1e-2
 _FREE_COST = 5_000
 # In standard errors. A smaller bias takes under half a point from an interval's coverage.
 _TOLERABLE_BIAS = 0.2
+# They reach nearly 4 sds, past which an edge has too little mass beside it to matter.
+_EDGE_NODES = 7
+
+SHORT_TAIL = (
+    "The rows' tail is so short, with a shape near −0.5 or below, that each level ends at an edge "
+    "which the integral over its effects cannot follow. Use a family with no such edge, such as "
+    "weibull or gumbel, or make the labels a predictor."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,16 +70,26 @@ def _by_quadrature(
     target: MarginalLikelihood, start: Array, region: Region, prior: Target
 ) -> Pilot:
     """Climb and refine in turn, until the rule that was climbed on is good enough for intervals."""
-    integral, steps = target.integral, 0
+    integral, steps, first = target.integral, 0, start
     assert isinstance(integral, Quadrature)
+    finest = NODE_COUNTS[len(integral.runs[0].columns)][-1]
     while True:
         top = _climb(replace(target, integral=integral), start, region, prior)
         start, steps = top.point, steps + int(top.iterations[0])
+        if integral.nodes < finest and _crosses_edge(integral, target, start):
+            # There a coarse rule misleads the climb, and two of them may agree by chance.
+            integral, start = replace(integral, nodes=finest), first
+            continue
         refined = _refined(integral, target, start)
         enough = min(refined.nodes, refined.for_intervals().nodes)
         if enough <= 2 * integral.nodes:
             return Pilot(replace(target, integral=refined), start, iterations=steps)
         integral = replace(integral, nodes=enough)
+
+
+def _crosses_edge(integral: Quadrature, target: MarginalLikelihood, point: Array) -> bool:
+    (covariance,) = target.covariances(point)
+    return replace(integral, nodes=_EDGE_NODES).crosses_edge(point, covariance)
 
 
 def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> Quadrature:
@@ -95,6 +113,8 @@ def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> 
         if not gap > _SETTLED[width]:
             return replace(integral, nodes=count, interval_nodes=max(rough, free))
     if abs(value(every[-1], covariance) - value(every[-2], covariance)) > _UNSETTLED:
+        if _crosses_edge(integral, target, point):
+            raise NotConverged(SHORT_TAIL)
         raise NotConverged(
             "The integral over the random effects does not settle: their spread is too great for "
             "what each level's rows say. Remove a slope, or give the sds priors that bound them."

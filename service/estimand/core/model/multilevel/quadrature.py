@@ -31,6 +31,8 @@ _CENTRED = 0.1**2
 # A Hessian is a difference of gradients, in which nodes that had not come to rest would show.
 _AT_REST = 1e-3**2
 _MOST_STEPS = 60
+# In sds of the effect. A level that needs more than the last is as good as impossible.
+_SEARCH = (0, 1, -1, 2, -2, 4, -4, 8, -8)
 
 
 @dataclass
@@ -74,7 +76,7 @@ class Levels:
             u = _solve(root, small.times(small.transposed(factor), self.last[1]))
         modes, roots, live = np.empty_like(u), np.empty((len(u), *u.shape)), np.arange(u.shape[1])
         best, height = np.zeros_like(u), np.full(u.shape[1:], -np.inf)
-        for _ in range(_MOST_STEPS):
+        for count in range(_MOST_STEPS):
             effects = small.times(factor, u)
             found = rows.evaluate(self.shift(effects), 2)
             reached = self.total(found.value()) - (u * u).sum(axis=0) / 2
@@ -89,6 +91,10 @@ class Levels:
             best, height = np.where(rose, u, best), np.where(rose, reached, height)
             moved = np.where(rose, decrement, ((u - best) ** 2).sum(axis=0) * 1e6)
             u = np.where(rose, u + step, (u + best) / 2)
+            if count < len(_SEARCH) and (lost := height == -np.inf).any():
+                # No point inside the support is known yet: try ever further along the first effect.
+                along = factor[0] / np.linalg.norm(factor[0], axis=0)
+                u, moved = np.where(lost, _SEARCH[count] * along, u), np.where(lost, np.inf, moved)
             modes[:, live], roots[:, :, live] = u, root
             if not (going := (moved > tolerance).any(axis=1)).any():
                 break
@@ -173,6 +179,14 @@ class Quadrature:
         return Integrated(
             value, gradient, [by_covariance], hessian[:, : self.analytic, : self.analytic]
         )
+
+    def crosses_edge(self, point: Array, covariance: Array) -> bool:
+        """Whether a node puts some row outside a support that moves with the effects."""
+        if all(own.regular_above == -np.inf for own in self.runs[0].likelihood.family.parameters):
+            return False
+        factor = small.cholesky(covariance, self.least_variance)[..., None]
+        nodes = (_Nodes.of(run, point, factor, self._grid, 0) for run in self.runs)
+        return not all(np.isfinite(own.rows.value()).all() for own in nodes)
 
     def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
         factor = small.cholesky(covariances[0], self.least_variance)[..., None]
