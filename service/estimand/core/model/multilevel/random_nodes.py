@@ -17,16 +17,22 @@ from numpy.typing import NDArray
 
 from estimand.core.design.factors import Factor
 from estimand.core.model.likelihood import Likelihood
-from estimand.core.model.multilevel.shifted_rows import runs_of_rows
-from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.model.multilevel.shifted_rows import ShiftedRows, runs_of_rows
+from estimand.core.numerics.arrays import Array, Mask, blocks
 
 Bits = NDArray[np.uint32]
 """Uniform numbers, as fractions of 2³²."""
 
 # Of the map, in the stand-in's sds: the best from 2 nodes to 50, on normal and on skewed levels.
 _SCALE = 1.3
+# A lone node does best from a density as wide as the level's own.
+_LONE_SCALE = 0.65
 # The map's tails fall as this power, which reaches a level that is bounded on one side only.
 _TAIL = 4.0
+# For two effects or more. A level that is open only between these has little mass there.
+_DIRECTIONS = 13
+# A fall in the log likelihood that still leaves a level mass far away.
+_LEVEL_ENOUGH = 4.0
 # Effects in a run. Dense products with so few cost less than indexing the rows would.
 _RUN_EFFECTS = 32
 _HELD_VALUES = 2**17
@@ -42,7 +48,7 @@ def uniforms(bits: Bits, dtype: Any) -> Array:
 @cache
 def _lattice(count: int, dimensions: int) -> Bits:
     """Korobov's points i (1, a, a², …) / count, for the a of least worst-case error."""
-    powers = [[pow(a, d, count) for d in range(dimensions)] for a in range(1, count)]
+    powers = [[pow(a, d, count) for d in range(dimensions)] for a in range(1, max(count, 2))]
     points = np.multiply.outer(powers, np.arange(count)) % count / count
     errors = (1 + np.pi**2 * (points * (points - 1) + 1 / 6)).prod(axis=1).mean(axis=1)
     return (points[errors.round(9).argmin()] * 2.0**32).astype(np.uint32)
@@ -51,17 +57,31 @@ def _lattice(count: int, dimensions: int) -> Bits:
 def random_nodes(count: int, shifts: Bits, stretch: Array) -> tuple[Array, Array]:
     """Nodes (q, count, levels, B) and their log weights, for `shifts` (q, levels, B).
 
-    A node is s a sinh(logit(v) / a), for v on the lattice. `stretch` (B,) multiplies s.
+    A node is s a sinh(logit(v) / a), for v on the lattice. `stretch` (levels, B) multiplies s.
     """
     lattice = _lattice(count, len(shifts))[:, :, None, None]
     v = uniforms(lattice + shifts[:, None], stretch.dtype.type)
-    rest, scale = 1 - v, _SCALE * stretch
+    rest, scale = 1 - v, (_SCALE if count > 1 else _LONE_SCALE) * stretch
     growth = np.exp(np.log(v / rest) / _TAIL)
     decay = 1 / growth
     slopes = np.log((growth + decay) / (v * rest)).sum(axis=0)
     growth -= decay
     growth *= scale * (_TAIL / 2)
     return growth, slopes + (len(shifts) * np.log(scale / 2) - np.log(count).item())
+
+
+def open_levels(rows: ShiftedRows, shift: Array, factor: Factor, reach: float) -> Mask:
+    """Levels whose likelihood stays high as their effects go `reach` in some direction.
+
+    Such a level, of all zeros say, is as wide as the effects' own distribution, whatever its sites.
+    """
+    count = _DIRECTIONS if factor.width > 1 else 2
+    shifts = np.full((factor.width, 1, 1), 2**31 // count, dtype=np.uint32)
+    directions = random_nodes(count, shifts, np.ones((1, 1)))[0][..., 0, 0]
+    moves = reach * (directions / np.linalg.norm(directions, axis=0)).T @ factor.columns
+    values = rows.evaluate(shift + np.vstack([0 * moves[0], moves])[:, None], 0).value()
+    here, *far = (np.bincount(factor.codes, each[0]) for each in values)
+    return np.fmax.reduce(far) > here - _LEVEL_ENOUGH
 
 
 @dataclass(frozen=True, slots=True)

@@ -172,6 +172,15 @@ class GivenCovariances:
             total += own.shape[1] * small.log_diagonal(inverse) - squares.sum(axis=(0, 1)) / 2
         return total
 
+    def log_widths(self) -> list[Array]:
+        """For each factor, (levels, B): a level's spread over that of the effects' distribution."""
+        effects = self.stand_in.effects
+        log_pivots = self.smaller_effects(np.log(np.diagonal(self.root).T))
+        return [small.log_diagonal(self.inverse_root) / effects.largest.width] + [
+            (small.log_diagonal(inverse) - own.sum(axis=0)) / len(own)
+            for inverse, own in zip(self.inverse_factors, log_pivots, strict=True)
+        ]
+
     def level_centres(self, x: Array) -> Array:
         """c (q, levels, B), for which the largest factor's effects are `half`ᵀ (c + normals)."""
         coupling = self.stand_in.coupling

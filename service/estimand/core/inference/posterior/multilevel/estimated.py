@@ -17,7 +17,14 @@ from estimand.core import work
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.inference.posterior.multilevel.standardised import HELD_VALUES, Standardised
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
-from estimand.core.model.multilevel.random_nodes import RowsByLevel, random_nodes, uniforms
+from estimand.core.model.multilevel.random_nodes import (
+    Bits,
+    RowsByLevel,
+    open_levels,
+    random_nodes,
+    uniforms,
+)
+from estimand.core.model.multilevel.shifted_rows import ShiftedRows
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
@@ -35,9 +42,10 @@ _QUIET, _TOO_NOISY = 0.05, 0.8
 _DRAW_COST = 600
 # In log density. It is half the Monte Carlo error at the default `min_ess`, even if systematic.
 _SINGLE_PRECISION_SLIP = 0.01
-# Past this many times the variance at which the sites were made, a level with rows all on one side
-# is far wider than its site says, so the nodes spread out.
-_SITES_HOLD_UP_TO = 6.0
+# In sds of the effects: how far a level's likelihood must stay high for it to count as open.
+_OPEN_REACH = 10.0
+# Of the effects' own sd: that of a normal which is cut in half.
+_OPEN_WIDTH = 0.6
 # At a time, however many the levels, or NumPy's cost for each call would be most of the work.
 _FEWEST_POINTS = 32
 # Exponentials of less are slow, and vanish beside 1.
@@ -80,8 +88,8 @@ class Estimator:
     nodes: int
     keys: Words
     """Odd multipliers: one for each effect, and then one for each coordinate."""
-    variance: float
-    """Of the largest factor's effects, where the sites were made."""
+    log_widths: list[Array]
+    """For each factor, (levels, 1): the least `log_widths` of the nodes. −inf unless it is open."""
     dtype: Any = np.float64
 
     @staticmethod
@@ -89,12 +97,21 @@ class Estimator:
         effects = view.hierarchy.effects
         largest, count = effects.largest, effects.spans[-1].stop + view.starts.shape[1]
         others = effects.transposed[largest.size :].toarray()
+        standardised, start = Standardised.of(view), view.starts[:1]
+        covariances, log_widths = view.covariances(start), []
+        rows = ShiftedRows.at(view.hierarchy.likelihood, len(largest.codes), start)
+        for f, own in zip(
+            effects.order, standardised.given(start, covariances).log_widths(), strict=True
+        ):
+            reach = _OPEN_REACH * np.sqrt(np.trace(covariances[f]).item() + view.marginal.noise[f])
+            is_open = open_levels(rows, standardised.shift, effects.factors[f], reach)[:, None]
+            log_widths.append(np.where(is_open, np.minimum(own, np.log(_OPEN_WIDTH)), -np.inf))
         return Estimator(
-            Standardised.of(view),
+            standardised,
             RowsByLevel.of(view.hierarchy.likelihood, largest, others),
             _NODE_COUNTS[min(2 * largest.width - 1, 4)],
             random_words(count, rng) | 1,
-            np.trace(view.covariances(view.starts[:1])[effects.order[0]]).item(),
+            log_widths,
         )
 
     @property
@@ -122,7 +139,9 @@ class Estimator:
         points = points.repeat(2, axis=0)
         seeds, tried = random_words(len(points), rng), []
         width = self.standardised.stand_in.effects.largest.width
-        for nodes in (count for count in _NODE_COUNTS if count > 2 * width - 1):
+        # Nodes that cost less than all else that is done with a draw are as good as free.
+        least = max(2 * width, _DRAW_COST / 4 / (self.cost / self.nodes))
+        for nodes in [n for n in _NODE_COUNTS[:-1] if n >= min(least, 13)] + [_NODE_COUNTS[-1]]:
             values = (rule := replace(self, nodes=nodes)).values(points, seeds)
             gaps = values[::2] - values[1::2]
             # A single wild pair counts for a little over `_QUIET`, at any number of nodes.
@@ -156,17 +175,22 @@ class Estimator:
         largest, given = effects.largest, standardised.given(points, covariances)
         work.EFFECTS.charge(len(points) * self.nodes * largest.size)
 
-        z = special.ndtri(uniforms(bits[largest.size :], np.float64)) * (not is_smooth)
+        stretches = [
+            np.exp(np.maximum(least - log_width, 0))
+            for least, log_width in zip(self.log_widths, given.log_widths(), strict=True)
+        ]
+
+        z, log_weight = self._smaller_draws(bits[largest.size :], stretches[1:], is_smooth)
         x, log_factor = given.placed(np.vstack([z, points[:, : standardised.size].T]))
         whitened = standardised.with_coefficients(points, x)
-        log_factor += standardised.log_prior(whitened) + given.log_density_of_smaller(x)
-        log_factor += (z * z).sum(axis=0) / 2 + (effects.rest - largest.size) * LOG_ROOT_TWO_PI
+        log_factor += (
+            log_weight + standardised.log_prior(whitened) + given.log_density_of_smaller(x)
+        )
         log_factor += small.log_diagonal(given.inverse_root).sum(axis=0)
+        log_factor -= largest.size * LOG_ROOT_TWO_PI
 
-        growth = np.trace(covariances[effects.order[0]]) / (_SITES_HOLD_UP_TO * self.variance)
-        stretch = np.maximum(growth * (not is_smooth), 1) ** 0.25
         shifts = bits[: largest.size].reshape(largest.width, largest.levels, -1)
-        t, log_masses = random_nodes(self.nodes, shifts, stretch.astype(dtype))
+        t, log_masses = random_nodes(self.nodes, shifts, stretches[0].astype(dtype))
         t += given.level_centres(x).astype(dtype)[:, None]
         u, b = (
             small.times(small.transposed(matrix).astype(dtype)[:, :, None], t)
@@ -175,6 +199,22 @@ class Estimator:
         log_masses -= (u * u).sum(axis=0) / 2
         self.rows.add(log_masses, whitened.astype(dtype), b, x[: effects.rest].astype(dtype))
         return _Nodes(log_factor, log_masses, b, given.smaller_effects(x))
+
+    def _smaller_draws(
+        self, bits: Bits, stretches: list[Array], is_smooth: bool
+    ) -> tuple[Array, Array]:
+        """Standard normals, or a lone node at an open level; and minus their log density."""
+        bits = np.full_like(bits, 2**31) if is_smooth else bits
+        z = special.ndtri(uniforms(bits, np.float64))
+        log_weights, start = z * z / 2 + LOG_ROOT_TWO_PI, 0
+        others = self.standardised.stand_in.effects.others
+        for factor, least, stretch in zip(others, self.log_widths[1:], stretches, strict=True):
+            levels = np.flatnonzero(least > -np.inf)
+            for own in start + levels + factor.levels * np.arange(factor.width)[:, None]:
+                nodes, weights = random_nodes(1, bits[None, own], stretch[levels])
+                z[own], log_weights[own] = nodes[0, 0], weights[0]
+            start += factor.size
+        return z, log_weights.sum(axis=0)
 
 
 def _log_estimates(parts: Iterator[_Nodes]) -> Array:

@@ -29,6 +29,8 @@ class Standardised:
 
     view: Whitened
     stand_in: StandIn
+    shift: Array
+    """(1, n): what the effects add to each row, where the sites were made."""
     drift: Array
     """(size, k): how the coefficients follow the family's other parameters, such as cuts."""
 
@@ -53,7 +55,7 @@ class Standardised:
         stand_in = StandIn.of(
             hierarchy.effects, laplace.design, posterior.sites, normal, laplace.least_variance
         )
-        return Standardised(view, stand_in, drift)
+        return Standardised(view, stand_in, posterior.shift, drift)
 
     @property
     def size(self) -> int:
