@@ -47,7 +47,7 @@ class Regression:
 
 
 def build_regression(
-    parts: list[TermColumns],
+    terms: list[TermColumns],
     moments: Moments,
     weights: Array,
     *,
@@ -63,20 +63,20 @@ def build_regression(
     that their bounds and kinks stay simple.
     """
     free = np.isnan(fixed)
-    numeric = numeric_columns(parts)
+    numeric = numeric_columns(terms)
     moved = numeric & free & centred
     centre = np.where(moved, moments.mean, 0.0)
     size = np.where(moved & (moments.sd > _COLLINEAR * moments.size), moments.sd, moments.size)
     # Scaling by powers of two is exact.
     scale = np.exp2(np.round(np.log2(np.where(size > _LEAST_SIZE, size, 1.0))))
-    design, offset = assemble(parts, len(weights), centre, scale), None
+    design, offset = assemble(terms, len(weights), centre, scale), None
     if not free.all():
         offset = design.predict(np.where(free, 0.0, fixed * scale)[None])
         design = Design(design.columns[np.flatnonzero(free)])
     centre, scale, raw_size = centre[free], scale[free], moments.size[free]
     basis = np.diag(1 / scale)
     if centred:
-        basis[0] -= parts[0].sign * centre / scale
+        basis[0] -= terms[0].sign * centre / scale
 
     collinear = np.empty(0, dtype=np.intp)
     for chosen in (diffuse, flat) if (diffuse != flat).any() else (flat,):

@@ -90,7 +90,7 @@ class Encoding:
     def blocks(
         self, predictors: Mapping[str, Column], path: Path, source: Index | None = None
     ) -> list[TermColumns]:
-        """The intercept's block, then each term's. Errors point under `path`."""
+        """The intercept's columns, then each term's. Errors point under `path`."""
         codes = {}
         for name, levels in self.levels.items():
             labels = as_labels(predictors[name])
@@ -124,19 +124,19 @@ class Encoding:
         return dense(self.blocks(predictors, path), count).T
 
 
-def dense(blocks: list[TermColumns], count: int) -> Array:
-    """The blocks as one matrix with a row for each column."""
-    matrix = np.empty((sum(block.width for block in blocks), count))
+def dense(terms: list[TermColumns], count: int) -> Array:
+    """The terms as one matrix with a row for each column."""
+    matrix = np.empty((sum(term.width for term in terms), count))
     start = 0
-    for block in blocks:
-        if block.places is None:
-            matrix[start] = block.sign if block.values is None else block.values
+    for term in terms:
+        if term.places is None:
+            matrix[start] = term.sign if term.values is None else term.values
         else:
-            matrix[start : start + block.width] = 0
-            rows = np.flatnonzero(block.places >= 0)
-            values = 1.0 if block.values is None else block.values[rows]
-            matrix[start + block.places[rows], rows] = values
-        start += block.width
+            matrix[start : start + term.width] = 0
+            rows = np.flatnonzero(term.places >= 0)
+            values = 1.0 if term.values is None else term.values[rows]
+            matrix[start + term.places[rows], rows] = values
+        start += term.width
     return matrix
 
 

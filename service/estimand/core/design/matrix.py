@@ -161,26 +161,26 @@ class Moments:
         return np.hypot(self.mean, self.sd)
 
 
-def column_moments(parts: list[TermColumns], weights: Array) -> Moments:
+def column_moments(terms: list[TermColumns], weights: Array) -> Moments:
     share = weights / weights.sum() if len(weights) else weights
     equal = len(weights) > 0 and weights.min() == weights.max()
     means: list[Any] = []
     variances: list[Any] = []
-    for block in parts:
-        if block.places is not None:
-            values = 1.0 if block.values is None else block.values
-            places, bins = block.places + 1, block.width + 1
+    for term in terms:
+        if term.places is not None:
+            values = 1.0 if term.values is None else term.values
+            places, bins = term.places + 1, term.width + 1
             mean = np.bincount(places, share * values, bins)
             inside = np.bincount(places, share * (values - mean[places]) ** 2, bins)
             outside = np.maximum(1 - np.bincount(places, share, bins), 0) * mean**2
             means.append(mean[1:])
             variances.append((inside + outside)[1:])
-        elif block.values is None:
-            means.append(block.sign)
+        elif term.values is None:
+            means.append(term.sign)
             variances.append(0.0)
         else:
-            centre = block.values @ share
-            centred = block.values - centre
+            centre = term.values @ share
+            centred = term.values - centre
             slip = centred @ share
             squares = centred @ centred * share[0] if equal else centred @ (centred * share)
             means.append(centre + slip)
@@ -188,39 +188,39 @@ def column_moments(parts: list[TermColumns], weights: Array) -> Moments:
     return Moments(np.hstack(means), np.sqrt(np.hstack(variances)))
 
 
-def assemble(parts: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
+def assemble(terms: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
     """Z = (X − centre) / scale. Only single numeric columns may have a centre."""
     width = len(scale)
-    if width >= _SPARSE_FROM * len(parts) and width * count > 100_000:
-        return _assemble_sparse(parts, count, centre, scale)
+    if width >= _SPARSE_FROM * len(terms) and width * count > 100_000:
+        return _assemble_sparse(terms, count, centre, scale)
     columns, start = np.empty((width, count)), 0
-    for block in parts:
-        if block.places is None:
-            values = block.sign if block.values is None else block.values
+    for term in terms:
+        if term.places is None:
+            values = term.sign if term.values is None else term.values
             np.subtract(values, centre[start], out=columns[start])
             columns[start] *= 1 / scale[start]
         else:
-            places, rows, entries = _entries(block, start, count, centre, scale)
-            columns[start : start + block.width] = 0
+            places, rows, entries = _entries(term, start, count, centre, scale)
+            columns[start : start + term.width] = 0
             columns[places, rows] = entries
-        start += block.width
+        start += term.width
     return Design(columns)
 
 
-def _assemble_sparse(parts: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
-    starts = np.cumsum([0, *(block.width for block in parts)])
-    found = [_entries(b, int(s), count, centre, scale) for b, s in zip(parts, starts, strict=False)]
+def _assemble_sparse(terms: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
+    starts = np.cumsum([0, *(term.width for term in terms)])
+    found = [_entries(b, int(s), count, centre, scale) for b, s in zip(terms, starts, strict=False)]
     places, rows, entries = (np.concatenate(part) for part in zip(*found, strict=True))
     return Design(sparse.csc_array((entries, (places, rows)), shape=(len(scale), count)))
 
 
 def _entries(
-    block: TermColumns, start: int, count: int, centre: Array, scale: Array
+    term: TermColumns, start: int, count: int, centre: Array, scale: Array
 ) -> tuple[Index, Index, Array]:
-    own = np.zeros(count, dtype=np.intp) if block.places is None else block.places
+    own = np.zeros(count, dtype=np.intp) if term.places is None else term.places
     rows = np.flatnonzero(own >= 0)
     places = start + own[rows]
-    values = block.sign if block.values is None else block.values[rows]
+    values = term.sign if term.values is None else term.values[rows]
     return places, rows, (values - centre[places]) / scale[places]
 
 

@@ -23,7 +23,8 @@ from estimand.core.model.terms import split
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.frame import Frame, build_frame
 from estimand.core.priors.effects import EffectScales
-from estimand.core.priors.placement import Prior, read_prior
+from estimand.core.priors.placement import Prior
+from estimand.core.priors.reading import read_prior
 from estimand.core.priors.slopes import Scaling
 from estimand.core.problem import Priors
 

@@ -47,7 +47,7 @@ class Frame:
     def in_coordinates(self, gradients: Array) -> Array:
         """Gradients (B, k) over points, as ones over the parameters' coordinates."""
         found, owners = np.zeros((len(gradients), len(self.basis))), list(self.owners)
-        found[:, owners] = np.linalg.solve(self.basis[owners].T, gradients.T).T
+        found[:, owners] = np.linalg.solve(self.square.T, gradients.T).T
         return found
 
     def points(self, coordinates: Array) -> Array:

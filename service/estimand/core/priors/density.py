@@ -212,7 +212,7 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
     if on_cuts:
         constant -= log_chance_of_order(on_cuts, layout.cuts)
     if jacobian and layout.size:
-        constant += np.linalg.slogdet(frame.basis[list(frame.owners)])[1]
+        constant += np.linalg.slogdet(frame.square)[1]
         constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
 
     alike: dict[object, list[int]] = {}

@@ -25,7 +25,7 @@ def has_nuisance_shape(fit: Fit) -> bool:
 def estimated_parameters(layout: Layout) -> list[Parameter]:
     """The free ones, and those that an equation's free coefficients give."""
     predicted = (block.replaces for block, at in layout.coefficient_blocks if layout.free_among(at))
-    return [*(layout.parameters[place] for place in layout.free), *filter(None, predicted)]
+    return [*layout.free_parameters, *filter(None, predicted)]
 
 
 def cut_on_root(fit: Fit, tail: Array, involves_edge: bool = True) -> Array:
@@ -36,7 +36,7 @@ def cut_on_root(fit: Fit, tail: Array, involves_edge: bool = True) -> Array:
     is known so much better than the rest that a quantity which does not involve it is regular.
     """
     layout = fit.model.layout
-    if involves_edge and any(layout.parameters[place].edge_of_support for place in layout.free):
+    if involves_edge and any(parameter.edge_of_support for parameter in layout.free_parameters):
         return np.sqrt(-2 * np.log(2 * tail if is_textbook(fit) else tail))
     if is_textbook(fit) or not has_nuisance_shape(fit):
         return -special.ndtri(tail)

@@ -73,7 +73,7 @@ class Linearised:
     def involves_edge(self) -> Mask:
         """Which functions depend on an edge of the support: (m,)."""
         model = self.fit.model
-        edges = [model.layout.parameters[place].edge_of_support for place in model.frame.owners]
+        edges = [parameter.edge_of_support for parameter in model.owners]
         return self.involves @ np.array(edges, dtype=bool)
 
     @cached_property

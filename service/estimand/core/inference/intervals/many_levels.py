@@ -17,7 +17,7 @@ def moves_slightly(linearised: Linearised, cases: Index, tail: Array) -> Mask:
     if not model.layout.effect_blocks or linearised.quantity.function is not None:
         return np.zeros(len(cases), dtype=bool)
     point, first = fit.optimum.point[0], model.arguments.n_coefficients
-    roles = np.array([model.layout.parameters[place].role for place in model.frame.owners])
+    roles = np.array([parameter.role for parameter in model.owners])
     sizes = np.where(roles == "effect_correlation", 1 - point**2, fit.region.unit[0])
     sizes = np.where(roles == "effect_sd", point, sizes)
     moves = special.ndtri(tail.item()) * linearised.direction[cases] / linearised.error[cases, None]

@@ -261,7 +261,7 @@ def _vanishing_parameter(model: Model, heading: Array) -> str | None:
 
 
 def _describe_path(model: Model, point: Array, heading: Array) -> str:
-    parameters = [model.layout.parameters[place] for place in model.frame.owners]
+    parameters = model.owners
     for parameter, coordinate in zip(parameters, point, strict=True):
         if coordinate <= parameter.regular_above + NEAR_IRREGULAR:
             return f"as {parameter.name} goes down to {parameter.regular_above:g}"

@@ -44,7 +44,7 @@ def check_robust(problem: Problem, model: Model) -> None:
         raise InvalidRequest(("interval_method",), f"must be wald or auto with `{field}`")
     if model.rows.summarised:
         raise InvalidRequest((field,), "needs the observations themselves, not a `summary`")
-    if any(model.layout.parameters[place].edge_of_support for place in model.layout.free):
+    if any(parameter.edge_of_support for parameter in model.layout.free_parameters):
         message = f"{model.family.name} has no Wald errors to correct; remove it"
         raise InvalidRequest((field,), message)
     if model.has_corners_at_rows:

@@ -44,7 +44,7 @@ def uncentred(model: Model, target: Target, starts: Array) -> Uncentred | None:
     layout = model.layout
     if model.encoding is None or not model.family.support.integer:
         return None
-    basis, tails = model.frame.basis[list(model.frame.owners)], np.zeros(layout.size)
+    basis, tails = model.frame.square, np.zeros(layout.size)
     for own, place in enumerate(model.frame.owners):
         if layout.parameters[place].is_coefficient and place in model.prior.scalars:
             prior = model.prior.scalars[place].prior

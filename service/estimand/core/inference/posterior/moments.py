@@ -78,7 +78,7 @@ class FarTails:
 
     @cached_property
     def _links(self) -> list[Link]:
-        return [self.model.layout.parameters[place].link for place in self.model.frame.owners]
+        return [parameter.link for parameter in self.model.owners]
 
     @cached_property
     def _rays(self) -> Array:

@@ -129,7 +129,7 @@ def exact_source(
     if (name := parameter_that_is(quantity, model)) is not None:
         return Inverted(exact.law(name), unbounded(quantity.links[0]))
     if len(layout.free) == 1 and not layout.shares and model.encoding is None:
-        parameter = layout.parameters[layout.free[0]]
+        parameter = layout.free_parameters[0]
         return Inverted(exact.law(parameter.name), parameter.link, quantity)
     return ThinnedSource(exact, quantity, rng, spare)
 

@@ -24,7 +24,8 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.blocks import Scalars
 from estimand.core.parameters.layout import lay_out
-from estimand.core.priors.placement import Placed, read_prior
+from estimand.core.priors.placement import Placed
+from estimand.core.priors.reading import read_prior
 from estimand.core.problem import Problem
 from estimand.core.results.common import ModelWarning
 
