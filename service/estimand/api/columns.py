@@ -10,7 +10,7 @@ import numpy as np
 from estimand.core.data.table import is_number
 from estimand.core.errors import Fault, InvalidRequest, Path
 from estimand.core.limits import Limits
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index, as_indices
 from estimand.core.problem import Column, Labels, Predictors
 
 LARGEST = 1e100
@@ -20,6 +20,8 @@ EXACT_INTEGERS = 2**53
 
 # Up to this length a column costs less to convert than to set out on.
 _SHORT_COLUMN = 64
+# Entries of a table of labels, for each row. A longer one would cost more than it saves.
+_SPARSEST = 4
 _NUMBER_TYPES: frozenset[type] = frozenset({int, float, bool, NoneType})
 _LABEL_TYPES: frozenset[type] = _NUMBER_TYPES | {str}
 _KINDS = {
@@ -112,6 +114,10 @@ def labels(value: Any, limits: Limits, path: Path = ()) -> Labels:
     """A column of labels, named in the order in which they first appear."""
     if type(value) is Labels:
         return value
+    if is_numeric_array(value) and value.ndim == 1 and value.dtype.kind != "b":
+        places = as_indices(value, _SPARSEST * len(value))
+        if places is not None:
+            return _whole_labels(places)
     items = _items(value, path)
     types = set(map(type, items))
     if not types <= _LABEL_TYPES:
@@ -127,6 +133,16 @@ def labels(value: Any, limits: Limits, path: Path = ()) -> Labels:
     except InvalidRequest as refusal:
         raise InvalidRequest((*path, items.index(item)), str(refusal)) from None
     return Labels(np.fromiter(map(codes.__getitem__, items), np.intp, len(items)), tuple(names))
+
+
+def _whole_labels(places: Index) -> Labels:
+    """Small whole numbers, as identifiers mostly are, index a table: none need become an object."""
+    rows = np.arange(len(places))
+    table = np.full(places.max() + 1, len(rows))
+    np.minimum.at(table, places, rows)
+    distinct = places[table[places] == rows]
+    table[distinct] = rows[: len(distinct)]
+    return Labels(table[places], tuple(map(str, distinct.tolist())))
 
 
 def column(value: Any, as_labels: bool, limits: Limits, path: Path = ()) -> Column:

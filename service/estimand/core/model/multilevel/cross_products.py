@@ -23,6 +23,8 @@ from estimand.core.numerics.arrays import Array, Index, blocks
 # Sparse products cost some thirty times as much for each value, and are made point by point.
 _SPARSE_SHARE, _ALWAYS_DENSE = 1 / 8, 20_000
 _HELD_VALUES = 2**20
+# Longer vectors cost more to transpose, for one product, than to multiply one at a time.
+_LONG = 4_000
 
 
 def by_rows(places: Index, values: Array, size: int) -> Any:
@@ -36,7 +38,9 @@ def by_rows(places: Index, values: Array, size: int) -> Any:
 def apply(matrix: Any, values: Array) -> Array:
     """A sparse matrix times each vector along the last axis of `values`."""
     flat = values.reshape(-1, values.shape[-1])
-    return (matrix @ flat.T).T.reshape(*values.shape[:-1], matrix.shape[0])
+    is_long = flat.shape[1] > _LONG and len(flat) > 1
+    found = np.array([matrix @ vector for vector in flat]) if is_long else (matrix @ flat.T).T
+    return found.reshape(*values.shape[:-1], matrix.shape[0])
 
 
 def stacked(matrices: Sequence[Array]) -> Array:

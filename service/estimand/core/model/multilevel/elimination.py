@@ -29,11 +29,14 @@ _LARGE = 48
 
 
 def _cholesky(matrices: Array) -> Array:
+    """It may overwrite them."""
     if matrices.shape[-1] < _LARGE:
         return np.linalg.cholesky(matrices)
     # The transpose of a symmetric matrix is the same one, in the order that LAPACK wants.
     ordered = (own if own.flags.f_contiguous else own.T for own in matrices)
-    return stacked([linalg.cholesky(own, check_finite=False).T for own in ordered])
+    return stacked(
+        [linalg.cholesky(own, overwrite_a=True, check_finite=False).T for own in ordered]
+    )
 
 
 class Elimination:
@@ -53,7 +56,9 @@ class Elimination:
         if self._design.rest:
             pattern = self._design.pattern
             scaled = small.times(half.take(pattern.levels, axis=-1), products.coupling)
-            self._schur_factor = self._by_factors(products.rest - pattern.gram(scaled))
+            gram = pattern.gram(scaled)
+            schur = np.subtract(products.rest, gram, out=gram)
+            self._schur_factor = self._by_factors(schur, overwrite=True)
             """S Λ."""
             matrix = self._by_factors(self._schur_factor.mT)
             np.einsum("bii->bi", matrix)[:] += 1
@@ -168,7 +173,7 @@ class Elimination:
     def _rest_covariance(self) -> Array:
         """K."""
         half = self._by_factors(self._inverse, transposed=True)
-        return self._by_factors(half.mT, transposed=True)
+        return self._by_factors(half.mT, transposed=True, overwrite=True).mT
 
     @cached_property
     def _inverse(self) -> Array:
@@ -197,11 +202,12 @@ class Elimination:
         pairs = zip(self._design.others, self._rest_spans, strict=True)
         return [square[:, at].reshape(len(square), f.width, f.levels, -1) for f, at in pairs]
 
-    def _by_factors(self, rows: Array, transposed: bool = False) -> Array:
+    def _by_factors(self, rows: Array, transposed: bool = False, overwrite: bool = False) -> Array:
         """x Λ, or x Λᵀ, for x (B, columns, r)."""
         if all(len(factor) == 1 for factor in self._factors):
             sds = np.column_stack([factor[0, 0] for factor in self._factors])
-            return rows * sds.repeat([own.levels for own in self._design.others], axis=1)[:, None]
+            sds = sds.repeat([own.levels for own in self._design.others], axis=1)[:, None]
+            return np.multiply(rows, sds, out=rows if overwrite else None)
         parts = []
         for own, factor, span in zip(
             self._design.others, self._factors, self._rest_spans, strict=True

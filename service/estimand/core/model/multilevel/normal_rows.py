@@ -212,6 +212,14 @@ class GaussianIntegral:
         own = columns.information(system)[0][0]
         return -precision * np.block([[own, between], [between.T, variances]])
 
+    def with_best_coefficients(self, point: Array, covariances: Covariances) -> Array:
+        """One point, with those of generalised least squares."""
+        system = self._eliminated(point, covariances)[2]
+        information, explained = self.columns.information(system)
+        found, crossed = point.copy(), explained[0] @ self.crossed_residuals
+        found[0, : self.analytic] = self.centre - np.linalg.lstsq(information[0], crossed)[0]
+        return found
+
     def modes(self, points: Array, covariances: Covariances) -> Array:
         """(B, 1, size)."""
         return self._eliminated(points, covariances)[2].solve(self.crossed(points))
@@ -238,7 +246,7 @@ class GaussianIntegral:
         self, points: Array, covariances: Covariances
     ) -> tuple[Array, Covariances, Elimination]:
         log_sd = points @ self.log_sd[:-1] + self.log_sd[-1]
-        relative = [covariance * np.exp(-2 * log_sd) for covariance in covariances]
+        relative = [covariance / np.exp(2 * log_sd) for covariance in covariances]
         return log_sd, relative, self.columns.eliminated(relative, self.least_variance)
 
     def crossed(self, points: Array) -> Array:

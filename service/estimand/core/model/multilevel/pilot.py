@@ -12,6 +12,7 @@ from estimand.core.model.multilevel.climbing import climb, climb_unbounded
 from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
+from estimand.core.model.multilevel.normal_rows import GaussianIntegral
 from estimand.core.model.multilevel.quadrature import Quadrature
 from estimand.core.model.multilevel.recharting import free_matrices
 from estimand.core.model.multilevel.sites import LaplaceIntegral, Propagation
@@ -49,8 +50,10 @@ def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target) -> Pilot:
     target, start = hierarchy.first_target(), region.clip(hierarchy.guess)
     if isinstance(target.integral, Quadrature):
         return _by_quadrature(target, start, region, log_prior)
-    if not isinstance(target.integral, LaplaceIntegral) and not free_matrices(target):
-        return Pilot(target, start)
+    if isinstance(target.integral, GaussianIntegral):
+        start = target.integral.with_best_coefficients(start, target.covariances(start))
+        if not free_matrices(target):
+            return Pilot(target, region.clip(start))
     top = _climb(target, start, region, log_prior)
     if isinstance(target.integral, LaplaceIntegral):
         found = _corrected(target, top, region, log_prior)

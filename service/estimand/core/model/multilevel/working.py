@@ -103,7 +103,7 @@ class WorkingFit:
     @cached_property
     def variance(self) -> float:
         """σ²."""
-        return float(np.exp(2 * np.append(self.point, 1) @ self.model.log_sd))
+        return float(np.exp(2 * (self.point @ self.model.log_sd[:-1] + self.model.log_sd[-1]))[0])
 
     @cached_property
     def system(self) -> Elimination:
