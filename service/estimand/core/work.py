@@ -96,7 +96,7 @@ class Price:
     call: float
     """Of each call, with what its callers do around it."""
     value: float = 0.0
-    """Of each value that the call works through."""
+    """Of each value that the call works through; or each byte, where single precision is common."""
 
     def charge(self, values: float = 0) -> None:
         budget = _current.get()
@@ -124,7 +124,7 @@ ROOT_STEP = Price(52, 0.063)
 MONOMIALS = Price(31, 0.0057)
 POLYNOMIAL_FIT = Price(200, 5.7e-05)
 # Models
-COMPONENTS = Price(56, 0.0059)
+COMPONENTS = Price(56, 0.0007)
 COMPONENT_DERIVATIVES = Price(74, 0.0023)
 HESSIAN_BLOCK = Price(11, 0.0024)
 CONTRAST = Price(410, 0.013)

@@ -180,7 +180,7 @@ def test_a_posterior_with_a_component_to_spare_is_sampled():
         "sigma": {"family": "lognormal", "mu": 0, "sigma": 2},
     }
     body = {"family": "normal", "components": 3, "observations": rows, "prior": prior, "seed": 2}
-    found = ok("/v1/bayes", body)["parameters"]
+    found = ok("/v1/bayes", body | {"min_ess": 2_400})["parameters"]  # for three times the work
     medians = {"weight[2]": 0.209, "weight[3]": 0.312, "mu[3]": 6.504, "sigma[2]": 1.055}
     assert {name: found[name]["median"] for name in medians} == pytest.approx(medians, abs=0.02)
     assert found["mu[2]"]["interval"] == pytest.approx([-0.027, 6.516], abs=0.06)

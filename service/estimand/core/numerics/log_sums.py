@@ -59,7 +59,7 @@ def log_sum(summands: Sequence[Summand], size: int, order: int) -> Derivatives:
     terms = [each.factor * own for each, own in zip(summands, scaled, strict=True)]
     total = reduce(np.add, terms)
     value = np.log(total) + top
-    work.COMPONENTS.charge(total.size * len(summands))
+    work.COMPONENTS.charge(total.nbytes * len(summands))
     if not order:
         return Derivatives(value)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.quantity import Quantity
@@ -176,6 +177,7 @@ def solve_ends(
         local, aims = LocalModel.at(profiles, points, multipliers, order), cuts
         if recut is not None:
             aims = np.where(np.isfinite(new := recut(profiles, local)), new, cuts)
+        work.PROFILE_STEP.charge(points.size * points.shape[1])
         step, multipliers, done = step_to_cut(local, aims, multipliers, tolerance)
         region = profiles.region.take(profiles.problems)
         moved = region.clip(points + step)
