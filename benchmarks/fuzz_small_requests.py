@@ -9,9 +9,7 @@ import random
 import re
 from pathlib import Path
 
-import hypothesis
-
-from tests.api.extreme_requests import EXTREMES, requests
+from tests.api.extreme_requests import EXTREMES, for_each_request
 
 LARGEST_BYTES = 10_000
 EXAMPLE = re.compile(r"^ *```json POST (\S+)\n((?s:.*?))^ *```$", re.MULTILINE)
@@ -51,20 +49,7 @@ def manual_examples():
 
 def built_requests(seed):
     found = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=CHUNK,
-        deadline=None,
-        database=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(requests())
-    def collect(request):
-        found.append(request)
-
-    collect()
+    for_each_request(found.append, CHUNK, seed)
     return found
 
 

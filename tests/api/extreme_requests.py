@@ -1,5 +1,6 @@
 """Requests that look valid, so that they reach the methods, and hold extreme numbers."""
 
+import hypothesis
 from hypothesis import strategies as st
 
 from estimand.core.families import FAMILIES
@@ -102,3 +103,21 @@ def _options(path, family, column):
     if path == "groups/bayes":
         options |= {"pooling": st.just("partial"), "compare": st.just({"baseline": "a"})}
     return options
+
+
+def for_each_request(use, count, seed):
+    """Call `use` on `count` pairs of a path and a body. None is shrunk or kept."""
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count,
+        deadline=None,
+        database=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(requests())
+    def run(request):
+        use(request)
+
+    run()

@@ -10,11 +10,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
 
-import hypothesis
 from jsonschema import Draft202012Validator
 
 from estimand.app import create_app
-from tests.api.extreme_requests import requests
+from tests.api.extreme_requests import for_each_request
 from tests.support import call
 
 HANG_SECONDS = 30
@@ -54,15 +53,6 @@ def check_reply(path, status, reply):
 def fuzz_extremes(count, seed):
     tally = Tally()
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count,
-        deadline=None,
-        database=None,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(requests())
     def send(request):
         signal.setitimer(signal.ITIMER_VIRTUAL, HANG_SECONDS)
         try:
@@ -80,7 +70,7 @@ def fuzz_extremes(count, seed):
 
     previous = signal.signal(signal.SIGVTALRM, _hang)
     try:
-        send()
+        for_each_request(send, count, seed)
     finally:
         signal.signal(signal.SIGVTALRM, previous)
     return tally

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from estimand.api import requests
+from estimand.api import request_parts, requests
 from estimand.api.columns import kind_of
 from estimand.api.fields import Context, FieldError, stored_levels
 from estimand.api.requests import Request
@@ -21,12 +21,12 @@ Fields = dict[str, Any]
 AnyRequest = TypeVar("AnyRequest", bound=Request)
 
 _PARTS: Mapping[type, type] = {
-    requests.Summary: core.Summary,
-    requests.Histogram: core.Histogram,
-    requests.Truncation: core.Truncation,
-    requests.Random: core.Random,
-    requests.Predict: core.Predict,
-    requests.Compare: core.Compare,
+    request_parts.Summary: core.Summary,
+    request_parts.Histogram: core.Histogram,
+    request_parts.Truncation: core.Truncation,
+    request_parts.Random: core.Random,
+    request_parts.Predict: core.Predict,
+    request_parts.Compare: core.Compare,
 }
 _DATA_FIELDS = frozenset(field.name for field in fields(core.Data))
 _GROUPS_FIELDS = frozenset(field.name for field in fields(core.GroupsProblem))

@@ -119,10 +119,6 @@ class Encoding:
             found.append(TermColumns(width, values, places))
         return found
 
-    def matrix(self, predictors: Mapping[str, Column], count: int, path: Path) -> Array:
-        """The columns for `count` new rows, as (count, coefficients)."""
-        return dense(self.blocks(predictors, path), count).T
-
 
 def dense(terms: list[TermColumns], count: int) -> Array:
     """The terms as one matrix with a row for each column."""

@@ -16,7 +16,7 @@ from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.roots import principal_root
-from estimand.core.priors.density import Tilt
+from estimand.core.priors.targets import Tilt
 
 # On a log or a logit. Means this far apart differ in their leading digits until within 1e-12 of 1.
 _STEP = 0.01

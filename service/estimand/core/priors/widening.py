@@ -21,9 +21,10 @@ from estimand.core.engines.target import Expansion, Region, Sum, Target, of
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
-from estimand.core.priors.density import Gaussian, gaussian_density, log_prior
+from estimand.core.priors.density import gaussian_density, log_prior
 from estimand.core.priors.placement import Prior
 from estimand.core.priors.slopes import SlopePrior
+from estimand.core.priors.targets import Gaussian
 
 # P is at most this × √d, for d slopes. It moves them by up to P times their relative error, which
 # at 20 events a parameter is under half an error. Less would leave logistic slopes biased outwards.

@@ -17,6 +17,7 @@ from estimand.core.numerics.special import gamma_peak, patch
 _SLACK = 1e-13
 # Bisection takes a step for each bit of the sd. Past this, secants are worth their own overhead.
 _WIDE_SD = 200.0
+# Secants only improve a guess: where so many have not settled it, strides and bisection do.
 _MOST_SECANTS = 12
 # Tails of counts in the billions are good to about this, so a search has nothing finer to go by.
 _RESOLUTION = 1e-9

@@ -29,7 +29,9 @@ _ALIKE = 0.005
 _BEHIND, _BEHIND_A_ROW = 20.0, 0.02
 # EM saw only rough rows, so its best split has a second beside it whatever their heights.
 _FEWEST_KEPT = 2
+# Evenly spaced in rank. Every pair of splits is compared on them, so they are kept few.
 _COMPARED_ROWS = 48
+# Memberships held at a time: 2 MB, which stays in the processor's cache.
 _HELD_VALUES = 2**18
 
 

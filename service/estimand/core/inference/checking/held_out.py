@@ -21,6 +21,7 @@ NODES = 25
 posterior, and wide enough further out for its prior, which is all that a lone row leaves."""
 # In sds of the prior, past its centre.
 _REACH = 5.0
+# Rows × nodes × draws at a time: 2 MB, which stays in the processor's cache.
 _HELD_VALUES = 2**18
 # A floor on a row's log density, so that subtracting it leaves six decimals of the others'.
 _IMPOSSIBLE = -1e9

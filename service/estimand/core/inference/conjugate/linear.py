@@ -17,6 +17,7 @@ from estimand.core.numerics.arrays import Array
 _CHOLESKY_CONDITION = 3e3
 # Past this, fewer than three digits of a coefficient would be left.
 _SINGULAR_CONDITION = 1e13
+# Relative to its terms, what a few operations on the caller's numbers leave of a residual of 0.
 _ROUNDING = 4 * np.finfo(float).eps
 
 

@@ -25,7 +25,7 @@ from estimand.core.inference.stored.level_effects import (
 from estimand.core.inference.stored.resumed import Resumed
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.roots import scaled_root
-from estimand.core.priors.density import Gaussian
+from estimand.core.priors.targets import Gaussian
 
 # Where a parameter on a bound has its limit matched: a 95% interval is then the rows' own.
 _TAIL = np.array([0.025])
