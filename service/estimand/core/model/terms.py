@@ -168,18 +168,18 @@ def _select(term: Term, chosen: Mask) -> list[Term]:
 
 
 def merge_duplicates(term: Term) -> Term:
-    """One row for each distinct row of a problem, with their weights added."""
+    """One row for each distinct row of a problem, with their weights added. Rows may be shared."""
     keys = [a for a in (term.y, term.high, term.trials, *term.offsets.values()) if a is not None]
     keys = [key for key in keys if (key != key[:, :1]).any()]
     count, size = term.weights.shape
-    problems = np.arange(count)[:, None]
-    codes = _codes(keys) if keys else np.zeros((count, size), dtype=np.intp)
+    problems, tables = np.arange(count)[:, None], np.arange(len(term.y))[:, None]
+    codes = _codes(keys) if keys else np.zeros(term.y.shape, dtype=np.intp)
     width = codes.max() + 1
     totals = np.bincount((codes + width * problems).ravel(), term.weights.ravel(), count * width)
-    totals, example = totals.reshape(count, width), np.zeros((count, width), dtype=np.intp)
-    example[problems, codes] = np.arange(size)
+    totals, example = totals.reshape(count, width), np.zeros((len(tables), width), dtype=np.intp)
+    example[tables, codes] = np.arange(size)
     used = np.flatnonzero(totals.any(axis=0))
-    merged = term.map(lambda array: array[problems, example[:, used]])
+    merged = term.map(lambda array: array[tables, example[:, used]])
     return replace(merged, weights=totals[:, used].astype(float), places=None)
 
 

@@ -70,20 +70,25 @@ def _meet_cut(fan: Profiles, cuts: Array, directions: Array, radius: Array) -> t
 
     ℓ̂ − ℓ grows as a power of the radius, so the secant method is run on their logarithms.
     """
-    tops, region, x = fan.tops, fan.region.take(fan.problems), np.log(radius)
-    low, high = np.full(len(x), -np.inf), np.full(len(x), np.inf)
+    points, radii, live = fan.tops, radius.copy(), np.arange(len(radius))
+    x, (low, high) = np.log(radius), np.full((2, len(radius)), np.inf) * [[-1], [1]]
     last_x, last_excess = x - 1, np.full(len(x), np.nan)
     for _ in range(_SECANT_STEPS):
-        points = region.clip(tops + np.exp(x)[:, None] * directions)
         work.ROOT_STEP.charge(len(x))
-        excess = np.log(np.maximum(fan.drop(points), 1e-300) / (cuts**2 / 2))
+        rays, before = fan.take(live), points[live]
+        radii[live] = np.exp(x)
+        moved = rays.tops + radii[live, None] * directions[live]
+        points[live] = moved = rays.region.take(rays.problems).clip(moved)
+        excess = np.log(np.maximum(rays.drop(moved), 1e-300) / (cuts[live] ** 2 / 2))
+        # Bounds hold a ray that has gone further out and not moved.
+        is_held = (excess <= 0) & (x > last_x) & (moved == before).all(axis=1)
         low, high = np.where(excess <= 0, x, low), np.where(excess > 0, x, high)
         settled = (np.abs(excess) < 1e-6) | (high - low < 1e-7) | (low >= np.log(_UNBOUNDED))
-        if settled.all():
+        if not (kept := np.flatnonzero(~(settled | is_held))).size:
             break
         power = (excess - last_excess) / (x - last_x)
         guess = x - np.clip(excess / np.where(power > 0, power, _TYPICAL_POWER), -8, 8)
         guess = np.where((guess > low) & (guess < high), guess, (low + high) / 2)
-        last_x, last_excess = x, excess
-        x = np.where(settled, x, np.minimum(guess, np.log(_UNBOUNDED)))
-    return points, np.exp(x)
+        live, low, high, last_x, last_excess = (a[kept] for a in (live, low, high, x, excess))
+        x = np.minimum(guess[kept], np.log(_UNBOUNDED))
+    return points, radii

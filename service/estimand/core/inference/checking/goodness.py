@@ -149,9 +149,7 @@ class _Test:
         rng, found = np.random.default_rng(model.problem.seed or 0), []
         for block in blocks(count, len(simulation.places), _VALUES_AT_ONCE):
             x, weights = simulation.draw(rng, block.stop - block.start)
-            points, kept = refit_tables(
-                model, self.fit.optimum.point, weights, simulation.places, x
-            )
+            points, kept = refit_tables(model, self.fit.optimum, weights, simulation.places, x)
             points = np.where(kept[:, None], points, self.fit.optimum.point)
             found.append(self.statistics(points, simulation.places, x, weights)[:, kept])
         # A smaller table has the data's total weight, which inflates A² and D by these factors.

@@ -13,7 +13,7 @@ DEFAULT_REFITS = 2000
 # Resamples with no estimate are the extreme ones: with more, both 2.5% tails could be among them.
 _MOST_FAILURES = 0.05
 # A last step of this size leaves a refit good to its square, far below the scatter between refits.
-_PRECISION = 1e-3
+_PRECISION = 5e-3
 # From the data's own maximum a resample takes a handful of steps, unless it is running away.
 _MOST_ITERATIONS = 50
 # NumPy draws multinomials of a 64-bit size.
@@ -47,7 +47,7 @@ def refit(model: Model, optimum: Optimum) -> Array:
     for block in blocks(count, len(rows) + model.layout.size**2, _VALUES_AT_ONCE):
         weights = _resample(rows.weights[0], block.stop - block.start, rng)
         points, exists = refit_tables(
-            model, optimum.point, weights, precision=_PRECISION, max_iterations=_MOST_ITERATIONS
+            model, optimum, weights, precision=_PRECISION, max_iterations=_MOST_ITERATIONS
         )
         found.append(points[exists])
     points = np.concatenate(found)

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from estimand.core.engines.optimise.derivative_free import maximise_pinned, pattern_search
-from estimand.core.engines.optimise.newton import Optimum, Status
+from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.target import Region, Target
 from estimand.core.model.model import Model
@@ -14,6 +14,8 @@ from estimand.core.numerics.links import IDENTITY
 
 # A pattern search tries 5ᵏ points a round, which is too many past this k.
 _MOST_COORDINATES = 3
+# A smooth top takes under ten. A climb that takes more than this is zigzagging across a corner.
+_NEWTON_STEPS = 20
 # Values this close, as a share of their size, differ only by the rounding in a sum of rows.
 _LEVEL = 1e-13
 # In the region's units. No maximum lies this far from a start that was fitted to the rows.
@@ -48,7 +50,7 @@ def maximise_with_corners(model: Model, target: Target, region: Region, corners:
     if model.with_prior or rows.censored is not None or not (rows.complete or at_rows.any()):
         scanned = [points] if rows.floor is not None and at_rows.any() else []
         starts = np.array([*scanned, *model.starts_for(target, region)])
-        start, points = _search(target, starts, region, corners)
+        start, points = _search(target, starts, region, corners, may_be_smooth=not at_rows.any())
 
     if corners.all():
         found = Optimum.at(points, target.expand(points).value)
@@ -67,10 +69,21 @@ def maximise_with_corners(model: Model, target: Target, region: Region, corners:
     return replace(found, held=held, covariance=np.nan_to_num(covariance))
 
 
-def _search(target: Target, starts: Array, region: Region, corners: Mask) -> tuple[Array, Array]:
-    """The highest end of a pattern search from (starts, problems, k), and where it began."""
-    problems = np.arange(starts.shape[1])
-    ends = np.array([pattern_search(target, start, region, problems) for start in starts])
+def _search(
+    target: Target, starts: Array, region: Region, corners: Mask, may_be_smooth: bool
+) -> tuple[Array, Array]:
+    """The highest end from (starts, problems, k), and where it began.
+
+    An edge of the support is usually held on the bound that the rows give it, with the rest smooth.
+    Only what Newton's method cannot vouch for needs a pattern search.
+    """
+    problems, ends = np.arange(starts.shape[1]), starts.copy()
+    for start, end in zip(starts, ends, strict=True):
+        lost = problems
+        if may_be_smooth:
+            found = maximise(target, start, region, max_iterations=_NEWTON_STEPS)
+            end[:], lost = found.point, np.flatnonzero(~found.converged)
+        end[lost] = pattern_search(target, start[lost], region.take(lost), lost)
     highest = np.argmax([target.expand(end).value for end in ends], axis=0)
     start, points = starts[highest, problems], ends[highest, problems]
     # Where the top is level, as between two middle rows, keep the first start's choice.

@@ -4,16 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.engines.optimise.newton import MAX_ITERATIONS, PRECISION, maximise
+from estimand.core.engines.optimise.newton import MAX_ITERATIONS, PRECISION, Optimum
+from estimand.core.inference.maximum.climbs import climb
+from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.existence import has_no_spread
 from estimand.core.inference.maximum.search import find_maximum
+from estimand.core.model.chain_rule import add_gradient
+from estimand.core.model.condensing import condense
+from estimand.core.model.labelling import Labelling
+from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
+
+# With this many rows for each parameter, a resample keeps the mode that the rows have, and is far
+# from having too few distinct values for an estimate.
+_ROWS_A_PARAMETER = 50
 
 
 def refit_tables(
     model: Model,
-    start: Array,
+    top: Optimum,
     weights: Array,
     places: Index | None = None,
     x: Array | None = None,
@@ -24,24 +34,55 @@ def refit_tables(
     """Each table's maximum (tables, k), and whether it has one.
 
     Tables have the model's rows at `places` (None for all), with their own `weights` (tables, rows)
-    and, if no row is censored, their own values `x`. A regression climbs from `start`.
+    and, if no row is censored, their own values `x`. They climb from near the model's own `top`
+    or, where a family's starts are safer, from those.
     """
-    if model.encoding is None:
+    if model.encoding is None and (places is not None or not _stays_near(model, top)):
         return _refit_as_stack(model, weights, places, x)
-    model = model.rounded()
+    model, tables = model.rounded(), np.arange(len(weights))
+    likelihood, region = _likelihood_of_tables(model, weights, places, x), model.regular_region
+    starts = top.point + _gradients_at(likelihood, top.point, len(weights)) @ top.covariance[0]
+    found = climb(model, likelihood, region, starts, tables, precision, max_iterations)
+    exists = found.converged
+    if model.family.n_components > 1 and model.encoding is None:
+        exists &= Labelling(model).is_ordered(found.point)
+    if (lost := np.flatnonzero(~exists)).size and model.encoding is None:
+        found.point[lost], exists[lost] = _refit_as_stack(model, weights[lost], None, None)
+    elif lost.size:
+        starts = top.point.repeat(len(lost), axis=0)
+        again = climb(model, likelihood, region, starts, lost, precision, max_iterations)
+        found.point[lost], exists[lost] = again.point, again.converged
+    return found.point, exists
+
+
+def _stays_near(model: Model, top: Optimum) -> bool:
+    is_smooth = not (model.family.multinomial or corner_coordinates(model).any())
+    has_rows = model.rows.n[0] >= _ROWS_A_PARAMETER * model.layout.size > 0
+    return is_smooth and has_rows and not top.held.any()
+
+
+def _likelihood_of_tables(
+    model: Model, weights: Array, places: Index | None, x: Array | None
+) -> Likelihood:
+    """The tables share the rows, and are the problems on the batch axis."""
     likelihood = model.likelihood
     if places is not None:
         likelihood = model.likelihood_of(model.rows.pick(places[None]), places[None])
     terms = []
     for term in likelihood.terms:
-        own = weights if term.places is None else weights[:, term.places]
+        own = weights if term.places is None else weights.take(term.places, axis=1)
         y = term.y if x is None or term.kind != "exact" else model.family.transform.to_coordinate(x)
         terms.append(replace(term, y=y, weights=np.sign(term.weights) * own))
-    target, starts = replace(likelihood, terms=terms), start.repeat(len(weights), axis=0)
-    found = maximise(
-        target, starts, model.regular_region, precision=precision, max_iterations=max_iterations
-    )
-    return found.point, found.converged
+    return condense(replace(likelihood, terms=terms), is_least_squares=False).likelihood
+
+
+def _gradients_at(likelihood: Likelihood, point: Array, count: int) -> Array:
+    """Of each table, from one pass over the rows: a first Newton step that costs almost nothing."""
+    arguments = likelihood.arguments
+    found = np.zeros((count, len(arguments.jacobian)))
+    for term in likelihood.terms:
+        add_gradient(found, term, arguments.predictors, likelihood.by_row(term, point, 1).first)
+    return found @ arguments.jacobian
 
 
 def _refit_as_stack(
