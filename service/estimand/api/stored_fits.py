@@ -118,7 +118,9 @@ class _Sampled(_Charted):
 
 class _DrawnFactor(Schema):
     labels: ListOf[str]
-    draws: Vector = None
+    root: Vector = None
+    regression: Vector = None
+    residuals: str | None = None
 
 
 class _Draws(_Sampled):

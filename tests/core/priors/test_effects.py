@@ -74,6 +74,22 @@ def test_the_fit_does_not_depend_on_a_predictors_origin_or_unit(family):
     assert 20 * moved["coef[x]"] == pytest.approx(plain["coef[x]"], rel=1e-3)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_fit_does_not_depend_on_the_order_of_the_slopes(intercept):
+    body, rng = request("normal", levels=8), np.random.default_rng(1)
+    x, level = body["predictors"]["x"], body["random"]["g"]["labels"]
+    z = 3 * x + 2 * rng.normal(size=len(x))
+    y = body["observations"] + 0.3 * rng.normal(size=8)[level] * z
+
+    def fitted(*slopes):
+        entry = {"labels": level, "slopes": slopes, "intercept": intercept}
+        rows = {"observations": y, "predictors": {name: {"x": x, "z": z}[name] for name in slopes}}
+        found = estimates("/v1/map", {**body, **rows, "random": {"g": entry}})
+        return [found[name] for name in ("g.sd[x]", "g.sd[z]", "sigma")]
+
+    assert fitted("x", "z") == pytest.approx(fitted("z", "x"), rel=5e-4)
+
+
 @pytest.mark.parametrize(("family", "spread"), [("normal", 500), ("lognormal", 20), ("poisson", 1)])
 @pytest.mark.parametrize("correlated", [True, False])
 def test_informative_rows_are_not_overruled(family, spread, correlated):

@@ -1,7 +1,7 @@
 """Priors on the covariance of a factor's random effects, and their defaults.
 
 By default an effect's sd is half Student t. Correlated effects take that on orthonormal columns,
-with a uniform correlation matrix there, so that no predictor's origin or unit changes the fit.
+with a uniform correlation matrix there, so that no predictor's origin, unit or place matters.
 """
 
 import math
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from estimand.core.engines.target import Expansion
 from estimand.core.errors import InvalidRequest
@@ -177,6 +177,7 @@ def read_effect_priors(given: Priors, layout: Layout, scales: EffectScales) -> l
     for (block, at), root in zip(layout.effect_blocks, scales.roots, strict=True):
         if not block.pairs:
             continue
+        symmetric = _symmetric_root(root, block.encoding.intercept)
         own = {p: {layout.parameters[p].name, layout.parameters[p].prior_key} for p in at}
         taken = [p for p in at if own[p] & {*given, *layout.fixed}]
         whole, correlations = f"{block.name}.cov", f"{block.name}.cor"
@@ -186,14 +187,25 @@ def read_effect_priors(given: Priors, layout: Layout, scales: EffectScales) -> l
                 name = layout.parameters[taken[0]].name
                 message = f"covers {name}, which is fixed or has another prior; keep one"
                 raise InvalidRequest(("prior", whole), message)
-            found.append(WhitenedHalfT(block, at, root, df, scale, False))
+            found.append(WhitenedHalfT(block, at, symmetric, df, scale, False))
         elif not taken:
-            found.append(WhitenedHalfT(block, at, root, _DF, _SCALE * scales.unit, True))
+            found.append(WhitenedHalfT(block, at, symmetric, _DF, _SCALE * scales.unit, True))
         elif (spec := given.get(correlations)) is None or spec["family"] == LKJ.name:
             eta = None if spec is None else _positive_fields(LKJ, spec, correlations)[0]
             free = layout.free_among(at[len(root) :])
             if places := [p for p in free if layout.parameters[p].name not in given]:
                 found.append(Lkj.of(block, at, places, eta))
+    return found
+
+
+def _symmetric_root(root: Array, has_intercept: bool) -> Array:
+    """With the slopes whitened by the symmetric root of their correlations (Löwdin, 1950).
+
+    A triangular root treats each slope by its place, so their order would change the prior.
+    """
+    found, slopes = root.copy(), slice(int(has_intercept), None)
+    sizes = np.linalg.norm(root[slopes, slopes], axis=0)
+    found[slopes, slopes] = linalg.polar(root[slopes, slopes] / sizes)[1] * sizes
     return found
 
 

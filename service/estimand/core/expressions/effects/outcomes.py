@@ -1,23 +1,29 @@
 """What is averaged over the rows: a row's mean, or the probability of one label."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
+from estimand.core import work
 from estimand.core.expressions.features import mean_feature
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.differences import Derivatives
-from estimand.core.numerics.hermite import gauss_hermite
 from estimand.core.numerics.jets import Jet
 from estimand.core.numerics.links import LOG, LOGIT, Link
 from estimand.core.parameters.covariance import RandomEffects
 
 # A wider effect, on a log or logit scale, is a stray draw; it must not set the cost of all.
 _WIDEST_SD = 6.0
+# In sds of the normal: the step where the effects are slight, and the reach. Each errs by 1e-7.
+_STEP, _REACH = 1.1, 5.3
+# Sds that part many points into bands, within which their nodes differ by under a factor of two.
+_BANDS, _MANY_POINTS = (1.0, 2.0, 4.0), 32
 # Relative: what a mean's formula may lose.
 _ROUNDING = 1e-12
 
@@ -39,8 +45,20 @@ class ExpectedOutcome:
         variance = np.maximum(self._variance(arguments[self.n_arguments :]), 0)
         if self._is_exponential:
             return self._given_effects(first + variance / 2, *others)
-        sd = np.sqrt(variance)
-        return _over_normal(lambda effect: self._given_effects(first + effect, *others), sd)
+        is_bounded = bool(self.family.support.upper < np.inf or trials is not None)
+        given, sd = [first, *others], np.sqrt(variance)
+        if sd.ndim < 2 or sd.shape[-2] < _MANY_POINTS:
+            return _over_normal(self._given_effects, given, sd, is_bounded)
+        # Points run along this axis. Each takes about the nodes that its own sd needs.
+        bands = np.digitize(np.moveaxis(sd, -2, 0).reshape(sd.shape[-2], -1).max(axis=1), _BANDS)
+        found = np.empty(np.broadcast_shapes(first.shape, sd.shape))
+        for at in (bands == band for band in np.unique(bands)):
+            *own, spread = (
+                each.compress(at, axis=-2) if each.shape[-2:-1] == at.shape else each
+                for each in (*given, sd)
+            )
+            found[..., at, :] = _over_normal(self._given_effects, own, spread, is_bounded)
+        return found
 
     def derivatives(self, trials: Array | None, first: Array, order: int) -> Derivatives | None:
         """By formula, where the first argument is the mean's own log or logit."""
@@ -102,9 +120,21 @@ class ExpectedOutcome:
         return total
 
 
-def _over_normal(function: Callable[[Array], Array], sd: Array) -> Array:
-    """E function(sd × Z), for a standard normal Z."""
+def _over_normal(
+    function: Callable[..., Array], arguments: Sequence[Array], sd: Array, is_bounded: bool
+) -> Array:
+    """E function(first argument + sd × Z, the others), for a standard normal Z.
+
+    The trapezoid rule with step h errs by exp(−2π² / (h² (1 + sd²))) on a probit curve and by
+    exp(−2π² / (h sd)) on a logistic one. A mean that grows as exp(sd × Z) has its mass at Z = sd.
+    """
+    first, *others = arguments
     widest = min(float(np.fmax.reduce(sd, axis=None, initial=0.0)), _WIDEST_SD)
-    # For a logistic curve n nodes err by about exp(−2π √n / sd), which this holds below 1e-7.
-    nodes, weights = gauss_hermite(int(5 + 3 * widest + 7 * widest**2))
-    return sum((w * function(z * sd) for z, w in zip(nodes, weights, strict=True)), np.zeros(1))
+    step = _STEP / math.hypot(1, widest)
+    below, above = _REACH, _REACH + widest * (not is_bounded)
+    nodes = step * np.arange(-int(below / step + 0.5), int(above / step + 0.5) + 1)
+    weights, total = special.softmax(-(nodes**2) / 2), np.zeros(1)
+    for z, weight in zip(nodes, weights, strict=True):
+        total = total + weight * function(first + z * sd, *others)
+    work.CONTRAST.charge(total.size * len(nodes) / 2)
+    return total

@@ -1,17 +1,17 @@
 """A posterior stored as some of its draws: enough to predict from, and not to update."""
 
+import base64
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from estimand.core.design.factors import Factor
 from estimand.core.engines.draws import INDEPENDENT_RUNS, Posterior
-from estimand.core.inference.posterior.multilevel.effects import (
-    MOST_STORED,
-    LevelDraws,
-    fitted_effects,
-)
+from estimand.core.errors import Path
+from estimand.core.inference.posterior.multilevel.effects import MOST_STORED, LevelDraws
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
-from estimand.core.inference.stored.document import Part, damaged, vector
+from estimand.core.inference.stored.document import Part, damaged, packed, triangle, vector
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 
@@ -19,12 +19,10 @@ from estimand.core.numerics.arrays import Array
 _NUMBERS, _DECIMALS = 7_200, 4
 # A 95% limit from 500 draws is off by 0.12 sd, and from 4,000 by 0.04.
 _FEWEST, _MOST = 500, 4_000
-# Of random effects, about 600 KB, unless the fewest draws take more.
-_EFFECT_NUMBERS = 100_000
-# Rounding to 0.05 sd adds a part in 5,000 to a variance.
-_STEP = 0.05
-# Keeps a correlation matrix invertible, at a little over its own rounding error.
-_RIDGE = 1e-14
+# Of random effects, 80 KB, unless the fewest draws take more.
+_EFFECT_NUMBERS = 60_000
+# Of asinh(residual / sd). A byte then reaches 26 sds, and adds a part in 6,000 to a variance.
+_CODES_A_UNIT = 32
 
 
 def write_draws(
@@ -42,25 +40,31 @@ def write_draws(
         return belief
     if not 0 < effects <= MOST_STORED:
         return belief | {"factors": [{"labels": list(own.labels)} for own in model.factors]}
-    fitted = fitted_effects(model, [each[:, chosen] for each in found.latent])
-    factors = [{"labels": list(labels), "draws": _rounded(own)} for labels, own in fitted]
-    return belief | {"factors": factors}
+    pairs, z = zip(model.factors, found.latent, strict=True), _regressors(belief, len(chosen))
+    return belief | {"factors": [_written(own, each[:, chosen], z) for own, each in pairs]}
 
 
-def _rounded(effects: Array) -> list[float]:
-    """Draws of shape (effect, draw, level), in few digits.
+def _regressors(belief: Part, count: int) -> Array:
+    """A 1 and the parameters' standard coordinates, for each draw."""
+    return np.column_stack([np.ones(count), np.reshape(belief["draws"], (count, -1))])
 
-    The step follows each effect's sd given the others of its level, 1 / √(R⁻¹)ᵢᵢ of its own sd:
-    far from a predictor's origin, an intercept and a slope nearly cancel.
+
+def _written(factor: Factor, effects: Array, z: Array) -> dict[str, Any]:
+    """Effects (q, draws, levels) as a regression on the parameters, and a byte for each residual.
+
+    An effect may all but cancel with a coefficient, which the regression keeps to every digit.
     """
-    sds = effects.std(axis=1, keepdims=True).clip(np.finfo(float).tiny ** 0.5)
-    z = (effects - effects.mean(axis=1, keepdims=True)) / sds
-    correlations = np.einsum("idl,jdl->lij", z, z) / effects.shape[1]
-    inverse = np.linalg.inv(correlations + _RIDGE * np.eye(len(effects)))
-    steps = _STEP * sds[:, 0] / np.sqrt(np.einsum("lii->il", inverse))
-    decimals = np.ceil(-np.log10(steps)).astype(int)
-    pairs = np.broadcast_arrays(effects, decimals[:, None])
-    return list(map(round, *(each.ravel().tolist() for each in pairs)))
+    values = effects.swapaxes(0, 1).reshape(len(z), -1)
+    coefficients = np.linalg.lstsq(z, values)[0]
+    residuals = values - z @ coefficients
+    sds = residuals.std(axis=0).clip(np.finfo(float).tiny)
+    codes = (_CODES_A_UNIT * np.arcsinh(residuals / sds)).round().clip(-127, 127).astype(np.int8)
+    return {
+        "labels": list(factor.labels),
+        "root": packed(np.linalg.inv(factor.root).T),
+        "regression": np.vstack([coefficients, sds]).ravel().tolist(),
+        "residuals": base64.b64encode(codes.tobytes()).decode(),
+    }
 
 
 def read_effects(belief: Part, model: Model, count: int) -> list[LevelDraws]:
@@ -69,10 +73,25 @@ def read_effects(belief: Part, model: Model, count: int) -> list[LevelDraws]:
     if len(stored) != len(blocks := model.layout.effect_blocks):
         raise damaged(path, f"must have {len(blocks)} entries, one for each of `random`")
     for f, (own, (block, _)) in enumerate(zip(stored, blocks, strict=True)):
-        width, levels = len(block.effects), len(own["labels"]) * ("draws" in own)
-        draws = vector(own, "draws", width * count * levels, (*path, f))
-        found.append((own["labels"], draws.reshape(width, count, levels)))
+        width, draws = len(block.effects), np.empty((len(block.effects), count, 0))
+        if "residuals" in own:
+            draws = _read(own, width, _regressors(belief, count), (*path, f))
+        found.append((own["labels"], draws))
     return found
+
+
+def _read(factor: Part, width: int, z: Array, path: Path) -> Array:
+    """The inverse of `_written`, in the caller's own units."""
+    size, codes = width * len(factor["labels"]), np.empty(0, np.int8)
+    regression = vector(factor, "regression", (z.shape[1] + 1) * size, path)
+    with suppress(ValueError):
+        codes = np.frombuffer(base64.b64decode(factor["residuals"], validate=True), np.int8)
+    if not size or len(codes) != len(z) * size:
+        raise damaged((*path, "residuals"), f"must be {len(z) * size} bytes in base64")
+    coefficients, sds = np.split(regression.reshape(-1, size), [-1])
+    values = z @ coefficients + sds * np.sinh(codes.reshape(-1, size) / _CODES_A_UNIT)
+    effects = values.reshape(len(z), width, -1).swapaxes(0, 1)
+    return np.tensordot(triangle(factor, "root", width, path).T, effects, 1)
 
 
 def read_draws(belief: Part, model: Model) -> Array:

@@ -23,8 +23,8 @@ from estimand.core.results.posterior import Marginal
 # The numbers in one `Marginal`, but for its quantiles.
 _SUMMARY_VALUES = 12
 _Said = TypeVar("_Said")
-MOST_STORED = 1_000
-"""Effects whose draws a stored fit keeps: 500 draws of each then take some 5 MB."""
+MOST_STORED = 4_000
+"""Effects whose draws a stored fit keeps: 500 draws of each then take some 3 MB."""
 
 LevelDraws = tuple[Sequence[str], Array]
 """A factor's labels, and draws (q, N, levels) of their effects in the caller's own units."""
