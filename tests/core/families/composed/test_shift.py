@@ -132,3 +132,19 @@ def test_no_regular_maximum_is_named(x, cause):
 def test_what_it_cannot_go_with_is_refused_by_name(changes):
     body = {"family": "gamma", "shift": True, "observations": [1, 2, 4], **changes}
     assert call("/v1/mle", body)[1]["errors"][0]["pointer"] == "/shift"
+
+
+@pytest.mark.parametrize("fixed", [{}, {"shift": SHIFT}], ids=str)
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_an_exponential_regression_is_a_gamma_glm_above_the_shift(width, fixed):
+    """The shift is at the least row; the coefficients have no corner, and are climbed as usual."""
+    rng = np.random.default_rng(2)
+    design = np.column_stack([np.ones(80), rng.normal(size=(80, width))])
+    x = SHIFT + rng.exponential(np.exp(design @ np.linspace(2, 0.5, 1 + width)))
+    excess = x - fixed.get("shift", x.min())
+    expected = optimize.root(
+        lambda beta: design.T @ (excess * np.exp(-design @ beta) - 1), np.ones(1 + width)
+    ).x
+    found = fit(EXPONENTIAL, x, predictors=design[:, 1:], fixed=fixed)["parameters"]
+    estimates = [each["estimate"] for each in found.values()]
+    assert estimates == pytest.approx([*expected, *([] if fixed else [x.min()])], rel=1e-6)

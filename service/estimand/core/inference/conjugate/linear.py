@@ -72,7 +72,7 @@ def _triangles(model: Model, weights: Array, added: Array) -> Array:
     factors, failures = zip(*map(linalg.lapack.dpotrf, grams + added.T @ added), strict=True)
     triangles = np.array(factors)
     for g in np.flatnonzero(np.array(failures) | ~is_conditioned(triangles, _CHOLESKY_CONDITION)):
-        own = model.alone(g)
+        own = model.alone(int(g))
         triangles[g] = own.regressions[0].design.triangle(precisions(own)[0], added=added)
     return triangles
 

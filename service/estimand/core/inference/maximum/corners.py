@@ -31,10 +31,12 @@ def corner_coordinates(model: Model) -> Mask:
     layout, found = model.layout, np.zeros(model.layout.size, dtype=bool)
     if layout.shares or layout.size > _MOST_COORDINATES or model.has_corners_at_rows:
         return found
+    # A cliff is only in the edge that moves it; the coefficients beside that edge are smooth.
+    has_corner = model.family.rounded(1.0) is not None
     for j, place in enumerate(model.frame.owners):
         parameter, placed = layout.parameters[place], model.prior.scalars.get(place)
         shifts = parameter.link is IDENTITY
-        found[j] = not model.family.smooth and (parameter.edge_of_support or shifts)
+        found[j] = parameter.edge_of_support or (has_corner and shifts)
         found[j] |= placed is not None and placed.prior.kind.traits.has_kink and not shifts
     return found
 
@@ -42,7 +44,7 @@ def corner_coordinates(model: Model) -> Mask:
 def maximise_with_corners(model: Model, target: Target, region: Region, corners: Mask) -> Optimum:
     """Find the corner; then polish the smooth coordinates."""
     problems, rows = np.arange(model.n_problems), model.rows
-    edges = np.array([model.layout.parameters[at].edge_of_support for at in model.frame.owners])
+    edges = np.array([parameter.edge_of_support for parameter in model.owners])
     at_rows = corners & ~edges & (not model.family.smooth)
     start = points = region.clip(model.guesses[0])
     if rows.floor is not None and at_rows.any():

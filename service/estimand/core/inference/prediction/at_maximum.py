@@ -166,9 +166,8 @@ class AtMaximum(Forecaster):
                 affine_maps, normals.covariances.reshape(count * each, size, size)
             )
             covariances = covariances.reshape(count, each, rows, inputs, inputs).swapaxes(1, 2)
-            means, covariances = (
-                a.reshape(count * rows, *a.shape[2:]) for a in (means, covariances)
-            )
+            means = means.reshape(count * rows, each, inputs)
+            covariances = covariances.reshape(count * rows, each, inputs, inputs)
             weights = normals.weights.repeat(rows, axis=0) if count > 1 else normals.weights
             ends = mixed_quantiles(self.family, means, covariances, weights, floors, self.tails)
             found[:, run] = ends.reshape(count, rows, 2)

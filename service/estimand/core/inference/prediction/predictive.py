@@ -129,7 +129,8 @@ class _QuantileSearch:
             y = np.clip(np.floor(y), low + 1, high - 1) if whole else y
             done = settled | (y <= low) | (y >= high) | np.isnan(tail)
             found[live[done]] = np.where(np.isnan(tail), np.nan, answer)[done]
-            live, y, goal, low, high, reach = (a[~done] for a in (live, y, goal, low, high, reach))
+            live = live[~done]
+            y, goal, low, high, reach = (part[~done] for part in (y, goal, low, high, reach))
         found[live] = np.nan
         return found
 
