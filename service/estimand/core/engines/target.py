@@ -72,6 +72,18 @@ class Sum:
 
 
 @dataclass(frozen=True, slots=True)
+class Constants:
+    """One for each stacked problem."""
+
+    values: Array
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        found = Expansion.zeros(len(points), points.shape[1], order)
+        found.value[:] = self.values if problems is None else self.values[problems]
+        return found
+
+
+@dataclass(frozen=True, slots=True)
 class Kinks:
     """Corners of the form −slope × |coordinate − at|, as a Laplace prior makes.
 

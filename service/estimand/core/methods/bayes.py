@@ -35,7 +35,7 @@ from estimand.core.model.model import Model, build_model
 from estimand.core.model.pilot_priors import widened
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Problem
-from estimand.core.results.common import Covariance
+from estimand.core.results.common import Covariance, ModelWarning
 from estimand.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
 
 # Exact draws are cheap, and these give a mean to under 2% of an sd.
@@ -157,22 +157,44 @@ def sampled_result(
 ) -> tuple[BayesResult, Posterior]:
     """The result by Monte Carlo, and the draws behind it."""
     check_predictions(model, model.problem.min_ess)
-    work.SAMPLED_RESULT.charge()
     if isinstance(model, Continued):
         found = sample_continued(model, derived, rng)
     else:
         model, found = monte_carlo.sample_model(model, derived, rng)
-    layout = model.layout
-    tails = FarTails.of(model, found.points, found.weights)
-    shapes = np.append(np.zeros(len(layout.reported)), _far_shapes(tails, derived))
+    (warnings,) = warnings_of_draws(model, [found])
+    return result_of_draws(model, derived, found, warnings, seed, rng), found
+
+
+def warnings_of_draws(model: Model, posteriors: Sequence[Posterior]) -> list[list[ModelWarning]]:
+    """For each stacked problem."""
+    means = np.array([found.weights @ found.points for found in posteriors])
+    spreads = np.array([monte_carlo.covariance_of(own.points, own.weights) for own in posteriors])
+    dominated, misfits = (
+        prior_influence.of_draws(model, means, spreads),
+        misfit_warnings(model, means),
+    )
+    return [dominated.get(g, []) + misfits.get(g, []) for g in range(len(posteriors))]
+
+
+def result_of_draws(
+    model: Model,
+    derived: Sequence[Quantity],
+    found: Posterior,
+    warnings: list[ModelWarning],
+    seed: int,
+    rng: np.random.Generator,
+) -> BayesResult:
+    work.SAMPLED_RESULT.charge()
+    layout, summary = model.layout, found.summary
+    if derived:
+        shapes = _far_shapes(FarTails.of(model, found.points, found.weights), derived)
+        summary = within_tails(summary, np.append(np.zeros(len(layout.reported)), shapes))
     names = names_of([model.parameters, *derived])
-    marginals = named_marginals(names, within_tails(found.summary, shapes))
+    marginals = named_marginals(names, summary)
     main = [column for column, name in enumerate(layout.reported.values()) if name.power == 1]
     matrix = monte_carlo.covariance_of(found.values[:, main], found.weights)
     no_variance = np.isnan(found.summary.sd[main])
     matrix[no_variance] = matrix[:, no_variance] = np.nan
-    centre = np.average(found.points, axis=0, weights=found.weights)[None]
-    spread = monte_carlo.covariance_of(found.points, found.weights)
     correlations = implied_correlations(model)
     implied = (
         marginals_of(model, correlations, found.points, found.draws, None) if correlations else {}
@@ -188,15 +210,14 @@ def sampled_result(
         log_evidence=found.log_evidence if has_evidence else np.nan,
         log_evidence_error=found.log_evidence_error if has_evidence else np.nan,
         diagnostics=monte_carlo.diagnostics_of(found, seed),
-        warnings=prior_influence.of_draws(model, centre[0], spread)
-        + misfit_warnings(model, centre).get(0, []),
+        warnings=warnings,
     )
     result = with_extras(
         result, model, derived, found.points, found.draws, rng, latent=found.latent
     )
     if model.problem.store:
         result = replace(result, fit=store_sampled(model, found, rng))
-    return as_reported(result, model), found
+    return as_reported(result, model)
 
 
 def _draws_needed(model: Model, derived: Sequence[Quantity], has_predictive: bool = True) -> int:

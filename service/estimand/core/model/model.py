@@ -9,7 +9,7 @@ import numpy as np
 from estimand.core.data.rows import Rows
 from estimand.core.design.conditioning import Regression
 from estimand.core.engines.optimise.derivative_free import make_feasible
-from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.engines.target import Constants, Region, Sum, Target
 from estimand.core.model.building import read_model
 from estimand.core.model.labelling import Labelling
 from estimand.core.model.multilevel.hierarchy import Hierarchy
@@ -30,6 +30,9 @@ from estimand.core.problem import Problem
 
 # In scales. Corners that were rounded more widely would bias the scale by several per cent.
 _WIDEST_ROUNDING = 0.2
+# What some problems of a stack take over from it, where it has worked them out.
+_BY_PROBLEM = ("guesses", "posterior_starts")
+_OF_THE_PRIOR = ("log_prior", "log_prior_of_points", "parameters")
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ class Model(Observed):
         return model
 
     def for_problems(self, problems: Index) -> "Model":
-        """Some problems of a stack, whose points keep their meaning."""
+        """Some problems of a stack, in their order, whose points keep their meaning."""
+        if len(problems) == self.n_problems:
+            return self
         if len(problems) == 1:
             return self.alone(problems[0])
         regressions = [each.for_problems(problems) for each in self.regressions]
@@ -71,7 +76,13 @@ class Model(Observed):
     def _part(self, problems: Index, rows: Rows, regressions: list[Regression]) -> "Model":
         specification = replace(self.specification, prior=self.prior.for_problems(problems))
         model = replace(self, specification=specification, rows=rows)
-        vars(model).update(regressions=regressions, frame=self.frame, arguments=self.arguments)
+        parts, known = vars(model), vars(self)
+        parts.update(regressions=regressions, frame=self.frame, arguments=self.arguments)
+        parts.update({name: known[name][:, problems] for name in _BY_PROBLEM if name in known})
+        if "region" in known:
+            parts["region"] = self.region.take(problems)
+        if model.prior is self.prior:
+            parts.update({name: known[name] for name in _OF_THE_PRIOR if name in known})
         return model
 
     @cached_property
@@ -175,9 +186,11 @@ class Model(Observed):
         """log likelihood + log prior as a density over points: its integral is the evidence."""
         prior, constant = self.log_prior_of_points, self._kernel_constant
         if constant is None:
-            start = self.starts()[:1]
+            start = self.posterior_starts[0]
             constant = self.log_likelihood(start) - self.kernel.expand(start).value
         ordering = [Labelling(self)] if self.family.n_components > 1 else []
+        if self.n_problems > 1:
+            return Sum([self.kernel, *prior.parts, *ordering, Constants(constant)], prior.constant)
         return Sum([self.kernel, *prior.parts, *ordering], prior.constant + constant.item())
 
     # Where engines look
@@ -220,11 +233,12 @@ class Model(Observed):
 
     def starts(self) -> Array:
         """For one problem's posterior: (starts, k), best first; several if its modes may be."""
-        return self._starts
+        return self.posterior_starts[:, 0]
 
     @cached_property
-    def _starts(self) -> Array:
-        return self.starts_for(Sum([self.kernel, self.log_prior_of_points]), self.region)[:, 0]
+    def posterior_starts(self) -> Array:
+        """(starts, problems, k)."""
+        return self.starts_for(Sum([self.kernel, self.log_prior_of_points]), self.region)
 
 
 def build_model(problem: Problem, with_prior: bool = True) -> Model:

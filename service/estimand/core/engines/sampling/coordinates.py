@@ -157,7 +157,10 @@ class _Simplex:
 
 
 class Unconstrained:
-    """A `Target` in free coordinates, Jacobian included, so that its integral is unchanged."""
+    """A `Target` in free coordinates, Jacobian included, so that its integral is unchanged.
+
+    Stacked problems must share their bounds, and the units of the coordinates that have any.
+    """
 
     def __init__(
         self, target: Target, region: Region, starts: Array, tails: Array | None = None
@@ -185,7 +188,7 @@ class Unconstrained:
         if kinks is not None:
             kinks = Kinks(kinks.at, np.where(mapped, 0.0, kinks.slope))
         everywhere = np.full((1, len(unit)), np.inf)
-        self.region = Region(-everywhere, everywhere, np.where(mapped, 1.0, unit)[None], kinks)
+        self.region = Region(-everywhere, everywhere, np.where(mapped, 1.0, region.unit), kinks)
 
     def to_points(self, free: Array) -> Array:
         for chart in self._charts:

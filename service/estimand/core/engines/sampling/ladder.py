@@ -1,18 +1,19 @@
 """The choice of sampler: the cheapest that passes its checks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
+from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.hmc import hamiltonian
 from estimand.core.engines.sampling.importance import FEW, ImportanceSampler
 from estimand.core.engines.sampling.latents import AtZero, WithPrior, with_latents
-from estimand.core.engines.sampling.modes import at_modes, recentred
+from estimand.core.engines.sampling.modes import at_modes, climb_to_modes, recentred
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Region, Target
 from estimand.core.errors import NotConverged
@@ -34,6 +35,7 @@ def sample(
     cost: float = 1.0,
     tails: Array | None = None,
     smooth: Target | None = None,
+    climbs: Optimum | None = None,
 ) -> Posterior:
     """Draw from the density `target` over `region`, or raise `NotConverged`.
 
@@ -41,13 +43,23 @@ def sample(
     From 60 on the target is offered float32 points.
     `tails` is, for each coordinate, the size past which to take it on a logarithmic scale, or 0.
     Where `target` has corners, the first proposal comes from a `smooth` density much like it.
+    `climbs` are from `starts`, where `climb_together` has made them.
     """
     density = Density(Unconstrained(target, region, starts, tails), max(cost, 1.0))
     guide = density
     if smooth is not None:
         guide = Density(Unconstrained(smooth, replace(region, kinks=None), starts, tails), cost)
     with _within_arithmetic():
-        return _climb_the_ladder(density, _first_proposal(guide, rng), goal, rng)
+        return _climb_the_ladder(density, _first_proposal(guide, climbs, rng), goal, rng)
+
+
+@np.errstate(all="ignore")
+def climb_together(target: Target, starts: Sequence[Array], region: Region) -> list[Optimum]:
+    """The search for modes that `sample` begins with, from each stacked problem's `starts`."""
+    counts = [len(own) for own in starts]
+    owners = np.arange(len(starts)).repeat(counts)
+    found = climb_to_modes(Unconstrained(target, region, np.concatenate(starts)), owners)
+    return [found.take(own) for own in np.split(np.arange(len(owners)), np.cumsum(counts)[:-1])]
 
 
 @np.errstate(all="ignore")
@@ -85,8 +97,8 @@ def _within_arithmetic() -> Iterator[None]:
         ) from None
 
 
-def _first_proposal(density: Density, rng: np.random.Generator) -> Proposal:
-    guess = at_modes(density)
+def _first_proposal(density: Density, climbs: Optimum | None, rng: np.random.Generator) -> Proposal:
+    guess = at_modes(density, climbs)
     return recentred(density, guess, rng) if guess.size > FEW and len(guess) == 1 else guess
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.optimise.newton import Status, maximise
+from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Kinks
 from estimand.core.errors import NotConverged
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.roots import scaled_root
 
 # Newton steps. An ordinary mode takes about ten.
@@ -28,13 +29,19 @@ _STRETCHES = 2.0 ** np.arange(-20, 12)
 _RECENTRING_PAIRS = 32
 
 
-def at_modes(density: Density) -> Proposal:
-    """Laplace's approximation at every distinct mode whose mass is not negligible."""
+def climb_to_modes(target: Unconstrained, owners: Index) -> Optimum:
+    """From each of its starts, on its problem in `owners`."""
+    region = target.region.take(owners)
+    return maximise(target, target.starts, region, owners, precision=0.02, max_iterations=60)
+
+
+def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
+    """Laplace's approximation at every distinct mode whose mass is not negligible.
+
+    `found` is where its starts lead, if they were climbed from with those of other problems.
+    """
     target = density.target
-    shared = np.zeros(len(target.starts), dtype=np.intp)
-    found = maximise(
-        target, target.starts, target.region, shared, precision=0.02, max_iterations=60
-    )
+    found = found or climb_to_modes(target, np.zeros(len(target.starts), dtype=np.intp))
     # The mass is finite, so a density that rises without end has a spike there, and no more.
     if (escaped := np.flatnonzero(found.status == Status.RUNAWAY)).size:
         found.point[escaped] = target.starts[escaped]

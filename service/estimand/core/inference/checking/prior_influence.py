@@ -69,19 +69,19 @@ def of_mode(fit: Fit) -> Warnings:
     return _warnings(model, dominated)
 
 
-def of_draws(model: Model, mean: Array, covariance: Array) -> list[ModelWarning]:
-    """For one problem, from the posterior's mean (k,) and covariance (k, k) in its frame."""
-    if (exact := conjugate.match(model)) is not None:
-        return of_exact(exact).get(0, [])
-    points, covariances = mean[None], covariance[None]
+def of_draws(model: Model, points: Array, covariances: Array) -> Warnings:
+    """From each problem's posterior mean and covariance in its frame."""
+    if (exact := conjugate.match_stack(model)) is not None:
+        return of_exact(exact)
     density = _unwhitened(model, jacobian=True)
     shares, errors_moved = _local_influence(model, density, points, covariances)
     dominated = shares > _MOST
     if (suspects := _suspects(model, shares > _SUSPECT_SHARE_OF_DRAWS, errors_moved)).size:
         # Modes are compared, since a skewed posterior's mean is off its mode under any prior.
-        mode = _maximum(model, model.log_prior, points, suspects)
-        dominated |= _moved_by_defaults(model, mode, covariances, suspects) & mode.converged[0]
-    return _warnings(model, dominated).get(0, [])
+        mode = _maximum(model, model.log_prior, points[suspects], suspects)
+        moved = _moved_by_defaults(model, mode, covariances[suspects], suspects)
+        dominated[suspects] |= moved & mode.converged[:, None]
+    return _warnings(model, dominated)
 
 
 def _unwhitened(model: Model, jacobian: bool) -> Sum:

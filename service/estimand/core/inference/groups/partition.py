@@ -17,6 +17,7 @@ from estimand.core.errors import (
 )
 from estimand.core.inference.groups import stacking
 from estimand.core.inference.groups.include import check_answer_size
+from estimand.core.inference.posterior.matching import censored_powers
 from estimand.core.model.building import read_layout
 from estimand.core.model.model import Model, build_model
 from estimand.core.model.pilot_priors import widened
@@ -84,6 +85,12 @@ class Partition:
     def by_censoring(self, groups: Index) -> list[Index]:
         """What is exact depends on whether rows are truncated, and on how they are censored."""
         return _split(groups, self._censoring[groups])
+
+    def by_censored_power(self, stack: Index) -> list[Index]:
+        """A sampled posterior's default prior on a scale depends on how many rows are censored."""
+        if not self._censoring[stack[0]]:
+            return [stack]
+        return _split(stack, censored_powers(self._observed(stack)))
 
     @cached_property
     def _censoring(self) -> Index:

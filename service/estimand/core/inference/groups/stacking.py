@@ -1,10 +1,11 @@
-"""Which regressions may share a stack, and so one basis for their coefficients."""
+"""Which groups may share a stack. With predictors, they share a basis for their coefficients."""
 
 import numpy as np
 
 from estimand.core.model.elemental_starts import SCORED_ROWS
 from estimand.core.model.likelihood import ROUGH_ROWS
 from estimand.core.model.model import Model
+from estimand.core.model.regions import data_bounds
 from estimand.core.numerics.arrays import Mask
 
 # With more coordinates a fit is mostly arithmetic, and its profiles share one Hessian.
@@ -57,3 +58,18 @@ def fit_all_but_exactly(stack: Model) -> Mask:
         return np.zeros(stack.n_problems, dtype=bool)
     size = np.abs(stack.sample.y).max(axis=1)
     return ~(np.abs(solution.residuals).max(axis=1) > _LEAST_RESIDUAL * size)
+
+
+def can_sample_together(model: Model) -> bool:
+    """Whether its checks of propriety, and its search for modes, take a stack."""
+    family, problem = model.family, model.problem
+    is_single = family.n_components > 1 or family.multinomial or family.support.atom
+    is_single |= problem.store or bool(problem.marginal_effects) or model.rows.floor is not None
+    return bool(model.layout.size) and not (is_single or data_bounds(family, model.rows))
+
+
+def share_coordinates(stack: Model) -> bool:
+    """Samplers measure a bounded coordinate from its bound, in its unit, which must be the same."""
+    region = stack.region
+    is_bounded = np.isfinite([region.lower[0], region.upper[0]]).any(axis=0)
+    return not np.ptp(region.unit[:, is_bounded], axis=0).any()

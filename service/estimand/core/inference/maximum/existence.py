@@ -19,13 +19,6 @@ _PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
 _NO_RESIDUAL = 1e-5
 
 
-def refuse_if_no_maximum(model: Model) -> None:
-    """Raise NoEstimate for any known cause. It may solve a linear program: call it on failure."""
-    refuse_if_collinear(model)
-    if (refusal := _known_cause(model)) is not None:
-        raise refusal
-
-
 def refuse_if_collinear(model: Model) -> None:
     equations = zip(model.layout.coefficient_blocks, model.regressions, strict=True)
     for (block, places), regression in equations:
@@ -114,7 +107,7 @@ def is_unidentified(model: Model) -> Mask:
 
 def explain(model: Model, optimum: Optimum) -> Refusal:
     """The reason that one problem has no maximum to report."""
-    if (known := _known_cause(model)) is not None:
+    if (known := known_cause(model)) is not None:
         return known
     if model.family.n_components > 1 and model.layout.size:
         return too_many_components(model)
@@ -166,7 +159,8 @@ def _no_regular_shift(model: Model, point: Array, what: str) -> NoEstimate:
     )
 
 
-def _known_cause(model: Model) -> NoEstimate | None:
+def known_cause(model: Model) -> NoEstimate | None:
+    """Why one problem has no maximum. It may solve a linear program: call it on failure."""
     rows = model.rows
     used = rows.weights[0] > 0
     if not used.any():

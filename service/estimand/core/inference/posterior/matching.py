@@ -11,6 +11,7 @@ import numpy as np
 from estimand.core.inference.posterior.propriety.verdict import LOG_SCALE
 from estimand.core.model.model import Model
 from estimand.core.model.pilot_priors import OWN_ROWS, RowMeasures, takes_jeffreys, tilted
+from estimand.core.numerics.arrays import Array
 from estimand.core.priors.placement import Placed
 from estimand.core.priors.scalar import read_scalar_prior
 
@@ -31,7 +32,7 @@ _INSPECTED_POWER = 0.4
 
 
 def with_matching_defaults(model: Model) -> Model:
-    """The model itself where its rows call for none."""
+    """The model itself where its rows call for none. A stack has equal `censored_powers`."""
     if not len(model.rows) or model.layout.effect_blocks:
         return model
     return with_jeffreys(model) if model.rows.complete else _with_censored_scale(model)
@@ -46,27 +47,40 @@ def with_jeffreys(model: Model, measures: RowMeasures = OWN_ROWS) -> Model:
     return tilted(model.reweighted(wider), model.guesses[0], measures)
 
 
-def _with_censored_scale(model: Model) -> Model:
-    """Density scale^−c over the log scale, where c grows with the share of rows censored."""
-    rows, layout, prior, sign = model.rows, model.layout, model.prior, model.family.scale_sign
-    entered_late = rows.floor is not None and bool(np.isfinite(rows.floor).any())
-    if not sign or not (entered_late or rows.has_fixed_limits()[0]):
-        return model
-    place = next((p for p in layout.free if layout.loadings[LOG_SCALE, p]), -1)
-    if (placed := prior.scalars.get(place)) is None or not placed.is_default:
-        return model
-    is_open = np.isinf(rows.extents())
-    # With fewer rows than parameters to bound one side, c alone would decide the tail.
-    if (rows.weights * ~is_open).sum(axis=(1, 2)).min() < layout.size:
-        return model
-    locations, censored = layout.size - 1, np.not_equal(*rows.extents())
-    share = float(rows.weights[censored].sum() / rows.n[0])
-    power = share * (_CENSORED_POWER + _POWER_A_SLOPE * max(locations - 1, 0))
+def censored_powers(model: Model) -> Array:
+    """c of each problem's density scale^−c over the log scale; 0 where it keeps the usual one.
+
+    It grows with the share of rows that are censored.
+    """
+    rows, layout = model.rows, model.layout
+    if rows.complete or not model.family.scale_sign or _default_scale(model) is None:
+        return np.zeros(model.n_problems)
+    is_open, locations = np.isinf(rows.extents()), layout.size - 1
+    share = np.vecdot(rows.weights, np.not_equal(*rows.extents())) / rows.n
+    powers = share * (_CENSORED_POWER + _POWER_A_SLOPE * max(locations - 1, 0))
+    applies = rows.has_fixed_limits()
     if rows.floor is not None:
-        power += _LATE_ENTRY_POWER * float(rows.weights[np.isfinite(rows.floor)].sum() / rows.n[0])
-    if is_open.any(axis=0).all():
-        # Such rows are a binary regression, whose coefficients are location / scale.
-        power = locations + _INSPECTED_POWER
+        powers += _LATE_ENTRY_POWER * np.vecdot(rows.weights, np.isfinite(rows.floor)) / rows.n
+        applies |= np.isfinite(rows.floor).any(axis=1)
+    # Such rows are a binary regression, whose coefficients are location / scale.
+    powers[is_open.any(axis=0).all(axis=1)] = locations + _INSPECTED_POWER
+    # With fewer rows than parameters to bound one side, c alone would decide the tail.
+    return powers * (applies & (np.vecdot(rows.weights, ~is_open).min(axis=0) >= layout.size))
+
+
+def _default_scale(model: Model) -> int | None:
+    """The place of the free scale, if its prior is a default."""
+    place = next((p for p in model.layout.free if model.layout.loadings[LOG_SCALE, p]), -1)
+    placed = model.prior.scalars.get(place)
+    return place if placed is not None and placed.is_default else None
+
+
+def _with_censored_scale(model: Model) -> Model:
+    power = float(censored_powers(model)[0])
+    if not power or (place := _default_scale(model)) is None:
+        return model
+    layout, prior, sign = model.layout, model.prior, model.family.scale_sign
+    placed = prior.scalars[place]
     power /= sign * placed.power * float(layout.loadings[LOG_SCALE, place])
     spec = {"family": "gamma", "shape": abs(power), "rate": 0.0, "over": "log"}
     if power > 0:

@@ -1,17 +1,19 @@
 """A model's posterior by sampling: what the samplers need to know, and what their draws show."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.draws import Goal, Posterior, capacity
+from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.quantity import Quantity
-from estimand.core.engines.sampling.ladder import sample
+from estimand.core.engines.sampling.ladder import climb_together, sample
 from estimand.core.engines.sampling.modes import kink_curvature
 from estimand.core.engines.target import Target
-from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
+from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Refusal
 from estimand.core.inference.posterior.corners import rounded_for_modes, with_rounded_forces
 from estimand.core.inference.posterior.fewer_rows import stand_ins
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
@@ -19,7 +21,7 @@ from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.matching import with_matching_defaults
 from estimand.core.inference.posterior.multilevel.sampling import sample_multilevel
 from estimand.core.inference.posterior.other_modes import mode_starts
-from estimand.core.inference.posterior.propriety import refuse_if_improper
+from estimand.core.inference.posterior.propriety import improper_problems
 from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults
 from estimand.core.model.labelling import Labelling
 from estimand.core.model.model import Model
@@ -29,19 +31,32 @@ from estimand.core.results.posterior import SamplerDiagnostics
 # One row's density costs about as much as this many columns of its linear predictor.
 _COLUMNS_A_ROW = 40
 
+Sampled = tuple[Model, Posterior]
+"""One problem's model under the prior that was used, and draws from its posterior."""
 
-def sample_model(
-    model: Model, derived: Sequence[Quantity], rng: np.random.Generator
-) -> tuple[Model, Posterior]:
-    """The model under the prior that was used, and draws from its posterior.
 
-    Their `values` are the model's parameters, followed by the `derived` quantities.
+def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Sampled:
+    """The draws' `values` are the model's parameters, followed by the `derived` quantities."""
+    for each in _priors_to_try(model):
+        try:
+            (found,) = _sample_each(each, derived, [rng])
+        except (NoEstimate, NotConverged) as refusal:
+            found = refusal
+        if not isinstance(found, Refusal):
+            return found
+    raise found
+
+
+def sample_stack(
+    model: Model, derived: Sequence[Quantity], streams: Sequence[np.random.Generator]
+) -> tuple[Model, list[Sampled | Refusal | None]]:
+    """As `sample_model` for each problem, but under the first prior that it would try.
+
+    Returns the stack under that prior too. A problem that would go on to another prior is None.
     """
-    *earlier, last = _priors_to_try(model)
-    for each in earlier:
-        with suppress(NoEstimate, NotConverged):
-            return each, _checked_sample(each, derived, rng)
-    return last, _checked_sample(last, derived, rng)
+    first, *others = _priors_to_try(model)
+    found = _sample_each(first, derived, streams)
+    return first, [None if others and isinstance(each, Refusal) else each for each in found]
 
 
 def _priors_to_try(model: Model) -> list[Model]:
@@ -54,16 +69,31 @@ def _priors_to_try(model: Model) -> list[Model]:
     return [matching] if fallback is matching else [matching, fallback]
 
 
-def _checked_sample(
-    model: Model, derived: Sequence[Quantity], rng: np.random.Generator
-) -> Posterior:
+def _sample_each(
+    model: Model, derived: Sequence[Quantity], streams: Sequence[np.random.Generator]
+) -> list[Sampled | Refusal]:
+    """The checks and the search for modes are of all problems at once. Each then draws alone."""
     goal, target = goal_of(model, derived), model.posterior()
-    refuse_if_improper(model, target)
-    try:
-        return _sample(model, target, goal, rng)
-    except NotConverged as failure:
-        doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
-        raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
+    found: dict[int, Sampled | Refusal] = {**improper_problems(model, target)}
+    proper = [problem for problem in range(model.n_problems) if problem not in found]
+    models = [model.alone(problem) for problem in proper]
+    targets = [target if own is model else own.posterior() for own in models]
+    starts = list(map(mode_starts, models, targets))
+    climbs: Sequence[Optimum | None] = [None] * len(proper)
+    if len(proper) > 1:
+        stack = model.for_problems(np.array(proper))
+        climbs = climb_together(stack.posterior(), starts, stack.region)
+    for problem, own, own_target, own_starts, own_climbs in zip(
+        proper, models, targets, starts, climbs, strict=True
+    ):
+        try:
+            with nullcontext() if own is model else work.share():
+                drawn = _sample(own, own_target, own_starts, own_climbs, goal, streams[problem])
+            found[problem] = own, drawn
+        except NotConverged as failure:
+            doubt = " With improper priors the posterior may be improper." * (not own.prior.proper)
+            found[problem] = NotConverged(f"The posterior could not be sampled: {failure}.{doubt}")
+    return [found[problem] for problem in range(model.n_problems)]
 
 
 def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:
@@ -81,8 +111,15 @@ def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:
     )
 
 
-def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) -> Posterior:
-    starts, cost = mode_starts(model, target), cost_of(model)
+def _sample(
+    model: Model,
+    target: Target,
+    starts: Array,
+    climbs: Optimum | None,
+    goal: Goal,
+    rng: np.random.Generator,
+) -> Posterior:
+    cost = cost_of(model)
     if model.hierarchy is not None:
         return sample_multilevel(model, starts, goal, rng)
     for few in stand_ins(model, target, starts, goal.min_ess):
@@ -90,11 +127,17 @@ def _sample(model: Model, target: Target, goal: Goal, rng: np.random.Generator) 
             found = _straightened(model, few.target, few.starts, goal, rng, cost * few.share)
             if confirmed := few.confirmed(found, target, goal):
                 return confirmed
-    return _straightened(model, target, starts, goal, rng, cost)
+    return _straightened(model, target, starts, goal, rng, cost, climbs)
 
 
 def _straightened(
-    model: Model, target: Target, starts: Array, goal: Goal, rng: np.random.Generator, cost: float
+    model: Model,
+    target: Target,
+    starts: Array,
+    goal: Goal,
+    rng: np.random.Generator,
+    cost: float,
+    climbs: Optimum | None = None,
 ) -> Posterior:
     """In the model's own coordinates, unless it has a shape that others would straighten."""
     view: Standardised | Uncentred | None = None
@@ -108,7 +151,9 @@ def _straightened(
     if (kinks := model.region.kinks) is not None:
         smooth, target = rounded_for_modes(target, kinks), with_rounded_forces(target, kinks)
     if view is None:
-        return sample(target, starts, model.region, goal, rng, cost, smooth=smooth)
+        return sample(
+            target, starts, model.region, goal, rng, cost, None, smooth, None if smooth else climbs
+        )
     to_points = view.to_points
     within = replace(goal, values=lambda points: goal.values(to_points(points)))
     smooth, view = smooth and replace(view, target=smooth), replace(view, target=target)

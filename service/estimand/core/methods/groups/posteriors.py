@@ -1,34 +1,46 @@
 """A posterior for each group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from estimand.core.engines.draws import Draws
+from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import Refusal
 from estimand.core.inference import conjugate
+from estimand.core.inference.groups import stacking
 from estimand.core.inference.groups.comparison.entrants import Entrants
 from estimand.core.inference.groups.criticism import shared_warnings
 from estimand.core.inference.groups.include import all_trimmed, effects_trimmed
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.streams import own_seed
+from estimand.core.inference.posterior.monte_carlo import sample_stack
 from estimand.core.inference.posterior_extras import read_extras
+from estimand.core.inference.prediction.predictions import check_predictions
 from estimand.core.methods.bayes import (
     exact_posterior,
     exact_results,
+    result_of_draws,
     sampled_result,
     seed_of,
     settled_result,
+    warnings_of_draws,
 )
 from estimand.core.methods.groups.pooled import Pooled
-from estimand.core.numerics.arrays import Index, Mask
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Index, Mask, blocks
 from estimand.core.problem import GroupsProblem, PriorSpec
 from estimand.core.results.groups import BayesGroups
 from estimand.core.results.posterior import BayesResult
 
 # With nothing free the draws are all alike; they only let a group enter a comparison.
 _SETTLED_DRAWS = 1_024
+# A stack holds the draws of all its groups, with this many effective ones in all.
+_HELD_DRAWS = 2**17
+# With more, a group's modes are sought on a few nodes that stand for its rows.
+_MOST_SAMPLED_ROWS = 300
 
 
 def groups_bayes(request: GroupsProblem) -> BayesGroups:
@@ -47,16 +59,10 @@ class _Unpooled:
             self._entrants = Entrants(request, partition.whole, partition.labels, all_exact, rng)
 
     def answer(self) -> BayesGroups:
-        partition, problem = self._partition, self._request.problem
-        has_extras = problem.predict or problem.curves or problem.loo or problem.store
-        stacked = self._is_exact & (not (has_extras or problem.marginal_effects))
-        # Far tails are found from the posterior's density, and a stack's model has one prior.
-        has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
-        shares_prior = has_tails or partition.whole.encoding
-        alike = partition.by_prior() if shares_prior else [np.arange(len(stacked))]
-        stacks = [stack for groups in alike for stack in partition.stacks(groups[stacked[groups]])]
-        batches = [*stacks, *np.flatnonzero(~stacked)[:, None]]
-        found = partition.answers(batches, self._solve)
+        partition = self._partition
+        found = partition.answers(
+            chain(self._exact_batches(), self._sampled_batches()), self._solve
+        )
         comparison = warnings = None
         if self._entrants:
             answered = np.flatnonzero([not isinstance(each, Refusal) for each in found.values()])
@@ -66,6 +72,35 @@ class _Unpooled:
         return BayesGroups(
             groups=found, n_dropped=n_dropped, warnings=warnings, comparison=comparison
         )
+
+    def _exact_batches(self) -> Iterator[Index]:
+        partition, problem = self._partition, self._request.problem
+        if (
+            problem.predict
+            or problem.curves
+            or problem.loo
+            or problem.store
+            or problem.marginal_effects
+        ):
+            yield from np.flatnonzero(self._is_exact)[:, None]
+            return
+        # Far tails are found from the posterior's density, and a stack's model has one prior.
+        has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
+        shares_prior = has_tails or partition.whole.encoding
+        for groups in partition.by_prior() if shares_prior else [np.arange(len(self._is_exact))]:
+            yield from partition.stacks(groups[self._is_exact[groups]])
+
+    def _sampled_batches(self) -> Iterator[Index]:
+        partition, problem = self._partition, self._request.problem
+        most_rows = np.inf if partition.whole.encoding else _MOST_SAMPLED_ROWS
+        together = ~self._is_exact & (partition.sizes > 0) & (partition.sizes <= most_rows)
+        together &= problem.method != "conjugate" and stacking.can_sample_together(partition.whole)
+        for groups in partition.by_prior():
+            for stack in partition.stacks(groups[together[groups]]):
+                for alike in partition.by_censored_power(stack):
+                    each = max(problem.min_ess, 2 * problem.draws)
+                    yield from (alike[run] for run in blocks(len(alike), each, _HELD_DRAWS))
+        yield from np.flatnonzero(~self._is_exact & ~together)[:, None]
 
     def _find_exact(self) -> Mask:
         """Conjugacy depends on a group's prior, and on how its own rows are censored."""
@@ -79,7 +114,7 @@ class _Unpooled:
             exact[alike] = [applies[id(partition.priors[group])] for group in members]
         return exact
 
-    def _solve(self, groups: Index) -> Sequence[BayesResult | Refusal]:
+    def _solve(self, groups: Index) -> Sequence[BayesResult | Refusal | None]:
         partition, include = self._partition, self._request.include
         model, priors = partition.model(groups), [partition.priors[g] for g in groups.tolist()]
         derived = read_extras(model)
@@ -91,6 +126,8 @@ class _Unpooled:
 
         if len(groups) == 1:
             exact = exact_posterior(model)
+        elif not self._is_exact[groups[0]]:
+            return self._sampled_stack(groups, model, derived, [*map(stream, range(len(groups)))])
         else:
             exact = conjugate.match_stack(model, None if model.encoding else priors)
         if exact is not None:
@@ -112,6 +149,32 @@ class _Unpooled:
         if self._entrants:
             self._entrants.add_sampled(groups, model, points, draws)
         return [self._finished(result, result.prior)]
+
+    def _sampled_stack(
+        self,
+        groups: Index,
+        model: Model,
+        derived: Sequence[Quantity],
+        streams: Sequence[np.random.Generator],
+    ) -> list[BayesResult | Refusal | None]:
+        if not stacking.share_coordinates(model):
+            return [None] * len(groups)
+        check_predictions(model.alone(0), model.problem.min_ess)
+        model, found = sample_stack(model, derived, streams)
+        sampled = {place: each for place, each in enumerate(found) if isinstance(each, tuple)}
+        results: list[BayesResult | Refusal | None] = [
+            each if isinstance(each, Refusal) else None for each in found
+        ]
+        if not sampled:
+            return results
+        posteriors = [drawn for _, drawn in sampled.values()]
+        warnings = warnings_of_draws(model.for_problems(np.array([*sampled])), posteriors)
+        for (place, (own, drawn)), warned in zip(sampled.items(), warnings, strict=True):
+            result = result_of_draws(own, derived, drawn, warned, self._seed, streams[place])
+            results[place] = self._finished(result, result.prior)
+            if self._entrants:
+                self._entrants.add_sampled(groups[[place]], own, drawn.points, drawn.draws)
+        return results
 
     def _is_final(self, result: BayesResult, has_own_prior: bool) -> bool:
         """Whether an exact result already has its prior, and only what `include` keeps."""

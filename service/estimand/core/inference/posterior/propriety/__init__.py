@@ -10,34 +10,45 @@ All three use the test in `verdict`. Cut the path into stretches of equal length
 the mass of a stretch has stopped falling far out, the sum over all stretches diverges.
 """
 
+import numpy as np
+
 from estimand.core.engines.target import Target
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.posterior.propriety import collapse, ridges, runaways
-from estimand.core.inference.posterior.propriety.verdict import improper
+from estimand.core.inference.posterior.propriety.verdict import Refusals, improper
 from estimand.core.model.model import Model
 
 
-def refuse_if_improper(model: Model, target: Target) -> None:
-    """Raise `NoEstimate` where the model's posterior, `target`, cannot be normalised."""
+def improper_problems(model: Model, target: Target) -> Refusals:
+    """The stacked problems whose posterior, `target`, cannot be normalised.
+
+    It raises `NoEstimate` for the kinds of model that are never stacked.
+    """
     if not len(model.rows):
         if not model.prior.proper:
             raise NoEstimate("There are no rows, and the prior is improper. Give a proper prior.")
-    elif model.family.multinomial:
+        return {}
+    if model.family.multinomial:
         _check_labels(model)
-    else:
-        if (amounts := model.off_atom) and amounts.layout.size and amounts.rows.n[0]:
-            # The posterior is a product, and the checks below know a plain family's scale.
-            refuse_if_improper(amounts, amounts.posterior())
-        if (shares := model.prior.dirichlet) is not None and not shares.proper:
-            place = shares.places[int(shares.alpha.argmin())]
-            raise improper(model, place, "the other components can explain the rows without it")
-        if not model.prior.proper:
-            runaways.check_flat_coefficients(model, target)
-            runaways.check_each_parameter(model, target)
-        collapse.check_exact_fit(model, target)
-        collapse.check_fit_by_effects(model)
-        collapse.check_ties(model, target)
-        ridges.check_ridges(model, target)
+        return {}
+    # The posterior is a product, and the checks below know a plain family's scale.
+    amounts, found = model.off_atom, {}
+    if amounts and amounts.layout.size and amounts.rows.n[0]:
+        found = improper_problems(amounts, amounts.posterior())
+    if found:
+        return found
+    if (shares := model.prior.dirichlet) is not None and not shares.proper:
+        place = shares.places[int(shares.alpha.argmin())]
+        raise improper(model, place, "the other components can explain the rows without it")
+    checks = [] if model.prior.proper else [runaways.flat_coefficients, runaways.lone_parameters]
+    checks += [collapse.exact_fits, collapse.fits_by_effects, collapse.ties, ridges.ridges]
+    left = np.arange(model.n_problems)
+    for check in checks:
+        if refused := check(model, target, left):
+            found |= refused
+            if not (left := np.setdiff1d(left, list(refused))).size:
+                break
+    return found
 
 
 def _check_labels(model: Model) -> None:

@@ -12,13 +12,14 @@ from estimand.core.engines.target import Target
 from estimand.core.inference.maximum.existence import has_no_spread
 from estimand.core.inference.posterior.propriety.verdict import (
     NEGLIGIBLE_DEPTH,
+    Refusals,
     flat_locations,
     improper,
     maximise_others,
     stops_falling,
 )
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
 
 # From the mode, on a log scale. Further out, the other parameters' maximum is lost to rounding.
@@ -30,41 +31,54 @@ _SIDES = (slice(1, 1 + len(_DISTANCES)), slice(1 + len(_DISTANCES), None))
 _SPARE_ROWS = 5
 
 
-def check_ridges(model: Model, target: Target) -> None:
-    if not _may_have_a_ridge(model):
-        return
+def ridges(model: Model, target: Target, problems: Index) -> Refusals:
+    found: Refusals = {}
+    if not (problems := problems[_may_have_a_ridge(model)[problems]]).size:
+        return found
     # Over these coordinates a bounded parameter is on a log or a logit scale.
-    free = Unconstrained(target, model.region, model.starts()[:1])
-    mode = maximise(free, free.starts, free.region, precision=1e-3, max_iterations=40)
-    centre = mode.point if mode.converged[0] else free.starts
+    free = Unconstrained(target, model.region, model.posterior_starts[0, problems])
+    region = free.region.take(problems)
+    modes = maximise(free, free.starts, region, problems, precision=1e-3, max_iterations=40)
+    centres = np.where(modes.converged[:, None], modes.point, free.starts)
     for own, place in enumerate(model.frame.owners):
-        if (steps := _steps(model, place, free.region.unit[0, own])) is None:
+        if not problems.size or (steps := _steps(model, place, region.unit[0, own])) is None:
             continue
         held = np.arange(model.layout.size) == own
-        path = maximise_others(free, centre + np.outer(steps, held), free.region, held)
-        log_masses = _laplace_log_masses(path, held)
-        for side in _SIDES:
-            if _stays_level(log_masses, side) or _stays_high(model, place, path, side):
-                raise improper(model, place, "other parameters can make up for any value of it")
+        starts = centres[:, None] + np.outer(steps, held)
+        paths = maximise_others(free, starts, free.region, held, problems)
+        places = np.arange(len(paths.value)).reshape(len(problems), -1)
+        is_ridge = np.array([_is_ridge(model, place, paths.take(path), held) for path in places])
+        refusal = improper(model, place, "other parameters can make up for any value of it")
+        found |= dict.fromkeys(problems[is_ridge].tolist(), refusal)
+        problems, centres = problems[~is_ridge], centres[~is_ridge]
+    return found
 
 
-def _may_have_a_ridge(model: Model) -> bool:
+def _is_ridge(model: Model, place: int, path: Optimum, held: Mask) -> bool:
+    log_masses = _laplace_log_masses(path, held)
+    return any(
+        _stays_level(log_masses, side) or _stays_high(model, place, path, side) for side in _SIDES
+    )
+
+
+def _may_have_a_ridge(model: Model) -> Mask:
     """The search takes several fits, so it is left out where the other checks suffice."""
     rows, parameters = model.rows, model.layout.parameters
+    found = np.zeros(model.n_problems, dtype=bool)
     if model.layout.size < 2:
-        return False
-    if not model.family.is_location_scale and has_no_spread(model)[0]:
+        return found
+    if not model.family.is_location_scale:
         # Such a family collapses onto constant rows along a ridge, whatever the prior.
-        return True
+        found = has_no_spread(model)
     if model.prior.proper or model.is_least_squares:
-        return False
+        return found
     uncensored = rows.weights if rows.censored is None else rows.weights * ~rows.censored
-    has_few_rows = uncensored.sum() < model.layout.size + _SPARE_ROWS
+    has_few_rows = uncensored.sum(axis=1) < model.layout.size + _SPARE_ROWS
     has_own_improper_prior = any(
         not placed.prior.proper and not placed.is_default and parameters[place].link is not IDENTITY
         for place, placed in model.prior.scalars.items()
     )
-    return has_few_rows or has_own_improper_prior or rows.floor is not None
+    return found | has_few_rows | (has_own_improper_prior or rows.floor is not None)
 
 
 def _steps(model: Model, place: int, unit: float) -> Array | None:
@@ -93,7 +107,7 @@ def _stays_level(log_masses: Array, side: slice) -> bool:
     reached = log_masses[side][~np.isnan(log_masses[side])]
     if len(reached) < 2 or not reached[-1] > log_masses[0] - NEGLIGIBLE_DEPTH:
         return False
-    return stops_falling(reached[-2], reached[-1], distance=np.diff(_DISTANCES).min())
+    return bool(stops_falling(reached[-2], reached[-1], distance=np.diff(_DISTANCES).min()))
 
 
 def _stays_high(model: Model, place: int, path: Optimum, side: slice) -> bool:

@@ -8,7 +8,7 @@ from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.target import Region, Target
 from estimand.core.errors import NoEstimate
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask, Numeric
 
 FAR_OUT = np.array([16.0, 17.0])
 """Two distances on a log scale. By e¹⁶ a density follows its limiting power law to seven digits,
@@ -24,9 +24,13 @@ LOCATION, LOG_SCALE = 0, 1
 """The arguments of a location–scale family."""
 
 
-def stops_falling(near: float, far: float, distance: float = 1.0) -> bool:
+Refusals = dict[int, NoEstimate]
+"""By stacked problem, for those whose posterior is improper."""
+
+
+def stops_falling(near: Numeric, far: Numeric, distance: float = 1.0) -> Mask:
     """Given the log mass of two stretches that are `distance` apart. False if either is NaN."""
-    return bool(far - near > -_LEAST_DECAY * distance)
+    return np.asarray(far - near > -_LEAST_DECAY * distance)
 
 
 def improper(model: Model, place: int, cause: str) -> NoEstimate:
@@ -37,23 +41,36 @@ def improper(model: Model, place: int, cause: str) -> NoEstimate:
     )
 
 
-def is_allowed(model: Model, points: Array) -> bool:
-    """No bound of a range or a prior cuts the path off before these points."""
-    return bool((model.region.clip(points) == points).all())
+def is_allowed(model: Model, paths: Array, problems: Index) -> Mask:
+    """No bound of a range or a prior cuts these paths (problems, points, k) off."""
+    points = paths.swapaxes(0, 1)
+    return (model.region.take(problems).clip(points) == points).all(axis=(0, 2))
 
 
-def find_mode(model: Model, target: Target) -> Optimum:
+def log_densities(target: Target, paths: Array, problems: Index) -> Array:
+    """(problems, points)."""
+    count, length, size = paths.shape
+    return target.expand(paths.reshape(-1, size), 0, problems.repeat(length)).value.reshape(
+        count, length
+    )
+
+
+def find_modes(model: Model, target: Target, problems: Index) -> Optimum:
+    starts, region = model.posterior_starts[0, problems], model.region.take(problems)
     # A mode takes about ten steps; more are only spent on a runaway.
-    return maximise(target, model.starts()[:1], model.region, max_iterations=60)
+    return maximise(target, starts, region, problems, max_iterations=60)
 
 
-def maximise_others(target: Target, starts: Array, region: Region, held: Mask) -> Optimum:
-    """From each start, with the `held` coordinates kept where they are."""
+def maximise_others(
+    target: Target, paths: Array, region: Region, held: Mask, problems: Index
+) -> Optimum:
+    """From each point of paths (problems, points, k), with the `held` coordinates kept there."""
+    starts, owners = paths.reshape(-1, paths.shape[2]), problems.repeat(paths.shape[1])
+    region = region.take(owners)
     lower, upper = np.where(held, starts, region.lower), np.where(held, starts, region.upper)
-    same_rows = np.zeros(len(starts), dtype=np.intp)
     pinned = replace(region, lower=lower, upper=upper)
     # Log masses are compared to 0.01, and a height is good to the square of this precision.
-    return maximise(target, starts, pinned, same_rows, precision=1e-3, max_iterations=30)
+    return maximise(target, starts, pinned, owners, precision=1e-3, max_iterations=30)
 
 
 def free_scale(model: Model) -> int | None:
