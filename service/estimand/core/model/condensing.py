@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimand.core.design.conditioning import LeastSquares, least_squares
+from estimand.core.design.least_squares import LeastSquares, least_squares
 from estimand.core.design.matrix import Design, StackedDesign
 from estimand.core.families.base.family import LOG_SD, Family
 from estimand.core.families.base.sample import Sample

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from estimand.core.data.rows import Rows
-from estimand.core.design.conditioning import Regression, least_squares
+from estimand.core.design.conditioning import Regression
+from estimand.core.design.least_squares import least_squares
 from estimand.core.design.matrix import Design
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.sample import Sample

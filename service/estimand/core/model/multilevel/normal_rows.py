@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from estimand.core.design.conditioning import least_squares
+from estimand.core.design.least_squares import least_squares
 from estimand.core.design.matrix import Design
 from estimand.core.engines.target import ABSENT
 from estimand.core.families.base.family import LOG_SD

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from estimand.core.design.conditioning import least_squares
+from estimand.core.design.least_squares import least_squares
 from estimand.core.engines.target import Target
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.posterior.propriety.verdict import (
