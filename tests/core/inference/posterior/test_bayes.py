@@ -273,3 +273,28 @@ def test_loo_is_refused_where_a_row_sets_the_support():
     request = {"family": "uniform", "observations": [1, 2, 3, 100], "fixed": {"lower": 0}}
     status, reply = call("/v1/bayes", request | {"loo": True})
     assert (status, reply["errors"][0]["pointer"]) == (422, "/loo")
+
+
+def test_a_t_regression_on_few_rows_is_not_lost_on_a_spike():
+    """Its density has no bound where it fits four rows exactly, but it has no mass there."""
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(10, 3))
+    y = 1 + x @ rng.normal(size=3) + rng.standard_t(4, 10)
+    prior = {"coef": {"family": "flat"}}
+    reply = ok(
+        "/v1/bayes", {"family": "student_t", "observations": y, "predictors": x, "prior": prior}
+    )
+
+    # Given each row's gamma precision the model is weighted least squares, which is conjugate.
+    df = 1 / rng.gamma(0.5, size=(60_000, 1))
+    precisions = np.maximum(rng.gamma(df / 2, 2 / df, (len(df), 10)), 1e-12)
+    design = np.column_stack((np.ones(10), x))
+    grams = design.T * precisions[:, None] @ design
+    fits = np.linalg.solve(grams, ((precisions * y) @ design)[:, :, None])[:, :, 0]
+    squares = np.vecdot(precisions, (y - fits @ design.T) ** 2)
+    log_weights = np.log(precisions).sum(axis=1) - np.linalg.slogdet(grams)[1] - 6 * np.log(squares)
+    scale = reply["parameters"]["scale"]
+    marks = np.array([[scale["median"], *scale["interval"]]]).T
+    reached = stats.chi2.sf(squares / marks**2, 6) @ special.softmax(log_weights / 2)
+    assert reached[0] == pytest.approx(0.5, abs=0.04)
+    assert reached[1:] == pytest.approx([0.025, 0.975], abs=0.012)

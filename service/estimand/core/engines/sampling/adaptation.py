@@ -1,7 +1,5 @@
 """Fitting a mixture to weighted draws: population Monte Carlo, by tempered EM."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from estimand.core import work
@@ -9,21 +7,32 @@ from estimand.core.engines.sampling.modes import square_root
 from estimand.core.engines.sampling.proposal import Proposal, squared_lengths
 from estimand.core.numerics.arrays import Array
 
-# EM's cost grows with the draws, and these are ample for so few components.
-_MAX_DRAWS = 16_384
+# EM's cost grows with the draws. Those with less than this share of the weight are thinned.
+_LIGHT = 1 / 1500
 # Added to each share, so that a component keeps enough draws to be refitted.
 _LEAST_SHARE = 0.02
-# Enough draws for a new component to find its place, without starving the others.
-_NEW_SHARE = 0.1
+# Components added at a time, each with enough draws to find its place without starving the others.
+_NEW, _NEW_SHARE = 2, 0.1
 # The least share of Cauchy draws once a Gaussian has failed: they find what it missed.
-_HEAVY = 0.3
+_HEAVY = 0.5
+# The degrees of freedom of the t that a mixture's far draws are fitted by. As a Cauchy's they would
+# hardly widen it, and it would creep up a funnel over many attempts.
+_DF_OF_FAR_DRAWS = 30
 
 
-def refitted(proposal: Proposal, points: Array, log_ratios: Array, grow: bool) -> Proposal:
-    """A proposal nearer to the target. `grow` adds components where the weights are greatest."""
-    points, weights = _tempered(points, log_ratios)
-    if grow:
-        proposal = _grown(replace(proposal, heavy=max(proposal.heavy, _HEAVY)), points, weights)
+def refitted(
+    proposal: Proposal, points: Array, log_ratios: Array, most: int, rng: np.random.Generator
+) -> Proposal:
+    """A proposal nearer to the target.
+
+    If it may have `most` > 0 components, it gains some where the weights are greatest, for which
+    the lightest make room.
+    """
+    points, weights = _thinned(*_tempered(points, log_ratios), rng)
+    if most:
+        kept = proposal.shares.argsort()[-(most - _NEW) :]
+        parts = (part[kept] for part in (proposal.shares, proposal.centres, proposal.factors))
+        proposal = _grown(Proposal.of(*parts, max(proposal.heavy, _HEAVY)), points, weights)
     for _ in range(2 if len(proposal) == 1 else 4):
         proposal = _em_step(proposal, points, weights)
     return proposal
@@ -34,12 +43,6 @@ def _tempered(points: Array, log_ratios: Array) -> tuple[Array, Array]:
 
     They then represent q^(1 − β) p^β, part of the way from the proposal to the target.
     """
-    stride = -(-len(points) // _MAX_DRAWS)
-    if stride > 1:
-        # Thin the light draws only: the heavy ones are what there is to learn from.
-        heavy = log_ratios > np.quantile(log_ratios, 1 - 0.25 / stride, method="lower")
-        kept = heavy | (np.arange(len(points)) % stride == 0)
-        points, log_ratios = points[kept], (log_ratios + np.log(stride) * ~heavy)[kept]
     inside = log_ratios > -np.inf
     points, log_ratios = points[inside], log_ratios[inside] - log_ratios.max()
     wanted = min(20 + 10 * points.shape[1], len(points) / 4)
@@ -47,20 +50,26 @@ def _tempered(points: Array, log_ratios: Array) -> tuple[Array, Array]:
         weights = np.exp(power * log_ratios)
         if weights.sum() ** 2 >= wanted * (weights @ weights):
             break
-    kept = weights > 1e-4 * weights.mean()
-    return np.asfortranarray(points[kept]), weights[kept] / weights[kept].sum()
+    return points, weights / weights.sum()
+
+
+def _thinned(points: Array, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A light draw survives with a chance in proportion to its weight, to stand for the rest."""
+    kept = weights > _LIGHT * rng.random(len(weights))
+    weights = np.maximum(weights[kept], _LIGHT)
+    return np.asfortranarray(points[kept]), weights / weights.sum()
 
 
 def _grown(proposal: Proposal, points: Array, weights: Array) -> Proposal:
-    """Add two components at heavy draws that lie apart, shaped like the components nearest them."""
-    for _ in range(2):
+    """Add components at heavy draws that lie apart, each wider than the component nearest to it."""
+    for _ in range(_NEW):
         centre = points[weights.argmax()]
         distances = squared_lengths(proposal.whiten(centre[None]))
         nearest = proposal.log_parts(distances).max(axis=0).argmax()
         # Far out in a tail, mass is spread over a stretch as long as the way there.
-        reach = (centre - proposal.centres[nearest]) / 3
+        reach = (centre - proposal.centres[nearest]) / 2
         factor = proposal.factors[nearest]
-        factor = square_root(0.6 * factor @ factor.T + np.outer(reach, reach))
+        factor = square_root(1.5 * factor @ factor.T + np.outer(reach, reach))
         grown = Proposal.of(
             np.append(proposal.shares, _NEW_SHARE),
             np.concatenate((proposal.centres, centre[None])),
@@ -81,8 +90,9 @@ def _em_step(proposal: Proposal, points: Array, weights: Array) -> Proposal:
     parts = np.exp(np.maximum(parts - parts.max(axis=(0, 1)), -50.0))
     parts *= weights / parts.sum(axis=(0, 1))
     belongs = parts[0] + parts[1]
-    # A Cauchy draw is a Gaussian one of unknown precision, whose mean is (k + 1) / (1 + d²).
-    precisions = parts[0] + parts[1] * (size + 1) / (1 + distances)
+    # A t's draw is a Gaussian one of unknown precision, whose mean is (k + df) / (df + d²).
+    df = 1 if len(proposal) == 1 else _DF_OF_FAR_DRAWS
+    precisions = parts[0] + parts[1] * (size + df) / (df + distances)
     shares = belongs.sum(axis=1)
     counts = shares**2 / np.vecdot(belongs, belongs)
     shifts = np.matvec(whitened, precisions) / precisions.sum(axis=1)[:, None]

@@ -22,15 +22,15 @@ from estimand.core.numerics.arrays import Array
 
 # Most posteriors pass at the first, so the costly ones are tried only after a failure.
 _EFFORTS = (
-    Effort((3, 3, 3), acceptance=0.83, duration=1.9, max_leaps=12, divergent_share=0.002),
-    Effort((20, 40, 20), acceptance=0.9, duration=2.5, max_leaps=48, divergent_share=0.005),
-    Effort((40, 80, 30), acceptance=0.96, duration=4.0, max_leaps=128, divergent_share=0.02),
+    Effort((3, 3, 3), 0.83, duration=1.9, max_leaps=12, divergent_share=0.002, patience=20),
+    Effort((15, 25, 10), 0.9, duration=2.5, max_leaps=48, divergent_share=0.005, patience=60),
+    Effort(
+        (40, 80, 30), 0.96, duration=4.0, max_leaps=128, divergent_share=0.02, patience=math.inf
+    ),
 )
 # In log density for each coordinate. Chains that have found the posterior differ by about 1, even
 # in a funnel. All start near a mode, so a warm-up that leaves them this far apart had a false one.
 _ASTRAY = 1e5
-# Draws for each effective one, past which better tuning is cheaper than more draws.
-_PATIENCE = 20
 # For each effective draw that is asked for, so that a well-tuned run usually needs no second.
 _FIRST_DRAWS = 2.6
 # A shorter chain says little of its own autocorrelation.
@@ -114,7 +114,7 @@ def _sample(
         if shortfall <= 1:
             break
         room = capacity(size + values.shape[1])
-        if total + 2 * count > room or (total > _PATIENCE * ess and effort is not _EFFORTS[-1]):
+        if total + 2 * count > room or total > effort.patience * ess:
             return f"{total} HMC draws gave an ESS of {ess:.0f} and an R-hat of {r_hat:.3f}"
         wanted = min(total * min(1.2 * shortfall, 10), room)
     evidence = np.nan, np.nan

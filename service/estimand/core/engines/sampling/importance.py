@@ -41,6 +41,9 @@ _HOPELESS = 0.04
 _WORTH_REFITTING = 2.5
 # A little too wide costs a few draws; a little too narrow costs the tails many.
 _MARGIN = 0.4
+# More margin for a mixture, and far more while few of its draws count: the mode is often the narrow
+# head of a posterior whose mass it has yet to find.
+_MIXTURE_MARGIN, _SEARCHING_MARGIN, _SEARCHING = 0.1, 0.4, 0.1
 
 # HMC cannot take over at a wall, so there the proposal grows further, on draws enough to fit it:
 # about 400 for each component. A mixture with a component to spare needs up to a million in all,
@@ -97,8 +100,9 @@ class ImportanceSampler:
         # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
         runs = _RUNS if few and self._density.is_cheap else _PILOT_RUNS
         margin = _MARGIN if self._density.is_cheap else _MARGIN / 2
+        further = 0.0
         for attempt, bar in enumerate(bars):
-            wide = proposal.widened(1 + margin / proposal.size**0.75)
+            wide = proposal.widened(1 + margin / proposal.size**0.75 + further)
             sample = self._extended(None, wide, runs)
             if sample.efficiency >= bar:
                 sample, posterior = self._complete(
@@ -108,12 +112,15 @@ class ImportanceSampler:
                     return posterior
             if attempt == len(bars) - 1:
                 break
+            if few:
+                is_searching = not sample.efficiency > _SEARCHING
+                further = _SEARCHING_MARGIN if is_searching else _MIXTURE_MARGIN * (attempt > 0)
             hopeless = not sample.efficiency > _HOPELESS
             if np.isnan(sample.efficiency) or (attempt == 0 and few and hopeless):
                 proposal = rescaled(self._density, proposal)
             elif few or not hopeless:
-                grow = few and attempt > 0 and len(proposal) < most
-                proposal = refitted(proposal, sample.points, sample.log_ratios, grow)
+                room = most if few and attempt > 0 else 0
+                proposal = refitted(proposal, sample.points, sample.log_ratios, room, self._rng)
                 draws = _DRAWS_AT_A_WALL if persists and attempt >= _QUICK_ATTEMPTS else 2000
                 runs = max(runs, 4 * _PILOT_RUNS, math.ceil(draws / self._lattice))
             else:

@@ -25,6 +25,10 @@ _NEGLIGIBLE = np.log(1e-7)
 _LEAST_SHARE = 0.05
 # 32 lengths, so that five bisections find one. A poor curvature errs most by being too flat.
 _STRETCHES = 2.0 ** np.arange(-20, 12)
+# In units. On a log scale a spike is narrow there, but within the reach of those stretches.
+_UP_A_SPIKE = 10.0
+# In log density. A point that is so far below the start is on no spike, but beside some ridge.
+_OFF_THE_SPIKE = 50.0
 # Opposite steps cancel the linear part of the gradient, so few are needed.
 _RECENTRING_PAIRS = 32
 
@@ -42,10 +46,7 @@ def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
     """
     target = density.target
     found = found or climb_to_modes(target, np.zeros(len(target.starts), dtype=np.intp))
-    # The mass is finite, so a density that rises without end has a spike there, and no more.
-    if (escaped := np.flatnonzero(found.status == Status.RUNAWAY)).size:
-        found.point[escaped] = target.starts[escaped]
-        found.value[escaped] = density.values(target.starts[escaped])
+    _leave_empty_spikes(density, found)
     centres: list[Array] = []
     factors: list[Array] = []
     heights = []
@@ -57,7 +58,7 @@ def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
         if found.converged[start] and not found.held[start].any():
             factors.append(square_root(found.covariance[start]))
         else:
-            factors.append(_probed(density, point, height, _curvature_factor(density, point)))
+            factors.append(_measured(density, point, height))
         centres.append(point)
         heights.append(height)
     if not centres:
@@ -73,7 +74,7 @@ def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
     if found.iterations.min() > _LONG_CLIMB or not found.converged.any():
         # A long climb may end on a spike, which is high and yet holds less mass than its start.
         start, height = target.starts[:1], density.values(target.starts[:1])[0]
-        factor = _probed(density, start[0], height, _curvature_factor(density, start[0]))
+        factor = _measured(density, start[0], height)
         plain = Proposal.of(np.ones(1), start, factor[None], heavy)
         if plain.log_volumes[0] + height > masses.max() - _NEGLIGIBLE:
             return plain
@@ -83,6 +84,33 @@ def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
     kept = masses > _NEGLIGIBLE
     shares = np.exp(masses[kept]) + _LEAST_SHARE
     return Proposal.of(shares, modes.centres[kept], modes.factors[kept], heavy)
+
+
+def _leave_empty_spikes(density: Density, found: Optimum) -> None:
+    """Put climbs that rose without end back on their starts, if the mass thins out on their way.
+
+    That is judged on the highest, from before rounding hides its width.
+    """
+    if not (escaped := np.flatnonzero(found.status == Status.RUNAWAY)).size:
+        return
+    starts, unit = density.target.starts[escaped], density.target.region.unit[0]
+    highest = found.value[escaped].argmax()
+    origin, part_way = starts[highest], found.point[escaped[highest]].copy()
+    along = (np.abs(part_way - origin) / unit).argmax()
+    part_way[along] = origin[along] + np.sign(part_way - origin)[along] * _UP_A_SPIKE * unit[along]
+    heights = density.values(np.vstack((starts, part_way)))
+    best = heights[:-1].argmax()
+    on_spike, at_start = (
+        height + np.linalg.slogdet(_measured(density, point, height))[1]
+        for point, height in ((part_way, heights[-1]), (starts[best], heights[best]))
+    )
+    if heights[-1] > heights[highest] - _OFF_THE_SPIKE and on_spike < at_start:
+        found.point[escaped], found.value[escaped] = starts, heights[:-1]
+
+
+def _measured(density: Density, point: Array, height: float) -> Array:
+    """A factor at a point that is no regular mode."""
+    return _probed(density, point, height, _curvature_factor(density, point))
 
 
 def rescaled(density: Density, proposal: Proposal) -> Proposal:

@@ -66,7 +66,12 @@ class Proposal:
 
     def whiten(self, points: Array) -> Array:
         """Points (N, k) in each component's own frame, as (C, k, N)."""
-        return self.inverses @ (points.T - self.centres[:, :, None])
+        if len(self) == 1:
+            return self.inverses @ (points.T - self.centres[:, :, None])
+        # With a row of ones under the points, one product serves all components.
+        maps = np.concatenate((self.inverses, -self.inverses @ self.centres[:, :, None]), axis=2)
+        extended = np.vstack((points.T, np.ones(len(points))))
+        return (maps.reshape(-1, self.size + 1) @ extended).reshape(len(self), self.size, -1)
 
     def log_parts(self, distances: Array) -> Array:
         """Log densities (2, C, N) of the Gaussian and Cauchy parts, at squared distances (C, N)."""

@@ -30,6 +30,8 @@ class Effort:
     max_leaps: int
     divergent_share: float
     """The share of trajectories that may diverge."""
+    patience: float
+    """Draws for each effective one, past which better tuning is cheaper than more draws."""
 
 
 @dataclass(frozen=True, slots=True)
