@@ -57,6 +57,14 @@ def test_tail_derivatives(case, upper, order):
     assert_derivatives(family, lambda *at: tail(y, *at), found, case.columns, order == 2)
 
 
+@cases_where(lambda case: case.family.tail_derivatives(case.y, case.columns, 2, False))
+def test_mass_derivatives(case):
+    family, low, high = case.family, case.y[:, 1:-2], case.y[:, 2:-1]
+    high = high + family.support.integer
+    found = family.mass_derivatives(low, high, case.columns, 2)
+    assert_derivatives(family, lambda *at: family.log_mass(low, high, *at), found, case.columns)
+
+
 @pytest.mark.parametrize(
     ("family", "y", "arguments"),
     [

@@ -112,6 +112,23 @@ def test_derivatives(case, rows):
 
 
 @every_case
+@pytest.mark.parametrize("upper", [False, True])
+def test_tail_derivatives(case, upper):
+    family = case.family
+    y = np.hstack([[[0.0]], case.y])
+    # At 0 a generalized Pareto's tail has a corner in its threshold, which is never free.
+    y = y[:, ((y < family.support.upper) & ((y > 0) | (case.name != "generalized_pareto")))[0]]
+    with np.errstate(all="ignore"):
+        found = family.tail_derivatives(y, case.columns, 2, upper)
+        if found is None:
+            assert family.hurdle
+            assert family.support.integer
+            return
+        tail = family.log_sf if upper else family.log_cdf
+        shortcuts.assert_derivatives(family, lambda *at: tail(y, *at), found, case.columns)
+
+
+@every_case
 def test_limited_mean(case):
     """E min(X, x) = ∫ S from 0 to x, by midpoints, which for counts are exact."""
     limit = case.x[3]

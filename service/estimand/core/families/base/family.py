@@ -19,9 +19,11 @@ import numpy as np
 from scipy import special
 
 from estimand.core.families.base.sample import Sample
+from estimand.core.families.base.tails import log_difference
 from estimand.core.families.base.traits import Traits
 from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import STEP, Derivatives, differentiate
+from estimand.core.numerics.incomplete import UNDERFLOW
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.quantiles import solve_quantile
 from estimand.core.problem import Priors
@@ -114,8 +116,12 @@ class Family(Traits, ABC):
     def mass_derivatives(
         self, low: Array, high: Array, arguments: Sequence[Array], order: int
     ) -> Derivatives | None:
-        """The same for `log_mass`."""
-        return None
+        """The same for `log_mass`: from `log_cdf`, unless that has rounded to 0."""
+        rest = self.tail_derivatives(low, arguments, order, upper=False)
+        if rest is None or (rest.value > -UNDERFLOW).any():
+            return None
+        whole = self.tail_derivatives(high, arguments, order, upper=False)
+        return None if whole is None else log_difference(whole, rest, order)
 
     def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
         """The smallest y with P(Y ≤ y) ≥ q: by Newton's method, for a continuous family."""

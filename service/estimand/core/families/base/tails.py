@@ -1,8 +1,4 @@
-"""Derivatives of a log tail T, where the tail's own in the first argument is a known density D.
-
-With ∂eᵀ/∂a = ±eᴰ, Tₐ = ±exp(D − T) and Tₐⱼ = Tₐ (Dⱼ − Tⱼ). Only the other arguments are then
-differenced, which takes five incomplete functions for a shape, where all would take 13 or 25.
-"""
+"""Derivatives of log tails, and of the ranges between them, from as few tails as will give them."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,9 +17,10 @@ def tail_from_density(
     resolutions: Sequence[Numeric] = (),
     floor: float = -np.inf,
 ) -> Derivatives:
-    """`rises` says whether the tail grows with the first argument.
+    """Of a log tail T, where ∂eᵀ/∂a = ±eᴰ for the first argument a and a log `density` D.
 
-    `resolutions` are those of the other arguments, and `floor` is their least value.
+    The sign is + if the tail `rises`. Then Tₐ = ±exp(D − T) and Tₐⱼ = Tₐ (Dⱼ − Tⱼ), so only the
+    other arguments are differenced: `resolutions` are theirs, and `floor` is their least value.
     """
     if resolutions:
         steps = [None, *(STEP * size for size in resolutions)]
@@ -39,3 +36,25 @@ def tail_from_density(
         for of_density, of_tail, row in zip(density.first, first, tail.second, strict=True)
     ]
     return Derivatives(tail.value, first, second)
+
+
+def log_difference(whole: Derivatives, rest: Derivatives, order: int) -> Derivatives:
+    """Of log(eᵂ − eᴿ) = W + log(1 − eᴰ), for D = R − W."""
+    gap = rest.value - whole.value
+    odds = 1 / np.expm1(-gap)
+
+    def change(of_rest: Numeric, of_whole: Numeric) -> Array:
+        """Where the rest is 0, its derivatives may be anything."""
+        return np.where(odds == 0, 0.0, of_rest - of_whole)
+
+    slopes = [change(*pair) for pair in zip(rest.first, whole.first, strict=True)]
+    taken = [odds * slope for slope in slopes]
+    first = [own - part for own, part in zip(whole.first, taken, strict=True)]
+    second = [
+        [
+            entry - odds * change(rest.second[i][j], entry) - taken[i] * (slopes[j] + taken[j])
+            for j, entry in enumerate(whole.second[i])
+        ]
+        for i in range(len(first) if order > 1 else 0)
+    ]
+    return Derivatives(whole.value + np.log(-np.expm1(gap)), first, second)

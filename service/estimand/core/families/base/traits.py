@@ -89,6 +89,12 @@ class Traits:
         rows = self.argument_matrix
         return np.eye(len(self.parameters)) if rows is None else np.array(rows, dtype=float)
 
+    @cached_property
+    def floors(self) -> list[float]:
+        """The least value that each argument may take."""
+        stops_at_zero = [p.link.bounds[0] == 0 for p in self.parameters]
+        return [0.0 if row[stops_at_zero].any() else -np.inf for row in self.loadings]
+
     @property
     def is_location_scale(self) -> bool:
         """Its arguments are the location and log scale of y, then any shape. No composition is."""

@@ -1,10 +1,14 @@
 """What compositions share: a family that is its `base`, but for what it overrides."""
 
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.traits import Traits
-from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.arrays import Array, Mask, Numeric
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 
 
 class Extension(Family):
@@ -25,6 +29,20 @@ class Extension(Family):
 
     def components(self, *arguments: Array) -> Sequence[tuple[Family, Sequence[Array]]]:
         return self.base.components(*self.split(arguments)[0])
+
+    def base_tail_derivatives(
+        self, y: Array, own: Sequence[Array], order: int, upper: bool, applies: Mask
+    ) -> Derivatives:
+        """At the base's own y. Where they do not apply, a row lies below all of its values."""
+        if (found := self.base.tail_derivatives(y, own, order, upper)) is None:
+            tail = partial(self.base.log_sf if upper else self.base.log_cdf, y)
+            steps = [STEP * size for size in self.base.resolutions(*own)[: self.base_size]]
+            found = differentiate(tail, own, steps, order, self.base.floors)
+        return Derivatives(
+            np.where(applies, found.value, 0.0 if upper else -np.inf),
+            [np.where(applies, entry, 0.0) for entry in found.first],
+            [[np.where(applies, entry, 0.0) for entry in row] for row in found.second],
+        )
 
     def extended(self, of_base: Sequence[Numeric], own: Sequence[Numeric]) -> list[Numeric]:
         """An entry for each argument, from one for each of the base's and of its own."""

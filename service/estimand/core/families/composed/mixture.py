@@ -231,16 +231,11 @@ class Mixture(Family):
         for base, own in self.components(*arguments):
             if (found := shortcut(own)) is None:
                 steps = [STEP * size for size in base.resolutions(*own)[: self._width]]
-                found = differentiate(function, own, steps, order, self._floors)
+                found = differentiate(function, own, steps, order, self.base.floors)
             parts.append(found)
         return _with_shift(
             self._summed(parts, arguments, order), [a[0] for a in self._own_arguments]
         )
-
-    @cached_property
-    def _floors(self) -> list[float]:
-        stops_at_zero = [p.link.bounds[0] == 0 for p in self.base.parameters]
-        return [0.0 if row[stops_at_zero].any() else -np.inf for row in self.base.loadings]
 
     def _by_argument(
         self, sizes: Callable[..., Sequence[Numeric]], arguments: Sequence[Array]

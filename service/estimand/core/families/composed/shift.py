@@ -20,7 +20,7 @@ from estimand.core.families.base.support import REAL
 from estimand.core.families.composed.extension import Extension
 from estimand.core.families.exponential import Exponential
 from estimand.core.numerics.arrays import Array, Mask, Numeric
-from estimand.core.numerics.differences import STEP, Derivatives, differentiate
+from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import IDENTITY, LOG
 from estimand.core.problem import Priors
 
@@ -81,16 +81,8 @@ class Shifted(Extension):
     ) -> Derivatives:
         """At or below the shift a tail is 0 or 1, whatever the arguments."""
         *own, shift = arguments
-        (at, inside), base = self._past_shift(y, arguments), self.base
-        if (found := base.tail_derivatives(at, own, order, upper)) is None:
-            tail = base.log_sf if upper else base.log_cdf
-            steps = [STEP * size for size in base.resolutions(*own)]
-            found = differentiate(lambda *moved: tail(at, *moved), own, steps, order)
-        found = Derivatives(
-            np.where(inside, found.value, 0.0 if upper else -np.inf),
-            [entry * inside for entry in found.first],
-            [[entry * inside for entry in row] for row in found.second],
-        )
+        at, inside = self._past_shift(y, arguments)
+        found = self.base_tail_derivatives(at, own, order, upper, inside)
         return _with_shift(found, np.where(inside, 1 / (y - shift), 0.0), order, jacobian=0.0)
 
     def quantile(self, q: Array, *arguments: Array) -> Array:

@@ -20,6 +20,7 @@ from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import ANY_AMOUNT
+from estimand.core.families.base.tails import log_difference
 from estimand.core.families.binomial import UNIFORM_CHANCE
 from estimand.core.families.composed.extension import Extension
 from estimand.core.numerics.arrays import Array, Numeric
@@ -91,6 +92,25 @@ class WithZeros(Extension):
                 size, lambda i, j: np.where(is_zero, zeros.second[i][j], others.second[i][j])
             ),
         )
+
+    def tail_derivatives(
+        self, y: Array, arguments: Sequence[Array], order: int, upper: bool
+    ) -> Derivatives | None:
+        """The upper tail is the base's times a factor, and the lower is what that leaves."""
+        if ((y < 0) | (y >= self.support.upper)).any() or (self._is_cut and not upper):
+            return None
+        (own, (log_odds,)), size = self.split(arguments), self.base_size
+        applies = (y > 0) | self.support.integer
+        found = self.base_tail_derivatives(self._inner(y), own, order, True, applies)
+        if self._is_cut:
+            if (zero := self._base_zero(own, order)) is None:
+                return None
+            found = _given_not_zero(found, zero, size)
+        found = _times_complement(found, log_odds, order, size)
+        certain = Derivatives(
+            np.zeros(()), [0.0] * (size + 1), [[0.0] * (i + 1) for i in range(size + 1)]
+        )
+        return found if upper else log_difference(certain, found, order)
 
     def _of_zeros(self, own: list[Array], log_odds: Array, order: int) -> Derivatives | None:
         """log p_zero; under inflation, log(1 − p_zero) + log(odds + P(0))."""

@@ -18,12 +18,15 @@ from estimand.core.inference.intervals.calibration import (
 )
 from estimand.core.inference.intervals.row_scores import score_covariances
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Mask, Numeric
 from estimand.core.numerics.links import IDENTITY
 
 # The expansion is not believed where it would add more than 3 to a cut, or take 40% off it. The
 # second limit also keeps the estimate within its interval at every level.
 _MOST_ADDED, _MOST_TAKEN = 3.0, 0.4
+# Over √(n − k), as each coefficient adds 1. With it, shifted families of 25 to 60 rows miss about
+# 2.5% on their long side; with none they miss 5%, and with no limit 0.1%.
+_BIAS_OF_SHAPES = 2.0
 # Each further coefficient inflates a logistic slope. Two keep the usual likelihood-ratio test.
 _BIASED_COEFFICIENTS = 3
 
@@ -33,19 +36,20 @@ def uses_modified_root(fit: Fit) -> bool:
 
     The expansion is poor near an edge that the family attains. There it is used only against the
     bias of many coefficients, and only where that edge is a finite coordinate. No form of q serves
-    rows that are both censored and truncated, whose terms do not come one to a row.
+    rows that are both censored and truncated, whose terms do not come one to a row. Truncation
+    alone spoils the flat prior's q, which then also serves only against that bias.
     """
     model, layout = fit.model, fit.model.layout
     if layout.effect_blocks:
         return False
     if (model.with_prior and layout.size == 1) or _is_count_regression(fit):
         return True
-    if model.rows.censored is not None and model.rows.floor is not None:
+    is_biased = model.arguments.n_coefficients >= _BIASED_COEFFICIENTS
+    if model.rows.floor is not None and (model.rows.censored is not None or not is_biased):
         return False
     # The zeros among amounts are counted apart, so their chance's edge does not disturb the rest.
     apart = () if model.family.support.integer else ("atom",)
     edges = [p.link for p in estimated_parameters(layout) if any(p.attains) and p.role not in apart]
-    is_biased = model.arguments.n_coefficients >= _BIASED_COEFFICIENTS
     usable = all(is_biased and link.bounds != IDENTITY.bounds for link in edges)
     return has_nuisance_shape(fit) and usable and not is_textbook(fit)
 
@@ -73,7 +77,9 @@ def recut_for(fit: Fit, tail: Array) -> Recut | None:
 def modified_root(fit: Fit, profiles: Profiles, local: LocalModel) -> Array:
     """r* at these points, within the limits that the cuts have. NaN where there is none."""
     root, found = local.root, _adjustment(fit, fit.model.rows.has_fixed_limits(), profiles, local)
-    return np.clip(root + np.maximum(found, -_MOST_ADDED), 0, root / (1 - _MOST_TAKEN))
+    return np.clip(
+        root + np.maximum(found, -_most_added(fit, profiles)), 0, root / (1 - _MOST_TAKEN)
+    )
 
 
 def _modified_cut(
@@ -81,7 +87,22 @@ def _modified_cut(
 ) -> Array:
     """The r at which r* would be z, if r* − r stayed as it is here."""
     z, found = of(z, profiles.problems), _adjustment(fit, fixed_limits, profiles, local)
-    return z - np.clip(found, -_MOST_ADDED, _MOST_TAKEN * z)
+    return z - np.clip(found, -_most_added(fit, profiles), _MOST_TAKEN * z)
+
+
+def _most_added(fit: Fit, profiles: Profiles) -> Numeric:
+    """Less where the likelihood may level off along a ridge, as under a shift or truncation.
+
+    The ridge's volume then swells q without bound, where r* − r should be of order 1 / √n.
+    """
+    model = fit.model
+    if model.rows.floor is None and not model.layout.with_role("shift"):
+        return _MOST_ADDED
+    n, size = model.rows_and_parameters
+    dof = np.maximum(n[profiles.problems] - size, 1)
+    return np.minimum(
+        (_BIAS_OF_SHAPES + model.arguments.n_coefficients) / np.sqrt(dof), _MOST_ADDED
+    )
 
 
 def _adjustment(fit: Fit, fixed_limits: Mask, profiles: Profiles, local: LocalModel) -> Array:
