@@ -1,7 +1,7 @@
 """Small operations on columns, and the refusal of bad rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,6 +16,16 @@ def refuse_rows(bad: Mask, path: Path, message: str, source: Index | None = None
         rows = np.flatnonzero(bad)[:MAX_FAULTS]
         first, *others = (rows if source is None else source[rows]).tolist()
         raise InvalidRequest((*path, first), message, (Fault((*path, r), message) for r in others))
+
+
+def common_length(lengths: Mapping[Path, int], way_out: str, under: Path = ()) -> int:
+    """That of all these columns; 1 where there is none."""
+    first, count = next(iter(lengths.items()), ((), 1))
+    for path, length in lengths.items():
+        if length != count:
+            message = f"has {length} rows, but {'/'.join(map(str, first))} has {count}"
+            raise InvalidRequest((*under, *path), f"{message}; {way_out}")
+    return count
 
 
 def is_missing(column: Column) -> Mask:

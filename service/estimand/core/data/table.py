@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from estimand.core.data.columns import as_labels, is_missing, refuse_rows, take
+from estimand.core.data.columns import as_labels, common_length, is_missing, refuse_rows, take
 from estimand.core.errors import InvalidRequest, Path
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Column, Data, Labels
@@ -96,12 +96,7 @@ def is_number(text: str) -> bool:
 def length_of(given: Mapping[Path, Column | float]) -> int:
     """The number of rows, on which all columns must agree."""
     lengths = {path: len(c) for path, c in given.items() if not isinstance(c, float | int)}
-    first, count = next(iter(lengths.items()), ((), 1))
-    for path, length in lengths.items():
-        if length != count:
-            message = f"has {length} rows, but {'/'.join(map(str, first))} has {count}"
-            raise InvalidRequest(path, f"{message}; every column needs one entry a row")
-    return count
+    return common_length(lengths, "every column needs one entry a row")
 
 
 def given_columns(data: Data) -> dict[Path, Column | float]:

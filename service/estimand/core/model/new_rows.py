@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from estimand.core.data.columns import has_missing, is_missing, refuse_rows
+from estimand.core.data.columns import common_length, has_missing, is_missing, refuse_rows
 from estimand.core.design.encoding import Encoding, TermColumns, dense
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import LOG_SD
@@ -162,12 +162,7 @@ def _count_rows(predict: Predict) -> int:
         lengths = {("predictors", n): len(c) for n, c in predict.predictors.columns.items()}
     lengths |= {(n,): len(c) for n in _COLUMNS if isinstance(c := getattr(predict, n), np.ndarray)}
     lengths |= {("random", name): len(labels) for name, labels in predict.random.items()}
-    first, count = next(iter(lengths.items()), ((), 1))
-    for path, length in lengths.items():
-        if length != count:
-            message = f"has {length} rows, but {'/'.join(map(str, first))} has {count}"
-            raise InvalidRequest(("predict", *path), f"{message}; give one entry for each new row")
-    return count
+    return common_length(lengths, "give one entry for each new row", ("predict",))
 
 
 def _column(predict: Predict, name: str, default: float, count: int) -> Array:

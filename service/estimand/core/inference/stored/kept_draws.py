@@ -73,7 +73,8 @@ def read_effects(belief: Part, model: Model, count: int) -> list[LevelDraws]:
     if len(stored) != len(blocks := model.layout.effect_blocks):
         raise damaged(path, f"must have {len(blocks)} entries, one for each of `random`")
     for f, (own, (block, _)) in enumerate(zip(stored, blocks, strict=True)):
-        width, draws = len(block.effects), np.empty((len(block.effects), count, 0))
+        width = len(block.effects)
+        draws: Array = np.empty((width, count, 0))
         if "residuals" in own:
             draws = _read(own, width, _regressors(belief, count), (*path, f))
         found.append((own["labels"], draws))
