@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.engines.optimise.profile import LocalModel, Profiles, step_to_cut
+from estimand.core.engines.optimise.profile import LocalModel, Profiles, Recut, step_to_cut
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.target import Region, Target
 from estimand.core.numerics.arrays import Array, Mask
@@ -41,11 +41,13 @@ def solve_with_care(
     cuts: Array,
     updated: Target | None = None,
     is_moot: Callable[[Array, Mask], Mask] = lambda _, solved: solved,
+    recut: Recut | None = None,
 ) -> tuple[Array, Mask]:
     """Newton's method as in `solve_ends`, with steps that shrink where they turn back.
 
     Each end is a problem of its own. The first steps are on `updated`, a target with cheaper
     Hessians. `is_moot` tells, from the ends that are solved, which are no longer needed.
+    A `recut` changes `cuts` in place.
     """
     (way, error), region = ways_out(profiles), profiles.region.take(profiles.problems)
     points = region.clip(profiles.tops + _FIRST_SHARE * cuts[:, None] * way)
@@ -54,10 +56,11 @@ def solve_with_care(
     for count in range(_MOST_STEPS):
         if not (live := np.flatnonzero(~solved & ~is_moot(points, solved))).size:
             break
-        own, within, cut = profiles.take(live), region.take(live), cuts[live]
+        own, within = profiles.take(live), region.take(live)
         if updated is not None and count < _UPDATED_STEPS:
             own = replace(own, target=updated)
         local = LocalModel.at(own, points[live], multipliers[live], 2)
+        cuts[live] = cut = cuts[live] if recut is None else recut(own, local)
         step, multipliers[live], done = step_to_cut(local, cut, multipliers[live], _TOLERANCE)
         # A bound that stops g within the cut is its end. Beyond the cut, half the step is undone.
         stopped = (local.variance == 0) & (local.deviance <= cut**2)
@@ -77,3 +80,20 @@ def solve_with_care(
             done |= np.abs(local.deviance / cut**2 - 1) < _NEAR_ENOUGH
         solved[live] = (done | stopped) & np.isfinite(local.deviance)
     return points, solved
+
+
+def root_at(profiles: Profiles, aim: float, most: float, updated: Target | None) -> float:
+    """Of one profile, r where side × g is `aim`, or `most` if that is less. NaN if it is lost.
+
+    It is the end at a cut that each step sets afresh, to where the local model has that value.
+    """
+
+    def recut(own: Profiles, local: LocalModel) -> Array:
+        gap = aim - own.outward(local.points).value
+        multiplier = local.multiplier + gap / local.variance
+        deviance = local.deviance - local.decrement + multiplier**2 * local.variance
+        return np.sqrt(np.fmin(np.maximum(deviance, _TOLERANCE**2), most**2))
+
+    cuts = np.fmin((aim - profiles.outward(profiles.tops).value) / ways_out(profiles)[1], most)
+    solved = solve_with_care(profiles, cuts, updated, recut=recut)[1]
+    return float(cuts[0]) if solved[0] else np.nan

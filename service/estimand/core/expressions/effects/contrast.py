@@ -14,7 +14,7 @@ from estimand.core.expressions.effects.outcomes import ExpectedOutcome
 from estimand.core.expressions.effects.scenarios import Addend
 from estimand.core.expressions.effects.shortcut import at_many_points
 from estimand.core.numerics.arrays import Array, Index, Mask, Numeric, blocks
-from estimand.core.numerics.differences import STEP, Derivatives, differentiate
+from estimand.core.numerics.differences import STEP, Derivatives
 from estimand.core.numerics.links import IDENTITY, LOG
 
 # A block then has at least 512 rows, over which to spread the cost of slicing a design.
@@ -106,11 +106,8 @@ class Contrast:
             return found
         own = arguments[: outcome.n_arguments] + ([] if self.trials is None else [self.trials])
         units: list[Numeric] = list(outcome.family.units(*own))[: outcome.n_arguments]
-        units += [1.0] * (len(arguments) - len(units))
         steps = [STEP * unit if i in self._moving else None for i, unit in enumerate(units)]
-        return differentiate(
-            lambda *a: outcome(self.trials, *a), arguments, steps, order, self.floors
-        )
+        return outcome.differenced(self.trials, arguments, steps, order, self.floors)
 
     def _add_sums(self, points: Array, order: int, sums: Sequence[Expansion], run: slice) -> None:
         """Σ weight × outcome over these rows, with its derivatives by the chain rule."""

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from operator import add
 
 import numpy as np
 from scipy import special
@@ -12,8 +13,8 @@ from estimand.core import work
 from estimand.core.expressions.features import mean_feature
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family
-from estimand.core.numerics.arrays import Array
-from estimand.core.numerics.differences import Derivatives
+from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 from estimand.core.numerics.jets import Jet
 from estimand.core.numerics.links import LOG, LOGIT, Link
 from estimand.core.parameters.covariance import RandomEffects
@@ -38,11 +39,44 @@ class ExpectedOutcome:
     """Those whose effects are integrated out."""
 
     def __call__(self, trials: Array | None, *arguments: Array) -> Array:
-        first, *others = arguments[: self.n_arguments]
-        others += [] if trials is None else [trials]
+        own = arguments[: self.n_arguments]
         if not self.factors:
-            return self._given_effects(first, *others)
-        variance = np.maximum(self._variance(arguments[self.n_arguments :]), 0)
+            return self._given_effects(*own, *([] if trials is None else [trials]))
+        return self._averaged(trials, *own, self._variance(arguments[self.n_arguments :], 0)[0])
+
+    def differenced(
+        self,
+        trials: Array | None,
+        arguments: Sequence[Array],
+        steps: Sequence[Numeric | None],
+        order: int,
+        floors: Sequence[float],
+    ) -> Derivatives:
+        """With `steps` in the family's own arguments, and in the one variance that the rest give.
+
+        No step would suit the sds and correlations, whose terms cancel far from a slope's origin.
+        """
+        size = self.n_arguments
+        if not self.factors:
+            return differentiate(partial(self, trials), arguments, steps, order, floors)
+        variance, gradient, hessian = self._variance(arguments[size:], order)
+        own, steps = [*arguments[:size], variance], [*steps, STEP * (1 + variance)]
+        found = differentiate(
+            partial(self._averaged, trials), own, steps, order, [*floors[:size], 0.0]
+        )
+        slope, (*mixed, second) = found.first[size], found.second[size]
+        first = [*found.first[:size], *(slope * each for each in gradient)]
+        rows = (
+            [each * gradient[i] for each in mixed]
+            + [second * gradient[i] * gradient[j] + slope * hessian[i, j] for j in range(i + 1)]
+            for i in range(len(gradient) * (order > 1))
+        )
+        return Derivatives(found.value, first, [*found.second[:size], *rows])
+
+    def _averaged(self, trials: Array | None, *arguments: Array) -> Array:
+        """Over the effects, whose variance is the last argument."""
+        first, *others, variance = arguments
+        others += [] if trials is None else [trials]
         if self._is_exponential:
             return self._given_effects(first + variance / 2, *others)
         is_bounded = bool(self.family.support.upper < np.inf or trials is not None)
@@ -106,18 +140,24 @@ class ExpectedOutcome:
             return Distribution(self.family, arguments).mean()
         return np.exp(self.family.log_density(np.array([float(self.label)]), *arguments))
 
-    def _variance(self, arguments: Sequence[Array]) -> Array:
-        """Σ over factors of zᵀ Σ z, from each effect's z × sd and the partial correlations."""
-        total, left = np.zeros(1), iter(arguments)
+    def _variance(self, arguments: Sequence[Array], order: int) -> tuple[Array, Array, Array]:
+        """Σ over factors of zᵀ Σ z, from each effect's z × sd and the partial correlations.
+
+        From order 1, also its gradient (m, …) and Hessian (m, m, …) in those m arguments.
+        """
+        values = np.array(np.broadcast_arrays(*arguments))
+        count, size, shape = len(values), len(values) * (order > 0), values.shape[1:]
+        left, terms = iter(Jet.affine(values.reshape(count, -1).T, np.eye(count, size))), []
         for factor in self.factors:
-            spreads = [next(left) for _ in factor.effects]
-            total = total + sum(spread**2 for spread in spreads)
-            if partials := np.broadcast_arrays(*(next(left) for _ in factor.pairs)):
-                flat = np.column_stack([partial.ravel() for partial in partials])
-                jets = Jet.affine(flat, np.empty((len(partials), 0)))
-                for (i, j), r in factor.correlations(jets).items():
-                    total = total + 2 * spreads[i] * spreads[j] * r.value.reshape(partials[0].shape)
-        return total
+            for (i, j), entry in factor.covariance([next(left) for _ in factor.parameters]).items():
+                terms.append(entry if i == j else entry + entry)
+        total = reduce(add, terms)
+        gradient, hessian = (np.moveaxis(part, 0, -1) for part in (total.gradient, total.hessian))
+        return (
+            np.maximum(total.value, 0).reshape(shape),
+            gradient.reshape(size, *shape),
+            hessian.reshape(size, size, *shape),
+        )
 
 
 def _over_normal(

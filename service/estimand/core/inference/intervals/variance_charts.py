@@ -4,8 +4,8 @@ The axes are those of the function's gradient in Σ. An sd, or the variance betw
 value of a predictor, then depends on the first entry alone, and is 0 where that is on its bound.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,8 @@ import numpy as np
 from estimand.core.engines.optimise.careful_ends import damped_inverse
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.target import Expansion
+from estimand.core.expressions.effects.contrast import Contrast, ContrastQuantity
 from estimand.core.families.base.parameter import Role
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.variance_profiles import (
@@ -28,7 +30,13 @@ from estimand.core.model.multilevel.recharting import (
     in_cholesky,
 )
 from estimand.core.model.multilevel.steering import Steered
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask, spread_rows
+
+# In units. The way back to correlations turns within 1e-3 under a slope on calendar years, and its
+# rounding there leaves a gradient four digits.
+_GRADIENT_STEP, _HESSIAN_STEP = 1e-6, 1e-2
+# They give an average's Hessian well enough to steer by.
+_FEW_ROWS = 64
 
 
 def has_role(fit: Fit, role: Role) -> Mask:
@@ -60,7 +68,10 @@ def recharted(fit: Fit, quantity: Quantity, paths: int) -> tuple[Linearised, Ste
     optimum = Optimum.at(tops, fit.optimum.value.repeat(paths))
     optimum = replace(optimum, covariance=covariance, held=held)
     own = replace(fit, target=charted, region=region, optimum=optimum)
-    return Linearised.of(own, _of_factors(quantity, charts)), steered
+    function = _of_factors(quantity, charts)
+    if isinstance(quantity, ContrastQuantity):
+        function = _Averaged.of(function, quantity.contrast, charts, top, region.unit[0])
+    return Linearised.of(own, function), steered
 
 
 def _gradient_axes(quantity: Quantity, chart: Reported, point: Array, floor: float) -> Array:
@@ -87,7 +98,9 @@ def _of_factors(quantity: Quantity, charts: Sequence[Cholesky]) -> Quantity:
     matrix = np.vstack([matrix, *(axes[chart.coordinates] for chart in charts)])
     shift = np.pad(quantity.shift, ((0, 0), (0, len(matrix) - quantity.shift.shape[1])))
     function = partial(_through_factors, quantity, charts)
-    return replace(quantity, matrix=matrix[None], shift=shift, function=function)
+    return Quantity(
+        quantity.names, quantity.links, matrix[None], shift, function, False, quantity.pivots
+    )
 
 
 def _through_factors(quantity: Quantity, charts: Sequence[Cholesky], *inputs: Array) -> Array:
@@ -99,3 +112,47 @@ def _through_factors(quantity: Quantity, charts: Sequence[Cholesky], *inputs: Ar
         own += loadings @ chart.as_reported(flat[place : (place := place + loadings.shape[1])].T).T
     own = own.reshape(-1, *given.shape[1:])
     return own[0] if quantity.function is None else quantity.function(*own)
+
+
+@dataclass(frozen=True, slots=True)
+class _Averaged(Quantity):
+    """An average over rows, which is dear. Its Hessian only steers, so that at the top serves."""
+
+    gradient_at: Callable[[Array], Expansion] = field(kw_only=True)
+    hessian: Array = field(kw_only=True)
+
+    @staticmethod
+    def of(
+        function: Quantity, contrast: Contrast, charts: Sequence[Cholesky], top: Array, units: Array
+    ) -> "_Averaged":
+        few = contrast.take(spread_rows(len(contrast), min(len(contrast), _FEW_ROWS)))
+        steps = _HESSIAN_STEP * units
+        points = top + np.vstack([0 * steps, np.diag(steps)])
+        here, *moved = _chained(few, charts, units, points).gradient
+        hessian = np.nan_to_num((np.array(moved) - here) / steps[:, None])
+        parts = (function.names, function.links, function.matrix, function.shift, function.function)
+        gradient_at = partial(_chained, contrast, charts, units)
+        return _Averaged(*parts, gradient_at=gradient_at, hessian=(hessian + hessian.T) / 2)
+
+    def expand(
+        self, points: Array, which: Index, spreads: Array, order: int, off_zero: bool = False
+    ) -> Expansion:
+        found = self.gradient_at(points)
+        return replace(found, hessian=self.hessian[None].repeat(len(points), axis=0))
+
+
+def _chained(
+    contrast: Contrast, charts: Sequence[Cholesky], units: Array, points: Array
+) -> Expansion:
+    """The contrast and its gradient, at points that hold these Cholesky factors."""
+    reported, steps = points.copy(), _GRADIENT_STEP * units
+    for chart in charts:
+        reported[:, chart.coordinates] = chart.as_reported(points[:, chart.coordinates])
+    found = contrast.expand(reported, 1)
+    for chart in charts:
+        own = chart.coordinates
+        moves = np.multiply.outer([1, -1], np.diag(steps[own]))[:, None]
+        moved = points[:, None, own] + moves
+        above, below = chart.as_reported(moved.reshape(-1, moved.shape[-1])).reshape(moved.shape)
+        found.gradient[:, own] = np.matvec(above - below, found.gradient[:, own]) / (2 * steps[own])
+    return found

@@ -1,13 +1,15 @@
 """Profiles of functions of a model with random effects, such as an intraclass correlation."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from estimand.core.engines.optimise.careful_ends import root_at
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.quantity import Quantity
 from estimand.core.inference.intervals.calibration import cut_on_root, tail_of_root
-from estimand.core.inference.intervals.likelihood_ratio import profile_p_values
+from estimand.core.inference.intervals.likelihood_ratio import MOST_Z
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.pivotal import range_over
 from estimand.core.inference.intervals.profile import extremes
@@ -60,8 +62,8 @@ def _ends(linearised: Linearised, case: int, tail: Array) -> Array:
     if involved.sum() == correlations.sum() == 1:
         return _over_one_correlation(linearised, case, int(involved.argmax()), tail)
     cut, sides = float(cut_on_root(fit, tail)[0]), np.array([-1.0, 1.0])
-    values = quantity.coordinates(_singular_points(fit, quantity, cut))
-    reached = sides * extremes(np.append(values, linearised.centre[case])[None])[0]
+    values = [linearised.centre[[case]], *(own for _, own in _singularities(fit, quantity, cut))]
+    reached = sides * extremes(np.concatenate(values)[None])[0]
     if (is_open := reached == np.inf).all():
         return sides * reached
     own, steered = recharted(fit, quantity, 2)
@@ -87,34 +89,37 @@ def _parameter(fit: Fit, axis: int) -> Quantity:
     return frame.quantity(layout, {name: layout.names[name]})
 
 
-def _singular_points(fit: Fit, quantity: Quantity, cut: float) -> Array:
-    """Points within the cut at which an sd is 0, if the function has a pole or a jump there."""
-    involved, found = quantity.matrix[0].any(axis=0), [fit.optimum.point[:0]]
-    correlations, is_sd = involved & has_role(fit, "effect_correlation"), has_role(fit, "effect_sd")
+def _singularities(fit: Fit, quantity: Quantity, cut: float) -> Iterator[tuple[float, Array]]:
+    """For each sd that is 0 within the cut, at a pole or a jump: r there, and values it takes."""
+    correlations = quantity.matrix[0].any(axis=0) & has_role(fit, "effect_correlation")
+    is_sd = has_role(fit, "effect_sd")
     for chart in marginal_of(fit).charts:
         assert isinstance(chart, Reported)
         span, jumps = chart.coordinates, correlations[chart.coordinates].any()
         for axis in (a for a in range(span.start, span.stop) if is_sd[a] and may_vanish(fit, a)):
             without = np.where(np.arange(len(is_sd)) == axis, 0.0, fit.optimum.point)
-            if jumps or not np.isfinite(quantity.coordinates(without)).all():
-                found.append(points := _where_zero(fit, axis, cut))
-            if jumps and len(points):
+            if not jumps and np.isfinite(quantity.coordinates(without)).all():
+                continue
+            if (found := _where_zero(fit, axis, cut)) is None:
+                continue
+            root, points = found
+            if jumps:
                 effect = int(chart.basis[:, axis - span.start].argmax())
-                found.append(_with_any_correlation(chart, effect, points[:1]))
-    return np.vstack(found)
+                points = np.vstack([points, _with_any_correlation(chart, effect, points[:1])])
+            yield root, quantity.coordinates(points)[:, 0]
 
 
-def _where_zero(fit: Fit, axis: int, cut: float) -> Array:
-    """The best point with this sd at 0, and each coordinate's ends from it; none past the cut."""
+def _where_zero(fit: Fit, axis: int, cut: float) -> tuple[float, Array] | None:
+    """With this sd at 0: r; the best point, and each coordinate's ends. None past the cut."""
     own = recharted(fit, _parameter(fit, axis), 1)[0]
     top = _top_at_zero(own, 0.0)
-    if top is None or (room := cut**2 - 2 * (fit.optimum.value - top.value).item()) < 0:
-        return fit.optimum.point[:0]
+    if top is None or not (root := _root_of(fit, top)) <= cut:
+        return None
     errors = np.sqrt(top.covariance[0].diagonal())
-    steps = np.sqrt(room) * top.covariance[0, errors > 0] / errors[errors > 0, None]
+    steps = np.sqrt(cut**2 - root**2) * top.covariance[0, errors > 0] / errors[errors > 0, None]
     found = as_reported(marginal_of(own.fit), top.point + np.vstack([0 * steps[:1], steps, -steps]))
     found[:, axis] = 0
-    return fit.region.clip(found)
+    return root, fit.region.clip(found)
 
 
 def _with_any_correlation(chart: Reported, effect: int, point: Array) -> Array:
@@ -131,14 +136,20 @@ def _with_any_correlation(chart: Reported, effect: int, point: Array) -> Array:
 
 
 def _p_value(linearised: Linearised, case: int, null: float) -> float:
-    fit = linearised.fit
-    own, steered = recharted(fit, linearised.quantity.take(linearised.which[[case]]), 1)
-    if (top := _top_at_zero(own, null)) is None:
-        if is_dear(steered.target):
-            own = replace(own, fit=replace(own.fit, target=steered))
-        return float(profile_p_values(own, _FIRST, np.array([null]))[0])
-    root = np.sqrt(2 * np.maximum(fit.optimum.value - top.value, 0))
-    return float(2 * tail_of_root(fit, root, _FIRST)[0]) if top.converged[0] else np.nan
+    fit, quantity = linearised.fit, linearised.quantity.take(linearised.which[[case]])
+    own, steered = recharted(fit, quantity, 1)
+    if (top := _top_at_zero(own, null)) is not None:
+        root = _root_of(fit, top) if top.converged[0] else np.nan
+        return 2 * tail_of_root(fit, np.array([root]), _FIRST).item()
+    side, updated = np.sign(null - own.centre), steered if is_dear(steered.target) else None
+    root = root_at(own.profiles(_FIRST, side), side.item() * null, MOST_Z, updated)
+    for nearer, values in _singularities(fit, quantity, np.fmin(root, MOST_Z)):
+        root = np.fmin(root, nearer) if (side * (values - null) >= 0).any() else root
+    return 0.0 if root == MOST_Z else 2 * tail_of_root(fit, np.array([root]), _FIRST).item()
+
+
+def _root_of(fit: Fit, top: Optimum) -> float:
+    return np.sqrt(2 * np.maximum(fit.optimum.value - top.value, 0)).item()
 
 
 def _top_at_zero(own: Linearised, null: float) -> Optimum | None:

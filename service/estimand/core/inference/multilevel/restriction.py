@@ -89,6 +89,8 @@ def _satterthwaite(model: Model, fit: WorkingFit, top: Optimum, precision: Array
     size = len(precision)
     if top.held[0, len(fit.model.target.units) :].any():
         changes = expected_changes(model, fit, precision)
+        # A family's other parameters move no variance.
+        changes = np.pad(changes, ((0, top.point.shape[1] - size - len(changes)), (0, 0), (0, 0)))
     else:
         changes = fit.information_along(upper_root(top.covariance[0])[:, size:])
     root = upper_root(np.linalg.pinv(fit.information + precision, hermitian=True))
