@@ -40,18 +40,19 @@ def effects_trimmed(
     }
 
 
-def check_answer_size(request: GroupsProblem, model: Model, groups: int) -> None:
-    """Refuse, before any fitting, an answer that would be past the limit."""
+def checked_answer_size(request: GroupsProblem, model: Model, groups: int) -> tuple[int, int]:
+    """The answer's summaries, and the entries of its lists. Past the limit it is refused."""
     problem, include = request.problem, request.include
     problem.limits.check("max_groups", groups, "groups")
     names = len(model.layout.reported) + len(problem.derived)
     names += sum(len(effect.names) for effect in read_effects(model))
     each = (_SUMMARIES if include is None else len(set(include)) + 1) + len(problem.quantiles)
-    values = _BESIDE_PARAMETERS + names * (each + problem.draws) + len(model.rows.categories)
+    values, entries = _BESIDE_PARAMETERS + names * each, names * problem.draws
+    entries += len(model.rows.categories)
     if include is None:
-        values += len(model.layout.free) ** 2
+        entries += len(model.layout.free) ** 2
     if problem.curves:
-        values += _CURVE_VALUES * (names + 1)
+        entries += _CURVE_VALUES * (names + 1)
     if predict := problem.predict:
         columns = predict.predictors.columns.values() if predict.predictors else ()
         extras = (np.size(c) for c in (predict.trials, predict.exposure) if c is not None)
@@ -60,4 +61,5 @@ def check_answer_size(request: GroupsProblem, model: Model, groups: int) -> None
     if request.compare:
         values += 6 + 2 * each * (request.compare.baseline is not None)
     what = "values in the answer (`include` keeps fewer)"
-    problem.limits.check("max_answer_values", groups * values, what)
+    problem.limits.check("max_answer_values", groups * (values + entries), what)
+    return groups * values, groups * entries

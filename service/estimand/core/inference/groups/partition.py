@@ -1,22 +1,19 @@
 """One table cut into groups, and the groups gathered into stacks that are fitted side by side."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from estimand.core.errors import (
-    PAST_ARITHMETIC,
     Fault,
     InvalidRequest,
-    NotConverged,
     Refusal,
-    TooLarge,
 )
 from estimand.core.inference.groups import stacking
-from estimand.core.inference.groups.include import check_answer_size
+from estimand.core.inference.groups.include import checked_answer_size
+from estimand.core.inference.groups.workload import Workload, work_of_answer
 from estimand.core.inference.posterior.matching import censored_powers
 from estimand.core.model.building import read_layout
 from estimand.core.model.model import Model, build_model
@@ -24,10 +21,6 @@ from estimand.core.model.pilot_priors import widened
 from estimand.core.numerics.arrays import Index, blocks
 from estimand.core.priors.placement import Prior
 from estimand.core.problem import GroupsProblem, Problem
-
-Found = TypeVar("Found")
-Solver = Callable[[Index], Sequence[Found | Refusal | None]]
-"""The answers of some groups. None leaves a group of a stack to a fit of its own."""
 
 _TRUNCATED = 3  # added to a group's kind of censoring: 0 for none, 1 for right, 2 for other
 _SHORT = 8  # padding a group to this many rows costs less than a stack of its own
@@ -46,7 +39,10 @@ class Partition:
         assert column is not None
         assert codes is not None
         self.labels = list(dict.fromkeys((*column.names, *request.group_priors)))
-        check_answer_size(request, built, len(self.labels))
+        self.workload = Workload(request.problem.limits, len(built.rows))
+        self.workload.foresee(
+            work_of_answer(*checked_answer_size(request, built, len(self.labels)))
+        )
         self._own_priors, self._compares = request.group_priors, request.compare is not None
         self.priors = self._read_priors()
         self._codes, self._order = codes, np.argsort(codes, kind="stable")
@@ -62,9 +58,13 @@ class Partition:
                     try:
                         known[text] = self.whole.read_prior(given)
                     except InvalidRequest as refusal:
-                        raise self._located(refusal, label) from None
+                        raise self.located(refusal, label) from None
                 priors[group] = known[text]
         return priors
+
+    def kind_of(self, group: int) -> tuple[int, int]:
+        """Groups of one kind are censored alike, and within a factor of two in size."""
+        return self._censoring[group], int(self.sizes[group]).bit_length()
 
     def by_prior(self) -> list[Index]:
         return _split(np.arange(len(self.labels)), np.array([*map(id, self.priors)]))
@@ -171,34 +171,7 @@ class Partition:
         own = Model(problem, replace(model.specification, layout=own_layout), rows)
         return own.under(own.read_prior(problem.prior)) if model.with_prior else own
 
-    def answers(self, batches: Iterable[Index], solve: Solver[Found]) -> dict[str, Found | Refusal]:
-        """Each group fails alone, but a fault that every group meets alike is the request's."""
-        found: dict[int, Found | Refusal] = {}
-        for groups in batches:
-            found.update(self._solved(groups, solve))
-        faults = all(isinstance(each, InvalidRequest | TooLarge) for each in found.values())
-        if faults and len(set(map(str, found.values()))) == 1:
-            assert isinstance(found[0], Refusal)
-            raise found[0]
-        return {label: found[group] for group, label in enumerate(self.labels)}
-
-    def _solved(self, groups: Index, solve: Solver[Found]) -> Iterator[tuple[int, Found | Refusal]]:
-        """The groups that their stack leaves unanswered are solved alone."""
-        members = groups.tolist()
-        try:
-            answers = solve(groups)
-        except Refusal as refusal:
-            refusal.__traceback__ = None
-            answers = [self._located(refusal, self.labels[g]) for g in members]
-        except np.linalg.LinAlgError:
-            answers = [NotConverged(PAST_ARITHMETIC) if len(members) == 1 else None] * len(members)
-        for group, answer in zip(members, answers, strict=True):
-            if answer is None:
-                yield from self._solved(np.array([group]), solve)
-            else:
-                yield group, answer
-
-    def _located(self, refusal: Refusal, label: str) -> Refusal:
+    def located(self, refusal: Refusal, label: str) -> Refusal:
         """A fault in a group's own prior points to where that was written."""
         if not isinstance(refusal, InvalidRequest) or label not in self._own_priors:
             return refusal

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from estimand.core.errors import NotConverged, Refusal
+from estimand.core.inference.groups.answering import answer_groups
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.streams import own_seed
 from estimand.core.inference.maximum.bootstrap import check_bootstrap
@@ -38,7 +39,7 @@ def _fit(partition: Partition, request: GroupsProblem) -> Groups[Any]:
             return _of_stack(model, request)
         return [_of_one(model, request, partition.labels[groups[0]])]
 
-    found = partition.answers(_batches(partition), solve)
+    found = answer_groups(partition, _batches(partition), solve)
     return Groups(groups=found, n_dropped=partition.whole.rows.n_dropped)
 
 

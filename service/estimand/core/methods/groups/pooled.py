@@ -23,6 +23,7 @@ from estimand.core.inference.groups.pooling.members import Members
 from estimand.core.inference.groups.pooling.pool import group_totals
 from estimand.core.inference.groups.pooling.population import Population
 from estimand.core.inference.groups.pooling.registry import partition_of_rows, pool_of
+from estimand.core.inference.groups.workload import work_of_comparing, work_of_members
 from estimand.core.inference.posterior.marginals import named_marginals, with_precision
 from estimand.core.inference.posterior.monte_carlo import diagnostics_of
 from estimand.core.inference.prediction.predictions import posterior_predictions
@@ -49,12 +50,13 @@ class Pooled:
         self._model = model = self._partition.whole
         self._labels = labels = self._partition.labels
         check_baseline(request, labels)
-        read_new_rows(model)
+        new_rows = read_new_rows(model)
         self._derived = derived_quantities(model)
         self._compared = request.compare and quantity_to_compare(model, request.compare)
         self._pool = pool_of(model, len(labels))
         self._population = Population.of(self._pool, model, request.problem)
         self._check_max_sd()
+        self._check_work(0 if new_rows is None else len(new_rows) * new_rows.values)
         self._seed = seed_of(request.problem)
         self._rng = np.random.default_rng(self._seed)
         self._found = self._population.sample(self._min_ess(), self._rng)
@@ -64,6 +66,14 @@ class Pooled:
         names = [*self._pool.names, *self._problem.derived, *self._population.parameters.names]
         for name in self._problem.max_sd.keys() - set(names):
             raise unknown_name(("max_sd", name), "parameter or derived quantity", name, names)
+
+    def _check_work(self, predicted: int) -> None:
+        pool, request, kinds = self._pool, self._request, len(self._pool.repeats)
+        self._partition.workload.foresee(
+            kinds * pool.work_of_a_kind
+            + work_of_members(request, kinds, predicted, pool.work_of_a_draw)
+            + work_of_comparing(request, len(self._labels), pool.work_of_a_draw)
+        )
 
     def _min_ess(self) -> int:
         problem, fine = self._problem, min(_FINE_ESS, _FINE_VALUES // len(self._labels))

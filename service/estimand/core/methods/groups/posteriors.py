@@ -11,11 +11,13 @@ from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import Refusal
 from estimand.core.inference import conjugate
 from estimand.core.inference.groups import stacking
+from estimand.core.inference.groups.answering import answer_groups
 from estimand.core.inference.groups.comparison.entrants import Entrants
 from estimand.core.inference.groups.criticism import shared_warnings
 from estimand.core.inference.groups.include import all_trimmed, effects_trimmed
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.streams import own_seed
+from estimand.core.inference.groups.workload import work_of_comparing
 from estimand.core.inference.posterior.monte_carlo import sample_stack
 from estimand.core.inference.posterior_extras import read_extras
 from estimand.core.inference.prediction.predictions import check_predictions
@@ -39,8 +41,8 @@ from estimand.core.results.posterior import BayesResult
 _SETTLED_DRAWS = 1_024
 # A stack holds the draws of all its groups, with this many effective ones in all.
 _HELD_DRAWS = 2**17
-# With more, a group's modes are sought on a few nodes that stand for its rows.
-_MOST_SAMPLED_ROWS = 300
+# The work of one draw of a compared quantity that is more than a parameter.
+_TO_DRAW_A_FUNCTION = 0.08
 
 
 def groups_bayes(request: GroupsProblem) -> BayesGroups:
@@ -57,12 +59,12 @@ class _Unpooled:
         if request.compare:
             rng, all_exact = np.random.default_rng(self._seed), bool(self._is_exact.all())
             self._entrants = Entrants(request, partition.whole, partition.labels, all_exact, rng)
+            a_draw = _TO_DRAW_A_FUNCTION * self._entrants.needs_far_tails
+            partition.workload.foresee(work_of_comparing(request, len(partition.labels), a_draw))
 
     def answer(self) -> BayesGroups:
-        partition = self._partition
-        found = partition.answers(
-            chain(self._exact_batches(), self._sampled_batches()), self._solve
-        )
+        partition, batches = self._partition, chain(self._exact_batches(), self._sampled_batches())
+        found = answer_groups(partition, batches, self._solve)
         comparison = warnings = None
         if self._entrants:
             answered = np.flatnonzero([not isinstance(each, Refusal) for each in found.values()])
@@ -92,8 +94,7 @@ class _Unpooled:
 
     def _sampled_batches(self) -> Iterator[Index]:
         partition, problem = self._partition, self._request.problem
-        most_rows = np.inf if partition.whole.encoding else _MOST_SAMPLED_ROWS
-        together = ~self._is_exact & (partition.sizes > 0) & (partition.sizes <= most_rows)
+        together = ~self._is_exact & (partition.sizes > 0)
         together &= problem.method != "conjugate" and stacking.can_sample_together(partition.whole)
         for groups in partition.by_prior():
             for stack in partition.stacks(groups[together[groups]]):

@@ -77,6 +77,7 @@ class NormalPool(ConjugatePool):
     names = ("mu",)
     conditional = FAMILIES["normal"]
     regular_powers = (0, 2, 0)
+    work_of_a_kind = 60.0
     scaled_defaults = frozenset({"population_sd"})
 
     def __init__(self, model: Model, count: int) -> None:

@@ -56,6 +56,9 @@ class Pool(ABC):
     """Rough coordinates of the population's parameters."""
     unit: float = 1.0
     """An appreciable change in the coordinate of the population's mean."""
+    work_of_a_kind: float = 20.0
+    """Its share of the likelihood, and its summaries, in the units of `core/work.py`."""
+    work_of_a_draw: float = 0.04
 
     def __init__(self, size: Array, *statistics: Array) -> None:
         """A group's `size` is its trials, exposure or precision. Kinds are in order of size."""

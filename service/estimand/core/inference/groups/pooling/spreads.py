@@ -67,6 +67,7 @@ class OwnSpreadsPool(Pool):
     # The sigmas' funnel depends less on the means' than that does on it.
     funnels = ((3, 2), (1, 0))
     regular_powers = (0, 2, 0, -1)
+    work_of_a_kind, work_of_a_draw = 170.0, 0.25
     scaled_defaults = frozenset({"population_sd"})
 
     def __init__(self, model: Model, count: int) -> None:
