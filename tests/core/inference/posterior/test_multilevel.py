@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from estimand.core.inference.posterior.multilevel import integrated, sampling
 from estimand.core.inference.posterior.multilevel.estimated import sample_estimated
+from estimand.core.inference.posterior.multilevel.joint import sample_joint
 from estimand.core.model.multilevel.joint_density import JointDensity
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 from tests.support import call, ok
@@ -79,7 +80,7 @@ ROUTES = {
     "exact": integrated.sample_exact,
     "quadrature": integrated.sample_by_quadrature,
     "estimated": partial(sample_estimated, with_effects=True),
-    "joint": partial(sampling._sample_joint, with_effects=True),
+    "joint": partial(sample_joint, with_effects=True),
 }
 
 

@@ -1,9 +1,9 @@
 """The rows' likelihood times the effects' density, as a `Target` with no integral in it.
 
 A point is the parameters, then the standardised effects of the smaller factors, then those of the
-largest. Laplace's sites at one point set how they are standardised: the largest factor given all
-else, and the others with that one integrated out. That is only a change of variables, so the
-density is exact however poor the sites are.
+largest. Laplace's sites at one point set how they are standardised: each factor given the
+coefficients and the smaller factors, with the larger ones integrated out. That is only a change of
+variables, so the density is exact however poor the sites are.
 """
 
 from collections.abc import Sequence
@@ -34,45 +34,54 @@ _SPARSE_COST = 12
 
 
 @dataclass(frozen=True, slots=True)
-class _StandIns:
-    """For each factor, the largest first, its levels' exp(hᵀb − bᵀA b / 2)."""
+class _FactorSites:
+    """A factor's levels' exp(hᵀb − bᵀA b / 2), with the larger factors integrated out."""
 
-    precisions: Sequence[Array]
-    linear: Sequence[Array]
-    by_coefficients: Array
-    """The largest factor's h falls by the coefficients @ this ..."""
-    by_rest: Any
-    """... and by this @ the other factors' effects."""
+    precision: Array
+    linear: Array
+    coupling: Any
+    """h falls by this @ the smaller factors' effects followed by the coefficients."""
 
-    @staticmethod
-    def of(
-        posterior: SitePosterior, design: Design, coefficients: Array, factor: Array
-    ) -> "_StandIns":
-        """`factor` is F of the largest, at the point that gave the `posterior`."""
-        products, mode = posterior.system.products, posterior.effects[:, 0]
-        effects, size = products.design, products.design.largest.size
-        weighted = effects.transposed[:size].multiply(posterior.sites.precision).tocsr()
-        by_coefficients = sparse.csr_array(weighted @ design.columns.T).toarray().T
-        by_rest = weighted @ effects.transposed[size:].T
 
-        precisions, coupling = [products.own], by_rest.toarray()
-        zero = np.zeros((effects.largest.width, 1, effects.largest.levels))
-        root = StandardisedEffects.of(factor, products.own, zero, zero).inverse_root
-        columns = as_blocks(coupling.T, effects.largest)
-        explained = as_vector(small.times(small.times(root, small.transposed(factor)), columns))
-        for other, span in zip(effects.others, effects.spans[1:], strict=True):
-            own, shape = slice(span.start - size, span.stop - size), (other.width, other.levels)
-            schur = products.rest[0, own, own] - explained[own] @ explained[own].T
-            precisions.append(np.einsum("ijkj->ikj", schur.reshape(*shape, *shape))[:, :, None])
+def _factor_sites(
+    posterior: SitePosterior, design: Design, coefficients: Array, factors: Sequence[Array]
+) -> list[_FactorSites]:
+    """The largest factor first. `factors` are their F, at the point that gave the `posterior`."""
+    products = posterior.system.products
+    effects, size = products.design, products.design.largest.size
+    columns = sparse.vstack([effects.transposed, sparse.csr_array(design.columns)], "csr")
+    gram = (columns.multiply(posterior.sites.precision) @ columns[size:].T).toarray()
+    precisions, couplings = [products.own], [gram[:size]]
 
-        # Each h puts its factor's centre on the mode: Σ⁻¹ b there is Zᵀ of the sites' scores.
-        scores = effects.split(apply(effects.transposed, posterior.scores))
-        parts = zip(precisions, effects.split(mode), scores, strict=True)
-        linear = [small.times(precision, b) + score for precision, b, score in parts]
-        held = coefficients @ by_coefficients + mode[:, size:] @ coupling.T
-        linear[0] += as_blocks(held, effects.largest)
-        is_sparse = _SPARSE_COST * by_rest.nnz < coupling.size
-        return _StandIns(precisions, linear, by_coefficients, by_rest if is_sparse else coupling)
+    first, zero = factors[0][..., None], np.zeros((len(factors[0]), 1, effects.largest.levels))
+    root = StandardisedEffects.of(first, products.own, zero, zero).inverse_root
+    half = small.times(root, small.transposed(first))
+    explained = as_vector(small.times(half, as_blocks(gram[:size].T, effects.largest)))
+    schur = gram[size:] - explained @ explained.T
+    for other, factor in zip(effects.others, factors[1:], strict=True):
+        own, coupling = np.hsplit(schur[: other.size], [other.size])
+        shape, inverse = (other.width, other.levels), small.lower_inverse(factor)[..., 0]
+        precisions.append(np.einsum("ijkj->ikj", own.reshape(*shape, *shape))[:, :, None])
+        couplings.append(coupling)
+        if other is not effects.others[-1]:
+            total = own + np.kron(inverse.T @ inverse, np.eye(other.levels))
+            schur = schur[other.size :, other.size :] - coupling.T @ np.linalg.solve(
+                total, coupling
+            )
+
+    # Each h puts its factor's centre on the mode: Σ⁻¹ b there is Zᵀ of the sites' scores.
+    mode, scores = posterior.effects[:, 0], apply(effects.transposed, posterior.scores)
+    found, given = [], np.hstack([mode, coefficients])
+    for factor, span, precision, coupling in zip(
+        (effects.largest, *effects.others), effects.spans, precisions, couplings, strict=True
+    ):
+        held = as_blocks(scores[:, span] + given[:, span.stop :] @ coupling.T, factor)
+        linear = small.times(precision, as_blocks(mode[:, span], factor)) + held
+        is_sparse = _SPARSE_COST * np.count_nonzero(coupling) < coupling.size
+        found.append(
+            _FactorSites(precision, linear, sparse.csr_array(coupling) if is_sparse else coupling)
+        )
+    return found
 
 
 @dataclass(frozen=True)
@@ -83,7 +92,9 @@ class JointDensity:
     effects: EffectsDesign
     charts: Sequence[CovarianceChart]
     """The largest factor's first."""
-    stand_ins: _StandIns
+    sites: Sequence[_FactorSites]
+    coefficients: int
+    """How many there are."""
     least_variance: float
     _by_type: dict[Any, tuple[Likelihood, Any, Any]] = field(default_factory=dict, init=False)
 
@@ -93,14 +104,11 @@ class JointDensity:
     ) -> "JointDensity":
         effects, least = laplace.effects, laplace.least_variance
         covariances = [chart.covariance(point, 0).value for chart in charts]
-        factor = small.cholesky(covariances[effects.order[0]], least)[..., None]
-        posterior, coefficients = (
-            laplace.posterior(point, covariances),
-            point[:, : laplace.analytic],
-        )
-        stand_ins = _StandIns.of(posterior, laplace.design, coefficients, factor)
+        factors = [small.cholesky(covariances[f], least) for f in effects.order]
+        posterior, width = laplace.posterior(point, covariances), laplace.design.width
+        sites = _factor_sites(posterior, laplace.design, point[:, :width], factors)
         ordered = [charts[f] for f in effects.order]
-        return JointDensity(laplace.likelihood, effects, ordered, stand_ins, least)
+        return JointDensity(laplace.likelihood, effects, ordered, sites, width, least)
 
     @property
     def size(self) -> int:
@@ -134,41 +142,29 @@ class JointDensity:
         if not order:
             return Expansion(value)
 
-        stand_ins, largest = self.stand_ins, self.effects.largest
-        gradient, by_effects = _gradient(found), apply(transposed, found.score()).astype(float)
-        by_z = []
-        for part, span, factor, chart, jet in zip(
-            parts,
-            self.effects.spans,
-            (largest, *self.effects.others),
-            self.charts,
-            jets,
-            strict=True,
-        ):
-            own, by_linear, by_covariance = part.gradients(as_blocks(by_effects[:, span], factor))
+        gradient, by_z = _gradient(found), []
+        by_given = np.hstack([apply(transposed, found.score()), gradient[:, : self.coefficients]])
+        factors = (self.effects.largest, *self.effects.others)
+        for f, (part, span, jet) in enumerate(zip(parts, self.effects.spans, jets, strict=True)):
+            own, by_linear, by_covariance = part.gradients(as_blocks(by_given[:, span], factors[f]))
             by_z.append(as_vector(own))
-            gradient[:, chart.coordinates] += np.einsum("ijb,ijbm->bm", by_covariance, jet.gradient)
-            if factor is largest:
-                by_linear = as_vector(by_linear)
-                gradient[:, : len(stand_ins.by_coefficients)] -= (
-                    by_linear @ stand_ins.by_coefficients.T
-                )
-                by_effects[:, largest.size :] -= by_linear @ stand_ins.by_rest
+            by_chart = np.einsum("ijb,ijbm->bm", by_covariance, jet.gradient)
+            gradient[:, self.charts[f].coordinates] += by_chart
+            by_given[:, span.stop :] -= as_vector(by_linear) @ self.sites[f].coupling
+        gradient[:, : self.coefficients] = by_given[:, self.size :]
         return Expansion(value, np.hstack([gradient, *by_z[1:], by_z[0]]))
 
     def _standardised(
         self, points: Array, covariances: Sequence[Array]
     ) -> list[StandardisedEffects]:
-        stand_ins, design = self.stand_ins, self.effects
+        design, given, found = self.effects, points[:, : self.coefficients], []
         z = design.split(np.roll(points[:, -self.size :], design.largest.size, axis=1))
-        factors = [small.cholesky(each, self.least_variance)[..., None] for each in covariances]
-        own, *others = zip(factors, stand_ins.precisions, stand_ins.linear, z, strict=True)
-        rest = [StandardisedEffects.of(*each) for each in others]
-        held = points[:, : len(stand_ins.by_coefficients)] @ stand_ins.by_coefficients
-        if rest:
-            held += np.hstack([as_vector(part.effects) for part in rest]) @ stand_ins.by_rest.T
-        linear = own[2] - as_blocks(held, design.largest)
-        return [StandardisedEffects.of(own[0], own[1], linear, own[3]), *rest]
+        for f, factor in reversed(list(enumerate((design.largest, *design.others)))):
+            sites, root = self.sites[f], small.cholesky(covariances[f], self.least_variance)
+            linear = sites.linear - as_blocks(given @ sites.coupling.T, factor)
+            found.append(StandardisedEffects.of(root[..., None], sites.precision, linear, z[f]))
+            given = np.hstack([as_vector(found[-1].effects), given]) if f else given
+        return found[::-1]
 
     def _in_type(self, dtype: np.dtype[Any]) -> tuple[Likelihood, Any, Any]:
         """The rows, Z and Zᵀ."""

@@ -14,7 +14,6 @@ import numpy as np
 from estimand.core import work
 from estimand.core.engines.draws import Goal, Posterior, capacity
 from estimand.core.engines.sampling.interpolant import MOST_DIMENSIONS
-from estimand.core.engines.sampling.ladder import sample_with_latents
 from estimand.core.errors import InvalidRequest, NotConverged
 from estimand.core.inference.posterior.multilevel import integrated
 from estimand.core.inference.posterior.multilevel.effects import (
@@ -22,10 +21,10 @@ from estimand.core.inference.posterior.multilevel.effects import (
     field_needing_effects,
 )
 from estimand.core.inference.posterior.multilevel.estimated import sample_estimated
+from estimand.core.inference.posterior.multilevel.joint import sample_joint
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.hierarchy import Hierarchy
-from estimand.core.model.multilevel.joint_density import JointDensity
 from estimand.core.model.multilevel.nodes import NODE_COUNTS
 from estimand.core.numerics.arrays import Array
 
@@ -101,7 +100,7 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
     rows = len(largest.codes)
     held = max(rows * max(dense, _HELD_FOR_A_ROW), largest.size * largest.width * dense**2)
     has_stand_in = dense <= _MOST_DENSE and held <= _MOST_HELD
-    joint: tuple[Route, bool] = partial(_sample_joint, with_effects=with_effects), can_join
+    joint: tuple[Route, bool] = partial(sample_joint, with_effects=with_effects), can_join
     suited: list[tuple[Route, bool]]
     if hierarchy.is_gaussian:
         is_cheap = effects.rest <= _SMALL_DENSE or effects.rest**2 <= _DENSE_CELLS_A_ROW * rows
@@ -127,15 +126,3 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
 def _joint_room(hierarchy: Hierarchy) -> int:
     """How many draws of the parameters and effects fit in memory."""
     return capacity(hierarchy.model.layout.size + sum(each.size for each in hierarchy.factors))
-
-
-def _sample_joint(
-    view: Whitened, goal: Goal, rng: np.random.Generator, with_effects: bool
-) -> Posterior:
-    hierarchy, design = view.hierarchy, view.hierarchy.effects
-    joint = JointDensity.near(view.starts[:1], hierarchy.laplace(), view.charts)
-    counts, cost = (design.rest, design.largest.size), design.transposed.shape[1] + 2 * joint.size
-    found = sample_with_latents(
-        joint, view.log_prior, view.starts, view.region, counts, goal, rng, cost
-    )
-    return replace(found, latent=joint.effects_at(found.points)) if with_effects else found
