@@ -90,5 +90,7 @@ class Arguments:
         arguments, matrix, shift = self._with_scalar
         if not arguments:
             return {}
-        found = (matrix @ points.T + shift).astype(points.dtype, copy=False)
+        found = (matrix.astype(points.dtype, copy=False) @ points.T + shift).astype(
+            points.dtype, copy=False
+        )
         return dict(zip(arguments, found[:, :, None], strict=True))

@@ -65,15 +65,17 @@ class Likelihood:
         hessian = jacobian.T @ total.hessian @ jacobian if order > 1 else total.hessian
         return Expansion(total.value, total.gradient @ jacobian.astype(points.dtype), hessian)
 
-    def pointwise(self, points: Array, rows: slice, count: int) -> Array:
-        """The term of one observation in each of `rows`, of a table of `count`: (B, rows)."""
-        start, stop, _ = rows.indices(count)
-        values = np.zeros((len(points), stop - start))
-        scalars = self.arguments.scalars(points)
+    def pointwise(self, points: Array, rows: Index) -> Array:
+        """The term of one observation in each of the table's `rows`: (B, rows)."""
+        values, scalars = np.zeros((len(points), len(rows))), self.arguments.scalars(points)
         for term in self.terms:
-            places = np.arange(start, stop) if term.places is None else term.places
-            own = rows if term.places is None else slice(*places.searchsorted([start, stop]))
-            part, columns = term.take(own), (places if term.places is None else places[own]) - start
+            columns: Index | slice = slice(None)
+            own = rows
+            if term.places is not None:
+                own = term.places.searchsorted(rows)
+                columns = np.flatnonzero(term.places.take(own, mode="clip") == rows)
+                own = own[columns]
+            part = term.take(own)
             for block in blocks(len(points), len(part)) if len(part) else ():
                 found = self._evaluate(part, points, scalars, 0, block)
                 values[block, columns] += found.value * np.sign(part.weights)

@@ -163,9 +163,9 @@ class Observed(Parameterised):
         constants = self.family.log_constant(self.sample.y, rows.trials) + np.zeros_like(rows.x)
         return constants if rows.censored is None else np.where(rows.censored, 0.0, constants)
 
-    def pointwise(self, points: Array, rows: slice) -> Array:
+    def pointwise(self, points: Array, rows: Index) -> Array:
         """The log likelihood of one observation in each of these rows: (B, rows)."""
-        return self.likelihood.pointwise(points, rows, len(self.rows)) + self.row_constants[:, rows]
+        return self.likelihood.pointwise(points, rows) + self.row_constants[:, rows]
 
     # What the rows tell a prior, and a result
 

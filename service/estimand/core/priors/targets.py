@@ -30,17 +30,23 @@ class IndependentPriors:
     constant: float
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        value, first, second = self._by_coordinate(points @ self.matrix.T + self.shift, order)
+        # Only priors on coefficients come in numbers that repay single precision throughout.
+        kind = points.dtype if self.link is IDENTITY and len(self.shift) > 1 else np.dtype(float)
+        matrix = self.matrix.astype(points.dtype, copy=False)
+        v = points @ matrix.T + self.shift.astype(kind, copy=False)
+        value, first, second = self._by_coordinate(v, order)
         work.PRIOR.charge(value.size * (1 + order))
-        total = value @ np.ones(len(self.shift)) + self.constant
+        total = np.add(value @ np.ones(len(self.shift), kind), self.constant, dtype=float)
         total[~(total < np.inf)] = -np.inf
         if not order:
             return Expansion(total)
-        zero = np.zeros(value.shape)
-        gradient = (first + zero) @ self.matrix
+        slopes = np.empty(value.shape, points.dtype)
+        slopes[:] = first
+        # Unlike `@`, `dot` is fast for a single coordinate too.
+        gradient = np.dot(slopes, matrix)
         if order < 2:
             return Expansion(total, gradient)
-        diagonal = (second + zero)[:, None]
+        diagonal = (second + np.zeros(value.shape))[:, None]
         return Expansion(total, gradient, (self.matrix.T * diagonal) @ self.matrix)
 
     def _by_coordinate(self, v: Array, order: int) -> tuple[Array, Numeric, Numeric]:
@@ -79,10 +85,11 @@ class IndependentPriors:
             # A point on the edge of the support must not fall off it by rounding.
             inside = y.clip(*family.transform.to_coordinate(np.array(self.first.bounds)))
             y = np.where(np.abs(inside - y) < 1e-14 * np.abs(y), inside, y)
-        value = family.log_density(y, *self.arguments)
+        arguments = [argument.astype(y.dtype, copy=False) for argument in self.arguments]
+        value = family.log_density(y, *arguments)
         if not order:
             return value, 0.0, 0.0
-        first, second = family.slopes(y, self.arguments)
+        first, second = family.slopes(y, arguments)
         return value, first, second if family.smooth else 0.0
 
 

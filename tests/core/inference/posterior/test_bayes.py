@@ -298,3 +298,20 @@ def test_a_t_regression_on_few_rows_is_not_lost_on_a_spike():
     reached = stats.chi2.sf(squares / marks**2, 6) @ special.softmax(log_weights / 2)
     assert reached[0] == pytest.approx(0.5, abs=0.04)
     assert reached[1:] == pytest.approx([0.025, 0.975], abs=0.012)
+
+
+def test_loo_of_many_rows_matches_the_exact_predictive_of_each():
+    rng = np.random.default_rng(0)
+    x = np.column_stack((rng.lognormal(0, 1, 12_000), rng.normal(size=12_000)))
+    y = x @ [1, 2] + rng.standard_t(5, 12_000)
+    loo = ok("/v1/bayes", {"family": "normal", "observations": y, "predictors": x, "loo": True})[
+        "loo"
+    ]
+
+    basis = np.linalg.qr(np.column_stack((np.ones(len(y)), x)))[0]
+    leverages, residuals, df = (basis**2).sum(axis=1), y - basis @ (y @ basis), len(y) - 4
+    variances = (residuals @ residuals - residuals**2 / (1 - leverages)) / df / (1 - leverages)
+    exact = stats.t.logpdf(residuals / (1 - leverages), df, scale=np.sqrt(variances))
+    assert loo["elpd"] == pytest.approx(exact.sum(), abs=0.3)
+    assert loo["std_error"] == pytest.approx(exact.std(ddof=1) * np.sqrt(len(y)), rel=1e-3)
+    assert loo["max_pareto_k"] < 0.7

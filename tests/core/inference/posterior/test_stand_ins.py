@@ -29,7 +29,9 @@ def _matches_grid(reply, name, grid, log_density):
     mean = weights @ grid
     log_evidence = special.logsumexp(log_density) + np.log(grid[1] - grid[0])
     assert found["mean"] == pytest.approx(mean, abs=4 * found["mcse"])
-    assert found["sd"] == pytest.approx(np.sqrt(weights @ (grid - mean) ** 2), rel=0.01)
+    variance, fourth = (weights @ (grid - mean) ** power for power in (2, 4))
+    error = np.sqrt((fourth - variance**2) / min(found["ess_bulk"], found["ess_tail"]))
+    assert found["variance"] == pytest.approx(variance, abs=4 * error)
     assert reply["log_evidence"] == pytest.approx(log_evidence, abs=4 * reply["log_evidence_error"])
 
 

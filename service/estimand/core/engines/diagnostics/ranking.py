@@ -6,8 +6,9 @@ import numpy as np
 
 from estimand.core.numerics.arrays import Array, Index
 
-# Fewer equal draws than this, as a chain's rejections leave, may rank in any order.
-_CROWD = 8
+# Fewer equal draws than this, or than that share of all, may rank in any order. A chain's
+# rejections leave such runs in every row.
+_CROWD, _CROWDED_SHARE = 8, 1 / 128
 # Bounds on the size of a key: the last bits of 0 would be subnormal, and those of infinity a NaN.
 _LEAST_KEY, _GREATEST_KEY = 1e-300, 1e308
 
@@ -28,7 +29,8 @@ class RankedDraws:
     def of(values: Array, weights: Array) -> "RankedDraws":
         order = _order(values, weights.argmax())
         ordered = values.take(order + np.arange(0, values.size, values.shape[1])[:, None])
-        tied = ordered[:, _CROWD:] == ordered[:, :-_CROWD]
+        crowd = max(int(_CROWDED_SHARE * len(weights)), _CROWD)
+        tied = ordered[:, crowd:] == ordered[:, :-crowd]
         if weights.min() == weights.max():
             own, reached = (np.broadcast_to(a, order.shape) for a in (weights, weights.cumsum()))
         else:
@@ -36,7 +38,7 @@ class RankedDraws:
             reached = own.cumsum(axis=1)
         crowded = np.flatnonzero(tied.any(axis=1))
         if crowded.size:
-            crowded = crowded[(tied & (own[:, _CROWD:] > 1e-9))[crowded].any(axis=1)]
+            crowded = crowded[(tied & (own[:, crowd:] > 1e-9))[crowded].any(axis=1)]
         return RankedDraws(order, ordered, own, reached, crowded)
 
     def quantiles(self, probabilities: Array) -> Array:

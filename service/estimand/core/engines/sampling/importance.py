@@ -15,6 +15,7 @@ from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from estimand.core.engines.sampling.modes import rescaled
 from estimand.core.engines.sampling.proposal import Proposal
+from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array, blocks
 
 # Independent lattices. Their spread is the error, which needs a dozen; a few can reject a proposal.
@@ -52,6 +53,8 @@ _BARS_AT_A_WALL = (*_BARS_IN_FEW, *[0.03] * 10)
 _COMPONENTS_AT_A_WALL, _DRAWS_AT_A_WALL, _COSTLIEST_AT_A_WALL = 32, 13_000, 10_000
 # Attempts before those larger samples, within which humps that stand apart are covered.
 _QUICK_ATTEMPTS = 4
+# In units, or in a mode's sds if they are larger. On a log scale it is a factor of 1e13.
+_ADRIFT = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +103,7 @@ class ImportanceSampler:
         # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
         runs = _RUNS if few and self._density.is_cheap else _PILOT_RUNS
         margin = _MARGIN if self._density.is_cheap else _MARGIN / 2
-        further = 0.0
+        first, further = proposal, 0.0
         for attempt, bar in enumerate(bars):
             wide = proposal.widened(1 + margin / proposal.size**0.75 + further)
             sample = self._extended(None, wide, runs)
@@ -121,6 +124,7 @@ class ImportanceSampler:
             elif few or not hopeless:
                 room = most if few and attempt > 0 else 0
                 proposal = refitted(proposal, sample.points, sample.log_ratios, room, self._rng)
+                _refuse_if_adrift(proposal, first, self._density.target.region.unit)
                 draws = _DRAWS_AT_A_WALL if persists and attempt >= _QUICK_ATTEMPTS else 2000
                 runs = max(runs, 4 * _PILOT_RUNS, math.ceil(draws / self._lattice))
             else:
@@ -200,3 +204,12 @@ class ImportanceSampler:
             log_ratios.append(self._density.log_ratios(drawn, proposal.log_density(drawn)))
         runs += 0 if sample is None else sample.draws.runs
         return _Weighted.of(np.concatenate(points, axis=1).T, np.concatenate(log_ratios), runs)
+
+
+def _refuse_if_adrift(proposal: Proposal, first: Proposal, unit: Array) -> None:
+    """Refits follow infinite mass until a number overflows, and there they would seem to settle."""
+    gaps = np.abs(proposal.centres[:, None] - first.centres)
+    sds = np.sqrt((first.factors**2).sum(axis=2))
+    is_far = (gaps > _ADRIFT * np.maximum(sds, unit)).any(axis=2).all(axis=1)
+    if proposal.shares @ is_far > 0.5:
+        raise NotConverged("its mass runs off far from every mode; give more informative priors")

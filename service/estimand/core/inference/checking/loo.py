@@ -13,6 +13,7 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.inference.checking.held_out import NODES, row_densities
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.roots import scaled_root
 from estimand.core.numerics.special import log_sum_exp
 from estimand.core.results.posterior import Loo
 
@@ -24,6 +25,11 @@ _LEAST_DRAWS, _AMPLE_DRAWS = 1_000, 3_000
 _CELLS = 3_000_000
 # A row whose removal keeps this share of the effective draws has no tail worth smoothing.
 _HARMLESS = 0.95
+# Among so many rows, one whose log density has less posterior variance than this is left out by its
+# first two cumulants. The next would add some 1e-5 at the most.
+_MANY_ROWS, _SLIGHT = 10_000, 2e-3
+# That screen must take this many times fewer evaluations than the draws do.
+_WORTH_SCREENING = 4
 
 
 def check_loo(model: Model) -> None:
@@ -51,13 +57,20 @@ def leave_one_out(model: Model, points: Array, weights: Array, latent: Sequence[
     # The more rows, the less any one of them moves the posterior, and the fewer draws show it.
     wanted = min(max(_CELLS // _cells_a_draw(model), _AMPLE_DRAWS), MOST_DRAWS)
     wanted = min(wanted, model.problem.limits.max_prediction_cells // _cells_a_draw(model))
+    held_out, fitted, worst = np.empty(count), np.empty(count), np.nan
+    influential = np.arange(count)
+    if not latent and count >= _MANY_ROWS and 0 < _WORTH_SCREENING * 2 * points.shape[1] < wanted:
+        means, variances = _moments(model, points, weights)
+        held_out = means + variances * (0.5 - np.minimum(frequencies, 1))
+        fitted = means + variances / 2
+        influential = np.flatnonzero(~(variances < min(_SLIGHT, variances.max())))
     kept = np.flatnonzero(weights[:wanted] > 1e-15 * weights.max())
     points, weights = points[kept], weights[kept] / weights[kept].sum()
-    held_out, fitted, worst = np.empty(count), np.empty(count), np.nan
     integrated = (
         row_densities(model, points, [each[:, kept] for each in latent]) if latent else None
     )
-    for rows in blocks(count, len(points), 2**17):
+    for part in blocks(len(influential), len(points), 2**17):
+        rows = influential[part]
         given = model.pointwise(points, rows).T if integrated is None else integrated[1][rows]
         log_density = np.array(given, dtype=float, order="C")
         top = log_density.max(axis=1)
@@ -78,6 +91,23 @@ def leave_one_out(model: Model, points: Array, weights: Array, latent: Sequence[
         p_loo=float(frequencies @ fitted - elpd),
         max_pareto_k=float(worst),
     )
+
+
+def _moments(model: Model, points: Array, weights: Array) -> tuple[Array, Array]:
+    """Each row's posterior mean and variance of log density, from 2k points in place of all draws.
+
+    They lie √k sds out along each axis, both ways, which matches a normal to its third moments.
+    """
+    centre, count = weights @ points, len(model.rows)
+    steps = scaled_root(np.atleast_2d(np.cov(points.T, aweights=weights, ddof=0)), floor=0.0).T
+    nodes = centre + np.sqrt(len(steps)) * np.vstack((steps, -steps))
+    means, variances = np.empty(count), np.empty(count)
+    for rows in blocks(count, len(nodes), 2**16):
+        log_density = model.pointwise(nodes, np.arange(rows.start, rows.stop))
+        means[rows] = log_density.mean(axis=0)
+        log_density -= means[rows]
+        variances[rows] = np.einsum("br,br->r", log_density, log_density) / len(nodes)
+    return means, variances
 
 
 def _smooth(ratios: Array, enough: float) -> float:

@@ -30,7 +30,7 @@ def with_rounded_forces(target: Target, kinks: Kinks) -> Sum:
 
 @dataclass(frozen=True, slots=True)
 class _Rounding:
-    """|u| less Huber's function, for u = slope × (coordinate − at)."""
+    """The corner less Huber's function, in all the coordinates that have a corner."""
 
     kinks: Kinks
     width: float
@@ -43,11 +43,12 @@ class _Rounding:
         at, slope = (
             part.ravel().astype(points.dtype) for part in (self.kinks.at, self.kinks.slope)
         )
-        u = (points - at) * slope
-        jump = np.sign(u) - u.clip(-self.width, self.width) / self.width
+        u = (points - at) * (slope / self.width)
+        within = u.clip(-1, 1)
+        jump = np.sign(u) - within
         if self.moves_value:
-            value -= (1 - np.minimum(np.abs(u) / self.width, 1)) ** 2 @ (slope > 0) * self.width / 2
+            value -= (1 - np.abs(within)) ** 2 @ (slope > 0) * (self.width / 2)
         if order < 2:
             return Expansion(value, jump * slope)
-        curvature = (np.abs(u) < self.width) * slope**2 / self.width
+        curvature = (np.abs(u) < 1) * slope**2 / self.width
         return Expansion(value, jump * slope, -curvature[:, None] * np.eye(len(slope)))

@@ -40,7 +40,8 @@ def has_funnel(model: Model) -> bool:
 class Standardised:
     """A density over (z, log sigma), where the coefficients are fit + W (g / q + z / √q).
 
-    W makes both precisions diagonal: q = 1 − λ + λ (reference / sigma)².
+    W makes both precisions diagonal: q = 1 − λ + λ (reference / sigma)². Log sigma passes
+    through as one more axis, on which λ, g and the fit are 0.
     """
 
     target: Target
@@ -75,42 +76,45 @@ class Standardised:
         region = Region(own.lower, own.upper, np.ones((1, width + 1)))
         return Standardised(
             target=target,
-            fit=fit,
-            axes=axes,
-            shares=shares.clip(0, 1),
-            prior_gradient=gap @ prior @ axes,
-            log_reference=log_sigmas[-1],
+            fit=np.append(fit, 0),
+            axes=linalg.block_diag(axes, 1),
+            shares=np.append(shares.clip(0, 1), 0),
+            prior_gradient=np.append(gap @ prior @ axes, 0),
+            log_reference=float(log_sigmas[-1]),
             log_volume=np.linalg.slogdet(axes)[1],
             starts=region.clip(starts),
             region=region,
         )
 
     def to_points(self, standard: Array) -> Array:
-        return self._to_points(standard, self._precisions(standard))
+        return self._mapped(standard)[0]
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        precision = self._precisions(points)
-        found = self.target.expand(self._to_points(points, precision), order, problems)
-        value = found.value + self.log_volume - np.log(precision).sum(axis=1) / 2
-        value = np.where(np.isnan(value), -np.inf, value)
+        inner, variance, sd, centre = self._mapped(points)
+        found = self.target.expand(inner, order, problems)
+        value = found.value + self.log_volume + np.log(sd) @ np.ones_like(sd[0])
+        value[np.isnan(value)] = -np.inf
         if not order:
             return Expansion(value)
-        width, sd = len(self.fit), precision**-0.5
-        slopes, rate = found.gradient[:, :width] @ self.axes, 1 - (1 - self.shares) / precision
-        drift = rate * (2 * self.prior_gradient / precision + points[:, :width] * sd)
-        by_sigma = found.gradient[:, width] + (slopes * drift + rate).sum(axis=1)
-        gradient = np.column_stack((slopes * sd, by_sigma))
+        slopes = found.gradient @ self.axes.astype(points.dtype)
+        # The derivative of log sd in log sigma.
+        rate = 1 - (1 - self.shares).astype(points.dtype) * variance
+        gradient = slopes * sd
+        gradient[:, -1] += np.vecdot(rate, 2 * slopes * centre + gradient * points + 1)
         if order < 2:
             return Expansion(value, gradient)
-        hessian, frame = np.empty_like(found.hessian), self.axes * sd[:, None]
-        hessian[:, :width, :width] = frame.mT @ found.hessian[:, :width, :width] @ frame
-        ahead = self.expand(points + _STEP * np.eye(1, width + 1, width), 1, problems).gradient
-        hessian[:, width] = hessian[:, :, width] = (ahead - gradient) / _STEP
+        frame, size = self.axes * sd[:, None], points.shape[1]
+        hessian = frame.mT @ found.hessian @ frame
+        ahead = self.expand(points + _STEP * np.eye(1, size, size - 1), 1, problems).gradient
+        hessian[:, -1] = hessian[:, :, -1] = (ahead - gradient) / _STEP
         return Expansion(value, gradient, hessian)
 
-    def _precisions(self, standard: Array) -> Array:
-        return 1 - self.shares + self.shares * np.exp(2 * (self.log_reference - standard[:, -1:]))
-
-    def _to_points(self, standard: Array, precision: Array) -> Array:
-        along = self.prior_gradient / precision + standard[:, :-1] / np.sqrt(precision)
-        return np.column_stack((self.fit + along @ self.axes.T, standard[:, -1]))
+    def _mapped(self, standard: Array) -> tuple[Array, Array, Array, Array]:
+        """The points, and along each axis 1 / q, its root and g / q, in the precision given."""
+        kind = standard.dtype
+        # Far out the ratio overflows, and 0 × inf would be NaN where λ is 0.
+        ratio = np.minimum(np.exp(2 * (self.log_reference - standard[:, -1:])), np.finfo(kind).max)
+        variance = 1 / (self.shares.astype(kind) * ratio + (1 - self.shares).astype(kind))
+        sd, centre = np.sqrt(variance), self.prior_gradient.astype(kind) * variance
+        points = (centre + standard * sd) @ np.ascontiguousarray(self.axes.T, kind)
+        return points + self.fit.astype(kind), variance, sd, centre
