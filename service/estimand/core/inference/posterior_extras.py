@@ -8,7 +8,7 @@ import numpy as np
 from estimand.core.engines.diagnostics.tails import MAX_PARETO_K
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
-from estimand.core.errors import InvalidRequest, unknown_name
+from estimand.core.errors import unknown_name
 from estimand.core.expressions.derived import derived_quantities, implied_correlations
 from estimand.core.expressions.effects.named_effects import effect_quantities, split_effects
 from estimand.core.inference.checking.loo import check_loo, leave_one_out
@@ -49,9 +49,6 @@ def read_extras(model: Model) -> list[Quantity]:
                 raise unknown_name(("max_sd", name), "parameter or derived quantity", name, names)
         count = len(model.rows.weights) * len(names) * (problem.draws + len(problem.quantiles))
         problem.limits.check("max_answer_values", count, "numbers in `draws` and `quantiles`")
-    if model.layout.effect_blocks and not model.layout.size:
-        message = "leaves no parameter to sample beside `random`; free one, or use /v1/mle"
-        raise InvalidRequest(("fixed",), message)
     if problem.loo:
         check_loo(model)
     if problem.predict:

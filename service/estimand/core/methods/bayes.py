@@ -20,6 +20,7 @@ from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.posterior import monte_carlo
 from estimand.core.inference.posterior.marginals import named_marginals
 from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
+from estimand.core.inference.posterior.multilevel.known import sample_effects_alone
 from estimand.core.inference.posterior.multilevel.sampling import check_room
 from estimand.core.inference.posterior_extras import (
     as_reported,
@@ -36,7 +37,7 @@ from estimand.core.model.pilot_priors import widened
 from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Problem
 from estimand.core.results.common import Covariance, ModelWarning
-from estimand.core.results.posterior import BayesResult, Marginal, SamplerDiagnostics
+from estimand.core.results.posterior import BayesResult, Marginal, Sampler, SamplerDiagnostics
 
 # Exact draws are cheap, and these give a mean to under 2% of an sd.
 _LEAST_EXACT_DRAWS = 4000
@@ -46,7 +47,7 @@ _MOST_STRATIFIED = 50
 
 def bayes(problem: Problem) -> BayesResult:
     if problem.fit is None:
-        check_room(model := build_model(problem))
+        check_room(model := build_model(problem, is_sampled=True))
         model = widened(model)
     else:
         model = model_to_update(problem)
@@ -134,6 +135,8 @@ def settled_result(
     model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
 ) -> BayesResult:
     """For a model with nothing free, whose evidence is its likelihood."""
+    if model.layout.effect_blocks:
+        return _effects_result(model, derived, seed, rng)
     log_evidence = model.log_likelihood(np.empty((1, 0))).item()
     if log_evidence == -np.inf:
         raise NoEstimate("The data is impossible under the fixed values. Correct or free them.")
@@ -150,6 +153,28 @@ def settled_result(
         warnings=misfit_warnings(model, points[:1], at_maximum=True).get(0, []),
     )
     return as_reported(_with_exact_draws(result, model, derived, points, rng), model)
+
+
+def _effects_result(
+    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
+) -> BayesResult:
+    """For a model in which nothing is unknown but its random effects."""
+    points = np.empty((max(4 * model.problem.min_ess, _LEAST_EXACT_DRAWS), 0))
+    found = sample_effects_alone(model, len(points), rng)
+    sampler: Sampler = "importance" if found.log_evidence_error else "exact"
+    result = BayesResult(
+        **model.describe(),
+        method="monte_carlo",
+        parameters={},
+        derived=marginals_of(model, derived, points, found.draws, None) if derived else None,
+        prior=model.prior.spec,
+        log_evidence=found.log_evidence,
+        log_evidence_error=found.log_evidence_error,
+        diagnostics=SamplerDiagnostics(sampler=sampler, seed=seed, n_draws=len(points)),
+        warnings=misfit_warnings(model, points[:1]).get(0, []),
+    )
+    result = with_extras(result, model, derived, points, found.draws, rng, latent=found.latent)
+    return as_reported(result, model)
 
 
 def sampled_result(

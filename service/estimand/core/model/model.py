@@ -1,6 +1,6 @@
 """What engines take from a specification and its rows: targets, a region, and starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,9 @@ _OF_THE_PRIOR = ("log_prior", "log_prior_of_points", "parameters")
 @dataclass(frozen=True)
 class Model(Observed):
     """Each part is built when a method first asks for it."""
+
+    is_sampled: bool = field(default=False, kw_only=True)
+    """Samplers need only a start from the `pilot`, and integrate random effects for themselves."""
 
     def under(self, prior: Prior) -> "Model":
         """The same rows under another prior, with what has been worked out of them alone."""
@@ -132,7 +135,7 @@ class Model(Observed):
         """The marginal likelihood, by an integral that has been checked near its maximum."""
         if self.hierarchy is None:
             return None
-        return run_pilot(self.hierarchy, self.region, self.log_prior)
+        return run_pilot(self.hierarchy, self.region, self.log_prior, self.is_sampled)
 
     def working_at(self, point: Array) -> WorkingModel:
         """With random effects. The last is kept, since the checks and the intervals share one."""
@@ -241,6 +244,6 @@ class Model(Observed):
         return self.starts_for(Sum([self.kernel, self.log_prior_of_points]), self.region)
 
 
-def build_model(problem: Problem, with_prior: bool = True) -> Model:
-    model = Model(problem, *read_model(problem))
+def build_model(problem: Problem, with_prior: bool = True, is_sampled: bool = False) -> Model:
+    model = Model(problem, *read_model(problem), is_sampled=is_sampled)
     return model.under(model.read_prior(problem.prior)) if with_prior else model

@@ -81,7 +81,7 @@ def _widened_beside(model: Model, hierarchy: Hierarchy, measures: RowMeasures) -
     lower, upper = (np.where(held, start, end) for end in (region.lower, region.upper))
     pooled = replace(region, lower=lower, upper=upper)
     widening = _widening(model, measures, likelihood.thinned or likelihood, start, pooled)
-    pilot = run_pilot(hierarchy, region, widening.log_prior)
+    pilot = run_pilot(hierarchy, region, widening.log_prior, model.is_sampled)
     return model.reweighted(widening.prior_at(pilot.start), hierarchy=hierarchy, pilot=pilot)
 
 

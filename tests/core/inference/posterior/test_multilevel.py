@@ -9,6 +9,7 @@ from scipy import special, stats
 from estimand.core.inference.posterior.multilevel import integrated, sampling
 from estimand.core.inference.posterior.multilevel.estimated import sample_estimated
 from estimand.core.inference.posterior.multilevel.joint import sample_joint
+from estimand.core.model.multilevel.hierarchy import Hierarchy
 from estimand.core.model.multilevel.joint_density import JointDensity
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 from tests.support import call, ok
@@ -234,7 +235,37 @@ def test_a_flat_prior_on_an_sd_is_proper_with_enough_levels():
     assert reply["parameters"]["g.sd[intercept]"]["median"] > 1
 
 
-def test_a_model_with_nothing_free_is_refused():
-    fixed = {"intercept": 0, "g.sd[intercept]": 1}
-    status, reply = call("/v1/bayes", request("poisson", fixed=fixed, prior={}))
-    assert (status, reply["errors"][0]["pointer"]) == (422, "/fixed")
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_a_known_population_gives_each_level_its_posterior(family):
+    body, grid, at = (
+        request(family, prior={}, random_effects=True, loo=True),
+        grid_of(family),
+        (18, 12),
+    )
+    body["fixed"] |= {"intercept": INTERCEPTS[at[0]], "g.sd[intercept]": SDS[at[1]]}
+    reply = ok("/v1/bayes", body | {"predict": {"random": {"g": [1]}}, "derived": {"one": "1"}})
+    assert reply["log_evidence"] == pytest.approx(np.log(grid.levels[:, *at]).sum(), abs=0.01)
+    mean = grid.level(LEVEL == 1, grid.effects)[at] / grid.levels[1][at]
+    assert reply["random_effects"]["g"]["1"]["intercept"]["mean"] == pytest.approx(mean, abs=0.03)
+
+
+def test_an_sd_has_its_whole_tail_where_levels_are_all_successes_or_all_failures():
+    successes, sds = np.array([0, 5, 0, 5, 5, 0, 0, 5, 2, 0]), np.geomspace(0.5, 300, 200)
+    eta = np.linspace(-1200, 1200, 9601)
+    rows = stats.binom.pmf(successes[:, None], 5, special.expit(eta.clip(-30, 30)))
+    likelihood = (rows @ stats.norm.pdf(eta[:, None], 0, sds)).prod(axis=0)
+    mass = likelihood * stats.t(3, scale=2.5).pdf(sds) * sds
+    body = {"family": "binomial", "observations": successes, "trials": 5, "quantiles": [0.5, 0.99]}
+    body |= {"random": {"g": {"labels": np.arange(10)}}, "fixed": {"intercept": 0}}
+    found = ok("/v1/bayes", body)["parameters"]["g.sd[intercept]"]["quantiles"]
+    reached = np.interp(found, sds, (mass.cumsum() - mass / 2) / mass.sum())
+    assert reached == pytest.approx([0.5, 0.99], abs=0.003)
+
+
+def test_too_many_effects_are_refused_before_any_fitting(monkeypatch):
+    monkeypatch.setattr(Hierarchy, "first_target", None)
+    rows = np.arange(600)
+    random = {"a": {"labels": rows % 200}, "b": {"labels": rows // 4}}
+    body = {"family": "poisson", "observations": rows % 3, "random": random, "min_ess": 100_000}
+    status, reply = call("/v1/bayes", body)
+    assert (status, reply["errors"][0]["pointer"]) == (422, "/min_ess")

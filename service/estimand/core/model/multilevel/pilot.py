@@ -46,16 +46,20 @@ class Pilot:
     iterations: int = 0
 
 
-def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target) -> Pilot:
+def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target, is_rough: bool) -> Pilot:
+    """A rough one neither checks its integral nor refuses for it."""
     target, start = hierarchy.first_target(), region.clip(hierarchy.guess)
     if isinstance(target.integral, Quadrature):
-        return _by_quadrature(target, start, region, log_prior)
+        if not is_rough:
+            return _by_quadrature(target, start, region, log_prior)
+        nodes = max(target.integral.nodes, _free_nodes(target.integral))
+        target = replace(target, integral=replace(target.integral, nodes=nodes))
     if isinstance(target.integral, GaussianIntegral):
         start = target.integral.with_best_coefficients(start, target.covariances(start))
         if not free_matrices(target):
             return Pilot(target, region.clip(start))
     top = _climb(target, start, region, log_prior)
-    if isinstance(target.integral, LaplaceIntegral):
+    if isinstance(target.integral, LaplaceIntegral) and not is_rough:
         found = _corrected(target, top, region, log_prior)
         return replace(found, iterations=int(top.iterations[0]))
     return Pilot(target, top.point, iterations=int(top.iterations[0]))
@@ -95,6 +99,11 @@ def _crosses_edge(integral: Quadrature, target: MarginalLikelihood, point: Array
     return replace(integral, nodes=_EDGE_NODES).crosses_edge(point, covariance)
 
 
+def _free_nodes(integral: Quadrature) -> int:
+    counts = NODE_COUNTS[len(integral.runs[0].columns)]
+    return max((n for n in counts if replace(integral, nodes=n).cost <= _FREE_COST), default=0)
+
+
 def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> Quadrature:
     """With the fewest nodes that more of them agree with, somewhat beyond the maximum."""
     levels, width = sum(len(run.sizes) for run in integral.runs), len(integral.runs[0].columns)
@@ -106,8 +115,7 @@ def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> 
         return replace(integral, nodes=nodes).evaluate(point, [at], 0).value.item() / levels**0.5
 
     # With few rows an interval can reach much further than that, and more nodes cost nothing.
-    every = NODE_COUNTS[width]
-    free = max((n for n in every if replace(integral, nodes=n).cost <= _FREE_COST), default=0)
+    every, free = NODE_COUNTS[width], _free_nodes(integral)
     counts = [count for count in every if count >= integral.nodes]
     rough, last = counts[-1], value(counts[0], widened)
     for count, more in pairwise(counts):

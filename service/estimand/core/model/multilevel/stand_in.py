@@ -76,7 +76,7 @@ class StandIn:
         padded = np.zeros((size + 1, size))
         padded[effects.rest :, effects.rest :] = np.vstack(prior)
         gram, packed = (each[below, beside, None] for each in (weighted @ columns.T, padded))
-        products = products.reshape(-1, len(below)).T
+        products = products.reshape(own.size, len(below)).T
         return StandIn(effects, own, coupling, products, gram, packed, least_variance)
 
     @property

@@ -34,7 +34,7 @@ Words = NDArray[np.uint64]
 # Fibonacci numbers, which make the best lattices in two dimensions.
 _NODE_COUNTS = (2, 3, 5, 8, 13, 21, 34, 55, 89)
 # Points at which the estimate is made twice: they give its variance to a fifth.
-_TRIALS = 48
+TRIALS = 48
 # Variances of the log estimate. Below the first, more nodes would spare few draws. Above the
 # second, under half of the draws are effective, and the rare large weights may go unseen.
 _QUIET, _TOO_NOISY = 0.05, 0.8
@@ -232,7 +232,7 @@ def sample_estimated(
     """None where the estimate is too noisy, or no proposal covers the posterior."""
     first = Estimator.of(view, rng)
     sampler = first.standardised.sampler(first.smooth)
-    if (rule := first.tuned(sampler.spread_points(_TRIALS, rng), rng)) is None:
+    if (rule := first.tuned(sampler.spread_points(TRIALS, rng), rng)) is None:
         return None
     if (drawn := rule.standardised.sample(sampler, rule.values, rule.cost, goal, rng)) is None:
         return None

@@ -68,6 +68,7 @@ def sample_multilevel(
     model: Model, starts: Array, goal: Goal, rng: np.random.Generator
 ) -> Posterior:
     """Its `latent` holds each factor's effects, if the request needs them."""
+    check_room(model)
     view, with_effects = Whitened.of(model, starts), field_needing_effects(model) is not None
     values = goal.values
     goal = replace(goal, values=lambda whitened: values(view.to_points(whitened)))
@@ -96,17 +97,14 @@ def _first_to_pass(
 def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Route]:
     """Those that the model's size allows, the cheapest first."""
     effects, can_join = hierarchy.effects, _joint_room(hierarchy) >= 2 * min_ess
-    largest, dense = effects.largest, effects.rest + hierarchy.regression.design.width
-    rows = len(largest.codes)
-    held = max(rows * max(dense, _HELD_FOR_A_ROW), largest.size * largest.width * dense**2)
-    has_stand_in = dense <= _MOST_DENSE and held <= _MOST_HELD
+    largest, rows = effects.largest, len(effects.largest.codes)
     joint: tuple[Route, bool] = partial(sample_joint, with_effects=with_effects), can_join
     suited: list[tuple[Route, bool]]
     if hierarchy.is_gaussian:
         is_cheap = effects.rest <= _SMALL_DENSE or effects.rest**2 <= _DENSE_CELLS_A_ROW * rows
         has_funnel = min(factor.levels for factor in hierarchy.factors) < _NO_FUNNEL
         suited = [
-            (integrated.sample_standardised, is_cheap and has_stand_in and has_funnel),
+            (integrated.sample_standardised, is_cheap and has_funnel and has_stand_in(hierarchy)),
             (integrated.sample_exact, is_cheap or not can_join),
             joint,
         ]
@@ -116,11 +114,21 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
         is_first = has_nodes and is_small and largest.levels >= _MANY_LEVELS
         suited = [
             (integrated.sample_by_quadrature, is_first),
-            (partial(sample_estimated, with_effects=with_effects), has_stand_in),
+            (partial(sample_estimated, with_effects=with_effects), has_stand_in(hierarchy)),
             (integrated.sample_by_quadrature, has_nodes and not is_first and not can_join),
             joint,
         ]
     return [route for route, suits in suited if suits]
+
+
+def has_stand_in(hierarchy: Hierarchy) -> bool:
+    """Whether its dense arrays are small enough."""
+    largest = hierarchy.effects.largest
+    dense = hierarchy.effects.rest + hierarchy.regression.design.width
+    by_row = len(largest.codes) * max(dense, _HELD_FOR_A_ROW)
+    return (
+        dense <= _MOST_DENSE and max(by_row, largest.size * largest.width * dense**2) <= _MOST_HELD
+    )
 
 
 def _joint_room(hierarchy: Hierarchy) -> int:
