@@ -23,14 +23,19 @@ by_lme4 <- function() {
   fixef(fit)
 }
 
-by_glmmTMB <- function() {
-  fit <- glmmTMB(formula, rows, task$family)
+by_glmmTMB <- function(control = glmmTMBControl()) {
+  fit <- glmmTMB(formula, rows, task$family, control = control)
   if (task$profile) confint(fit, method = "uniroot")
   fixef(fit)$cond
 }
 
-found <- lapply(list(lme4 = by_lme4, glmmTMB = by_glmmTMB)[unlist(task$peers)], function(peer) {
+peers <- list(lme4 = by_lme4, glmmTMB = by_glmmTMB,
+              # The coefficients join the inner search, which is faster where there are many.
+              `glmmTMB, profile = TRUE` = function() by_glmmTMB(glmmTMBControl(profile = TRUE)))
+found <- lapply(peers[unlist(task$peers)], function(peer) {
   seconds <- system.time(coefficients <- suppressWarnings(peer()))[["elapsed"]]
+  # A short fit is run again, so that loading its code is not counted.
+  if (seconds < 2) seconds <- min(seconds, system.time(suppressWarnings(peer()))[["elapsed"]])
   list(seconds = seconds, intercept = coefficients[[1]])
 })
 cat(toJSON(found, digits = NA, auto_unbox = TRUE))

@@ -1,7 +1,7 @@
 """Multilevel maxima through HTTP, with all our intervals, against lme4 and glmmTMB in R.
 
 The peers give profile intervals for sleepstudy and cbpp, and none for the rest. The four named data
-sets come with lme4. The three largest rows run one peer: lme4 if they are normal, and else glmmTMB.
+sets come with lme4. The three largest rows run only lme4, which is the faster there by far.
 """
 
 import json
@@ -83,6 +83,7 @@ MODELS = {
             {"id": {}, "item": {}},
             success="Y",
         ),
+        peers=("lme4", "glmmTMB", "glmmTMB, profile = TRUE"),
     ),
     "InstEval": Row(
         "y ~ service * dept + (1 | s) + (1 | d)",
@@ -101,7 +102,7 @@ MODELS = {
     ),
     "large_normal": Row("y ~ x + u + (1 | level)", "gaussian", _large("normal"), peers=("lme4",)),
     "large_binary": Row(
-        "y ~ x + u + (1 | level)", "binomial", _large("bernoulli"), peers=("glmmTMB",)
+        "y ~ x + u + (1 | level)", "binomial", _large("bernoulli"), peers=("lme4",)
     ),
 }
 

@@ -1,7 +1,8 @@
 """From JSON values and NumPy arrays to the core's columns."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container
-from itertools import chain
+from itertools import chain, count
 from types import NoneType
 from typing import Any
 
@@ -119,20 +120,32 @@ def labels(value: Any, limits: Limits, path: Path = ()) -> Labels:
         if places is not None:
             return _whole_labels(places)
     items = _items(value, path)
-    types = set(map(type, items))
-    if not types <= _LABEL_TYPES:
-        _refuse_types(items, _LABEL_TYPES, "text, a number, a boolean or null", path)
-    if bool in types and types & {int, float}:  # as keys of a dict, True and 1 would be one
-        items = [label(item, limits) if type(item) is bool else item for item in items]
-    codes: dict[Any, int] = dict.fromkeys(items, -1)
-    names: dict[str, int] = {}
     try:
-        for item in codes:
-            if item is not None:
-                codes[item] = names.setdefault(label(item, limits), len(names))
+        distinct, places = _numbered(items)
+    except TypeError:
+        distinct = items
+    # Nothing but text equals text, so such a column needs no second pass.
+    if set(map(type, distinct)) != {str}:
+        if not (types := set(map(type, items))) <= _LABEL_TYPES:
+            _refuse_types(items, _LABEL_TYPES, "text, a number, a boolean or null", path)
+        if bool in types and types & {int, float}:  # as keys of a dict, True and 1 are one
+            items = [label(item, limits) if type(item) is bool else item for item in items]
+            distinct, places = _numbered(items)
+    names: dict[str, int] = {}
+    codes = []
+    try:
+        for item in distinct:
+            codes.append(-1 if item is None else names.setdefault(label(item, limits), len(names)))
     except InvalidRequest as refusal:
         raise InvalidRequest((*path, items.index(item)), str(refusal)) from None
-    return Labels(np.fromiter(map(codes.__getitem__, items), np.intp, len(items)), tuple(names))
+    return Labels(np.array(codes, np.intp)[places], tuple(names))
+
+
+def _numbered(items: list[Any]) -> tuple[list[Any], Index]:
+    """The distinct items as they first appear, and each item's place among them."""
+    seen: defaultdict[Any, int] = defaultdict(count().__next__)
+    places = np.fromiter(map(seen.__getitem__, items), np.intp, len(items))
+    return list(seen), places
 
 
 def _whole_labels(places: Index) -> Labels:

@@ -67,10 +67,30 @@ def restrict(model: Model, top: Optimum, region: Region) -> Restriction:
     target, optimum = replace(working.target, prior=prior), top
     if size and not model.problem.reml:
         restricted = replace(working.restricted(precision), prior=prior)
-        if (found := _maximum(restricted, top, region)).converged[0]:
+        found = _one_step(restricted, working.at(top.point), precision[0], top, region)
+        if (found := found or _maximum(restricted, top, region)).converged[0]:
             target, optimum = restricted, found
     fit = working.at(optimum.point if optimum.iterations[0] else top.point)
     return Restriction(target, optimum, fit, _satterthwaite(model, fit, optimum, precision[0]))
+
+
+def _one_step(
+    restricted: MarginalLikelihood, fit: WorkingFit, precision: Array, top: Optimum, region: Region
+) -> Optimum | None:
+    """With many levels, one short Newton step from the likelihood's own top reaches the maximum.
+
+    It needs only the gradient of the restriction, −½ log |XᵀV⁻¹X|.
+    """
+    if restricted.integral.cost <= _DEAR or top.held.any() or free_matrices(restricted):
+        return None
+    changes = fit.information_along(np.eye(top.point.shape[1]))
+    gradient = -np.tensordot(changes, np.linalg.pinv(fit.information + precision)) / 2
+    step = gradient @ top.covariance[0]
+    point = top.point + step
+    if (np.abs(step) > _ROUGH * region.unit).any() or region.on_bound(point).any():
+        return None
+    value = restricted.expand(top.point).value + gradient @ step / 2
+    return replace(top, point=point, value=value, iterations=0 * top.iterations)
 
 
 def _maximum(restricted: MarginalLikelihood, top: Optimum, region: Region) -> Optimum:

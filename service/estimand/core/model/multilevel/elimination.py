@@ -22,10 +22,11 @@ from estimand.core.model.multilevel.cross_products import (
 )
 from estimand.core.model.multilevel.integral import Covariances
 from estimand.core.numerics import small_matrices as small
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, blocks
 
 # Past this many effects, LAPACK's routines for one Cholesky factor beat NumPy's for a stack.
 _LARGE = 48
+_STRIP = 32
 
 
 def _cholesky(matrices: Array) -> Array:
@@ -37,6 +38,14 @@ def _cholesky(matrices: Array) -> Array:
     return stacked(
         [linalg.cholesky(own, overwrite_a=True, check_finite=False).T for own in ordered]
     )
+
+
+def _mirrored(lower: Array) -> Array:
+    """The symmetric matrix, in place. Strips of rows are transposed within the cache."""
+    for strip in blocks(len(lower), values=_STRIP):
+        lower[strip, strip] += np.tril(lower[strip, strip], -1).T
+        lower[: strip.start, strip] = lower[strip, : strip.start].T
+    return lower
 
 
 class Elimination:
@@ -99,10 +108,10 @@ class Elimination:
         """
         own = self.products.own
         left = small.plus_identity(-small.times(own, self._given_rest))
-        blocks = small.times(left, own)
+        levels = small.times(left, own)
         if not self._design.rest:
-            return [blocks.sum(axis=-1)]
-        totals = [blocks.sum(axis=-1) - self._coupled_total(left)]
+            return [levels.sum(axis=-1)]
+        totals = [levels.sum(axis=-1) - self._coupled_total(left)]
         # Over the other factors it is Λ⁻ᵀ (I + ΛᵀSΛ)⁻¹ ΛᵀS.
         pairs = zip(self._rows_of(self._inverse), self._rows_of(self._schur_factor), strict=True)
         for factor, (inverse, schur) in zip(self._factors, pairs, strict=True):
@@ -131,8 +140,8 @@ class Elimination:
     def conditioned(self) -> tuple[Any, Any, Array]:
         """At one point: G, every effect's regression [−G C; I] on the other factors', and K."""
         design, pattern = self._design, self._design.pattern if self._design.rest else None
-        blocks = [[sparse.diags_array(own[0]) for own in row] for row in self._given_rest]
-        given_rest = sparse.block_array(blocks, format="csr")
+        parts = [[sparse.diags_array(own[0]) for own in row] for row in self._given_rest]
+        given_rest = sparse.block_array(parts, format="csr")
         if pattern is None:
             return given_rest, sparse.csr_array((design.largest.size, 0)), np.empty((0, 0))
         coupling = sparse.vstack([pattern.as_sparse(own[0]) for own in self.products.coupling])
@@ -180,10 +189,7 @@ class Elimination:
         """(I + ΛᵀSΛ)⁻¹."""
         if self._design.rest < _LARGE:
             return np.linalg.inv(self._root @ self._root.mT)
-        lower = stacked([linalg.lapack.dpotri(root.T)[0].T for root in self._root])
-        inverse = lower + lower.mT
-        np.einsum("bii->bi", inverse)[:] /= 2
-        return inverse
+        return stacked([_mirrored(linalg.lapack.dpotri(root.T)[0].T) for root in self._root])
 
     def _divided(self, vectors: Array) -> Array:
         """x (I + ΛᵀSΛ)⁻¹, for x (B, columns, r)."""

@@ -23,8 +23,9 @@ from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows, 
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
 
-# Runs of levels hold about this many rows: with their nodes, what fits the processor's cache.
-_RUN_ROWS = 6_000
+# Runs of levels hold about this many rows, over the square of a level's effects: with their nodes,
+# what fits the processor's cache.
+_RUN_ROWS = 20_000
 _HELD_VALUES = 2**17
 # A step of a tenth of a standard deviation leaves the mode a hundredth off, which nodes absorb.
 _CENTRED = 0.1**2
@@ -124,7 +125,8 @@ def split_levels(likelihood: Likelihood, factor: Factor) -> list[Levels]:
     """Every level must have a row."""
     order, sizes = np.argsort(factor.codes, kind="stable"), np.bincount(factor.codes)
     ends = np.append(0, sizes.cumsum())
-    cuts = np.unique(np.append(ends.searchsorted(np.arange(0, ends[-1], _RUN_ROWS)), len(sizes)))
+    marks = np.arange(0, ends[-1], _RUN_ROWS // factor.width**2)
+    cuts = np.unique(np.append(ends.searchsorted(marks), len(sizes)))
     runs = zip(runs_of_rows(likelihood, order, ends[cuts]), cuts[:-1], cuts[1:], strict=True)
     return [
         Levels(own, factor.columns[:, order[ends[first] : ends[last]]], sizes[first:last])

@@ -142,13 +142,17 @@ class WorkingFit:
 
     def information_changes(self, changes: Sequence[Array], by_log_variance: Array) -> Array:
         """Likewise, for these changes (q, q, m) of each Σ / σ², and (m,) of log σ²."""
-        columns, design = self.model.columns, self.model.effects
-        left = design.split(columns.with_effects - columns.products.times(self._information[1]))
         found = -by_log_variance[:, None, None] * self.information
-        for own, change in zip(design.in_given_order(left), changes, strict=True):
-            crossed = own[:, 0, None] @ own[:, 0].mT
+        for crossed, change in zip(self._crossed_with_effects, changes, strict=True):
             found -= np.tensordot(change, crossed, ((0, 1), (0, 1))) / self.variance
         return found
+
+    @cached_property
+    def _crossed_with_effects(self) -> list[Array]:
+        """For each factor, Σ a aᵀ over its levels, for a = XᵀV⁻¹Z: (q, q, p, p)."""
+        columns, design = self.model.columns, self.model.effects
+        left = design.split(columns.with_effects - columns.products.times(self._information[1]))
+        return design.in_given_order([own[:, 0, None] @ own[:, 0].mT for own in left])
 
     def traces(self, prior_precision: Array) -> list[Array]:
         """For each factor, the sum (q, q) over its levels of their block of σ² ZᵀPZ.
