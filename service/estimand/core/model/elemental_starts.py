@@ -15,8 +15,8 @@ _SUBSETS = 100
 _CLIMBED = 16
 # So many rows rank the fits well enough, at about a millisecond for all of them.
 SCORED_ROWS = 256
-# With more coefficients than this, hardly any subset is free of far rows.
-MOST_COEFFICIENTS = 12
+# With more coefficients than this, the climbs would cost far more than the fit.
+MOST_COEFFICIENTS = 30
 
 
 def elemental_steps(design: Design, residuals: Array, weights: Array) -> Array:
@@ -30,11 +30,15 @@ def elemental_steps(design: Design, residuals: Array, weights: Array) -> Array:
     sizes, alike = np.unique(length - (weights[:, ::-1] > 0).argmax(axis=1), return_inverse=True)
     drawn = [np.random.default_rng(0).integers(n, size=(_SUBSETS, design.width)) for n in sizes]
     rows = np.stack(drawn, axis=1)[:, alike]
-    chosen = columns.mT[each, rows]
-    # The trace of ridge leaves a coefficient alone where no chosen row bears on it.
-    gram = chosen.mT @ chosen + 1e-9 * np.eye(design.width)
-    steps = np.linalg.solve(gram, chosen.mT @ residuals[each, rows][..., None])[..., 0]
+    steps = steps_through(columns.mT[each, rows], residuals[each, rows])
     return np.concatenate([np.zeros((1, count, design.width)), steps])
+
+
+def steps_through(chosen: Array, residuals: Array) -> Array:
+    """The least changes that take `residuals` (…, rows) to 0, in the design's `chosen` rows."""
+    # The trace of ridge leaves a coefficient alone where no chosen row bears on it.
+    gram = chosen.mT @ chosen + 1e-9 * np.eye(chosen.shape[-1])
+    return np.linalg.solve(gram, chosen.mT @ residuals[..., None])[..., 0]
 
 
 def likeliest(heights: Array, rows: int) -> Index:

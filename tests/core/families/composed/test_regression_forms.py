@@ -87,3 +87,23 @@ def test_a_laplace_regression_has_the_least_absolute_deviations(rounding):
     intercept, slope, scale = (own["estimate"] for own in reply["parameters"].values())
     assert np.abs(y - intercept - slope * x).sum() == pytest.approx(least)
     assert scale == pytest.approx(least / ROWS, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 4])
+def test_an_inverse_gaussian_with_many_slopes_does_as_well_as_restarts(seed):
+    """Its coefficients minimise Σ y (1 / mu − 1 / y)², which SciPy climbs from 40 starts."""
+    rng = np.random.default_rng([seed, 120, 14])
+    z = rng.normal(size=(120, 14))
+    y, columns = rng.wald(np.exp(0.5 + z @ rng.normal(0, 0.2, 14)), 0.3), np.c_[np.ones(120), z]
+
+    def residuals(slopes):
+        return np.sqrt(y) * (np.exp(np.minimum(-columns @ slopes, 100)) - 1 / y)
+
+    def jacobian(slopes):
+        return -(residuals(slopes) + y**-0.5)[:, None] * columns
+
+    starts = rng.normal(0, 0.7, (40, 15)) + 3 * np.eye(15)[0]
+    least = min(optimize.least_squares(residuals, s, jacobian, method="lm").cost for s in starts)
+    highest = 60 * (np.log(60 / (2 * np.pi * least)) - 1) - 1.5 * np.log(y).sum()
+    body = {"family": "inverse_gaussian", "observations": y, "predictors": z}
+    assert ok("/v1/mle", body | {"interval_method": "wald"})["log_likelihood"] > highest - 1e-4

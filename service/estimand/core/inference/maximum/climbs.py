@@ -5,7 +5,6 @@ import numpy as np
 from estimand.core.engines.optimise.derivative_free import maximise_pinned
 from estimand.core.engines.optimise.newton import (
     MAX_ITERATIONS,
-    PRECISION,
     Optimum,
     Status,
     maximise,
@@ -20,53 +19,9 @@ from estimand.core.parameters.layout import EDGE
 _REAL_PART = 0.2
 # A loss of log likelihood that rounding explains, with counts in the millions.
 _NO_LOSS = 1e-6
-# Ends whose heights differ by more than this are different modes, even after a rough climb.
-_OTHER_MODE = 0.01
-# The sds of random steps from a mode, in units: from the next ridge, to well past most rows.
-_HOPS = np.geomspace(0.3, 16, 80)
-# A round that finds nothing higher ends the search, and hardly any third round finds more.
-_MOST_ROUNDS = 5
-# Enough to rank the modes that those steps lead to.
-_ROUGH, _ROUGH_STEPS = 1e-2, 30
 
 NEAR_IRREGULAR = 1e-3
 """A search that ends this close to a parameter's `regular_above` was sliding down to it."""
-
-
-def best_from(
-    model: Model, target: Target, region: Region, starts: Array, precision: float = PRECISION
-) -> Optimum:
-    """The highest regular maximum from (starts, problems, k). A spike may well be higher."""
-    copies, count, size = starts.shape
-    owners = np.tile(np.arange(count), copies)
-    found = climb(model, target, region, starts.reshape(-1, size), owners, precision)
-    if copies == 1:
-        return found
-    best = found.take(best_first(found, count)[0])
-    if not (model.family.tolerates_far_rows and model.encoding is not None):
-        return best
-    is_lower = found.converged & (found.value < best.value[owners] - _OTHER_MODE)
-    has_modes = is_lower.reshape(copies, count).any(axis=0)
-    if count > 1:
-        # The search among modes depends on the frame, so a stack leaves it to a fit of its own.
-        best.status[has_modes] = Status.STALLED
-        return best
-    return _hop(model, target, region, best, precision) if has_modes[0] else best
-
-
-def _hop(model: Model, target: Target, region: Region, best: Optimum, precision: float) -> Optimum:
-    """Where starts found two modes there may be dozens: climb from all around the best so far."""
-    rng, owners = np.random.default_rng(0), np.zeros(len(_HOPS), dtype=np.intp)
-    moved = np.arange(model.layout.size) < model.arguments.n_coefficients
-    for _ in range(_MOST_ROUNDS):
-        steps = rng.standard_normal((len(_HOPS), len(moved))) * _HOPS[:, None] * region.unit * moved
-        ends = climb(model, target, region, best.point + steps, owners, _ROUGH, _ROUGH_STEPS)
-        highest = ends.point[best_first(ends, 1)[0]]
-        found = climb(model, target, region, highest, owners[:1], precision)
-        if not (found.converged[0] and found.value[0] > best.value[0] + _OTHER_MODE):
-            break
-        best = found
-    return best
 
 
 def climb(

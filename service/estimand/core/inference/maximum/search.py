@@ -6,9 +6,10 @@ import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.target import Expansion, Region, Sum, Target
-from estimand.core.inference.maximum.climbs import best_from, settle_on_edges
+from estimand.core.inference.maximum.climbs import settle_on_edges
 from estimand.core.inference.maximum.corners import corner_coordinates, maximise_with_corners
 from estimand.core.inference.maximum.mixtures import best_mixture
+from estimand.core.inference.maximum.modes import best_from
 from estimand.core.inference.maximum.rounding import maximise_by_rounding
 from estimand.core.inference.multilevel.given_effects import refuse_if_short_tailed
 from estimand.core.model.likelihood import Likelihood
