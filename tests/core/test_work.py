@@ -84,6 +84,12 @@ def test_one_method_that_runs_out_leaves_the_others_their_answers():
     assert reply["bayes"]["error"]["code"] == "not_converged"
 
 
+def test_families_are_not_skipped_for_coming_last():
+    body = {"observations": SAMPLED["observations"]}
+    status, reply = call("/v1/select", body, Limits(max_work=int(work_of("/v1/select", body)) - 1))
+    assert (status, reply["code"]) == (422, "not_converged")
+
+
 def test_a_batch_shares_one_allowance():
     limits = Limits(max_work=int(3 * work_of("/v1/bayes", SAMPLED)))
     batch = {"requests": [{"path": "/v1/bayes", "body": SAMPLED}] * 5}

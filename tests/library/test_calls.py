@@ -10,6 +10,8 @@ import pyarrow as pa
 import pytest
 
 import estimand
+from estimand.core import work
+from estimand.core.limits import Limits
 from tests.support import call, ok
 
 RNG = np.random.default_rng(4)
@@ -201,6 +203,15 @@ def test_the_limits_are_set_as_the_services_are(monkeypatch):
     monkeypatch.setenv("ESTIMAND_MAX_GROUPS", "1")
     found = refusal(estimand.mle, COLUMNS, family="poisson", observations="y", groups="site")
     assert found.code == "too_large"
+
+
+def test_a_call_has_more_work_than_the_service_allows(monkeypatch):
+    monkeypatch.setattr(work, "MODEL", work.Price(10 * Limits().max_work))
+    assert estimand.mle(family="poisson", observations=[1, 2]).n == 2
+    monkeypatch.setenv("ESTIMAND_MAX_WORK", str(Limits().max_work))
+    assert (
+        refusal(estimand.mle, None, family="poisson", observations=[1, 2]).code == "not_converged"
+    )
 
 
 def test_a_fit_and_a_posterior_can_be_passed_straight_back():

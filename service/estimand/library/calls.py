@@ -5,7 +5,7 @@ would answer with an error.
 """
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, overload
 
 import numpy as np
@@ -19,6 +19,8 @@ from estimand.library import answers
 from estimand.library.documents import read_request
 
 _VARIABLES = {f"ESTIMAND_{limit.name.upper()}": limit.name for limit in fields(Limits)}
+# A call holds up no other caller, so it may work for about as long as the service's deadline.
+_DEFAULTS = Limits(max_work=60_000_000)
 _POSITIVE_INTEGERS = TypeAdapter(dict[str, PositiveInt])
 
 
@@ -101,4 +103,4 @@ def _limits() -> Limits:
     """From the variables that set the service's, which a `too_large` refusal names."""
     given = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
     checked = _POSITIVE_INTEGERS.validate_python(given)
-    return Limits(**{_VARIABLES[name]: value for name, value in checked.items()})
+    return replace(_DEFAULTS, **{_VARIABLES[name]: value for name, value in checked.items()})

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
@@ -67,7 +68,7 @@ class _Contest:
     def enter(self, trials: Iterable[_Trial], if_called_for: bool = False) -> None:
         for trial in dict.fromkeys(trials):
             try:
-                with work.share():
+                with _room_to_fail():
                     self.candidates[trial] = _candidate(trial, self.request, if_called_for)
             except (InvalidRequest, NoEstimate, NotConverged) as refusal:
                 self.refusals[trial] = refusal.with_traceback(None)
@@ -87,6 +88,15 @@ class _Contest:
         if len(firsts) < 2:
             return next(iter(firsts), None)
         return min(firsts, key=lambda candidate: candidate.rounded_score)
+
+
+def _room_to_fail() -> AbstractContextManager[object]:
+    """A family that runs out of work is skipped, but only if it had a good part of the allowance.
+
+    Otherwise the request is refused: the best family might be one whose turn came too late.
+    """
+    budget = work.current()
+    return work.share() if budget.affords(budget.spent) else nullcontext()
 
 
 def select(request: SelectProblem) -> Selection:

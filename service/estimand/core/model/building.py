@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.data.columns import refuse_rows
 from estimand.core.data.reading import read_rows
 from estimand.core.data.rows import Rows
@@ -27,6 +28,7 @@ from estimand.core.problem import Problem
 
 def read_model(problem: Problem) -> tuple[Specification, Rows]:
     """The checked rows, and a specification that has no prior yet."""
+    work.MODEL.charge()
     family = compose_family(problem)
     rows = read_rows(problem, family)
     family = _with_labels(family, problem, rows)

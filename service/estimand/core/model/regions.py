@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.data.rows import Rows
 from estimand.core.engines.target import Kinks, Region
 from estimand.core.errors import NoEstimate
@@ -28,6 +29,7 @@ def build_region(
     layout: Layout, frame: Frame, prior: Prior, units: Array, from_data: Bounds | None = None
 ) -> Region:
     """Where each parameter is within its range, its prior's bounds and the data's."""
+    work.REGION.charge(layout.size)
     from_data = from_data or {}
     count = max((np.size(end) for ends in from_data.values() for end in ends), default=1)
     lower, upper = np.full((count, layout.size), -np.inf), np.full((count, layout.size), np.inf)

@@ -96,7 +96,7 @@ class Layout:
         """The places of all the cuts, in order; empty where there are none."""
         return [0, *self.gaps] if any(isinstance(b, Ordered) for b in self.blocks) else []
 
-    @property
+    @cached_property
     def room(self) -> float:
         """What the fixed shares leave to the free ones."""
         return 1 - sum(self.fixed.get(self.parameters[place].name, 0.0) for place in self.shares)

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, Index
+
+# A logarithm takes as long as this many multiplications in a matrix product.
+_LOGARITHM = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,7 @@ class Multinomial:
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         counts = self.counts if problems is None or len(self.counts) == 1 else self.counts[problems]
         p = points @ self.basis.T + self.shift
+        work.SHARES.charge(p.size * (_LOGARITHM + points.shape[1] ** max(order, 1)))
         p[(p < 0) & (p > -1e-13)] = 0
         value = np.where((p >= 0).all(axis=1), special.xlogy(counts, p).sum(axis=1), -np.inf)
         if not order:

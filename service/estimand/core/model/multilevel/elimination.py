@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from estimand.core import work
 from estimand.core.model.multilevel.cross_products import (
     CrossProducts,
     apply,
@@ -31,6 +32,7 @@ _STRIP = 32
 
 def _cholesky(matrices: Array) -> Array:
     """It may overwrite them."""
+    work.FACTORISATION.charge(matrices.size * matrices.shape[-1])
     if matrices.shape[-1] < _LARGE:
         return np.linalg.cholesky(matrices)
     # The transpose of a symmetric matrix is the same one, in the order that LAPACK wants.

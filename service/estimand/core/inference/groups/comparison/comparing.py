@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.diagnostics.summaries import summarise, within_tails
 from estimand.core.engines.diagnostics.tails import NO_MEAN, tail_shape
@@ -178,6 +179,7 @@ def _comparison(
 def _defined(field: Field, groups: Index) -> Array:
     """The groups' draws. Where those without a value weigh nothing, a typical one stands in."""
     values, weights = field.draw(groups), field.draws.weights
+    work.COMPARISON.charge(values.size)
     if np.isfinite(values.sum()):
         return values
     missing = np.isnan(values) @ weights
