@@ -38,7 +38,7 @@ class Density:
     ) -> None:
         """Where evaluations are costly, try to spare most of them."""
         if self.cost >= _COSTLY:
-            self._interpolant = interpolate(self.values, guess, rng, error)
+            self._interpolant = interpolate(self.expand, guess, rng, error)
 
     def affords(self, evaluations: float) -> bool:
         """Whether the request has the work left for them, at the best rate so far."""

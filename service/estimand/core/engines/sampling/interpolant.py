@@ -1,7 +1,7 @@
 """A polynomial that stands in for a costly log density near its mode.
 
 With n rows the term of degree d is of order n^(1 − d/2), so a low degree is exact to many digits,
-and a few dozen evaluations fit it. Others, held out, must confirm that.
+and a few dozen gradients fit it. The values there, and at other points, must confirm that.
 """
 
 import math
@@ -9,21 +9,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from estimand.core.engines.sampling.proposal import Proposal
-from estimand.core.numerics.arrays import Array, Mask, blocks
-from estimand.core.numerics.polynomials import monomials
+from estimand.core.engines.target import Expansion
+from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.polynomials import GradientFit, Polynomial, count_monomials, monomials
 
-# The highest that fits within `_MAX_TERMS` is used. Below 3 it would show no skew.
-_DEGREES = (5, 4, 3)
-# Each costs two evaluations to fit, and a product at every draw.
-_MAX_TERMS = 130
-MOST_DIMENSIONS = 7
-"""In which a cubic has so few terms."""
+# Each is tried in turn, on more points. Below 3 it would show no skew.
+_DEGREES = (3, 4, 5)
+# Each costs a product at every draw. More are worth trying only for a numerical integral, which is
+# dearer and need not be matched so closely.
+_MAX_TERMS, _MAX_TERMS_FOR_AN_INTEGRAL = 130, 700
+# Gradients for each of their own terms.
+_OVERSAMPLING = 1.5
 # Points that the fit does not see, so that it cannot pass by overfitting.
 _HELD_OUT = 24
 # In log density: a weight is then right to 0.02%.
 _TOLERANCE = 2e-4
+# An integral's error may grow as 1 / √(the mass beyond a point), down to this mass.
+_LEAST_MASS = 1e-3
 # Few Gaussian draws fall further out, and those are evaluated exactly.
 _SDS_PAST_THE_BULK = 4.5
 
@@ -32,43 +37,62 @@ _SDS_PAST_THE_BULK = 4.5
 class Interpolant:
     ball: Proposal
     """One component, whose unit ball is where the polynomial holds."""
-    degree: int
     height: float
-    coefficients: Array
+    polynomial: Polynomial
 
     def values(self, points: Array) -> tuple[Mask, Array]:
         """Which points are inside the ball, and values that hold only for those."""
         whitened = self.ball.whiten(points)[0]
-        inside = (whitened**2).sum(axis=0) <= 1
-        values = np.empty(len(points))
-        for part in blocks(len(points), values=4096):
-            values[part] = self.coefficients @ monomials(whitened[:, part], self.degree)
-        return inside, self.height + values
+        return (whitened**2).sum(axis=0) <= 1, self.height + self.polynomial.values(whitened.T)[0]
 
 
 def interpolate(
-    log_density: Callable[[Array], Array],
+    expand: Callable[[Array, int], Expansion],
     guess: Proposal,
     rng: np.random.Generator,
     error: float = 0.0,
 ) -> Interpolant | None:
     """None where there are too many dimensions or modes, or the fit is not close enough.
 
-    It need be no closer than the `error` that `log_density` has itself.
+    It need be no closer than the `error` that the log density has itself.
     """
-    size = guess.size
-    degree = next((d for d in _DEGREES if math.comb(size + d, d) <= _MAX_TERMS), None)
-    if degree is None or len(guess) > 1:
+    size, most = guess.size, _MAX_TERMS_FOR_AN_INTEGRAL if error else _MAX_TERMS
+    degrees = [degree for degree in _DEGREES if count_monomials(size, degree) <= most]
+    if not degrees or len(guess) > 1:
         return None
-    ball = guess.widened(math.sqrt(size) + _SDS_PAST_THE_BULK)
-    whitened = rng.standard_normal((size, _HELD_OUT + 2 * math.comb(size + degree, degree)))
-    whitened *= np.sqrt(rng.random(whitened.shape[1]) / (whitened**2).sum(axis=0))
-    points = ball.centres + (ball.factors[0] @ whitened).T
-    values = log_density(points)
-    if not np.isfinite(values).all():
-        return None
-    terms, drops = monomials(ball.whiten(points)[0], degree).T, values - values.max()
-    coefficients = np.linalg.lstsq(terms[_HELD_OUT:], drops[_HELD_OUT:])[0]
-    if np.abs(terms @ coefficients - drops).max() > max(_TOLERANCE, error):
-        return None
-    return Interpolant(ball, degree, float(values.max()), coefficients)
+    ball = guess.widened(radius := math.sqrt(size) + _SDS_PAST_THE_BULK)
+    counts = [math.ceil(_OVERSAMPLING * count_monomials(size, degree - 1)) for degree in degrees]
+    z, squares = (
+        rng.standard_normal((_HELD_OUT + counts[-1], size)),
+        rng.random(_HELD_OUT + counts[-1]),
+    )
+    z *= np.sqrt(squares / np.vecdot(z, z))[:, None]
+    beyond = special.chdtrc(size, radius**2 * squares).clip(_LEAST_MASS)
+    allowed, points = (
+        np.maximum(_TOLERANCE, error / np.sqrt(beyond)),
+        ball.centres + z @ ball.factors[0].T,
+    )
+
+    values, gradients = expand(points[:_HELD_OUT], 0).value, np.empty((0, size))
+    for degree, count in zip(degrees, counts, strict=True):
+        found = expand(points[len(values) : _HELD_OUT + count], 1)
+        values = np.append(values, found.value)
+        gradients = np.vstack([gradients, found.gradient @ ball.factors[0]])
+        if not np.isfinite(values.sum() + gradients.sum()):
+            return None
+        seen, fitted = slice(len(values)), slice(_HELD_OUT, len(values))
+        height, polynomial = _fitted(z[fitted], values[fitted], gradients, allowed[fitted], degree)
+        if (np.abs(height + polynomial.values(z[seen])[0] - values) < allowed[seen]).all():
+            return Interpolant(ball, height, polynomial)
+    return None
+
+
+def _fitted(
+    z: Array, values: Array, gradients: Array, allowed: Array, degree: int
+) -> tuple[float, Polynomial]:
+    """The values settle its height and tilt: a quadrature's gradient is not quite its value's."""
+    polynomial = GradientFit(z, 1 / allowed, degree).polynomial(gradients, degree)
+    excess, terms = polynomial.values(z)[0] - values, monomials(z.T, 1)
+    affine = np.linalg.lstsq((terms / allowed).T, (excess - excess[0]) / allowed)[0]
+    tilt = Polynomial(z.shape[1], 1, np.append(0.0, affine[1:]))
+    return -float(affine[0] + excess[0]), polynomial.minus(tilt)

@@ -149,7 +149,8 @@ class Estimator:
             # Noise costs twice: it makes weights uneven, and a lattice cannot average it away.
             price = np.exp(2 * noise) * (rule.cost * (1 + 1 / nodes) + _DRAW_COST)
             tried.append((noise > _TOO_NOISY, price, rule, values))
-            if not noise > _QUIET or (len(tried) > 1 and price > tried[-2][1]):
+            is_futile = len(tried) > 1 and price > tried[-2][1]
+            if not noise > _QUIET or (is_futile and (noise < _TOO_NOISY or nodes >= 8 * width)):
                 break
         is_noisy, _, rule, values = min(tried, key=lambda each: each[:2])
         if is_noisy or not (finite := np.flatnonzero(np.isfinite(values))[::4]).size:

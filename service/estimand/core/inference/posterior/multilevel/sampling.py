@@ -13,7 +13,6 @@ import numpy as np
 
 from estimand.core import work
 from estimand.core.engines.draws import Goal, Posterior, capacity
-from estimand.core.engines.sampling.interpolant import MOST_DIMENSIONS
 from estimand.core.errors import InvalidRequest, NotConverged
 from estimand.core.inference.posterior.multilevel import integrated
 from estimand.core.inference.posterior.multilevel.effects import (
@@ -38,8 +37,8 @@ _DENSE_CELLS_A_ROW = 8
 _SMALL_DENSE = 50
 # From so many levels a coefficient's spread hardly depends on an sd.
 _NO_FUNNEL = 100
-# From so many the posterior is all but normal, and a polynomial can stand in for a quadrature.
-_MANY_LEVELS = 400
+# From so many, times the square of the parameters, a polynomial stands in for a quadrature.
+_MANY_LEVELS = 100
 # Of the stand-in: with more effects outside the largest factor, one draw of them all is too noisy.
 _MOST_DENSE = 120
 # Its largest arrays, which take 160 MB each at this size. Rows are held with 32 levels at a time.
@@ -109,9 +108,9 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
             joint,
         ]
     else:
+        many = _MANY_LEVELS * hierarchy.model.layout.size**2
         has_nodes = not effects.rest and largest.width in NODE_COUNTS
-        is_small = largest.width == 1 and hierarchy.model.layout.size <= MOST_DIMENSIONS
-        is_first = has_nodes and is_small and largest.levels >= _MANY_LEVELS
+        is_first = has_nodes and largest.width == 1 and largest.levels >= many
         suited = [
             (integrated.sample_by_quadrature, is_first),
             (partial(sample_estimated, with_effects=with_effects), has_stand_in(hierarchy)),
