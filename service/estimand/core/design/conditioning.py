@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
+from estimand.core import work
 from estimand.core.design.encoding import TermColumns
 from estimand.core.design.matrix import Design, Moments, StackedDesign, assemble, numeric_columns
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
@@ -83,6 +84,7 @@ def build_regression(
         mixed = np.flatnonzero(chosen)
         if not mixed.size or _is_well_conditioned(design, mixed, weights):
             break
+        work.EIGENVECTORS.charge(len(mixed) ** 2 * (len(mixed) + len(weights)))
         triangle = design.triangle(weights / weights.sum(), mixed)
         dependent = _dependent(triangle, (raw_size / scale)[mixed])
         if not dependent.size:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from estimand.core import work
 from estimand.core.design.encoding import TermColumns
 from estimand.core.design.matrix import Design, assemble, column_moments, numeric_columns
 from estimand.core.numerics.arrays import Array, Index, blocks
@@ -60,6 +61,7 @@ def whiten(
 
 def _principal_axes(design: Design, means: Array, shares: Array) -> tuple[Array, Array]:
     """The standard deviation along each axis, and the axes as rows."""
+    work.EIGENVECTORS.charge(design.width**3)
     variances, vectors = np.linalg.eigh(design.gram(shares[None])[0] - np.outer(means, means))
     axes, faint = vectors.T.copy(), variances < _RESOLVED
     if faint.any():

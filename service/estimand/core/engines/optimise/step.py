@@ -62,6 +62,7 @@ def invert(curvature: Array, held: Mask, unit: Array) -> tuple[Array, Mask]:
             return inverse * scales, np.ones(len(scaled), dtype=bool)
     except np.linalg.LinAlgError:
         pass
+    work.EIGENVECTORS.charge(scaled.size * size)
     values, vectors = np.linalg.eigh(np.nan_to_num(scaled, nan=0.0, posinf=0.0, neginf=0.0))
     concave = values[:, 0] > 1 / _LARGEST_INVERSE
     values = np.where(concave[:, None], values, np.maximum(np.abs(values), _SMALLEST_EIGENVALUE))
