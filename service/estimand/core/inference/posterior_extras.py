@@ -95,9 +95,9 @@ def with_extras(
             result = replace(result, random_effect_draws=listed_draws(factors, chosen))
     if factors and problem.random_effects:
         result = replace(result, random_effects=effect_summaries(model, factors, draws))
-    if problem.predict:
+    if problem.predict and result.predictions is None:
         tails = FarTails.of(model, points, draws.weights)
-        predictions = posterior_predictions(model, points, draws.weights, exact, tails, factors)
+        predictions = posterior_predictions(model, points, draws.weights, tails, factors)
         result = replace(result, predictions=predictions)
     if problem.curves:
         result = replace(result, curves=posterior_curves(model, points, draws.weights, exact))

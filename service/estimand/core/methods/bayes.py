@@ -19,7 +19,7 @@ from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.posterior import monte_carlo
 from estimand.core.inference.posterior.marginals import named_marginals
-from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
+from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.posterior.multilevel.known import sample_effects_alone
 from estimand.core.inference.posterior.multilevel.sampling import check_room
 from estimand.core.inference.posterior_extras import (
@@ -28,7 +28,7 @@ from estimand.core.inference.posterior_extras import (
     read_extras,
     with_extras,
 )
-from estimand.core.inference.prediction.predictions import check_predictions
+from estimand.core.inference.prediction.predictions import check_predictions, exact_predictions
 from estimand.core.inference.stored.continued import Continued, sample_continued
 from estimand.core.inference.stored.opening import model_to_update
 from estimand.core.inference.stored.writing import store_exact, store_sampled
@@ -88,7 +88,7 @@ def exact_results(
     stream: Callable[[int], np.random.Generator],
     include: Collection[str] | None = None,
 ) -> list[BayesResult | Refusal]:
-    """One for each stacked problem. `predict`, `curves` and `loo` take one problem at a time.
+    """One for each stacked problem. `curves` and `loo` take one problem at a time.
 
     `stream` gives a problem's random numbers, and is called only if the request needs draws.
     """
@@ -104,6 +104,9 @@ def exact_results(
         SamplerDiagnostics(sampler="exact", seed=seed),
     )
     misfits = misfit_warnings(model) if exact.proper.any() else {}
+    predictions = None
+    if isinstance(exact, conjugate.WithPredictive) and exact.proper.any():
+        predictions = exact_predictions(exact, stream)
     results: list[BayesResult | Refusal] = []
     for g, proper in enumerate(exact.proper.tolist()):
         if not proper:
@@ -120,9 +123,10 @@ def exact_results(
             log_evidence=log_evidences[g],
             log_evidence_error=abs(0 * log_evidences[g]),
             diagnostics=diagnostics,
+            predictions=predictions[g] if predictions else None,
             warnings=dominated.get(g, []) + misfits.get(g, []),
         )
-        if count or problem.predict or problem.curves:
+        if count or problem.curves:
             rng = stream(g)
             points = _stratified(exact, count, rng, g) if derived else None
             points = exact.points(rng, max(count, 1), g) if points is None else points
@@ -192,6 +196,7 @@ def sampled_result(
 
 def warnings_of_draws(model: Model, posteriors: Sequence[Posterior]) -> list[list[ModelWarning]]:
     """For each stacked problem."""
+    work.SAMPLED_RESULT.charge(len(posteriors))
     means = np.array([found.weights @ found.points for found in posteriors])
     spreads = np.array([monte_carlo.covariance_of(own.points, own.weights) for own in posteriors])
     dominated, misfits = (
@@ -209,7 +214,6 @@ def result_of_draws(
     seed: int,
     rng: np.random.Generator,
 ) -> BayesResult:
-    work.SAMPLED_RESULT.charge()
     layout, summary = model.layout, found.summary
     if derived:
         shapes = _far_shapes(FarTails.of(model, found.points, found.weights), derived)
@@ -248,7 +252,7 @@ def result_of_draws(
 def _draws_needed(model: Model, derived: Sequence[Quantity], has_predictive: bool = True) -> int:
     """How many draws from an exact posterior the request takes."""
     problem = model.problem
-    count = max(problem.draws, MOST_DRAWS * problem.loo, DRAWS_FOR_TAILS * bool(problem.predict))
+    count = max(problem.draws, MOST_DRAWS * problem.loo)
     if derived or (not has_predictive and (problem.predict or problem.curves)):
         monte_carlo.room_for_draws(model, [model.parameters, *derived])
         count = max(count, 2 * problem.min_ess, _LEAST_EXACT_DRAWS)

@@ -26,7 +26,7 @@ from estimand.core.inference.conjugate.posterior import (
 from estimand.core.inference.conjugate.predictives import Conditions, Exponentiated, Predictive
 from estimand.core.inference.conjugate.statistics import normal_constant
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.results.common import Covariance
 
 # A matrix loses twice the digits of this condition number of its root, which is then stored too.
@@ -195,7 +195,7 @@ class GaussianPosterior(WithPredictive):
         noise = rng.standard_normal((len(sigma), len(self._names))) @ self._inverse[problem].T
         return self.fit.centre[problem] + sigma * noise
 
-    def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
+    def quantile_points(self, q: Array, problem: int | Index = 0) -> Array | None:
         if self.model.layout.size != 1:
             return None
         values = self.blocks()[0].law.take(problem).quantile(q)[:, None]
@@ -215,22 +215,21 @@ class GaussianPosterior(WithPredictive):
         return np.hstack([self.fit.centre[problem] + sigma * noise, *spreads])
 
     def _locate(self, new: Conditions) -> tuple[Array, Array]:
-        """The mean of mu at each new row, and its standard deviation in units of sigma."""
+        """The mean of mu at each new row, and its sd in units of sigma: (rows, problems)."""
         layout = self.model.layout
         design = np.ones((1, 1)) if new.design is None else new.design
         columns = layout.fixed_coordinates()[: design.shape[1]]
         known = design @ columns + (0.0 if new.offset is None else new.offset)
         rows = design[:, layout.free[: len(self._names)]] @ self._basis
-        centre = (rows @ self.fit.centre.T).T + known
-        return centre.ravel(), _lengths(rows @ self._inverse).ravel()
+        return rows @ self.fit.centre.T + known[:, None], _lengths(rows @ self._inverse).T
 
     def linear_predictor(self, new: Conditions) -> Law:
         centre, spread = self._locate(new)
-        return self._around(centre, spread) if self._names else Certain(centre)
+        return self._around(centre, spread) if self._names else Certain(centre.ravel())
 
     def predictive(self, new: Conditions) -> Predictive:
         centre, spread = self._locate(new)
-        law = self._around(centre, np.hypot(spread, new.std_error))
+        law = self._around(centre, np.hypot(spread, np.reshape(new.std_error, (-1, 1))))
         if self.model.family.name == "normal":
             return law
         if isinstance(law, NormalLaw):

@@ -29,7 +29,7 @@ from estimand.core.inference.conjugate.predictives import (
     UniformPareto,
 )
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask, Numeric
+from estimand.core.numerics.arrays import Array, Index, Mask, Numeric
 from estimand.core.results.common import Covariance
 
 
@@ -91,7 +91,7 @@ class ScalarPosterior(WithPredictive):
         link = self.model.layout.free_parameters[0].link
         return drawn if link is self.main.link else self._to_points(self.main.link.to_value(drawn))
 
-    def quantile_points(self, q: Array, problem: int = 0) -> Array:
+    def quantile_points(self, q: Array, problem: int | Index = 0) -> Array:
         return self._to_points(self.main.take(problem).quantile(q)[:, None])
 
     def points_from(self, values_of: Callable[[Law], Array], problem: int = 0) -> Array:
@@ -104,15 +104,19 @@ class ScalarPosterior(WithPredictive):
 
     def predictive(self, new: Conditions) -> Predictive:
         law, family, fixed = self.main, self.model.family.name, self.model.layout.fixed
+        trials = 1.0 if new.trials is None else new.trials
+        offset = 0.0 if new.offset is None else new.offset
+        if (count := len(self.proper)) > 1:
+            trials, offset = (part.repeat(count) for part in np.broadcast_arrays(trials, offset))
+            law = law.take(np.arange(np.size(trials)) % count)
         if isinstance(law, ParetoLaw):
             return UniformPareto(law)
         if isinstance(law, BetaLaw):
             if family == "geometric":
                 return BetaGeometric(law)
-            trials = 1.0 if new.trials is None else new.trials
             return member("beta_binomial", trials=trials, alpha=law.alpha, beta=law.beta)
         if family == "poisson":
-            mean = law.mean() * np.exp(0.0 if new.offset is None else new.offset)
+            mean = law.mean() * np.exp(offset)
             return member("negative_binomial", mu=mean, dispersion=1 / law.shape)
         if family == "gamma":
             return BetaPrime(BetaLaw(np.full_like(law.shape, fixed["shape"]), law.shape), law.rate)

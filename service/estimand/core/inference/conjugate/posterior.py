@@ -11,7 +11,7 @@ from estimand.core.inference.conjugate.exact_marginals import summarise
 from estimand.core.inference.conjugate.law import Law
 from estimand.core.inference.conjugate.predictives import Conditions, Predictive
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import PriorSpec
 from estimand.core.results.common import Covariance
 from estimand.core.results.posterior import Marginal
@@ -65,8 +65,11 @@ class ExactPosterior(ABC):
         """
         return np.zeros((len(self.proper), len(self.model.layout.free)), dtype=bool)
 
-    def quantile_points(self, q: Array, problem: int = 0) -> Array | None:
-        """Where one parameter is free, the points (len(q), 1) at its quantiles."""
+    def quantile_points(self, q: Array, problem: int | Index = 0) -> Array | None:
+        """Where one parameter is free, the points (len(q), 1) at its quantiles.
+
+        `problem` may give one for each q.
+        """
         return None
 
     def points_from(self, values_of: Callable[[Law], Array], problem: int = 0) -> Array | None:

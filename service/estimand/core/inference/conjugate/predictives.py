@@ -25,7 +25,7 @@ class Conditions:
 
 
 class Predictive(Protocol):
-    """Arguments broadcast against the new rows, or the problems: (A, 1) gives (A, rows)."""
+    """For G problems, new row i has the entries from i × G. Arguments (A, 1) give (A, entries)."""
 
     def mean(self) -> Array: ...
 

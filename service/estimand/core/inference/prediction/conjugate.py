@@ -1,11 +1,13 @@
 """Exact predictions from a conjugate posterior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from estimand.core.engines.target import of
 from estimand.core.expressions.features import (
     Feature,
     cdf_feature,
@@ -31,7 +33,7 @@ _SIGMA_NODES = 161
 
 @dataclass(frozen=True)
 class Conjugate(Forecaster):
-    """Of one problem."""
+    """Its laws have an *entry* for each row and problem, with the problems running fastest."""
 
     posterior: WithPredictive
 
@@ -52,60 +54,71 @@ class Conjugate(Forecaster):
     def _linear_predictor(self) -> Law | None:
         return self.posterior.linear_predictor(self._conditions(self.rows.trials))
 
+    def _by_problem(self, entries: Array) -> Array:
+        """From (entries, …) to (problems, rows, …)."""
+        return entries.reshape(-1, len(self.posterior.proper), *entries.shape[1:]).swapaxes(0, 1)
+
+    def _at(self, function: Callable[[Array], Array], values: Array) -> Array:
+        return self._by_problem(function(values[:, None]).T)
+
     def mean(self) -> Band:
         law, is_location = self._linear_predictor, self.family.transform is IDENTITY
         if law is not None and is_location and self.rows.model.arguments.varies[0]:
             # Without a new row's sigma there is no predictive, but there is still its centre.
-            ends = law.quantile(self.tails[:, None]).T
-            return Band(law.mean().reshape(1, -1, 1), ends[None, :, None])
+            ends = self._at(law.quantile, self.tails)
+            return Band(self._by_problem(law.mean()[:, None]), ends[:, :, None])
         if self._mu is None:
             value = self.posterior.predictive(self._conditions(np.ones(len(self.rows)))).mean()
-            return Band(value.reshape(1, -1, 1), self._through_one(mean_feature(self.family), None))
-        ends = self._given_sigma(self._mu.loc[:, None, None], self._sigmas[None] ** 2 / 2, 1.0)
+            ends = self._through_one(mean_feature(self.family), None)
+            return Band(self._by_problem(value.reshape(-1, 1)), ends)
+        ends = self._given_sigma(self._mu.loc[:, None], np.array([0.5]), power=2)
         # Given sigma, E exp(mu + sigma² / 2) is a lognormal's mean too.
-        variances = (1 + self._leverage[:, None] ** 2) * self._sigmas**2
-        value = np.exp(self._mu.loc[:, None] + variances / 2) @ normal_rule(_SIGMA_NODES)[1]
-        return Band(self.if_it_exists(value).reshape(1, -1, 1), np.exp(ends))
+        centre, leverage = (self._by_problem(a[:, None]) for a in (self._mu.loc, self._leverage))
+        variances = (1 + leverage**2) * self._sigmas[:, None] ** 2
+        value = np.exp(centre + variances / 2) @ normal_rule(_SIGMA_NODES)[1]
+        return Band(self.if_it_exists(value)[..., None], np.exp(ends))
 
     def cdf(self, x: Array) -> Band:
-        value = self._predictive.cdf(x[:, None]).T[None]
+        value = self._at(self._predictive.cdf, x)
         if self._mu is None:
             return Band(value, self._through_one(cdf_feature(self.family), x))
         y = self.family.transform.to_coordinate(np.clip(x, *self.family.transform.range))
         gaps = np.where(np.isfinite(y), y - self._mu.loc[:, None], 0.0)
-        scores = self._given_sigma(gaps[:, :, None], np.zeros((len(x), 1)), 1 / self._sigmas)
+        scores = self._given_sigma(gaps, np.zeros(len(x)), in_sigmas=True)
         return Band(value, np.where(np.isfinite(y)[:, None], special.ndtr(scores), 0.0))
 
     def quantiles(self, q: Array) -> Band:
-        value = self._predictive.quantile(q[:, None]).T[None]
+        value = self._at(self._predictive.quantile, q)
         if self._mu is None:
             return Band(value, self._through_one(quantile_feature(self.family), q))
-        shifts = np.outer(special.ndtri(q), self._sigmas)
-        ends = self._given_sigma(self._mu.loc[:, None, None], shifts, 1.0)
+        ends = self._given_sigma(self._mu.loc[:, None], special.ndtri(q))
         return Band(value, self.family.transform.to_value(ends))
 
     def probabilities(self) -> Band:
         assert isinstance(self._predictive, Distribution)
         shares, layout = np.column_stack(self._predictive.arguments), self.rows.model.layout
-        ends = shares[0, :, None].repeat(2, axis=1)
-        ends[layout.free] = self.posterior.blocks()[0].law.quantile(self.tails[:, None]).T
-        return Band(shares[None], ends[None, None])
+        ends = shares[:, :, None].repeat(2, axis=2)
+        ends[:, layout.free] = self._at(self.posterior.blocks()[0].law.quantile, self.tails)
+        return Band(shares[:, None], ends[:, None])
 
     def density(self, x: Array) -> Array:
-        return self._predictive.density(x[:, None]).T[None]
+        return self._at(self._predictive.density, x)
 
     def interval(self) -> Array:
-        return self._predictive.quantile(self.tails[:, None]).T[None]
+        return self._at(self._predictive.quantile, self.tails)
 
     def _through_one(self, feature: Feature, leading: Array | None) -> Array:
         """Where the feature moves one way with a single unknown: its value at that one's limits."""
-        points = self.posterior.quantile_points(self.tails)
-        if points is not None:
-            return np.sort(carry(feature, leading, self.rows.arguments(points)))[None]
+        count = len(self.posterior.proper)
+        problems, ends = np.divmod(np.arange(2 * count), 2)
+        if (points := self.posterior.quantile_points(self.tails[ends], problems)) is not None:
+            found = carry(feature, leading, self.rows.arguments(points))
+            found = np.broadcast_to(found, (*found.shape[:2], 2 * count))
+            return np.sort(np.moveaxis(found.reshape(*found.shape[:2], count, 2), 2, 0))
         law = self._linear_predictor
         assert law is not None
-        arguments = [law.quantile(self.tails[:, None]).T, self.rows.affine_maps[:, 1, -1:]]
-        return np.sort(carry(feature, leading, arguments))[None]
+        arguments = [self._at(law.quantile, self.tails), self.rows.affine_maps[:, 1, -1:]]
+        return np.sort(carry(feature, leading, arguments))
 
     @cached_property
     def _mu(self) -> StudentTLaw | None:
@@ -115,8 +128,9 @@ class Conjugate(Forecaster):
 
     @cached_property
     def _sigmas(self) -> Array:
-        """The posterior quantiles of sigma at the nodes of a normal rule."""
-        return self.posterior.law("sigma").quantile(special.ndtr(normal_rule(_SIGMA_NODES)[0]))
+        """Each problem's posterior quantiles of sigma, at the nodes of a normal rule."""
+        levels = special.ndtr(normal_rule(_SIGMA_NODES)[0])
+        return self.posterior.law("sigma").quantile(levels[:, None]).T
 
     @cached_property
     def _leverage(self) -> Array:
@@ -125,20 +139,26 @@ class Conjugate(Forecaster):
         assert isinstance(posterior, GaussianPosterior)
         assert posterior.precision is not None
         assert mu is not None
-        return mu.scale * np.sqrt(posterior.precision.shape / posterior.precision.rate)
+        sigmas = np.sqrt(posterior.precision.rate / posterior.precision.shape)
+        return (mu.scale.reshape(-1, len(sigmas)) / sigmas).ravel()
 
-    def _given_sigma(self, centre: Array, shifts: Array, factor: Array | float) -> Array:
-        """Intervals of factor × (centre + the error in mu) + shift, which given sigma is normal.
+    def _given_sigma(
+        self, centre: Array, multiples: Array, power: int = 1, in_sigmas: bool = False
+    ) -> Array:
+        """Intervals of centre + the error in mu + multiple × sigma^power, or of that over sigma.
 
-        `centre` is (rows, m or 1, 1) and `shifts` (m, nodes or 1); `factor` runs over the nodes.
+        Given sigma it is normal. `centre` is (entries, m or 1), for m `multiples`.
         """
-        leverage = self._leverage
-        log_spread = np.log(np.maximum(leverage, 1e-12)[:, None] * self._sigmas * factor)
-        centre = np.broadcast_to(centre, (len(leverage), len(shifts), 1))
-        rows, places = np.divmod(np.arange(centre.size), len(shifts))
-        found, weights = np.empty((len(rows), 2)), normal_rule(_SIGMA_NODES)[1]
-        for run in blocks(len(rows), _SIGMA_NODES, HELD_VALUES):
-            means = centre[rows[run], places[run]] * factor + shifts[places[run]]
-            mixture = PredictiveMixture(Normal(), [means, log_spread[rows[run]]], weights, 1e-5)
+        leverage = np.maximum(self._leverage, 1e-12)
+        centre = np.broadcast_to(centre, (len(leverage), len(multiples)))
+        entries, places = np.divmod(np.arange(centre.size), len(multiples))
+        found, weights = np.empty((len(entries), 2)), normal_rule(_SIGMA_NODES)[1]
+        for run in blocks(len(entries), _SIGMA_NODES, HELD_VALUES):
+            own, at = entries[run], places[run]
+            sigmas = of(self._sigmas, own % len(self._sigmas))
+            unit = sigmas if in_sigmas else 1.0
+            means = (centre[own, at, None] + multiples[at, None] * sigmas**power) / unit
+            log_spread = np.log(leverage[own, None] * sigmas / unit)
+            mixture = PredictiveMixture(Normal(), [means, log_spread], weights, 1e-5)
             found[run] = mixture.quantile(self.tails)
-        return found.reshape(1, len(leverage), len(shifts), 2)
+        return self._by_problem(found.reshape(*centre.shape, 2))

@@ -57,12 +57,12 @@ class Forecaster(ABC):
         """The draws, or numbers like them, behind one value of one row."""
 
     def if_it_exists(self, mean: Array) -> Array:
-        """Each row's posterior `mean`; NaN where the far tails of its mean() rule that out."""
+        """Each row's posterior `mean` (problems, rows); NaN where far tails rule it out."""
         if self.far_tails is None:
             return mean
         feature, arguments = mean_feature(self.family), self.rows.arguments
         shapes = self.far_tails.shapes(lambda at: carry(feature, None, arguments(at))[:, 0].T)
-        return np.where(shapes.max(axis=0)[0] > NO_MEAN, np.nan, mean)
+        return np.where(shapes.max(axis=0) > NO_MEAN, np.nan, mean)
 
     @abstractmethod
     def mean(self) -> Band:

@@ -76,7 +76,7 @@ class Sampled(Forecaster):
             return Band((values @ self.weights)[None], self._at_limits(feature, None))
         level = self.rows.model.problem.level
         found = summarise(values[:, 0].T, Draws(self.weights, 1, "independent"), level)
-        return Band(self.if_it_exists(found.mean)[None, :, None], found.interval[None, :, None])
+        return Band(self.if_it_exists(found.mean[None])[..., None], found.interval[None, :, None])
 
     def cdf(self, x: Array) -> Band:
         feature = cdf_feature(self.family)

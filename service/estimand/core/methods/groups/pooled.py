@@ -136,7 +136,7 @@ class Pooled:
             fields["curves"] = Curves(parameters=members.curves[kind])
         if problem.predict:
             points, weights = members.stratified_points(kind), self._found.weights
-            fields["predictions"] = posterior_predictions(self._model, points, weights, None)
+            fields["predictions"] = posterior_predictions(self._model, points, weights)
         return fields
 
     def _with_draws(

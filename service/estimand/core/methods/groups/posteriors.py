@@ -77,18 +77,14 @@ class _Unpooled:
 
     def _exact_batches(self) -> Iterator[Index]:
         partition, problem = self._partition, self._request.problem
-        if (
-            problem.predict
-            or problem.curves
-            or problem.loo
-            or problem.store
-            or problem.marginal_effects
-        ):
+        # A hurdle's predictions have no formula, and come from draws.
+        is_drawn = problem.predict and partition.whole.family.support.atom
+        if is_drawn or problem.curves or problem.loo or problem.store or problem.marginal_effects:
             yield from np.flatnonzero(self._is_exact)[:, None]
             return
         # Far tails are found from the posterior's density, and a stack's model has one prior.
         has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
-        shares_prior = has_tails or partition.whole.encoding
+        shares_prior = has_tails or problem.predict or partition.whole.encoding
         for groups in partition.by_prior() if shares_prior else [np.arange(len(self._is_exact))]:
             yield from partition.stacks(groups[self._is_exact[groups]])
 
