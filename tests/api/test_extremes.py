@@ -1,5 +1,7 @@
 """Extreme requests that once met a fault."""
 
+import pytest
+
 from tests.support import call
 
 
@@ -19,3 +21,22 @@ def test_a_predictor_too_small_to_have_a_reciprocal():
     status, reply = call("/v1/mle", body)
     assert status == 422
     assert "extreme values" in reply["detail"]
+
+
+def test_pooling_rows_of_next_to_no_weight_leaves_the_prior():
+    body = {
+        "family": "normal",
+        "observations": [-0.42, -0.11, -0.65],
+        "std_errors": [0.21, 0.12, 0.33],
+        "weights": [1e-300] * 3,
+        "groups": ["a", "b", "c"],
+        "pooling": "partial",
+        "prior": {
+            "population_mean": {"family": "normal", "mu": 3, "sigma": 1},
+            "population_sd": {"family": "half_normal", "scale": 0.5},
+        },
+    }
+    status, reply = call("/v1/groups/bayes", body)
+    assert status == 200, reply
+    mu = reply["groups"]["a"]["parameters"]["mu"]
+    assert (mu["mean"], mu["variance"]) == pytest.approx((3, 1 + 0.5**2), rel=0.05)

@@ -64,7 +64,8 @@ class GroupMeans:
         errors, count = sigma**2 / sizes, len(means)
         noise = sigma**2 / sizes.mean()
         # Means weighted by their precision, with the noise taken out as far as it can be told.
-        weights = 1 / (means.var() + noise + errors)
+        variances = means.var() + noise + errors
+        weights = variances.min() / variances  # at most 1, or their squares could underflow
         mean = np.average(means, weights=weights)
         excess = np.average((means - mean) ** 2 - errors, weights=weights**2)
         variance = max(excess, 0) + noise / math.sqrt(count)
