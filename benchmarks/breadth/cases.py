@@ -124,6 +124,8 @@ class Case:
         has_edge = self.family in _EDGES or (self.family, self.model) == ("exponential", "shift")
         if has_edge and option in ("wald", "loo", *SANDWICHES):
             return False
+        if self.family == "laplace" and self.has_predictors and option in SANDWICHES:
+            return False
         if self.model == "random" and option in ("bootstrap", "loo", "update", *SANDWICHES):
             return False
         if option in INTERVALS + SANDWICHES:

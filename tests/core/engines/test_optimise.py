@@ -7,6 +7,7 @@ from scipy import stats
 from estimand.core.engines.optimise.contour import trace_ends
 from estimand.core.engines.optimise.newton import Status, maximise
 from estimand.core.engines.optimise.profile import Profiles, solve_ends
+from estimand.core.engines.optimise.ridge import Ascents
 from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
@@ -123,6 +124,31 @@ def test_a_profile_that_levels_off_above_the_cut_has_no_end():
     points, unbounded = walk_to_ends(both_sides(known, [1, 0]), CUTS, np.ones(2))
     assert unbounded.tolist() == [False, True]
     assert points[0, 0] == pytest.approx(-np.log1p(np.sqrt(2)), rel=1e-5)
+
+
+def test_a_walk_ends_where_the_other_coordinate_has_run_off_for_ever():
+    """Over y, the greatest ℓ is −x² / 2, approached as y grows. Only the top holds y back."""
+
+    def log_density(points):
+        x, y = points.T
+        return -(x**2) / 2 - np.exp(-y) + 2 * np.exp(-8 * x**2 - y**2)
+
+    known = target(log_density)
+    profiles = both_sides(known, [1, 0])
+    points, unbounded = walk_to_ends(profiles, np.full(2, 3.0), np.ones(2))
+    end = np.sqrt(9 - 2 * profiles.optimum.value[0])
+    assert not unbounded.any()
+    assert points[:, 0] == pytest.approx([-end, end], rel=2e-4)
+
+
+def test_an_ascent_follows_a_narrow_curved_ridge_in_few_rounds():
+    """Rosenbrock's valley, which a line search crosses in 21 steps and over 30 evaluations."""
+    known = target(lambda p: -((1 - p[:, 0]) ** 2) - 100 * (p[:, 1] - p[:, 0] ** 2) ** 2)
+    ascents, live = Ascents(known, np.array([[-1.2, 1.0]]), known.region), np.arange(1)
+    for _ in range(15):
+        ascents.advance(live)
+    assert ascents.is_done(live, 1e-9).all()
+    assert ascents.points[0] == pytest.approx([1, 1], abs=1e-4)
 
 
 @pytest.mark.parametrize("slack", [0.01, 1.0])

@@ -14,7 +14,7 @@ class Bracket:
     """Distances on the near and the far side of each root of r − cut, with its values there."""
 
     def __init__(self, cuts: Array, stride: Array) -> None:
-        self.cuts, self.stride = cuts, stride
+        self.cuts, self.stride = cuts, stride.copy()
         self.near, self.near_excess = np.zeros(len(cuts)), -cuts
         self.far, self.far_excess = np.full((2, len(cuts)), np.inf)
         self._last, self._last_excess = self.near.copy(), self.near_excess.copy()
@@ -25,6 +25,9 @@ class Bracket:
         nearer, farther = which[inside], which[~inside]
         self.near[nearer], self.near_excess[nearer] = distance[inside], excess[inside]
         self.far[farther], self.far_excess[farther] = distance[~inside], excess[~inside]
+        # On a ridge the first guess can be far beyond what any climb could reach.
+        is_short = inside & (distance > 0) & (2 * distance < self.stride[which])
+        self.stride[which[is_short]] = distance[is_short]
         slope = (excess - self._last_excess[which]) / (distance - self._last[which])
         self._secant[which] = np.where(slope > 0, distance - excess / slope, np.nan)
         self._last[which], self._last_excess[which] = distance, excess

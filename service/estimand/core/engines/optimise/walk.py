@@ -75,7 +75,7 @@ class _Walk:
 
     def __init__(self, profiles: Profiles, cuts: Array, stride: Array) -> None:
         self.profiles, self.cuts, self.stride = profiles, cuts, stride
-        self.bracket, self.last_inside = Bracket(cuts, stride.copy()), profiles.tops
+        self.bracket, self.last_inside = Bracket(cuts, stride), profiles.tops
         self.origin = profiles.outward(self.last_inside).value
         self.height_at_cut = profiles.optimum.value[profiles.problems] - cuts**2 / 2
         self.tether = Tethered(profiles, self.origin + stride, np.sqrt(_STRETCH) * stride / cuts)
@@ -113,38 +113,10 @@ class _Walk:
 
     def _end(self, probes: _Probes) -> None:
         """Record them, and start the next of each walk that is not over."""
-        bracket, ascents, which = self.bracket, self.ascents, probes.which
-        excess = (
-            np.sqrt(np.maximum(self.cuts[which] ** 2 - 2 * probes.height, 0)) - self.cuts[which]
-        )
-        cut_short = ascents.rounds[which] >= _PROBE_ROUNDS
-        on_ridge = cut_short | (ascents.step_length(which) > _LONG_STEP)
-        arrived = np.abs(excess) < np.where(on_ridge, _ARRIVED_ON_RIDGE, _ARRIVED)
-        inside, gain = arrived | (excess < 0), probes.distance - bracket.near[which]
-        stuck = inside & (gain <= _NO_PROGRESS * (gain + probes.shortfall))
-        stuck &= ~cut_short | (self.stalls[which] >= _MOST_STALLS)
-        ran_off = self._units(which, probes.points - self.last_inside[which]) > FAR
-        ran_off |= ~cut_short & (on_ridge | ~ascents.concave[which])
-
-        self.levelled[which] = inside & self._has_levelled(which, probes.distance, excess)
-        self.crossed_cut[which] |= ~inside & ~ran_off
-        self.stalls[which] += cut_short
-        # On a ridge the first guess can be far beyond what any climb could reach.
-        is_short = inside & (probes.distance > 0) & (2 * probes.distance < bracket.stride[which])
-        bracket.stride[which[is_short]] = probes.distance[is_short]
-        self.last_inside[which[inside]] = probes.points[inside]
-        bracket.add(which, probes.distance, np.where(arrived, 0, excess), inside)
-        # The tether's stretch measures λ for the next probe. Limits keep one bad climb from
-        # leaving the next tether rigid or limp.
-        measured = probes.shortfall / self.tether.slack[which] ** 2
-        most = self._stiffness(which, probes.distance + probes.shortfall) * np.where(
-            cut_short, 1, 10
-        )
-        self.multiplier[which] = np.clip(measured, 0, most)
-
+        bracket, which = self.bracket, probes.which
+        over = self._record(probes)
         near, width = bracket.near[which], bracket.far[which] - bracket.near[which]
-        over = arrived | stuck | self.levelled[which] | (width <= _NARROW * near)
-        over |= near > _UNBOUNDED * self.stride[which]
+        over |= (width <= _NARROW * near) | (near > _UNBOUNDED * self.stride[which])
         jumps = (width < _JUMP * near) & self._stays_well_inside(which)
         self.crossed_cut[which] &= ~(jumps & (near > _FAR_OUT_IF_LINEAR * self.stride[which]))
         is_lost = (jumps & self.retried[which]) | (self.stalls[which] >= _MOST_STALLS)
@@ -152,6 +124,32 @@ class _Walk:
             over |= is_lost & self._never_falls()[which]
         self.over[which] = over
         self._start(which[~over], (jumps & ~self.retried[which])[~over])
+
+    def _record(self, probes: _Probes) -> Mask:
+        """Returns which are at their end, can go no further, or have levelled off."""
+        bracket, ascents, which = self.bracket, self.ascents, probes.which
+        cuts, cut_short = self.cuts[which], ascents.rounds[which] >= _PROBE_ROUNDS
+        excess = np.sqrt(np.maximum(cuts**2 - 2 * probes.height, 0)) - cuts
+        on_ridge = cut_short | (ascents.step_length(which) > _LONG_STEP)
+        arrived = np.abs(excess) < np.where(on_ridge, _ARRIVED_ON_RIDGE, _ARRIVED)
+        inside, gain = arrived | (excess < 0), probes.distance - bracket.near[which]
+        stuck = inside & (gain <= _NO_PROGRESS * (gain + probes.shortfall))
+        stuck &= ~cut_short | (self.stalls[which] >= _MOST_STALLS)
+        # A climb that was still running along a ridge or a plateau might yet have come inside.
+        ran_off = self._units(which, probes.points - self.last_inside[which]) > FAR
+        ran_off |= ~cut_short & (on_ridge | ~ascents.concave[which])
+
+        self.levelled[which] = inside & self._has_levelled(which, probes.distance, excess)
+        self.crossed_cut[which] |= ~inside & ~ran_off
+        self.stalls[which] += cut_short
+        self.last_inside[which[inside]] = probes.points[inside]
+        bracket.add(which, probes.distance, np.where(arrived, 0, excess), inside)
+        # The tether's stretch measures λ for the next probe. Limits keep one bad climb from
+        # leaving the next tether rigid or limp.
+        last = self._stiffness(which, probes.distance + probes.shortfall)
+        measured = probes.shortfall / self.tether.slack[which] ** 2
+        self.multiplier[which] = np.clip(measured, 0, np.where(cut_short, last, 10 * last))
+        return arrived | stuck | self.levelled[which]
 
     def _start(self, which: Index, again: Mask) -> None:
         """Where a profile seems to jump, the far side is tried once `again`, from close by."""

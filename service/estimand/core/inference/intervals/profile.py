@@ -1,5 +1,7 @@
 """Profile intervals: Newton's method where it works, and slower searches where it does not."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from estimand.core.engines.optimise.contour import trace_ends
@@ -8,6 +10,7 @@ from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import of
 from estimand.core.inference.intervals.calibration import cut_on_root, is_textbook
+from estimand.core.inference.intervals.few_rows import from_few_rows
 from estimand.core.inference.intervals.linearised import Linearised, at_limit
 from estimand.core.inference.intervals.modified_root import recut_for
 from estimand.core.inference.maximum.corners import corner_coordinates
@@ -159,9 +162,8 @@ class _Ends:
             return
         fit, profiles, cuts = self.linearised.fit, self.profiles.take(left), self.cuts[left]
         if has_corners(fit):
-            found = trace_ends(
-                profiles, cuts, _rough_errors(fit, profiles.problems) * cuts[:, None]
-            )
+            scale = _rough_errors(fit, profiles.problems) * cuts[:, None]
+            found = trace_ends(replace(profiles, target=from_few_rows(fit)), cuts, scale)
         else:
             stride = _first_stride(self.linearised, self.cases[left], cuts)
             found = walk_to_ends(profiles, cuts, stride)

@@ -1,0 +1,80 @@
+"""Intervals where the likelihood levels off, or a quantity has a pole within reach."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from tests.support import ok
+
+
+def intervals(body, **fields):
+    reply = ok("/v1/mle", body | fields)
+    found = reply["parameters"] | reply.get("derived", {})
+    return {name: each["interval"] for name, each in found.items()}
+
+
+def test_a_shifted_gammas_shape_stays_near_its_profile():
+    """r* adds at most 2 / √57 to the cut, so the textbook profile at that cut is no shorter."""
+    x = stats.gamma(2, 5, 2).rvs(60 * 30, random_state=1)
+    body = {"family": "gamma", "shift": True, "observations": x, "groups": np.arange(len(x)) // 60}
+    level = 1 - 2 * stats.norm.sf(stats.norm.ppf(0.975) + 2 / np.sqrt(57))
+    ours, widest = (
+        [g["parameters"]["shape"]["interval"][1] for g in reply["groups"].values() if "n" in g]
+        for reply in (
+            ok("/v1/groups/mle", body),
+            ok("/v1/groups/mle", body | {"interval_method": "profile", "level": level}),
+        )
+    )
+    ratios = np.array(ours, float) / np.array(widest, float)
+    assert np.isfinite(ratios).sum() > 20
+    assert np.nanmax(ratios) < 1.01
+
+
+def test_a_truncated_normals_intervals_miss_evenly():
+    law, count, rows = stats.norm(5, 2), 800, 40
+    x = law.ppf(np.random.default_rng(2).uniform(0.25, 1, count * rows))
+    body = {"family": "normal", "observations": x, "truncation": {"lower": law.ppf(0.25)}}
+    groups = ok("/v1/groups/mle", body | {"groups": np.arange(len(x)) // rows})["groups"].values()
+    for name, truth in (("mu", 5), ("sigma", 2)):
+        low, high = np.array([g["parameters"][name]["interval"] for g in groups], float).T
+        assert max(np.mean(low > truth), np.mean(high < truth)) < 0.04
+
+
+def test_a_regressions_mean_is_unbounded_where_its_shape_may_pass_1():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(30, 2))
+    y = x[:, 0] + stats.genextreme(-0.6).rvs(30, random_state=rng)
+    body = {"family": "gev", "observations": y, "predictors": x}
+    reply = ok("/v1/mle", body | {"predict": {"predictors": [[0, 0]]}})
+    shape = reply["parameters"]["shape"]
+    assert shape["estimate"] < 1 < shape["interval"][1]
+    assert reply["predictions"][0]["mean_interval"][1] is None
+
+
+def test_a_quantiles_profile_leaves_an_infinite_df():
+    x = stats.norm.ppf((np.arange(30) + 0.5) / 30)
+    body = {"family": "student_t", "observations": x, "interval_method": "profile"}
+    assert ok("/v1/mle", body)["parameters"]["df"]["estimate"] is None
+    high = intervals(body, derived={"q": "quantile(0.99)"})["q"][1]
+
+    def loss(point):
+        df, scale = np.exp(point)
+        return -stats.t.logpdf(x, df, high - scale * stats.t.ppf(0.99, df), scale).sum()
+
+    least = min(optimize.minimize(loss, [start, 0], method="Nelder-Mead").fun for start in (1, 3))
+    top = stats.norm.logpdf(x, 0, x.std()).sum()
+    assert 2 * (top + least) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
+def test_an_edge_from_many_censored_rows_has_its_likelihoods_own_interval():
+    rng = np.random.default_rng(0)
+    x, limits = rng.uniform(0, 3, 60_000), rng.uniform(0, 4, 60_000)
+    seen, censored = np.minimum(x, limits), x > limits
+    body = {"family": "uniform", "observations": seen, "right_censored": censored}
+    low, high = intervals(body, fixed={"lower": 0}, interval_method="profile")["upper"]
+
+    def height(upper):
+        return np.log(upper - seen[censored]).sum() - len(x) * np.log(upper)
+
+    top = -optimize.minimize_scalar(lambda u: -height(u), bounds=(low, high)).fun
+    assert max(top, height(low)) - height(high) == pytest.approx(-np.log(0.05), rel=1e-3)
