@@ -142,7 +142,8 @@ class Rows:
         if self.censored is None or self.low is None or self.high is None or self.floor is not None:
             return np.zeros(len(self.weights), dtype=bool)
         # As complex numbers, the pairs (problem, value) can be looked up all at once.
-        pairs, real = np.arange(len(self.weights))[:, None] + 1j * self.x, self.weights > 0
+        count, real = len(self.weights), self.weights > 0
+        pairs = self.x if count == 1 else np.arange(count)[:, None] + 1j * self.x
         at_a_failure = np.isin(pairs, pairs[real & ~self.censored]) & np.isinf(self.high - self.low)
         return (real & self.censored & ~at_a_failure).max(axis=1, initial=False)
 

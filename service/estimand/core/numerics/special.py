@@ -18,6 +18,7 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _EXP_IS_FINITE = 80.0  # in float32 too
 _LOST_IN_A_SUM = -60.0  # the exponential of anything less is slow, and vanishes beside 1
 _LEAST_DIVISOR = 1e-3  # of a rounding error of 6e-8, which then stays under 1e-4 in a row
+_SHORT_TABLE = 48  # up to here a product with ones and zeros is faster than looking entries up
 # Series, for where the direct formulas cancel: Stirling's, log1p(u) / u with its derivatives, and
 # log Γ(1 + x).
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -234,6 +235,9 @@ def _rising_from_table(counts: Index, top: int, d: Array, order: int) -> list[Ar
     if order > 1:
         terms.append(-terms[1] * terms[1])
     if counts.size == counts.shape[-1] and counts.ndim <= d.ndim:
+        if top < min(d.size, _SHORT_TABLE):
+            chosen = (np.arange(top + 1)[:, None] <= counts.ravel()).astype(d.dtype)
+            return [term @ chosen for term in terms]
         return [term.cumsum(axis=-1).take(counts.ravel(), axis=-1) for term in terms]
     places = counts + (top + 1) * np.arange(d.size).reshape(d.shape)
     return [term.cumsum(axis=-1).take(places) for term in terms]

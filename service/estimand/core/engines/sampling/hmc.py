@@ -22,11 +22,11 @@ from estimand.core.numerics.arrays import Array
 
 # Most posteriors pass at the first, so the costly ones are tried only after a failure.
 _EFFORTS = (
-    Effort((3, 3, 3), 0.83, duration=1.9, max_leaps=12, divergent_share=0.002, patience=20),
-    Effort((15, 25, 10), 0.9, duration=2.5, max_leaps=48, divergent_share=0.005, patience=60),
+    Effort((3, 3, 3), (0.92, 0.8), duration=1.9, max_leaps=12, divergent_share=0.002, patience=20),
     Effort(
-        (40, 80, 30), 0.96, duration=4.0, max_leaps=128, divergent_share=0.02, patience=math.inf
+        (15, 25, 10), (0.9, 0.9), duration=2.5, max_leaps=48, divergent_share=0.005, patience=60
     ),
+    Effort((40, 80, 30), (0.96, 0.96), duration=4.0, max_leaps=128, divergent_share=0.02),
 )
 # In log density for each coordinate. Chains that have found the posterior differ by about 1, even
 # in a funnel. All start near a mode, so a warm-up that leaves them this far apart had a false one.
@@ -38,7 +38,7 @@ _LEAST_LENGTH = 32
 # Dimensions in which a mixture proposal fits nearly any posterior that can be sampled.
 _FEW = 4
 # The overhead of one NumPy evaluation, in rows.
-_WORK_A_CALL = 12_000
+_WORK_A_CALL = 20_000
 # Chains from one start: enough to compare within a nest, and few enough to warm up cheaply.
 _NEST_SIZES = (4, 16)
 

@@ -14,28 +14,20 @@ from estimand.core.engines.sampling.adaptation import refitted
 from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from estimand.core.engines.sampling.modes import rescaled
+from estimand.core.engines.sampling.plans import SamplingPlan
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array, blocks
 
 # Independent lattices. Their spread is the error, which needs a dozen; a few can reject a proposal.
-_RUNS, _LEAST_RUNS, _PILOT_RUNS = 16, 12, 3
+_RUNS, _PILOT_RUNS = 12, 3
+# Draws in those lattices for each effective one that is asked for. Cheap ones spare a second call.
+_DRAWS_EACH, _CHEAP_DRAWS_EACH = 1.125, 1.5
 # Whatever is asked for, the checks of the weights need this many effective draws.
 _LEAST_ESS = 500
 # From a wider proposal, to judge whether a suspect tail has moments.
 _FAR_DRAWS = 6000
 
-# Up to this many dimensions weights can fit a mixture; past it, gradients do better.
-FEW = 12
-# The share of its draws that a proposal must make effective, at each successive attempt.
-_BARS_IN_FEW = (0.55, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.1, 0.07, 0.05, 0.05, 0.03)
-_BARS_IN_MANY = (0.35, 0.15)
-# Where draws are cheap, HMC costs less than a second attempt does.
-_BARS_IF_CHEAP_IN_MANY = (0.3,)
-# For each effective draw. In many dimensions HMC needs about as much work as these.
-_MOST_DRAWS_IN_MANY = 12
-# Every draw is weighed against every component, so each adds to the cost of all.
-_MAX_COMPONENTS = 16
 # With a smaller share of effective draws, the weights are too uneven to fit a proposal to.
 _HOPELESS = 0.04
 # Even weights can hide a thin tail. Past this shortfall in ESS a refit beats more draws.
@@ -45,14 +37,6 @@ _MARGIN = 0.4
 # More margin for a mixture, and far more while few of its draws count: the mode is often the narrow
 # head of a posterior whose mass it has yet to find.
 _MIXTURE_MARGIN, _SEARCHING_MARGIN, _SEARCHING = 0.1, 0.4, 0.1
-
-# HMC cannot take over at a wall, so there the proposal grows further, on draws enough to fit it:
-# about 400 for each component. A mixture with a component to spare needs up to a million in all,
-# which past 10,000 rows would take minutes.
-_BARS_AT_A_WALL = (*_BARS_IN_FEW, *[0.03] * 10)
-_COMPONENTS_AT_A_WALL, _DRAWS_AT_A_WALL, _COSTLIEST_AT_A_WALL = 32, 13_000, 10_000
-# Attempts before those larger samples, within which humps that stand apart are covered.
-_QUICK_ATTEMPTS = 4
 # In units, or in a mode's sds if they are larger. On a log scale it is a factor of 1e13.
 _ADRIFT = 30.0
 
@@ -90,43 +74,37 @@ class ImportanceSampler:
     def __init__(self, density: Density, goal: Goal, rng: np.random.Generator) -> None:
         self._density, self._goal, self._rng = density, goal, rng
         self._least_ess = max(goal.min_ess, _LEAST_ESS)
-        self._lattice = lattice_size(1.5 * self._least_ess / _RUNS)
+        each = _CHEAP_DRAWS_EACH if density.is_cheap else _DRAWS_EACH
+        self._lattice = lattice_size(each * self._least_ess / _RUNS)
 
-    def run(self, proposal: Proposal) -> Posterior | None:
+    def run(self, first: Proposal) -> Posterior | None:
         """None where no proposal that it can fit covers the posterior."""
-        few = proposal.size <= FEW or (len(proposal) > 1 and proposal.size <= 4 * FEW)
-        persists = few and self._goal.has_wall and self._density.cost <= _COSTLIEST_AT_A_WALL
-        in_many = _BARS_IF_CHEAP_IN_MANY if self._density.is_cheap else _BARS_IN_MANY
-        bars = _BARS_AT_A_WALL if persists else _BARS_IN_FEW if few else in_many
-        most_draws = math.inf if few else _MOST_DRAWS_IN_MANY * self._least_ess
-        most = _COMPONENTS_AT_A_WALL if persists else _MAX_COMPONENTS
-        # Where draws are cheap the pilot is a whole sample, so most requests need no second call.
-        runs = _RUNS if few and self._density.is_cheap else _PILOT_RUNS
-        margin = _MARGIN if self._density.is_cheap else _MARGIN / 2
-        first, further = proposal, 0.0
-        for attempt, bar in enumerate(bars):
-            wide = proposal.widened(1 + margin / proposal.size**0.75 + further)
+        density, proposal = self._density, first
+        plan = SamplingPlan.of(first, density, self._goal)
+        grows, most_draws = plan.components > 0, plan.draws_each * self._least_ess
+        runs = _RUNS if grows and density.is_cheap else _PILOT_RUNS
+        stretch, further = 1 + _MARGIN / (1 if density.is_cheap else 2) / first.size**0.75, 0.0
+        for attempt, bar in enumerate(plan.bars):
+            wide = proposal.widened(stretch + further)
             sample = self._extended(None, wide, runs)
             if sample.efficiency >= bar:
-                sample, posterior = self._complete(
-                    sample, wide, 0.7 * bar, few and attempt < 2, most_draws
-                )
+                is_early = grows and attempt < 2
+                sample, posterior = self._complete(sample, wide, 0.7 * bar, is_early, most_draws)
                 if posterior is not None:
                     return posterior
-            if attempt == len(bars) - 1:
+            if attempt == len(plan.bars) - 1:
                 break
-            if few:
+            if grows:
                 is_searching = not sample.efficiency > _SEARCHING
                 further = _SEARCHING_MARGIN if is_searching else _MIXTURE_MARGIN * (attempt > 0)
             hopeless = not sample.efficiency > _HOPELESS
-            if np.isnan(sample.efficiency) or (attempt == 0 and few and hopeless):
-                proposal = rescaled(self._density, proposal)
-            elif few or not hopeless:
-                room = most if few and attempt > 0 else 0
+            if np.isnan(sample.efficiency) or (attempt == 0 and grows and hopeless):
+                proposal = rescaled(density, proposal)
+            elif grows or not hopeless:
+                room = plan.components if attempt else 0
                 proposal = refitted(proposal, sample.points, sample.log_ratios, room, self._rng)
-                _refuse_if_adrift(proposal, first, self._density.target.region.unit)
-                draws = _DRAWS_AT_A_WALL if persists and attempt >= _QUICK_ATTEMPTS else 2000
-                runs = max(runs, 4 * _PILOT_RUNS, math.ceil(draws / self._lattice))
+                _refuse_if_adrift(proposal, first, density.target.region.unit)
+                runs = max(runs, _RUNS, math.ceil(plan.draws_after(attempt) / self._lattice))
             else:
                 break
         return None
@@ -140,8 +118,8 @@ class ImportanceSampler:
         far_draws = cache(partial(self._far_draws, proposal))
         while True:
             runs = sample.draws.runs
-            if shortfall > 1 or runs < _LEAST_RUNS:
-                wanted = max(math.ceil(1.04 * runs * min(shortfall, 8)), _LEAST_RUNS)
+            if shortfall > 1 or runs < _RUNS:
+                wanted = max(math.ceil(1.04 * runs * min(shortfall, 8)), _RUNS)
                 extra = (wanted - runs) * self._lattice
                 room = min(capacity(width), most_draws)
                 if wanted * self._lattice > room or not self._density.affords(extra):

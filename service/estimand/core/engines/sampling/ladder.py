@@ -11,9 +11,10 @@ from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.hmc import hamiltonian
-from estimand.core.engines.sampling.importance import FEW, ImportanceSampler
+from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.latents import AtZero, WithPrior, with_latents
 from estimand.core.engines.sampling.modes import at_modes, climb_to_modes, recentred
+from estimand.core.engines.sampling.plans import FEW
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Region, Target
 from estimand.core.errors import NotConverged

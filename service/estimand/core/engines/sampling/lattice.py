@@ -12,7 +12,7 @@ from estimand.core.numerics.arrays import Array
 
 # With a prime size every generator fills each axis evenly. These are close enough to waste few
 # draws.
-_PRIMES = (67, 131, 193, 257, 521, 1031)
+_PRIMES = (67, 131, 193, 257, 389, 521, 773, 1031)
 # The dimensions that one lattice covers.
 _BLOCK = 16
 # γ in `_lattice`. It is small because a near-Gaussian integrand is nearly a sum over its axes.

@@ -24,13 +24,15 @@ _LONGEST_STEP = 1.6
 class Effort:
     windows: tuple[int, ...]
     """Iterations between one estimate of the frame and the next."""
-    acceptance: float
+    acceptance: tuple[float, float]
+    """To aim at, with one leap and with the most. The cheaper a trajectory, the less a rejection
+    saves beside the other costs of a draw."""
     duration: float
     """Of a trajectory, where π / 2 would make draws from a Gaussian independent."""
     max_leaps: int
     divergent_share: float
     """The share of trajectories that may diverge."""
-    patience: float
+    patience: float = math.inf
     """Draws for each effective one, past which better tuning is cheaper than more draws."""
 
 
@@ -72,9 +74,11 @@ def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.G
         visited, frame = [], factor.astype(kind)
         length = max(least, round(_SHORT_WINDOW * math.sqrt(_AMPLE_CHAINS / len(state.points))))
         for iteration in range(length):
-            moved = transition(density, state, frame, step, _leaps(duration, step, effort), rng)
+            leaps = _leaps(duration, step, effort)
+            moved = transition(density, state, frame, step, leaps, rng)
+            aim = float(np.interp(leaps, (1, effort.max_leaps), effort.acceptance))
             # Rejections grow about as the square of the step.
-            room = (1.01 - effort.acceptance) / (1.01 - float(moved.acceptance.mean()))
+            room = (1.01 - aim) / (1.01 - float(moved.acceptance.mean()))
             step = min(step * room ** (0.4 / math.sqrt(1 + iteration / 2)), _LONGEST_STEP)
             state = moved.state
             visited.append(state)

@@ -35,10 +35,12 @@ _KEPT = 8e6
 _MORE = np.array([1, 6])
 # A sample must be no more than this share of the rows, to repay two Hessians over all of them.
 _MOST_KEPT = 1 / 3
-# In sds. Few draws go further, and there the quadratic could outgrow the likelihood's own fall.
+# Each quadratic leads towards the mode, where the next is taken, until one is within so many sds.
+_MOST_CENTRES, _NEAR_THE_MODE = 3, 0.3
+# In sds. Further out, the quadratic could outgrow the likelihood's own fall.
 _REACH = 100.0
 # Draws that all rows confirm: those of greatest weight, and twice as many typical ones.
-_HEAVIEST = 8
+_HEAVIEST = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,11 +74,31 @@ def stand_ins(model: Model, whole: Target, starts: Array, min_ess: float) -> Ite
         yield from _by_quadrature(kernel, whole, starts)
     elif kernel.thinned is not None:
         kept = max(_KEPT * starts.shape[1] ** 2 / kernel.rows * min_ess / _AT_ESS, ROUGH_ROWS)
-        shares = [s for s in _MORE * (kept / kernel.rows) if s <= _MOST_KEPT]
-        if shares and (
-            mode := _only_mode(model, _with_kernel(whole, kernel, kernel.thinned), starts)
-        ):
-            yield from _by_sampling(model, kernel, whole, mode, shares)
+        shares = [share for share in _MORE * (kept / kernel.rows) if share <= _MOST_KEPT]
+        yield from _by_sampling(model, kernel, whole, starts, shares) if shares else ()
+
+
+def _by_sampling(
+    model: Model, kernel: Likelihood, whole: Sum, starts: Array, shares: list[float]
+) -> Iterator[StandIn]:
+    assert kernel.thinned is not None
+    if (mode := _only_mode(model, _with_kernel(whole, kernel, kernel.thinned), starts)) is None:
+        return
+    # A pilot fit to all the rows may have left a start that is nearer.
+    nearest = np.vstack((mode.point, starts[:1]))
+    centre = nearest[whole.expand(nearest).value.argmax(keepdims=True)]
+    covariance, sds = mode.covariance, np.sqrt(mode.covariance[0].diagonal())
+    for share in shares:
+        few = replace(kernel, terms=[_sampled(kernel, t, covariance, share) for t in kernel.terms])
+        for _ in range(_MOST_CENTRES):
+            target = _with_kernel(whole, kernel, _Corrected.at(centre, _REACH * sds, kernel, few))
+            mode = maximise(target, centre, model.region, precision=1e-3)
+            if not mode.converged[0] or mode.held.any():
+                return
+            step, centre = mode.point - centre, mode.point
+            if np.mean((step / sds) ** 2) < _NEAR_THE_MODE**2:
+                break
+        yield StandIn(target, centre, few.rows / kernel.rows)
 
 
 def _only_mode(model: Model, rough: Target, starts: Array) -> Optimum | None:
@@ -85,23 +107,6 @@ def _only_mode(model: Model, rough: Target, starts: Array) -> Optimum | None:
     gaps = np.abs(modes.point - best.point)[modes.converged]
     is_alone = best.converged[0] and (gaps <= np.sqrt(best.covariance[0].diagonal())).all()
     return best if is_alone else None
-
-
-def _by_sampling(
-    model: Model, kernel: Likelihood, whole: Sum, mode: Optimum, shares: list[float]
-) -> Iterator[StandIn]:
-    for share in shares:
-        few = replace(
-            kernel, terms=[_sampled(kernel, t, mode.covariance, share) for t in kernel.terms]
-        )
-        # The first quadratic leads to the mode, and the second is taken there.
-        for _ in range(2):
-            target = _with_kernel(whole, kernel, _Corrected.at(mode.point, kernel, few))
-            mode = maximise(target, mode.point, model.region, precision=1e-3)
-        if not mode.converged[0] or mode.held.any():
-            return
-        near = _Near(target, whole, mode.point, _REACH * np.sqrt(mode.covariance[0].diagonal()))
-        yield StandIn(near, mode.point, few.rows / kernel.rows)
 
 
 def _with_kernel(whole: Sum, kernel: Target, other: Target) -> Sum:
@@ -152,39 +157,27 @@ class _Corrected:
 
     few: Likelihood
     centre: Array
+    reach: Array
+    """In each coordinate. Beyond it the polynomial keeps the value that it has there."""
     lack: Expansion
 
     @staticmethod
-    def at(centre: Array, whole: Likelihood, few: Likelihood) -> "_Corrected":
+    def at(centre: Array, reach: Array, whole: Likelihood, few: Likelihood) -> "_Corrected":
         exact, rough = whole.expand(centre, 2), few.expand(centre, 2)
         gradient, hessian = exact.gradient - rough.gradient, exact.hessian - rough.hessian
-        return _Corrected(few, centre, Expansion(exact.value - rough.value, gradient, hessian))
+        return _Corrected(
+            few, centre, reach, Expansion(exact.value - rough.value, gradient, hessian)
+        )
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         # Weighted up to so many rows, a sum in single precision would lose what matters.
         points = points.astype(float, copy=False)
-        found, lack, steps = self.few.expand(points, order), self.lack, points - self.centre
+        found, lack = self.few.expand(points, order), self.lack
+        steps = (points - self.centre).clip(-self.reach, self.reach)
         change = steps @ lack.hessian[0]
         found.value[:] += lack.value + np.vecdot(steps, lack.gradient + change / 2)
         if order > 0:
             found.gradient[:] += lack.gradient + change
         if order > 1:
             found.hessian[:] += lack.hessian
-        return found
-
-
-@dataclass(frozen=True, slots=True)
-class _Near:
-    """`near` within `reach` of `centre` in every coordinate, and `whole` beyond."""
-
-    near: Target
-    whole: Target
-    centre: Array
-    reach: Array
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        points = points.astype(float, copy=False)
-        found = self.near.expand(points, order)
-        if (far := np.flatnonzero((np.abs(points - self.centre) > self.reach).any(axis=1))).size:
-            found.put(far, self.whole.expand(points[far], order))
         return found
