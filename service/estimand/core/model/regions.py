@@ -72,6 +72,9 @@ def data_bounds(family: Family, rows: Rows) -> Bounds:
     if (family.smooth and not has_shift) or not len(rows):
         return {}
     at_most, at_least = (rows.off_zero() if family.support.atom else rows).extents()
+    if family.support.atom:
+        # A row that may be a zero says nothing of where the other values begin.
+        at_most = np.where(at_least == -np.inf, np.inf, at_most)
     least = at_most.min(axis=1)
     if has_shift:
         next_least = at_most.min(axis=1, where=at_most > least[:, None], initial=np.inf)

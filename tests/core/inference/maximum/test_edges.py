@@ -112,3 +112,23 @@ def test_steps_taken_on_a_few_of_many_rows_are_counted():
     x = rng.normal(size=(50_000, 8))
     body = {"family": "poisson", "observations": rng.poisson(np.exp(0.2 * x[:, 0]))}
     assert ok("/v1/mle", body | {"predictors": x})["diagnostics"]["optimiser"] == "newton"
+
+
+def test_a_row_that_may_be_zero_does_not_bound_an_edge_of_the_support():
+    """The row below 1 can only be a zero, so the Pareto's formulas hold for the rest."""
+    amounts = np.array([3.0, 3.5, 4.2, 6.0, 11.0])
+    body = {"family": "pareto", "zeros": "hurdle", "observations": [0, 0, 1, *amounts]}
+    found = ok("/v1/mle", body | {"left_censored": np.arange(8) == 2})["parameters"]
+    assert found["scale"]["estimate"] == pytest.approx(3)
+    assert found["shape"]["estimate"] == pytest.approx(5 / np.log(amounts / 3).sum())
+    assert found["p_zero"]["estimate"] == pytest.approx(3 / 8)
+
+
+def test_an_equation_that_runs_to_a_spike_is_named():
+    x = np.linspace(0, 1, 30)
+    # The later rows pile up against a ceiling, as a shape below −1 makes them.
+    y = 1 - np.random.default_rng(0).random(30) ** (1 + 4 * x)
+    body = {"family": "generalized_pareto", "observations": y, "predictors": {"x": x}}
+    status, reply = call("/v1/mle", body | {"equations": {"shape": ["x"]}})
+    assert (status, reply["code"]) == (422, "no_estimate")
+    assert "takes shape down past -1" in reply["detail"]

@@ -8,6 +8,7 @@ from estimand.core.data.columns import as_labels, positions
 from estimand.core.design.encoding import Encoding
 from estimand.core.engines.optimise.newton import Optimum, Status
 from estimand.core.errors import NoEstimate, NotConverged, Refusal, listed
+from estimand.core.families.base.parameter import Parameter
 from estimand.core.inference.maximum.climbs import NEAR_IRREGULAR, is_on_spike, leading_ways
 from estimand.core.inference.maximum.mixtures import too_many_components
 from estimand.core.inference.maximum.separation import separating_columns
@@ -121,6 +122,12 @@ def explain(model: Model, optimum: Optimum) -> Refusal:
             "The predictors and the random effects fit every row exactly, so the density has no "
             "bound as sigma shrinks. Fit one row a level without `random`, or fix sigma."
         )
+    if (spiked := _irregular_equation(model, optimum.point)) is not None:
+        return NoEstimate(
+            f"The {what} has no regular maximum: its equation takes {spiked.name} down past "
+            f"{spiked.regular_above:g} in some rows, where the density has a spike. Remove that "
+            f"equation or some of its predictors, add rows, or {_PRIOR_WAY_OUT}."
+        )
     if optimum.status[0] != Status.RUNAWAY:
         return NotConverged(
             f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
@@ -136,6 +143,16 @@ def explain(model: Model, optimum: Optimum) -> Refusal:
         f"The {what} has no regular maximum: it does not fall {path}. "
         f"Fix a parameter, choose another family, add rows, or {_PRIOR_WAY_OUT}."
     )
+
+
+def _irregular_equation(model: Model, point: Array) -> Parameter | None:
+    """The parameter that one of `equations` has taken below its `regular_above`, if any."""
+    for block, _ in model.layout.coefficient_blocks:
+        if block.replaces is not None and block.replaces.regular_above > -np.inf:
+            values = model.row_distributions(point).whole.arguments[block.arguments[0]]
+            if values.min() <= block.replaces.regular_above + NEAR_IRREGULAR:
+                return block.replaces
+    return None
 
 
 def _effects_fit_exactly(model: Model, point: Array) -> bool:
