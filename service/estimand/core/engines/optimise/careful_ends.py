@@ -14,8 +14,8 @@ from estimand.core.numerics.arrays import Array, Mask
 _PATIENT_STEPS, _MOST_STEPS = 14, 30
 # A deviance that is off by this share leaves an end off by half of it.
 _NEAR_ENOUGH = 0.02
-# Updated Hessians that have not served by then are replaced by fresh ones.
-_UPDATED_STEPS = 7
+# Updated Hessians serve for a step a coordinate, within these, and are then replaced by fresh ones.
+_UPDATED_STEPS = 7, 12
 # The squared last step, in standard errors.
 _TOLERANCE = 4e-4
 # Of the way to Wald's end, which for an sd is too far on its low side.
@@ -57,7 +57,7 @@ def solve_with_care(
         if not (live := np.flatnonzero(~solved & ~is_moot(points, solved))).size:
             break
         own, within = profiles.take(live), region.take(live)
-        if updated is not None and count < _UPDATED_STEPS:
+        if updated is not None and count < np.clip(points.shape[1], *_UPDATED_STEPS):
             own = replace(own, target=updated)
         local = LocalModel.at(own, points[live], multipliers[live], 2)
         cuts[live] = cut = cuts[live] if recut is None else recut(own, local)

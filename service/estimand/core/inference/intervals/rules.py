@@ -18,7 +18,7 @@ from estimand.core.inference.intervals.variance_functions import (
     function_p_values,
     involves_variances,
 )
-from estimand.core.inference.intervals.variance_profiles import variance_ends
+from estimand.core.inference.intervals.variance_profiles import suits_factors, variance_ends
 from estimand.core.inference.intervals.wald import wald_ends, wald_p_values
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask
@@ -74,7 +74,7 @@ def rules_for(linearised: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     yield Rule(wald.name if choice == "wald" else "profile", rim_ends), linearised.flat
     if choice in ("auto", "bootstrap"):
         yield replace(wald, ends=_wald_ends_if_quadratic, may_decline=True), True
-    if fit.model.layout.effect_blocks:
+    if suits_factors(fit):
         yield replace(PROFILE, ends=variance_ends, may_decline=True), True
         of_function = Rule("profile", function_ends, function_p_values, may_decline=True)
         yield of_function, involves_variances(linearised)

@@ -51,6 +51,12 @@ def marginal_of(fit: Fit) -> MarginalLikelihood:
     return fit.target
 
 
+def suits_factors(fit: Fit) -> bool:
+    """It has random effects, and no prior confines their sds: the generic profile suits those."""
+    charts = fit.target.charts if isinstance(fit.target, MarginalLikelihood) else ()
+    return bool(charts) and not any(isinstance(c, Reported) and c.is_confined for c in charts)
+
+
 def least_variance(fit: Fit) -> float:
     """A singular matrix is a saddle, so tops are set this far off it, at a loss of under 0.05."""
     return 0.1 / max(factor.levels for factor in fit.model.factors)

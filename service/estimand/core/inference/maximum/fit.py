@@ -27,6 +27,7 @@ from estimand.core.inference.multilevel.restriction import (
     with_coefficients_of,
 )
 from estimand.core.model.model import Model
+from estimand.core.model.multilevel.recharting import under_prior
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE
@@ -214,7 +215,7 @@ def _objective(model: Model) -> Target:
     if not model.with_prior:
         return model.kernel
     if model.pilot is not None:
-        return replace(model.pilot.target, prior=model.log_prior)
+        return under_prior(model.pilot.target, model.log_prior, model.pilot.start)
     if model.prior.dirichlet is None or not model.family.multinomial:
         return Sum([model.kernel, *model.log_prior.parts])
     # A label whose exponent is negative has its mode at 0, and leaves the others to share the rest.

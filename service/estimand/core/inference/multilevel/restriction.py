@@ -12,9 +12,9 @@ from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.target import Region
 from estimand.core.inference.multilevel.expected_errors import expected_changes
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import climb, summit
+from estimand.core.model.multilevel.climbing import climb_to_zeros, summit
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.recharting import free_matrices
+from estimand.core.model.multilevel.recharting import free_matrices, under_prior
 from estimand.core.model.multilevel.working import WorkingFit
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.roots import upper_root
@@ -63,10 +63,11 @@ def restrict(model: Model, top: Optimum, region: Region) -> Restriction:
     precision = -model.log_prior.expand(top.point, 2).hessian[:, :size, :size]
     values, vectors = np.linalg.eigh(precision)
     precision = (vectors * np.maximum(values, 0)) @ vectors.mT
-    prior = model.log_prior if model.with_prior else None
-    target, optimum = replace(working.target, prior=prior), top
+    target, optimum = working.target, top
+    if model.with_prior:
+        target = under_prior(target, model.log_prior, top.point)
     if size and not model.problem.reml:
-        restricted = replace(working.restricted(precision), prior=prior)
+        restricted = replace(target, integral=working.restricted(precision).integral)
         found = _one_step(restricted, working.at(top.point), precision[0], top, region)
         if (found := found or _maximum(restricted, top, region)).converged[0]:
             target, optimum = restricted, found
@@ -102,7 +103,7 @@ def _maximum(restricted: MarginalLikelihood, top: Optimum, region: Region) -> Op
     start = np.where(top.held & (top.point == 0), region.clip(0.1 * region.unit), top.point)
     start[:, : restricted.integral.analytic] = top.point[:, : restricted.integral.analytic]
     precision = _ROUGH if restricted.integral.cost > _DEAR else _PRECISION
-    return climb(restricted, start, region, precision)
+    return climb_to_zeros(restricted, start, region, precision)
 
 
 def _satterthwaite(model: Model, fit: WorkingFit, top: Optimum, precision: Array) -> Satterthwaite:

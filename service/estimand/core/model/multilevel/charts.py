@@ -1,10 +1,8 @@
 """The ways in which a point gives each factor's covariance Σ, with exact derivatives."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from itertools import combinations_with_replacement
-from operator import add
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -21,8 +19,8 @@ class CovarianceJet:
     """(q, q, B)."""
     gradient: Array
     """(q, q, B, m), in the chart's own m coordinates."""
-    hessian: Array
-    """(q, q, B, m, m)."""
+    curvature: Callable[[Array], Array]
+    """From a symmetric Γ (q, q, B), the Hessian (B, m, m) of tr(Γ Σ)."""
 
     @staticmethod
     def of(entries: Mapping[tuple[int, int], Jet], root: Array) -> "CovarianceJet":
@@ -30,12 +28,20 @@ class CovarianceJet:
         outer = np.array([np.outer(root[:, i], root[:, j]) / (1 + (i == j)) for i, j in entries])
         outer += outer.mT
         parts = ([getattr(jet, part) for jet in entries.values()] for part in Jet.__slots__)
-        return CovarianceJet(*(np.tensordot(outer, np.array(part), (0, 0)) for part in parts))
+        values, gradients, hessians = parts
+
+        def curvature(weights: Array) -> Array:
+            return np.einsum("eb,ebmn->bmn", np.tensordot(outer, weights), np.array(hessians))
+
+        value, gradient = (
+            np.tensordot(outer, np.array(own), (0, 0)) for own in (values, gradients)
+        )
+        return CovarianceJet(value, gradient, curvature)
 
     def gradient_in_point(self, which: int, chart: "CovarianceChart", size: int) -> Array:
         """(q, q, k), at one of the B points."""
         found = np.zeros((*self.value.shape[:2], size))
-        found[..., chart.coordinates] = self.gradient[:, :, min(which, self.gradient.shape[2] - 1)]
+        found[..., chart.coordinates] = self.gradient[:, :, which]
         return found
 
 
@@ -60,6 +66,8 @@ class Reported:
     floors: Array
     """Σ is level in an sd at 0, which would hold an optimiser there; so it is differentiated no
     lower than these."""
+    is_confined: bool = False
+    """A prior holds these parameters far more tightly than the rows do, so they suit it best."""
 
     def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
         values = points[:, self.coordinates] @ self.basis.T + self.shift
@@ -69,7 +77,7 @@ class Reported:
         found = self._at(raised, self.basis)
         if (raised == values).all():
             return found
-        return CovarianceJet(self.covariance(points, 0).value, found.gradient, found.hessian)
+        return replace(found, value=self.covariance(points, 0).value)
 
     def coordinates_of(self, covariance: Array) -> Array:
         """(B, m) that give a Σ (q, q, B) or, where correlations are not free, its like."""
@@ -116,42 +124,61 @@ class Cholesky:
     def places(self) -> Index:
         """(q, q): where in a point each entry of the lower triangle is."""
         found = np.zeros(self.axes.shape[1:], dtype=np.intp)
-        found[np.tril_indices(len(found))] = range(self.coordinates.start, self.coordinates.stop)
+        found[_lower(len(found))] = range(self.coordinates.start, self.coordinates.stop)
         return found
 
     def as_reported(self, values: Array, problems: Index | None = None) -> Array:
         """From its own coordinates (B, m) to those of `reported`."""
-        factor = np.zeros((len(values), *self.axes.shape[1:]))
-        factor[:, *np.tril_indices(factor.shape[1])] = values
-        factor = (self.axes[:1] if problems is None else of(self.axes, problems)) @ factor
-        raw = np.linalg.inv(self.reported.root) @ factor
+        raw = np.linalg.inv(self.reported.root) @ self._factor(values, problems)[1]
         return self.reported.block.values_of(np.moveaxis(raw @ raw.mT, 0, -1)) @ self.reported.basis
 
     def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
-        values, width = points[:, self.coordinates], self.axes.shape[1]
-        jets = Jet.affine(values, np.eye(values.shape[1], values.shape[1] * (order > 0)))
-        rows = [jets[i * (i + 1) // 2 :][: i + 1] for i in range(width)]
-        entries = {
-            (i, j): reduce(add, map(Jet.__mul__, rows[i], rows[j]))
-            for j in range(width)
-            for i in range(j + 1)
-        }
-        if problems is None or len(self.axes) == 1:
-            return CovarianceJet.of(entries, self.axes[0])
-        own, axes = CovarianceJet.of(entries, np.eye(width)), self.axes[problems]
-        parts = (getattr(own, part) for part in Jet.__slots__)
-        return CovarianceJet(*(np.einsum("bik,klb...,bjl->ijb...", axes, p, axes) for p in parts))
+        """Entry (a, b) of L moves Σ by qₐ f_bᵀ and its transpose, for the columns of Q and Q L."""
+        axes, factor = self._factor(points[:, self.coordinates], problems)
+        rows, columns = _lower(axes.shape[1]) if order else _lower(0)
+        half = axes[:, :, None, rows] * factor[:, None, :, columns]
+
+        def curvature(weights: Array) -> Array:
+            rotated = axes.mT @ np.moveaxis(weights, -1, 0) @ axes
+            return 2 * rotated[:, rows[:, None], rows] * (columns[:, None] == columns)
+
+        value, gradient = factor @ factor.mT, half + half.swapaxes(1, 2)
+        return CovarianceJet(value.transpose(1, 2, 0), gradient.transpose(1, 2, 0, 3), curvature)
+
+    def _factor(self, values: Array, problems: Index | None) -> tuple[Array, Array]:
+        """Q and Q L."""
+        axes = self.axes[:1] if problems is None else of(self.axes, problems)
+        triangle = np.zeros((len(values), *axes.shape[1:]))
+        triangle[:, *_lower(axes.shape[1])] = values
+        return axes, axes @ triangle
 
 
 @dataclass(frozen=True, slots=True)
 class Entries:
-    """The upper triangle of Σ itself, row by row."""
+    """The lower triangle of Σ itself, row by row."""
 
     width: int
     coordinates: slice
 
+    @property
+    def moves(self) -> Array:
+        """(q, q, m): what each adds to Σ."""
+        rows, columns = _lower(self.width)
+        found, each = np.zeros((self.width, self.width, len(rows))), np.arange(len(rows))
+        found[rows, columns, each] = found[columns, rows, each] = 1
+        return found
+
+    def of(self, covariance: Array) -> Array:
+        """From (q, q, B, …) to (B, m, …)."""
+        return covariance[_lower(self.width)].swapaxes(0, 1)
+
     def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
-        values = points[:, self.coordinates]
-        jets = Jet.affine(values, np.eye(values.shape[1], values.shape[1] * (order > 0)))
-        pairs = combinations_with_replacement(range(self.width), 2)
-        return CovarianceJet.of(dict(zip(pairs, jets, strict=True)), np.eye(self.width))
+        moves = self.moves
+        gradient = moves[:, :, None].repeat(len(points) * (order > 0), axis=2)
+        return CovarianceJet(moves @ points[:, self.coordinates].T, gradient, lambda _: np.zeros(1))
+
+
+@cache
+def _lower(width: int) -> tuple[Index, Index]:
+    rows, columns = np.tril_indices(width)
+    return rows, columns

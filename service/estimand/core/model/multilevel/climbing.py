@@ -7,10 +7,11 @@ import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.model.multilevel.charts import Reported
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.recharting import as_reported, free_matrices, in_cholesky
 from estimand.core.model.multilevel.steering import Steered, is_dear
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.parameters.layout import EDGE
 
 # Newton steps in all, and before a covariance's principal axes are taken afresh.
@@ -91,13 +92,29 @@ def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
         point[0, own], pinned[0, own] = chart.block.of_rank(point[0, own], rank)
     lower, upper = np.where(pinned, point, region.lower), np.where(pinned, point, region.upper)
     within = replace(region, lower=lower, upper=upper)
-    return _climb_to_zeros(target, point, within)
+    found = climb_to_zeros(target, point, within)
+    if found.converged[0] or not (idle := _idle(target, found.point)).any():
+        return found
+    lower, upper = np.where(idle, found.point, lower), np.where(idle, found.point, upper)
+    return climb_to_zeros(target, found.point, replace(region, lower=lower, upper=upper))
 
 
-def _climb_to_zeros(target: Target, start: Array, region: Region) -> Optimum:
+def _idle(target: MarginalLikelihood, point: Array) -> Mask:
+    """Correlations that change nothing, as beside an sd fixed at 0, and so have no maximum."""
+    found = np.zeros(point.shape, dtype=bool)
+    for chart in target.charts:
+        assert isinstance(chart, Reported)
+        values = chart.basis @ point[0, chart.coordinates] + chart.shift
+        found[0, chart.coordinates] = chart.block.idle(values)[chart.basis.any(axis=1)]
+    return found
+
+
+def climb_to_zeros(
+    target: Target, start: Array, region: Region, precision: float = _PRECISION
+) -> Optimum:
     """A likelihood is level in an sd at 0, so a first climb may end just short of being held."""
-    found = climb(target, start, region)
+    found = climb(target, start, region, precision)
     vanished = (region.lower == 0) & (found.point**2 < _VANISHED * region.unit**2) & ~found.held
     if not (vanished.any() and found.converged[0]):
         return found
-    return climb(target, np.where(vanished, 0.0, found.point), region)
+    return climb(target, np.where(vanished, 0.0, found.point), region, precision)

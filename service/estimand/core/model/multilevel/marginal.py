@@ -99,7 +99,7 @@ class MarginalLikelihood:
             own = chart.coordinates
             total.gradient[block, own] += np.einsum("ijb,ijbm->bm", slope, jet.gradient)
             if order > 1:
-                total.hessian[block, own, own] += np.einsum("ijb,ijbmn->bmn", slope, jet.hessian)
+                total.hessian[block, own, own] += jet.curvature(slope)
 
     def _averaged(self, points: Array, jets: Sequence[CovarianceJet]) -> Array:
         assert isinstance(self.integral, GaussianIntegral)

@@ -19,12 +19,28 @@ from estimand.core.numerics.differences import differentiate
 
 # In units. A prior on the sd at year 0 of a slope on calendar years turns within a few of these.
 _STEP = 3e-4
+# In log density. A prior that falls by more has a scale under a sixth of a Cholesky entry's unit.
+_STEEP = 20.0
 
 
 def free_matrices(target: MarginalLikelihood) -> list[tuple[int, Reported]]:
-    """The charts of correlated effects of which nothing is fixed, by their factor's place."""
+    """By their factor's place, the charts of correlated effects that nothing fixes or confines."""
     charts = ((i, chart) for i, chart in enumerate(target.charts) if isinstance(chart, Reported))
-    return [(i, c) for i, c in charts if c.block.pairs and c.basis.shape[0] == c.basis.shape[1]]
+    whole = ((i, c) for i, c in charts if c.block.pairs and c.basis.shape[0] == c.basis.shape[1])
+    return [(i, chart) for i, chart in whole if not chart.is_confined]
+
+
+def under_prior(target: MarginalLikelihood, prior: Target, point: Array) -> MarginalLikelihood:
+    """It confines a matrix if it falls steeply before Σ is large enough to be measured."""
+    charts = list(target.charts)
+    for i, chart in free_matrices(target):
+        points, sizes = point.repeat(2, axis=0), target.noise[i] * np.array([0.01, 1.0])
+        points[:, chart.coordinates] = chart.coordinates_of(
+            np.eye(len(chart.root))[..., None] * sizes
+        )
+        slight, measurable = prior.expand(points).value
+        charts[i] = replace(chart, is_confined=bool(slight > measurable + _STEEP))
+    return replace(target, charts=charts, prior=prior)
 
 
 def in_cholesky(

@@ -15,8 +15,8 @@ from estimand.core.model.multilevel.marginal import MarginalLikelihood
 from estimand.core.model.multilevel.recharting import factored
 from estimand.core.numerics.arrays import Array, Index
 
-_Jets = list[tuple[slice, CovarianceJet]]
-"""Of each Cholesky factor: its coordinates, and its Σ."""
+_Jets = list[tuple[Entries, CovarianceJet]]
+"""Of each Cholesky factor: the chart that is linear in its place, and its Σ."""
 
 # Past this cost of an integral, updating a Hessian saves more than its extra steps take.
 _DEAR = 5_000
@@ -38,10 +38,7 @@ class Steered:
         """From `starts`, one a problem, that all give the same Σ. Also the derivatives there."""
         problems = np.arange(len(starts))
         jets = _jets(target, starts, problems)
-        charts = [
-            Entries(c.axes.shape[1], c.coordinates) if isinstance(c, Cholesky) else c
-            for c in target.charts
-        ]
+        charts = [_linear(c) if isinstance(c, Cholesky) else c for c in target.charts]
         linear, entries = replace(target, charts=charts, prior=None), _entries(starts, jets)
         first = linear.expand(entries[:1], 2).take(0 * problems)
         steered = Steered(target, Secant(linear, entries, first))
@@ -60,10 +57,11 @@ class Steered:
         """The chain rule, from the entries to the points."""
         total = self.target.log_prior(points, 2, problems)
         jacobian = np.tile(np.eye(points.shape[1]), (len(points), 1, 1))
-        for own, jet in jets:
-            upper, slopes = np.triu_indices(len(jet.value)), found.gradient[:, own]
-            jacobian[:, own, own] = jet.gradient[upper].swapaxes(0, 1)
-            total.hessian[:, own, own] += np.einsum("be,ebmn->bmn", slopes, jet.hessian[upper])
+        for linear, jet in jets:
+            own, moves = linear.coordinates, linear.moves
+            jacobian[:, own, own] = linear.of(jet.gradient)
+            slopes = moves / moves.sum(axis=(0, 1)) @ found.gradient[:, own].T
+            total.hessian[:, own, own] += jet.curvature(slopes)
         return Expansion(
             total.value + found.value,
             total.gradient + np.vecmat(found.gradient, jacobian),
@@ -71,12 +69,16 @@ class Steered:
         )
 
 
+def _linear(chart: Cholesky) -> Entries:
+    return Entries(chart.axes.shape[1], chart.coordinates)
+
+
 def _jets(target: MarginalLikelihood, points: Array, problems: Index | None) -> _Jets:
-    return [(c.coordinates, c.covariance(points, 2, problems)) for c in factored(target)]
+    return [(_linear(chart), chart.covariance(points, 2, problems)) for chart in factored(target)]
 
 
 def _entries(points: Array, jets: _Jets) -> Array:
     found = points.copy()
-    for own, jet in jets:
-        found[:, own] = jet.value[np.triu_indices(len(jet.value))].T
+    for linear, jet in jets:
+        found[:, linear.coordinates] = linear.of(jet.value)
     return found
