@@ -16,7 +16,7 @@ SD = "g.sd[intercept]"
 KINDS = {"normal": (8, 0.0, "sigma**2"), "bernoulli": (20, 0.0, "3.29"), "poisson": (8, 0.5, "1")}
 
 
-def covered(rng, family, levels, sd):
+def covered(rng, method, family, levels, sd):
     """For each quantity, whether its interval holds the truth; None if there is no estimate."""
     size, intercept, residual = KINDS[family]
     g = np.arange(levels).repeat(2 + rng.poisson((size - 2) * rng.gamma(3, 1 / 3, levels)))
@@ -31,7 +31,7 @@ def covered(rng, family, levels, sd):
         "random_effects": True,
         "predict": {"predictors": {"within": [0], "between": [0]}},
     }
-    sent = answer("/v1/mle", as_json(request).encode(), "application/json", Limits())
+    sent = answer(f"/v1/{method}", as_json(request).encode(), "application/json", Limits())
     if sent.status != 200:
         return None
     reply = json.loads(sent.body)
@@ -52,6 +52,7 @@ def covered(rng, family, levels, sd):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--method", choices=["mle", "map"], default="mle")
     parser.add_argument("--tables", type=int, default=1000)
     parser.add_argument("--families", nargs="+", default=list(KINDS))
     parser.add_argument("--levels", type=int, nargs="+", default=[6, 30])
@@ -62,7 +63,7 @@ def main():
     print("| --- " * 10 + "|")
     for family, levels in product(options.families, options.levels):
         rng, sds = np.random.default_rng(levels), np.resize([0.2, 0.5, 1.0], options.tables)
-        found = [covered(rng, family, levels, sd) for sd in sds]
+        found = [covered(rng, options.method, family, levels, sd) for sd in sds]
         answered = [each for each in found if each is not None]
         shares = " | ".join(f"{100 * share:.1f}" for share in np.mean(answered, axis=0))
         print(f"| {family} | {levels} | {shares} | {len(found) - len(answered)} |", flush=True)

@@ -20,13 +20,20 @@ from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.model.multilevel.charts import Reported
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.recharting import as_reported, free_matrices, in_cholesky
+from estimand.core.model.multilevel.recharting import (
+    as_reported,
+    factored,
+    free_matrices,
+    in_cholesky,
+)
 from estimand.core.model.multilevel.steering import Steered, is_dear
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
 
 # An sd that is this many errors from 0 cannot have 0 in its interval.
 _CLEAR_OF_ZERO = 8.0
+# Over more correlated effects a walk takes minutes, so an end that Newton misses is left open.
+_WIDEST_WALKED = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +143,10 @@ def solve_variance_ends(
     found = profiles.outward(points).value
     # A step across a pole comes to rest on the wrong side of the top.
     solved &= ~(found < profiles.outward(profiles.tops).value)
-    if (left := np.flatnonzero(~solved & ~is_moot(points, solved))).size:
+    left = np.flatnonzero(~solved & ~is_moot(points, solved))
+    if any(chart.axes.shape[1] > _WIDEST_WALKED for chart in factored(steered.target)):
+        found[left] = np.inf
+    elif left.size:
         own = profiles.take(left)
         points[left], unbounded = walk_to_ends(own, cuts[left], cut * ways_out(own)[1])
         found[left], solved[left] = np.where(unbounded, np.inf, own.outward(points[left]).value), 1
