@@ -10,10 +10,10 @@ from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import of
 from estimand.core.inference.intervals.calibration import cut_on_root, is_textbook
-from estimand.core.inference.intervals.few_rows import from_few_rows
 from estimand.core.inference.intervals.linearised import Linearised, at_limit
 from estimand.core.inference.intervals.modified_root import recut_for
 from estimand.core.inference.maximum.corners import corner_coordinates
+from estimand.core.inference.maximum.few_rows import from_few_rows
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY
@@ -163,7 +163,7 @@ class _Ends:
         fit, profiles, cuts = self.linearised.fit, self.profiles.take(left), self.cuts[left]
         if has_corners(fit):
             scale = _rough_errors(fit, profiles.problems) * cuts[:, None]
-            found = trace_ends(replace(profiles, target=from_few_rows(fit)), cuts, scale)
+            found = trace_ends(_on_few_rows(fit, profiles), cuts, scale)
         else:
             stride = _first_stride(self.linearised, self.cases[left], cuts)
             found = walk_to_ends(profiles, cuts, stride)
@@ -181,6 +181,10 @@ class _Ends:
         # Adding 0 makes −0 the same as 0.
         keys = np.column_stack([profiles.problems, self.cuts[places], is_recut, ways]) + 0.0
         return [key.tobytes() for key in keys]
+
+
+def _on_few_rows(fit: Fit, profiles: Profiles) -> Profiles:
+    return replace(profiles, target=from_few_rows(fit.model, fit.target, fit.optimum.point))
 
 
 def _leave_edges(
@@ -214,7 +218,8 @@ def _scan(fit: Fit, profiles: Profiles, cuts: Array, inward: Array) -> tuple[Arr
     tops, each = profiles.tops, np.arange(len(profiles))
     radii = _SCAN_FROM_FAR if (fit.far_out(tops) & (inward != 0)).any() else _SCAN
     trials = tops[:, None] + radii[:, None] * inward[:, None]
-    drops = profiles.take(each.repeat(len(radii))).drop(trials.reshape(-1, tops.shape[1]))
+    fan = _on_few_rows(fit, profiles).take(each.repeat(len(radii)))
+    drops = fan.drop(trials.reshape(-1, tops.shape[1]))
     outside = ~(drops.reshape(-1, len(radii)) < cuts[:, None] ** 2 / 2)
     starts = trials[each, np.maximum(outside.argmax(axis=1) - 1, 0)]
     fall = -np.vecdot(profiles.target.expand(starts, 1, profiles.problems).gradient, inward)

@@ -8,6 +8,7 @@ from estimand.core.engines.optimise.derivative_free import maximise_pinned, patt
 from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.target import Region, Target
+from estimand.core.inference.maximum.few_rows import corner_window, from_few_rows
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.links import IDENTITY
@@ -16,6 +17,8 @@ from estimand.core.numerics.links import IDENTITY
 _MOST_COORDINATES = 3
 # A smooth top takes under ten. A climb that takes more than this is zigzagging across a corner.
 _NEWTON_STEPS = 20
+# The first search ends within a bin of the top, so the second is usually the last.
+_MOST_WINDOWS = 4
 # Values this close, as a share of their size, differ only by the rounding in a sum of rows.
 _LEVEL = 1e-13
 # In the region's units. No maximum lies this far from a start that was fitted to the rows.
@@ -47,12 +50,8 @@ def maximise_with_corners(model: Model, target: Target, region: Region, corners:
     edges = np.array([parameter.edge_of_support for parameter in model.owners])
     at_rows = corners & ~edges & (not model.family.smooth)
     start = points = region.clip(model.guesses[0])
-    if rows.floor is not None and at_rows.any():
-        start = points = _best_row(model, target, region, at_rows)
-    if model.with_prior or rows.censored is not None or not (rows.complete or at_rows.any()):
-        scanned = [points] if rows.floor is not None and at_rows.any() else []
-        starts = np.array([*scanned, *model.starts_for(target, region)])
-        start, points = _search(target, starts, region, corners, may_be_smooth=not at_rows.any())
+    if model.with_prior or not rows.complete:
+        start, points = _approach(model, target, region, corners, at_rows)
 
     if corners.all():
         found = Optimum.at(points, target.expand(points).value)
@@ -69,6 +68,37 @@ def maximise_with_corners(model: Model, target: Target, region: Region, corners:
     covariance, concave = invert(information, held, region.unit)
     found.status[found.converged & ~concave] = Status.RUNAWAY
     return replace(found, held=held, covariance=np.nan_to_num(covariance))
+
+
+def _approach(
+    model: Model, target: Target, region: Region, corners: Mask, at_rows: Mask
+) -> tuple[Array, Array]:
+    """Of many rows, only those near the location need their own corners.
+
+    So a search bins the rest, and is done again around its end until that is well within them.
+    """
+    near = region.clip(model.guesses[0])
+    for _ in range(_MOST_WINDOWS if at_rows.any() else 0):
+        if (few := from_few_rows(model, target, near)) is target:
+            break
+        centre, reach = corner_window(model, near)
+        start, near = _find(model, few, region, corners, at_rows)
+        if abs(corner_window(model, near)[0] - centre) < reach / 2:
+            return start, near
+    return _find(model, target, region, corners, at_rows)
+
+
+def _find(
+    model: Model, target: Target, region: Region, corners: Mask, at_rows: Mask
+) -> tuple[Array, Array]:
+    """The start that led to the highest point, and that point."""
+    scanned = []
+    if model.rows.floor is not None and at_rows.any():
+        scanned = [best := _best_row(model, target, region, at_rows)]
+        if not model.with_prior and model.rows.censored is None:
+            return best, best
+    starts = np.array([*scanned, *model.starts_for(target, region)])
+    return _search(target, starts, region, corners, may_be_smooth=not at_rows.any())
 
 
 def _search(

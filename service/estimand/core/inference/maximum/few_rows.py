@@ -1,0 +1,79 @@
+"""A stand-in for a likelihood of very many rows, for searches that take thousands of its values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimand.core.engines.target import Expansion, Sum, Target
+from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.model import Model
+from estimand.core.model.terms import Term
+from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.binning import bin_values
+
+# Rows within this many scales of a corner stay as they are: a few bins' worth, and at least this
+# many standard errors.
+_REACH, _ERRORS = 0.04, 12.0
+# On each side of those.
+_BINS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class _Plane:
+    """value + gradient · (point − centre)."""
+
+    centre: Array
+    at_centre: Expansion
+
+    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
+        found, (gradient,) = Expansion.zeros(*points.shape, order), self.at_centre.gradient
+        found.value[:] = self.at_centre.value + (points - self.centre) @ gradient
+        if order:
+            found.gradient[:] = gradient
+        return found
+
+
+def from_few_rows(model: Model, target: Target, point: Array) -> Target:
+    """The target from binned rows, corrected to its own value and gradient at `point`.
+
+    Over an interval of so many rows, what is left is the bins' error in the curvature. It is the
+    target itself where the rows are few already.
+    """
+    kernel, parts = model.kernel, target.parts if isinstance(target, Sum) else [target]
+    others = [part for part in parts if part is not kernel]
+    if model.n_problems > 1 or len(others) == len(parts) or not isinstance(kernel, Likelihood):
+        return target
+    if model.encoding is not None or (few := kernel.thinned) is None:
+        return target
+    if model.family.rounded(1.0) is not None:
+        centre, reach = corner_window(model, point)
+        terms = [part for term in kernel.terms for part in _beside(kernel, term, centre, reach)]
+        few = replace(kernel, terms=terms)
+    whole, rough = kernel.expand(point, 1), few.expand(point, 1)
+    missed = Expansion(whole.value - rough.value, whole.gradient - rough.gradient)
+    if not np.isfinite(missed.value + missed.gradient.sum()):
+        return target
+    return Sum([few, _Plane(point, missed), *others])
+
+
+def corner_window(model: Model, point: Array) -> tuple[float, float]:
+    """Of a density with a corner: its location, and how far from there no corner is binned away."""
+    location, log_scale = (part.item() for part in model.arguments.scalars(point).values())
+    return location, np.exp(log_scale) * max(_REACH, _ERRORS / np.sqrt(len(model.rows)))
+
+
+def _beside(kernel: Likelihood, term: Term, centre: float, reach: float) -> list[Term]:
+    """The rows within reach, and bins of those on each side."""
+    if not kernel.can_bin(term):
+        return [term]
+    sides = np.digitize(term.y[0], [centre - reach, centre + reach])
+    below, within, above = (term.take(np.flatnonzero(sides == side)) for side in range(3))
+    return [
+        within,
+        *(
+            Term(term.kind, *bin_values(part.y, part.weights, _BINS))
+            if len(part) > 2 * _BINS
+            else part
+            for part in (below, above)
+        ),
+    ]
