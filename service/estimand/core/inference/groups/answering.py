@@ -70,8 +70,10 @@ def _solved(
             return solve(groups)
         with work.share(is_last):
             return solve(groups)
-    except Refusal as refusal:
+    except (Refusal, np.linalg.LinAlgError) as error:
+        if len(groups) > 1 and not isinstance(error, InvalidRequest):
+            # One group may be the cause.
+            return [None] * len(groups)
+        refusal = error if isinstance(error, Refusal) else NotConverged(PAST_ARITHMETIC)
         refusal.__traceback__ = None
         return [partition.located(refusal, partition.labels[g]) for g in groups.tolist()]
-    except np.linalg.LinAlgError:
-        return [NotConverged(PAST_ARITHMETIC)] if len(groups) == 1 else [None] * len(groups)

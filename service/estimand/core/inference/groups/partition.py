@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.errors import (
     Fault,
     InvalidRequest,
@@ -26,8 +27,6 @@ _TRUNCATED = 3  # added to a group's kind of censoring: 0 for none, 1 for right,
 _SHORT = 8  # padding a group to this many rows costs less than a stack of its own
 # A stack is large enough to spread NumPy's fixed costs, and small enough to stay in the cache.
 _STACK_CELLS, _STACK_GROUPS = 2**18, 4_096
-# With fewer groups that a shared basis does not suit, fitting each is as cheap as seeking another.
-_WORTH_HALVING = 8
 
 
 class Partition:
@@ -66,8 +65,8 @@ class Partition:
         """Groups of one kind are censored alike, and within a factor of two in size."""
         return self._censoring[group], int(self.sizes[group]).bit_length()
 
-    def by_prior(self) -> list[Index]:
-        return _split(np.arange(len(self.labels)), np.array([*map(id, self.priors)]))
+    def by_prior(self, groups: Index) -> list[Index]:
+        return _split(groups, np.array([id(self.priors[group]) for group in groups.tolist()]))
 
     def by_commonest_label(self, groups: Index) -> list[Index]:
         """A stack of categorical fits writes one label as what the others leave: never a 0."""
@@ -105,6 +104,9 @@ class Partition:
 
     def stacks(self, groups: Index) -> Iterator[Index]:
         """Groups that are censored alike, and within a factor of two in size; then the others."""
+        if len(groups) == 1:
+            yield groups
+            return
         whole, sizes = self.whole, self.sizes
         is_stacked = sizes[groups] <= stacking.most_stacked_rows(whole)
         is_stacked &= (sizes[groups] > 0) | (whole.encoding is None)
@@ -118,25 +120,14 @@ class Partition:
         yield from groups[~is_stacked, None]
 
     def _sharing_a_basis(self, groups: Index) -> Iterator[Index]:
-        """Groups whose predictors lie apart, as successive periods do, are halved until they do."""
+        """Stacks whose basis suits all their groups, and lone groups that none would."""
         if self.whole.encoding is None or len(groups) == 1:
             yield groups
             return
-        stack = self._observed(groups)
-        if (suit := stacking.suit_shared_basis(stack)).all():
-            is_alone = stacking.fit_all_but_exactly(stack)
-            yield from groups[is_alone, None]
-            parts = [groups[~is_alone]]
-            if not is_alone.any():
-                yield groups
-                return
-        elif len(others := groups[~suit]) < _WORTH_HALVING:
-            yield from others[:, None]
-            parts = [groups[suit]]
-        else:
-            parts = [groups[suit], *np.array_split(others, 2)]
-        for part in filter(len, parts):
-            yield from self._sharing_a_basis(part)
+        work.GROUPS.charge()
+        parts = stacking.parts_by_basis(self._observed(groups))
+        for part in parts:
+            yield from self._sharing_a_basis(groups[part]) if len(parts) > 1 else [groups]
 
     def model(self, groups: Index) -> Model:
         """Of one group, or of a stack; under the first one's prior."""

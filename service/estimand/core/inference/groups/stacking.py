@@ -6,16 +6,20 @@ from estimand.core.model.elemental_starts import SCORED_ROWS
 from estimand.core.model.likelihood import ROUGH_ROWS
 from estimand.core.model.model import Model
 from estimand.core.model.regions import data_bounds
-from estimand.core.numerics.arrays import Mask
+from estimand.core.numerics.arrays import Index, Mask
 
 # With more coordinates a fit is mostly arithmetic, and its profiles share one Hessian.
 _MOST_COORDINATES = 16
 # Of a group's Gram matrix in the shared basis. It leaves estimates ten digits.
 _WORST_CONDITION = 1e5
+# Past this it is singular to rounding, and most likely would be in any basis.
+_SINGULAR = 1e13
+# With fewer groups that a basis does not suit, fitting each is as cheap as seeking another.
+_WORTH_HALVING = 8
 # Residuals below this share of the rows' size may be an exact fit, which that basis would blur.
 _LEAST_RESIDUAL = 1e-9
-# Of the fits that rank a heavy-tailed regression's starts.
-_ELEMENTAL_FITS = 100
+# A heavy-tailed regression ranks a hundred starts, and climbs from a score of them.
+_VALUES_OF_STARTS = 25
 
 
 def most_stacked_rows(model: Model) -> float:
@@ -40,19 +44,35 @@ def values_per_row(model: Model) -> int:
     """About how many numbers a stack holds for each of its rows."""
     if model.encoding is None:
         return 1
-    return _ELEMENTAL_FITS // 4 if model.family.tolerates_far_rows else model.layout.size
+    return _VALUES_OF_STARTS if model.family.tolerates_far_rows else model.layout.size
 
 
-def suit_shared_basis(stack: Model) -> Mask:
-    """The problems whose own designs are well conditioned in it."""
-    suit = np.ones(stack.n_problems, dtype=bool)
+def parts_by_basis(stack: Model) -> list[Index]:
+    """The problems that its basis suits; any that are to go alone; and the rest, in two halves.
+
+    The rest have predictors that lie apart, as successive periods do, and may suit a nearer basis.
+    """
+    weights, conditions = stack.rows.weights, np.ones(stack.n_problems)
     for regression in stack.regressions:
-        values = np.linalg.eigvalsh(np.nan_to_num(regression.design.gram(stack.rows.weights)))
-        suit &= values[:, 0] * _WORST_CONDITION > values[:, -1]
-    return suit
+        values = np.linalg.eigvalsh(np.nan_to_num(regression.design.gram(weights)))
+        conditions = np.maximum(conditions, values[:, -1] / np.abs(values[:, 0]))
+    suits, is_apart = conditions < _WORST_CONDITION, conditions < _SINGULAR
+    is_apart &= ~suits
+    if suits.all():
+        suits = ~_fit_all_but_exactly(stack)
+    parts = [np.flatnonzero(suits)]
+    if is_apart.sum() >= _WORTH_HALVING:
+        means = stack.regressions[0].design.transposed_times(weights / stack.rows.n[:, None])[
+            is_apart
+        ]
+        parts += np.array_split(
+            np.flatnonzero(is_apart)[means[:, means.var(axis=0).argmax()].argsort()], 2
+        )
+    alone = np.setdiff1d(np.arange(stack.n_problems), np.concatenate(parts))
+    return [*filter(len, parts), *alone[:, None]]
 
 
-def fit_all_but_exactly(stack: Model) -> Mask:
+def _fit_all_but_exactly(stack: Model) -> Mask:
     """The problems of least squares that leave next to no residual."""
     if (solution := stack.condensed.least_squares) is None:
         return np.zeros(stack.n_problems, dtype=bool)

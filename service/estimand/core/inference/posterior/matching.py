@@ -63,7 +63,7 @@ def censored_powers(model: Model) -> Array:
         powers += _LATE_ENTRY_POWER * np.vecdot(rows.weights, np.isfinite(rows.floor)) / rows.n
         applies |= np.isfinite(rows.floor).any(axis=1)
     # Such rows are a binary regression, whose coefficients are location / scale.
-    powers[is_open.any(axis=0).all(axis=1)] = locations + _INSPECTED_POWER
+    powers[(is_open[0] | is_open[1]).all(axis=1)] = locations + _INSPECTED_POWER
     # With fewer rows than parameters to bound one side, c alone would decide the tail.
     return powers * (applies & (np.vecdot(rows.weights, ~is_open).min(axis=0) >= layout.size))
 

@@ -1,7 +1,7 @@
 """A model's posterior by sampling: what the samplers need to know, and what their draws show."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -37,14 +37,18 @@ Sampled = tuple[Model, Posterior]
 
 def sample_model(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Sampled:
     """The draws' `values` are the model's parameters, followed by the `derived` quantities."""
-    for each in _priors_to_try(model):
-        try:
-            (found,) = _sample_each(each, derived, [rng])
-        except (NoEstimate, NotConverged) as refusal:
-            found = refusal
-        if not isinstance(found, Refusal):
-            return found
-    raise found
+    *earlier, last = _priors_to_try(model)
+    for each in earlier:
+        with suppress(NoEstimate, NotConverged):
+            return _sample_one(each, derived, rng)
+    return _sample_one(last, derived, rng)
+
+
+def _sample_one(model: Model, derived: Sequence[Quantity], rng: np.random.Generator) -> Sampled:
+    (found,) = _sample_each(model, derived, [rng])
+    if isinstance(found, Refusal):
+        raise found
+    return found
 
 
 def sample_stack(
@@ -87,13 +91,21 @@ def _sample_each(
         proper, models, targets, starts, climbs, strict=True
     ):
         try:
-            with nullcontext() if own is model else work.share():
+            with nullcontext() if own is model else work.share(), _explained(own):
                 drawn = _sample(own, own_target, own_starts, own_climbs, goal, streams[problem])
             found[problem] = own, drawn
         except NotConverged as failure:
-            doubt = " With improper priors the posterior may be improper." * (not own.prior.proper)
-            found[problem] = NotConverged(f"The posterior could not be sampled: {failure}.{doubt}")
+            found[problem] = failure.with_traceback(None)
     return [found[problem] for problem in range(model.n_problems)]
+
+
+@contextmanager
+def _explained(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except NotConverged as failure:
+        doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
+        raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
 
 
 def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:

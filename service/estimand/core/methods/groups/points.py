@@ -44,9 +44,12 @@ def _fit(partition: Partition, request: GroupsProblem) -> Groups[Any]:
 
 
 def _batches(partition: Partition) -> Iterator[Index]:
+    groups = np.arange(len(partition.labels))
     if sandwich_field(partition.whole) is not None:
-        return iter(np.arange(len(partition.labels))[:, None])
-    parts = (part for alike in partition.by_prior() for part in partition.by_commonest_label(alike))
+        return iter(groups[:, None])
+    parts = (
+        part for alike in partition.by_prior(groups) for part in partition.by_commonest_label(alike)
+    )
     return (stack for part in parts for stack in partition.stacks(part))
 
 

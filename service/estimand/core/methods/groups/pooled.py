@@ -59,7 +59,7 @@ class Pooled:
         self._check_work(0 if new_rows is None else len(new_rows) * new_rows.values)
         self._seed = seed_of(request.problem)
         self._rng = np.random.default_rng(self._seed)
-        self._found = self._population.sample(self._min_ess(), self._rng)
+        self._found = self._population.draw(self._min_ess(), self._rng)
         self._members = Members(model, self._population, self._found, self._rng)
 
     def _check_max_sd(self) -> None:

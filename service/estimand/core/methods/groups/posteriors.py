@@ -33,6 +33,7 @@ from estimand.core.methods.bayes import (
 from estimand.core.methods.groups.pooled import Pooled
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Index, Mask, blocks
+from estimand.core.numerics.links import IDENTITY
 from estimand.core.problem import GroupsProblem, PriorSpec
 from estimand.core.results.groups import BayesGroups
 from estimand.core.results.posterior import BayesResult
@@ -84,18 +85,23 @@ class _Unpooled:
             return
         # Far tails are found from the posterior's density, and a stack's model has one prior.
         has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
-        shares_prior = has_tails or problem.predict or partition.whole.encoding
-        for groups in partition.by_prior() if shares_prior else [np.arange(len(self._is_exact))]:
-            yield from partition.stacks(groups[self._is_exact[groups]])
+        has_tails = has_tails or (
+            problem.predict and partition.whole.family.transform is not IDENTITY
+        )
+        exact = np.flatnonzero(self._is_exact)
+        for groups in (
+            partition.by_prior(exact) if has_tails or partition.whole.encoding else [exact]
+        ):
+            yield from partition.stacks(groups)
 
     def _sampled_batches(self) -> Iterator[Index]:
         partition, problem = self._partition, self._request.problem
         together = ~self._is_exact & (partition.sizes > 0)
         together &= problem.method != "conjugate" and stacking.can_sample_together(partition.whole)
-        for groups in partition.by_prior():
-            for stack in partition.stacks(groups[together[groups]]):
+        each = max(problem.min_ess, 2 * problem.draws)
+        for groups in partition.by_prior(np.flatnonzero(together)):
+            for stack in partition.stacks(groups):
                 for alike in partition.by_censored_power(stack):
-                    each = max(problem.min_ess, 2 * problem.draws)
                     yield from (alike[run] for run in blocks(len(alike), each, _HELD_DRAWS))
         yield from np.flatnonzero(~self._is_exact & ~together)[:, None]
 

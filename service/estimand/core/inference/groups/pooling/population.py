@@ -82,7 +82,7 @@ class Population(Model):
     def has_evidence(self) -> bool:
         return has_evidence(self) and self.pool.has_evidence
 
-    def sample(self, min_ess: float, rng: np.random.Generator) -> Posterior:
+    def draw(self, min_ess: float, rng: np.random.Generator) -> Posterior:
         self._refuse_if_improper()
         goal = replace(goal_of(self, []), min_ess=min_ess, evidence=self.has_evidence)
         target = self.posterior()
