@@ -32,16 +32,17 @@ _STACK_CELLS, _STACK_GROUPS = 2**18, 4_096
 class Partition:
     """Groups are numbered in the order of `labels`; those that have only a prior come last."""
 
-    def __init__(self, request: GroupsProblem, with_prior: bool) -> None:
+    def __init__(
+        self, request: GroupsProblem, with_prior: bool, is_posterior: bool = False
+    ) -> None:
         self.whole = built = build_model(_with_stored_categories(request), with_prior)
         column, codes = request.problem.data.groups, built.rows.groups
         assert column is not None
         assert codes is not None
         self.labels = list(dict.fromkeys((*column.names, *request.group_priors)))
         self.workload = Workload(request.problem.limits, len(built.rows))
-        self.workload.foresee(
-            work_of_answer(*checked_answer_size(request, built, len(self.labels)))
-        )
+        size = checked_answer_size(request, built, len(self.labels))
+        self.workload.foresee(work_of_answer(*size, is_posterior))
         self._own_priors, self._compares = request.group_priors, request.compare is not None
         self.priors = self._read_priors()
         self._codes, self._order = codes, np.argsort(codes, kind="stable")

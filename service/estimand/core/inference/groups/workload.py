@@ -16,6 +16,8 @@ _ROWS = 1_000_000
 # In units of work, as in `core/work.py`: to cut out and check a row, to build and encode one
 # summary of an answer, and one entry of its lists.
 _A_ROW, _A_SUMMARY, _AN_ENTRY = 0.3, 0.6, 0.1
+# An answer is sized as if it had a posterior's summaries, and an estimate has about this share.
+_OF_AN_ESTIMATE = 0.5
 # For each draw of a group: to summarise a quantity, to find one value of a prediction, to rank the
 # group, and to summarise its difference and lift.
 _TO_SUMMARISE, _TO_PREDICT, _TO_RANK, _FROM_BASELINE = 0.04, 0.2, 0.03, 0.09
@@ -47,8 +49,8 @@ class Workload:
         self._limits.check("max_group_work", (self._foreseen + more) / self._scale, _WHAT)
 
 
-def work_of_answer(summaries: int, entries: int) -> float:
-    return _A_SUMMARY * summaries + _AN_ENTRY * entries
+def work_of_answer(summaries: int, entries: int, is_posterior: bool) -> float:
+    return _A_SUMMARY * summaries * (1 if is_posterior else _OF_AN_ESTIMATE) + _AN_ENTRY * entries
 
 
 def work_of_comparing(request: GroupsProblem, groups: int, a_draw: float = 0.0) -> float:

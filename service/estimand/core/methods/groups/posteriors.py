@@ -53,7 +53,7 @@ def groups_bayes(request: GroupsProblem) -> BayesGroups:
 class _Unpooled:
     def __init__(self, request: GroupsProblem) -> None:
         self._request, self._seed = request, seed_of(request.problem)
-        self._partition = partition = Partition(request, with_prior=True)
+        self._partition = partition = Partition(request, with_prior=True, is_posterior=True)
         read_extras(partition.whole)
         self._is_exact = self._find_exact()
         self._entrants = None

@@ -33,7 +33,7 @@ def partition_of_rows(request: GroupsProblem) -> Partition:
     problem = request.problem
     shared = {name: problem.fixed[name] for name in problem.fixed.keys() & _SHARED}
     unpooled = replace(request, problem=replace(problem, fixed=shared))
-    partition = Partition(unpooled, with_prior=False)
+    partition = Partition(unpooled, with_prior=False, is_posterior=True)
     if problem.family not in _POOLS:
         message = (
             f"is only for {', '.join(_POOLS)}; pool skewed rows' logarithms as normal, or fit the "
