@@ -6,11 +6,11 @@ Each ratio is the real standard deviation over the reported one; above 1, the re
 """
 
 import argparse
-import json
 import sys
 from collections import Counter
 
 import numpy as np
+import orjson
 from scipy import special
 
 from estimand.api.endpoints import answer
@@ -73,6 +73,12 @@ def cases():
         },
         "logistic, 100 × 40": _logistic(100, 40, 0.5, rng),
         "logistic, 5000 × 2": _logistic(5000, 2, 0.5, rng),
+        "student_t, 2000 rows": {
+            "family": "student_t",
+            "observations": rng.standard_t(3, 2000),
+            "prior": {"df": _lognormal(2, 1), "loc": _normal(0, 5), "scale": _lognormal(0, 2)},
+        },
+        "logistic, 30000 × 8": _logistic(30_000, 8, 0.5, rng),
     }
 
 
@@ -80,10 +86,10 @@ def study(body, seeds):
     """The samplers used, each parameter's ratio for `mcse`, and that for `log_evidence_error`."""
     replies = []
     for seed in range(seeds):
-        payload = json.dumps(body | {"seed": seed}, default=lambda array: array.tolist()).encode()
+        payload = orjson.dumps(body | {"seed": seed}, option=orjson.OPT_SERIALIZE_NUMPY)
         reply = answer("/v1/bayes", payload, "application/json", Limits())
         assert reply.status == 200, reply.body
-        replies.append(json.loads(reply.body))
+        replies.append(orjson.loads(reply.body))
 
     def ratio(parts, value, error):
         pairs = np.array([(part[value], part[error]) for part in parts], dtype=float)

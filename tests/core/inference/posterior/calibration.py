@@ -304,6 +304,35 @@ def _ordered_and_shifted():
     return found + [Ordinal(link, n) for link in ("logit", *LINKS) for n in (5, 100)]
 
 
+@dataclass(frozen=True)
+class Wide:
+    """So few rows for its slopes that HMC runs. Only three of those are tested."""
+
+    family: str
+    n: int
+    slopes: int
+    is_lasso: bool = False
+
+    def __str__(self):
+        return f"wide {self.family}{' lasso' * self.is_lasso} {self.n} × {self.slopes}"
+
+    def simulate(self, rng):
+        (_, *others), law = FAMILIES[self.family][0].items(), FAMILIES[self.family][1]
+        lasso = {"family": "laplace", "loc": 0, "scale": 0.4}, stats.laplace(0, 0.4)
+        slope = lasso if self.is_lasso else normal(0, 2 if self.family == "bernoulli" else 0.3)
+        priors = {"intercept": INTERCEPT, **dict(others)}
+        truth = {name: prior.rvs(random_state=rng) for name, (_, prior) in priors.items()}
+        x, slopes = (
+            rng.normal(size=(self.n, self.slopes)),
+            slope[1].rvs(self.slopes, random_state=rng),
+        )
+        intercept, *values = truth.values()
+        y = law(REGRESSIONS[self.family](intercept + x @ slopes), *values).rvs(random_state=rng)
+        prior = {name: spec for name, (spec, _) in priors.items()} | {"coef": slope[0]}
+        truth |= {f"coef[x{j + 1}]": slopes[j] for j in range(3)}
+        return truth, {"family": self.family, "observations": y, "predictors": x, "prior": prior}
+
+
 def designs():
     kinds = [(name, False) for name in [*FAMILIES, "categorical"]]
     kinds += [(name, True) for name in [*REGRESSIONS, "categorical"]]
@@ -313,6 +342,9 @@ def designs():
         if not (censored and name in ("bernoulli", "categorical"))
     ]
     found += _with_zeros() + _multilevel() + _ordered_and_shifted()
+    found += [Wide("bernoulli", 40, 20), Wide("negative_binomial", 30, 20)]
+    found += [Wide("normal", 15, 25, is_lasso=True)]
+    found += [Design(name, 1000, censored=True) for name in ("student_t", "gev", "gamma")]
     found += [Mixed(name, 200) for name in MIXTURES] + [Mixed("normal", 200, 3)]
     return found + [Design("bernoulli", n, True, link=link) for link in LINKS for n in (5, 100)]
 
