@@ -89,3 +89,14 @@ def test_ranking_orders_any_floats_as_a_plain_sort_does():
     values[3, :40] = np.tile([np.inf, -np.inf, np.nan, 0.0], 10)
     ranking = RankedDraws.of(values, np.full(5000, 1 / 5000))
     np.testing.assert_array_equal(ranking.values, np.sort(values))
+
+
+def test_the_error_of_many_short_chains_counts_what_stays_with_each():
+    rng = np.random.default_rng(0)
+    # Autocorrelations that alternate end Geyer's sum before the slow part has been added.
+    chains = signal.lfilter([1], [1, 0.3, 0.5], rng.standard_normal((128, 40)))
+    chains += 0.3 * rng.standard_normal((128, 1))
+    draws = Draws(np.full(chains.size, 1 / chains.size), 128, "chains")
+    error = np.sqrt((0.3**2 + 1 / 1.8**2 / 40) / 128)
+    assert summarise(chains.reshape(-1, 1), draws, 0.95).mcse[0] == pytest.approx(error, rel=0.15)
+    assert arviz.mcse(chains) < 0.6 * error

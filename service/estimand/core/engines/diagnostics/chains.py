@@ -15,6 +15,8 @@ from estimand.core.numerics.arrays import Array
 
 # For chains up to this length, all products of two draws cost less than Fourier transforms.
 _SHORT = 64
+# From so many chains, the spread of their means shows what the autocorrelations of short ones miss.
+_MANY_CHAINS = 32
 
 
 def chain_accuracy(values: Array, centred: Array, ranking: RankedDraws, draws: Draws) -> Accuracy:
@@ -34,7 +36,11 @@ def chain_accuracy(values: Array, centred: Array, ranking: RankedDraws, draws: D
     r_hat = np.fmax(_r_hat(series[0].reshape(nested)), _r_hat(folded.reshape(nested)))
     sizes = effective_size(series.reshape(4 * count, 2 * draws.runs, -1))
     bulk, of_mean, low, high = sizes.reshape(4, count)
-    return Accuracy(sd / np.sqrt(of_mean), bulk, np.minimum(low, high), r_hat)
+    mcse = sd / np.sqrt(of_mean)
+    if draws.runs >= _MANY_CHAINS:
+        means = centred.reshape(count, draws.runs, -1).mean(axis=2)
+        mcse = np.maximum(mcse, means.std(axis=1, ddof=1) / np.sqrt(draws.runs))
+    return Accuracy(mcse, bulk, np.minimum(low, high), r_hat)
 
 
 def effective_size(series: Array) -> Array:
