@@ -174,7 +174,7 @@ def test_the_joint_densitys_gradient_is_that_of_its_values(factors):
 def test_the_default_posterior_does_not_depend_on_a_predictors_origin():
     def at(origin):
         predict = {"predictors": {"x": [origin + 1] * 2}, "random": {"a": [3, "new"]}}
-        return ok("/v1/bayes", crossed(origin, predict=predict))
+        return ok("/v1/bayes", crossed(origin, predict=predict, min_ess=10_000))
 
     near, far = at(0), at(2000)
     assert not far["warnings"]

@@ -172,6 +172,7 @@ class Estimator:
 
     def _nodes(self, points: Array, words: Words, is_smooth: bool) -> _Nodes:
         standardised, dtype, bits = self.standardised, self.dtype, (words >> 32).astype(np.uint32)
+        points, of_correlations = standardised.correlations.placed(points)
         effects, covariances = standardised.stand_in.effects, standardised.view.covariances(points)
         largest, given = effects.largest, standardised.given(points, covariances)
         work.EFFECTS.charge(len(points) * self.nodes * largest.size)
@@ -188,7 +189,7 @@ class Estimator:
             log_weight + standardised.log_prior(whitened) + given.log_density_of_smaller(x)
         )
         log_factor += small.log_diagonal(given.inverse_root).sum(axis=0)
-        log_factor -= largest.size * LOG_ROOT_TWO_PI
+        log_factor += of_correlations - largest.size * LOG_ROOT_TWO_PI
 
         shifts = bits[: largest.size].reshape(largest.width, largest.levels, -1)
         t, log_masses = random_nodes(self.nodes, shifts, stretches[0].astype(dtype))

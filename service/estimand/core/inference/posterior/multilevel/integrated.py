@@ -27,13 +27,16 @@ _TOLERANCE = 0.005
 _GREATEST_RATIO = 1e13
 # Of that ratio at the start. It leaves an sd room to be 1,000 times as great.
 _GREATEST_USUAL_RATIO = 1e7
+# From so many effective levels, the posterior is all but normal as it stands.
+_NO_FUNNEL = 100
 _HELD_VALUES = 2**19
 
 
 def sample_standardised(view: Whitened, goal: Goal, rng: np.random.Generator) -> Posterior | None:
-    """For normal rows. None where no proposal covers the posterior."""
+    """For normal rows. None where there is no funnel to straighten, or no proposal covers it."""
     likelihood = _WithinReach(view.marginal)
-    if not likelihood.ratios(view.starts[:1])[0] < _GREATEST_USUAL_RATIO:
+    is_in_reach = likelihood.ratios(view.starts[:1])[0] < _GREATEST_USUAL_RATIO
+    if view.effective_levels > _NO_FUNNEL or not is_in_reach:
         return None
     standardised = Standardised.of(view)
 

@@ -35,8 +35,6 @@ Route = Callable[[Whitened, Goal, np.random.Generator], Posterior | None]
 _DENSE_CELLS_A_ROW = 8
 # Below this many effects, a dense block costs less than HMC's calls do.
 _SMALL_DENSE = 50
-# From so many levels a coefficient's spread hardly depends on an sd.
-_NO_FUNNEL = 100
 # From so many, times the square of the parameters, a polynomial stands in for a quadrature.
 _MANY_LEVELS = 100
 # Of the stand-in: with more effects outside the largest factor, one draw of them all is too noisy.
@@ -101,9 +99,8 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
     suited: list[tuple[Route, bool]]
     if hierarchy.is_gaussian:
         is_cheap = effects.rest <= _SMALL_DENSE or effects.rest**2 <= _DENSE_CELLS_A_ROW * rows
-        has_funnel = min(factor.levels for factor in hierarchy.factors) < _NO_FUNNEL
         suited = [
-            (integrated.sample_standardised, is_cheap and has_funnel and has_stand_in(hierarchy)),
+            (integrated.sample_standardised, is_cheap and has_stand_in(hierarchy)),
             (integrated.sample_exact, is_cheap or not can_join),
             joint,
         ]
@@ -111,6 +108,8 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
         many = _MANY_LEVELS * hierarchy.model.layout.size**2
         has_nodes = not effects.rest and largest.width in NODE_COUNTS
         is_first = has_nodes and largest.width == 1 and largest.levels >= many
+        # An effect's draw comes free with random nodes, and takes nine steps after a quadrature.
+        is_first &= not (with_effects and has_stand_in(hierarchy))
         suited = [
             (integrated.sample_by_quadrature, is_first),
             (partial(sample_estimated, with_effects=with_effects), has_stand_in(hierarchy)),
@@ -124,7 +123,7 @@ def has_stand_in(hierarchy: Hierarchy) -> bool:
     """Whether its dense arrays are small enough."""
     largest = hierarchy.effects.largest
     dense = hierarchy.effects.rest + hierarchy.regression.design.width
-    by_row = len(largest.codes) * max(dense, _HELD_FOR_A_ROW)
+    by_row = len(largest.codes) * max(dense, _HELD_FOR_A_ROW * (not hierarchy.is_gaussian))
     return (
         dense <= _MOST_DENSE and max(by_row, largest.size * largest.width * dense**2) <= _MOST_HELD
     )

@@ -11,6 +11,7 @@ import numpy as np
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.sampling.by_values import SamplerByValues, Values
 from estimand.core.families.base.family import LOG_SD
+from estimand.core.inference.posterior.multilevel.correlations import StandardisedCorrelations
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.multilevel.integral import Covariances
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
@@ -29,6 +30,7 @@ class Standardised:
 
     view: Whitened
     stand_in: StandIn
+    correlations: StandardisedCorrelations
     shift: Array
     """(1, n): what the effects add to each row, where the sites were made."""
     drift: Array
@@ -55,7 +57,9 @@ class Standardised:
         stand_in = StandIn.of(
             hierarchy.effects, laplace.design, posterior.sites, normal, laplace.least_variance
         )
-        return Standardised(view, stand_in, posterior.shift, drift)
+        return Standardised(
+            view, stand_in, StandardisedCorrelations.of(view), posterior.shift, drift
+        )
 
     @property
     def size(self) -> int:
@@ -79,11 +83,12 @@ class Standardised:
     def to_whitened(self, points: Array) -> tuple[Array, Array]:
         """And the log Jacobian."""
         found, log_jacobians = np.empty(points.shape, order="F"), np.empty(len(points))
+        points, of_correlations = self.correlations.placed(points)
         for at in blocks(len(points), self.stand_in.width, HELD_VALUES):
             given = self.given(points[at], self.view.covariances(points[at]))
             x, log_jacobians[at] = given.placed(points[at, : self.size].T)
             found[at] = self.with_coefficients(points[at], x)
-        return found, log_jacobians
+        return found, log_jacobians + of_correlations
 
     def log_prior(self, whitened: Array) -> Array:
         """Standardised coefficients have no bounds, so they may land outside a prior's."""
@@ -100,6 +105,7 @@ class Standardised:
         lower, upper = np.where(own, -np.inf, region.lower), np.where(own, np.inf, region.upper)
         unit = np.where(own, 1.0, region.unit)
         free = replace(region, lower=lower, upper=upper, unit=unit, kinks=None)
+        starts, free = self.correlations.standardised(starts), self.correlations.region(free)
         return SamplerByValues(smooth, starts, free, self.size)
 
     def sample(

@@ -35,6 +35,8 @@ class Whitened:
     region: Region
     starts: Array
     """(S, k), the one nearest the rows first."""
+    top: Array
+    """(1, k): that first one, before it was moved off any edge."""
 
     @staticmethod
     def of(model: Model, starts: Array) -> "Whitened":
@@ -46,7 +48,7 @@ class Whitened:
             if isinstance(part, WhitenedHalfT):
                 roots[part.block.name] = part.root
 
-        charts, unit, starts = [], model.region.unit.copy(), starts.copy()
+        charts, unit, starts, top = [], model.region.unit.copy(), starts.copy(), starts[:1].copy()
         for chart in hierarchy.charts:
             own, width = chart.coordinates, len(chart.root)
             is_sd = chart.basis[:width].any(axis=0)
@@ -55,6 +57,7 @@ class Whitened:
                 floors = np.append(chart.floors[:width] * sizes, chart.floors[width:])
                 chart = replace(chart, root=chart.root @ np.linalg.inv(root), floors=floors)
                 found = chart.coordinates_of(covariance)
+                top[:, own] = found[:1]
                 most = np.where(is_sd, np.inf, _MOST_CORRELATED_START)
                 starts[:, own] = found.clip(-most, most)
                 unit[:, own.start : own.start + width] = unit[0, own.start] * sizes[0]
@@ -73,12 +76,21 @@ class Whitened:
             Sum([*density.parts, *ordering], constant),
             region,
             region.clip(starts),
+            top,
         )
 
     @cached_property
     def marginal(self) -> MarginalLikelihood:
         """By the best integral in reach, at its roughest."""
         return replace(self.hierarchy.first_target(), charts=self.charts)
+
+    @property
+    def effective_levels(self) -> float:
+        """As many levels with no noise would say as much of the least known variance."""
+        parts = zip(self.covariances(self.top), self.marginal.noise, strict=True)
+        least = [(np.linalg.eigvalsh(covariance[..., 0])[0], noise) for covariance, noise in parts]
+        levels = [factor.levels for factor in self.hierarchy.factors]
+        return float(min(n * (v / (v + u)) ** 2 for n, (v, u) in zip(levels, least, strict=True)))
 
     def covariances(self, whitened: Array) -> list[Array]:
         return [chart.covariance(whitened, 0).value for chart in self.charts]
