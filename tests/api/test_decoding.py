@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from estimand.api.columns import as_list
+from estimand.api.columns import as_list, labels
 from estimand.api.decoding import decode_json, inflate
 from estimand.api.operations import OPERATIONS
 from estimand.api.problems import Malformed
@@ -242,3 +242,11 @@ def test_nesting_is_limited():
     for depth in (17, 100_000):
         with pytest.raises(TooLarge, match="nesting"):
             decode(b"[" * depth + b"]" * depth)
+
+
+@pytest.mark.parametrize("values", [[3, 0, 3, 7, 0], [3, -1, 3, 7, -1], [3, 0.5, 3, 1e9, 0.5]])
+def test_an_array_of_labels_is_named_in_the_order_of_its_rows(values):
+    found = labels(np.array(values, dtype=float), Limits())
+    assert found.codes.tolist() == [0, 1, 0, 2, 1]
+    assert found.names == labels(values, Limits()).names
+    assert found.names[0] == "3"

@@ -120,9 +120,7 @@ class AtMaximum(Forecaster):
     @cached_property
     def arguments(self) -> Array:
         """At the maximum: (problems, rows, S)."""
-        point = self.fit.optimum.point
-        points = point + _PAST_THE_EDGE * np.sign(point) * self.fit.far_out(point)
-        affine_maps = self.rows.affine_maps
+        points, affine_maps = past_edges(self.fit), self.rows.affine_maps
         return np.matvec(affine_maps[..., :-1], points[:, None]) + affine_maps[..., -1]
 
     def average(self, function: Callable[..., Array], x: Array) -> Array:
@@ -183,6 +181,12 @@ class AtMaximum(Forecaster):
         variance = _of_arguments(self.rows.affine_maps[:, :1], self.fit.optimum.covariance)
         reach = np.hypot(sigma, np.sqrt(variance[..., 0, 0]))
         return self.family.transform.to_value(mu[..., None] + multiplier * reach[..., None])
+
+
+def past_edges(fit: Fit) -> Array:
+    """The maxima, with each stand-in for an edge moved out until it leaves no trace."""
+    point = fit.optimum.point
+    return point + _PAST_THE_EDGE * np.sign(point) * fit.far_out(point)
 
 
 def effort_at_maximum(model: Model) -> int:

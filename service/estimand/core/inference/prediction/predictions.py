@@ -33,7 +33,7 @@ def point_predictions(fit: Fit) -> list[PredictionColumns] | None:
     rows = read_new_rows(fit.model)
     if rows is None:
         return None
-    return forecast(WithEffects(rows, fit.effects) if rows.levels else AtMaximum(rows, fit))
+    return forecast(WithEffects.of(rows, fit) if rows.levels else AtMaximum(rows, fit))
 
 
 def exact_predictions(

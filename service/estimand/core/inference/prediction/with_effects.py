@@ -6,19 +6,24 @@ at the ends of its axes, and where the changes along those say that it is lowest
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
+from estimand.core.engines.quantity import Quantity
 from estimand.core.expressions.features import mean_feature
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import LOG_SD
+from estimand.core.inference.intervals.estimates import estimate
+from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.multilevel.effects import Contrasts, EffectsBelief
+from estimand.core.inference.prediction.at_maximum import past_edges
 from estimand.core.inference.prediction.forecaster import Band, Forecaster
 from estimand.core.inference.prediction.normal_arguments import mixed_quantiles
 from estimand.core.inference.prediction.predictive import PredictiveMixture
+from estimand.core.model.new_rows import NewRows
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOGIT, Link
 from estimand.core.parameters.layout import EDGE
@@ -48,9 +53,30 @@ class _NewVariance:
     """(rows, k), times t likewise."""
 
 
+def _steps_off_edges(fit: Fit, point: Array) -> Array:
+    """A family's parameter that is on a bound has no error: the steps to each one's other limit."""
+    model = fit.model
+    is_own = [own.role not in ("effect_sd", "effect_correlation") for own in model.owners]
+    axes = np.eye(len(point))[fit.on_bound[0] & is_own]
+    if not (count := len(axes)):
+        return axes
+    found = estimate(
+        fit, Quantity([""] * count, [IDENTITY] * count, axes[:, None], 0 * axes[:, :1])
+    )
+    (low, high), at = np.clip([found.low[0], found.high[0]], -EDGE, EDGE), axes @ point
+    return axes * np.nan_to_num(np.where(high - at > at - low, high, low) - at)[:, None]
+
+
 @dataclass(frozen=True)
 class WithEffects(Forecaster):
     belief: EffectsBelief
+    edge_steps: Array
+    """(edges, k), from `_steps_off_edges`. Intervals hold the values at each of these too."""
+
+    @staticmethod
+    def of(rows: NewRows, fit: Fit) -> "WithEffects":
+        point = past_edges(fit)[0]
+        return WithEffects(rows, replace(fit.effects, point=point), _steps_off_edges(fit, point))
 
     @property
     def effort(self) -> int:
@@ -75,10 +101,7 @@ class WithEffects(Forecaster):
     def probabilities(self) -> Band:
         labels = np.arange(float(len(self.family.labels)))
         # A category whose cuts have crossed has no chance.
-        band = self._band(lambda at: np.nan_to_num(self._mixture(at).density(labels)), LOGIT)
-        # Cuts that meet at the maximum have no error between them, so that end is left open.
-        band.interval[band.value == 0, 1] = 1.0
-        return band
+        return self._band(lambda at: np.nan_to_num(self._mixture(at).density(labels)), LOGIT)
 
     def density(self, x: Array) -> Array:
         return self._mixture(self._inputs).density(x)[None]
@@ -98,15 +121,15 @@ class WithEffects(Forecaster):
 
     @cached_property
     def _new(self) -> _NewVariance:
-        estimate, widened = np.zeros((2, len(self.rows)))
+        variance, widened = np.zeros((2, len(self.rows)))
         errors = np.zeros((len(self.rows), len(self.belief.point)))
         for population, own in zip(self.belief.populations, self.rows.levels, strict=True):
             z = population.orthonormal(own.columns) * (own.among(population.labels) < 0)
             t = special.stdtrit(max(len(population.labels) - 1, 1), self.tails[1])
-            estimate += (z * (population.covariance @ z)).sum(axis=0)
+            variance += (z * (population.covariance @ z)).sum(axis=0)
             widened += t**2 * (z * (population.cautious @ z)).sum(axis=0)
             errors += t * np.einsum("in,jn,ijk->nk", z, z, population.covariance_errors)
-        return _NewVariance(np.maximum(estimate, 0), widened, errors)
+        return _NewVariance(np.maximum(variance, 0), widened, errors)
 
     @cached_property
     def _inputs(self) -> Array:
@@ -135,6 +158,9 @@ class WithEffects(Forecaster):
         changes = scale.to_coordinate(probes) - scale.to_coordinate(value)
         changes = np.nan_to_num(changes, posinf=_LEAP, neginf=-_LEAP)
         reached = [value, *probes.reshape(-1, *value.shape)]
+        for step in self.edge_steps:
+            moves = np.pad(self.rows.affine_maps[..., :-1] @ step, ((0, 0), (0, 1)))
+            reached.append(function(self._inputs + moves))
         for gains in (changes, -changes):
             # Each end has its own way, since an inner category's chance falls on both sides.
             way = np.maximum(gains.max(axis=0), 0) * np.where(gains[0] >= gains[1], 1, -1)
