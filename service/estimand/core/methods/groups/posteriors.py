@@ -84,10 +84,9 @@ class _Unpooled:
             yield from np.flatnonzero(self._is_exact)[:, None]
             return
         # Far tails are found from the posterior's density, and a stack's model has one prior.
-        has_tails = problem.derived or (self._entrants and self._entrants.needs_far_tails)
-        has_tails = has_tails or (
-            problem.predict and partition.whole.family.transform is not IDENTITY
-        )
+        is_logged = partition.whole.family.transform is not IDENTITY
+        is_compared = self._entrants and self._entrants.needs_far_tails
+        has_tails = problem.derived or is_compared or (problem.predict and is_logged)
         exact = np.flatnonzero(self._is_exact)
         for groups in (
             partition.by_prior(exact) if has_tails or partition.whole.encoding else [exact]
