@@ -1,7 +1,8 @@
 """Prior, likelihood and posterior over each parameter, on one grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +15,7 @@ from estimand.core.inference.curves.densities import (
     prior_density,
     unit_area,
 )
-from estimand.core.inference.curves.profiles import log_profile, spans
+from estimand.core.inference.curves.profiles import log_profiles, spans
 from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
@@ -37,8 +38,8 @@ class CurveSource(Protocol):
     def spans(self, places: list[int]) -> Array:
         """For each parameter, the two values between which its curve is visible."""
 
-    def curve(self, place: int, values: Array) -> Height:
-        """On a grid of the parameter's `values`, under its main name."""
+    def curves(self, grids: Mapping[int, Array]) -> list[Height]:
+        """On a grid of each parameter's values, under its main name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +49,13 @@ class Profiled:
     def spans(self, places: list[int]) -> Array:
         return spans(self.fit, places)
 
-    def curve(self, place: int, values: Array) -> Height:
-        found, names = log_profile(self.fit, place, values), self.fit.model.layout.names
-        return lambda name, x: unit_area(x, found[:: 1 if names[name].power > 0 else -1])
+    def curves(self, grids: Mapping[int, Array]) -> list[Height]:
+        return [partial(self._height, found) for found in log_profiles(self.fit, grids)]
+
+    def _height(self, log_profile: Array, name: str, x: Array) -> Array | None:
+        return unit_area(
+            x, log_profile[:: 1 if self.fit.model.layout.names[name].power > 0 else -1]
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +66,8 @@ class Exact:
         parameters, ends = self.posterior.model.layout.parameters, np.array([0.001, 0.999])
         return np.array([self.posterior.law(parameters[p].name).quantile(ends) for p in places])
 
-    def curve(self, place: int, values: Array) -> Height:
-        return lambda name, x: self.posterior.law(name).density(x)
+    def curves(self, grids: Mapping[int, Array]) -> list[Height]:
+        return [lambda name, x: self.posterior.law(name).density(x)] * len(grids)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,11 +83,13 @@ class Drawn:
     def spans(self, places: list[int]) -> Array:
         return np.array([self._draws(Name(place))[[0, -1]] for place in places])
 
-    def curve(self, place: int, values: Array) -> Height:
-        layout = self.model.layout
+    def curves(self, grids: Mapping[int, Array]) -> list[Height]:
+        return [self._height] * len(grids)
+
+    def _height(self, name: str, x: Array) -> Array | None:
+        at, layout = self.model.layout.names[name], self.model.layout
         size = min(1 / float(self.weights @ self.weights), 2 * self.model.problem.min_ess)
-        link = layout.parameters[place].link
-        return lambda name, x: kernel_density(self._draws(layout.names[name]), size, link, x)
+        return kernel_density(self._draws(at), size, layout.parameters[at.place].link, x)
 
 
 def parameter_curves(
@@ -102,19 +109,28 @@ def parameter_curves(
     count = _FINE if affordable >= _FINE * len(profiled) else _COARSE
     if likelihood is None and profiled:
         likelihood = _maximum_likelihood(model)
-    sources: dict[int, dict[str, CurveSource]] = {place: {} for place in places}
-    reaches: dict[int, list[Array]] = {place: [] for place in places}
     own = None if likelihood is None else Profiled(likelihood)
-    for field, source, drawn in (("posterior", posterior, places), ("likelihood", own, profiled)):
-        if source is not None and drawn:
-            for place, span in zip(drawn, source.spans(drawn), strict=True):
-                sources[place][field] = source
-                reaches[place].append(span)
+    sources = {
+        field: (source, drawn)
+        for field, source, drawn in (
+            ("posterior", posterior, places),
+            ("likelihood", own, profiled),
+        )
+        if source is not None and drawn
+    }
+    reaches: dict[int, list[Array]] = {place: [] for place in places}
+    for source, drawn in sources.values():
+        for place, span in zip(drawn, source.spans(drawn), strict=True):
+            reaches[place].append(span)
+    grids = {at: _grid(reaches[at], layout.parameters[at].link.range, count) for at in places}
+    curves: dict[int, dict[str, Height]] = {at: {} for at in places if len(grids[at]) > 2}
+    for field, (source, drawn) in sources.items():
+        if wanted := {at: grids[at] for at in drawn if at in curves}:
+            for place, height in zip(wanted, source.curves(wanted), strict=True):
+                curves[place][field] = height
     found: dict[str, ParameterCurve] = {}
-    for place in places:
-        values = _grid(reaches[place], layout.parameters[place].link.range, count)
-        if len(values) > 2:
-            found |= _curves_of(model, place, values, sources[place])
+    for place, heights in curves.items():
+        found |= _curves_of(model, place, grids[place], heights)
     return {name: found[name] for name in layout.reported if name in found}
 
 
@@ -137,10 +153,10 @@ def _maximum_likelihood(model: Model) -> Fit | None:
 
 
 def _curves_of(
-    model: Model, place: int, values: Array, sources: dict[str, CurveSource]
+    model: Model, place: int, values: Array, curves: dict[str, Height]
 ) -> dict[str, ParameterCurve]:
     """Under each of the parameter's names."""
-    curves, found = {field: s.curve(place, values) for field, s in sources.items()}, {}
+    found = {}
     for name, at in model.layout.reported.items():
         if at.place == place:
             x = np.sort(values**at.power)

@@ -1,11 +1,13 @@
 """A likelihood or posterior, maximised over all parameters but one."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
 from estimand.core.engines.optimise.newton import FIRST_RADIUS
+from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.optimise.ridge import Ascents
 from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.engines.quantity import Quantity
@@ -15,7 +17,7 @@ from estimand.core.inference.intervals.profile import extremes, region_corners
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.quantiles import beta_quantile
 from estimand.core.parameters.layout import EDGE, Name
@@ -56,38 +58,45 @@ def spans(fit: Fit, places: list[int]) -> Array:
     return np.where(values > np.exp(0.8 * EDGE), np.inf, values)
 
 
-def log_profile(fit: Fit, place: int, values: Array) -> Array:
-    """Up to a constant, at these values of the parameter at `place`."""
-    model = fit.model
+def log_profiles(fit: Fit, grids: Mapping[int, Array]) -> list[Array]:
+    """Up to a constant, at the values that `grids` has for each parameter's place. One batch."""
+    model, region = fit.model, fit.region
     if model.family.multinomial:
-        return _log_profile_of_share(model, place, values)
-    row, link = model.frame.basis[place], model.layout.parameters[place].link
-    aims = link.to_coordinate(values)
-    aims = np.where(np.isinf(aims), np.sign(aims) * EDGE, aims)
-    centre, direction = fit.optimum.point[0], fit.optimum.covariance[0] @ row
-    direction = direction if direction @ row > 0 else row
-    starts = centre + np.outer(aims - centre @ row, direction / (direction @ row))
-    pinned = np.tile(corner_coordinates(model), (len(aims), 1))
-    starts = np.where(pinned, centre, starts)
-    target, region, possible = fit.target, fit.region, np.ones(len(aims), dtype=bool)
-    if np.count_nonzero(row) == 1:
-        own = np.flatnonzero(row)[0]
-        wanted = aims / row[own]
-        starts[:, own] = np.clip(wanted, region.lower[0, own], region.upper[0, own])
-        pinned[:, own], possible = True, np.isclose(starts[:, own], wanted, rtol=1e-14, atol=0)
-    else:
-        target = _tethered(fit, row, aims)
-    lower, upper = np.where(pinned, starts, region.lower), np.where(pinned, starts, region.upper)
-    found = _climb(target, starts, replace(region, lower=lower, upper=upper), fit.optimum.value[0])
-    return np.where(possible, np.minimum(found, fit.optimum.value[0]), -np.inf)
+        return [_log_profile_of_share(model, place, values) for place, values in grids.items()]
+    sizes = [len(values) for values in grids.values()]
+    which, basis = np.arange(len(grids)).repeat(sizes), model.frame.basis[list(grids)]
+    each = [_aims(model, place, values) for place, values in grids.items()]
+    aims, rows, centre = np.concatenate(each), basis[which], fit.optimum.point[0]
+    directions = rows @ fit.optimum.covariance[0]
+    directions = np.where(np.vecdot(directions, rows)[:, None] > 0, directions, rows)
+    starts = centre + ((aims - rows @ centre) / np.vecdot(directions, rows))[:, None] * directions
+    # A parameter that is one coordinate is pinned there, and any other is tethered.
+    is_axis = np.count_nonzero(rows, axis=1) == 1
+    own, corners = (rows != 0) & is_axis[:, None], corner_coordinates(model)
+    wanted = aims[:, None] / rows
+    starts = np.where(own, region.clip(wanted), np.where(corners, centre, starts))
+    possible = (np.isclose(starts, wanted, rtol=1e-14, atol=0) | ~own).all(axis=1)
+    lower, upper = (np.where(own | corners, starts, end) for end in (region.lower, region.upper))
+    target = fit.target
+    if not is_axis.all():
+        slack = np.where(is_axis, np.inf, _SLACK * np.array(list(map(np.ptp, each)))[which])
+        target = Tethered(_profiles(fit, basis, which), aims, slack)
+    peak = fit.optimum.value[0]
+    found = _climb(target, starts, replace(region, lower=lower, upper=upper), which, peak)
+    return np.split(np.where(possible, np.minimum(found, peak), -np.inf), np.cumsum(sizes)[:-1])
 
 
-def _climb(target: Target, starts: Array, region: Region, peak: float) -> Array:
-    """A start outside a support that moves tries again from beyond its nearest solved neighbour."""
+def _aims(model: Model, place: int, values: Array) -> Array:
+    aims = model.layout.parameters[place].link.to_coordinate(values)
+    return np.where(np.isinf(aims), np.sign(aims) * EDGE, aims)
+
+
+def _climb(target: Target, starts: Array, region: Region, curves: Index, peak: float) -> Array:
+    """A start outside a support that moves tries again from its curve's nearest solved point."""
     live = every = np.arange(len(starts))
     if (region.lower == region.upper).all():
         return target.expand(starts, 0, 0 * every).value
-    ascents = Ascents(target, starts, region)
+    ascents, positions = Ascents(target, starts, region), every + curves * len(starts)
     for _ in range(1 + _RESTARTS):
         for _ in range(_MOST_ROUNDS):
             ascents.advance(live)
@@ -96,7 +105,7 @@ def _climb(target: Target, starts: Array, region: Region, peak: float) -> Array:
         live, solved = every[ascents.value == -np.inf], every[ascents.value > -np.inf]
         if not (live.size and solved.size):
             break
-        nearest = solved[np.abs(live[:, None] - solved).argmin(axis=1)]
+        nearest = solved[np.abs(positions[live, None] - positions[solved]).argmin(axis=1)]
         ascents.restart(live, ascents.points[nearest], FIRST_RADIUS)
     is_near = ascents.decrement <= _tolerance(ascents, peak)
     return ascents.value + np.where(is_near, ascents.decrement / 2, 0)
@@ -108,11 +117,11 @@ def _tolerance(ascents: Ascents, peak: float) -> Array:
     return np.where(ascents.concave, visible, _AT_PEAK**2)
 
 
-def _tethered(fit: Fit, row: Array, aims: Array) -> Tethered:
-    """The fit's target, with a combination of coordinates held at each of `aims`."""
-    linearised = Linearised.of(fit, Quantity([""], [IDENTITY], row[None, None], np.zeros((1, 1))))
-    profiles = linearised.profiles(np.zeros(len(aims), dtype=np.intp), np.ones(len(aims)))
-    return Tethered(profiles, aims, np.full(len(aims), _SLACK * np.ptp(aims)))
+def _profiles(fit: Fit, rows: Array, which: Index) -> Profiles:
+    """Of these combinations of coordinates."""
+    count = len(rows)
+    quantity = Quantity([""] * count, [IDENTITY] * count, rows[:, None], np.zeros((count, 1)))
+    return Linearised.of(fit, quantity).profiles(which, np.ones(len(which)))
 
 
 def _log_profile_of_share(model: Model, place: int, values: Array) -> Array:

@@ -17,6 +17,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 
 # Enough to tell one peak's height from another's. A climb to a regular one takes about ten steps.
 _ROUGH_PRECISION, _ROUGH_STEPS = 1e-3, 36
+# From a rough end a regular peak takes a few. Only a ridge takes more than this.
+_FINAL_STEPS = 50
 # Binned rows leave a last step about this long, and errors taken from there are good to 3 digits.
 _PRECISION_WITH_MANY_ROWS = 1e-3
 # A component that is narrower than this share of the widest must show that it is no accident.
@@ -45,7 +47,7 @@ def best_mixture(model: Model, target: Target, region: Region) -> Optimum:
     def finish(places: Index) -> Optimum:
         points, own = Labelling(model).ordered(ends.point[places]), owners[places]
         precision = PRECISION if rough is kernel else _PRECISION_WITH_MANY_ROWS
-        found = climb(model, target, region, points, own, precision)
+        found = climb(model, target, region, points, own, precision, _FINAL_STEPS)
         found = settle_on_edges(target, region, found, own)
         _mark_irregular(model, rough, found, own)
         found.status[~Labelling(model).is_ordered(found.point)] = Status.RUNAWAY
