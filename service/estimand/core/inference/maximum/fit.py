@@ -160,8 +160,12 @@ class Fit:
 
     @cached_property
     def rounded(self) -> "Fit | None":
-        """Where every row is a corner, the smooth fit that intervals are taken from."""
-        return fit_model(self.model.rounded()) if self.model.has_corners_at_rows else None
+        """Where every row is a corner, the smooth fit that intervals are taken from.
+
+        A stored fit has no rows to refit, and goes by the covariance that it kept.
+        """
+        model = self.model
+        return fit_model(model.rounded()) if model.has_corners_at_rows and len(model.rows) else None
 
     @cached_property
     def searched_ends(self) -> dict[bytes, tuple[Array, bool]]:
