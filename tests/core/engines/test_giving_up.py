@@ -5,8 +5,8 @@ import pytest
 
 from estimand.core.engines.draws import Goal
 from estimand.core.engines.sampling import hmc
-from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State
 from estimand.core.engines.sampling.warmup import Tuning

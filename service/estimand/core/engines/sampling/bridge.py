@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.trajectory import State, framed, standard_normals, transition
 from estimand.core.engines.sampling.warmup import Tuning, fitted_frame
 from estimand.core.engines.target import Expansion

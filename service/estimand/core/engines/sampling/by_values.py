@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
-from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.modes import at_modes
 from estimand.core.engines.sampling.proposal import Proposal

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.draws import Goal, Posterior
-from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Expansion, Region, Target

@@ -8,7 +8,7 @@ import numpy as np
 from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
 from estimand.core.engines.sampling.bridge import bridge_evidence
-from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State, transition
 from estimand.core.engines.sampling.warmup import (

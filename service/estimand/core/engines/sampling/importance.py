@@ -11,7 +11,7 @@ from estimand.core.engines.diagnostics.summaries import summarise
 from estimand.core.engines.diagnostics.tails import MAX_PARETO_K, pareto_k
 from estimand.core.engines.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
 from estimand.core.engines.sampling.adaptation import refitted
-from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
 from estimand.core.engines.sampling.modes import rescaled
 from estimand.core.engines.sampling.plans import SamplingPlan

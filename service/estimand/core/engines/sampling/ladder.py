@@ -8,8 +8,8 @@ import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.optimise.newton import Optimum
-from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.hmc import hamiltonian
 from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.latents import AtZero, WithPrior, with_latents

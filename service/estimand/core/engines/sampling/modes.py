@@ -7,8 +7,8 @@ from scipy import special
 
 from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.optimise.step import invert
-from estimand.core.engines.sampling.budget import Density
 from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Kinks
 from estimand.core.errors import NotConverged

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from estimand.core.engines.draws import Goal
-from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
 
 FEW = 12

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from estimand.core.engines.sampling.budget import Density
+from estimand.core.engines.sampling.density import Density
 from estimand.core.numerics.arrays import Array
 
 # In the sds of the curvature at the mode. An exponential tail has fallen by about 13 at the last.

@@ -30,6 +30,9 @@ from estimand.core.results.posterior import SamplerDiagnostics
 
 # One row's density costs about as much as this many columns of its linear predictor.
 _COLUMNS_A_ROW = 40
+# The work that a mixture's stand-in may take for each effective draw, which is what an easy one
+# takes on all the rows. A hard one may be its own fault: a spare component collapses onto a node.
+_TRIAL_A_ROW, _LEAST_TRIAL = 0.02, 20.0
 
 Sampled = tuple[Model, Posterior]
 """One problem's model under the prior that was used, and draws from its posterior."""
@@ -134,8 +137,9 @@ def _sample(
     cost = cost_of(model)
     if model.hierarchy is not None:
         return sample_multilevel(model, starts, goal, rng)
+    trial = goal.min_ess * max(_TRIAL_A_ROW * cost, _LEAST_TRIAL)
     for few in stand_ins(model, target, starts, goal.min_ess):
-        with suppress(NotConverged):
+        with suppress(NotConverged), work.Budget(trial) if goal.has_wall else nullcontext():
             found = _straightened(model, few.target, few.starts, goal, rng, cost * few.share)
             if confirmed := few.confirmed(found, target, goal):
                 return confirmed
