@@ -23,7 +23,7 @@ def expected_changes(model: Model, fit: WorkingFit, prior_precision: Array) -> A
 
     def traces(at: WorkingFit) -> Array:
         pairs = zip(at.traces(prior_precision), moves, strict=True)
-        return sum(np.tensordot(trace, own) for trace, own in pairs) / fit.variance + np.zeros(1)
+        return np.sum([np.tensordot(trace, own) for trace, own in pairs], axis=0) / fit.variance
 
     here, count = traces(fit), moves[0].shape[2]
     moved = (
@@ -46,13 +46,13 @@ def expected_changes(model: Model, fit: WorkingFit, prior_precision: Array) -> A
 
 def _moves(fit: WorkingFit) -> list[Array]:
     """For each factor, (q, q, m): a change v vᵀ of Σ for each free sd and correlation of all."""
-    target, found = fit.model.target, []
+    target, found = fit.model.target, list[Array]()
     plain, free = len(target.units), dict(free_matrices(target))
     for i, (chart, covariance) in enumerate(zip(target.charts, fit.covariances, strict=True)):
         assert isinstance(chart, Reported)
         axes = chart.principal_axes(fit.point) if i in free else chart.root
         felt = covariance[..., 0] + target.noise[i] * np.eye(len(axes))
-        axes = (axes / np.sqrt(np.vecdot(axes, np.linalg.solve(felt, axes), axis=0))).T
+        axes = (axes / np.sqrt((axes * np.linalg.solve(felt, axes)).sum(axis=0))).T
         vectors = np.array([*axes, *(axes[a] + axes[b] for a, b in chart.block.pairs)])
         vectors = vectors[chart.basis.any(axis=1)].T
         moves = np.zeros((len(axes), len(axes), fit.point.shape[1]))

@@ -69,7 +69,8 @@ def climb_unbounded(
         climbed = Steered.of(charted, point)[0] if is_steered else charted
         top = climb(Sum([climbed, *added]), point, within, _ROUGH, _ON_SAME_AXES)
         point, steps = region.clip(as_reported(charted, top.point)), steps + int(top.iterations[0])
-        if top.converged[0] or not (is_steered or top.status[0] == Status.STALLED):
+        may_go_on = top.status[0] == Status.STALLED and (axes or top.iterations[0] == _ON_SAME_AXES)
+        if top.converged[0] or not (is_steered or may_go_on):
             break
     return replace(top, point=point, iterations=np.array([steps]))
 

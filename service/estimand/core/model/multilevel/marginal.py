@@ -39,7 +39,7 @@ class MarginalLikelihood:
     def log_prior(self, points: Array, order: int, problems: Index | None) -> Expansion:
         """Differentiated where the charts are, so that both agree on whether an sd leaves 0."""
         if self.prior is None:
-            return Expansion.zeros(*points.shape, order)
+            return Expansion.zeros(len(points), points.shape[1], order)
         raised = points.copy()
         for chart in self.charts if order else ():
             if isinstance(chart, Reported):

@@ -114,7 +114,7 @@ class _PulledBack:
         for chart in self.charts if order else ():
             span, of_factor = chart.coordinates, partial(self._moved, chart, reported, problems)
             own = differentiate(of_factor, list(points[:, span].T), list(self.steps[span]), order)
-            found.gradient[:, span] = np.transpose(own.first)
+            found.gradient[:, span] = np.array(own.first).T
             for i, row in enumerate(own.second if order > 1 else (), span.start):
                 for j, entry in enumerate(row, span.start):
                     found.hessian[:, i, j] = found.hessian[:, j, i] = entry
