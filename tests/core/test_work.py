@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from scipy import special
 
 from estimand.api import allowance
 from estimand.core import work
 from estimand.core.errors import NotConverged, Refusal
 from estimand.core.limits import Limits
+from estimand.core.numerics.quantiles import beta_quantile
 from estimand.core.problem import Labels
 from tests.support import call, ok
 
@@ -88,6 +90,19 @@ def test_families_are_not_skipped_for_coming_last():
     body = {"observations": SAMPLED["observations"]}
     status, reply = call("/v1/select", body, Limits(max_work=int(work_of("/v1/select", body)) - 1))
     assert (status, reply["code"]) == (422, "not_converged")
+
+
+def test_a_sweep_of_every_family_buys_work_for_each_count_of_components():
+    def bought(**fields):
+        return allowance._bought({"components": [1, 2, 3, 3]} | fields)
+
+    assert (bought(), bought(families=["normal"]), bought(components=3)) == (5, 1, 1)
+
+
+def test_quantiles_that_would_take_minutes_are_refused_before_they_are_sought(monkeypatch):
+    monkeypatch.setattr(special, "betaincinv", lambda *_: pytest.fail("sought"))
+    with pytest.raises(NotConverged), work.Budget(Limits().max_work):
+        beta_quantile(np.full((1_000, 1), 1e9), 1e15, np.linspace(0.01, 0.99, 100))
 
 
 def test_a_batch_shares_one_allowance():

@@ -16,6 +16,8 @@ _SMALL_BYTES, _FURTHER_BYTES = 10_000, 1_000
 _USUAL_DRAWS, _USUAL_REFITS = 2_000, 20
 # The allowance must grow much faster than the draws do, or asking for more could never help.
 _FURTHER_DRAWS = 200
+# In allowances. A selection that lists no families fits some twenty for each count of components.
+_SWEEP_OF_MIXTURES = 2
 # Of a long column, enough to measure it to a few percent.
 _MEASURED_VALUES = 1_000
 
@@ -37,11 +39,14 @@ def budget_for(request: Request, document: Any) -> Budget:
 
 
 def _bought(fields: dict[str, Any]) -> float:
-    """How many times its allowance a request gets, for the draws or refits that it asks for."""
+    """How many times its allowance a request gets, for the draws or fits that it asks for."""
     draws = max(fields.get("min_ess") or 0, fields.get("draws") or 0)
     is_resampled = fields.get("interval_method") == "bootstrap"
     refits = fields.get("bootstrap") or DEFAULT_REFITS * is_resampled
-    return max(1.0, 1 + (draws - _USUAL_DRAWS) / _FURTHER_DRAWS, refits / _USUAL_REFITS)
+    counts = fields.get("components")
+    mixtures = len(set(counts) - {1}) if isinstance(counts, list) else 0
+    sweeps = 1 + _SWEEP_OF_MIXTURES * mixtures * (fields.get("families") is None)
+    return sweeps * max(1.0, 1 + (draws - _USUAL_DRAWS) / _FURTHER_DRAWS, refits / _USUAL_REFITS)
 
 
 def _length(value: Any) -> float:

@@ -21,6 +21,13 @@ _SADDLEPOINT_SHAPE, _SADDLEPOINT_REACH = 1e7, 35.0
 _EXACT_SERIES = 1e-4
 
 
+def beta_effort(a: Numeric, b: Numeric, at: Numeric) -> float:
+    """The cost of SciPy's beta functions here, in values at small shapes: 100 each at 1e9."""
+    if not isinstance(every := a + b + at, np.ndarray) or not every.size:
+        return 1.0
+    return every.size * (1 + float(np.cbrt(np.fmax(np.minimum(a, b), 0)).mean()) / 10)
+
+
 def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
     """log Q(a, x) if `upper`, else log P(a, x), at x = a exp(distance)."""
     a = np.exp(log_a, dtype=float)

@@ -18,6 +18,7 @@ from estimand.core.numerics.incomplete import (
     ROUGH_SHAPE,
     ROUGH_TAIL,
     UNDERFLOW,
+    beta_effort,
     log_beta_tail,
     log_gamma_tail,
 )
@@ -40,9 +41,9 @@ def beta_quantile(a: Numeric, b: Numeric, q: Numeric, upper: bool = False) -> Ar
     if anywhere(huge := (a > NORMAL_SHAPE) & (b > NORMAL_SHAPE)):
         # SciPy is slow there as well as wrong, so it is not asked.
         tried = np.where(huge, 1.0, a)[()], np.where(huge, 1.0, b)[()]
+    work.BETA_INVERSE.charge(beta_effort(*tried, q))
     functions = special_for(a + b + q)
     x: Any = np.float64((functions.betainccinv if upper else functions.betaincinv)(*tried, q * 1.0))
-    work.BETA_INVERSE.charge(x.size)
     wrong = _misses((functions.betaincc if upper else functions.betainc)(*tried, x), q, a, b)
     wrong = wrong | (huge & _is_inside(q)) if anywhere(huge) else wrong
     return patch(x, wrong, lambda a, b, q: special.expit(_solve_beta(a, b, q, upper)), a, b, q)

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.location_scale import Standard
@@ -23,6 +24,7 @@ from estimand.core.inference.conjugate.shortest import (
     gamma_log_ends,
 )
 from estimand.core.numerics.arrays import Array, Mask, Numeric, anywhere
+from estimand.core.numerics.incomplete import beta_effort
 from estimand.core.numerics.links import LOG, LOGIT
 from estimand.core.numerics.quantiles import beta_quantile, gamma_quantile
 from estimand.core.numerics.special import patch
@@ -68,6 +70,7 @@ class BetaLaw(FamilyLaw):
         return self.member.density(np.clip(x, 1e-300, 1 - 2**-53)) * (x >= 0) * (x <= 1)
 
     def cdf(self, x: Array) -> Array:
+        work.BETA_TAIL.charge(beta_effort(self.alpha, self.beta, x))
         return special.betainc(self.alpha, self.beta, np.clip(x, 0, 1))
 
     def quantile(self, q: Numeric) -> Array:

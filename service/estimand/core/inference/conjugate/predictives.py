@@ -6,8 +6,10 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.inference.conjugate.laws import BetaLaw, ParetoLaw
 from estimand.core.numerics.arrays import Array, Numeric
+from estimand.core.numerics.incomplete import beta_effort
 from estimand.core.numerics.quantiles import logit_beta_quantile
 
 
@@ -104,6 +106,7 @@ class BetaPrime:
 
     def cdf(self, x: Array) -> Array:
         x, alpha, beta = np.maximum(x, 0), self.share.alpha, self.share.beta
+        work.BETA_COMPLEMENT.charge(beta_effort(alpha, beta, x) / 4)
         above = special.betaincc(beta, alpha, self.scale / (x + self.scale))
         return np.where(x > self.scale, above, self.share.cdf(x / (x + self.scale)))
 

@@ -11,8 +11,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.numerics.arrays import Array, anywhere, special_for
-from estimand.core.numerics.incomplete import log_gamma_tail
+from estimand.core.numerics.incomplete import beta_effort, log_gamma_tail
 from estimand.core.numerics.quantiles import NORMAL_SHAPE
 
 # SciPy's error in a gamma's far lower tail first shows in an interval's mass at this shape.
@@ -37,6 +38,7 @@ def beta_ends(alpha: Array, beta: Array, level: float) -> tuple[Array, Array]:
 
     def outside(t: Array) -> Array:
         low, high = ends(t)
+        work.BETA_TAIL.charge(2 * beta_effort(alpha, beta, t))
         return 1 - below(alpha, beta, high) + below(alpha, beta, low)
 
     total = rise + fall
