@@ -37,7 +37,7 @@ def gauss_rule(values: Array, weights: Array, bins: int, nodes: int) -> tuple[Ar
     widths = values[firsts + sizes - 1] - lows
     places = (values - lows.repeat(sizes)) / np.where(widths > 0, widths, 1).repeat(sizes)
     jacobi = np.zeros((len(firsts), nodes + 1, nodes))
-    basis, previous = np.sqrt(weights / totals.repeat(sizes)), 0.0
+    basis, previous = np.sqrt(weights / totals.repeat(sizes)), np.zeros(len(values))
     for j in range(nodes):
         rest = places * basis - previous
         jacobi[:, j, j] = diagonal = np.add.reduceat(rest * basis, firsts)

@@ -31,8 +31,9 @@ def refitted(
     points, weights = _thinned(*_tempered(points, log_ratios), rng)
     if most:
         kept = proposal.shares.argsort()[-(most - _NEW) :]
-        parts = (part[kept] for part in (proposal.shares, proposal.centres, proposal.factors))
-        proposal = _grown(Proposal.of(*parts, max(proposal.heavy, _HEAVY)), points, weights)
+        shares, heavy = proposal.shares[kept], max(proposal.heavy, _HEAVY)
+        proposal = Proposal.of(shares, proposal.centres[kept], proposal.factors[kept], heavy)
+        proposal = _grown(proposal, points, weights)
     for _ in range(2 if len(proposal) == 1 else 4):
         proposal = _em_step(proposal, points, weights)
     return proposal

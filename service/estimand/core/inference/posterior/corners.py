@@ -24,7 +24,7 @@ def rounded_for_modes(target: Target, kinks: Kinks) -> Sum:
 
 def with_rounded_forces(target: Target, kinks: Kinks) -> Sum:
     """The same values. A gradient only steers HMC, and one without jumps allows longer steps."""
-    width = _FOR_FORCES * max(np.count_nonzero(kinks.slope), 1) ** (-1 / 3)
+    width = _FOR_FORCES * max(int(np.count_nonzero(kinks.slope)), 1) ** (-1 / 3)
     return Sum([target, _Rounding(kinks, width, moves_value=False)])
 
 

@@ -86,7 +86,7 @@ def _by_sampling(
         return
     # A pilot fit to all the rows may have left a start that is nearer.
     nearest = np.vstack((mode.point, starts[:1]))
-    centre = nearest[whole.expand(nearest).value.argmax(keepdims=True)]
+    centre = nearest[whole.expand(nearest).value.argmax(), None]
     covariance, sds = mode.covariance, np.sqrt(mode.covariance[0].diagonal())
     for share in shares:
         few = replace(kernel, terms=[_sampled(kernel, t, covariance, share) for t in kernel.terms])
@@ -103,7 +103,7 @@ def _by_sampling(
 
 def _only_mode(model: Model, rough: Target, starts: Array) -> Optimum | None:
     modes = maximise(rough, starts, model.region, np.zeros(len(starts), np.intp), precision=0.02)
-    best = modes.take(modes.value.argmax(keepdims=True))
+    best = modes.take(modes.value.argmax(axis=0, keepdims=True))
     gaps = np.abs(modes.point - best.point)[modes.converged]
     is_alone = best.converged[0] and (gaps <= np.sqrt(best.covariance[0].diagonal())).all()
     return best if is_alone else None
