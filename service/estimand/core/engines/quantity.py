@@ -85,8 +85,8 @@ class Quantity:
     ) -> Expansion:
         """`paired` with its derivatives, by steps in proportion to `spreads` (B, s).
 
-        A function that is linear has no Hessian. With `off_zero`, an input that is held at a bound
-        of 0 has the derivatives from above, which a search that leaves the bound needs.
+        A function that is linear has no Hessian. With `off_zero`, no step takes an input below 0
+        if none is there, since that may be a bound which a search must be able to reach and leave.
         """
         matrix = self.matrix[which]
         inputs = (np.matvec(matrix, points) + self.shift[which]).T
@@ -97,11 +97,10 @@ class Quantity:
             return Expansion(self._apply(inputs), np.zeros_like(points))
         sizes = np.maximum(np.where(spreads > 0, _STEP * spreads, 1e-5).T, 1e-14 * np.abs(inputs))
         steps = [size if moves else None for size, moves in zip(sizes, varies, strict=True)]
-        known, floors = spreads > 0, []
-        if off_zero and not known[:, varies].all():
-            floors = np.where((inputs >= 0).all(axis=1) & ~known.all(axis=0), 0, -np.inf).tolist()
+        known = spreads > 0
+        floors = np.where((inputs >= 0).all(axis=1), 0, -np.inf).tolist() if off_zero else []
         found = differentiate(lambda *parts: self._apply(parts), list(inputs), steps, order, floors)
-        # Any other that is held on a bound cannot be stepped past it, and does not vary.
+        # An input that is held on a bound may have no value past it, and does not vary.
         first = np.stack(np.broadcast_arrays(*found.first), axis=1)
         gradient = np.vecmat(np.where(known | np.isfinite(first), first, 0.0), matrix)
         if order < 2:
