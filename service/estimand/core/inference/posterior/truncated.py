@@ -35,8 +35,11 @@ _LOG_SD = 2.0
 def has_flat_location(model: Model) -> bool:
     """Truncated rows and a location that is flat by default, which is never proper.
 
-    Other improper defaults may be: a Weibull's is, under late entry. They are tried first.
+    Other improper defaults may be: a Weibull's is, under late entry. They are tried first, but not
+    beside random effects, whose integral is too rough far along a ridge to show that it falls.
     """
+    if model.rows.floor is not None and model.layout.effect_blocks:
+        return True
     if model.rows.floor is None or not any(
         p.default_prior == FLAT for p in model.family.parameters
     ):
@@ -79,7 +82,12 @@ def with_proper_defaults(model: Model) -> Model | None:
 def _scalar_prior(model: Model, place: int, centre: float, unit: float) -> PriorSpec | None:
     """`centre` is the parameter's coordinate, and `unit` the spread of y."""
     parameter, loadings = model.layout.parameters[place], model.layout.loadings[0]
-    if parameter.is_coefficient or parameter.edge_of_support or not np.isfinite(centre):
+    is_lone = parameter.role == "intercept" and len(model.layout.with_role("slope")) == 0
+    if (
+        (parameter.is_coefficient and not is_lone)
+        or parameter.edge_of_support
+        or not np.isfinite(centre)
+    ):
         return None
     if parameter.link is IDENTITY:
         scale = _LOCATION_SCALE * unit

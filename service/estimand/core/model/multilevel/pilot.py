@@ -1,10 +1,13 @@
 """A first climb, which gives the start, and the place to check the integral's accuracy."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.target import Expansion, Region, Sum, Target
 from estimand.core.errors import NotConverged
@@ -26,6 +29,8 @@ _ROUGHLY_SETTLED, _UNSETTLED = 4e-3, 1e-2
 _FREE_COST = 5_000
 # In standard errors. A smaller bias takes under half a point from an interval's coverage.
 _TOLERABLE_BIAS = 0.2
+# Of a request's work. An ordinary climb takes a hundredth, and a sampler needs the rest.
+_ROUGH_SHARE = 0.15
 # They reach nearly 4 sds, past which an edge has too little mass beside it to matter.
 _EDGE_NODES = 7
 
@@ -58,11 +63,20 @@ def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target, is_rough:
         start = target.integral.with_best_coefficients(start, target.covariances(start))
         if not free_matrices(target):
             return Pilot(target, region.clip(start))
+    if is_rough:
+        return Pilot(target, _rough_top(target, start, region, log_prior))
     top = _climb(target, start, region, log_prior)
-    if isinstance(target.integral, LaplaceIntegral) and not is_rough:
+    if isinstance(target.integral, LaplaceIntegral):
         found = _corrected(target, top, region, log_prior)
         return replace(found, iterations=int(top.iterations[0]))
     return Pilot(target, top.point, iterations=int(top.iterations[0]))
+
+
+def _rough_top(target: MarginalLikelihood, start: Array, region: Region, prior: Target) -> Array:
+    """Or the start, where the climb flounders, as on Laplace's integral of heavy-tailed rows."""
+    with suppress(NotConverged), work.Budget(math.inf, lambda: math.inf, share=_ROUGH_SHARE):
+        return _climb(target, start, region, prior).point
+    return start
 
 
 def _climb(target: MarginalLikelihood, start: Array, region: Region, prior: Target) -> Optimum:

@@ -38,6 +38,8 @@ _RUN_EFFECTS = 32
 _HELD_VALUES = 2**17
 # Stands for log 0, whose product with the 0 of another level would be NaN.
 _NEVER = -1e30
+# In a row's log probability. In single precision that drops rows seen with a chance of e⁻⁸⁴⁰.
+_MOST_ROUNDING = 1e-4
 
 
 def uniforms(bits: Bits, dtype: Any) -> Array:
@@ -104,8 +106,12 @@ class _Piece:
         shifted = effects.mT @ self.columns
         shifted += first + others.T @ self.others if len(others) else first
         found = term.evaluate(likelihood.family, [shifted, *arguments], 0, (), ()).value
-        if not (finite := np.isfinite(found)).all():
-            np.copyto(found, _NEVER * np.sign(term.weights), where=~finite)
+        known = np.isfinite(found)
+        if term.weights.min() < 0:
+            # A truncated row's two terms cancel, and far out they would leave only rounding.
+            known &= found > -_MOST_ROUNDING / np.finfo(found.dtype).eps
+        if not known.all():
+            np.copyto(found, _NEVER * np.sign(term.weights), where=~known)
         return self.totals @ found.mT
 
 

@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 
-from estimand.core import work
 from estimand.core.engines.draws import Goal, Posterior, capacity
 from estimand.core.errors import InvalidRequest, NotConverged
 from estimand.core.inference.posterior.multilevel import integrated
@@ -80,7 +79,7 @@ def _first_to_pass(
     routes: list[Route], view: Whitened, goal: Goal, rng: np.random.Generator
 ) -> Posterior:
     for route in routes[:-1]:
-        with suppress(NotConverged, np.linalg.LinAlgError), work.share():
+        with suppress(NotConverged, np.linalg.LinAlgError):
             if found := route(view, goal, rng):
                 return found
     if routes and (found := routes[-1](view, goal, rng)):

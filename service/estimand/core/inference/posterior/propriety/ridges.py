@@ -84,6 +84,11 @@ def _may_have_a_ridge(model: Model) -> Mask:
 def _steps(model: Model, place: int, unit: float) -> Array | None:
     """Where to hold a parameter, from its mode; None if it cannot lead a ridge."""
     parameter = model.layout.parameters[place]
+    placed = model.prior.scalars.get(place)
+    if parameter.role in ("effect_sd", "effect_correlation") and (
+        not placed or placed.prior.proper
+    ):
+        return None
     if parameter.link is not IDENTITY or parameter.edge_of_support:
         return _STEPS
     if _is_truncated_sample(model) and place in flat_locations(model):
