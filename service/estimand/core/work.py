@@ -13,7 +13,8 @@ from typing import ParamSpec, Self, TypeVar
 
 from estimand.core.errors import NotConverged
 
-Given, Found = ParamSpec("Given"), TypeVar("Found")
+Given = ParamSpec("Given")
+Found = TypeVar("Found")
 
 # A part that turns out hopeless must leave something to the parts after it.
 _SHARE = 2 / 3

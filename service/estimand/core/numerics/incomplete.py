@@ -48,7 +48,7 @@ def log_gamma_tail(log_a: Array, distance: Array, upper: bool) -> Array:
 
 def _gamma_complement(a: Array, x: Array) -> Array:
     # Elsewhere SciPy's continued fraction costs little, but here it sums a slow series.
-    work.GAMMA_COMPLEMENT.charge(np.count_nonzero(x <= 1.1))
+    work.GAMMA_COMPLEMENT.charge(int(np.count_nonzero(x <= 1.1)))
     return special.gammaincc(a, x)
 
 
