@@ -77,8 +77,8 @@ def _meet_cut(fan: Profiles, cuts: Array, directions: Array, radius: Array) -> t
         work.ROOT_STEP.charge(len(x))
         rays, before = fan.take(live), points[live]
         radii[live] = np.exp(x)
-        moved = rays.tops + radii[live, None] * directions[live]
-        points[live] = moved = rays.region.take(rays.problems).clip(moved)
+        straight = rays.tops + radii[live, None] * directions[live]
+        points[live] = moved = rays.region.take(rays.problems).clip(straight)
         excess = np.log(np.maximum(rays.drop(moved), 1e-300) / (cuts[live] ** 2 / 2))
         # Bounds hold a ray that has gone further out and not moved.
         is_held = (excess <= 0) & (x > last_x) & (moved == before).all(axis=1)

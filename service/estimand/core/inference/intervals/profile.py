@@ -38,10 +38,10 @@ def profile_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     fit, quantity, which = linearised.fit, linearised.quantity, linearised.which[cases]
     edgy = linearised.involves_edge[which]
     if edgy.any() and not edgy.all():
-        ends: Array = np.empty((len(cases), 2))
+        both: Array = np.empty((len(cases), 2))
         for alike in (edgy, ~edgy):
-            ends[alike] = profile_ends(linearised, cases[alike], tail)
-        return ends
+            both[alike] = profile_ends(linearised, cases[alike], tail)
+        return both
     cut, recut = cut_on_root(fit, tail, bool(edgy.any())), recut_for(fit, tail)
     ends = _Ends(linearised, cases, cut, recut)
     ends.solve()
@@ -61,7 +61,7 @@ def profile_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
 def _range_over_corners(
     linearised: Linearised, cases: Index, cut: Array, recut: Recut | None
 ) -> Array:
-    """Over the ends of the few coordinates that are not coefficients; NaN where there are none."""
+    """Over the ends of every coordinate, or of a regression's shapes; NaN where none is tried."""
     fit, size = linearised.fit, linearised.fit.optimum.point.shape[1]
     first = 0 if size <= FEW_COORDINATES else fit.model.arguments.n_coefficients
     is_dear = size > FEW_COORDINATES and bool(fit.model.layout.effect_blocks)

@@ -26,7 +26,8 @@ class _Plane:
     at_centre: Expansion
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        found, (gradient,) = Expansion.zeros(*points.shape, order), self.at_centre.gradient
+        found = Expansion.zeros(len(points), points.shape[1], order)
+        (gradient,) = self.at_centre.gradient
         found.value[:] = self.at_centre.value + (points - self.centre) @ gradient
         if order:
             found.gradient[:] = gradient

@@ -24,7 +24,7 @@ _SCORED = 10
 _SWEEPS, _FEW_ROWS = 2, 2_000
 # In log density. A step that costs no row more than this is left as it is.
 _HARM = 5.0
-# In units.
+# In units. A step this long is unlikely to climb back to the mode that it left.
 _LONG_STEP = 5.0
 # Hardly any later round finds more.
 _MOST_ROUNDS = 8
@@ -81,19 +81,19 @@ def _starts_around(
     model: Model, target: Target, region: Region, point: Array, count: int, rng: np.random.Generator
 ) -> Array:
     """Random steps, and likely steps that take the fit through rows that it misses."""
-    pulls = np.zeros((0, point.shape[1]))
+    steps: Array = np.zeros((0, point.shape[1]))
     if not model.family.support.atom and model.regressions[0].design.width:
-        pulls = _through_rows(model, point, _SCORED * count, rng)
-        heights = target.expand(point + pulls, 0, np.zeros(len(pulls), dtype=np.intp)).value
+        steps = _through_rows(model, point, _SCORED * count, rng)
+        heights = target.expand(point + steps, 0, np.zeros(len(steps), dtype=np.intp)).value
         # The very likeliest hardly leave the mode. So some are spread over the better half, and
         # the rest are the likeliest of the long ones.
-        ranked = pulls[np.unique(-heights.round(6), return_index=True)[1]]
+        ranked = steps[np.unique(-heights.round(6), return_index=True)[1]]
         is_long = (np.abs(ranked) / region.unit).max(axis=1) > _LONG_STEP
         spread = spread_rows(len(ranked) // 2, count // 3)
-        pulls = np.vstack([ranked[spread], ranked[is_long][: count // 3]])
-    sds = np.geomspace(_NEAREST_HOP, _FURTHEST_HOP, count - len(pulls))[:, None] * region.unit
+        steps = np.vstack([ranked[spread], ranked[is_long][: count // 3]])
+    sds = np.geomspace(_NEAREST_HOP, _FURTHEST_HOP, count - len(steps))[:, None] * region.unit
     sds[:, model.arguments.n_coefficients :] = 0
-    return point + np.vstack([pulls, rng.standard_normal(sds.shape) * sds])
+    return point + np.vstack([steps, rng.standard_normal(sds.shape) * sds])
 
 
 def _through_rows(model: Model, point: Array, count: int, rng: np.random.Generator) -> Array:
