@@ -68,11 +68,8 @@ def _hop(model: Model, target: Target, region: Region, best: Optimum, precision:
         if found.converged[0] and found.value[0] > best.value[0] + _OTHER_MODE:
             best, idle = found, 0
             continue
-        idle, modes = (
-            idle + 1,
-            1 + (np.diff(np.sort(ends.value[ends.converged])) > _OTHER_MODE).sum(),
-        )
-        if modes <= _FEW_MODES or idle >= _PATIENCE_WITH_MANY:
+        gaps, idle = np.diff(np.sort(ends.value[ends.converged])), idle + 1
+        if (gaps > _OTHER_MODE).sum() < _FEW_MODES or idle >= _PATIENCE_WITH_MANY:
             break
     return best
 
@@ -106,7 +103,7 @@ def _through_rows(model: Model, point: Array, count: int, rng: np.random.Generat
     (y,), (first, *others) = model.sample.y, model.row_distributions(point).whole.arguments
     heights, width = family.log_density(y, first, *others), design.width
     losses = np.fmax(family.log_density(y, y, *others) - heights, 0)[0] * weights
-    shares = losses / losses.sum() + weights / weights.sum()
+    shares = np.nan_to_num(losses / losses.sum()) + weights / weights.sum()
     rows = rng.choice(len(y), (count, width), p=shares / shares.sum())
     # A step through fewer rows than there are coefficients repeats its first.
     is_drawn = np.arange(width) <= rng.integers(width, size=(count, 1))
