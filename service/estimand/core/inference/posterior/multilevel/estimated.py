@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from estimand.core import work
-from estimand.core.engines.draws import Goal, Posterior
+from estimand.core.engines.draws import Goal, Posterior, capacity
 from estimand.core.inference.posterior.multilevel.standardised import HELD_VALUES, Standardised
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.multilevel.random_nodes import (
@@ -97,21 +97,13 @@ class Estimator:
         effects = view.hierarchy.effects
         largest, count = effects.largest, effects.spans[-1].stop + view.starts.shape[1]
         others = effects.transposed[largest.size :].toarray()
-        standardised, start = Standardised.of(view), view.starts[:1]
-        covariances, log_widths = view.covariances(start), []
-        rows = ShiftedRows.at(view.hierarchy.likelihood, len(largest.codes), start)
-        for f, own in zip(
-            effects.order, standardised.given(start, covariances).log_widths(), strict=True
-        ):
-            reach = _OPEN_REACH * np.sqrt(np.trace(covariances[f]).item() + view.marginal.noise[f])
-            is_open = open_levels(rows, standardised.shift, effects.factors[f], reach)[:, None]
-            log_widths.append(np.where(is_open, np.minimum(own, np.log(_OPEN_WIDTH)), -np.inf))
+        standardised = Standardised.of(view)
         return Estimator(
             standardised,
             RowsByLevel.of(view.hierarchy.likelihood, largest, others),
-            _NODE_COUNTS[min(2 * largest.width - 1, 4)],
+            3 if largest.width == 1 else 8,
             random_words(count, rng) | 1,
-            log_widths,
+            _least_log_widths(standardised),
         )
 
     @property
@@ -144,7 +136,7 @@ class Estimator:
         for nodes in [n for n in _NODE_COUNTS[:-1] if n >= min(least, 13)] + [_NODE_COUNTS[-1]]:
             values = (rule := replace(self, nodes=nodes)).values(points, seeds)
             gaps = values[::2] - values[1::2]
-            # A single wild pair counts for a little over `_QUIET`, at any number of nodes.
+            # Capped, so that a single wild pair counts for little more than `_QUIET`.
             noise = np.minimum(gaps[~np.isnan(gaps)] ** 2 / 2, 4.0).mean()
             # Noise costs twice: it makes weights uneven, and a lattice cannot average it away.
             price = np.exp(2 * noise) * (rule.cost * (1 + 1 / nodes) + _DRAW_COST)
@@ -185,9 +177,8 @@ class Estimator:
         z, log_weight = self._smaller_draws(bits[largest.size :], stretches[1:], is_smooth)
         x, log_factor = given.placed(np.vstack([z, points[:, : standardised.size].T]))
         whitened = standardised.with_coefficients(points, x)
-        log_factor += (
-            log_weight + standardised.log_prior(whitened) + given.log_density_of_smaller(x)
-        )
+        log_factor += standardised.log_prior(whitened)
+        log_factor += log_weight + given.log_density_of_smaller(x)
         log_factor += small.log_diagonal(given.inverse_root).sum(axis=0)
         log_factor += of_correlations - largest.size * LOG_ROOT_TWO_PI
 
@@ -219,6 +210,18 @@ class Estimator:
         return z, log_weights.sum(axis=0)
 
 
+def _least_log_widths(standardised: Standardised) -> list[Array]:
+    view, start, found = standardised.view, standardised.view.starts[:1], []
+    effects, covariances = view.hierarchy.effects, view.covariances(start)
+    rows = ShiftedRows.at(view.hierarchy.likelihood, standardised.shift.size, start)
+    log_widths = standardised.given(start, covariances).log_widths()
+    for f, own in zip(effects.order, log_widths, strict=True):
+        reach = _OPEN_REACH * np.sqrt(np.trace(covariances[f]).item() + view.marginal.noise[f])
+        is_open = open_levels(rows, standardised.shift, effects.factors[f], reach)[:, None]
+        found.append(np.where(is_open, np.minimum(own, np.log(_OPEN_WIDTH)), -np.inf))
+    return found
+
+
 def _log_estimates(parts: Iterator[_Nodes]) -> Array:
     total = np.concatenate([nodes.log_estimate() for nodes in parts])
     return np.where(total < np.inf, total, -np.inf)
@@ -239,4 +242,7 @@ def sample_estimated(
     if (drawn := rule.standardised.sample(sampler, rule.values, rule.cost, goal, rng)) is None:
         return None
     found, points = drawn
-    return replace(found, latent=rule.effects(points, rng)) if with_effects else found
+    if not with_effects:
+        return found
+    has_room = len(points) <= capacity(len(rule.keys))
+    return replace(found, latent=rule.effects(points, rng)) if has_room else None
