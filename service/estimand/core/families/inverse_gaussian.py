@@ -6,6 +6,7 @@ every family must have, so it is the one to copy.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -16,7 +17,10 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.support import POSITIVE
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG
-from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1mexp
+from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1mexp, patch
+
+# Below this score the upper tail's two terms leave only ten digits, and a slope gives as many.
+_CANCELS = 1e-5
 
 
 class InverseGaussian(Family):
@@ -80,4 +84,11 @@ def _log_tail(a: Array, b: Array, upper: bool) -> Array:
     """
     first, second = (special.erfcx(np.abs(score) / math.sqrt(2)) for score in (a, b))
     away = np.log(np.where(a > 0, np.maximum(first - second, 0), first + second) / 2) - a * a / 2
-    return np.where((a > 0) == upper, away, log1mexp(away))
+    found = np.where((a > 0) == upper, away, log1mexp(away))
+    return patch(found, b < _CANCELS, partial(_tail_of_small_scores, upper), a, b)
+
+
+def _tail_of_small_scores(upper: bool, a: Array, b: Array) -> Array:
+    """The difference of the two terms, by the slope of erfcx midway between the scores."""
+    log_sf = np.log(b - a) - LOG_ROOT_TWO_PI - (a + b) * math.sqrt(math.pi / 8)
+    return log_sf if upper else log1mexp(log_sf)
