@@ -100,6 +100,26 @@ def test_informative_rows_are_not_overruled(family, spread, correlated):
     assert not any("g.sd" in w["message"] for w in found["warnings"] if "prior" in w["code"])
 
 
+@pytest.mark.parametrize(("family", "spread"), [("normal", 500), ("lognormal", 20), ("poisson", 1)])
+def test_the_posterior_median_is_within_half_an_error_of_the_mle(family, spread):
+    body = request(family, origin=40, unit=0.1, spread=spread, levels=60)
+    found, likeliest = ok("/v1/bayes", body), ok("/v1/mle", body)["parameters"]
+    for name, own in likeliest.items():
+        assert abs(found["parameters"][name]["median"] - own["estimate"]) < own["std_error"] / 2
+    assert "prior_dominates" not in [warning["code"] for warning in found["warnings"]]
+
+
+def test_the_posterior_follows_the_outcomes_unit_and_origin():
+    body = request("normal", levels=5)
+    plain = ok("/v1/bayes", body)["parameters"]
+    moved = ok("/v1/bayes", body | {"observations": 1e6 * (body["observations"] + 30)})[
+        "parameters"
+    ]
+    for name in ("coef[x]", "g.sd[intercept]", "g.sd[x]", "sigma"):
+        slack = 0.1 * plain[name]["sd"]
+        assert moved[name]["median"] / 1e6 == pytest.approx(plain[name]["median"], abs=slack)
+
+
 @pytest.mark.parametrize("given", [{}, {"g.sd[x]": {"family": "exponential", "rate": 2}}])
 def test_the_prior_can_be_sent_back(given):
     body = request("normal")

@@ -206,6 +206,28 @@ def test_a_stored_fit_predicts_known_and_new_levels():
         assert one["mean_interval"] == pytest.approx(other["mean_interval"], abs=slack)
 
 
+def test_a_stored_effect_keeps_what_is_left_when_it_cancels_with_the_intercept():
+    y = 1000.0 * LEVEL**2 + OUTCOMES["normal"]
+    fit = ok("/v1/bayes", request("normal", observations=y, prior={}, store=True))["fit"]
+    (row,) = ok("/v1/predict", {"fit": fit, "predict": {"random": {"g": [2]}}})["predictions"]
+    expected = stats.norm(y[LEVEL == 2].mean(), 0.8 / 5**0.5).interval(0.95)
+    assert row["mean_interval"] == pytest.approx(expected, abs=0.08)
+    fit["belief"]["factors"][0]["residuals"] += "é"
+    status, reply = call("/v1/predict", {"fit": fit, "predict": {"random": {"g": [2]}}})
+    assert (status, reply["errors"][0]["pointer"]) == (422, "/fit/belief/factors/0/residuals")
+
+
+@pytest.mark.parametrize(
+    ("family", "y"),
+    [("gamma", 2 + np.exp(OUTCOMES["normal"])), ("poisson", 1 + OUTCOMES["poisson"])],
+)
+def test_truncated_rows_get_a_posterior_by_weights(family, y):
+    body = {"family": family, "observations": y, "truncation": {"lower": 1}}
+    reply = ok("/v1/bayes", body | {"random": {"g": {"labels": LEVEL}}})
+    assert reply["prior"]["intercept"]["family"] == "student_t"
+    assert reply["diagnostics"]["sampler"] != "hmc"
+
+
 HALF_NORMAL = {"family": "half_normal", "scale": 1}
 
 
