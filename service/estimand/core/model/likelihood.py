@@ -111,8 +111,8 @@ class Likelihood:
     def can_bin(self, term: Term) -> bool:
         """Its rows differ only in y, which may take any value between theirs."""
         support = self.family.support
-        is_plain = not (term.designs or term.offsets or support.integer or support.atom)
-        return is_plain and term.high is None
+        is_plain = not (term.designs or term.offsets or support.integer)
+        return is_plain and term.high is None and not (support.atom and (term.y == 0).any())
 
     def _repays_bins(self, term: Term) -> bool:
         return self.can_bin(term) and len(term) > 4 * _BINS
@@ -174,7 +174,7 @@ def thin(y: Array, weights: Array, wanted: int) -> tuple[Index, Array]:
 
 
 def _zeros_apart(term: Term) -> list[Term]:
-    if term.kind != "exact" or len(term.y) > 1 or len(term) < _WORTH_SPLITTING:
+    if term.high is not None or len(term.y) > 1 or len(term) < _WORTH_SPLITTING:
         return [term]
     sides = (np.flatnonzero(term.y[0] == 0), np.flatnonzero(term.y[0]))
     return [term.take(rows) for rows in sides if len(rows)]
