@@ -8,7 +8,7 @@ logarithm it has a long tail on one side and a short one on the other.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from estimand.core.engines.sampling.density import Density
 from estimand.core.numerics.arrays import Array
@@ -36,7 +36,7 @@ class Warp:
     def of(density: Density, centre: Array, factor: Array, straight: int) -> "Warp":
         """`factor` is any root of the covariance. The first `straight` axes are not scanned."""
         # Upper triangular, so that the straight axes move none of the other coordinates.
-        factor = np.linalg.qr(factor[::-1].T, mode="r").T[::-1, ::-1]
+        factor = linalg.rq(factor)[0]
         points = centre + _SCAN[:, None] * factor.T[straight:, None]
         values = density.values(points.reshape(-1, len(centre))).reshape(-1, len(_SCAN))
         drops = values.max(axis=1, keepdims=True) - values

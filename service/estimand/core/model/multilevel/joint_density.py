@@ -58,9 +58,9 @@ def _factor_sites(
     half = small.times(root, small.transposed(first))
     explained = as_vector(small.times(half, as_blocks(gram[:size].T, effects.largest)))
     schur = gram[size:] - explained @ explained.T
-    for other, factor in zip(effects.others, factors[1:], strict=True):
+    for other, own_root in zip(effects.others, factors[1:], strict=True):
         own, coupling = np.hsplit(schur[: other.size], [other.size])
-        shape, inverse = (other.width, other.levels), small.lower_inverse(factor)[..., 0]
+        shape, inverse = (other.width, other.levels), small.lower_inverse(own_root)[..., 0]
         precisions.append(np.einsum("ijkj->ikj", own.reshape(*shape, *shape))[:, :, None])
         couplings.append(coupling)
         if other is not effects.others[-1]:

@@ -116,11 +116,11 @@ class StandIn:
             start += other.size
 
         root = np.empty((size + 1, size, matrix.shape[1]))
-        for j, first in enumerate(places.diagonal().tolist()):
-            column = matrix[first : first + size + 1 - j]
-            column -= np.einsum("ikb,kb->ib", root[j:, :j], root[j, :j])
+        for k, first in enumerate(places.diagonal().tolist()):
+            column = matrix[first : first + size + 1 - k]
+            column -= np.einsum("ikb,kb->ib", root[k:, :k], root[k, :k])
             np.maximum(column[0], _LEAST_PIVOT * self.gram[first] * scale, out=column[0])
-            np.divide(column, np.sqrt(column[0]), out=root[j:, j])
+            np.divide(column, np.sqrt(column[0]), out=root[k:, k])
         return GivenCovariances(self, root, inverses, inverse_root, half)
 
 

@@ -102,7 +102,7 @@ class Estimator:
             standardised,
             RowsByLevel.of(view.hierarchy.likelihood, largest, others),
             3 if largest.width == 1 else 8,
-            random_words(count, rng) | 1,
+            random_words(count, rng) | np.uint64(1),
             _least_log_widths(standardised),
         )
 

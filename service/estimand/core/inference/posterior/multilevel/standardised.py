@@ -126,4 +126,6 @@ class Standardised:
 
         within = replace(goal, values=lambda points: goal.values(whitened(points)))
         found = sampler.run(values, cost, within, rng)
-        return found and (replace(found, points=whitened(found.points)), found.points)
+        if found is None:
+            return None
+        return replace(found, points=whitened(found.points)), found.points
