@@ -117,7 +117,7 @@ def test_a_length_is_about_that_of_the_json_whatever_holds_the_columns():
     counts, amounts = rng.poisson(30, 4_000), rng.normal(size=4_000).round(3)
     codes, names = rng.integers(2, size=4_000), ("north", "east")
     body = {"y": counts.tolist(), "x": amounts.tolist(), "g": [names[code] for code in codes]}
-    text = json.dumps(body, separators=(",", ":")).replace('"', "")
+    text = json.dumps(body, separators=(",", ":"))
     assert allowance._length(body) == pytest.approx(len(text), rel=0.02)
     columns = {"y": counts * 1.0, "x": amounts, "g": Labels(codes, names)}
     assert allowance._length(columns) == pytest.approx(len(text), rel=0.02)

@@ -9,17 +9,17 @@ from estimand.core.inference.maximum.bootstrap import DEFAULT_REFITS
 from estimand.core.problem import Labels
 from estimand.core.work import Budget
 
-# Up to this length a request has `max_work`, and then as much again for each further kilobyte.
-# So from about 50 KB it is the deadline that ends a request.
-_SMALL_BYTES, _FURTHER_BYTES = 10_000, 1_000
+# Up to this length a request has `max_work`, and then as much again for each further 250 bytes.
+# So from about 20 KB it is the deadline that ends a request.
+_SMALL_BYTES, _FURTHER_BYTES = 10_000, 250
 # What `max_work` is meant to pay for.
 _USUAL_DRAWS, _USUAL_REFITS = 2_000, 20
 # The allowance must grow much faster than the draws do, or asking for more could never help.
 _FURTHER_DRAWS = 200
 # In allowances. A selection that lists no families fits some twenty for each count of components.
 _SWEEP_OF_MIXTURES = 2
-# Of a long column, enough to measure it to a few percent.
-_MEASURED_VALUES = 1_000
+# A column too long for a small request is only sampled.
+_LONGEST_MEASURED, _SAMPLED_VALUES = _SMALL_BYTES // 2, 200
 
 _REASON = (
     "The request ran out of the work that its size allows. If it samples, send a higher "
@@ -56,6 +56,8 @@ def _length(value: Any) -> float:
     if isinstance(value, Labels):
         return len(value) * sum(map(_length, value.names)) / max(len(value.names), 1)
     if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
-        measured = value[:: 1 + len(value) // _MEASURED_VALUES]
+        measured = value[:: 1 if len(value) <= _LONGEST_MEASURED else len(value) // _SAMPLED_VALUES]
         return len(value) * sum(map(_length, measured)) / max(len(measured), 1)
+    if isinstance(value, str):
+        return len(value) + 3
     return 1 + len(f"{value:.15g}" if isinstance(value, float) else str(value))

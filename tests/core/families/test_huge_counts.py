@@ -1,5 +1,6 @@
 """Tails and quantiles of counts so large that they take shortcuts."""
 
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -67,3 +68,16 @@ def test_beta_binomial_tails_near_either_end_of_many_trials(a, b):
 def test_a_beta_binomial_that_is_nearly_all_zeros(count, a, b, trials, expected):
     at = np.array([[count], [np.log(a)], [np.log(b)], [trials]])
     assert_allclose(np.exp(FAMILIES["beta_binomial"].log_sf(*at)), expected, rtol=1e-9, atol=2e-15)
+
+
+@pytest.mark.parametrize("log_mean", [-900.0, -45.0, -20.0, 0.5, 30.0, 800.0])
+@pytest.mark.parametrize("d", [1e-12, 0.7, 1e9])
+@np.errstate(all="ignore")
+def test_a_negative_binomials_tails_at_zero(log_mean, d):
+    with mpmath.workdps(50):
+        below = -mpmath.log1p(d * mpmath.exp(log_mean)) / d
+        above = mpmath.log(-mpmath.expm1(below))
+    at = np.zeros(2), np.array([log_mean]), np.array([d])
+    family = FAMILIES["negative_binomial"]
+    assert_allclose(family.log_cdf(*at), [float(below)] * 2, rtol=1e-12, atol=1e-300)
+    assert_allclose(family.log_sf(*at), [float(above)] * 2, rtol=1e-12, atol=1e-40)

@@ -24,12 +24,14 @@ from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG, NON_NEGATIVE
 from estimand.core.numerics.special import (
+    log1mexp,
     log1p,
     log1p_ratio,
     log_rising,
     off_zero,
     patch,
     rising_remainder,
+    softplus,
 )
 
 _POISSON = Poisson()
@@ -87,9 +89,8 @@ class NegativeBinomial(MixedPoisson):
         d = np.where(is_poisson, 1, d)
         log_odds = log_mean + np.log(d)
         at = (y + 1, 1 / d, log_odds) if upper else (1 / d, y + 1, -log_odds)
-        return patch(
-            log_beta_tail(*at), is_poisson, lambda y, m: _POISSON.log_tail(y, upper, m), y, log_mean
-        )
+        tail = log_beta_tail(*at) if np.any(y) else y + _log_tail_at_zero(upper, log_odds, d)
+        return patch(tail, is_poisson, lambda y, m: _POISSON.log_tail(y, upper, m), y, log_mean)
 
     def mean(self, log_mean: Array, d: Array) -> Array:
         return np.exp(log_mean)
@@ -157,3 +158,13 @@ def _large_counts(y: Array, log_mean: Array, mean: Array, d: Array, order: int) 
             curvature = np.where(low, ((level - 1 / grown) / u - slope) / u, ratio[2] - grown**-2)
             found[2] = found[2] + w * w * shrink * (w * curvature - 2 * mean * slope)
     return found
+
+
+def _log_tail_at_zero(upper: bool, log_odds: Array, d: Array) -> Array:
+    """P(0) = (1 + mean × d)^(−1/d). Rows truncated at 0 need no other tail, at every draw."""
+    at_zero = -softplus(log_odds) / d
+    if not upper:
+        return at_zero
+    # Below e⁻⁴⁰ the chance of more is the mean to rounding, and the mean may underflow.
+    log_mean = log_odds - np.log(d)
+    return np.where(np.maximum(log_odds, log_mean) < -40, log_mean, log1mexp(at_zero))

@@ -115,6 +115,7 @@ class Gaussian:
         negated, transposed, shift = self._in_precision(points.dtype)
         residuals = points @ transposed
         residuals += shift
+        work.GAUSSIAN_PRIOR.charge(residuals.size * (1 + order))
         spread = 0.5 * np.vecdot(residuals, residuals).astype(float, copy=False)
         if (along := self.log_variance) is None:
             if not order:
