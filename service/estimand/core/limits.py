@@ -55,7 +55,7 @@ class Limits:
     """Refits × rows × parameters in a bootstrap."""
     max_answer_values: int = 10_000_000
     """Numbers in an answer."""
-    max_work: int = 1_500_000
+    max_work: int = 1_400_000
     """Work of a small request, in units of about a microsecond."""
 
     def check(self, setting: str, size: float, what: str) -> None:
