@@ -105,7 +105,14 @@ class StandIn:
         matrix *= scale
         matrix += self.prior
 
-        inverses, start = [small.lower_inverse(each) for each in others], 0
+        inverses = [small.lower_inverse(each) for each in others]
+        return GivenCovariances(
+            self, self._root(matrix, inverses, scale), inverses, inverse_root, half
+        )
+
+    def _root(self, matrix: Array, inverses: Sequence[Array], scale: Array | float) -> Array:
+        """Cholesky's factor, once the smaller factors' own precisions are added to `matrix`."""
+        effects, size, start = self.effects, self.size, 0
         places = np.empty((size + 1, size), dtype=np.intp)
         places[_triangle(size)] = np.arange(len(matrix))
         for other, inverse in zip(effects.others, inverses, strict=True):
@@ -121,7 +128,7 @@ class StandIn:
             column -= np.einsum("ikb,kb->ib", root[k:, :k], root[k, :k])
             np.maximum(column[0], _LEAST_PIVOT * self.gram[first] * scale, out=column[0])
             np.divide(column, np.sqrt(column[0]), out=root[k:, k])
-        return GivenCovariances(self, root, inverses, inverse_root, half)
+        return root
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,9 +158,8 @@ class GivenCovariances:
     def standardised(self, x: Array) -> Array:
         """The inverse of `placed`."""
         root = self.root[-1 - len(x) :, self.root.shape[1] - len(x) :]
-        return np.array(
-            [(root[j:-1, j] * x[j:]).sum(axis=0) - root[-1, j] for j in range(len(x))]
-        ).reshape(x.shape)
+        z = [(root[j:-1, j] * x[j:]).sum(axis=0) for j in range(len(x))]
+        return np.reshape(z, x.shape) - root[-1]
 
     def smaller_effects(self, x: Array) -> list[Array]:
         """For each smaller factor, (q, levels, B)."""
