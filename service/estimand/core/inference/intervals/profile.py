@@ -163,7 +163,9 @@ class _Ends:
         fit, profiles, cuts = self.linearised.fit, self.profiles.take(left), self.cuts[left]
         if has_corners(fit):
             scale = _rough_errors(fit, profiles.problems) * cuts[:, None]
-            found = trace_ends(_on_few_rows(fit, profiles), cuts, scale)
+            # A sample of a regression's rows would be too noisy for the ends themselves.
+            traced = profiles if fit.model.encoding else _on_few_rows(fit, profiles)
+            found = trace_ends(traced, cuts, scale)
         else:
             stride = _first_stride(self.linearised, self.cases[left], cuts)
             found = walk_to_ends(profiles, cuts, stride)

@@ -35,16 +35,16 @@ class _Plane:
 
 
 def from_few_rows(model: Model, target: Target, point: Array) -> Target:
-    """The target from binned rows, corrected to its own value and gradient at `point`.
+    """The target from binned or sampled rows, corrected to its own value and gradient at `point`.
 
-    Over an interval of so many rows, what is left is the bins' error in the curvature. It is the
+    Over an interval of so many rows, what is left is their error in the curvature. It is the
     target itself where the rows are few already.
     """
     kernel, parts = model.kernel, target.parts if isinstance(target, Sum) else [target]
     others = [part for part in parts if part is not kernel]
     if model.n_problems > 1 or len(others) == len(parts) or not isinstance(kernel, Likelihood):
         return target
-    if model.encoding is not None or (few := kernel.thinned) is None:
+    if model.has_corners_at_rows or (few := kernel.thinned) is None:
         return target
     if model.family.rounded(1.0) is not None:
         centre, reach = corner_window(model, point)

@@ -11,7 +11,8 @@ from estimand.core.model.model import Model
 
 # In scales. Each maximum is a few Newton steps from the last, and the final one is this near the
 # corner itself. Where a whole face is level, that is a point inside it.
-_WIDTHS = 10.0 ** -np.arange(1, 9)
+_SHARPENING = 10.0
+_WIDTHS = _SHARPENING ** -np.arange(1, 9)
 # Only the last maximum is kept, so the others need only be within a share of their own width.
 _PRECISION_IN_WIDTHS = 0.1
 
@@ -22,6 +23,9 @@ def maximise_by_rounding(model: Model, target: Target, region: Region) -> Optimu
     priors, points = [part for part in parts if part is not model.kernel], model.guesses[0]
     ends = []
     for width in _WIDTHS:
+        if len(ends) > 1:
+            # The maximum moves in proportion to the width, once the same rows hold it.
+            points = points + (points - ends[-2].point) / _SHARPENING
         smooth = Sum([model.rounded(width).kernel, *priors])
         found = maximise(smooth, points, region, precision=_PRECISION_IN_WIDTHS * width)
         points = found.point
