@@ -2,6 +2,7 @@
 
 import pytest
 
+from estimand.core.limits import Limits
 from tests.support import call
 
 
@@ -21,6 +22,20 @@ def test_a_predictor_too_small_to_have_a_reciprocal():
     status, reply = call("/v1/mle", body)
     assert status == 422
     assert "extreme values" in reply["detail"]
+
+
+@pytest.mark.parametrize("path", ["/v1/map", "/v1/bayes"])
+@pytest.mark.parametrize("prior", [{}, {"g.sd[x]": {"family": "half_normal", "scale": 0.2}}])
+@pytest.mark.parametrize("unit", [1e-170, 1e-300, 5e-324])
+def test_a_random_slope_whose_square_underflows(path, prior, unit):
+    body = {
+        "family": "normal",
+        "observations": [4, 9, 2, 6, 1, 3, 7, 8, 5, 5, 2, 9],
+        "predictors": {"x": [0, unit, 2 * unit] * 4},
+        "random": {"g": {"labels": list("aaabbbcccddd"), "slopes": ["x"]}},
+        "prior": prior,
+    }
+    assert call(path, body, Limits(max_work=100_000))[0] in (200, 422)
 
 
 def test_pooling_rows_of_next_to_no_weight_leaves_the_prior():

@@ -204,7 +204,7 @@ def _symmetric_root(root: Array, has_intercept: bool) -> Array:
     A triangular root treats each slope by its place, so their order would change the prior.
     """
     found, slopes = root.copy(), slice(int(has_intercept), None)
-    sizes = np.linalg.norm(root[slopes, slopes], axis=0)
+    sizes = np.hypot.reduce(root[slopes, slopes], axis=0, initial=0)  # squares could underflow
     found[slopes, slopes] = linalg.polar(root[slopes, slopes] / sizes)[1] * sizes
     return found
 

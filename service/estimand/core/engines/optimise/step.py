@@ -12,6 +12,8 @@ from estimand.core.numerics.arrays import Array, Mask
 _LARGEST_INVERSE = 1e14
 # Where the curvature is not negative, this keeps the step along a level axis finite.
 _SMALLEST_EIGENVALUE = 1e-9
+# In entries of a matrix: what LAPACK costs for each one, however small.
+_LAPACK_CALL = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class Step:
 
 
 def newton_step(points: Array, here: Expansion, region: Region) -> Step:
-    work.NEWTON_STEP.charge(here.hessian.size)
+    work.NEWTON_STEP.charge(here.hessian.size + _LAPACK_CALL * len(points))
     gradient, region = _within_kinks(points, here.gradient, region)
     held, lower, upper = region.holds(points, gradient), region.lower, region.upper
     covariance, concave = invert(-here.hessian, held, region.unit)
