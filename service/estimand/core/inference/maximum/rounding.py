@@ -21,7 +21,7 @@ def maximise_by_rounding(model: Model, target: Target, region: Region) -> Optimu
     """The errors are those of the family's own expected curvature."""
     parts = target.parts if isinstance(target, Sum) else [target]
     priors, points = [part for part in parts if part is not model.kernel], model.guesses[0]
-    ends = []
+    ends: list[Optimum] = []
     for width in _WIDTHS:
         if len(ends) > 1:
             # The maximum moves in proportion to the width, once the same rows hold it.
