@@ -1,10 +1,10 @@
 """What a small request can cost: each is answered or refused within 2 s and 500 MB, with no 500.
 
 python -m benchmarks.fuzz_costs 50000 > offenders.txt
-python -m benchmarks.fuzz_costs 50000 --skip 25000    the second half, beside a run of 25000
 python -m benchmarks.fuzz_costs --replay offenders.txt
 
-Requests go one at a time to a real server. An offender is printed as one line of JSON.
+Requests go one at a time to a real server. An offender is printed as one line of JSON. It takes
+about half an hour; to use two cores, run 25000 under each of two seeds.
 """
 
 import argparse
@@ -14,7 +14,6 @@ import select
 import sys
 import time
 from collections import Counter
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -121,14 +120,13 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--replay", type=Path, help="send the offenders in this file again")
     parser.add_argument("--busy", action="store_true", help="on a busy machine: ignore wall time")
-    parser.add_argument("--skip", type=int, default=0, help="leave out so many of the first")
     parser.add_argument("--show", type=float, default=math.inf, help="print all that take so long")
     flags = parser.parse_args()
     if flags.replay:
         lines = map(json.loads, flags.replay.read_text().splitlines())
         requests = [(line["path"], line["body"]) for line in lines]
     else:
-        requests = islice(small_requests(flags.count, flags.seed), flags.skip, None)
+        requests = small_requests(flags.count, flags.seed)
     return int(bool(study(requests, not flags.busy, flags.show)))
 
 

@@ -177,7 +177,7 @@ def solve_ends(
         local, aims = LocalModel.at(profiles, points, multipliers, order), cuts
         if recut is not None:
             aims = np.where(np.isfinite(new := recut(profiles, local)), new, cuts)
-        work.PROFILE_STEP.charge(points.size * points.shape[1])
+        work.PROFILE_STEP.charge(len(points) * points.shape[1] ** order)
         step, multipliers, done = step_to_cut(local, aims, multipliers, tolerance)
         region = profiles.region.take(profiles.problems)
         moved = region.clip(points + step)
