@@ -1,5 +1,6 @@
 """How much work a request may do: more for a longer one, and for one that asks for more."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _USUAL_DRAWS, _USUAL_REFITS = 2_000, 20
 _FURTHER_DRAWS = 200
 # In allowances. A selection that lists no families fits some twenty for each count of components.
 _SWEEP_OF_MIXTURES = 2
-# A column too long for a small request is only sampled.
+# Arrays, and lists too long for a small body, are only sampled.
 _LONGEST_MEASURED, _SAMPLED_VALUES = _SMALL_BYTES // 2, 200
 
 _REASON = (
@@ -54,10 +55,16 @@ def _length(value: Any) -> float:
     if isinstance(value, dict):
         return sum(len(key) + 3 + _length(item) for key, item in value.items())
     if isinstance(value, Labels):
-        return len(value) * sum(map(_length, value.names)) / max(len(value.names), 1)
-    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim):
-        measured = value[:: 1 if len(value) <= _LONGEST_MEASURED else len(value) // _SAMPLED_VALUES]
-        return len(value) * sum(map(_length, measured)) / max(len(measured), 1)
+        return _scaled_up(value.names[:_SAMPLED_VALUES], len(value))
+    if isinstance(value, np.ndarray):
+        return _scaled_up(value.flat[:: 1 + value.size // _SAMPLED_VALUES].tolist(), value.size)
+    if isinstance(value, list):
+        step = 1 if len(value) <= _LONGEST_MEASURED else len(value) // _SAMPLED_VALUES
+        return _scaled_up(value[::step], len(value))
     if isinstance(value, str):
         return len(value) + 3
     return 1 + len(f"{value:.15g}" if isinstance(value, float) else str(value))
+
+
+def _scaled_up(sample: Sequence[Any], count: int) -> float:
+    return count * sum(map(_length, sample)) / max(len(sample), 1)
