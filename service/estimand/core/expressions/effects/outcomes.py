@@ -138,7 +138,9 @@ class ExpectedOutcome:
     def _given_effects(self, *arguments: Array) -> Array:
         if self.label is None:
             return Distribution(self.family, arguments).mean()
-        return np.exp(self.family.log_density(np.array([float(self.label)]), *arguments))
+        log_chance = self.family.log_density(np.array([float(self.label)]), *arguments)
+        work.ROWS.charge(log_chance.size)
+        return np.exp(log_chance)
 
     def _variance(self, arguments: Sequence[Array], order: int) -> tuple[Array, Array, Array]:
         """Σ over factors of zᵀ Σ z, from each effect's z × sd and the partial correlations.
