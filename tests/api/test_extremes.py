@@ -1,9 +1,10 @@
 """Extreme requests that once met a fault."""
 
+import numpy as np
 import pytest
 
 from estimand.core.limits import Limits
-from tests.support import call
+from tests.support import call, ok
 
 
 def test_robust_errors_with_no_rows_and_nothing_free():
@@ -36,6 +37,23 @@ def test_a_random_slope_whose_square_underflows(path, prior, unit):
         "prior": prior,
     }
     assert call(path, body, Limits(max_work=100_000))[0] in (200, 422)
+
+
+def test_groups_with_too_many_parameters_for_a_hessian_at_each_end():
+    labels, rng = list(range(80)), np.random.default_rng(0)
+    counts = rng.integers(2, 9, (2, 80))
+    body = {"family": "ordinal", "interval_method": "profile"}
+    rows = {"observations": labels * 2, "weights": counts.ravel(), "groups": [0] * 80 + [1] * 80}
+    together = ok("/v1/groups/mle", body | rows)["groups"]["1"]["parameters"]
+    alone = ok("/v1/mle", body | {"observations": labels, "weights": counts[1]})["parameters"]
+    for name, own in alone.items():
+        assert together[name]["interval"] == pytest.approx(own["interval"], abs=1e-3)
+
+
+def test_pooling_rows_whose_precisions_underflow():
+    rows = {"observations": [1, 2], "std_errors": 1e14, "weights": [1e-300] * 2, "groups": [1, 2]}
+    status, reply = call("/v1/groups/bayes", {"family": "normal", "pooling": "partial", **rows})
+    assert (status, reply["code"]) == (422, "no_estimate")
 
 
 def test_pooling_rows_of_next_to_no_weight_leaves_the_prior():

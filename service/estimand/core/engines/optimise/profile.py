@@ -99,8 +99,14 @@ class LocalModel:
             inverse = _inverse(profiles, curvature, held, region.unit)
             uphill, outward = np.matvec(inverse, here.gradient), np.matvec(inverse, goal.gradient)
         else:
-            (inverse,) = profiles.optimum.covariance
-            uphill, outward = here.gradient @ inverse, goal.gradient @ inverse
+            uphill, outward = np.empty((2, *points.shape))
+            # A problem at a time, or each of its ends would hold a copy of its covariance.
+            for problem in np.unique(problems):
+                own, inverse = problems == problem, profiles.optimum.covariance[problem]
+                uphill[own], outward[own] = (
+                    here.gradient[own] @ inverse,
+                    goal.gradient[own] @ inverse,
+                )
         deviance = 2 * (profiles.optimum.value[problems] - here.value)
         return LocalModel(
             points, here.gradient, goal.gradient, deviance, held, curvature, uphill, outward
@@ -168,7 +174,7 @@ def solve_ends(
 ) -> tuple[Array, Mask]:
     """Newton's method on {r = cut, ∇ℓ + λ∇g = 0} (Venzon and Moolgavkar, 1988).
 
-    With `order` 1 the curvature at the top of a single problem serves for every step, and twice as
+    With `order` 1 the curvature at the top of each problem serves for every step, and twice as
     many are allowed. Returns the points, and which of them are ends.
     """
     found, solved, live = starts.copy(), np.zeros(len(starts), dtype=bool), np.arange(len(starts))

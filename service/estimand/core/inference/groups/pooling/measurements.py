@@ -44,6 +44,8 @@ class GroupMeans:
         assert rows.groups is not None
         precision = 1.0 if rows.std_errors is None else rows.std_errors**-2
         sizes = group_totals(model, precision, count)
+        if not sizes.any():
+            raise NoEstimate("Every weight / std_error² is too small for arithmetic. Rescale them.")
         # Distances from one of the group's own rows are exactly 0 where its rows are equal.
         anchors = np.zeros(count)
         anchors[rows.groups] = rows.x[0]
