@@ -29,7 +29,8 @@ func main() {
 	slope := fit.Parameters["coef[dose]"]
 
 	// A lognormal prior has the fields of a normal one, and must come back as it went.
-	sampled := estimand.NewBayesRequest(estimand.POISSON)
+	sampled := estimand.NewBayesRequest()
+	sampled.SetFamily(estimand.POISSON)
 	sampled.Observations, sampled.Exposure = []any{3, 1, 4}, 2
 	sampled.SetSeed(1<<62 + 1)
 	sampled.SetPrior(map[string]estimand.Distribution{
@@ -40,7 +41,8 @@ func main() {
 
 	prior := map[string]estimand.Distribution{"p": {BetaPrior: estimand.NewBetaPrior("beta", 2, 2)}}
 	for _, tosses := range [][]any{{1, 1, 0}, {1, 0, 0, 0}} {
-		update := estimand.NewBayesRequest(estimand.BERNOULLI)
+		update := estimand.NewBayesRequest()
+		update.SetFamily(estimand.BERNOULLI)
 		update.Observations = tosses
 		update.SetPrior(prior)
 		prior = must(api.Bayes(background).BayesRequest(*update).Execute()).GetPosterior()

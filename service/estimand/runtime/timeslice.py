@@ -1,5 +1,6 @@
 """A bound on the processor time of one job, kept inside the process that runs it."""
 
+import contextvars
 import signal
 import time
 import traceback
@@ -37,7 +38,8 @@ class TimeSlice:
             signal.setitimer(signal.ITIMER_PROF, _FATAL_SECONDS)
             # Timers of processor time are only as fine as the kernel's tick, so the clock prompts.
             signal.setitimer(signal.ITIMER_REAL, SLICE_SECONDS, _RECHECK_SECONDS)
-            return job()
+            # A job may be stopped between setting a context variable and arranging to reset it.
+            return contextvars.copy_context().run(job)
         finally:
             self._ends = None
             signal.setitimer(signal.ITIMER_REAL, 0)
