@@ -83,6 +83,10 @@ def test_a_null_field_is_an_absent_one():
     assert ok("/v1/bayes", COIN | {"prior": unbounded}) == ok("/v1/bayes", COIN | {"prior": BETA})
 
 
+def test_an_empty_fit_is_an_absent_one():
+    assert ok("/v1/bayes", COIN | {"fit": {}}) == ok("/v1/bayes", COIN)
+
+
 def test_an_empty_optional_list_is_an_absent_one():
     names = ("categories", "weights", "exposure", "right_censored", "interactions", "clusters")
     empty = {name: [] for name in names}

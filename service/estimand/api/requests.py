@@ -208,7 +208,12 @@ class BayesRequest(PosteriorFields):
     @model_validator(mode="before")
     @classmethod
     def _require_a_model(cls, document: Any) -> Any:
-        if type(document) is dict and document.get("family") is document.get("fit") is None:
+        if type(document) is not dict:
+            return document
+        # A generated Java client sends an empty map for one that was never set.
+        if type(fit := document.get("fit")) is dict and not fit:
+            document = document | {"fit": None}
+        if document.get("family") is document.get("fit") is None:
             raise FieldError(InvalidRequest(("family",), "this field is required, or else `fit`"))
         return document
 
