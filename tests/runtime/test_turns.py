@@ -31,7 +31,16 @@ def test_a_shape_ignores_numbers_and_their_count(ticket):
 
 def test_a_new_shape_goes_first_and_each_keeps_its_own_order(ticket):
     a1, a2, b, a3 = map(ticket, [b"a1", b"a2", b"b", b"a3"])
-    assert waiting(a1, a2, b, a3).take(9, ()) == [b, a1, a2, a3]
+    turns = waiting(a1, a2, b, a3)
+    assert turns.take(9, ()) == [b, a1, a2, a3]
+
+
+def test_a_line_is_shortened_from_its_oldest(ticket):
+    a1, a2, b, a3 = map(ticket, [b"a1", b"a2", b"b", b"a3"])
+    turns = waiting(a1, a2, b, a3)
+    assert turns.shorten(b.shape, 1) == []
+    assert turns.shorten(a1.shape, 1) == [a1, a2]
+    assert turns.take(9, ()) == [b, a3]
 
 
 def test_a_shape_that_has_had_its_turn_goes_last(ticket):

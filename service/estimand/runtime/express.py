@@ -26,6 +26,8 @@ _LONGEST_WAIT_SECONDS = 0.5
 # A slice that was not enough is wasted, so its shape then rests. That keeps the waste to a sixth
 # of a core, and the wait of a quick request of the same shape under 50 ms.
 _REST_SECONDS = 0.025
+# A slow shape's requests past this many would only hold memory until they were shed.
+_LONGEST_SLOW_LINE = 64
 # After a worker is lost, answers come one by one for this long, to show which job is the cause.
 _WARY_SECONDS = 5.0
 
@@ -94,7 +96,8 @@ class ExpressLane:
             self._news.set()
 
     def _prove_slow(self, ticket: Ticket) -> None:
-        ticket.settle(None)
+        for each in (ticket, *self._turns.shorten(ticket.shape, _LONGEST_SLOW_LINE)):
+            each.settle(None)
         self._resting.add(ticket.shape)
         asyncio.get_running_loop().call_later(_REST_SECONDS, self._end_rest, ticket.shape)
 

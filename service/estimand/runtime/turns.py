@@ -64,6 +64,11 @@ class Turns:
                 return taken[0]
         return None
 
+    def shorten(self, shape: int, most: int) -> list[Ticket]:
+        """The oldest of a line, so that no more than `most` are left."""
+        excess = len(self._lines.get(shape, ())) - most
+        return self._pop(shape, excess) if excess > 0 else []
+
     def take_older_than(self, time: float) -> list[Ticket]:
         taken: list[Ticket] = []
         for shape, line in list(self._lines.items()):
