@@ -33,8 +33,8 @@ class Limits:
     """Components of a mixture."""
     max_groups: int = 100_000
     """Groups in a request."""
-    max_group_work: int = 4_500_000
-    """Work of all the groups in a request, as `max_work` counts it, for each million rows."""
+    max_group_work: int = 50_000_000
+    """Work of all the groups in a request, as `max_work` counts it: about a deadline's worth."""
     max_batch_items: int = 1_000
     """Requests in a batch."""
     max_derived: int = 100

@@ -157,7 +157,7 @@ def many(count, **fields):
     ],
 )
 def test_too_much_work_is_refused_as_soon_as_it_shows(path, body, most_batches, batches):
-    status, reply = call(f"/v1/groups/{path}", body)
+    status, reply = call(f"/v1/groups/{path}", body, Limits(max_group_work=4_500_000))
     assert status == 413
     assert "ESTIMAND_MAX_GROUP_WORK" in reply["detail"]
     assert len(batches) <= most_batches

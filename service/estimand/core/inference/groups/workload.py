@@ -11,8 +11,6 @@ from collections.abc import Hashable, Sequence
 from estimand.core.limits import Limits
 from estimand.core.problem import GroupsProblem
 
-# The limit is for up to this many rows, and grows in proportion past them.
-_ROWS = 1_000_000
 # In units of work, as in `core/work.py`: to cut out and check a row, to build and encode one
 # summary of an answer, and one entry of its lists.
 _A_ROW, _A_SUMMARY, _AN_ENTRY = 0.3, 0.6, 0.1
@@ -34,19 +32,19 @@ class Workload:
     """What a request's groups are known to need, beside the fits themselves."""
 
     def __init__(self, limits: Limits, rows: int) -> None:
-        self._limits, self._scale = limits, max(rows / _ROWS, 1)
+        self._limits = limits
         self._foreseen = _A_ROW * rows
 
     @property
     def left(self) -> float:
-        return self._limits.max_group_work * self._scale - self._foreseen
+        return self._limits.max_group_work - self._foreseen
 
     def foresee(self, work: float) -> None:
         self._foreseen += work
         self.check(0)
 
     def check(self, more: float) -> None:
-        self._limits.check("max_group_work", (self._foreseen + more) / self._scale, _WHAT)
+        self._limits.check("max_group_work", self._foreseen + more, _WHAT)
 
 
 def work_of_answer(summaries: int, entries: int, is_posterior: bool) -> float:
