@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 
 from benchmarks import traffic
@@ -20,6 +21,8 @@ MEMORY_CAP = 4 * 2**30
 REFUSAL_SECONDS = 5
 LIMITS = Limits()
 COIN = traffic.COIN
+# Counts of work have no size to straddle; `fuzz_costs` studies them.
+COUNTED = ("max_work", "max_group_work")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,25 @@ def grouped(groups):
     return {"family": "poisson", "observations": [1 + g % 7 for g in labels], "groups": labels}
 
 
+def multilevel(rows, *levels, slopes=0):
+    """Normal rows, with a factor for each count of levels."""
+    rng = np.random.default_rng(0)
+    x = {f"x{j}": rng.normal(size=rows).round(3).tolist() for j in range(slopes)}
+    labels = [rng.permutation(rows) % count for count in levels]
+    y = rng.normal(size=rows) + sum(rng.normal(size=rows)[each] for each in labels)
+    random = {
+        f"g{j}": {"labels": each.tolist(), "slopes": list(x), "correlated": False}
+        for j, each in enumerate(labels)
+    }
+    body = {"family": "normal", "observations": y.round(3).tolist(), "random": random}
+    return body | ({"predictors": x} if x else {})
+
+
+def humps(count):
+    y = np.random.default_rng(0).normal(10 * np.arange(count), size=(500, count))
+    return {"family": "normal", "observations": y.round(3).ravel().tolist(), "components": count}
+
+
 CASES = [
     Case("max_body_bytes", "/v1/mle", zeros_and_ones),
     Case("max_nesting", "/v1/mle", lambda n: b"[" * n + b"]" * n, status_under=422),
@@ -73,6 +95,10 @@ CASES = [
     ),
     Case("max_parameters", "/v1/mle", lambda n: with_levels(5_000, n)),
     Case("max_design_cells", "/v1/mle", lambda n: with_levels(n, 100), start=1_100_000),
+    Case("max_effects_per_level", "/v1/mle", lambda n: multilevel(3_000, 100, slopes=n - 1)),
+    Case("max_levels", "/v1/mle", lambda n: multilevel(2 * n, n)),
+    Case("max_crossed_effects", "/v1/mle", lambda n: multilevel(50_000, 5_000, n)),
+    Case("max_components", "/v1/mle", humps),
     Case(
         "max_categories",
         "/v1/bayes",
@@ -156,7 +182,7 @@ def straddle(server, case):
 
 
 def main(chosen):
-    settings = [limit.name for limit in dataclasses.fields(Limits)]
+    settings = [limit.name for limit in dataclasses.fields(Limits) if limit.name not in COUNTED]
     cases = {case.setting: case for case in CASES}
     missed = []
     print(f"address space capped at {MEMORY_CAP / 2**30:.0f} GiB, time at the default deadline")
