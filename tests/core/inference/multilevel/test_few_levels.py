@@ -142,3 +142,14 @@ def test_what_cannot_be_done_is_refused_by_name(change, named):
     status, reply = call("/v1/mle", balanced() | change)
     assert status == 422
     assert named in reply["detail"]
+
+
+@pytest.mark.parametrize("levels", [30, 60, 120, 240])
+@pytest.mark.parametrize("sd", [0.35, 0.5, 0.7])
+def test_an_sd_has_walds_interval_only_where_its_own_ends_are_the_profiles(levels, sd):
+    rng, g = np.random.default_rng(levels), np.arange(levels).repeat(3)
+    y = rng.normal(0, sd, levels)[g] + rng.normal(size=len(g))
+    body = {"family": "normal", "observations": y, "random": {"g": {"labels": g}}, "reml": True}
+    default = ok("/v1/mle", body)["parameters"][SD]["interval"]
+    low, high = ok("/v1/mle", body | {"interval_method": "profile"})["parameters"][SD]["interval"]
+    assert default == pytest.approx([low, high], abs=0.04 * (high - low))

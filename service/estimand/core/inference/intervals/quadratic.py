@@ -7,6 +7,7 @@ from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.target import Sum, of
 from estimand.core.inference.intervals.calibration import cut_on_root, has_nuisance_shape
 from estimand.core.inference.intervals.linearised import Linearised
+from estimand.core.inference.intervals.wald import ends_at
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.numerics.arrays import Array, Index, Mask
@@ -28,12 +29,15 @@ def is_quadratic(linearised: Linearised, cases: Index, tail: Array) -> Mask:
         -float(special.ndtri(tail.item())),
         linearised.both_sides(cases),
     )
-    points = linearised.straight_points(cases.repeat(2), profiles.side * z)
-    root = np.sqrt(2 * _drop_at(fit, profiles, points, z))
+    # The ends of a bounded coordinate, such as an sd, are not z errors away on each side.
+    ends, twice = ends_at(linearised, z * linearised.error)[cases].ravel(), cases.repeat(2)
+    errors = np.abs(ends - linearised.centre[twice]) / linearised.error[twice]
+    points = linearised.straight_points(twice, profiles.side * errors)
+    root = np.sqrt(2 * _drop_at(fit, profiles, points, errors))
     close = np.abs(root / of(cut_on_root(fit, tail), profiles.problems) - 1) <= _TOLERANCE
     close &= (points == fit.region.take(profiles.problems).clip(points)).all(axis=1)
     if linearised.quantity.function is not None:
-        close &= _is_linear(linearised, cases.repeat(2), profiles, points, z)
+        close &= _is_linear(linearised, twice, profiles, points, errors)
     return (
         close.reshape(-1, 2).all(axis=1)
         & ~linearised.irregular[cases]
@@ -51,7 +55,7 @@ def _is_biased(linearised: Linearised, cases: Index, z: float) -> Mask:
 
 
 def _is_linear(
-    linearised: Linearised, cases: Index, profiles: Profiles, points: Array, z: float
+    linearised: Linearised, cases: Index, profiles: Profiles, points: Array, z: Array
 ) -> Mask:
     """g has moved by z errors at `points`, and turning to follow its gradient would add little.
 
@@ -65,7 +69,7 @@ def _is_linear(
     return np.maximum(np.abs(moved - reach), moved + beside - reach) <= _TOLERANCE * reach
 
 
-def _drop_at(fit: Fit, profiles: Profiles, points: Array, z: float) -> Array:
+def _drop_at(fit: Fit, profiles: Profiles, points: Array, z: Array) -> Array:
     """ℓ̂ − ℓ at Wald ends. With very many rows, its departure from z²/2 comes from a few of them."""
     model, top = fit.model, fit.optimum
     kernel = model.kernel if len(top.value) == 1 and model.family.smooth else None

@@ -18,10 +18,12 @@ def wald_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
         if np.isinf(linearised.dof).all()
         else t_quantile(linearised.dof, tails)
     )
-    centre, reach = (
-        linearised.shaped(linearised.centre),
-        linearised.shaped(np.where(linearised.pinned, np.nan, -t * linearised.error)),
-    )
+    return ends_at(linearised, np.where(linearised.pinned, np.nan, -t * linearised.error))[cases]
+
+
+def ends_at(linearised: Linearised, reach: Array) -> Array:
+    """Every case's ends (cases, 2), for a half width that is given in its own coordinate."""
+    centre, reach = linearised.shaped(linearised.centre), linearised.shaped(reach)
     ends = np.stack([centre - reach, centre + reach])
     for link, places in linearised.quantity.by_link():
         if (whole := unbounded(link)) is not link:
@@ -29,7 +31,7 @@ def wald_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
             middle = whole.to_coordinate(centre[:, places])
             step = reach[:, places] / whole.slope(middle)
             ends[:, :, places] = whole.to_value(np.stack([middle - step, middle + step]))
-    return ends.reshape(2, -1).T[cases]
+    return ends.reshape(2, -1).T
 
 
 def wald_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Array:
