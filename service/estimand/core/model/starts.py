@@ -137,7 +137,9 @@ def _level_cuts(model: Parameterised, sample: Sample) -> Array:
     placed[:, model.layout.cuts] = _family_coordinates(model, sample, may_be_at_edge=False)[0]
     if sample.offset is not None and sample.y.size:
         placed[:, model.layout.cuts] += sample.mean(sample.offset)[:, None]
-    effects = sum(len(model.layout.free_among(at)) for _, at in model.layout.effect_blocks)
+    # Where there are rows, the effects' own starts come from the pilot fit.
+    blocks = model.layout.effect_blocks if sample.y.size else ()
+    effects = sum(len(model.layout.free_among(at)) for _, at in blocks)
     return model.frame.points(placed)[None, :, : model.layout.size - effects]
 
 

@@ -157,3 +157,16 @@ def test_the_recipe_trains_scores_and_updates():
     assert_allclose(*map(numbers, map(list, scores)), atol=0.005)
     flipped = rows(slice(None)) | {"late": 1 - late}
     assert names["update"](call, fit, flipped) is None
+
+
+def test_an_ordinal_posterior_with_random_effects_is_scored():
+    body = {
+        "family": "ordinal",
+        "observations": [1, 2, 1, 2, 3, 3, 1, 2, 3],
+        "random": {"g": {"labels": list("aaabbbccc")}},
+    }
+    asked = {"predict": {"random": {"g": ["a", "b"]}}}
+    fitted = ok("/v1/bayes", body | asked | {"store": True})
+    scored = ok("/v1/predict", {"fit": fitted["fit"]} | asked)
+    for own, theirs in zip(scored["predictions"], fitted["predictions"], strict=True):
+        assert own["probabilities"] == pytest.approx(theirs["probabilities"], abs=0.02)
