@@ -128,6 +128,7 @@ EIGENVECTORS = Price(19, 0.0003)
 # Models
 MODEL = Price(100, 0)
 REGION = Price(50, 31)
+CUTS = Price(0, 3)
 SHARES = Price(29, 0.00014)
 FACTORISATION = Price(50, 3.8e-05)
 COMPONENTS = Price(48, 0.00024)

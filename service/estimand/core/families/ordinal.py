@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.labelled import Labelled
@@ -180,6 +181,7 @@ class Ordinal(Labelled):
 def _cuts(arguments: Sequence[Array]) -> Array:
     """Each cut less cut[1], with the two infinite ones, along a new last axis."""
     first, *distances = arguments
+    work.CUTS.charge(len(distances))
     shape = np.broadcast_shapes((1,), *map(np.shape, distances))
     cuts = np.zeros((*shape, len(arguments) + 2), np.result_type(first))
     cuts[..., 0], cuts[..., -1] = -_FAR, _FAR

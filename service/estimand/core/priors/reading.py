@@ -204,4 +204,6 @@ def _default(parameter: Parameter, layout: Layout) -> Placed:
 @work.uncharged
 def _read_default(name: str, power: float, within: tuple[float, float], /, **spec: Any) -> Placed:
     """Families have few defaults, so each is checked, and its bounds worked out, just once."""
-    return Placed(read_scalar_prior(spec, ("prior", name), within), name, power, True)
+    prior = read_scalar_prior(spec, ("prior", name), within)
+    _ = prior.centre, prior.log_normaliser  # or the first request to need them would be charged
+    return Placed(prior, name, power, True)

@@ -147,6 +147,7 @@ def log_poisson_ratio(y: Array, log_mean: Array, mean: Array | None = None) -> A
     """y log(mean / y) − mean + y: a Poisson log probability less `log_poisson_peak`."""
     if are_large(y):
         distance = log_mean - log_or_zero(y)
+        work.SERIES.charge(2 * distance.size)
         return np.where(y > 0, y * (distance - np.expm1(distance)), -np.exp(log_mean))
     value = log_mean - (log_or_zero(y) - 1)
     value *= y
