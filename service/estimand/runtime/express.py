@@ -24,7 +24,7 @@ _LARGEST_BATCH = 16
 # and clients that retry at once cannot come back often enough to occupy the listener.
 _LONGEST_WAIT_SECONDS = 0.5
 # A slice that was not enough is wasted, so its shape then rests. That keeps the waste to a sixth
-# of a core, and the wait of a quick request of the same shape under 50 ms.
+# of a core. A quick request of the same shape waits this long for each slow one ahead of it.
 _REST_SECONDS = 0.025
 # A slow shape's requests past this many would only hold memory until they were shed.
 _LONGEST_SLOW_LINE = 64
