@@ -1,7 +1,7 @@
 """Every family × model × kind of data × endpoint × option, ranked by cost.
 
     export OPENBLAS_NUM_THREADS=1
-    python -m benchmarks.breadth --rows 40 1000 --share 0.02
+    python -m benchmarks.breadth --rows 30 1000 --depth 2 --route http
     python -m benchmarks.breadth --rows 1000000 --share 0.001 --cap 60 --route http
     python -m benchmarks.breadth --families gev --endpoints mle --kinds censored --profile
 
@@ -51,6 +51,7 @@ def chosen_cases(rows, given, rng):
         for case in every
         if case.is_offered()
         and (case.endpoint, given.route) != ("batch", "python")
+        and case.depth <= given.depth
         and case.option not in given.without
         and rng.random() < given.share
     ]
@@ -78,6 +79,7 @@ def read_arguments():
         parser.add_argument(f"--{name}", nargs="+", choices=values, default=values)
     parser.add_argument("--without", nargs="+", choices=AXES["options"], default=[])
     parser.add_argument("--route", choices=list(ROUTES), default="process")
+    parser.add_argument("--depth", type=int, default=3, help=Case.depth.__doc__)
     parser.add_argument("--share", type=float, default=1.0, help="of the combinations, at random")
     parser.add_argument("--seed", type=int, default=0, help="of the data and of that choice")
     parser.add_argument("--cap", type=float, default=10.0, help="seconds for each request")

@@ -72,6 +72,11 @@ class Case:
     def has_predictors(self):
         return self.model in ("regression", "equations", "random")
 
+    @property
+    def depth(self):
+        """How many of the model, the kind of data and the option are not the plainest."""
+        return (self.model != "basic") + (self.kind != "plain") + (self.option != "none")
+
     def is_offered(self):
         return (
             self._has_model() and self._has_kind() and self._has_endpoint() and self._has_option()

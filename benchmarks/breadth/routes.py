@@ -3,7 +3,7 @@
 import signal
 import time
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -74,18 +74,30 @@ def from_python(cap, profiler):
     yield send
 
 
+def _processor_seconds(server):
+    """By process, from the clock that Linux gives as `clock_getcpuclockid(pid)`."""
+    seconds = {}
+    for process in [server.process, *server.process.children()]:
+        with suppress(OSError):  # A worker that passed its deadline has gone.
+            seconds[process.pid] = time.clock_gettime(~process.pid << 3 | 2)
+    return seconds
+
+
 @contextmanager
 def over_http(cap, _profiler):
-    """A server of one worker on loopback. The time is the clock's, so keep the machine quiet."""
+    """A server of one worker on loopback, and the processor time of all its processes."""
     with serve("--workers", 1, env={"ESTIMAND_DEADLINE_SECONDS": str(cap)}) as server:
 
         def send(request):
             body, content_type = request.encode()
             message = encode("POST", request.path, body, {"Content-Type": content_type})
             with server.client() as client:
-                began = time.perf_counter()
-                response = client.send(message)
-                return time.perf_counter() - began, orjson.loads(response.body)
+                before = _processor_seconds(server)
+                reply = orjson.loads(client.send(message).body)
+                after = _processor_seconds(server)
+            if reply.get("code") == "deadline_exceeded":
+                return float(cap), reply
+            return sum(after[pid] - before[pid] for pid in before.keys() & after), reply
 
         yield send
 
