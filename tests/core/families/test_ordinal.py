@@ -66,8 +66,8 @@ def test_an_unseen_inner_category_has_chance_zero_and_an_upper_limit():
     reply = ok("/v1/mle", {**PLAIN, "categories": [0, 1, 1.5, 2, 3, 4], "predict": {}})
     cuts = column(reply)
     assert cuts[1] == cuts[2] == pytest.approx(special.logit(np.mean(Y <= 1)))
-    # Where n log(1 − p) has fallen by half the χ² limit.
-    limit = -np.expm1(-stats.chi2.ppf(0.95, 1) / 2 / len(Y))
+    # Clopper and Pearson's limit, where (1 − p)ⁿ is 0.025.
+    limit = 1 - 0.025 ** (1 / len(Y))
     found = reply["predictions"][0]["probability_intervals"]["1.5"]
     assert found == pytest.approx([0, limit], abs=1e-5)
 

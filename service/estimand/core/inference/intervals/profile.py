@@ -67,7 +67,7 @@ def _range_over_corners(
     is_dear = size > FEW_COORDINATES and bool(fit.model.layout.effect_blocks)
     if size == 1 or is_dear or not 0 < size - first <= _MOST_HESSIANS:
         return np.full((len(cases), 2), np.nan)
-    corners = region_corners(fit, linearised.problems[cases], cut, recut, first)
+    corners = region_corners(fit, linearised.problems[cases], cut, recut, np.arange(first, size))
     which = linearised.which[cases].repeat(corners.shape[1])
     values = at_limit(fit, linearised.quantity, corners.reshape(-1, size), which)
     if size > FEW_COORDINATES:
@@ -82,13 +82,18 @@ def extremes(values: Array) -> Array:
 
 
 def region_corners(
-    fit: Fit, problems: Index, cut: Array, recut: Recut | None = None, first: int = 0
+    fit: Fit,
+    problems: Index,
+    cut: Array,
+    recut: Recut | None = None,
+    coordinates: Index | None = None,
 ) -> Array:
-    """Where each coordinate from the `first` is least and greatest: (problems, ends, k)."""
+    """Where each of the `coordinates`, or of all, is least and greatest: (problems, ends, k)."""
     size = fit.optimum.point.shape[1]
     axes = Quantity([""] * size, [IDENTITY] * size, np.eye(size)[:, None], np.zeros((size, 1)))
     distinct, places = np.unique(problems, return_inverse=True)
-    cases = (distinct[:, None] * size + np.arange(first, size)).ravel()
+    coordinates = np.arange(size) if coordinates is None else coordinates
+    cases = (distinct[:, None] * size + coordinates).ravel()
     ends = _Ends(Linearised.of(fit, axes), cases, cut, recut)
     ends.solve()
     ends.search()
@@ -204,7 +209,10 @@ def _leave_edges(
     if (far := fit.far_out(starts)).any():
         # At the stand-in for an edge, rounding leaves no gradient to a function like rate − 1.
         nearer = profiles.outward(starts + EDGE * inward * far).value
-        rises |= nearer > profiles.outward(starts).value
+        rises_from_far = nearer > profiles.outward(starts).value
+        # Newton's method can free a coordinate from a bound later, but not from that stand-in.
+        inward[rises_from_far] *= far[rises_from_far]
+        rises |= rises_from_far
     elif profiles.quantity.function is not None:
         # A function of a variance is level in its sd at 0.
         rises |= profiles.outward(starts + _NUDGE * inward).value > profiles.outward(starts).value

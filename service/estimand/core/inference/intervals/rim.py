@@ -23,8 +23,10 @@ def rim_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     is_profiled = not fit.robust or fit.on_edge.any()
     size, inputs = fit.optimum.point.shape[1], quantity.shift.shape[1]
     corners = fit.optimum.point[linearised.problems[cases], None]
-    if is_profiled and size <= FEW_COORDINATES:
-        found = region_corners(fit, linearised.problems[cases], cut, recut_for(fit, tail))
+    # A coordinate on a bound has no error, so the ellipsoid does not move it.
+    profiled = np.flatnonzero(fit.on_bound.any(axis=0) | (size <= FEW_COORDINATES))
+    if is_profiled and profiled.size:
+        found = region_corners(fit, linearised.problems[cases], cut, recut_for(fit, tail), profiled)
         corners = np.hstack([corners, found])
     directions = 0 if size == 1 and is_profiled else _DIRECTIONS
     fan = np.random.default_rng(0).standard_normal((directions, inputs))

@@ -13,6 +13,7 @@ from estimand.core.inference.intervals.profile import affords_hessians, profile_
 from estimand.core.inference.intervals.quadratic import is_quadratic
 from estimand.core.inference.intervals.resampled import bootstrap_ends, bootstrap_p_values
 from estimand.core.inference.intervals.rim import rim_ends
+from estimand.core.inference.intervals.unseen import holding_unseen, involves_unseen
 from estimand.core.inference.intervals.variance_functions import (
     function_ends,
     function_p_values,
@@ -49,6 +50,16 @@ def choice_of(fit: Fit) -> IntervalChoice:
 
 def rules_for(linearised: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     """Each rule, with the cases that it applies to."""
+    unseen = involves_unseen(linearised)
+    for rule, applies in _plain_rules(linearised):
+        if rule.name != "exact" and unseen.any():
+            yield replace(rule, ends=holding_unseen(rule.ends), p_values=None), applies & unseen
+            yield rule, applies & ~unseen
+        else:
+            yield rule, applies
+
+
+def _plain_rules(linearised: Linearised) -> Iterator[tuple[Rule, Mask | bool]]:
     fit, choice = linearised.fit, choice_of(linearised.fit)
     wald = Rule("laplace" if fit.model.with_prior else "wald", wald_ends, wald_p_values)
     is_constant = ~linearised.involves.max(axis=1, initial=False)[linearised.which]
