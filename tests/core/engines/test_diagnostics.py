@@ -44,7 +44,8 @@ def test_chain_diagnostics_match_arviz(kind):
 @pytest.mark.parametrize("spread", [0.3, 1.0, 2.5])
 def test_pareto_k_matches_arviz(spread):
     log_weights = spread * np.random.default_rng(0).standard_normal(4000)
-    assert pareto_k(np.exp(log_weights)) == pytest.approx(arviz.psislw(log_weights)[1], abs=1e-6)
+    (shape,) = pareto_k(np.exp(log_weights)[None])
+    assert shape == pytest.approx(arviz.psislw(log_weights)[1], abs=1e-6)
 
 
 @pytest.mark.parametrize("shape", [0.7, 2.0, 30.0])

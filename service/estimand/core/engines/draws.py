@@ -21,7 +21,10 @@ class Draws:
     """How N draws are weighted, and how they split into independent runs of equal length."""
 
     weights: Array
-    """(N,), adding up to 1. Each run's draws are adjacent, in the order that they were made."""
+    """(N,), adding up to 1. Each run's draws are adjacent, in the order that they were made.
+
+    To be summarised, m quantities from different problems may each have their own: (m, N).
+    """
     runs: int
     kind: Literal["lattices", "chains", "independent"]
     nest: int = 1
@@ -60,6 +63,9 @@ class DrawSummary:
     r_hat: Array
     tail_shape: Array
     """Pareto k of the heavier tail; NaN where both are plainly light."""
+
+    def take(self, rows: slice) -> "DrawSummary":
+        return DrawSummary(*(getattr(self, name)[rows] for name in self.__slots__))
 
     @property
     def least_ess(self) -> float:

@@ -27,18 +27,22 @@ class RankedDraws:
 
     @staticmethod
     def of(values: Array, weights: Array) -> "RankedDraws":
-        order = _order(values, weights.argmax())
-        ordered = values.take(order + np.arange(0, values.size, values.shape[1])[:, None])
-        crowd = max(int(_CROWDED_SHARE * len(weights)), _CROWD)
+        """`weights` are (N,), or (m, N) where each row has its own."""
+        order = _order(values, weights.argmax(axis=-1))
+        flat = order + np.arange(0, values.size, values.shape[1])[:, None]
+        ordered = values.take(flat)
+        crowd = max(int(_CROWDED_SHARE * values.shape[1]), _CROWD)
         tied = ordered[:, crowd:] == ordered[:, :-crowd]
-        if weights.min() == weights.max():
+        if weights.ndim == 1 and weights.min() == weights.max():
             own, reached = (np.broadcast_to(a, order.shape) for a in (weights, weights.cumsum()))
         else:
-            own = weights.take(order)
+            own = weights.take(order if weights.ndim == 1 else flat)
             reached = own.cumsum(axis=1)
         crowded = np.flatnonzero(tied.any(axis=1))
         if crowded.size:
-            crowded = crowded[(tied & (own[:, crowd:] > 1e-9))[crowded].any(axis=1)]
+            # Draws of no weight are all put on one point, where they change no rank.
+            counts = own > 1e-9
+            crowded = np.flatnonzero((tied & counts[:, crowd:] & counts[:, :-crowd]).any(axis=1))
         return RankedDraws(order, ordered, own, reached, crowded)
 
     def quantiles(self, probabilities: Array) -> Array:
@@ -70,13 +74,13 @@ class RankedDraws:
         return ranks
 
 
-def _order(values: Array, typical: np.intp) -> Index:
+def _order(values: Array, typical: Index) -> Index:
     """`argsort` of each row, at a third of its cost: each key carries its place in its last bits.
 
     Keys are distances from a `typical` draw, so those bits are some 1e-12 of the spread.
     """
     last_bits = 2 ** values.shape[1].bit_length() - 1
-    centres = values[:, typical, None]
+    centres = values[np.arange(len(values)), typical, None]
     keys = np.subtract(values, np.where(np.isfinite(centres), centres, 0), dtype=float, order="C")
     keys += _LEAST_KEY
     if not np.isfinite(keys).all():

@@ -57,6 +57,7 @@ def replicate_accuracy(centred: Array, ranking: RankedDraws, draws: Draws) -> Ac
     bins = (ranking.mid_ranks() * (_BINS - 1e-6)).astype(np.intp)
     bins += np.arange(0, count * _BINS, _BINS)[:, None]
     squares = np.bincount(bins.ravel(), (ranking.weights**2).ravel(), count * _BINS)
+    squares = squares.reshape(count, _BINS)
     bins += (run * (count * _BINS)).take(ranking.order)
     table = np.bincount(bins.ravel(), ranking.weights.ravel(), draws.runs * count * _BINS)
     table = table.reshape(draws.runs, count, _BINS).transpose(1, 0, 2)
@@ -65,15 +66,15 @@ def replicate_accuracy(centred: Array, ranking: RankedDraws, draws: Draws) -> Ac
     spread = scores**2
     variance = np.vecmat(mass, spread)
     totals = (table @ scores).mT
-    if_independent = np.vecmat(squares.reshape(count, _BINS), spread)
+    if_independent = np.vecmat(squares, spread)
     error = error_variance(totals, if_independent, draws)
     # No lattice places a quantile better than to about one draw in each run.
     ess = np.minimum(variance / error, length**2 / draws.runs)
     ess = np.where(variance > _TINY, ess, np.nan)
-    bulk = np.where(variance[:, 0] > _TINY, ess[:, 0], draws.effective_size)
+    bulk = np.where(variance[:, 0] > _TINY, ess[:, 0], 1 / squares.sum(axis=1))
     tail = np.fmin(ess[:, 2], ess[:, 3])
 
-    between = (totals**2 / np.maximum(table[0].sum(axis=1), _TINY)).sum(axis=2)
+    between = (totals**2 / np.maximum(table.sum(axis=2)[:, None], _TINY)).sum(axis=2)
     within = variance - between + draws.runs * if_independent
     r_hat = np.where(variance > _TINY, np.sqrt(variance / within), 1.0)[:, :2].max(axis=1)
     return Accuracy(mcse, bulk, np.where(np.isnan(tail), bulk, tail), r_hat)

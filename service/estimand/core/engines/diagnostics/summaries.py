@@ -43,12 +43,12 @@ def summarise(
     level: float,
     quantiles: Sequence[float] = (),
     bounded: Mask | None = None,
-    far_draws: Callable[[], tuple[Array, Array]] | None = None,
+    far_draws: Callable[[int], tuple[Array, Array]] | None = None,
 ) -> DrawSummary:
     """Summarise each column of `values` (N, m), leaving out moments that its tails rule out.
 
-    Columns marked `bounded` keep their moments. `far_draws` gives values and weights from further
-    into the tails, and is called only where these draws leave a moment in doubt.
+    Columns marked `bounded` keep their moments. `far_draws` gives a column's values and weights
+    from further into the tails, and is called only where these draws leave a moment in doubt.
     """
     work.SUMMARY.charge(values.size)
     total, count = values.shape
@@ -57,10 +57,11 @@ def summarise(
     central = [0.5, outside / 2, 1 - outside / 2]
     probabilities = np.concatenate((central, _SCREEN, lows, lows + level, quantiles))
     bounded = np.zeros(count, dtype=bool) if bounded is None else bounded
-    parts = [
-        _summarise(np.ascontiguousarray(values.T[part], float), draws, probabilities, bounded[part])
-        for part in blocks(max(count, 1), total, _BLOCK_VALUES)
-    ]
+    parts = []
+    for part in blocks(max(count, 1), total, _BLOCK_VALUES):
+        own = draws if draws.weights.ndim == 1 else replace(draws, weights=draws.weights[part])
+        rows = np.ascontiguousarray(values.T[part], float)
+        parts.append(_summarise(rows, own, probabilities, bounded[part]))
     found = parts[0]
     if len(parts) > 1:
         names = (field.name for field in fields(DrawSummary))
@@ -68,14 +69,12 @@ def summarise(
             *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
         )
     shape = found.tail_shape
-    doubtful = np.flatnonzero((shape > _DOUBTFUL[0]) & (shape < _DOUBTFUL[1]))
-    if far_draws is not None and doubtful.size:
-        far, weights = far_draws()
-        ranking = RankedDraws.of(_without_strays(far.T[doubtful], weights)[0], weights)
-        deeper = tail_shape(
-            ranking, found.median[doubtful], np.ones((doubtful.size, 2), dtype=bool)
-        )
-        shape[doubtful] = np.where(np.isnan(deeper), shape[doubtful], deeper)
+    if far_draws is not None:
+        for column in np.flatnonzero((shape > _DOUBTFUL[0]) & (shape < _DOUBTFUL[1])).tolist():
+            far, weights = far_draws(column)
+            ranking = RankedDraws.of(_without_strays(far[None], weights)[0], weights)
+            (deeper,) = tail_shape(ranking, found.median[[column]], np.ones((1, 2), dtype=bool))
+            shape[column] = shape[column] if np.isnan(deeper) else deeper
     return within_tails(found, shape)
 
 
@@ -101,7 +100,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
     median = central[:, 0]
     centred = values.clip(marks[:, 4:5], marks[:, 5:])
     centred -= median[:, None]
-    excess = centred @ weights
+    excess = np.vecdot(centred, weights)
     centred -= excess[:, None]
     sd = np.sqrt(np.vecdot(centred * weights, centred))
     if draws.kind == "chains":
@@ -117,12 +116,14 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
     width = marks[:, 2] - marks[:, 1]
     # A moment that rests on one far draw is not known, whatever the shape of the tail before it.
     for row in np.flatnonzero((reach[:, 4:].max(axis=1) > 20 * width) & (width > 0) & ~bounded):
-        influence = np.abs(centred[row]) * weights
+        influence = np.abs(centred[row]) * np.broadcast_to(weights, values.shape)[row]
         if (influence * np.abs(centred[row])).max() > sd[row] ** 2 / 2:
             sd[row] = np.nan
         if influence.max() > 0.1 * width[row]:
             mean[row] = sd[row] = np.nan
     mean[undefined > _NEGLIGIBLE] = sd[undefined > _NEGLIGIBLE] = np.nan
+    # An event that no draw met may still have the probability of one draw.
+    one_draw = np.vecdot(weights, weights)
     summary = DrawSummary(
         mean=mean,
         sd=sd,
@@ -130,8 +131,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         interval=central[:, 1:],
         hdi=_shortest(candidates.reshape(-1, 2, len(_SPLITS))),
         quantiles=asked,
-        # An event that no draw met may still have the probability of one draw.
-        mcse=np.where(bounded & (sd == 0), 1 / draws.effective_size, accuracy.mcse),
+        mcse=np.where(bounded & (sd == 0), one_draw, accuracy.mcse),
         ess_bulk=accuracy.ess_bulk,
         ess_tail=accuracy.ess_tail,
         r_hat=accuracy.r_hat,
@@ -147,8 +147,9 @@ def _without_strays(values: Array, weights: Array) -> tuple[Array, Array]:
     """NaN, and infinities of negligible mass, replaced by a typical value; and NaN's mass."""
     missing, finite = np.isnan(values), np.isfinite(values)
     typical = values[np.arange(len(values)), (finite * weights).argmax(axis=1)]
-    stray = missing | ~finite & (~finite @ weights < _NEGLIGIBLE)[:, None] | (weights == 0)
-    return np.where(stray, np.nan_to_num(typical)[:, None], values), missing @ weights
+    is_slight = np.vecdot(~finite, weights) < _NEGLIGIBLE
+    stray = missing | ~finite & is_slight[:, None] | (weights == 0)
+    return np.where(stray, np.nan_to_num(typical)[:, None], values), np.vecdot(missing, weights)
 
 
 def _shortest(ends: Array) -> Array:

@@ -35,11 +35,11 @@ def fit_pareto(excesses: Array) -> tuple[Array, Array]:
     return (count * shape + 5) / (count + 10), -shape / theta
 
 
-def pareto_k(weights: Array) -> float:
-    """The shape of the weights' upper tail; NaN where its weights are all equal."""
-    first = len(weights) - tail_length(len(weights)) - 1
-    tail = np.sort(np.partition(weights, first)[first:])
-    return float(fit_pareto(tail[None, 1:] - tail[0])[0][0])
+def pareto_k(weights: Array) -> Array:
+    """The shape of the upper tail of each row of weights; NaN where its weights are all equal."""
+    first = weights.shape[1] - tail_length(weights.shape[1]) - 1
+    tail = np.sort(np.partition(weights, first)[:, first:])
+    return fit_pareto(tail[:, 1:] - tail[:, :1])[0]
 
 
 def tail_shape(ranking: RankedDraws, median: Array, sides: Mask) -> Array:

@@ -7,12 +7,11 @@ from functools import cache, partial
 import numpy as np
 
 from estimand.core.engines.diagnostics.replicates import error_variance
-from estimand.core.engines.diagnostics.summaries import summarise
-from estimand.core.engines.diagnostics.tails import MAX_PARETO_K, pareto_k
 from estimand.core.engines.draws import MAX_R_HAT, Draws, Goal, Posterior, capacity
 from estimand.core.engines.sampling.adaptation import refitted
 from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.lattice import lattice_size, shifted_lattices
+from estimand.core.engines.sampling.lockstep import Candidate, Sampling, run_alone
 from estimand.core.engines.sampling.modes import rescaled
 from estimand.core.engines.sampling.plans import SamplingPlan
 from estimand.core.engines.sampling.proposal import Proposal
@@ -79,6 +78,9 @@ class ImportanceSampler:
 
     def run(self, first: Proposal) -> Posterior | None:
         """None where no proposal that it can fit covers the posterior."""
+        return run_alone(self.sampling(first))
+
+    def sampling(self, first: Proposal) -> Sampling[Posterior | None]:
         density, proposal = self._density, first
         plan = SamplingPlan.of(first, density, self._goal)
         grows, most_draws = plan.components > 0, plan.draws_each * self._least_ess
@@ -89,7 +91,9 @@ class ImportanceSampler:
             sample = self._extended(None, wide, runs)
             if sample.efficiency >= bar:
                 is_early = grows and attempt < 2
-                sample, posterior = self._complete(sample, wide, 0.7 * bar, is_early, most_draws)
+                sample, posterior = yield from self._complete(
+                    sample, wide, 0.7 * bar, is_early, most_draws
+                )
                 if posterior is not None:
                     return posterior
             if attempt == len(plan.bars) - 1:
@@ -111,7 +115,7 @@ class ImportanceSampler:
 
     def _complete(
         self, sample: _Weighted, proposal: Proposal, bar: float, is_early: bool, most_draws: float
-    ) -> tuple[_Weighted, Posterior | None]:
+    ) -> Sampling[tuple[_Weighted, Posterior | None]]:
         """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
         goal = self._goal
         shortfall, width = self._least_ess / sample.draws.effective_size, 2 * proposal.size
@@ -130,15 +134,10 @@ class ImportanceSampler:
             shortfall = self._least_ess / sample.draws.effective_size
             if shortfall > 1:
                 continue
-            weights = sample.draws.weights
-            shape = pareto_k(weights)
-            if shape > MAX_PARETO_K:
-                return sample, None
             points = self._valid_points(sample)
-            values = goal.values(points)
-            summary = summarise(
-                values, sample.draws, goal.level, goal.quantiles, goal.bounded, far_draws
-            )
+            if (findings := (yield Candidate(goal, points, sample.draws, far_draws))) is None:
+                return sample, None
+            values, summary = findings.values, findings.summary
             shortfall, width = goal.min_ess / summary.least_ess, proposal.size + values.shape[1]
             if is_early and shortfall > _WORTH_REFITTING:
                 return sample, None
@@ -155,7 +154,7 @@ class ImportanceSampler:
                     sample.log_evidence,
                     sample.log_evidence_error,
                     "importance" if len(proposal) == 1 else "mixture_importance",
-                    pareto_k=shape,
+                    pareto_k=findings.pareto_k,
                 )
 
     def _far_draws(self, proposal: Proposal) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.hmc import hamiltonian
 from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.latents import AtZero, WithPrior, with_latents
+from estimand.core.engines.sampling.lockstep import Sampling, run_alone
 from estimand.core.engines.sampling.modes import at_modes, climb_to_modes, recentred
 from estimand.core.engines.sampling.plans import FEW
 from estimand.core.engines.sampling.proposal import Proposal
@@ -26,8 +27,18 @@ _COARSEST_LOG_DENSITY = 1.0
 _LATENT_CALL = 60_000
 
 
-@np.errstate(all="ignore")
 def sample(
+    target: Target,
+    starts: Array,
+    region: Region,
+    goal: Goal,
+    rng: np.random.Generator,
+    cost: float = 1.0,
+) -> Posterior:
+    return run_alone(sampling(target, starts, region, goal, rng, cost))
+
+
+def sampling(
     target: Target,
     starts: Array,
     region: Region,
@@ -37,7 +48,7 @@ def sample(
     tails: Array | None = None,
     smooth: Target | None = None,
     climbs: Optimum | None = None,
-) -> Posterior:
+) -> Sampling[Posterior]:
     """Draw from the density `target` over `region`, or raise `NotConverged`.
 
     Modes are sought from each of `starts` (S, k). `cost` is the work of one evaluation, in rows.
@@ -51,7 +62,8 @@ def sample(
     if smooth is not None:
         guide = Density(Unconstrained(smooth, replace(region, kinks=None), starts, tails), cost)
     with _within_arithmetic():
-        return _climb_the_ladder(density, _first_proposal(guide, climbs, rng), goal, rng)
+        guess = _first_proposal(guide, climbs, rng)
+        return (yield from _climb_the_ladder(density, guess, goal, rng))
 
 
 @np.errstate(all="ignore")
@@ -105,9 +117,9 @@ def _first_proposal(density: Density, climbs: Optimum | None, rng: np.random.Gen
 
 def _climb_the_ladder(
     density: Density, guess: Proposal, goal: Goal, rng: np.random.Generator
-) -> Posterior:
+) -> Sampling[Posterior]:
     density.approximate_near(guess, rng, goal.log_density_error)
-    if found := ImportanceSampler(density, goal, rng).run(guess):
+    if found := (yield from ImportanceSampler(density, goal, rng).sampling(guess)):
         return found
     if np.spacing(abs(density.values(guess.centres).max())) > _COARSEST_LOG_DENSITY:
         raise NotConverged(

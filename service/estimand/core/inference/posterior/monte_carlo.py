@@ -1,7 +1,7 @@
 """A model's posterior by sampling: what the samplers need to know, and what their draws show."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,8 @@ from estimand.core import work
 from estimand.core.engines.draws import Goal, Posterior, capacity
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.quantity import Quantity
-from estimand.core.engines.sampling.ladder import climb_together, sample
+from estimand.core.engines.sampling.ladder import climb_together, sampling
+from estimand.core.engines.sampling.lockstep import Sampling, run_alone, run_together
 from estimand.core.engines.sampling.modes import kink_curvature
 from estimand.core.engines.target import Target
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Refusal
@@ -79,7 +80,7 @@ def _priors_to_try(model: Model) -> list[Model]:
 def _sample_each(
     model: Model, derived: Sequence[Quantity], streams: Sequence[np.random.Generator]
 ) -> list[Sampled | Refusal]:
-    """The checks and the search for modes are of all problems at once. Each then draws alone."""
+    """Propriety, modes and summaries are found for all problems at once. Each draws alone."""
     goal, target = goal_of(model, derived), model.posterior()
     found: dict[int, Sampled | Refusal] = {**improper_problems(model, target)}
     proper = [problem for problem in range(model.n_problems) if problem not in found]
@@ -90,22 +91,19 @@ def _sample_each(
     if len(proper) > 1:
         stack = model.for_problems(np.array(proper))
         climbs = climb_together(stack.posterior(), starts, stack.region)
-    for problem, own, own_target, own_starts, own_climbs in zip(
-        proper, models, targets, starts, climbs, strict=True
-    ):
-        try:
-            with nullcontext() if own is model else work.share(), _explained(own):
-                drawn = _sample(own, own_target, own_starts, own_climbs, goal, streams[problem])
-            found[problem] = own, drawn
-        except NotConverged as failure:
-            found[problem] = failure.with_traceback(None)
+    samplings = [
+        _explained(own, _sampling(own, own_target, own_starts, own_climbs, goal, streams[problem]))
+        for problem, own, own_target, own_starts, own_climbs in zip(
+            proper, models, targets, starts, climbs, strict=True
+        )
+    ]
+    found.update(zip(proper, run_together(samplings), strict=True))
     return [found[problem] for problem in range(model.n_problems)]
 
 
-@contextmanager
-def _explained(model: Model) -> Iterator[None]:
+def _explained(model: Model, steps: Sampling[Posterior]) -> Sampling[Sampled]:
     try:
-        yield
+        return model, (yield from steps)
     except NotConverged as failure:
         doubt = "" if model.prior.proper else " With improper priors the posterior may be improper."
         raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
@@ -126,24 +124,29 @@ def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:
     )
 
 
-def _sample(
+def _sampling(
     model: Model,
     target: Target,
     starts: Array,
     climbs: Optimum | None,
     goal: Goal,
     rng: np.random.Generator,
-) -> Posterior:
+) -> Sampling[Posterior]:
     cost = cost_of(model)
     if model.hierarchy is not None:
         return sample_multilevel(model, starts, goal, rng)
-    trial = goal.min_ess * max(_TRIAL_A_ROW * cost, _LEAST_TRIAL)
     for few in stand_ins(model, target, starts, goal.min_ess):
-        with suppress(NotConverged), work.Budget(trial) if goal.has_wall else nullcontext():
-            found = _straightened(model, few.target, few.starts, goal, rng, cost * few.share)
+        steps = _straightened(model, few.target, few.starts, goal, rng, cost * few.share)
+        with suppress(NotConverged):
+            found = _on_trial(steps, goal, cost) if goal.has_wall else (yield from steps)
             if confirmed := few.confirmed(found, target, goal):
                 return confirmed
-    return _straightened(model, target, starts, goal, rng, cost, climbs)
+    return (yield from _straightened(model, target, starts, goal, rng, cost, climbs))
+
+
+def _on_trial(steps: Sampling[Posterior], goal: Goal, cost: float) -> Posterior:
+    with work.Budget(goal.min_ess * max(_TRIAL_A_ROW * cost, _LEAST_TRIAL)):
+        return run_alone(steps)
 
 
 def _straightened(
@@ -154,7 +157,7 @@ def _straightened(
     rng: np.random.Generator,
     cost: float,
     climbs: Optimum | None = None,
-) -> Posterior:
+) -> Sampling[Posterior]:
     """In the model's own coordinates, unless it has a shape that others would straighten."""
     view: Standardised | Uncentred | None = None
     smooth: Target | None = None
@@ -167,13 +170,13 @@ def _straightened(
     if (kinks := model.region.kinks) is not None:
         smooth, target = rounded_for_modes(target, kinks), with_rounded_forces(target, kinks)
     if view is None:
-        return sample(
-            target, starts, model.region, goal, rng, cost, None, smooth, None if smooth else climbs
-        )
+        climbs = None if smooth else climbs
+        steps = sampling(target, starts, model.region, goal, rng, cost, None, smooth, climbs)
+        return (yield from steps)
     to_points = view.to_points
     within = replace(goal, values=lambda points: goal.values(to_points(points)))
     smooth, view = smooth and replace(view, target=smooth), replace(view, target=target)
-    found = sample(view, view.starts, view.region, within, rng, cost, tails, smooth)
+    found = yield from sampling(view, view.starts, view.region, within, rng, cost, tails, smooth)
     return replace(found, points=to_points(found.points))
 
 

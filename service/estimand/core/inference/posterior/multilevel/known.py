@@ -50,7 +50,7 @@ def sample_effects_alone(model: Model, count: int, rng: np.random.Generator) -> 
         values = rule.values(points, seeds)
         draws = Draws(special.softmax(values), INDEPENDENT_RUNS, "independent")
         is_enough = draws.effective_size >= model.problem.min_ess
-        if is_enough and not pareto_k(draws.weights) > MAX_PARETO_K:
+        if is_enough and not pareto_k(draws.weights[None])[0] > MAX_PARETO_K:
             latent = rule.effects(points, rng, seeds) if with_effects else []
             log_evidence = float(special.logsumexp(values) - np.log(count))
             return KnownPopulation(draws, latent, log_evidence, draws.weights.std() * count**0.5)
