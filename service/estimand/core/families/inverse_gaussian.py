@@ -40,7 +40,7 @@ class InverseGaussian(Family):
     regressed = "mu"
     regression_link = "log"
     # A row far below its mean costs no more than shape / 2x, however far that is.
-    tolerates_far_rows = True
+    tolerates_far_rows = levels_off = True
 
     def log_density(self, y: Array, log_mu: Array, log_shape: Array) -> Array:
         a, _ = _scores(y, log_mu, log_shape)

@@ -67,8 +67,7 @@ def regression_guesses(
         return np.column_stack([solution.coefficients, log_sd])[None, :, : model.layout.size]
 
     has_intercept = design.width > 0 and design.is_constant(0)
-    has_modes = family.tolerates_far_rows and not family.support.atom
-    fits_y = family.additive or has_modes
+    fits_y = family.additive or family.tolerates_far_rows
     if count > 2 * ROUGH_ROWS and not design.is_sparse:
         rows, shares = thin(sample.y, sample.weights, ROUGH_ROWS)
         sample, offset = _take(sample, rows, shares), offset[:, rows]
@@ -79,9 +78,10 @@ def regression_guesses(
     weights, further = sample.weights, None
     constant = _predicting_one(design, weights)
     if fits_y and design.width:
-        slopes = least_squares(design, sample.y - offset, weights).coefficients
+        own = family.for_first_argument(sample)
+        slopes = least_squares(design, own.y - offset, own.weights).coefficients
         sample = replace(sample, offset=offset + design.predict(slopes))
-        if has_modes and design.width <= MOST_COEFFICIENTS:
+        if family.tolerates_far_rows and design.width <= MOST_COEFFICIENTS:
             further = _elemental(model, design, sample)
         sample = _as_residuals(family, sample)
     elif family.n_components > 1 and family.column == "exposure" and design.width:
@@ -116,7 +116,8 @@ def _elemental(model: Parameterised, design: Design, sample: Sample) -> tuple[Ar
         rows, shares = thin(sample.y, sample.weights, SCORED_ROWS)
         sample, design = _take(sample, rows, shares), design.take(rows)
     assert sample.offset is not None
-    steps = elemental_steps(design, sample.y - sample.offset, sample.weights)
+    own = model.family.for_first_argument(sample)
+    steps = elemental_steps(design, (own.y - sample.offset) * (own.weights > 0), sample.weights)
     changes = design.predict(steps if model.n_problems > 1 else steps[:, 0])
     predicted = sample.offset + changes.reshape(len(steps), *sample.y.shape)
     y, weights, offset = (

@@ -88,6 +88,10 @@ class Family(Traits, ABC):
         """The family and the arguments of each distribution that it mixes."""
         return [(self, arguments)]
 
+    def for_first_argument(self, sample: Sample) -> Sample:
+        """The rows on the scale of the first argument, at weight 0 where they do not bear on it."""
+        return sample
+
     def scaled_priors(self, sample: Sample) -> Priors:
         """Defaults that take their scale from the rows, by a parameter's `prior_key` or name."""
         return {}

@@ -68,6 +68,9 @@ class Traits:
     tolerates_far_rows: bool = False
     """The first argument is near y, and rows far from it cost so little that a regression can have
     a mode for each subset of them."""
+    levels_off: bool = False
+    """A row's density has a limit above 0 as the first argument grows, so that such a mode can rest
+    on a few outer rows and pass far above the others."""
 
     scale_sign: float = 0.0
     """±1 where the second argument is ± the log of the scale on which y's tails fall; else 0."""

@@ -239,6 +239,9 @@ class WithZeros(Extension):
         p_zero = (zeros if self.hurdle else zeros - own_zeros) / sample.n
         return [(*start, p_zero) for start in self.base.starts(rest, fixed)]
 
+    def for_first_argument(self, sample: Sample) -> Sample:
+        return replace(sample, y=self._inner(sample.y), weights=sample.weights * (sample.y != 0))
+
     def scaled_priors(self, sample: Sample) -> Priors:
         return self.base.scaled_priors(sample if self.support.integer else self._amounts(sample))
 

@@ -5,9 +5,10 @@ import numpy as np
 from estimand.core.engines.optimise.newton import PRECISION, Optimum, Status
 from estimand.core.engines.target import Region, Target
 from estimand.core.inference.maximum.climbs import best_first, climb
+from estimand.core.inference.maximum.hull import hull_starts
 from estimand.core.model.elemental_starts import steps_through
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index, spread_rows
+from estimand.core.numerics.arrays import Array, Index, Mask, spread_rows
 
 # Ends whose heights differ by more than this are different modes, if they are also this many of a
 # climb's last steps apart.
@@ -49,11 +50,27 @@ def best_from(
     apart = (np.abs(found.point - best.point[owners]) / region.take(owners).unit).max(axis=1)
     is_lower = found.converged & (found.value < best.value[owners] - _OTHER_MODE)
     has_modes = (is_lower & (apart > _STEPS_APART * precision)).reshape(copies, count).any(axis=0)
+    if model.family.levels_off:
+        has_modes |= _move_to_hull(model, target, region, best, precision)
     if count > 1:
         # The search among modes depends on the frame, so a stack leaves it to a fit of its own.
         best.status[has_modes] = Status.STALLED
         return best
     return _hop(model, target, region, best, precision) if has_modes[0] else best
+
+
+def _move_to_hull(
+    model: Model, target: Target, region: Region, best: Optimum, precision: float
+) -> Mask:
+    """Replace each end that is below a mode on the hull of its rows, and say which those were."""
+    before = best.value.copy()
+    starts, owners = hull_starts(model, target, best)
+    if owners.size:
+        ends = climb(model, target, region, starts, owners, precision)
+        for end, owner in enumerate(owners):
+            if ends.converged[end] and ends.value[end] > best.value[owner] + _OTHER_MODE:
+                best.put(owners[[end]], ends.take(np.array([end])))
+    return best.value > before
 
 
 def _hop(model: Model, target: Target, region: Region, best: Optimum, precision: float) -> Optimum:
@@ -79,7 +96,7 @@ def _starts_around(
 ) -> Array:
     """Random steps, and likely steps that take the fit through rows that it misses."""
     steps: Array = np.zeros((0, point.shape[1]))
-    if not model.family.support.atom and model.regressions[0].design.width:
+    if model.regressions[0].design.width:
         steps = _through_rows(model, point, _SCORED * count, rng)
         heights = target.expand(point + steps, 0, np.zeros(len(steps), dtype=np.intp)).value
         # The very likeliest hardly leave the mode. So some are spread over the better half, and
@@ -99,10 +116,12 @@ def _through_rows(model: Model, point: Array, count: int, rng: np.random.Generat
     Every other step is then also taken through the rows that it would harm most. Where a row costs
     little on only one side, as an inverse Gaussian's does, modes rest on such outer rows.
     """
-    family, design, weights = model.family, model.regressions[0].design, model.rows.weights[0]
+    family, design = model.family, model.regressions[0].design
+    own_scale = family.for_first_argument(model.sample)
+    (centres,), (weights,) = own_scale.y, own_scale.weights
     (y,), (first, *others) = model.sample.y, model.row_distributions(point).whole.arguments
     heights, width = family.log_density(y, first, *others), design.width
-    losses = np.fmax(family.log_density(y, y, *others) - heights, 0)[0] * weights
+    losses = np.fmax(family.log_density(y, centres, *others) - heights, 0)[0] * weights
     shares = np.nan_to_num(losses / losses.sum()) + weights / weights.sum()
     rows = rng.choice(len(y), (count, width), p=shares / shares.sum())
     # A step through fewer rows than there are coefficients repeats its first.
@@ -111,7 +130,7 @@ def _through_rows(model: Model, point: Array, count: int, rng: np.random.Generat
 
     def steps_of(rows: Index) -> Array:
         columns = design.take(rows.ravel()).dense().T.reshape(*rows.shape, width)
-        return steps_through(columns, (y - first[0])[rows])
+        return steps_through(columns, (centres - first[0])[rows])
 
     steps, outer = steps_of(rows), np.arange(0, count, 2)
     for place in np.tile(np.arange(1, width), _SWEEPS if len(y) <= _FEW_ROWS else 0):
