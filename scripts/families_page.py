@@ -9,8 +9,9 @@ PAGE = Path(__file__).parents[1] / "docs/families.md"
 OPENING = """\
 # Families
 
-`GET /v1/families` returns what this page lists. `python -m scripts.generate` writes it
-from the same registry.
+Each family's parameters, range of observations and default priors, with its equivalents in SciPy
+and R. `GET /v1/families` returns the same as JSON. This page is written by
+`python -m scripts.generate`.
 
 ## Conventions that differ between tools
 
@@ -29,7 +30,8 @@ from the same registry.
 
 A parameter with no `prior` gets the default in its table below. `flat` is constant, and both
 gamma(shape=0, rate=0) and inverse_gamma(shape=0, scale=0) have density 1 / θ. These are improper,
-and give the same answer in any unit of measurement. Shapes get weak proper priors.
+and give the same answer in any unit of measurement. Shapes get weak proper priors. `over=log` says
+that [MAP takes the mode](priors.md#distributions) over the parameter's logarithm.
 """
 
 PRIORS = """\
@@ -42,7 +44,7 @@ Every continuous family above can be a prior, by its own parameters. So can thes
 
 USES = {
     "parameter": "any one parameter",
-    "categorical": "`p` of a `categorical`",
+    "categorical": "`p` of a `categorical`, or a mixture's `weight`",
     "slopes": "the key `coef`",
     "effects": "the covariance of [random effects](multilevel.md)",
     "joint": "the key `joint`",
@@ -62,7 +64,9 @@ def page():
 
 def _section(family):
     facts = {
-        "Density" if family.kind == "continuous" else "Probability": f"`{family.density}`",
+        "Density"
+        if family.kind == "continuous"
+        else "Probability": f"`{family.density.replace('`', '')}`",
         "Observations": family.support,
         "Extra column": family.column and f"`{family.column}`",
         "With `predictors`": family.regression and _regression(family),
@@ -80,7 +84,9 @@ def _regression(family):
     link, *others = entry.links
     subject = f"`{entry.replaces}`" if entry.acts_on == entry.replaces else f"the {entry.acts_on}"
     text = f"coefficients are on {subject if link == 'identity' else f'the {link} of {subject}'}"
-    if entry.acts_on != entry.replaces:
+    if entry.replaces not in (names := [parameter.name for parameter in family.parameters]):
+        text += f"; `precision` = {' + '.join(names)} is reported in place of both"
+    elif entry.acts_on != entry.replaces and entry.replaces != "cut":
         text += f", and `{entry.replaces}` is not reported"
     return text + (
         f"; `link` may be {_code(others).replace(', ', ' or ')} instead" if others else ""

@@ -33,6 +33,8 @@ __all__ = [  # noqa: F405
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("estimand")
         if name == "app":
             return import_module("estimand.app")
         if name not in __all__:

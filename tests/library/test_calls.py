@@ -275,3 +275,40 @@ def test_bins_and_a_named_index_serve_as_labels():
     assert result.groups["7"].levels == {"bin": ["(-9, 0]", "(0, 9]"]}
     inline = estimand.mle(family="poisson", observations=frame["y"], predictors=frame[["x"]])
     assert list(inline.parameters) == ["intercept", "coef[x]"]
+
+
+def test_new_rows_may_be_a_frame_with_other_columns():
+    frame = pd.DataFrame({"y": [2, 3, 7], "x": [0, 1, 2], "day": pd.date_range("2025", periods=3)})
+    model = {"family": "normal", "observations": "y", "predictors": ["x"]}
+    found = estimand.mle(frame, **model, predict={"predictors": frame.tail(1)}, store=True)
+    scored = estimand.predict(fit=found.fit, predict={"predictors": frame.tail(1)})
+    assert found.predictions[0].mean == pytest.approx(6.5) == scored.predictions[0].mean
+
+
+def test_a_ranking_prints_the_list_to_read_first_and_tells_zeros_apart():
+    printed = str(estimand.select(observations=range(6), weights=[368, 368, 184, 61, 15, 3]))
+    assert "read the discrete one" in printed
+    assert printed.index("\ndiscrete") < printed.index("inflated") < printed.index("\ncontinuous")
+
+
+def test_what_was_asked_for_is_printed():
+    rows = {"family": "poisson", "observations": [0, 9, 1, 22, 30, 3, 41, 0]}
+    wards = ["east", "west"] * 4
+    printed = str(estimand.mle(**rows, random={"ward": {"labels": wards}}, random_effects=True))
+    assert "ward    west" in printed
+    assert "Try negative_binomial." in printed  # and not `robust`, which `random` refuses
+    assert "mean_interval" in str(estimand.mle(**rows, groups=wards, predict={}))
+    assert "elpd" in str(estimand.bayes(**rows, loo=True))
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"family": "gaussian"}, "use one such as normal "),
+        ({"truncation": 0}, "must be an object, not a number; its fields are lower, upper"),
+        ({"family": "gamma", "observations": [0] * 9}, "\nThere are more"),
+    ],
+)
+def test_a_first_attempt_is_told_the_way_out(fields, words):
+    with pytest.raises(estimand.Refusal, match=words):
+        estimand.mle(**{"family": "normal", "observations": [1, 2, 4]} | fields)

@@ -36,6 +36,14 @@ _LABEL = {
 _NUMBERS = {"type": "array", "items": {"type": ["number", "null"]}}
 _UPPER_ENDS = {"type": "array", "items": {"type": ["number", "string", "null"]}}
 _FLAGS = {"type": "array", "items": {"type": ["boolean", "number", "null"]}}
+# What R, SciPy and statsmodels call a family, where the nearest spelling here is another one.
+_OTHER_NAMES = {
+    "gaussian": ["normal"],
+    "logit": ["bernoulli", "binomial"],
+    "multinomial": ["categorical"],
+    "nbinom": ["negative_binomial"],
+    "t": ["student_t"],
+}
 
 
 @dataclass(slots=True)
@@ -136,7 +144,7 @@ def _family(value: Any, context: Context) -> str:
     if type(value) is not str:
         raise InvalidRequest((), f"must be a family's name, not {columns.kind_of(value)}")
     if value not in FAMILIES:
-        refusal = unknown_name((), "family", value[:80], FAMILIES)
+        refusal = unknown_name((), "family", value[:80], _OTHER_NAMES.get(value.lower(), FAMILIES))
         raise InvalidRequest((), f"{refusal} (GET /v1/families lists them all)")
     return value
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from estimand.core.errors import MAX_FAULTS
+from estimand.api.columns import kind_of
+from estimand.api.fields import FieldError
+from estimand.core.errors import MAX_FAULTS, InvalidRequest
 
 
 def optional(description: str, default: Any = None) -> Any:
@@ -28,7 +30,9 @@ class Schema(BaseModel):
     @classmethod
     def _drop_what_is_absent(cls, document: Any) -> Any:
         if type(document) is not dict:
-            return document
+            names = ", ".join(cls.model_fields)
+            message = f"must be an object, not {kind_of(document)}; its fields are {names}"
+            raise FieldError(InvalidRequest((), message))
         is_required = _is_required(cls)
         given = {
             name: value

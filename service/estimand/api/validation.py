@@ -43,7 +43,6 @@ _HOMES: Mapping[str, type[Schema]] = {
     "/v1/groups/bayes": requests.GroupsBayesRequest,
 }
 _WANTED = {
-    "model_type": "an object",
     "dict_type": "an object",
     "list_type": "an array",
     "bool_type": "true or false",

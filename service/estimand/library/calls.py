@@ -21,6 +21,8 @@ from estimand.library.documents import read_request
 _VARIABLES = {f"ESTIMAND_{limit.name.upper()}": limit.name for limit in fields(Limits)}
 # A call holds up no other caller, so it may work for about as long as the service's deadline.
 _DEFAULTS = Limits(max_work=60_000_000)
+# Enough to show a pattern. A bad column repeats one message for every row.
+_MOST_FAULTS = 5
 _POSITIVE_INTEGERS = TypeAdapter(dict[str, PositiveInt])
 
 
@@ -96,7 +98,10 @@ def _message(refusal: Refusal) -> str:
     problem = refusal_document(refusal)
     if not isinstance(refusal, InvalidRequest):
         return problem.detail
-    return "\n".join(f"{f.pointer}: {f.message}".removeprefix(": ") for f in problem.errors or ())
+    lines = [f"{f.pointer}: {f.message}".removeprefix(": ") for f in problem.errors or ()]
+    if len(lines) > _MOST_FAULTS:
+        lines[_MOST_FAULTS:] = ["There are more, in this refusal's `faults`."]
+    return "\n".join(lines)
 
 
 def _limits() -> Limits:

@@ -27,13 +27,28 @@ def read_request(
 ) -> tuple[dict[str, Any], FilledRequest | None]:
     """The document and, if columns were filled in, what can place a fault among them."""
     converter = _Converter(limits)
-    document = converter.convert(request, ())
+    document = converter.convert(_with_needed_columns(request), ())
     if table is None and not converter.series:
         return document, None
     source = MemorySource(columns_of({} if table is None else table), converter.series, limits)
     filled = fill(document, source, limits)
     named = {path: name for path, name in filled.sources.items() if name not in converter.series}
     return filled.document, replace(filled, sources=named)
+
+
+def _with_needed_columns(request: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A frame of new rows may have other columns than the predictors, as the table may."""
+    predict, fit = request.get("predict"), request.get("fit")
+    if not (isinstance(predict, Mapping) and is_frame(predict.get("predictors"))):
+        return request
+    model = fit.get("model") if isinstance(fit, Mapping) else request
+    names = model.get("predictors") if isinstance(model, Mapping) else None
+    names = columns_of(names).names if is_frame(names) else [names] if type(names) is str else names
+    if not isinstance(names, list | tuple | Mapping):
+        return request
+    new = columns_of(predict["predictors"])
+    needed = {name: new.at(place) for place, name in enumerate(new.names) if name in names}
+    return {**request, "predict": {**predict, "predictors": needed}} if needed else request
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,7 +48,10 @@ def _of_fit(result: Result | PredictResult) -> Iterator[Printed]:
     if heading := ", ".join([*filter(None, names), *stated]):
         yield heading
     yield from _table(_quantity_rows(result))
+    yield from _table(_effect_rows(getattr(result, "random_effects", None) or {}))
     yield from _table(_prediction_rows(result.predictions or ()))
+    if loo := getattr(result, "loo", None):
+        yield PrintedTable([_picked(loo, ("elpd", "std_error", "p_loo", "max_pareto_k"))])
     yield from _warnings(getattr(result, "warnings", None))
 
 
@@ -61,6 +64,11 @@ def _of_groups(result: Groups[Any]) -> Iterator[Printed]:
         {"group": label, "n": fit.n} | row
         for label, fit in fits.items()
         for row in _quantity_rows(fit)
+    )
+    yield from _table(
+        {"group": label} | row
+        for label, fit in fits.items()
+        for row in _prediction_rows(fit.predictions or ())
     )
     if isinstance(result, BayesGroups):
         yield from _table(_summary_rows("population", result.population))
@@ -83,15 +91,22 @@ def _of_groups(result: Groups[Any]) -> Iterator[Printed]:
 
 
 def _of_selection(result: Selection) -> Iterator[Printed]:
-    yield f"Families, ranked by {result.criterion}"
-    for kind, fits in (("continuous", result.continuous), ("discrete", result.discrete)):
+    lists = {"continuous": result.continuous, "discrete": result.discrete}
+    heading = f"Families, ranked by {result.criterion}"
+    if all(lists.values()):
+        heading += f". The two lists do not compare; read the {result.preferred} one"
+    yield heading
+    for kind in sorted(lists, key=lambda kind: kind != result.preferred):
         yield from _table(
             {kind: fit.family}
-            | _picked(fit, ("components", *_RANKED))
+            | _picked(fit, ("components", "zeros", *_RANKED))
             | {"warnings": ", ".join(warning.code for warning in fit.warnings) or None}
-            for fit in fits
+            for fit in lists[kind]
         )
-    yield from _table({"skipped": each.family, "reason": each.reason} for each in result.skipped)
+    yield from _table(
+        {"skipped": each.family, "zeros": each.zeros, "reason": each.reason}
+        for each in result.skipped
+    )
 
 
 def _quantity_rows(result: object) -> Iterator[Row]:
@@ -100,6 +115,13 @@ def _quantity_rows(result: object) -> Iterator[Row]:
     for name, effect in (getattr(result, "marginal_effects", None) or {}).items():
         parts = {f"difference[{name}]": effect.difference, f"ratio[{name}]": effect.ratio}
         yield from _summary_rows("", {name: part for name, part in parts.items() if part})
+
+
+def _effect_rows(factors: Mapping[str, Any]) -> Iterator[Row]:
+    for factor, levels in factors.items():
+        for label, effects in levels.items():
+            for row in _summary_rows("effect", effects):
+                yield {"factor": factor, "level": label} | row
 
 
 def _summary_rows(heading: str, summaries: Mapping[str, Any] | None) -> Iterator[Row]:

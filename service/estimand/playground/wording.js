@@ -93,7 +93,7 @@ const PHRASES = [
       "components" in form.values ? [remedy(`Fit ${components} components`, { components })] : [],
   ],
   [
-    /Try (\w+), or `robust` under \/v1\/mle/,
+    /Try (\w+_binomial)(?:, or `robust` under \/v1\/mle)?/,
     "Try $1",
     ({ form }, [, family]) =>
       form.offers.family?.includes(family) ? [remedy(`Use ${family}`, { family })] : [],

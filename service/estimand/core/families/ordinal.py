@@ -74,7 +74,7 @@ class Ordinal(Labelled):
     parameters: tuple[Parameter, ...] = (_CUT,)
     ordered = True
     regressed = "cut"
-    linked = "the chance of a higher category"
+    linked = "chance of a higher category"
     other_links = tuple(CURVES)
 
     def __init__(self, link: str = "logit", labels: Sequence[str] = ()) -> None:

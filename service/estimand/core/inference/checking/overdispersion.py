@@ -107,17 +107,18 @@ def _score_p_value(total: Array, second: Array, third: Array) -> Array:
 
 
 def _warning(model: Model, statistic: float, dof: float) -> ModelWarning:
+    # Random effects go with neither a sandwich nor partial pooling.
+    has_effects = bool(model.problem.data.random)
     if model.rows.std_errors is None:
-        message = (
-            f"The counts vary {statistic / dof:.3g} times as much as {model.family.name} allows, "
-            f"so errors and intervals are too narrow. Try {model.family.overdispersed_form}, or "
-            "`robust` under /v1/mle."
-        )
+        found = f"The counts vary {statistic / dof:.3g} times as much as {model.family.name} allows"
+        advice = f"Try {model.family.overdispersed_form}"
+        advice += "" if has_effects else ", or `robust` under /v1/mle"
     else:
-        message = (
+        found = (
             f"The estimates vary {statistic / dof:.3g} times as much as their `std_errors` "
-            f"allow (Cochran's Q is {statistic:.4g} on {dof:g} degrees of freedom), so errors "
-            "and intervals are too narrow. Make each row a group under partial `pooling`, or "
-            "try `robust` under /v1/mle."
+            f"allow (Cochran's Q is {statistic:.4g} on {dof:g} degrees of freedom)"
         )
+        advice = "Make each row a group under partial `pooling`, or try `robust` under /v1/mle"
+        advice = "Add a factor with a level for each row to `random`" if has_effects else advice
+    message = f"{found}, so errors and intervals are too narrow. {advice}."
     return ModelWarning("overdispersion", message)
