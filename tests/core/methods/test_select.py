@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from estimand.core.families import FAMILIES
 from tests.core.families.cases import CASES
@@ -228,3 +228,14 @@ def test_whole_numbers_are_told_which_list_to_read():
     assert ok("/v1/select", {"observations": claims})["preferred"] == "continuous"
     reply = ok("/v1/select", {"observations": rng.poisson(0.7, 500)})
     assert reply["preferred"] == "discrete"
+
+
+def test_many_rows_of_a_regression_each_expect_their_own_counts():
+    """Each cell's expected count is a sum over bins of the linear predictor, not over rows."""
+    x = np.random.default_rng(0).normal(size=20_000)
+    y = np.random.default_rng(1).binomial(2, special.expit(x))
+    fit = only_fit("binomial", y, trials=2, predictors={"x": x})
+    a, b = (fit["parameters"][name]["estimate"] for name in ("intercept", "coef[x]"))
+    expected = stats.binom.pmf(np.arange(3)[:, None], 2, special.expit(a + b * x)).sum(axis=1)
+    statistic = stats.chisquare(np.bincount(y), expected).statistic
+    assert fit["goodness_of_fit"]["chi_square"] == pytest.approx(statistic, rel=1e-6)

@@ -90,15 +90,24 @@ class Likelihood:
         (term,) = self.terms
         return self._arguments(term, points, self.arguments.scalars(points), slice(None))
 
+    @property
+    def _sample_size(self) -> int:
+        """A hundred rows for each coordinate give a Hessian to about a fifth."""
+        return max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1])
+
+    @property
+    def is_long(self) -> bool:
+        """It has enough rows to repay work on a sample of them."""
+        return self.rows >= 4 * self._sample_size
+
     @cached_property
     def thinned(self) -> "Likelihood | None":
         """Much the same function from a few rows of each kind; None if there are few already."""
-        wanted = max(ROUGH_ROWS, 100 * self.arguments.matrix.shape[1])
         # A mixture is climbed from so many starts that bins repay far fewer rows.
         bins_pay = self.family.n_components > 1 and any(map(self._repays_bins, self._parts))
-        if self.rows < 4 * wanted and not bins_pay:
+        if not (self.is_long or bins_pay):
             return None
-        terms = [self._thinned(term, wanted) for term in self._parts]
+        terms = [self._thinned(term, self._sample_size) for term in self._parts]
         return Likelihood(self.family, terms, self.arguments)
 
     @cached_property

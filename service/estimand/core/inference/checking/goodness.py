@@ -7,12 +7,15 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from estimand.core.families.base.distribution import Distribution
+from estimand.core.families.composed.truncation import Truncated
 from estimand.core.inference.checking.buckets import LEAST_EXPECTED, goodness_on_buckets
 from estimand.core.inference.checking.simulation import plan_simulation
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.refits import refit_tables
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, blocks, spread_rows
+from estimand.core.numerics.binning import bin_values
 from estimand.core.numerics.special import softplus
 from estimand.core.results.selection import GoodnessOfFit
 
@@ -20,6 +23,11 @@ from estimand.core.results.selection import GoodnessOfFit
 _LEAST_CELLS, _MOST_CELLS = 6, 60
 # Cells × kinds of row for one table: about half a second of discrete tails.
 _EVALUATIONS = 2_000_000
+# With fewer kinds of row, there would be about as many bins.
+_WORTH_BINNING = 4096
+# As a share of the range over which a row's probabilities are smooth. Expected counts are then good
+# to nine digits.
+_BIN_WIDTH = 0.02
 # Quantiles are dear, and those of a few kinds of row cover the range of all.
 _KINDS_FOR_CUTS = 16
 # Past this logit, a level is within 2e-9 of 1, and no cell of any real table lies beyond it.
@@ -77,6 +85,23 @@ def distances(log_odds: Array, weights: Array) -> Array:
     return np.stack([n * (2 * np.vecdot(shares, surprise) - 1), ks])
 
 
+def _binned(fitted: Truncated, totals: Array) -> tuple[Truncated, Array]:
+    """Fewer distributions with the same weighted sum, if only a linear predictor varies."""
+    family, arguments = fitted.whole.family, fitted.whole.arguments
+    first, shared = arguments[0], [*arguments[1:], *(fitted.window or ())]
+    if first.shape[-1] < _WORTH_BINNING or any((part != part[:, :1]).any() for part in shared):
+        return fitted, totals
+    width = _BIN_WIDTH * np.min(family.resolutions(*arguments)[0])
+    # Three eighths of the edges are evenly spaced, and each bin becomes two values.
+    bins = 8 / 3 * np.ptp(first) / width + 8
+    if not 2 * bins < len(totals) / 2:
+        return fitted, totals
+    nodes, totals = bin_values(first, totals[None], int(bins))
+    whole = Distribution(family, [nodes, *(part[:, :1] for part in arguments[1:])])
+    window = fitted.window and (fitted.window[0][:, :1], fitted.window[1][:, :1])
+    return Truncated(whole, window), totals
+
+
 @dataclass(frozen=True)
 class _Test:
     """The statistics of one fit. `places` are rows of its table, repeated at will; None is all."""
@@ -116,10 +141,10 @@ class _Test:
     def _expected_up_to(self, values: Array, points: Array) -> Array:
         """The weight expected at or below each value: (G, values)."""
         places, totals = self._kinds
-        fitted = self.fit.model.row_distributions(points, places[None])
+        fitted, totals = _binned(self.fit.model.row_distributions(points, places[None]), totals)
         reached = np.empty((len(points), len(values)))
-        for run in blocks(len(values), len(points) * len(places)):
-            reached[:, run] = (np.exp(fitted.log_cdf(values[run, None, None])) @ totals).T
+        for run in blocks(len(values), len(points) * totals.shape[-1]):
+            reached[:, run] = np.vecdot(np.exp(fitted.log_cdf(values[run, None, None])), totals).T
         return reached
 
     @cached_property

@@ -44,6 +44,13 @@ def climb(
     return found
 
 
+def starts_of(model: Model, target: Target, region: Region) -> Array:
+    """A likelihood with one mode nearly always has a feasible first guess: do not pay to check."""
+    if model.with_prior or not model.family.unimodal:
+        return model.starts_for(target, region)
+    return model.guesses[:1]
+
+
 def is_on_spike(model: Model, points: Array, owners: Index) -> Mask:
     """Ends at which the shift has come as near to the least row as it may."""
     (place,) = model.layout.with_role("shift")

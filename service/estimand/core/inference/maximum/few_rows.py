@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimand.core.engines.target import Expansion, Sum, Target
-from estimand.core.model.likelihood import Likelihood
+from estimand.core.model.likelihood import ROUGH_ROWS, Likelihood, thin
 from estimand.core.model.model import Model
 from estimand.core.model.terms import Term
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.binning import bin_values
 
 # Rows within this many scales of a corner stay as they are: a few bins' worth, and at least this
@@ -50,11 +50,43 @@ def from_few_rows(model: Model, target: Target, point: Array) -> Target:
         centre, reach = corner_window(model, point)
         terms = [part for term in kernel.terms for part in _beside(kernel, term, centre, reach)]
         few = replace(kernel, terms=terms)
-    whole, rough = kernel.expand(point, 1), few.expand(point, 1)
-    missed = Expansion(whole.value - rough.value, whole.gradient - rough.gradient)
-    if not np.isfinite(missed.value + missed.gradient.sum()):
-        return target
-    return Sum([few, _Plane(point, missed), *others])
+    near = corrected(few, kernel, point)
+    return target if near is None else Sum([near, *others])
+
+
+def corrected(few: Likelihood, whole: Likelihood, point: Array) -> Target | None:
+    """`few`, plus the plane that gives it the whole's value and gradient at `point`, if finite."""
+    exact, rough = whole.expand(point, 1), few.expand(point, 1)
+    missed = Expansion(exact.value - rough.value, exact.gradient - rough.gradient)
+    is_finite = np.isfinite(missed.value + missed.gradient.sum())
+    return Sum([few, _Plane(point, missed)]) if is_finite else None
+
+
+def with_sharpest_rows(kernel: Likelihood, point: Array) -> Likelihood:
+    """The rows whose curvature is greatest at `point` as they are, and a sample of the others.
+
+    Near a corner of the density, or an end of its support, a few rows hold most of the curvature.
+    """
+    terms = []
+    for term in kernel.terms:
+        if len(term) < 4 * ROUGH_ROWS:
+            terms.append(term)
+            continue
+        parts = map(term.take, blocks(len(term)))
+        curvatures = np.hstack([_curvatures(kernel, part, point) for part in parts])
+        is_sharp = np.zeros(len(term), dtype=bool)
+        is_sharp[curvatures.argpartition(-ROUGH_ROWS)[-ROUGH_ROWS:]] = True
+        others = np.flatnonzero(~is_sharp)
+        sampled, weights = thin(term.y[:, others], term.weights[:, others], ROUGH_ROWS)
+        sample = replace(term.take(others[sampled]), weights=weights)
+        terms += [term.take(np.flatnonzero(is_sharp)), sample]
+    return replace(kernel, terms=terms)
+
+
+def _curvatures(kernel: Likelihood, term: Term, point: Array) -> Array:
+    """Of each row, in the first argument; infinite for a row that `point` rules out."""
+    found = kernel.by_row(term, point, 2)
+    return np.where(found.value > -np.inf, np.abs(found.second[0][0] * term.weights), np.inf)[0]
 
 
 def corner_window(model: Model, point: Array) -> tuple[float, float]:

@@ -7,6 +7,8 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.inference.maximum.few_rows import corrected, with_sharpest_rows
+from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
 
 # In scales. Each maximum is a few Newton steps from the last, and the final one is this near the
@@ -22,12 +24,18 @@ def maximise_by_rounding(model: Model, target: Target, region: Region) -> Optimu
     parts = target.parts if isinstance(target, Sum) else [target]
     priors, points = [part for part in parts if part is not model.kernel], model.guesses[0]
     ends: list[Optimum] = []
+    few = None
     for width in _WIDTHS:
         if len(ends) > 1:
             # The maximum moves in proportion to the width, once the same rows hold it.
             points = points + (points - ends[-2].point) / _SHARPENING
-        smooth = Sum([model.rounded(width).kernel, *priors])
-        found = maximise(smooth, points, region, precision=_PRECISION_IN_WIDTHS * width)
+        kernel, precision = model.rounded(width).kernel, _PRECISION_IN_WIDTHS * width
+        if len(ends) > 1 and len(points) == 1 and isinstance(kernel, Likelihood) and kernel.is_long:
+            # By now only the rows near their corners bend the likelihood, so they lead the way.
+            few = replace(few or with_sharpest_rows(kernel, points), family=kernel.family)
+            near = Sum([corrected(few, kernel, points) or kernel, *priors])
+            points = maximise(near, points, region, precision=precision).point
+        found = maximise(Sum([kernel, *priors]), points, region, precision=precision)
         points = found.point
         ends.append(found)
         if not ends[0].converged.any():
