@@ -106,6 +106,21 @@ class Price:
             raise _Overdrawn
 
 
+@dataclass(frozen=True, slots=True)
+class PoolCost:
+    """Of pooled groups: each kind's share of the likelihood with its summaries, and one draw."""
+
+    kind: float
+    draw: float
+
+
+# Foreseen from a request for many groups, and never charged: see `inference/groups/workload.py`.
+A_GROUPED_ROW, A_SUMMARY_SENT, AN_ENTRY_SENT = 0.3, 0.6, 0.1
+A_DRAW_OF_A_FUNCTION, A_DRAW_RANKED, A_DRAW_PREDICTED = 0.08, 0.03, 0.2
+POOL_OF_COUNTS = PoolCost(20, 0.04)
+POOL_OF_MEANS = PoolCost(60, 0.04)
+POOL_OF_SPREADS = PoolCost(170, 0.25)
+
 # Special functions
 PATCH = Price(24, 0.007)
 SERIES = Price(24, 0.0043)

@@ -16,7 +16,7 @@ from estimand.core.engines.draws import Draws, DrawSummary
 from estimand.core.numerics.arrays import Array, Mask, blocks
 
 # Mass that a few thousand independent draws would not meet.
-_NEGLIGIBLE = 1e-5
+NEGLIGIBLE_MASS = 1e-5
 # Mass that moves a 2.5% quantile by less than its Monte Carlo error at an ESS of 2,000.
 _UNSEEN_BY_QUANTILES = 0.0025
 _DOUBTFUL = (0.3, 1.5)  # shapes that noise could carry across either limit
@@ -72,7 +72,7 @@ def summarise(
     if far_draws is not None:
         for column in np.flatnonzero((shape > _DOUBTFUL[0]) & (shape < _DOUBTFUL[1])).tolist():
             far, weights = far_draws(column)
-            ranking = RankedDraws.of(_without_strays(far[None], weights)[0], weights)
+            ranking = RankedDraws.of(without_strays(far[None], weights)[0], weights)
             (deeper,) = tail_shape(ranking, found.median[[column]], np.ones((1, 2), dtype=bool))
             shape[column] = shape[column] if np.isnan(deeper) else deeper
     return within_tails(found, shape)
@@ -93,7 +93,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
     weights = draws.weights
     undefined: Array = np.zeros(len(values))
     if not np.isfinite(values.sum()):
-        values, undefined = _without_strays(values, weights)
+        values, undefined = without_strays(values, weights)
     ranking = RankedDraws.of(values, weights)
     found = ranking.quantiles(probabilities)
     central, marks, candidates, asked = np.split(found, _SECTIONS, axis=1)
@@ -121,7 +121,7 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
             sd[row] = np.nan
         if influence.max() > 0.1 * width[row]:
             mean[row] = sd[row] = np.nan
-    mean[undefined > _NEGLIGIBLE] = sd[undefined > _NEGLIGIBLE] = np.nan
+    mean[undefined > NEGLIGIBLE_MASS] = sd[undefined > NEGLIGIBLE_MASS] = np.nan
     # An event that no draw met may still have the probability of one draw.
     one_draw = np.vecdot(weights, weights)
     summary = DrawSummary(
@@ -143,11 +143,11 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
     return summary
 
 
-def _without_strays(values: Array, weights: Array) -> tuple[Array, Array]:
+def without_strays(values: Array, weights: Array) -> tuple[Array, Array]:
     """NaN, and infinities of negligible mass, replaced by a typical value; and NaN's mass."""
     missing, finite = np.isnan(values), np.isfinite(values)
     typical = values[np.arange(len(values)), (finite * weights).argmax(axis=1)]
-    is_slight = np.vecdot(~finite, weights) < _NEGLIGIBLE
+    is_slight = np.vecdot(~finite, weights) < NEGLIGIBLE_MASS
     stray = missing | ~finite & is_slight[:, None] | (weights == 0)
     return np.where(stray, np.nan_to_num(typical)[:, None], values), np.vecdot(missing, weights)
 

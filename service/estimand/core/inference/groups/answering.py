@@ -51,7 +51,7 @@ def _in_turn(
     partition: Partition, batches: Sequence[Index], solve: Solver[Found]
 ) -> Iterator[tuple[int, Found | Refusal | None]]:
     """It stops as soon as the batches that are left seem to need more work than is allowed."""
-    kinds, budget = [partition.kind_of(groups[0]) for groups in batches], work.current()
+    kinds, budget = [_kind_of(partition, groups[0]) for groups in batches], work.current()
     projection = Projection(kinds, [len(groups) for groups in batches])
     for groups, kind in zip(batches, kinds, strict=True):
         before = budget.spent
@@ -59,6 +59,11 @@ def _in_turn(
         yield from zip(groups.tolist(), answers, strict=True)
         rest = projection.after(kind, len(groups), budget.spent - before)
         partition.workload.check(budget.spent + rest)
+
+
+def _kind_of(partition: Partition, group: int) -> tuple[int, int]:
+    """Groups cost about the same if they are censored alike, and within a factor of two in size."""
+    return partition.censoring[group], int(partition.sizes[group]).bit_length()
 
 
 def _solved(

@@ -1,32 +1,23 @@
-"""One table cut into groups, and the groups gathered into stacks that are fitted side by side."""
+"""One table cut into groups, each with its rows, its prior and its random numbers."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
-from estimand.core import work
-from estimand.core.errors import (
-    Fault,
-    InvalidRequest,
-    Refusal,
-)
-from estimand.core.inference.groups import stacking
-from estimand.core.inference.groups.include import checked_answer_size
+from estimand.core.errors import Fault, InvalidRequest, Refusal
+from estimand.core.inference.groups.answer_size import checked_answer_size
 from estimand.core.inference.groups.workload import Workload, work_of_answer
-from estimand.core.inference.posterior.matching import censored_powers
 from estimand.core.model.building import read_layout
 from estimand.core.model.model import Model, build_model
 from estimand.core.model.pilot_priors import widened
-from estimand.core.numerics.arrays import Index, blocks
+from estimand.core.numerics.arrays import Index
 from estimand.core.priors.placement import Prior
 from estimand.core.problem import GroupsProblem, Problem
 
-_TRUNCATED = 3  # added to a group's kind of censoring: 0 for none, 1 for right, 2 for other
-_SHORT = 8  # padding a group to this many rows costs less than a stack of its own
-# A stack is large enough to spread NumPy's fixed costs, and small enough to stay in the cache.
-_STACK_CELLS, _STACK_GROUPS = 2**18, 4_096
+# The bits of a group's `censoring`. Right censoring is apart, since some conjugate pairs take it.
+_CENSORED, _NOT_ONLY_RIGHT, _TRUNCATED = 1, 2, 4
 
 
 class Partition:
@@ -45,7 +36,7 @@ class Partition:
         self.workload.foresee(work_of_answer(*size, is_posterior))
         self._own_priors, self._compares = request.group_priors, request.compare is not None
         self.priors = self._read_priors()
-        self._codes, self._order = codes, np.argsort(codes, kind="stable")
+        self.codes, self._order = codes, np.argsort(codes, kind="stable")
         self.sizes = np.bincount(codes, minlength=len(self.labels))
         self._starts = self.sizes.cumsum() - self.sizes
 
@@ -62,89 +53,39 @@ class Partition:
                 priors[group] = known[text]
         return priors
 
-    def kind_of(self, group: int) -> tuple[int, int]:
-        """Groups of one kind are censored alike, and within a factor of two in size."""
-        return self._censoring[group], int(self.sizes[group]).bit_length()
-
-    def by_prior(self, groups: Index) -> list[Index]:
-        return _split(groups, np.array([id(self.priors[group]) for group in groups.tolist()]))
-
-    def by_commonest_label(self, groups: Index) -> list[Index]:
-        """A stack of categorical fits writes one label as what the others leave: never a 0."""
-        if not (self.whole.family.multinomial and self.whole.layout.free):
-            return [groups]
-        return _split(groups, self._commonest[groups])
+    def seed_of(self, group: int, seed: int) -> int:
+        """From its label, so that a group's answer does not depend on which others there are."""
+        text = f"{seed}:{self.labels[group]}".encode(errors="surrogatepass")
+        return int.from_bytes(blake2b(text, digest_size=16).digest())
 
     @cached_property
-    def _commonest(self) -> Index:
-        rows = self.whole.rows
-        counts = np.zeros((len(self.labels), len(rows.categories)))
-        np.add.at(counts, (self._codes, rows.x[0].astype(np.intp)), rows.weights[0])
-        return counts[:, self.whole.layout.free].argmax(axis=1)
-
-    def by_censoring(self, groups: Index) -> list[Index]:
-        """What is exact depends on whether rows are truncated, and on how they are censored."""
-        return _split(groups, self._censoring[groups])
-
-    def by_censored_power(self, stack: Index) -> list[Index]:
-        """A sampled posterior's default prior on a scale depends on how many rows are censored."""
-        if not self._censoring[stack[0]]:
-            return [stack]
-        return _split(stack, censored_powers(self._observed(stack)))
-
-    @cached_property
-    def _censoring(self) -> Index:
-        rows, kinds = self.whole.rows, np.zeros(len(self.labels), dtype=np.intp)
+    def censoring(self) -> Index:
+        """A code for each group, which is 0 where no row is censored or truncated."""
+        rows, bits = self.whole.rows, np.zeros(len(self.labels), dtype=np.intp)
         if rows.censored is not None and rows.high is not None:
-            kinds[self._codes[rows.censored[0]]] = 1
-            kinds[self._codes[(rows.censored & np.isfinite(rows.high))[0]]] = 2
+            bits[self.codes[rows.censored[0]]] |= _CENSORED
+            bits[self.codes[(rows.censored & np.isfinite(rows.high))[0]]] |= _NOT_ONLY_RIGHT
         if rows.floor is not None and rows.ceiling is not None:
             truncated = np.isfinite(rows.floor[0]) | np.isfinite(rows.ceiling[0])
-            kinds[np.unique(self._codes[truncated])] += _TRUNCATED
-        return kinds
-
-    def stacks(self, groups: Index) -> Iterator[Index]:
-        """Groups that are censored alike, and within a factor of two in size; then the others."""
-        if len(groups) == 1:
-            yield groups
-            return
-        whole, sizes = self.whole, self.sizes
-        is_stacked = sizes[groups] <= stacking.most_stacked_rows(whole)
-        is_stacked &= (sizes[groups] > 0) | (whole.encoding is None)
-        for censored in self.by_censoring(groups[is_stacked]):
-            octaves = np.ceil(np.log2(sizes[censored].clip(_SHORT))) * (sizes[censored] > 0)
-            for alike in _split(censored, octaves):
-                cells = sizes[alike].max() * stacking.values_per_row(whole)
-                width = max(cells, _STACK_CELLS // _STACK_GROUPS) + whole.layout.size**2
-                for block in blocks(len(alike), width, _STACK_CELLS):
-                    yield from self._sharing_a_basis(alike[block])
-        yield from groups[~is_stacked, None]
-
-    def _sharing_a_basis(self, groups: Index) -> Iterator[Index]:
-        """Stacks whose basis suits all their groups, and lone groups that none would."""
-        if self.whole.encoding is None or len(groups) == 1:
-            yield groups
-            return
-        work.GROUPS.charge()
-        parts = stacking.parts_by_basis(self._observed(groups))
-        for part in parts:
-            yield from self._sharing_a_basis(groups[part]) if len(parts) > 1 else [groups]
+            bits[self.codes[truncated]] |= _TRUNCATED
+        return bits
 
     def model(self, groups: Index) -> Model:
         """Of one group, or of a stack; under the first one's prior."""
-        model = widened(self._observed(groups))
+        model = widened(self.observed(groups))
         if self._compares or len(groups) > 1:
             return model
         return self._with_own_levels(model, self.labels[groups[0]])
 
-    def _observed(self, groups: Index) -> Model:
+    def observed(self, groups: Index) -> Model:
+        """As `model`, but before the pilot fits that widen a default prior."""
         starts, sizes = self._starts[groups, None], self.sizes[groups, None]
         places = np.arange(sizes.max())
         real = places < sizes
         index = self._order[starts + places * real]
         table = self.whole.rows
         rows = table.take(index[0]) if len(groups) == 1 else table.stack(index, real)
-        if rows.floor is not None and self._censoring[groups[0]] < _TRUNCATED:
+        if rows.floor is not None and not self.censoring[groups[0]] & _TRUNCATED:
             rows = replace(rows, floor=None, ceiling=None)
         return replace(self.whole, rows=rows).under(self.priors[groups[0]])
 
@@ -174,13 +115,6 @@ class Partition:
             for fault in refusal.faults
         )
         return InvalidRequest(first.path, first.message, others)
-
-
-def _split(groups: Index, keys: np.ndarray) -> list[Index]:
-    """The groups that share each key, in the order of their first members."""
-    order = np.argsort(keys, kind="stable")
-    parts = np.split(groups[order], np.flatnonzero(np.diff(keys[order])) + 1)
-    return sorted((part for part in parts if len(part)), key=lambda part: part[0])
 
 
 def _with_stored_categories(request: GroupsProblem) -> Problem:

@@ -8,17 +8,12 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
+from estimand.core import work
 from estimand.core.limits import Limits
 from estimand.core.problem import GroupsProblem
 
-# In units of work, as in `core/work.py`: to cut out and check a row, to build and encode one
-# summary of an answer, and one entry of its lists.
-_A_ROW, _A_SUMMARY, _AN_ENTRY = 0.3, 0.6, 0.1
 # An answer is sized as if it had a posterior's summaries, and an estimate has about this share.
 _OF_AN_ESTIMATE = 0.5
-# For each draw of a group: to summarise a quantity, to find one value of a prediction, to rank the
-# group, and to summarise its difference and lift.
-_TO_SUMMARISE, _TO_PREDICT, _TO_RANK, _FROM_BASELINE = 0.04, 0.2, 0.03, 0.09
 # Lattices give about this many draws for each effective one that is asked for.
 _DRAWS_AN_EFFECTIVE_ONE = 1.5
 # One hard group says nothing of the rest. A median of three does, and so does a stack.
@@ -33,14 +28,14 @@ class Workload:
 
     def __init__(self, limits: Limits, rows: int) -> None:
         self._limits = limits
-        self._foreseen = _A_ROW * rows
+        self._foreseen = work.A_GROUPED_ROW * rows
 
     @property
     def left(self) -> float:
         return self._limits.max_group_work - self._foreseen
 
-    def foresee(self, work: float) -> None:
-        self._foreseen += work
+    def foresee(self, more: float) -> None:
+        self._foreseen += more
         self.check(0)
 
     def check(self, more: float) -> None:
@@ -48,22 +43,27 @@ class Workload:
 
 
 def work_of_answer(summaries: int, entries: int, is_posterior: bool) -> float:
-    return _A_SUMMARY * summaries * (1 if is_posterior else _OF_AN_ESTIMATE) + _AN_ENTRY * entries
+    share = 1 if is_posterior else _OF_AN_ESTIMATE
+    return work.A_SUMMARY_SENT * summaries * share + work.AN_ENTRY_SENT * entries
 
 
-def work_of_comparing(request: GroupsProblem, groups: int, a_draw: float = 0.0) -> float:
-    """`a_draw` is the work of making each one, beyond looking up a quantile."""
+def work_of_comparing(request: GroupsProblem, groups: int, a_draw: float) -> float:
+    """`a_draw` is the work of making each draw, beyond looking up a quantile."""
     if request.compare is None:
         return 0.0
-    each = a_draw + _TO_RANK + _FROM_BASELINE * (request.compare.baseline is not None)
+    # A difference and a lift.
+    summaries = 0 if request.compare.baseline is None else 2
+    each = a_draw + work.A_DRAW_RANKED + summaries * work.SUMMARY.value
     return groups * _draws(request) * each
 
 
-def work_of_members(request: GroupsProblem, kinds: int, predicted: int, a_draw: float) -> float:
-    """Of pooled groups' `derived`, and of the `predicted` values of each."""
-    each = len(request.problem.derived) * (a_draw + _TO_SUMMARISE)
-    each += a_draw + predicted * _TO_PREDICT if predicted else 0.0
-    return kinds * _draws(request) * each
+def work_of_pooling(
+    request: GroupsProblem, kinds: int, predicted: int, cost: work.PoolCost
+) -> float:
+    """Of so many kinds of group, with their `derived` and the `predicted` values of each."""
+    each = len(request.problem.derived) * (cost.draw + work.SUMMARY.value)
+    each += cost.draw + predicted * work.A_DRAW_PREDICTED if predicted else 0.0
+    return kinds * (cost.kind + _draws(request) * each)
 
 
 def _draws(request: GroupsProblem) -> float:
@@ -80,11 +80,11 @@ class Projection:
         self._done: Counter[Hashable] = Counter()
         self._rates: dict[Hashable, list[float]] = defaultdict(list)
 
-    def after(self, kind: Hashable, count: int, work: float) -> float:
-        """Of the batches of this kind, once another with `count` groups has taken `work`."""
+    def after(self, kind: Hashable, count: int, spent: float) -> float:
+        """Of the batches of this kind, once another with `count` groups has taken `spent`."""
         self._left[kind] -= count
         self._done[kind] += count
-        self._rates[kind].append(work / count)
+        self._rates[kind].append(spent / count)
         if self._done[kind] < _TELLING_GROUPS:
             return 0.0
         return self._left[kind] * statistics.median_low(self._rates[kind][-_RECENT_BATCHES:])

@@ -10,20 +10,20 @@ from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.expressions.derived import derived_quantities
 from estimand.core.inference.groups.comparison.comparing import (
-    Field,
+    GroupDraws,
     check_baseline,
     compare,
     parameter_that_is,
     quantity_to_compare,
 )
-from estimand.core.inference.groups.comparison.contests import Paired
+from estimand.core.inference.groups.comparison.maxima import JointMaximum
 from estimand.core.inference.groups.criticism import misfits, shared_warnings
 from estimand.core.inference.groups.include import all_trimmed
 from estimand.core.inference.groups.pooling.members import Members
 from estimand.core.inference.groups.pooling.pool import group_totals
 from estimand.core.inference.groups.pooling.population import Population
 from estimand.core.inference.groups.pooling.registry import partition_of_rows, pool_of
-from estimand.core.inference.groups.workload import work_of_comparing, work_of_members
+from estimand.core.inference.groups.workload import work_of_comparing, work_of_pooling
 from estimand.core.inference.posterior.marginals import named_marginals, with_precision
 from estimand.core.inference.posterior.monte_carlo import diagnostics_of
 from estimand.core.inference.prediction.predictions import posterior_predictions
@@ -68,11 +68,10 @@ class Pooled:
             raise unknown_name(("max_sd", name), "parameter or derived quantity", name, names)
 
     def _check_work(self, predicted: int) -> None:
-        pool, request, kinds = self._pool, self._request, len(self._pool.repeats)
+        request, cost, kinds = self._request, self._pool.cost, len(self._pool.repeats)
         self._partition.workload.foresee(
-            kinds * pool.work_of_a_kind
-            + work_of_members(request, kinds, predicted, pool.work_of_a_draw)
-            + work_of_comparing(request, len(self._labels), pool.work_of_a_draw)
+            work_of_pooling(request, kinds, predicted, cost)
+            + work_of_comparing(request, len(self._labels), cost.draw)
         )
 
     def _min_ess(self) -> int:
@@ -157,15 +156,15 @@ class Pooled:
         draws, members = self._found.draws, self._members
         weights, (low, high) = draws.weights.reshape(draws.runs, -1), quantity.links[0].range
         is_pooled = parameter_that_is(quantity, self._model) == self._pool.names[0]
-        field = Field(
+        compared = GroupDraws(
             labels=self._labels,
             draw=lambda groups: members.values([quantity], self._pool.kind_of[groups])[0],
             draws=draws,
-            contest=Paired(weights / weights.sum(axis=1, keepdims=True), self._rng),
+            maximum=JointMaximum(weights / weights.sum(axis=1, keepdims=True), self._rng),
             has_moments=high - low < np.inf or (is_pooled and bool(members.have_moments.all())),
             far_shapes=np.zeros((2, len(self._labels))),
         )
-        return compare(field, self._request)
+        return compare(compared, self._request)
 
 
 def _refuse_what_cannot_be_pooled(request: GroupsProblem) -> None:

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import Refusal
 from estimand.core.inference import conjugate
 from estimand.core.inference.groups import stacking
 from estimand.core.inference.groups.answering import answer_groups
-from estimand.core.inference.groups.comparison.entrants import Entrants
+from estimand.core.inference.groups.comparison.independent import IndependentGroups
 from estimand.core.inference.groups.criticism import shared_warnings
-from estimand.core.inference.groups.include import all_trimmed, effects_trimmed
+from estimand.core.inference.groups.include import trimmed_result
 from estimand.core.inference.groups.partition import Partition
-from estimand.core.inference.groups.streams import own_seed
 from estimand.core.inference.groups.workload import work_of_comparing
 from estimand.core.inference.posterior.monte_carlo import sample_stack
 from estimand.core.inference.posterior_extras import read_extras
@@ -34,7 +35,8 @@ from estimand.core.methods.groups.pooled import Pooled
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Index, Mask, blocks
 from estimand.core.numerics.links import IDENTITY
-from estimand.core.problem import GroupsProblem, PriorSpec
+from estimand.core.priors.placement import Prior
+from estimand.core.problem import GroupsProblem
 from estimand.core.results.groups import BayesGroups
 from estimand.core.results.posterior import BayesResult
 
@@ -42,8 +44,6 @@ from estimand.core.results.posterior import BayesResult
 _SETTLED_DRAWS = 1_024
 # A stack holds the draws of all its groups, with this many effective ones in all.
 _HELD_DRAWS = 2**17
-# The work of one draw of a compared quantity that is more than a parameter.
-_TO_DRAW_A_FUNCTION = 0.08
 
 
 def groups_bayes(request: GroupsProblem) -> BayesGroups:
@@ -56,20 +56,22 @@ class _Unpooled:
         self._partition = partition = Partition(request, with_prior=True, is_posterior=True)
         read_extras(partition.whole)
         self._is_exact = self._find_exact()
-        self._entrants = None
+        self._compared = None
         if request.compare:
             rng, all_exact = np.random.default_rng(self._seed), bool(self._is_exact.all())
-            self._entrants = Entrants(request, partition.whole, partition.labels, all_exact, rng)
-            a_draw = _TO_DRAW_A_FUNCTION * self._entrants.needs_far_tails
+            self._compared = IndependentGroups(
+                request, partition.whole, partition.labels, all_exact, rng
+            )
+            a_draw = work.A_DRAW_OF_A_FUNCTION * self._compared.needs_far_tails
             partition.workload.foresee(work_of_comparing(request, len(partition.labels), a_draw))
 
     def answer(self) -> BayesGroups:
         partition, batches = self._partition, chain(self._exact_batches(), self._sampled_batches())
         found = answer_groups(partition, batches, self._solve)
         comparison = warnings = None
-        if self._entrants:
+        if self._compared:
             answered = np.flatnonzero([not isinstance(each, Refusal) for each in found.values()])
-            comparison = self._entrants.compared(answered)
+            comparison = self._compared.compared(answered)
             warnings = shared_warnings(partition, found, comparison, self._request.compare)
         n_dropped = partition.whole.rows.n_dropped
         return BayesGroups(
@@ -78,38 +80,37 @@ class _Unpooled:
 
     def _exact_batches(self) -> Iterator[Index]:
         partition, problem = self._partition, self._request.problem
+        whole, exact = partition.whole, np.flatnonzero(self._is_exact)
         # A hurdle's predictions have no formula, and come from draws.
-        is_drawn = problem.predict and partition.whole.family.support.atom
+        is_drawn = problem.predict and whole.family.support.atom
         if is_drawn or problem.curves or problem.loo or problem.store or problem.marginal_effects:
-            yield from np.flatnonzero(self._is_exact)[:, None]
+            yield from stacking.alone(exact)
             return
         # Far tails are found from the posterior's density, and a stack's model has one prior.
-        is_logged = partition.whole.family.transform is not IDENTITY
-        is_compared = self._entrants and self._entrants.needs_far_tails
+        is_logged = whole.family.transform is not IDENTITY
+        is_compared = self._compared and self._compared.needs_far_tails
         has_tails = problem.derived or is_compared or (problem.predict and is_logged)
-        exact = np.flatnonzero(self._is_exact)
-        for groups in (
-            partition.by_prior(exact) if has_tails or partition.whole.encoding else [exact]
-        ):
-            yield from partition.stacks(groups)
+        parts = stacking.by_prior(partition, exact) if has_tails or whole.encoding else [exact]
+        for groups in parts:
+            yield from stacking.stacks(partition, groups)
 
     def _sampled_batches(self) -> Iterator[Index]:
         partition, problem = self._partition, self._request.problem
         together = ~self._is_exact & (partition.sizes > 0)
         together &= problem.method != "conjugate" and stacking.can_sample_together(partition.whole)
         each = max(problem.min_ess, 2 * problem.draws)
-        for groups in partition.by_prior(np.flatnonzero(together)):
-            for stack in partition.stacks(groups):
-                for alike in partition.by_censored_power(stack):
+        for groups in stacking.by_prior(partition, np.flatnonzero(together)):
+            for stack in stacking.stacks(partition, groups):
+                for alike in stacking.by_censored_power(partition, stack):
                     yield from (alike[run] for run in blocks(len(alike), each, _HELD_DRAWS))
-        yield from np.flatnonzero(~self._is_exact & ~together)[:, None]
+        yield from stacking.alone(np.flatnonzero(~self._is_exact & ~together))
 
     def _find_exact(self) -> Mask:
         """Conjugacy depends on a group's prior, and on how its own rows are censored."""
         partition, exact = self._partition, np.zeros(len(self._partition.labels), dtype=bool)
         if self._request.problem.method == "monte_carlo":
             return exact
-        for alike in partition.by_censoring(np.arange(len(exact))):
+        for alike in stacking.by_censoring(partition, np.arange(len(exact))):
             model, members = partition.model(alike[:1]), alike.tolist()
             priors = {id(partition.priors[group]): partition.priors[group] for group in members}
             applies = {key: conjugate.applies(model.under(prior)) for key, prior in priors.items()}
@@ -117,51 +118,51 @@ class _Unpooled:
         return exact
 
     def _solve(self, groups: Index) -> Sequence[BayesResult | Refusal | None]:
-        partition, include = self._partition, self._request.include
-        model, priors = partition.model(groups), [partition.priors[g] for g in groups.tolist()]
+        model = self._partition.model(groups)
         derived = read_extras(model)
-        # A group that lacks a level has read its prior anew.
-        priors[0] = model.prior
-
-        def stream(place: int) -> np.random.Generator:
-            return np.random.default_rng(own_seed(self._seed, partition.labels[groups[place]]))
-
+        # A lone group that lacks a level has read its prior anew.
+        priors = [model.prior, *(self._partition.priors[group] for group in groups[1:].tolist())]
         if len(groups) == 1:
             exact = exact_posterior(model)
-        elif not self._is_exact[groups[0]]:
-            return self._sampled_stack(groups, model, derived, [*map(stream, range(len(groups)))])
-        else:
+        elif self._is_exact[groups[0]]:
             exact = conjugate.match_stack(model, None if model.encoding else priors)
-        if exact is not None:
-            results = exact_results(exact, derived, self._seed, stream, include)
-            if self._entrants:
-                self._entrants.add_exact(groups, exact)
-            return [
-                result
-                if isinstance(result, Refusal) or self._is_final(result, prior is model.prior)
-                else self._finished(result, prior.spec)
-                for result, prior in zip(results, priors, strict=True)
-            ]
-        if model.layout.size:
-            result, found = sampled_result(model, derived, self._seed, stream(0))
-            points, draws = found.points, found.draws
         else:
-            result = settled_result(model, derived, self._seed, stream(0))
-            points, draws = np.empty((_SETTLED_DRAWS, 0)), Draws.independent(_SETTLED_DRAWS)
-        if self._entrants:
-            self._entrants.add_sampled(groups, model, points, draws)
-        return [self._finished(result, result.prior)]
+            return self._sampled_stack(groups, model, derived)
+        if exact is None:
+            return [self._sampled_alone(groups, model, derived)]
+        stream = partial(self._stream, groups)
+        results = exact_results(exact, derived, self._seed, stream, self._request.include)
+        if self._compared:
+            self._compared.add_exact(groups, exact)
+        return [
+            result if isinstance(result, Refusal) else self._finished_exact(result, prior)
+            for result, prior in zip(results, priors, strict=True)
+        ]
+
+    def _stream(self, groups: Index, place: int) -> np.random.Generator:
+        return np.random.default_rng(self._partition.seed_of(groups[place], self._seed))
+
+    def _sampled_alone(
+        self, groups: Index, model: Model, derived: Sequence[Quantity]
+    ) -> BayesResult:
+        rng = self._stream(groups, 0)
+        if model.layout.size:
+            result, found = sampled_result(model, derived, self._seed, rng)
+            sample = found.points, found.draws
+        else:
+            result = settled_result(model, derived, self._seed, rng)
+            sample = np.empty((_SETTLED_DRAWS, 0)), Draws.independent(_SETTLED_DRAWS)
+        if self._compared:
+            self._compared.add_sampled(groups, model, [sample])
+        return self._finished(result)
 
     def _sampled_stack(
-        self,
-        groups: Index,
-        model: Model,
-        derived: Sequence[Quantity],
-        streams: Sequence[np.random.Generator],
+        self, groups: Index, model: Model, derived: Sequence[Quantity]
     ) -> list[BayesResult | Refusal | None]:
         if not stacking.share_coordinates(model):
             return [None] * len(groups)
         check_predictions(model.alone(0), model.problem.min_ess)
+        streams = [self._stream(groups, place) for place in range(len(groups))]
         model, found = sample_stack(model, derived, streams)
         sampled = {place: each for place, each in enumerate(found) if isinstance(each, tuple)}
         results: list[BayesResult | Refusal | None] = [
@@ -169,29 +170,24 @@ class _Unpooled:
         ]
         if not sampled:
             return results
-        posteriors = [drawn for _, drawn in sampled.values()]
-        warnings = warnings_of_draws(model.for_problems(np.array([*sampled])), posteriors)
+        places, posteriors = np.array([*sampled]), [drawn for _, drawn in sampled.values()]
+        model = model.for_problems(places)
+        warnings = warnings_of_draws(model, posteriors)
         for (place, (own, drawn)), warned in zip(sampled.items(), warnings, strict=True):
             result = result_of_draws(own, derived, drawn, warned, self._seed, streams[place])
-            results[place] = self._finished(result, result.prior)
-            if self._entrants:
-                self._entrants.add_sampled(groups[[place]], own, drawn.points, drawn.draws)
+            results[place] = self._finished(result)
+        if self._compared:
+            samples = [(drawn.points, drawn.draws) for drawn in posteriors]
+            self._compared.add_sampled(groups[places], model, samples)
         return results
 
-    def _is_final(self, result: BayesResult, has_own_prior: bool) -> bool:
-        """Whether an exact result already has its prior, and only what `include` keeps."""
-        if self._request.include is None:
-            return has_own_prior
-        return not (result.derived or result.marginal_effects or self._request.problem.max_sd)
+    def _finished(self, result: BayesResult) -> BayesResult:
+        include = self._request.include
+        return result if include is None else trimmed_result(result, include)
 
-    def _finished(self, result: BayesResult, prior: dict[str, PriorSpec] | None) -> BayesResult:
-        if (include := self._request.include) is None:
-            return replace(result, prior=prior)
-        return replace(
-            result,
-            parameters=all_trimmed(result.parameters, include),
-            derived=result.derived and all_trimmed(result.derived, include),
-            marginal_effects=effects_trimmed(result.marginal_effects, include),
-            covariance=None,
-            prior=None,
-        )
+    def _finished_exact(self, result: BayesResult, prior: Prior) -> BayesResult:
+        """It has the stack's prior, and its parameters have only what `include` keeps already."""
+        if self._request.include is None:
+            return result if result.prior is prior.spec else replace(result, prior=prior.spec)
+        has_more = result.derived or result.marginal_effects or self._request.problem.max_sd
+        return self._finished(result) if has_more else result

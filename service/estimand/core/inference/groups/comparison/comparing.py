@@ -8,13 +8,18 @@ import numpy as np
 
 from estimand.core import work
 from estimand.core.engines.diagnostics.ranking import RankedDraws
-from estimand.core.engines.diagnostics.summaries import summarise, within_tails
+from estimand.core.engines.diagnostics.summaries import (
+    NEGLIGIBLE_MASS,
+    summarise,
+    within_tails,
+    without_strays,
+)
 from estimand.core.engines.diagnostics.tails import NO_MEAN, tail_shape
 from estimand.core.engines.draws import Draws, DrawSummary
 from estimand.core.engines.quantity import Quantity
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.expressions.derived import quantity_of
-from estimand.core.inference.groups.comparison.contests import Contest
+from estimand.core.inference.groups.comparison.maxima import RunningMaximum
 from estimand.core.inference.groups.include import trimmed
 from estimand.core.inference.posterior.marginals import marginals
 from estimand.core.model.model import Model
@@ -23,7 +28,6 @@ from estimand.core.problem import Compare, GroupsProblem
 from estimand.core.results.groups import Comparison
 
 _VALUES_AT_ONCE = 2**18  # bounds the memory, whatever the number of groups
-_NEGLIGIBLE = 1e-5  # mass that a few thousand independent draws would not meet
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,14 +43,14 @@ class KnownMoments:
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
-    """The groups that are compared."""
+class GroupDraws:
+    """The compared quantity in each group, drawn for a few groups at a time."""
 
     labels: Sequence[str]
     draw: Callable[[Index], Array]
     """The quantity, for some of the groups: (groups, N). Each group is asked for once."""
     draws: Draws
-    contest: Contest
+    maximum: RunningMaximum
     has_moments: bool
     """The quantity is known to have them all, so that its tails need no judging."""
     far_shapes: Array
@@ -79,82 +83,82 @@ def parameter_that_is(quantity: Quantity, model: Model) -> str | None:
     return next((own.names[i] for i in alike), None)
 
 
-def compare(field: Field, request: GroupsProblem) -> dict[str, Comparison]:
-    tally = _Tally(field, request)
-    for groups in tally.batches():
-        tally.enter(groups)
-    return tally.comparisons()
+def compare(compared: GroupDraws, request: GroupsProblem) -> dict[str, Comparison]:
+    by_run = _ByRun(compared, request)
+    for groups in by_run.batches():
+        by_run.add(groups)
+    return by_run.comparisons()
 
 
-class _Tally:
+class _ByRun:
     """Each group's figures in each run. Scores are the values, signed so that more is better."""
 
-    def __init__(self, field: Field, request: GroupsProblem) -> None:
+    def __init__(self, compared: GroupDraws, request: GroupsProblem) -> None:
         assert request.compare is not None
-        self._field, self._request, labels = field, request, field.labels
+        self._compared, self._request, labels = compared, request, compared.labels
         self._sign = 1.0 if request.compare.goal == "max" else -1.0
-        weights = field.draws.weights.reshape(field.draws.runs, -1)
+        weights = compared.draws.weights.reshape(compared.draws.runs, -1)
         self._shares = weights.sum(axis=1)
         self._weights = weights / self._shares[:, None]
-        self._mean_scores, self._beats = np.zeros((2, len(labels), field.draws.runs))
+        self._mean_scores, self._beats = np.zeros((2, len(labels), compared.draws.runs))
         # Whether the bad tail, and the good, is too heavy to have a mean.
-        self._heavy = field.far_shapes[:: int(self._sign)] > NO_MEAN
+        self._heavy = compared.far_shapes[:: int(self._sign)] > NO_MEAN
         self._gaps: dict[int, dict[str, Any]] = {}
         name = request.compare.baseline
         self._baseline = labels.index(name) if name in labels else None
         self._baseline_values: Array = np.empty(0)
-        if field.known is not None:
-            self._mean_scores[:] = self._sign * field.known.mean[:, None]
+        if compared.known is not None:
+            self._mean_scores[:] = self._sign * compared.known.mean[:, None]
 
     def batches(self) -> list[Index]:
         """The groups that need draws, the baseline first and alone."""
-        field, baseline = self._field, self._baseline
-        needed = np.arange(len(field.labels)) != baseline
-        if baseline is None and field.known is not None and field.has_moments:
-            needed = ~field.known.hopeless
+        compared, baseline = self._compared, self._baseline
+        needed = np.arange(len(compared.labels)) != baseline
+        if baseline is None and compared.known is not None and compared.has_moments:
+            needed = ~compared.known.hopeless
         others = np.flatnonzero(needed)
         found = [others[part] for part in blocks(len(others), self._weights.size, _VALUES_AT_ONCE)]
         return found if baseline is None else [np.array([baseline]), *found]
 
-    def enter(self, groups: Index) -> None:
-        field, values = self._field, _defined(self._field, groups)
+    def add(self, groups: Index) -> None:
+        compared, values = self._compared, _defined(self._compared, groups)
         scores = self._sign * values.reshape(len(groups), *self._weights.shape)
-        field.contest.enter(groups, scores)
+        compared.maximum.add(groups, scores)
         self._mean_scores[groups] = np.vecdot(scores, self._weights)
-        if not field.has_moments:
-            self._heavy[:, groups] |= _without_mean(self._sign * values, field.draws.weights)
+        if not compared.has_moments:
+            self._heavy[:, groups] |= _without_mean(self._sign * values, compared.draws.weights)
         if groups[0] == self._baseline:
             self._baseline_values = values
         elif self._baseline is not None:
             against = self._sign * self._baseline_values.reshape(self._weights.shape)
-            self._beats[groups] = field.contest.beats(scores, against)
+            self._beats[groups] = compared.maximum.beats(scores, against)
             self._summarise_gaps(groups, values, self._baseline)
 
     def _summarise_gaps(self, groups: Index, values: Array, baseline: int) -> None:
         """One summary holds each group's difference from the baseline, and then each one's lift."""
-        field, problem, count = self._field, self._request.problem, len(groups)
+        compared, problem, count = self._compared, self._request.problem, len(groups)
         differences = values - self._baseline_values
         both = np.concatenate((differences, differences / np.abs(self._baseline_values)))
-        is_light = np.repeat([field.has_moments, False], count)
-        gaps = summarise(both.T, field.draws, problem.level, problem.quantiles, is_light)
-        shapes = field.far_shapes.max(axis=0)
+        is_light = np.repeat([compared.has_moments, False], count)
+        gaps = summarise(both.T, compared.draws, problem.level, problem.quantiles, is_light)
+        shapes = compared.far_shapes.max(axis=0)
         own = shapes[groups]
         gaps = within_tails(gaps, np.concatenate((np.maximum(own, shapes[baseline]), own)))
-        if field.known is not None:
-            _make_exact(gaps, field.known, groups, baseline)
+        if compared.known is not None:
+            _make_exact(gaps, compared.known, groups, baseline)
         found = [trimmed(marginal, self._request.include) for marginal in marginals(gaps)]
         for place, group in enumerate(groups.tolist()):
             self._gaps[group] = {"difference": found[place], "lift": found[count + place]}
 
     def comparisons(self) -> dict[str, Comparison]:
-        labels, (bad_tail, good_tail) = self._field.labels, self._heavy
-        outcome = self._field.contest.outcome(len(labels))
-        losses = np.maximum(outcome.expected_best - self._mean_scores, 0)
+        labels, (bad_tail, good_tail) = self._compared.labels, self._heavy
+        largest = self._compared.maximum.largest(len(labels))
+        losses = np.maximum(largest.expected_best - self._mean_scores, 0)
         # |best − this| is unbounded by this group's bad tail, or by any other's good one.
         losses[bad_tail | (good_tail.sum() > good_tail)] = np.nan
         if len(labels) == 1:
             losses[:] = 0
-        figures = (_with_errors(f, self._shares) for f in (outcome.chances, losses, self._beats))
+        figures = (_with_errors(f, self._shares) for f in (largest.chances, losses, self._beats))
         return {
             label: _comparison(best, loss, beats, self._gaps.get(group, {}))
             for group, (label, best, loss, beats) in enumerate(zip(labels, *figures, strict=True))
@@ -176,24 +180,21 @@ def _comparison(
     )
 
 
-def _defined(field: Field, groups: Index) -> Array:
+def _defined(compared: GroupDraws, groups: Index) -> Array:
     """The groups' draws. Where those without a value weigh nothing, a typical one stands in."""
-    values, weights = field.draw(groups), field.draws.weights
+    values, weights = compared.draw(groups), compared.draws.weights
     work.COMPARISON.charge(values.size)
     if np.isfinite(values.sum()):
         return values
-    missing = np.isnan(values) @ weights
-    if missing.max() > _NEGLIGIBLE:
-        label = field.labels[groups[missing.argmax()]]
+    values, missing = without_strays(values, weights)
+    if missing.max() > NEGLIGIBLE_MASS:
+        label = compared.labels[groups[missing.argmax()]]
         message = (
             f"has no value for part of the posterior of group {label!r}; compare one that always "
             "has, such as a parameter or quantile(0.5)"
         )
         raise InvalidRequest(("compare", "quantity"), message)
-    odd = ~np.isfinite(values)
-    typical = values[np.arange(len(values)), (~odd * weights).argmax(axis=1), None]
-    stray = np.isnan(values) | odd & ((odd @ weights < _NEGLIGIBLE)[:, None] | (weights == 0))
-    return np.where(stray, typical, values)
+    return values
 
 
 def _without_mean(values: Array, weights: Array) -> Mask:

@@ -64,7 +64,7 @@ class Inverted:
 
 
 @dataclass(frozen=True, slots=True)
-class ThinnedSource:
+class OrderStatistics:
     """For a function of several parameters: exact draws, sorted, and evenly thinned."""
 
     exact: ExactPosterior
@@ -98,28 +98,29 @@ class ThinnedSource:
 
 @dataclass(frozen=True, slots=True)
 class Resampled:
-    """One sampled posterior. Each run takes its own of the sampler's runs, and so their error."""
+    """Sampled posteriors, whose draws are `stratified` already."""
 
     ordered: Array
-    """(runs, n)."""
-
-    @staticmethod
-    def of(
-        values: Array, draws: Draws, shape: tuple[int, int], rng: np.random.Generator
-    ) -> "Resampled":
-        runs, length = shape
-        pieces = max(draws.runs, runs)
-        run = np.arange(len(values)) * pieces // len(values) * runs // pieces
-        parts = ((values[None, run == r], draws.weights[run == r]) for r in range(runs))
-        rankings = [RankedDraws.of(own, weights / weights.sum()) for own, weights in parts]
-        strata = np.arange(length)
-        return Resampled(
-            np.vstack([r.quantiles((strata + rng.random()) / length) for r in rankings])
-        )
+    """(problems, runs, n)."""
 
     def at(self, places: Index, levels: Array) -> Array:
-        strata = (levels[0] * levels.shape[2]).astype(np.intp)
-        return np.take_along_axis(self.ordered, strata, axis=1)[None]
+        strata = (levels * levels.shape[2]).astype(np.intp)
+        return np.take_along_axis(self.ordered[places], strata, axis=2)
+
+
+def stratified(
+    values: Array, draws: Draws, shape: tuple[int, int], rng: np.random.Generator
+) -> Array:
+    """Equally weighted draws (runs, n), in order. Runs share out the sampler's, and their error."""
+    (runs, length), found = shape, np.empty(shape)
+    ranking, pieces = RankedDraws.of(values[None], draws.weights), max(draws.runs, runs)
+    run = ranking.order[0] * pieces // len(values) * runs // pieces
+    levels = (np.arange(length) + rng.random((runs, 1))) / length
+    for r in range(runs):
+        own = np.flatnonzero(run == r)
+        reached = ranking.weights[0, own].cumsum()
+        found[r] = ranking.values[0, own[reached.searchsorted(levels[r] * reached[-1])]]
+    return found
 
 
 def exact_source(
@@ -131,7 +132,7 @@ def exact_source(
     if len(layout.free) == 1 and not layout.shares and model.encoding is None:
         parameter = layout.free_parameters[0]
         return Inverted(exact.law(parameter.name), parameter.link, quantity)
-    return ThinnedSource(exact, quantity, rng, spare)
+    return OrderStatistics(exact, quantity, rng, spare)
 
 
 @cache

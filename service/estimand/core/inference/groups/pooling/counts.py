@@ -8,7 +8,7 @@ from estimand.core.families import FAMILIES
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.inference.groups.pooling.conjugate_pool import ConditionalMoments, ConjugatePool
 from estimand.core.inference.groups.pooling.grid import Extent, log_gamma_extent
-from estimand.core.inference.groups.pooling.pool import group_totals, spread_prior
+from estimand.core.inference.groups.pooling.pool import BARELY, group_totals, spread_prior
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import LOG, LOGIT
@@ -141,7 +141,7 @@ class GammaPool(ConjugatePool):
         """The likelihood of a large mean is about mean^(−shape × groups), for the least shape."""
         name = "population_shape"
         least = fixed[name] if name in fixed else priors[name].bounds[0]
-        towards_infinity = max(least * self.count(self.has_rows), 1e-9)
+        towards_infinity = max(least * self.count(self.has_rows), BARELY)
         events = float(self.repeats @ self._events)
         return [(events, towards_infinity), (self.count(self._events > 0), 0)]
 

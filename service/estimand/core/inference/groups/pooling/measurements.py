@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.errors import NoEstimate
 from estimand.core.families import FAMILIES
 from estimand.core.families.base.parameter import FLAT, Parameter
@@ -80,7 +81,7 @@ class NormalPool(ConjugatePool):
     names = ("mu",)
     conditional = FAMILIES["normal"]
     regular_powers = (0, 2, 0)
-    work_of_a_kind = 60.0
+    cost = work.POOL_OF_MEANS
     scaled_defaults = frozenset({"population_sd"})
 
     def __init__(self, model: Model, count: int) -> None:
@@ -128,8 +129,7 @@ class NormalPool(ConjugatePool):
     ) -> Sequence[tuple[float, float]]:
         if "sigma" in priors and not self._squares:
             self._refuse_vanishing_sigma(priors["sigma"])
-        location = priors.get("population_mean")
-        groups = self.count(self.has_rows) - (location is not None and not location.proper)
+        groups = self.groups_beyond_mean(priors)
         within = math.inf if self._squares else -self._df
         return [(math.inf, math.inf), (0, groups), (within, groups + self._df)]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.draws import Draws
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.inference.groups.pooling.grid import Integrals
@@ -17,6 +18,8 @@ from estimand.core.problem import PriorSpec, Problem
 
 MEAN, SPREAD = 0, 1
 """The places of a population's first parameters."""
+BARELY = 1e-9
+"""The decay of a likelihood that does fall, but more slowly than any power."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +59,7 @@ class Pool(ABC):
     """Rough coordinates of the population's parameters."""
     unit: float = 1.0
     """An appreciable change in the coordinate of the population's mean."""
-    work_of_a_kind: float = 20.0
-    """Its share of the likelihood, and its summaries, in the units of `core/work.py`."""
-    work_of_a_draw: float = 0.04
+    cost: work.PoolCost = work.POOL_OF_COUNTS
 
     def __init__(self, size: Array, *statistics: Array) -> None:
         """A group's `size` is its trials, exposure or precision. Kinds are in order of size."""
@@ -71,6 +72,11 @@ class Pool(ABC):
         self.repeats = np.bincount(self.kind_of)
         self.size, *self.statistics = ordered[:, is_new].copy()
         self.has_rows = self.size > 0
+
+    def groups_beyond_mean(self, priors: Mapping[str, ScalarPrior]) -> int:
+        """The groups that tell of a normal spread: integrating out a flat mean takes one."""
+        location = priors.get("population_mean")
+        return self.count(self.has_rows) - (location is not None and not location.proper)
 
     def count(self, chosen: Mask) -> int:
         """How many groups are of the `chosen` kinds."""

@@ -1,6 +1,6 @@
 """The population as a model of its own, whose likelihood has every group integrated out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,10 +11,11 @@ from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.funnels import Funnel, sample_funnels
 from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.target import Region, Sum, Target
-from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged
+from estimand.core.errors import InvalidRequest, NotConverged
 from estimand.core.inference.groups.pooling.neighbourhoods import Axis
 from estimand.core.inference.groups.pooling.pool import MEAN, SPREAD, Pool, PopulationDraws
 from estimand.core.inference.groups.pooling.population_likelihood import PopulationLikelihood
+from estimand.core.inference.groups.pooling.propriety import refuse_if_improper
 from estimand.core.inference.posterior.monte_carlo import goal_of, has_evidence
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.model.model import Model
@@ -24,12 +25,10 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.blocks import Scalars
 from estimand.core.parameters.layout import lay_out
-from estimand.core.priors.placement import Placed
 from estimand.core.priors.reading import read_prior
 from estimand.core.problem import Problem
 from estimand.core.results.common import ModelWarning
 
-_FAR = np.array([-300.0, 300.0])  # a log or logit at which an improper prior is a pure power
 # The proposal's share that covers tails which Laplace's method misses. With hundreds of groups it
 # misses little, and far draws are the only ones that cost a pass over them.
 _CAUCHY_SHARE, _CAUCHY_SHARE_OF_MANY = 0.2, 0.03
@@ -83,7 +82,7 @@ class Population(Model):
         return has_evidence(self) and self.pool.has_evidence
 
     def draw(self, min_ess: float, rng: np.random.Generator) -> Posterior:
-        self._refuse_if_improper()
+        refuse_if_improper(self.pool, self.layout, self.prior)
         goal = replace(goal_of(self, []), min_ess=min_ess, evidence=self.has_evidence)
         target = self.posterior()
         try:
@@ -123,9 +122,7 @@ class Population(Model):
         if not funnels or (family and not family.unimodal):
             return None
         start, prior, region = self.guesses[0], self.log_prior_of_points, self.region
-        logarithmic = np.array(
-            [self.layout.parameters[p].link is not IDENTITY for p in self.layout.free]
-        )
+        logarithmic = np.array([each.link is not IDENTITY for each in self.layout.free_parameters])
         guide, heavy = None, _CAUCHY_SHARE
         # A prior at odds with the groups may have a second mode, which no quadratic would show.
         has_guide = self.kernel.is_nearly_normal and len(mode_starts(self, target)) == 1
@@ -144,27 +141,3 @@ class Population(Model):
             others = left - {spread} if spread == pairs[-1][0] else left & {mean}
             left -= {spread, *others}
             yield Funnel(free.index(spread), sorted(map(free.index, others)))
-
-    def _refuse_if_improper(self) -> None:
-        """Where a prior has infinite mass, the likelihood must fall faster than the prior rises.
-
-        The exact integrals give those rates, so nothing is searched for, as it is for other models.
-        """
-        layout, scalars = self.layout, self.prior.scalars
-        priors = {layout.parameters[place].name: placed.prior for place, placed in scalars.items()}
-        decays = self.pool.decays(priors, layout.fixed)
-        for place, placed in scalars.items():
-            ends = zip(placed.prior.open_ends, decays[place], strict=True)
-            for end, (is_open, decay) in enumerate(ends):
-                if is_open and decay <= _growths(placed)[end]:
-                    raise NoEstimate(
-                        f"The posterior is improper: these groups do not rule out very "
-                        f"{('small', 'large')[end]} values of {placed.name}. "
-                        "Give it a proper prior."
-                    )
-
-
-def _growths(placed: Placed) -> Sequence[float]:
-    """How steeply an improper log prior rises towards the two ends of its log or logit."""
-    slopes = np.ones(2) if placed.prior.family is None else placed.prior.limit_kernel(_FAR)[1]
-    return list((slopes * placed.power * [-1, 1]).round(12))

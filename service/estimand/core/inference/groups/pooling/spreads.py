@@ -19,6 +19,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from estimand.core import work
 from estimand.core.engines.diagnostics.summaries import within_tails
 from estimand.core.errors import NoEstimate
 from estimand.core.families.base.parameter import RECIPROCAL_PRIOR, Parameter
@@ -29,7 +30,7 @@ from estimand.core.inference.groups.pooling.measurements import (
     GroupMeans,
     shrunk,
 )
-from estimand.core.inference.groups.pooling.pool import Pool, PopulationDraws, spread_prior
+from estimand.core.inference.groups.pooling.pool import BARELY, Pool, PopulationDraws, spread_prior
 from estimand.core.inference.groups.pooling.precision import LogPrecision
 from estimand.core.inference.groups.pooling.thinning import Thinned, until_precise
 from estimand.core.model.model import Model
@@ -67,7 +68,7 @@ class OwnSpreadsPool(Pool):
     # The sigmas' funnel depends less on the means' than that does on it.
     funnels = ((3, 2), (1, 0))
     regular_powers = (0, 2, 0, -1)
-    work_of_a_kind, work_of_a_draw = 170.0, 0.25
+    cost = work.POOL_OF_SPREADS
     scaled_defaults = frozenset({"population_sd"})
 
     def __init__(self, model: Model, count: int) -> None:
@@ -192,10 +193,9 @@ class OwnSpreadsPool(Pool):
         varied, sigma = self.count(self._df > 0), priors.get(_SIGMA.name)
         if not varied and sigma is not None and sigma.open_ends[0]:
             raise NoEstimate(NO_SPREAD)
-        location = priors.get("population_mean")
-        groups = self.count(self.has_rows) - (location is not None and not location.proper)
+        groups = self.groups_beyond_mean(priors)
         df = float(self.repeats @ self._df)
-        return [(math.inf, math.inf), (0, groups), (1e-9, groups + df), (varied, 0)]
+        return [(math.inf, math.inf), (0, groups), (BARELY, groups + df), (varied, 0)]
 
 
 def _rough_sigmas(variances: Array, df: Array, typical: float) -> tuple[float, float]:

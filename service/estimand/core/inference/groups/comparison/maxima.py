@@ -17,80 +17,80 @@ _NO_CHANCE = -36.0  # the log of a probability that is lost beside 1
 
 
 @dataclass(frozen=True, slots=True)
-class Standings:
+class Largest:
     chances: Array
     """(groups, runs): the probability of being the largest."""
     expected_best: Array
     """(runs,)."""
 
 
-class Contest(Protocol):
-    def enter(self, groups: Index, values: Array) -> None: ...
+class RunningMaximum(Protocol):
+    def add(self, groups: Index, values: Array) -> None: ...
 
     def beats(self, values: Array, baseline: Array) -> Array:
         """P(value > baseline) + P(value = baseline) / 2, as (groups, runs)."""
 
-    def outcome(self, count: int) -> Standings: ...
+    def largest(self, count: int) -> Largest: ...
 
 
-class Paired:
+class JointMaximum:
     """Groups that depend on each other: draw i of every group belongs to one joint draw."""
 
     def __init__(self, weights: Array, rng: np.random.Generator) -> None:
         """`weights` (runs, draws in a run) add up to 1 in each run."""
         self._weights, self._rng = weights, rng
         self._best = np.full(weights.shape, -np.inf)
-        self._winner = np.zeros(weights.shape, dtype=np.intp)
+        self._argmax = np.zeros(weights.shape, dtype=np.intp)
         self._tied = np.zeros(weights.shape)
 
-    def enter(self, groups: Index, values: Array) -> None:
+    def add(self, groups: Index, values: Array) -> None:
         """Of the groups that tie in a draw, each is as likely as any other to keep it."""
         best = np.maximum(self._best, values.max(axis=0))
-        level = values == best
-        newcomers = level.sum(axis=0)
-        self._tied = np.where(best > self._best, 0, self._tied) + newcomers
-        lot = self._rng.random(best.shape) * self._tied
-        taken = lot < newcomers
-        chosen = (level[:, taken].cumsum(axis=0) > lot[taken]).argmax(axis=0)
-        self._best, self._winner[taken] = best, groups[chosen]
+        is_best = values == best
+        added = is_best.sum(axis=0)
+        self._tied = np.where(best > self._best, 0, self._tied) + added
+        pick = self._rng.random(best.shape) * self._tied
+        is_new = pick < added
+        chosen = (is_best[:, is_new].cumsum(axis=0) > pick[is_new]).argmax(axis=0)
+        self._best, self._argmax[is_new] = best, groups[chosen]
 
     def beats(self, values: Array, baseline: Array) -> Array:
         return np.vecdot((values > baseline) + 0.5 * (values == baseline), self._weights)
 
-    def outcome(self, count: int) -> Standings:
-        runs = zip(self._winner, self._weights, strict=True)
-        chances = np.stack([np.bincount(winner, weights, count) for winner, weights in runs], 1)
-        return Standings(chances.astype(float), np.vecdot(self._best, self._weights))
+    def largest(self, count: int) -> Largest:
+        runs = zip(self._argmax, self._weights, strict=True)
+        chances = np.stack([np.bincount(argmax, weights, count) for argmax, weights in runs], 1)
+        return Largest(chances.astype(float), np.vecdot(self._best, self._weights))
 
 
 @dataclass(frozen=True, slots=True)
-class _Leaders:
+class _TopDraws:
     """The draws of one run that could be the largest, in falling order."""
 
     values: Array
-    lots: Array
+    tie_breakers: Array
     """Evenly spread over each group's draws, to order equal values."""
     ranks: Array
     """How many of its own group's draws it is at least."""
     groups: Index
 
-    def joined(self, other: "_Leaders") -> "_Leaders":
-        values, lots, ranks, groups = (
+    def joined(self, other: "_TopDraws") -> "_TopDraws":
+        values, tie_breakers, ranks, groups = (
             np.concatenate((getattr(self, name), getattr(other, name))) for name in self.__slots__
         )
         order = np.argsort(-values)
         if (values[order[1:]] == values[order[:-1]]).any():
-            order = np.lexsort((lots, -values))
-        joined = _Leaders(values[order], lots[order], ranks[order], groups[order])
+            order = np.lexsort((tie_breakers, -values))
+        joined = _TopDraws(values[order], tie_breakers[order], ranks[order], groups[order])
         kept = joined.log_none_above() > _NO_CHANCE
-        return _Leaders(*(getattr(joined, name)[kept] for name in self.__slots__))
+        return _TopDraws(*(getattr(joined, name)[kept] for name in self.__slots__))
 
     def log_none_above(self) -> Array:
         """log Πⱼ Fⱼ at each draw: passing a draw of rank r scales its own F by (r − 1) / r."""
         return np.concatenate(([0.0], np.log1p(-1 / self.ranks[:-1]).cumsum()))
 
 
-class IndependentContest:
+class IndependentMaximum:
     """Independent groups with equally weighted draws: every combination of draws counts.
 
     A draw x of group i is the largest with probability Πⱼ Fⱼ(x) / n over the other groups j. With
@@ -99,21 +99,23 @@ class IndependentContest:
 
     def __init__(self, runs: int, rng: np.random.Generator) -> None:
         nothing = np.empty(0)
-        self._leaders = [_Leaders(nothing, nothing, nothing, nothing.astype(np.intp))] * runs
+        self._tops = [_TopDraws(nothing, nothing, nothing, nothing.astype(np.intp))] * runs
         self._rng = rng
 
-    def enter(self, groups: Index, values: Array) -> None:
+    def add(self, groups: Index, values: Array) -> None:
         ordered, length = np.sort(values, axis=2), values.shape[2]
-        lots = (np.arange(length) * _GOLDEN + self._rng.random((*values.shape[:2], 1))) % 1
+        tie_breakers = (np.arange(length) * _GOLDEN + self._rng.random((*values.shape[:2], 1))) % 1
         if (ordered[..., 1:] == ordered[..., :-1]).any():
-            lots = np.take_along_axis(lots, np.lexsort((-lots, ordered)), axis=2)
-        for run, leaders in enumerate(self._leaders):
-            least = leaders.values[-1] if len(leaders.values) else -np.inf
+            tie_breakers = np.take_along_axis(
+                tie_breakers, np.lexsort((-tie_breakers, ordered)), axis=2
+            )
+        for run, top in enumerate(self._tops):
+            least = top.values[-1] if len(top.values) else -np.inf
             own, place = np.nonzero(ordered[:, run] >= max(least, ordered[:, run, 0].max()))
             if len(own):
                 at = (own, run, place)
-                entered = _Leaders(ordered[at], lots[at], place + 1.0, groups[own])
-                self._leaders[run] = leaders.joined(entered)
+                added = _TopDraws(ordered[at], tie_breakers[at], place + 1.0, groups[own])
+                self._tops[run] = top.joined(added)
 
     def beats(self, values: Array, baseline: Array) -> Array:
         ordered, against = np.sort(values, axis=2), np.sort(baseline, axis=1)
@@ -123,11 +125,11 @@ class IndependentContest:
         ]
         return np.stack([count.mean(axis=1) for count in below], axis=1) / (2 * values.shape[2])
 
-    def outcome(self, count: int) -> Standings:
+    def largest(self, count: int) -> Largest:
         chances, best = [], []
-        for leaders in self._leaders:
-            each = np.exp(leaders.log_none_above()) / leaders.ranks
+        for top in self._tops:
+            each = np.exp(top.log_none_above()) / top.ranks
             each /= each.sum()
-            chances.append(np.bincount(leaders.groups, each, count))
-            best.append(each @ leaders.values)
-        return Standings(np.stack(chances, axis=1), np.array(best))
+            chances.append(np.bincount(top.groups, each, count))
+            best.append(each @ top.values)
+        return Largest(np.stack(chances, axis=1), np.array(best))

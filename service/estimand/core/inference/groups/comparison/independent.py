@@ -11,19 +11,20 @@ from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.conjugate.law import Law
 from estimand.core.inference.conjugate.laws import BetaLaw, GammaLaw
 from estimand.core.inference.groups.comparison.comparing import (
-    Field,
+    GroupDraws,
     KnownMoments,
     check_baseline,
     compare,
     parameter_that_is,
     quantity_to_compare,
 )
-from estimand.core.inference.groups.comparison.contests import IndependentContest
+from estimand.core.inference.groups.comparison.maxima import IndependentMaximum
 from estimand.core.inference.groups.comparison.sources import (
     DrawSource,
     Inverted,
     Resampled,
     exact_source,
+    stratified,
 )
 from estimand.core.inference.posterior.moments import DRAWS_FOR_TAILS, FarTails
 from estimand.core.model.model import Model
@@ -37,10 +38,10 @@ _FEW, _FINE_ESS = 50, 8_000
 # Plain draws, where quantiles are not known: for one group, and for all together.
 _DRAWS_EACH, _DRAWS_IN_ALL = 500_000, 20_000_000
 # The best falls short of all the 25 highest medians with probability 2⁻²⁵.
-_LEADERS, _NO_CHANCE = 25, 1e-8
+_HIGHEST, _NO_CHANCE = 25, 1e-8
 
 
-class Entrants:
+class IndependentGroups:
     def __init__(
         self,
         request: GroupsProblem,
@@ -77,11 +78,20 @@ class Entrants:
             tails = FarTails(exact.model, proper, points.mean(axis=1), points.std(axis=1))
             self._far_shapes[:, groups[proper]] = tails.shapes_of(quantity)[..., 0]
 
-    def add_sampled(self, groups: Index, model: Model, points: Array, draws: Draws) -> None:
+    def add_sampled(
+        self, groups: Index, model: Model, samples: Sequence[tuple[Array, Draws]]
+    ) -> None:
+        """`model` stacks these groups, and `samples` has the points and weights of each."""
         quantity, shape = quantity_to_compare(model, self._compare), (self._runs, self._length)
-        self._add(groups, Resampled.of(quantity.values(points)[:, 0], draws, shape, self._rng))
+        strata = [
+            stratified(quantity.values(points)[:, 0], draws, shape, self._rng)
+            for points, draws in samples
+        ]
+        self._add(groups, Resampled(np.array(strata)))
         if self.needs_far_tails:
-            tails = FarTails.of(model, points, draws.weights)
+            each = [FarTails.of(model, points, draws.weights) for points, draws in samples]
+            means, sds = np.vstack([own.mean for own in each]), np.vstack([own.sd for own in each])
+            tails = FarTails(model, np.arange(len(groups)), means, sds)
             self._far_shapes[:, groups] = tails.shapes_of(quantity)[..., 0]
 
     def _add(self, groups: Index, source: DrawSource) -> None:
@@ -94,16 +104,16 @@ class Entrants:
             return {}
         count = self._runs * self._length
         known = self._known_moments(answered)
-        field = Field(
+        draws = GroupDraws(
             labels=[self._labels[group] for group in answered.tolist()],
             draw=lambda chosen: self._draw(answered[chosen]),
             draws=Draws(np.full(count, 1 / count), self._runs, "lattices"),
-            contest=IndependentContest(self._runs, self._rng),
+            maximum=IndependentMaximum(self._runs, self._rng),
             has_moments=self._bounded or bool(known and np.isfinite(known.variance).all()),
             far_shapes=self._far_shapes[:, answered],
             known=known,
         )
-        return compare(field, self._request)
+        return compare(draws, self._request)
 
     def _draw(self, groups: Index) -> Array:
         """The baseline takes a lattice's other dimension, so it pairs evenly with any group."""
@@ -130,7 +140,7 @@ class Entrants:
             sign = 1.0 if self._compare.goal == "max" else -1.0
             medians = sign * gather(lambda law: law.quantile(0.5))
             reach = sign * gather(lambda law: law.quantile(0.5 + sign * (0.5 - _NO_CHANCE)))
-            hopeless = reach < np.sort(medians)[-_LEADERS]
+            hopeless = reach < np.sort(medians)[-_HIGHEST]
         reciprocal = None
         if self._compare.baseline is not None:
             baseline = self._labels.index(self._compare.baseline)
