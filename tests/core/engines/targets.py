@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from estimand.core.engines.draws import Goal
 from estimand.core.engines.sampling.ladder import sample
@@ -71,6 +71,7 @@ def log_gammas(size, shape):
     )
 
 
+_NEAR_ZERO = stats.truncnorm(-2.5, np.inf, loc=2.5)
 _ALPHA = np.array([2.0, 0.7, 5.0])
 
 KNOWN = {
@@ -135,4 +136,12 @@ KNOWN = {
         [np.sqrt(0.9 + 0.004 + 0.09 * 2500)],
     ),
     "skewed in 30 dimensions": log_gammas(30, 1.5),
+    "near bounds in 14 dimensions": Known(
+        lambda x: normal(x, [2.5, -2.5, *[0] * 12]).sum(axis=1) - 2 * special.log_ndtr(2.5),
+        [[1, -1, *[0] * 12]],
+        [_NEAR_ZERO.mean(), -_NEAR_ZERO.mean(), *[0] * 12],
+        [_NEAR_ZERO.std()] * 2 + [1] * 12,
+        lower=np.array([0, *[-np.inf] * 13]),
+        upper=np.array([np.inf, 0, *[np.inf] * 12]),
+    ),
 }

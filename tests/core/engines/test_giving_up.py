@@ -10,6 +10,7 @@ from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State
 from estimand.core.engines.sampling.warmup import Tuning
+from estimand.core.engines.sampling.whitening import Whitened, Whitening
 from estimand.core.errors import NotConverged
 from tests.core.engines.targets import Known, normal
 from tests.support import call
@@ -19,9 +20,10 @@ def test_a_run_ends_once_too_many_trajectories_have_diverged():
     known = Known(lambda x: normal(x[:, 0]), [[0.0]], [0.0], [1.0])
     density = Density(Unconstrained(known, known.region, np.zeros((1, 1))), 1.0)
     rng = np.random.default_rng(0)
-    # Leapfrog steps are unstable past two sds, and the frame makes these ten.
-    state = State.at(density, rng.normal(size=(32, 1)))
-    unstable = Tuning(state, 10 * np.eye(1), step=1.0, leaps=4)
+    # Leapfrog steps are unstable past two sds, and this whitening makes them ten.
+    whitening = Whitening.of(np.zeros(1), 10 * np.eye(1), np.dtype(float))
+    state = State.at(Whitened(density, whitening), rng.normal(0, 0.1, (32, 1)))
+    unstable = Tuning(state, whitening, step=1.0, leaps=4)
     failure = hmc._sample(density, unstable, hmc._EFFORTS[0], Goal(lambda x: x, 2000), 4, rng)
     assert failure == "32 of 32 HMC trajectories diverged"
 

@@ -10,6 +10,7 @@ from estimand.core.engines.sampling import bridge
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.lattice import shifted_lattices
 from estimand.core.engines.sampling.trajectory import State, standard_normals, transition
+from estimand.core.engines.sampling.whitening import Whitened, Whitening
 from estimand.core.errors import NotConverged
 from tests.core.engines.targets import KNOWN, Known, log_gammas, normal, student
 
@@ -34,6 +35,7 @@ def test_moments_and_evidence_are_right_to_their_stated_errors(name):
         ("two modes", "mixture_importance"),
         ("banana", "mixture_importance"),
         ("skewed in 30 dimensions", "hmc"),
+        ("near bounds in 14 dimensions", "importance"),
     ],
 )
 def test_the_cheapest_sampler_that_works_is_chosen(name, sampler):
@@ -106,12 +108,24 @@ def test_annealed_evidence_is_right_to_its_stated_error(monkeypatch):
     assert abs(found.log_evidence) < 4 * found.log_evidence_error < 0.6
 
 
-def test_a_gaussian_in_its_own_frame_accepts_steps_of_any_length():
+@pytest.mark.parametrize("leaps", [1, 2, 3, 6])
+def test_a_whitened_gaussian_accepts_steps_of_any_length(leaps):
     sds, rng = np.geomspace(0.1, 10, 50), np.random.default_rng(0)
     target = Known(lambda x: normal(x, 3, sds).sum(axis=1), [], [], [])
-    state = State.at(target, rng.normal(3, sds, (20, 50)))
-    moved = transition(target, state, np.diag(sds), step=1.3, leaps=2, rng=rng)
+    whitened = Whitened(target, Whitening.of(np.full(50, 3.0), np.diag(sds), np.dtype(float)))
+    state = State.at(whitened, rng.normal(size=(20, 50)))
+    moved = transition(whitened, state, step=1.3, leaps=leaps, rng=rng)
     assert moved.acceptance == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("leaps", [2, 3, 5])
+def test_a_transition_keeps_a_skewed_density(leaps):
+    rng = np.random.default_rng(0)
+    target = log_gammas(1, 1.0)
+    state = State.at(target, np.log(rng.exponential(size=(50_000, 1))))
+    moved = transition(target, state, step=0.8, leaps=leaps, rng=rng)
+    assert 0.5 < moved.acceptance.mean() < 0.97
+    assert stats.kstest(np.exp(moved.state.points[:, 0]), "expon").pvalue > 0.01
 
 
 def test_normals_in_single_precision_are_normal_and_independent():

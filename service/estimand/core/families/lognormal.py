@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.as_prior import PriorTraits
 from estimand.core.families.base.support import POSITIVE
 from estimand.core.families.normal import Normal
 from estimand.core.numerics.arrays import Array
@@ -15,7 +14,6 @@ class Lognormal(Normal):
     density = "exp(−(log x − mu)² / (2 sigma²)) / (x sigma √(2π))"
     scipy = "lognorm(s=sigma, scale=exp(mu))"
     r = "dlnorm(x, meanlog = mu, sdlog = sigma)"
-    as_prior = PriorTraits()  # It is not Gaussian in x.
     support = POSITIVE
     transform = LOG
     column = None

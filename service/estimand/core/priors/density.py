@@ -15,7 +15,7 @@ from estimand.core.priors.cuts import CentredCuts, log_chance_of_order
 from estimand.core.priors.joint import JointPrior
 from estimand.core.priors.levels import LevelPrior
 from estimand.core.priors.placement import Placed, Prior
-from estimand.core.priors.scalar import read_scalar_prior
+from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 from estimand.core.priors.slopes import SlopePrior
 from estimand.core.priors.targets import Gaussian, IndependentPriors, Tilt, Widened
 
@@ -54,6 +54,7 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
         constant += np.linalg.slogdet(frame.square)[1]
         constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
 
+    normals: dict[int, Placed] = {}
     alike: dict[object, list[int]] = {}
     for place, placed in scalars.items():
         own, link = placed.prior, layout.parameters[place].link
@@ -62,16 +63,16 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
             raise InvalidRequest(("prior", placed.name), message)
         if own.family is None and (link is IDENTITY or not jacobian):
             constant -= own.log_normaliser if jacobian else 0.0
+        elif _is_whole_normal(own, link) and (jacobian or link is IDENTITY):
+            normals[place] = placed
         else:
             batched = own.family is not None and own.family.smooth and not own.is_limit
             batched = batched and link is IDENTITY is own.transform
             alike.setdefault((own.family if batched else id(own), id(link)), []).append(place)
+    if normals:
+        parts.append(gaussian_density(_as_joint(normals), frame))
     for places in alike.values():
-        members = [scalars[place] for place in places]
-        if _are_whole_normals(members, layout.parameters[places[0]].link):
-            parts.append(gaussian_density(_as_joint(members, places), frame))
-        else:
-            parts.append(_independent(members, places, layout, frame, jacobian))
+        parts.append(_independent([scalars[p] for p in places], places, layout, frame, jacobian))
     return Sum(parts, float(constant))
 
 
@@ -117,15 +118,17 @@ def _centred_cuts_density(cuts: CentredCuts, frame: Frame) -> IndependentPriors:
     return IndependentPriors(cuts.prior, cuts.prior.arguments, IDENTITY, matrix, shift, True, 0.0)
 
 
-def _are_whole_normals(members: list[Placed], link: Link) -> bool:
-    plain = (m.prior.kind.traits.is_gaussian and not m.prior.has_own_bounds for m in members)
-    return link is IDENTITY and all(plain)
+def _is_whole_normal(prior: ScalarPrior, link: Link) -> bool:
+    """Over the coordinate: a normal prior on a location, or a lognormal one on a scale."""
+    return prior.kind.traits.is_gaussian and prior.transform is link and not prior.has_own_bounds
 
 
-def _as_joint(members: list[Placed], places: list[int]) -> JointPrior:
+def _as_joint(normals: dict[int, Placed]) -> JointPrior:
     """Independent normals are one multivariate normal, which takes far fewer operations."""
-    mean, sigma = np.array([[m.prior.values["mu"], m.prior.values["sigma"]] for m in members]).T
-    return JointPrior({}, places, mean, np.diag(1 / sigma), -np.log(sigma).sum())
+    mean, sigma, power = np.array(
+        [[own.prior.values["mu"], own.prior.values["sigma"], own.power] for own in normals.values()]
+    ).T
+    return JointPrior({}, [*normals], mean / power, np.diag(power / sigma), -np.log(sigma).sum())
 
 
 def gaussian_density(joint: JointPrior, frame: Frame) -> Gaussian:

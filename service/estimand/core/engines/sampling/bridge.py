@@ -12,8 +12,9 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.sampling.density import Density
-from estimand.core.engines.sampling.trajectory import State, framed, standard_normals, transition
-from estimand.core.engines.sampling.warmup import Tuning, fitted_frame
+from estimand.core.engines.sampling.trajectory import State, standard_normals, transition
+from estimand.core.engines.sampling.warmup import Tuning
+from estimand.core.engines.sampling.whitening import Whitened, Whitening
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, blocks
 
@@ -29,25 +30,39 @@ _DIRECT_ERROR, _ANNEALED_ERROR = 0.2, 0.7
 
 @dataclass(frozen=True, slots=True)
 class _Gaussian:
-    """Its arrays have the chains' precision."""
+    """The law of `whitening`'s points, for standard normal z."""
 
-    centre: Array
-    factor: Array
-    inverse: Array
+    whitening: Whitening
     constant: float
+
+    @staticmethod
+    def fitted(
+        density: Density, whitened: Array, whitening: Whitening, rng: np.random.Generator
+    ) -> "_Gaussian":
+        """To draws in the coordinates of `whitening`. Twenty gradients for each axis suffice."""
+        chosen = whitened[rng.permutation(len(whitened))[: 20 * len(whitening.factor) + 200]]
+        gradients = Whitened(density, whitening).expand(chosen, 1).gradient
+        better, spread = whitening.refitted(chosen, gradients)
+        centre = whitening.to_points(whitened.mean(axis=0, dtype=float, keepdims=True))[0]
+        factor = spread * better.factor
+        constant = -np.linalg.slogdet(factor)[1] - len(centre) / 2 * math.log(2 * math.pi)
+        return _Gaussian(Whitening.of(centre, factor, whitened.dtype), constant)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Points, and the log density at each."""
-        whitened = standard_normals((count, len(self.centre)), self.centre.dtype, rng)
-        return self.centre + framed(whitened, self.factor.T), self._log_density(whitened)
+        centre = self.whitening.centre
+        whitened = standard_normals((count, len(centre)), centre.dtype, rng)
+        return self.whitening.to_points(whitened), self._log_density(whitened)
 
     def _log_density(self, whitened: Array) -> Array:
         return self.constant - np.vecdot(whitened, whitened).astype(float) / 2
 
     def expand(self, points: Array, order: int = 0) -> Expansion:
-        whitened = framed(points - self.centre, self.inverse.T)
+        whitened = self.whitening.to_whitened(points)
         value = self._log_density(whitened)
-        return Expansion(value, -framed(whitened, self.inverse)) if order else Expansion(value)
+        if not order:
+            return Expansion(value)
+        return Expansion(value, -self.whitening.point_gradients(whitened))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,19 +80,20 @@ class _Tempered:
 
 
 def bridge_evidence(
-    density: Density, points: Array, values: Array, tuning: Tuning, rng: np.random.Generator
+    density: Density, draws: Array, values: Array, tuning: Tuning, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """log Z and its error, from chains (n, C, k) and their log densities; NaN if neither is sure.
+    """log Z and its error, or NaN if neither is sure.
 
-    The start of each chain fits q and is then left out, as it would flatter the fit.
+    `draws` are whitened chains (length, chains, k), and `values` their log densities. The start of
+    each chain fits q and is then left out, as it would flatter the fit.
     """
-    length, chains, size = points.shape
-    gaussian = _fitted(density, points[: length // 4].reshape(-1, size), tuning.factor, rng)
+    (length, chains, size), whitening = draws.shape, tuning.whitening
+    gaussian = _Gaussian.fitted(density, draws[: length // 4].reshape(-1, size), whitening, rng)
     later = np.s_[length // 4 :: -(-chains * length // _MAX_DRAWS)]
-    points, values = points[later].reshape(-1, size), values[later].ravel()
+    draws, values = draws[later].reshape(-1, size), values[later].ravel()
     own, fresh = np.empty_like(values), np.empty_like(values)
-    for part in blocks(len(points), size, 2**19):
-        own[part] = values[part] - gaussian.expand(points[part]).value
+    for part in blocks(len(draws), size, 2**19):
+        own[part] = values[part] - gaussian.expand(whitening.to_points(draws[part])).value
         fresh[part] = density.log_ratios(*gaussian.draw(part.stop - part.start, rng))
     log_evidence, error = _solve(own.reshape(-1, chains).T, fresh)
     if error < _DIRECT_ERROR:
@@ -86,25 +102,12 @@ def bridge_evidence(
     stages = int(np.clip(0.8 * (own.mean() - np.median(fresh)), *_STAGES))
     if density.affords(2 * _PATHS * stages * (tuning.leaps + 2)):
         paths = np.arange(_PATHS)
-        times = paths * (len(points) // chains) // _PATHS
-        starts = points[times * chains + paths * max(chains // _PATHS, 1) % chains]
+        times = paths * (len(draws) // chains) // _PATHS
+        starts = draws[times * chains + paths * max(chains // _PATHS, 1) % chains]
         log_evidence, error = _solve(*_annealed(density, gaussian, starts, stages, tuning, rng))
         if error < _ANNEALED_ERROR:
             return log_evidence, error
     return np.nan, np.nan
-
-
-def _fitted(density: Density, points: Array, factor: Array, rng: np.random.Generator) -> _Gaussian:
-    size = points.shape[1]
-    chosen = points[rng.permutation(len(points))[: 20 * len(factor) + 200]]
-    factor, reach = fitted_frame(chosen, density.expand(chosen, 1).gradient, factor)
-    factor = reach * factor
-    constant = -np.linalg.slogdet(factor)[1] - size / 2 * math.log(2 * math.pi)
-    centre, factor, inverse = (
-        part.astype(points.dtype)
-        for part in (points.mean(axis=0, dtype=float), factor, np.linalg.inv(factor))
-    )
-    return _Gaussian(centre, factor, inverse, constant)
 
 
 def _annealed(
@@ -116,18 +119,19 @@ def _annealed(
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     """Σ Δβ log(p / q) along paths from `starts` to q, and along as many from q to p."""
-    kind, count = tuning.state.points.dtype, len(starts)
-    points = np.concatenate((starts, gaussian.draw(count, rng)[0]))
+    whitening, count = tuning.whitening, len(starts)
+    whitened = np.concatenate((starts, whitening.to_whitened(gaussian.draw(count, rng)[0])))
     rising = np.linspace(0, 1, stages + 1) ** 1.5
     powers = np.column_stack((rising[::-1], rising)).repeat(count, axis=1)
-    gathered, factor = np.zeros(2 * count), tuning.factor.astype(kind)
+    gathered = np.zeros(2 * count)
     for stage in range(1, stages + 1):
+        points = whitening.to_points(whitened)
         log_ratios = density.values(points) - gaussian.expand(points).value
         gathered += np.abs(powers[stage] - powers[stage - 1]) * log_ratios
         if stage < stages:
-            between = _Tempered(density, gaussian, powers[stage])
-            state = State.at(between, points)
-            points = transition(between, state, factor, tuning.step, tuning.leaps, rng).state.points
+            between = Whitened(_Tempered(density, gaussian, powers[stage]), whitening)
+            state, step = State.at(between, whitened), tuning.step_at(stage)
+            whitened = transition(between, state, step, tuning.leaps, rng).state.points
     return gathered[:count, None], gathered[count:]
 
 
@@ -139,7 +143,9 @@ def _solve(own: Array, fresh: Array) -> tuple[float, float]:
     log_evidence = float(np.median(own))
     for _ in range(200):
         above, below = special.expit(fresh - log_evidence), special.expit(log_evidence - own)
-        step = np.log(above.mean() / below.mean()) * min(1.0, 0.5 + above.mean())
+        # Newton's method on the log of the two sides' ratio, with no step longer than that log.
+        slope = 2 - np.vdot(above, above) / above.sum() - np.vdot(below, below) / below.sum()
+        step = np.log(above.mean() / below.mean()) / max(slope, 1.0)
         log_evidence += step
         if not abs(step) > 1e-5:
             break

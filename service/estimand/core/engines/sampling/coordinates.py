@@ -42,7 +42,22 @@ class _Sinh(Link):
         return np.log(np.cosh(coordinate)), slope, 1 - slope**2
 
 
-_SINH = _Sinh()
+class _Softplus(Link):
+    """Exponential below 0 and linear above, so that only values near a bound are stretched."""
+
+    def to_coordinate(self, value: Array) -> Array:
+        return value + np.log(-np.expm1(-value))
+
+    def to_value(self, coordinate: Array) -> Array:
+        return np.logaddexp(0, coordinate)
+
+    def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
+        log_slope = -np.logaddexp(0, -coordinate)
+        rest = -np.expm1(log_slope)
+        return log_slope, rest, rest * (rest - 1)
+
+
+_SINH, _SOFTPLUS = _Sinh(), _Softplus(range=LOG.range)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,19 +72,26 @@ class _Stretch:
 
 
 class _Box:
-    """Logarithms of the distance from one bound, logits between two, and asinh for `tails`."""
+    """Logarithms of the distance from one bound, logits between two, and asinh for `tails`.
 
-    def __init__(self, lower: Array, upper: Array, unit: Array, tails: Array) -> None:
+    Where `knees` is positive, the logarithm gives way to a straight line that far from the bound.
+    """
+
+    def __init__(self, lower: Array, upper: Array, unit: Array, tails: Array, knees: Array) -> None:
         low, high = np.isfinite(lower), np.isfinite(upper)
-        heavy = (tails > 0) & ~low & ~high
-        origin = np.where(heavy, 0.0, np.where(low, lower, upper))
+        heavy, soft = (tails > 0) & ~low & ~high, knees > 0
+        origin, unit = (
+            np.where(heavy, 0.0, np.where(low, lower, upper)),
+            np.where(soft, knees, unit),
+        )
         span = np.where(
             low & high, upper - lower, np.where(low, unit, np.where(high, -unit, tails))
         )
         nudge = _NUDGE * np.minimum(unit / np.abs(span), 1)
+        links = {LOG: (low ^ high) & ~soft, _SOFTPLUS: soft, LOGIT: low & high, _SINH: heavy}
         self.stretches = [
             _Stretch(link, at, origin[at], span[at], nudge[at])
-            for link, chosen in ((LOG, low ^ high), (LOGIT, low & high), (_SINH, heavy))
+            for link, chosen in links.items()
             if (at := np.flatnonzero(chosen)).size
         ]
 
@@ -163,11 +185,16 @@ class Unconstrained:
     """
 
     def __init__(
-        self, target: Target, region: Region, starts: Array, tails: Array | None = None
+        self,
+        target: Target,
+        region: Region,
+        starts: Array,
+        tails: Array | None = None,
+        knees: Array | None = None,
     ) -> None:
-        self._target, self._bounds = target, region
+        self._target, self._bounds, self._tails = target, region, tails
         lower, upper, unit = region.lower[0], region.upper[0], region.unit[0]
-        tails = np.zeros_like(unit) if tails is None else tails
+        tails, knees = (np.zeros_like(unit) if own is None else own for own in (tails, knees))
         self._charts: list[Chart] = []
         is_share = np.zeros(len(unit), dtype=bool)
         if region.simplex is not None:
@@ -175,9 +202,11 @@ class Unconstrained:
             self._charts.append(_Simplex(region.simplex, region.shares))
         low = (starts[0] - lower < _FAR * unit) & ~is_share
         high = (upper - starts[0] < _FAR * unit) & ~is_share
+        self.logged = np.flatnonzero((low ^ high) & (knees == 0))
+        """The coordinates that are logarithms of the distance from a bound."""
         if low.any() or high.any() or tails.any():
             near = np.where(low, lower, -np.inf), np.where(high, upper, np.inf)
-            self._charts.append(_Box(*near, unit, tails))
+            self._charts.append(_Box(*near, unit, tails, knees * (low ^ high)))
         unmapped = (np.isfinite(lower) ^ low) | (np.isfinite(upper) ^ high)
         within_simplex = (lower > 0) | (upper < (region.simplex or 0))
         self._cuts = bool(np.where(is_share, within_simplex, unmapped).any())
@@ -189,6 +218,16 @@ class Unconstrained:
             kinks = Kinks(kinks.at, np.where(mapped, 0.0, kinks.slope))
         everywhere = np.full((1, len(unit)), np.inf)
         self.region = Region(-everywhere, everywhere, np.where(mapped, 1.0, region.unit), kinks)
+
+    def softened(self, free: Array, places: Index, sds: Array) -> "Unconstrained":
+        """Linear in some `logged` coordinates, up to half an sd from the bound; started at `free`.
+
+        `sds` are those of the logarithms there.
+        """
+        (point,), knees = self.to_points(free[None]), np.zeros_like(free)
+        gaps = np.minimum(point - self._bounds.lower[0], self._bounds.upper[0] - point)
+        knees[places] = gaps[places] * sds / 2
+        return Unconstrained(self._target, self._bounds, point[None], self._tails, knees)
 
     def to_points(self, free: Array) -> Array:
         for chart in self._charts:

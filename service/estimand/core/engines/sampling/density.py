@@ -1,6 +1,7 @@
 """The density as samplers call it: in the cheapest precision that holds."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -82,11 +83,11 @@ class Density:
             self._single = False
         return self.values(points) - log_proposal
 
-    def precision_at(self, points: Array) -> type[np.floating]:
+    def precision_at(self, points: Array) -> np.dtype[Any]:
         """The cheapest type that is accurate at these typical points."""
         if self._single and _agrees(self.values(points) - self.values(points.astype(np.float32))):
-            return np.float32
-        return np.float64
+            return np.dtype(np.float32)
+        return np.dtype(float)
 
 
 def _agrees(slip: Array) -> bool:

@@ -11,22 +11,16 @@ from estimand.core.engines.sampling.bridge import bridge_evidence
 from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State, transition
-from estimand.core.engines.sampling.warmup import (
-    Effort,
-    Tuning,
-    first_tuning,
-    warmed_up,
-)
+from estimand.core.engines.sampling.warmup import Effort, Tuning, first_tuning, warmed_up
+from estimand.core.engines.sampling.whitening import Whitened
 from estimand.core.errors import NotConverged
 from estimand.core.numerics.arrays import Array
 
 # Most posteriors pass at the first, so the costly ones are tried only after a failure.
 _EFFORTS = (
-    Effort((3, 3, 3), (0.92, 0.8), duration=1.9, max_leaps=12, divergent_share=0.002, patience=20),
-    Effort(
-        (15, 25, 10), (0.9, 0.9), duration=2.5, max_leaps=48, divergent_share=0.005, patience=60
-    ),
-    Effort((40, 80, 30), (0.96, 0.96), duration=4.0, max_leaps=128, divergent_share=0.02),
+    Effort((3, 3, 3), (0.98, 0.7), 1.9, 0.1, max_leaps=12, divergent_share=0.002, patience=20),
+    Effort((15, 25, 10), (0.9, 0.9), 2.5, 0.25, max_leaps=48, divergent_share=0.005, patience=60),
+    Effort((40, 80, 30), (0.96, 0.96), 4.0, 0.25, max_leaps=128, divergent_share=0.02),
 )
 # In log density for each coordinate. Chains that have found the posterior differ by about 1, even
 # in a funnel. All start near a mode, so a warm-up that leaves them this far apart had a false one.
@@ -47,7 +41,7 @@ _NEST_SIZES = (4, 16)
 class _Chains:
     state: State
     points: Array
-    """(length, chains, k), in the state's precision."""
+    """(length, chains, k), whitened like the state and in its precision."""
     values: Array
     divergences: int
 
@@ -76,7 +70,7 @@ def hamiltonian(
         found = _sample(density, tuning, effort, goal, nest, rng)
         if isinstance(found, Posterior):
             return found
-        if not np.ptp(tuning.state.points, axis=0).all():
+        if not np.ptp(tuning.whitening.to_points(tuning.state.points), axis=0).all():
             # No chain has left one value of some coordinate, and no tuning can make it.
             found = "it is narrower than arithmetic can resolve"
             break
@@ -94,9 +88,8 @@ def _sample(
     """The posterior, or the check that failed."""
     count, size = tuning.state.points.shape
     chains = _Chains(tuning.state, np.empty((0, count, size)), np.empty((0, count)), 0)
-    wanted = min(
-        max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), capacity(size + len(tuning.factor))
-    )
+    room = capacity(size + len(tuning.whitening.factor))
+    wanted = min(max(_FIRST_DRAWS * goal.min_ess, _LEAST_LENGTH * count), room)
     while True:
         length = 2 * math.ceil(wanted / count / 2)
         allowed = effort.divergent_share * (count * length)
@@ -104,7 +97,8 @@ def _sample(
         total = chains.values.size
         if chains.divergences > allowed:
             return f"{chains.divergences} of {total} HMC trajectories diverged"
-        by_coordinate = np.ascontiguousarray(chains.points.T, dtype=float)
+        free = tuning.whitening.to_points(chains.points.reshape(total, size))
+        by_coordinate = np.ascontiguousarray(free.reshape(length, count, size).T, dtype=float)
         points = density.target.to_points(by_coordinate.reshape(size, total).T)
         values, draws = goal.values(points), Draws(np.full(total, 1 / total), count, "chains", nest)
         summary = summarise(values, draws, goal.level, goal.quantiles, goal.bounded)
@@ -138,9 +132,9 @@ def _extended(
     points, values = np.empty((length, count, size), dtype=kind), np.empty((length, count))
     points[:done], values[:done] = chains.points, chains.values
     state, divergences = chains.state, chains.divergences
-    factor = tuning.factor.astype(kind)
+    whitened = Whitened(density, tuning.whitening)
     for iteration in range(done, length):
-        moved = transition(density, state, factor, tuning.step, tuning.leaps, rng)
+        moved = transition(whitened, state, tuning.step_at(iteration), tuning.leaps, rng)
         state, divergences = moved.state, divergences + int(np.count_nonzero(moved.diverged))
         points[iteration], values[iteration] = state.points, state.values
         if divergences > allowed:

@@ -14,7 +14,12 @@ from estimand.core.engines.sampling.hmc import hamiltonian
 from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.latents import AtZero, WithPrior, with_latents
 from estimand.core.engines.sampling.lockstep import Sampling, run_alone
-from estimand.core.engines.sampling.modes import at_modes, climb_to_modes, recentred
+from estimand.core.engines.sampling.modes import (
+    at_modes,
+    climb_to_modes,
+    recentred,
+    skewed_to_bounds,
+)
 from estimand.core.engines.sampling.plans import FEW
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Region, Target
@@ -62,7 +67,9 @@ def sampling(
     if smooth is not None:
         guide = Density(Unconstrained(smooth, replace(region, kinks=None), starts, tails), cost)
     with _within_arithmetic():
-        guess = _first_proposal(guide, climbs, rng)
+        guess = at_modes(guide, climbs)
+        if guess.size > FEW and len(guess) == 1:
+            density, guess = _made_gaussian(density, guide, guess, rng)
         return (yield from _climb_the_ladder(density, guess, goal, rng))
 
 
@@ -110,9 +117,18 @@ def _within_arithmetic() -> Iterator[None]:
         ) from None
 
 
-def _first_proposal(density: Density, climbs: Optimum | None, rng: np.random.Generator) -> Proposal:
-    guess = at_modes(density, climbs)
-    return recentred(density, guess, rng) if guess.size > FEW and len(guess) == 1 else guess
+def _made_gaussian(
+    density: Density, guide: Density, guess: Proposal, rng: np.random.Generator
+) -> tuple[Density, Proposal]:
+    """In many dimensions no mixture can be fitted, so the coordinates must suit one Gaussian."""
+    places, sds = skewed_to_bounds(guide, guess)
+    if places.size:
+        density, guide = (
+            Density(each.target.softened(guess.centres[0], places, sds), each.cost)
+            for each in (density, guide)
+        )
+        guess = at_modes(guide)
+    return density, recentred(guide, guess, rng)
 
 
 def _climb_the_ladder(

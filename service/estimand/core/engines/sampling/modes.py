@@ -31,6 +31,9 @@ _UP_A_SPIKE = 10.0
 _OFF_THE_SPIKE = 50.0
 # Opposite steps cancel the linear part of the gradient, so few are needed.
 _RECENTRING_PAIRS = 32
+# Three sds from the mode, a log density must fall this many times as far on the side away from a
+# bound. A Gaussian in the coordinate itself does so once the bound is within nine sds.
+_SKEWED = 2.0
 
 
 def climb_to_modes(target: Unconstrained, owners: Index) -> Optimum:
@@ -118,6 +121,22 @@ def rescaled(density: Density, proposal: Proposal) -> Proposal:
     parts = zip(proposal.centres, density.values(proposal.centres), proposal.factors, strict=True)
     factors = np.array([_probed(density, *part) for part in parts])
     return Proposal.of(proposal.shares, proposal.centres, factors, proposal.heavy)
+
+
+def skewed_to_bounds(density: Density, proposal: Proposal) -> tuple[Index, Array]:
+    """The logarithms that have a long tail towards their bound, and their sds.
+
+    A dispersion has one wherever the rows leave some chance that it is 0.
+    """
+    places, centre, factor = density.target.logged, proposal.centres[0], proposal.factors[0]
+    sds = np.linalg.norm(factor[places], axis=1)
+    if not places.size:
+        return places, sds
+    steps = 3 * (factor[places] / sds[:, None]) @ factor.T
+    values = density.values(np.vstack((centre, centre - steps, centre + steps)))
+    towards, away = (values[0] - values[1:]).reshape(2, -1)
+    is_skewed = away > _SKEWED * towards
+    return places[is_skewed], sds[is_skewed]
 
 
 def recentred(density: Density, proposal: Proposal, rng: np.random.Generator) -> Proposal:

@@ -1,22 +1,24 @@
-"""One transition of Hamiltonian Monte Carlo, for many chains in lockstep."""
+"""One transition of Hamiltonian Monte Carlo, for many chains in lockstep.
+
+The density is about standard normal, and under that a trajectory is a rotation of position and
+momentum. So the integrator rotates exactly, and kicks by the residual force ∇ log p(z) + z alone.
+Only the departure from a normal costs acceptance.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from estimand.core.engines.target import Expansion
+from estimand.core.engines.sampling.whitening import Differentiable
 from estimand.core.numerics.arrays import Array, Mask
 
 # An error of energy that only an unstable integrator makes. It is Stan's threshold too.
 _DIVERGENCE = 1000.0
-# Each chain scales its step at random, so that no trajectory keeps returning to its start.
-_JITTER = (0.75, 1.25)
-
-
-class Smooth(Protocol):
-    def expand(self, points: Array, order: int) -> Expansion: ...
+# The first and last steps, as a share of the others. Shorter ones would lengthen those too much.
+_END_STEP = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,15 +30,15 @@ class State:
     gradients: Array
 
     @staticmethod
-    def at(density: Smooth, points: Array) -> "State":
+    def at(density: Differentiable, points: Array) -> "State":
         found = density.expand(points, 1)
-        return State(points, found.value, found.gradient.astype(points.dtype, copy=False))
+        return State(points, found.value, found.gradient)
 
     def moved_to(self, other: "State", moved: Mask) -> "State":
         """`other`, in which the chains that have not `moved` are put back."""
-        stayed = np.flatnonzero(~moved)
+        (stayed,) = (~moved).nonzero()
         for name in self.__slots__:
-            getattr(other, name)[stayed] = getattr(self, name)[stayed]
+            getattr(other, name)[stayed] = getattr(self, name).take(stayed, axis=0)
         return other
 
 
@@ -47,15 +49,8 @@ class Transition:
     diverged: Mask
 
 
-def framed(vectors: Array, matrix: Array) -> Array:
-    """`vectors` @ `matrix`, which may cover only their first coordinates and leave the others."""
-    if len(matrix) == vectors.shape[1]:
-        return vectors @ matrix
-    return np.hstack([vectors[:, : len(matrix)] @ matrix, vectors[:, len(matrix) :]])
-
-
 def standard_normals(
-    shape: tuple[int, int], kind: np.dtype[Any], rng: np.random.Generator
+    shape: tuple[int, ...], kind: np.dtype[Any], rng: np.random.Generator
 ) -> Array:
     """In single precision, Box and Muller's transform takes a quarter of the generator's time."""
     if kind != np.float32:
@@ -70,26 +65,40 @@ def standard_normals(
 
 
 def transition(
-    density: Smooth, state: State, factor: Array, step: float, leaps: int, rng: np.random.Generator
+    density: Differentiable, state: State, step: float, leaps: int, rng: np.random.Generator
 ) -> Transition:
-    """Leapfrog in the frame x = factor @ z, then accept or reject each chain's end point.
-
-    A step h drifts by sin h between two kicks of tan(h / 2). Those three shears are a rotation,
-    which is exact for a standard normal, so only the departure from that costs acceptance.
-    Each chain draws its own h, which breaks resonance and lets some into narrow places.
-    """
-    kind, back = state.points.dtype, np.ascontiguousarray(factor.T)
-    angles: Array = (step * rng.uniform(*_JITTER, (len(state.points), 1))).astype(kind)
-    drifts = np.sin(angles)
-    kicks = (2 * np.tan(angles / 2) * drifts).repeat(state.points.shape[1], axis=1)
-    momenta = standard_normals(kicks.shape, kind, rng)
+    """Integrate over `leaps` steps of mean length `step`, and accept or reject each end."""
+    momenta = standard_normals(state.points.shape, state.points.dtype, rng)
     before = state.values - np.vecdot(momenta, momenta) / 2
-    end, moves = state, drifts * momenta + kicks / 2 * framed(state.gradients, factor)
-    for leap in range(1, leaps + 1):
-        end = State.at(density, end.points + framed(moves, back))
-        moves += (kicks if leap < leaps else kicks / 2) * framed(end.gradients, factor)
-    after = end.values - np.vecdot(moves, moves) / (2 * drifts[:, 0] ** 2)
-    gain = np.fmax(after - before, -np.inf)
+    end = state
+    for drift, kick, correction in _schedule(step, leaps):
+        if drift:
+            end = State.at(density, end.points + drift * momenta)
+        momenta += kick * end.gradients
+        if correction:
+            momenta += correction * end.points
+    gain = np.fmax(end.values - np.vecdot(momenta, momenta) / 2 - before, -np.inf)
     acceptance = np.exp(np.minimum(gain, 0))
     moved = rng.random(len(gain)) < acceptance
     return Transition(state.moved_to(end, moved), acceptance, gain < -_DIVERGENCE)
+
+
+def _schedule(step: float, leaps: int) -> list[tuple[float, float, float]]:
+    """For each node: the drift to it, and the multiples of ∇ log p and of z in its kick.
+
+    A rotation by h is a drift of sin h between two kicks of −tan(h / 2) z. With ∇ log p for −z,
+    those kicks sum the residual force by the trapezoid rule, whose error comes from its two ends.
+    So the end steps are short, and a sixth of each end's weight moves to the next node, as in
+    Gregory's rule. That halves the rejections.
+    """
+    is_long = leaps > 2
+    lengths = [_END_STEP, *[1.0] * (leaps - 2), _END_STEP] if is_long else [1.0] * leaps
+    scale = step * leaps / sum(lengths)
+    angles = [0.0, *(scale * length for length in lengths), 0.0]
+    corrections, shift = [0.0] * (leaps + 1), math.tan(angles[1] / 2) / 6
+    if is_long:
+        corrections[:2], corrections[-2:] = (-shift, shift), (shift, -shift)
+    return [
+        (math.sin(last), math.tan(last / 2) + math.tan(coming / 2) + correction, correction)
+        for (last, coming), correction in zip(pairwise(angles), corrections, strict=True)
+    ]

@@ -7,28 +7,32 @@ import numpy as np
 
 from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
-from estimand.core.engines.sampling.trajectory import State, framed, transition
-from estimand.core.numerics.arrays import Array
+from estimand.core.engines.sampling.trajectory import State, transition
+from estimand.core.engines.sampling.whitening import Whitened, Whitening, times_leading
 
 # R-hat compares nests, so it needs several; each needs several chains.
 _NESTS = 8
-# So many chains show the frame in so few iterations. Fewer chains need more.
+# So many chains show the covariance in so few iterations. Fewer chains need more.
 _AMPLE_CHAINS, _SHORT_WINDOW = 128, 3
 # A step may be this much longer than the tuned one, where that saves a whole leap.
 _STRETCH = 1.08
 # A quarter turn, in one step, already leaves nothing of where a Gaussian's chain stood.
 _LONGEST_STEP = 1.6
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 @dataclass(frozen=True, slots=True)
 class Effort:
     windows: tuple[int, ...]
-    """Iterations between one estimate of the frame and the next."""
+    """Iterations between one fit of the whitening and the next."""
     acceptance: tuple[float, float]
     """To aim at, with one leap and with the most. The cheaper a trajectory, the less a rejection
     saves beside the other costs of a draw."""
     duration: float
     """Of a trajectory, where π / 2 would make draws from a Gaussian independent."""
+    jitter: float
+    """The share by which steps vary. That keeps long trajectories from returning to their start,
+    and lets some into narrow places, at the cost of more rejections."""
     max_leaps: int
     divergent_share: float
     """The share of trajectories that may diverge."""
@@ -39,9 +43,15 @@ class Effort:
 @dataclass(frozen=True, slots=True)
 class Tuning:
     state: State
-    factor: Array
+    """In the whitened coordinates."""
+    whitening: Whitening
     step: float
     leaps: int
+    jitter: float = 0.0
+
+    def step_at(self, iteration: int) -> float:
+        """Multiples of the golden ratio spread any run of iterations evenly over the range."""
+        return self.step * (1 + self.jitter * (2 * (iteration * _GOLDEN_RATIO % 1) - 1))
 
 
 def first_tuning(density: Density, guess: Proposal, nest: int, rng: np.random.Generator) -> Tuning:
@@ -55,7 +65,7 @@ def first_tuning(density: Density, guess: Proposal, nest: int, rng: np.random.Ge
     centres = np.pad(guess.centres[homes], ((0, 0), (0, size - guess.size)))
     offsets = rng.standard_normal((nests, size))
     for home, factor in enumerate(guess.factors):
-        offsets[homes == home] = framed(offsets[homes == home], factor.T)
+        offsets[homes == home] = times_leading(offsets[homes == home], factor.T)
     lowest = density.values(centres) - 5 - size
     for _ in range(80):
         astray = ~(density.values(centres + offsets) > lowest)
@@ -63,19 +73,21 @@ def first_tuning(density: Density, guess: Proposal, nest: int, rng: np.random.Ge
             break
         offsets[astray] *= 0.7
     points = centres + offsets
-    state = State.at(density, points.astype(density.precision_at(points)).repeat(nest, axis=0))
-    return Tuning(state, guess.factors[guess.shares.argmax()], size**-0.2, 1)
+    kind, main = density.precision_at(points), guess.shares.argmax()
+    whitening = Whitening.of(centres[main], guess.factors[main], kind)
+    starts = whitening.to_whitened(points.astype(kind)).repeat(nest, axis=0)
+    return Tuning(State.at(Whitened(density, whitening), starts), whitening, size**-0.2, 1)
 
 
 def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.Generator) -> Tuning:
-    state, factor, step = tuning.state, tuning.factor, tuning.step
-    kind, duration = state.points.dtype, effort.duration
+    """Every iteration adapts the step, and every window but the last refits the whitening."""
+    state, whitening, step, duration = tuning.state, tuning.whitening, tuning.step, effort.duration
     for window, least in enumerate(effort.windows, 1):
-        visited, frame = [], factor.astype(kind)
+        visited, whitened = [], Whitened(density, whitening)
         length = max(least, round(_SHORT_WINDOW * math.sqrt(_AMPLE_CHAINS / len(state.points))))
         for iteration in range(length):
             leaps = _leaps(duration, step, effort)
-            moved = transition(density, state, frame, step, leaps, rng)
+            moved = transition(whitened, state, step, leaps, rng)
             aim = float(np.interp(leaps, (1, effort.max_leaps), effort.acceptance))
             # Rejections grow about as the square of the step.
             room = (1.01 - aim) / (1.01 - float(moved.acceptance.mean()))
@@ -84,32 +96,16 @@ def warmed_up(density: Density, tuning: Tuning, effort: Effort, rng: np.random.G
             visited.append(state)
         if window < len(effort.windows):
             recent = visited[length // 3 :]
-            points = np.concatenate([past.points for past in recent])
-            gradients = np.concatenate([past.gradients for past in recent])
-            factor, reach = fitted_frame(points, gradients, factor)
-            duration = effort.duration * reach
+            better, spread = whitening.refitted(
+                np.concatenate([past.points for past in recent]),
+                np.concatenate([past.gradients for past in recent]),
+            )
+            points = better.to_whitened(whitening.to_points(state.points))
+            state, whitening = State.at(Whitened(density, better), points), better
+            duration = effort.duration * spread
     leaps = _leaps(duration, step, effort)
-    return Tuning(state, factor, min(duration / leaps, _STRETCH * step), leaps)
+    return Tuning(state, whitening, min(duration / leaps, _STRETCH * step), leaps, effort.jitter)
 
 
 def _leaps(duration: float, step: float, effort: Effort) -> int:
     return min(math.ceil(duration / (_STRETCH * step)), effort.max_leaps)
-
-
-def fitted_frame(points: Array, gradients: Array, factor: Array) -> tuple[Array, float]:
-    """A better factor, and the posterior's typical width in that factor's frame.
-
-    The covariance Σ solves Σ Cov(∇ log p) Σ = Cov(x), which is exact for a Gaussian from any
-    sample, and so needs far fewer draws than Cov(x) alone.
-    """
-    points, gradients = (rows[:, : len(factor)].astype(float) for rows in (points, gradients))
-    whitened, slopes = (points - points.mean(axis=0)) @ np.linalg.inv(factor).T, gradients @ factor
-    slopes -= slopes.mean(axis=0)
-    count, size = points.shape
-    ridge = np.eye(size) * (1 + size / 10)
-    spread, stiffness = ((rows.T @ rows + ridge) / count for rows in (whitened, slopes))
-    root = np.linalg.cholesky(stiffness + 1e-14 * stiffness.trace() * np.eye(size))
-    squares, axes = np.linalg.eigh(root.T @ spread @ root)
-    variances = np.sqrt(np.maximum(squares, 1e-12))
-    change = np.linalg.solve(root.T, axes * np.sqrt(variances))
-    return factor @ change, max(1.0, float(np.sqrt(variances.mean())))

@@ -23,6 +23,7 @@ class PriorTraits:
     exponents: Callable[[Values], Exponents] | None = None
     """Where a field may be 0: the density without its constant, which is then improper."""
     is_gaussian: bool = False
+    """Over the family's `transform` of the parameter, as a lognormal is over the logarithm."""
     has_kink: bool = False
     """Its log density has a corner at its centre."""
     tail_index: Callable[[Values], float] | None = None

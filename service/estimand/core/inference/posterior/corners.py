@@ -14,7 +14,7 @@ from estimand.core.numerics.arrays import Array, Index
 _FOR_MODES = 2.0
 # Times corners^(−1/3). A trajectory's energy errs by about w³ for each corner near its ends, and
 # by less the more widely those that it crosses are rounded.
-_FOR_FORCES = 1.4
+_FOR_FORCES = 1.05
 
 
 def rounded_for_modes(target: Target, kinks: Kinks) -> Sum:
