@@ -40,7 +40,7 @@ def densities(x: Array, weights: Array, means: Array, sds: Array) -> Array:
 
 
 def is_spike(x: Array, weights: Array, means: Array, sds: Array) -> Mask:
-    """The rule in docs/composed.md, for each run."""
+    """The rule in docs/internals.md, for each run."""
     parts, ratios = densities(x, weights, means, sds), sds / sds.max(axis=1, keepdims=True)
     others = (1 - np.eye(weights.shape[1])) @ parts / (1 - weights[..., None])
     gains = np.log(parts.sum(axis=1, keepdims=True) / others).sum(axis=2)

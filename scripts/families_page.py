@@ -31,7 +31,7 @@ and R. `GET /v1/families` returns the same as JSON. This page is written by
 A parameter with no `prior` gets the default in its table below. `flat` is constant, and both
 gamma(shape=0, rate=0) and inverse_gamma(shape=0, scale=0) have density 1 / θ. These are improper,
 and give the same answer in any unit of measurement. Shapes get weak proper priors. `over=log` says
-that [MAP takes the mode](priors.md#distributions) over the parameter's logarithm.
+that [MAP takes the mode](priors.md#the-scale-of-a-mode) over the parameter's logarithm.
 """
 
 PRIORS = """\
