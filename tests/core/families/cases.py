@@ -102,5 +102,6 @@ CASES = [Case(name, numbers) for name, members in MEMBERS.items() for numbers in
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
 
 
+@np.errstate(all="ignore")
 def cases_where(condition):
     return pytest.mark.parametrize("case", [case for case in CASES if condition(case)], ids=str)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.support import ok
+from tests.support import call, ok
 
 ROWS, REFITS = 200, 39
 
@@ -14,6 +14,9 @@ ROWS, REFITS = 200, 39
     [
         ("weibull", stats.weibull_min(1.7), {}),
         ("gamma", stats.gamma(2.5), {"truncation": {"lower": 0.01}}),
+        ("beta", stats.beta(2, 5), {}),
+        ("student_t", stats.t(2), {}),
+        ("laplace", stats.laplace(), {}),
         ("gev", stats.genextreme(0.2), {}),
         ("negative_binomial", stats.nbinom(2, 0.25), {}),
         ("lognormal", stats.lognorm(0.6, 5), {"shift": True}),
@@ -33,3 +36,12 @@ def test_a_bootstraps_ends_are_those_of_separate_fits(family, law, fields):
         refits = np.array([group["parameters"][name]["estimate"] for group in groups])
         for end in summary["interval"]:
             assert np.abs(refits - end).min() < 2e-3 * summary["std_error"]
+
+
+def test_a_bootstrap_is_refused_as_soon_as_too_many_resamples_have_no_estimate():
+    """Most resamples of these rows have no regular shift, so the first 250 settle it."""
+    x = stats.weibull_min(1.6).ppf(np.arange(1, 13) / 13)
+    body = {"family": "weibull", "shift": True, "interval_method": "bootstrap"}
+    status, reply = call("/v1/mle", body | {"observations": x})
+    assert (status, reply["code"]) == (422, "not_converged")
+    assert 100 < int(reply["detail"].split()[2]) <= 250

@@ -6,7 +6,7 @@ from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.errors import InvalidRequest, NotConverged
 from estimand.core.inference.maximum.refits import refit_tables
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.arrays import Array
 
 # Puts 50 refits past each end of a 95% interval, which fixes it to about 3% of its reach.
 DEFAULT_REFITS = 2000
@@ -18,6 +18,9 @@ _PRECISION = 5e-3
 _MOST_ITERATIONS = 50
 # NumPy draws multinomials of a 64-bit size.
 _MOST_DRAWS = 2**62
+# Where the family has several starts, so many resamples are tried first. A fit that cannot be
+# bootstrapped is then refused after a fraction of the work.
+_FIRST_REFITS = 250
 # Resamples are refitted 8 MB of weights at a time.
 _VALUES_AT_ONCE = 2**20
 
@@ -43,20 +46,24 @@ def refit(model: Model, optimum: Optimum) -> Array:
     """The maxima (refits, k) of one problem's resamples, less the few that have none."""
     problem, rows = model.problem, model.rows
     count, rng = problem.bootstrap or DEFAULT_REFITS, np.random.default_rng(problem.seed or 0)
-    found = []
-    for block in blocks(count, len(rows) + model.layout.size**2, _VALUES_AT_ONCE):
-        weights = _resample(rows.weights[0], block.stop - block.start, rng)
+    allowed, found = int(_MOST_FAILURES * count), []
+    longest = max(_VALUES_AT_ONCE // (len(rows) + model.layout.size**2), 1)
+    size, tried, failed = count if model.family.unimodal else _FIRST_REFITS, 0, 0
+    while size := min(size, longest, count - tried):
+        weights = _resample(rows.weights[0], size, rng)
         points, exists = refit_tables(
             model, optimum, weights, precision=_PRECISION, max_iterations=_MOST_ITERATIONS
         )
         found.append(points[exists])
-    points = np.concatenate(found)
-    if len(points) < (1 - _MOST_FAILURES) * count:
-        raise NotConverged(
-            f"{count - len(points)} of {count} resamples have no estimate, too many for a "
-            "bootstrap interval. Use interval_method auto or profile."
-        )
-    return points
+        tried, failed = tried + size, failed + size - len(found[-1])
+        if failed > allowed:
+            raise NotConverged(
+                f"At least {failed} of {count} resamples have no estimate, too many for a "
+                "bootstrap interval. Use interval_method auto or profile."
+            )
+        # As many more as would pass the limit, at the rate so far.
+        size = max((allowed + 1 - failed) * tried // failed, _FIRST_REFITS) if failed else count
+    return np.concatenate(found)
 
 
 def _resample(weights: Array, count: int, rng: np.random.Generator) -> Array:

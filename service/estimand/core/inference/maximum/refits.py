@@ -1,13 +1,18 @@
 """Refits of one model, as one batch, to tables that differ from its own in weights or values."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from estimand.core.engines.optimise.newton import MAX_ITERATIONS, PRECISION, Optimum
+from estimand.core.engines.target import Region
 from estimand.core.inference.maximum.climbs import climb
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.existence import has_no_spread
+from estimand.core.inference.maximum.interpolated_rows import interpolate_rows
+from estimand.core.inference.maximum.rounding import sharpen
 from estimand.core.inference.maximum.search import find_maximum
 from estimand.core.model.chain_rule import add_gradient
 from estimand.core.model.condensing import condense
@@ -19,6 +24,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 # With this many rows for each parameter, a resample keeps the mode that the rows have, and is far
 # from having too few distinct values for an estimate.
 _ROWS_A_PARAMETER = 50
+# Of the furthest start's distance from the top. Few tables end beyond this.
+_REACH = 1.25
 
 
 def refit_tables(
@@ -39,26 +46,65 @@ def refit_tables(
     """
     if model.encoding is None and (places is not None or not _stays_near(model, top)):
         return _refit_as_stack(model, weights, places, x)
-    model, tables = model.rounded(), np.arange(len(weights))
-    likelihood, region = _likelihood_of_tables(model, weights, places, x), model.regular_region
+    model = model.rounded()
+    likelihood = _likelihood_of_tables(model, weights, places, x)
     starts = top.point + _gradients_at(likelihood, top.point, len(weights)) @ top.covariance[0]
-    found = climb(model, likelihood, region, starts, tables, precision, max_iterations)
+    climb_on = partial(_climb_tables, model, precision, max_iterations)
+    if model.encoding is None:
+        found = _climb_on_few_rows(climb_on, likelihood, model.regular_region, top.point, starts)
+    else:
+        found = climb_on(likelihood, starts, np.arange(len(starts)))
     exists = found.converged
     if model.family.n_components > 1 and model.encoding is None:
         exists &= Labelling(model).is_ordered(found.point)
     if (lost := np.flatnonzero(~exists)).size and model.encoding is None:
         found.point[lost], exists[lost] = _refit_as_stack(model, weights[lost], None, None)
     elif lost.size:
-        starts = top.point.repeat(len(lost), axis=0)
-        again = climb(model, likelihood, region, starts, lost, precision, max_iterations)
+        again = climb_on(likelihood, top.point.repeat(len(lost), axis=0), lost)
         found.point[lost], exists[lost] = again.point, again.converged
     return found.point, exists
 
 
 def _stays_near(model: Model, top: Optimum) -> bool:
-    is_smooth = not (model.family.multinomial or corner_coordinates(model).any())
-    has_rows = model.rows.n[0] >= _ROWS_A_PARAMETER * model.layout.size > 0
-    return is_smooth and has_rows and not top.held.any()
+    """A climb from the model's own maximum reaches each table's, and is the cheaper way to it."""
+    rows, family = model.rows, model.family
+    # Corners at the rows have a formula if those are complete, and a peak at each if truncated.
+    has_one_corner = family.rounded(1.0) is not None and not rows.complete and rows.floor is None
+    can_climb = has_one_corner or not (family.multinomial or corner_coordinates(model).any())
+    has_rows = rows.n[0] >= _ROWS_A_PARAMETER * model.layout.size > 0
+    return can_climb and has_rows and not top.held.any()
+
+
+def _climb_tables(
+    model: Model, precision: float, steps: int, likelihood: Likelihood, starts: Array, tables: Index
+) -> Optimum:
+    region = model.regular_region
+    if not corner_coordinates(model).any():
+        return climb(model, likelihood, region, starts, tables, precision, steps)
+
+    def climb_at(width: float, points: Array, within: float) -> Optimum:
+        rounded = replace(likelihood, family=model.family.rounded(width) or model.family)
+        return climb(model, rounded, region, points, tables, within)
+
+    return sharpen(climb_at, starts, finest=precision**2)
+
+
+def _climb_on_few_rows(
+    climb_on: Callable[[Likelihood, Array, Index], Optimum],
+    likelihood: Likelihood,
+    region: Region,
+    top: Array,
+    starts: Array,
+) -> Optimum:
+    """On rows interpolated for a box around the starts. A table that leaves it goes on with all."""
+    outermost = starts[np.append(starts.argmin(axis=0), starts.argmax(axis=0))]
+    probes = region.clip(top + _REACH * (outermost - top))
+    few = interpolate_rows(likelihood, probes)
+    found = climb_on(few, starts, np.arange(len(starts)))
+    inside = ((found.point >= probes.min(axis=0)) & (found.point <= probes.max(axis=0))).all(axis=1)
+    if few is not likelihood and (left := np.flatnonzero(found.converged & ~inside)).size:
+        found.put(left, climb_on(likelihood, found.point[left], left))
+    return found
 
 
 def _likelihood_of_tables(

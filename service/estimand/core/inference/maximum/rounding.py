@@ -1,5 +1,6 @@
-"""A regression whose likelihood has a corner at every row, as the limit of ever sharper curves."""
+"""The maximum of a likelihood with a corner at every row, as the limit of ever sharper curves."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.inference.maximum.few_rows import corrected, with_sharpest_rows
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array
 
 # In scales. Each maximum is a few Newton steps from the last, and the final one is this near the
 # corner itself. Where a whole face is level, that is a point inside it.
@@ -22,25 +24,37 @@ _PRECISION_IN_WIDTHS = 0.1
 def maximise_by_rounding(model: Model, target: Target, region: Region) -> Optimum:
     """The errors are those of the family's own expected curvature."""
     parts = target.parts if isinstance(target, Sum) else [target]
-    priors, points = [part for part in parts if part is not model.kernel], model.guesses[0]
-    ends: list[Optimum] = []
-    few = None
-    for width in _WIDTHS:
-        if len(ends) > 1:
-            # The maximum moves in proportion to the width, once the same rows hold it.
-            points = points + (points - ends[-2].point) / _SHARPENING
-        kernel, precision = model.rounded(width).kernel, _PRECISION_IN_WIDTHS * width
-        if len(ends) > 1 and len(points) == 1 and isinstance(kernel, Likelihood) and kernel.is_long:
+    priors, few = [part for part in parts if part is not model.kernel], None
+
+    def climb_at(width: float, points: Array, precision: float) -> Optimum:
+        nonlocal few
+        kernel = model.rounded(width).kernel
+        is_sharp = width < _WIDTHS[1]
+        if is_sharp and len(points) == 1 and isinstance(kernel, Likelihood) and kernel.is_long:
             # By now only the rows near their corners bend the likelihood, so they lead the way.
             few = replace(few or with_sharpest_rows(kernel, points), family=kernel.family)
             near = Sum([corrected(few, kernel, points) or kernel, *priors])
             points = maximise(near, points, region, precision=precision).point
-        found = maximise(Sum([kernel, *priors]), points, region, precision=precision)
-        points = found.point
-        ends.append(found)
-        if not ends[0].converged.any():
-            return found
-    top = target.expand(points, 2)
+        return maximise(Sum([kernel, *priors]), points, region, precision=precision)
+
+    found = sharpen(climb_at, model.guesses[0])
+    top = target.expand(found.point, 2)
     covariance = invert(-top.hessian, found.held, region.unit)[0]
+    return replace(found, value=top.value, covariance=covariance)
+
+
+def sharpen(
+    climb_at: Callable[[float, Array, float], Optimum], points: Array, finest: float = 0.0
+) -> Optimum:
+    """Call `climb_at`(width, starts, precision) for each width, to the first within `finest`."""
+    ends: list[Optimum] = []
+    for width in _WIDTHS[finest < _WIDTHS * _SHARPENING]:
+        if len(ends) > 1:
+            # The maximum moves in proportion to the width, once the same rows hold it.
+            points = points + (points - ends[-2].point) / _SHARPENING
+        ends.append(climb_at(width, points, _PRECISION_IN_WIDTHS * width))
+        points = ends[-1].point
+        if not ends[0].converged.any():
+            break
     # Sharp curves can end on a level face, so the roundest says whether there is a maximum at all.
-    return replace(found, value=top.value, covariance=covariance, status=ends[0].status)
+    return replace(ends[-1], status=ends[0].status)
