@@ -9,7 +9,7 @@ import numpy as np
 from estimand.core.engines.target import Expansion
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.differences import differentiate
-from estimand.core.numerics.links import Link
+from estimand.core.numerics.links import IDENTITY, Link
 
 # In standard errors: small enough for a smooth function, large enough to survive an offset of 1e9.
 _STEP = 0.01
@@ -34,6 +34,12 @@ class Quantity:
     """It moves in jumps, like a count's quantile or a comparison, so it has no derivative."""
     pivots: Sequence["Pivot"] = ()
     """Only a single function has any."""
+
+    @staticmethod
+    def linear(rows: Array) -> "Quantity":
+        """The nameless functions `rows` @ point."""
+        count = len(rows)
+        return Quantity([""] * count, [IDENTITY] * count, rows[:, None], np.zeros((count, 1)))
 
     def __len__(self) -> int:
         return len(self.names)

@@ -46,3 +46,8 @@ def spread_rows(count: int, wanted: int) -> Index:
     """`wanted` of `count` rows, evenly spread but out of step with any period in the data."""
     order = np.arange(wanted)
     return ((order + (order * 0.6180339887498949) % 1) * (count / wanted)).astype(np.intp)
+
+
+def extremes(values: Array) -> Array:
+    """The least and greatest of each row, passing over NaN."""
+    return np.stack([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)], axis=1)

@@ -78,3 +78,18 @@ def test_an_edge_from_many_censored_rows_has_its_likelihoods_own_interval():
 
     top = -optimize.minimize_scalar(lambda u: -height(u), bounds=(low, high)).fun
     assert max(top, height(low)) - height(high) == pytest.approx(-np.log(0.05), rel=1e-3)
+
+
+def test_a_difference_of_means_is_unbounded_where_their_shape_may_pass_1():
+    """The mean is scale / (1 − shape), so a positive slope's difference has a pole at 1."""
+    rng = np.random.default_rng(5)
+    dose = rng.normal(size=60)
+    y = np.exp(dose) * stats.genpareto(0.8).rvs(60, random_state=rng)
+    body = {"family": "generalized_pareto", "observations": y, "predictors": {"dose": dose}}
+    reply = ok("/v1/mle", body | {"marginal_effects": ["dose"]})
+    shape, slope = reply["parameters"]["shape"], reply["parameters"]["coef[dose]"]
+    assert shape["estimate"] < 1 < shape["interval"][1]
+    assert slope["interval"][0] > 0
+    low, high = reply["marginal_effects"]["dose"]["difference"]["interval"]
+    assert low > 0
+    assert high is None

@@ -42,13 +42,17 @@ _LONG_STEP = 0.1
 _HELD_VALUES = 2**22
 
 
-def walk_to_ends(profiles: Profiles, cuts: Array, stride: Array) -> tuple[Array, Mask]:
+def walk_to_ends(
+    profiles: Profiles, cuts: Array, stride: Array, starts: Array | None = None
+) -> tuple[Array, Mask]:
     """The last points within the cuts, and which profiles never come down to theirs.
 
-    `stride` is a first guess at the distance in g from the top to the end.
+    `stride` is a first guess at the distance in g from the top to the end. A walk may go on from
+    one of the `starts`, a point of its profile within the cut, in place of the top.
     """
-    runs = blocks(len(profiles), profiles.optimum.point.shape[1] ** 2, _HELD_VALUES)
-    walks = (_Walk(profiles.take(run), cuts[run], stride[run]).run() for run in runs)
+    starts = profiles.tops if starts is None else starts
+    runs = blocks(len(profiles), starts.shape[1] ** 2, _HELD_VALUES)
+    walks = (_Walk(profiles.take(run), cuts[run], stride[run], starts[run]).run() for run in runs)
     points, unbounded = zip(*walks, strict=True)
     return np.concatenate(points), np.concatenate(unbounded)
 
@@ -73,15 +77,17 @@ class _Probes:
 class _Walk:
     """A *probe* is a climb with g tethered at some distance. Each walk goes at its own pace."""
 
-    def __init__(self, profiles: Profiles, cuts: Array, stride: Array) -> None:
+    def __init__(self, profiles: Profiles, cuts: Array, stride: Array, starts: Array) -> None:
         self.profiles, self.cuts, self.stride = profiles, cuts, stride
-        self.bracket, self.last_inside = Bracket(cuts, stride), profiles.tops
-        self.origin = profiles.outward(self.last_inside).value
+        self.bracket, self.last_inside = Bracket(cuts, stride), starts.copy()
+        self.origin = profiles.outward(profiles.tops).value
         self.height_at_cut = profiles.optimum.value[profiles.problems] - cuts**2 / 2
-        self.tether = Tethered(profiles, self.origin + stride, np.sqrt(_STRETCH) * stride / cuts)
+        reached = profiles.outward(starts).value - self.origin
+        first = np.where(reached > 0, reached, stride)
+        self.tether = Tethered(profiles, self.origin + first, np.sqrt(_STRETCH) * first / cuts)
         region = profiles.region.take(profiles.problems)
         self.ascents = Ascents(self.tether, self.last_inside, region)
-        self.multiplier, self.stalls = cuts**2 / stride, np.zeros(len(cuts))
+        self.multiplier, self.stalls = cuts**2 / first, np.zeros(len(cuts))
         self.over, self.levelled, self.crossed_cut, self.retried = np.zeros((4, len(cuts)), bool)
 
     def run(self) -> tuple[Array, Mask]:

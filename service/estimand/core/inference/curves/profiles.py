@@ -7,18 +7,16 @@ import numpy as np
 from scipy import special
 
 from estimand.core.engines.optimise.newton import FIRST_RADIUS
-from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.optimise.ridge import Ascents
 from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.target import Region, Target
+from estimand.core.inference.intervals.end_points import coordinate_ends
 from estimand.core.inference.intervals.linearised import Linearised
-from estimand.core.inference.intervals.profile import extremes, region_corners
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.links import IDENTITY
+from estimand.core.numerics.arrays import Array, Index, extremes
 from estimand.core.numerics.quantiles import beta_quantile
 from estimand.core.parameters.layout import EDGE, Name
 
@@ -45,8 +43,8 @@ def spans(fit: Fit, places: list[int]) -> Array:
         return room * beta_quantile(own[:, None] + 1, others[:, None] + 1, tails)
     quantity = model.frame.quantity(layout, {str(place): Name(place) for place in places})
     if model.encoding is None:
-        corners = region_corners(fit, np.zeros(1, dtype=np.intp), _CUT)[0]
-        ends = extremes(quantity.coordinates(corners).T)
+        points = coordinate_ends(fit, np.zeros(1, dtype=np.intp), _CUT)[0]
+        ends = extremes(quantity.coordinates(points).T)
     else:
         linearised, rows = Linearised.of(fit, quantity), np.abs(quantity.matrix[:, 0])
         # A coordinate that is held, as a lasso's zero is, has no error to go by.
@@ -80,7 +78,8 @@ def log_profiles(fit: Fit, grids: Mapping[int, Array]) -> list[Array]:
     target = fit.target
     if not is_axis.all():
         slack = np.where(is_axis, np.inf, _SLACK * np.array(list(map(np.ptp, each)))[which])
-        target = Tethered(_profiles(fit, basis, which), aims, slack)
+        profiles = Linearised.of(fit, Quantity.linear(basis)).profiles(which, np.ones(len(which)))
+        target = Tethered(profiles, aims, slack)
     peak = fit.optimum.value[0]
     found = _climb(target, starts, replace(region, lower=lower, upper=upper), which, peak)
     return np.split(np.where(possible, np.minimum(found, peak), -np.inf), np.cumsum(sizes)[:-1])
@@ -115,13 +114,6 @@ def _tolerance(ascents: Ascents, peak: float) -> Array:
     """Where a climb is not concave, its decrement says little of what is left."""
     visible = np.minimum(_AT_PEAK * np.exp(peak - ascents.value), _OUT_OF_SIGHT)
     return np.where(ascents.concave, visible, _AT_PEAK**2)
-
-
-def _profiles(fit: Fit, rows: Array, which: Index) -> Profiles:
-    """Of these combinations of coordinates."""
-    count = len(rows)
-    quantity = Quantity([""] * count, [IDENTITY] * count, rows[:, None], np.zeros((count, 1)))
-    return Linearised.of(fit, quantity).profiles(which, np.ones(len(which)))
 
 
 def _log_profile_of_share(model: Model, place: int, values: Array) -> Array:

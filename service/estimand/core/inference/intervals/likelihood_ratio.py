@@ -8,9 +8,9 @@ from estimand.core.engines.optimise.profile import LocalModel, Profiles
 from estimand.core.engines.optimise.slices import climb_slices
 from estimand.core.engines.optimise.tether import Tethered
 from estimand.core.inference.intervals.calibration import tail_of_root
+from estimand.core.inference.intervals.end_points import affords_hessians, has_corners
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.modified_root import modified_root, uses_modified_root
-from estimand.core.inference.intervals.profile import affords_hessians, has_corners
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 

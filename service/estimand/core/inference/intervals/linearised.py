@@ -53,7 +53,7 @@ class Linearised:
             error[fit.sandwich.lacks_residuals(found.gradient)] = np.nan
         centre = found.value
         if fit.on_edge.any():
-            centre = at_limit(fit, quantity, points, which)
+            centre = _at_limit(fit, quantity, points, which)
         return Linearised(
             fit, quantity, problems, which, centre, spreads, found.gradient, direction, error
         )
@@ -63,11 +63,16 @@ class Linearised:
         """Which coordinates each function depends on: (m, k)."""
         return np.abs(self.quantity.matrix).sum(axis=1) > 0
 
+    @property
+    def n_main_coefficients(self) -> int:
+        """The main equation's, which come first in a point."""
+        main = (own.inputs.stop for own in self.fit.model.arguments.regressions if own.design == 0)
+        return max(main, default=0)
+
     @cached_property
     def involves_shape(self) -> Mask:
         """Which functions depend on more than the main equation's coefficients: (m,)."""
-        main = (own.inputs.stop for own in self.fit.model.arguments.regressions if own.design == 0)
-        return self.involves[:, max(main, default=0) :].max(axis=1, initial=False)
+        return self.involves[:, self.n_main_coefficients :].max(axis=1, initial=False)
 
     @cached_property
     def involves_edge(self) -> Mask:
@@ -160,15 +165,21 @@ class Linearised:
 
     def both_sides(self, cases: Index) -> Profiles:
         """The low and then the high half of each case's profile."""
-        return self.profiles(cases.repeat(2), np.tile([-1.0, 1.0], len(cases)))
+        return self.profiles(cases.repeat(2), np.arange(2 * len(cases)) % 2 * 2.0 - 1)
 
     def straight_points(self, cases: Index, errors: Array) -> Array:
         """So many standard errors along the profiles of a quadratic likelihood."""
         steps = self.direction[cases] / self.error[cases, None]
         return self.fit.optimum.point[self.problems[cases]] + errors[:, None] * steps
 
+    def values_at(self, cases: Index, points: Array) -> Array:
+        """Each case's coordinate at its own points: (cases, n, k) to (cases, n)."""
+        count, each, size = points.shape
+        flat, which = points.reshape(count * each, size), self.which[cases].repeat(each)
+        return _at_limit(self.fit, self.quantity, flat, which).reshape(count, each)
 
-def at_limit(fit: Fit, quantity: Quantity, points: Array, which: Index) -> Array:
+
+def _at_limit(fit: Fit, quantity: Quantity, points: Array, which: Index) -> Array:
     """`paired`, with the limit in place of a large stand-in where a point is at an edge."""
     found, far = quantity.paired(points, which), fit.far_out(points)
     if not far.any():

@@ -3,10 +3,9 @@
 import numpy as np
 
 from estimand.core.families.base.pivots import chance_limits, gamma_limits
-from estimand.core.inference.intervals.linearised import Linearised, at_limit
-from estimand.core.inference.intervals.profile import extremes
+from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask, extremes
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE
 
@@ -62,9 +61,8 @@ def range_over(
     along = row / (row @ row)
     others = tops - np.outer(tops @ row, along)
     moves = np.where(along != 0, (grid - frame.shift[place])[:, :, None] * along, 0.0)
-    points = (others[:, None] + moves).reshape(-1, len(row))
-    values = at_limit(fit, linearised.quantity, points, linearised.which[cases].repeat(len(shares)))
-    return extremes(np.c_[values.reshape(grid.shape), linearised.centre[cases]])
+    values = linearised.values_at(cases, others[:, None] + moves)
+    return extremes(np.c_[values, linearised.centre[cases]])
 
 
 def _exact_limits(fit: Fit, level: Array) -> dict[int, tuple[Array, Array]]:

@@ -4,10 +4,10 @@ import numpy as np
 
 from estimand.core.engines.target import of
 from estimand.core.inference.intervals.calibration import cut_on_root
+from estimand.core.inference.intervals.end_points import FEW_COORDINATES, coordinate_ends
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.modified_root import recut_for
-from estimand.core.inference.intervals.profile import FEW_COORDINATES, extremes, region_corners
-from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.arrays import Array, Index, blocks, extremes
 from estimand.core.numerics.quantiles import t_quantile
 
 # With their opposites, these come within a few degrees of any direction among two or three inputs.
@@ -22,19 +22,21 @@ def rim_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     # Profiles rely on the family, so a sandwich takes them only at an edge, where it has no error.
     is_profiled = not fit.robust or fit.on_edge.any()
     size, inputs = fit.optimum.point.shape[1], quantity.shift.shape[1]
-    corners = fit.optimum.point[linearised.problems[cases], None]
+    end_points = fit.optimum.point[linearised.problems[cases], None]
     # A coordinate on a bound has no error, so the ellipsoid does not move it.
     profiled = np.flatnonzero(fit.on_bound.any(axis=0) | (size <= FEW_COORDINATES))
     if is_profiled and profiled.size:
-        found = region_corners(fit, linearised.problems[cases], cut, recut_for(fit, tail), profiled)
-        corners = np.hstack([corners, found])
+        found = coordinate_ends(
+            fit, linearised.problems[cases], cut, recut_for(fit, tail), profiled
+        )
+        end_points = np.hstack([end_points, found])
     directions = 0 if size == 1 and is_profiled else _DIRECTIONS
     fan = np.random.default_rng(0).standard_normal((directions, inputs))
     ends = np.empty((len(cases), 2))
     for run in blocks(len(cases), 2 * _DIRECTIONS * size * inputs, _HELD_VALUES):
         problems, which = linearised.problems[cases[run]], linearised.which[cases[run]]
         rim = _on_ellipsoid(linearised, cases[run], fan, tail)
-        points = np.hstack([corners[run], rim])
+        points = np.hstack([end_points[run], rim])
         points = fit.region.take(problems).clip(points.swapaxes(0, 1)).swapaxes(0, 1)
         values = quantity.paired(points.reshape(-1, size), which.repeat(points.shape[1]))
         ends[run] = extremes(values.reshape(len(which), -1))

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from estimand.core.inference.intervals.end_points import affords_hessians
 from estimand.core.inference.intervals.likelihood_ratio import profile_p_values
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.many_levels import moves_slightly
 from estimand.core.inference.intervals.pivotal import exact_ends
-from estimand.core.inference.intervals.profile import affords_hessians, profile_ends
+from estimand.core.inference.intervals.profile import profile_ends
 from estimand.core.inference.intervals.quadratic import is_quadratic
 from estimand.core.inference.intervals.resampled import bootstrap_ends, bootstrap_p_values
 from estimand.core.inference.intervals.rim import rim_ends

@@ -10,10 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from estimand.core.inference.intervals.calibration import is_textbook
-from estimand.core.inference.intervals.linearised import Linearised, at_limit
-from estimand.core.inference.intervals.profile import extremes, region_corners
+from estimand.core.inference.intervals.end_points import coordinate_ends
+from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask, extremes
 
 Ends = Callable[[Linearised, Index, Array], Array]
 
@@ -33,11 +33,9 @@ def holding_unseen(find_ends: Ends) -> Ends:
         fit, problems = linearised.fit, linearised.problems[cases]
         unseen = _unseen_coordinates(fit)[problems]
         coordinates = np.flatnonzero(unseen.any(axis=0))
-        corners = region_corners(fit, problems, np.sqrt(-2 * np.log(tail)), None, coordinates)
-        which = linearised.which[cases].repeat(corners.shape[1])
-        values = at_limit(fit, linearised.quantity, corners.reshape(len(which), -1), which)
+        points = coordinate_ends(fit, problems, np.sqrt(-2 * np.log(tail)), None, coordinates)
         is_own = unseen[:, coordinates].repeat(2, axis=1)
-        values = np.where(is_own, values.reshape(is_own.shape), np.nan)
+        values = np.where(is_own, linearised.values_at(cases, points), np.nan)
         ends = find_ends(linearised, cases, tail)
         return np.where(np.isnan(ends), ends, extremes(np.hstack([ends, values])))
 

@@ -12,7 +12,6 @@ from estimand.core.inference.intervals.calibration import cut_on_root, tail_of_r
 from estimand.core.inference.intervals.likelihood_ratio import MOST_Z
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.pivotal import range_over
-from estimand.core.inference.intervals.profile import extremes
 from estimand.core.inference.intervals.variance_charts import has_role, recharted
 from estimand.core.inference.intervals.variance_profiles import (
     marginal_of,
@@ -30,7 +29,7 @@ from estimand.core.model.multilevel.recharting import (
     free_matrices,
 )
 from estimand.core.model.multilevel.steering import is_dear
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.arrays import Array, Index, Mask, extremes
 
 # Of an sd: far above rounding, and too slight to show in a result.
 _SLIGHT = 1e-6

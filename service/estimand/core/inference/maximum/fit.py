@@ -168,8 +168,8 @@ class Fit:
         return fit_model(model.rounded()) if model.has_corners_at_rows and len(model.rows) else None
 
     @cached_property
-    def searched_ends(self) -> dict[bytes, tuple[Array, bool]]:
-        """Filled as profiles' ends are searched for: each one's point, and if it is unbounded."""
+    def searched_ends(self) -> dict[bytes, dict[float, tuple[Array, bool]]]:
+        """By profile and cut, each end that was searched for: its point, and if it is unbounded."""
         return {}
 
     @cached_property

@@ -7,12 +7,11 @@ import numpy as np
 
 from estimand.core.engines.quantity import Quantity
 from estimand.core.inference.intervals.calibration import cut_on_root
+from estimand.core.inference.intervals.end_points import coordinate_ends
 from estimand.core.inference.intervals.estimates import estimate
-from estimand.core.inference.intervals.profile import region_corners
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.prediction.shapes import Normals, has_few_rows, needs_grid, over_shapes
 from estimand.core.numerics.arrays import Array, Index
-from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.roots import upper_root
 from estimand.core.parameters.layout import EDGE
 
@@ -84,10 +83,10 @@ def _limits_of_held(fit: Fit, problems: Index) -> tuple[Index, Array]:
     A shape goes out only by r = 1, its typical error: the tails at its 95% limit can be absurd.
     """
     if fit.model.layout.size == 1:
-        found = estimate(fit, Quantity([""], [IDENTITY], np.ones((1, 1, 1)), np.zeros((1, 1))))
+        found = estimate(fit, Quantity.linear(np.eye(1)))
         ends = np.hstack([found.low, found.high])[problems].reshape(-1, 1)
         return problems.repeat(2), np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
     tail = np.array([(1 - fit.model.problem.level) / 2])
     cut = np.ones(1) if fit.model.family.smooth else cut_on_root(fit, tail)
     held = fit.on_bound[problems].repeat(2, axis=1)
-    return problems[held.nonzero()[0]], region_corners(fit, problems, cut)[held]
+    return problems[held.nonzero()[0]], coordinate_ends(fit, problems, cut)[held]

@@ -11,7 +11,7 @@ from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.target import Expansion, Region
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.inference.intervals.calibration import cut_on_root
-from estimand.core.inference.intervals.profile import region_corners
+from estimand.core.inference.intervals.end_points import coordinate_ends
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.sandwich import Sandwich
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
@@ -45,9 +45,11 @@ def write_normal(fit: Fit) -> dict[str, Any]:
     held = np.flatnonzero(fit.on_bound[0])
     if held.size:
         plain = replace(fit, sandwich=None)
-        corners = region_corners(plain, np.zeros(1, np.intp), cut_on_root(plain, _TAIL))[0] - point
+        end_points = (
+            coordinate_ends(plain, np.zeros(1, np.intp), cut_on_root(plain, _TAIL))[0] - point
+        )
         for j in held:
-            way = max(corners[2 * j : 2 * j + 2], key=lambda move: abs(move[j]))
+            way = max(end_points[2 * j : 2 * j + 2], key=lambda move: abs(move[j]))
             belief.setdefault("held", {})[names[j]] = (model.frame.square @ way).tolist()
     if fit.sandwich is not None and names:
         belief["dof"] = _dof_of_parameters(fit.sandwich, model.frame.square, names)
