@@ -107,7 +107,7 @@ class StandIn:
 
         inverses = [small.lower_inverse(each) for each in others]
         return GivenCovariances(
-            self, self._root(matrix, inverses, scale), inverses, inverse_root, half
+            self, self._root(matrix, inverses, scale), inverses, inverse_root, half, scale
         )
 
     def _root(self, matrix: Array, inverses: Sequence[Array], scale: Array | float) -> Array:
@@ -144,6 +144,8 @@ class GivenCovariances:
     """For the largest, R = chol(I + FᵀAF)⁻¹: (q, q, levels, B)."""
     half: Array
     """R Fᵀ, so that G is its square."""
+    scale: Array | float
+    """What every site has been multiplied by."""
 
     def placed(self, z: Array) -> tuple[Array, Array]:
         """The last entries of x from as many standard normals (…, B), and the log Jacobian."""
@@ -190,4 +192,4 @@ class GivenCovariances:
     def level_centres(self, x: Array) -> Array:
         """c (q, levels, B), for which the largest factor's effects are `half`ᵀ (c + normals)."""
         coupling = self.stand_in.coupling
-        return small.times(self.half, coupling[..., -1:] - coupling[..., :-1] @ x)
+        return small.times(self.half, coupling[..., -1:] - coupling[..., :-1] @ x) * self.scale

@@ -10,7 +10,6 @@ import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.sampling.by_values import SamplerByValues, Values
-from estimand.core.families.base.family import LOG_SD
 from estimand.core.inference.posterior.multilevel.correlations import StandardisedCorrelations
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.multilevel.integral import Covariances
@@ -35,20 +34,23 @@ class Standardised:
     """(1, n): what the effects add to each row, where the sites were made."""
     drift: Array
     """(size, k): how the coefficients follow the family's other parameters, such as cuts."""
+    typical_row: list[Array]
+    """The family's arguments at the start, each as its mean (1,) over the rows."""
 
     @staticmethod
     def of(view: Whitened) -> "Standardised":
         hierarchy, start = view.hierarchy, view.starts[:1]
         laplace = replace(hierarchy.laplace(), tolerance=_SITE_TOLERANCE)
         size, covariances = laplace.design.width, view.covariances(start)
+        rows = ShiftedRows.at(hierarchy.likelihood, len(hierarchy.factors[0].codes), start)
         drift = np.zeros((size, start.shape[1]))
         if hierarchy.is_gaussian:
             posterior = laplace.posterior(start, covariances)
         else:
             posterior = Propagation.after(laplace).matched(start, covariances)
             shift = posterior.shift[None]
-            rows = ShiftedRows.at(hierarchy.likelihood, shift.size, start).evaluate(shift, 2)
-            hessian = np.nan_to_num(rows.mean_hessian(np.ones(shift.shape))[0, :size])
+            hessian = rows.evaluate(shift, 2).mean_hessian(np.ones(shift.shape))
+            hessian = np.nan_to_num(hessian[0, :size])
             drift[:, size:] = -np.linalg.lstsq(hessian[:, :size], hessian[:, size:])[0]
 
         prior = view.log_prior.expand(start, 2)
@@ -57,21 +59,29 @@ class Standardised:
         stand_in = StandIn.of(
             hierarchy.effects, laplace.design, posterior.sites, normal, laplace.least_variance
         )
-        return Standardised(
-            view, stand_in, StandardisedCorrelations.of(view), posterior.shift, drift
-        )
+        typical_row = [np.mean(each).reshape(1) for each in rows.arguments[0]]
+        correlations = StandardisedCorrelations.of(view)
+        return Standardised(view, stand_in, correlations, posterior.shift, drift, typical_row)
 
     @property
     def size(self) -> int:
         return len(self.drift)
 
     def given(self, points: Array, covariances: Covariances) -> GivenCovariances:
-        """Normal rows' sites follow their sigma, and so are exact at every point."""
-        hierarchy = self.view.hierarchy
-        if not hierarchy.is_gaussian:
-            return self.stand_in.given(covariances)
-        log_sds = (points - self.view.starts[0]) @ hierarchy.likelihood.arguments.matrix[LOG_SD]
-        return self.stand_in.given(covariances, np.exp(-2 * log_sds))
+        """The sites' precision is ∝ 1 / spread², so those of normal rows are exact everywhere."""
+        return self.stand_in.given(covariances, self._relative_spreads(points) ** -2)
+
+    def _relative_spreads(self, points: Array) -> Array | float:
+        """Of a typical row, as the family's other parameters leave their values at the start."""
+        likelihood, start = self.view.hierarchy.likelihood, self.view.starts[:1]
+        if not any(likelihood.arguments.varies[1:]):
+            return 1.0
+        moves = likelihood.arguments.matrix[1:] @ (np.vstack([start, points]) - start).T
+        first, *others = self.typical_row
+        arguments = [first, *map(np.add, others, moves), *others[len(moves) :]]
+        spreads = np.broadcast_to(likelihood.family.resolutions(*arguments)[0], 1 + len(points))
+        ratios = spreads[1:] / spreads[0]
+        return np.where((ratios > 0) & (ratios < np.inf), ratios, 1.0)
 
     def with_coefficients(self, points: Array, x: Array) -> Array:
         """Whitened points, whose coefficients are those of the stand-in's `x`."""
