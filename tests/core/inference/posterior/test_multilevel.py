@@ -284,6 +284,28 @@ def test_an_sd_has_its_whole_tail_where_levels_are_all_successes_or_all_failures
     assert reached == pytest.approx([0.5, 0.99], abs=0.003)
 
 
+def test_truncated_rows_with_a_free_sigma_are_sampled_along_their_ridge():
+    y = stats.truncnorm.rvs(-0.3, np.inf, 0.3, size=(5, 4), random_state=1)
+    means, sigmas, sds = np.arange(-30, 8, 0.1), np.geomspace(0.2, 8, 60), np.arange(0.1, 4, 0.1)
+    rows = stats.norm(means[:, None], sigmas)
+    levels = np.exp(rows.logpdf(y[..., None, None]).sum(axis=1) - 4 * rows.logsf(0))
+    spreads = stats.norm.pdf(means[::2, None], means, np.append(1e-3, sds)[:, None, None])
+    spreads /= spreads.sum(axis=2, keepdims=True)
+    prior = np.outer(stats.halfnorm.pdf(np.append(0, sds)), stats.norm.pdf(means[::2], 0, 5))
+    prior[0] /= 2
+    mass = np.tensordot(prior, (spreads @ levels[:, None]).prod(axis=0))
+    mass *= stats.halfnorm.pdf(sigmas, scale=2) * sigmas
+    body = {"family": "normal", "observations": y.ravel(), "truncation": {"lower": 0}}
+    body["random"] = {"g": {"labels": np.arange(20) // 4}}
+    body["prior"] = {
+        "intercept": {"family": "normal", "mu": 0, "sigma": 5},
+        "sigma": {"family": "half_normal", "scale": 2},
+        "g.sd": {"family": "half_normal", "scale": 1},
+    }
+    found = ok("/v1/bayes", body)["parameters"]["sigma"]
+    assert found["mean"] == pytest.approx(sigmas @ mass / mass.sum(), abs=0.05)
+
+
 def test_too_many_effects_are_refused_before_any_fitting(monkeypatch):
     monkeypatch.setattr(Hierarchy, "first_target", None)
     rows = np.arange(600)

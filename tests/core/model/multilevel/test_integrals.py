@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from estimand.core.model.model import build_model
 from estimand.core.model.multilevel.sites import Propagation
+from estimand.core.problem import Data, Labels, Problem, Random, Truncation
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -96,6 +98,40 @@ def test_quadrature_matches_importance_sampling(factors):
     point = inner_point(model)
     expected = logistic_by_sampling(model, point)[1]
     assert model.log_likelihood(point).item() == pytest.approx(expected, abs=0.01)
+
+
+def one_level_twice(family, y, fixed, **columns):
+    """The log integral over one level's rows `y`, by the rule that intervals take on few rows."""
+    random = {"g": Random(labels=Labels(np.arange(2).repeat(len(y)), ("a", "b")))}
+    data = Data(observations=np.tile(y, 2), random=random, **columns)
+    model = build_model(Problem(family=family, data=data, fixed=fixed), with_prior=False)
+    target = model.hierarchy.first_target()
+    target = replace(target, integral=replace(target.integral, nodes=61))
+    return target.expand(np.empty((1, 0))).value.item() / 2
+
+
+def log_integral(log_likelihood, sd):
+    b, step = np.linspace(-8 * sd, 8 * sd, 8001, retstep=True)
+    heights = log_likelihood(b[:, None]).sum(axis=1) + stats.norm.logpdf(b, 0, sd)
+    return special.logsumexp(heights) + np.log(step)
+
+
+def test_a_level_with_two_modes_is_integrated_about_the_higher():
+    y = np.array([0, 0.1, -0.1, 3, 3.1, 2.9, 3.05, 2.95])
+    found = one_level_twice("cauchy", y, {"intercept": 0, "scale": 0.2, "g.sd[intercept]": 5})
+    expected = log_integral(lambda b: stats.cauchy.logpdf(y, b, 0.2), 5)
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_truncated_level_keeps_the_mass_of_its_plateau():
+    y, fixed = (
+        np.array([0.3, 0.9, 1.4, 2.0, 3.1]),
+        {"intercept": 0, "scale": 1, "g.sd[intercept]": 6},
+    )
+    found = one_level_twice("gumbel", y, fixed, truncation=Truncation(lower=0.0))
+    law = stats.gumbel_r
+    expected = log_integral(lambda b: law.logpdf(y, b) - law.logsf(0, b), 6)
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("factors", ["crossed", "crossed slopes", "nested"])

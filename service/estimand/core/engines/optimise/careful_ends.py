@@ -12,7 +12,8 @@ from estimand.core.numerics.arrays import Array, Mask
 
 # Four steps are usual; one that must first leave a singular matrix takes a dozen.
 _PATIENT_STEPS, _MOST_STEPS = 14, 30
-# A deviance that is off by this share leaves an end off by half of it.
+# A deviance that is off by this share leaves an end off by half of it, unless g is still growing
+# along the cut by as great a share of its reach.
 _NEAR_ENOUGH = 0.02
 # Updated Hessians serve for a step a coordinate, within these, and are then replaced by fresh ones.
 _UPDATED_STEPS = 7, 12
@@ -62,6 +63,7 @@ def solve_with_care(
         local = LocalModel.at(own, points[live], multipliers[live], 2)
         cuts[live] = cut = cuts[live] if recut is None else recut(own, local)
         step, multipliers[live], done = step_to_cut(local, cut, multipliers[live], _TOLERANCE)
+        gain = np.vecdot(step, local.normal)
         # A bound that stops g within the cut is its end. Beyond the cut, half the step is undone.
         stopped = (local.variance == 0) & (local.deviance <= cut**2)
         overshot = (local.variance == 0) & (local.deviance - local.decrement > cut**2)
@@ -77,7 +79,9 @@ def solve_with_care(
         points[live], last[live] = moved, (moved - points[live]) / within.unit
         # The function's own error can keep the steps from ever getting as short as they should.
         if count >= _PATIENT_STEPS:
-            done |= np.abs(local.deviance / cut**2 - 1) < _NEAR_ENOUGH
+            reach = own.outward(local.points).value - own.outward(own.tops).value
+            is_near = np.abs(local.deviance / cut**2 - 1) < _NEAR_ENOUGH
+            done |= is_near & ~(gain > _NEAR_ENOUGH * reach)
         solved[live] = (done | stopped) & np.isfinite(local.deviance)
     return points, solved
 

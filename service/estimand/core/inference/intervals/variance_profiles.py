@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from estimand.core.engines.optimise.careful_ends import damped_inverse, solve_with_care, ways_out
-from estimand.core.engines.optimise.newton import Optimum
+from estimand.core.engines.optimise.newton import FAR, Optimum
 from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
@@ -34,6 +34,8 @@ from estimand.core.numerics.links import IDENTITY
 _CLEAR_OF_ZERO = 8.0
 # Over more correlated effects a walk takes minutes, so an end that Newton misses is left open.
 _WIDEST_WALKED = 6
+# Of the cut's deviance. Newton's steps along a curved cut land this little outside it.
+_ON_THE_CUT = 1.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +146,8 @@ def solve_variance_ends(
     # A step across a pole comes to rest on the wrong side of the top.
     solved &= ~(found < profiles.outward(profiles.tops).value)
     left = np.flatnonzero(~solved & ~is_moot(points, solved))
+    if (ran_off := left[_is_on_a_plateau(fit, profiles.take(left), points[left], cut)]).size:
+        found[ran_off], left = np.inf, np.setdiff1d(left, ran_off)
     if any(chart.axes.shape[1] > _WIDEST_WALKED for chart in factored(steered.target)):
         found[left] = np.inf
     elif left.size:
@@ -153,6 +157,18 @@ def solve_variance_ends(
     reported = as_reported(steered.target, points, profiles.problems)
     found[(fit.region.clip(reported) != reported).any(axis=1)] = np.nan
     return np.where(is_moot(points, solved), np.inf, found), points
+
+
+def _is_on_a_plateau(fit: Fit, profiles: Profiles, points: Array, cut: float) -> Mask:
+    """Points still within the cut whose coefficients have run off, as truncated rows can allow.
+
+    There the likelihood is level, and the restriction, which grows with the sds, has no bound.
+    """
+    moves = (np.abs(points - profiles.tops) / fit.region.unit)[
+        :, : fit.model.arguments.n_coefficients
+    ]
+    is_far = (moves > FAR).any(axis=1)
+    return is_far & (profiles.drop(points) < _ON_THE_CUT * cut**2 / 2) if is_far.any() else is_far
 
 
 def may_vanish(fit: Fit, axis: int) -> bool:

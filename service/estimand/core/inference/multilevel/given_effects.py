@@ -7,13 +7,12 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.errors import NotConverged
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.pilot import SHORT_TAIL
+from estimand.core.model.multilevel.pilot import LEAST_SHAPE, SHORT_TAIL
 from estimand.core.numerics.arrays import Array
 
 # Student's t on 3 degrees of freedom has 3%, and its sds are within a fifth of an error of the
 # exact ones. A Cauchy has 12%, and they are off by twice that.
 _MOST_DISCARDED = 0.06
-_LEAST_SHAPE = -0.5
 
 
 def given_effects(model: Model, point: Array) -> tuple[Model, Model]:
@@ -42,10 +41,10 @@ def refuse_if_far_from_normal(model: Model, point: Array) -> None:
 
 def refuse_if_short_tailed(model: Model, top: Optimum) -> None:
     """At a shape of −½ an edge's information becomes infinite; a search may fail well before."""
-    least = _LEAST_SHAPE if top.converged[0] else _LEAST_SHAPE / 2
-    for place, value in zip(model.frame.owners, top.point[0], strict=True):
-        if model.layout.parameters[place].regular_above > -np.inf and value < least:
-            raise NotConverged(SHORT_TAIL)
+    assert model.hierarchy is not None
+    least = LEAST_SHAPE if top.converged[0] else LEAST_SHAPE / 2
+    if (top.point[:, model.hierarchy.edge_shapes] < least).any():
+        raise NotConverged(SHORT_TAIL)
 
 
 def _shifted(model: Model, shift: Array) -> Model:

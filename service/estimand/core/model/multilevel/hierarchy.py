@@ -23,7 +23,7 @@ from estimand.core.model.multilevel.shifted_rows import ShiftedRows
 from estimand.core.model.multilevel.sites import LaplaceIntegral
 from estimand.core.model.regions import coordinate_units
 from estimand.core.model.specification import Parameterised
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import Array, Mask
 
 # A variance this far below a level's own noise changes no digit that is reported.
 _AS_GOOD_AS_ZERO = 1e-12
@@ -124,6 +124,12 @@ class Hierarchy:
             basis, shift = frame.basis[places, own], frame.shift[places]
             found.append(Reported(block, factor.root, own, basis, shift, floors))
         return found
+
+    @property
+    def edge_shapes(self) -> Mask:
+        """(k,): the shapes that give a family's support an edge, which moves with the effects."""
+        owners = (self.model.layout.parameters[place] for place in self.model.frame.owners)
+        return np.array([own.regular_above > -np.inf for own in owners], dtype=bool)
 
     @property
     def least_variance(self) -> float:

@@ -25,8 +25,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 # errors. Nodes multiply with each effect of a level, so more effects settle for less.
 _SETTLED = {1: 1e-4, 2: 4e-4, 3: 1e-3}
 _ROUGHLY_SETTLED, _UNSETTLED = 4e-3, 1e-2
-# Rows × nodes that take less time than the calls around them.
-_FREE_COST = 5_000
+# Rows × nodes that take less time than the calls around them, and enough for any smooth level.
+_FREE_COST, _AMPLE_NODES = 5_000, 61
 # In standard errors. A smaller bias takes under half a point from an interval's coverage.
 _TOLERABLE_BIAS = 0.2
 # Of a request's work. An ordinary climb takes a hundredth, and a sampler needs the rest.
@@ -34,6 +34,8 @@ _ROUGH_SHARE = 0.15
 # They reach nearly 4 sds, past which an edge has too little mass beside it to matter.
 _EDGE_NODES = 7
 
+LEAST_SHAPE = -0.5
+"""Of an extreme-value family. There the information about its upper edge becomes infinite."""
 SHORT_TAIL = (
     "The rows' tail is so short, with a shape near −0.5 or below, that each level ends at an edge "
     "which the integral over its effects cannot follow. Use a family with no such edge, such as "
@@ -54,9 +56,7 @@ class Pilot:
 def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target, is_rough: bool) -> Pilot:
     """A rough one neither checks its integral nor refuses for it."""
     target, start = hierarchy.first_target(), region.clip(hierarchy.guess)
-    if isinstance(target.integral, Quadrature):
-        if not is_rough:
-            return _by_quadrature(target, start, region, log_prior)
+    if isinstance(target.integral, Quadrature) and is_rough:
         nodes = max(target.integral.nodes, _free_nodes(target.integral))
         target = replace(target, integral=replace(target.integral, nodes=nodes))
     if isinstance(target.integral, GaussianIntegral):
@@ -65,11 +65,22 @@ def run_pilot(hierarchy: Hierarchy, region: Region, log_prior: Target, is_rough:
             return Pilot(target, region.clip(start))
     if is_rough:
         return Pilot(target, _rough_top(target, start, region, log_prior))
+    shapes = hierarchy.edge_shapes
+    lower = np.where(shapes, np.clip(LEAST_SHAPE, region.lower, region.upper), region.lower)
+    region = replace(region, lower=lower)
+    if isinstance(target.integral, Quadrature):
+        return _by_quadrature(target, region.clip(start), region, log_prior, shapes)
     top = _climb(target, start, region, log_prior)
+    _refuse_if_short_tailed(top.point, shapes)
     if isinstance(target.integral, LaplaceIntegral):
         found = _corrected(target, top, region, log_prior)
         return replace(found, iterations=int(top.iterations[0]))
     return Pilot(target, top.point, iterations=int(top.iterations[0]))
+
+
+def _refuse_if_short_tailed(point: Array, shapes: Mask) -> None:
+    if (point[:, shapes] <= LEAST_SHAPE).any():
+        raise NotConverged(SHORT_TAIL)
 
 
 def _rough_top(target: MarginalLikelihood, start: Array, region: Region, prior: Target) -> Array:
@@ -88,12 +99,12 @@ def _climb(target: MarginalLikelihood, start: Array, region: Region, prior: Targ
 
 
 def _by_quadrature(
-    target: MarginalLikelihood, start: Array, region: Region, prior: Target
+    target: MarginalLikelihood, start: Array, region: Region, prior: Target, shapes: Mask
 ) -> Pilot:
     """Climb and refine in turn, until the rule that was climbed on is good enough for intervals."""
     integral, steps, first = target.integral, 0, start
     assert isinstance(integral, Quadrature)
-    finest = NODE_COUNTS[len(integral.runs[0].columns)][-1]
+    finest = NODE_COUNTS[integral.width][-1]
     while True:
         top = _climb(replace(target, integral=integral), start, region, prior)
         start, steps = top.point, steps + int(top.iterations[0])
@@ -101,6 +112,7 @@ def _by_quadrature(
             # There a coarse rule misleads the climb, and two of them may agree by chance.
             integral, start = replace(integral, nodes=finest), first
             continue
+        _refuse_if_short_tailed(start, shapes)
         refined = _refined(integral, target, start)
         enough = min(refined.nodes, refined.for_intervals().nodes)
         if enough <= 2 * integral.nodes:
@@ -114,13 +126,13 @@ def _crosses_edge(integral: Quadrature, target: MarginalLikelihood, point: Array
 
 
 def _free_nodes(integral: Quadrature) -> int:
-    counts = NODE_COUNTS[len(integral.runs[0].columns)]
+    counts = [n for n in NODE_COUNTS[integral.width] if n <= _AMPLE_NODES or integral.has_edge]
     return max((n for n in counts if replace(integral, nodes=n).cost <= _FREE_COST), default=0)
 
 
 def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> Quadrature:
     """With the fewest nodes that more of them agree with, somewhat beyond the maximum."""
-    levels, width = sum(len(run.sizes) for run in integral.runs), len(integral.runs[0].columns)
+    levels, width = sum(len(run.sizes) for run in integral.runs), integral.width
     # An sd's relative error is 1 / √(2 levels) at best, and is commonly twice that.
     (covariance,), wider = target.covariances(point), (1 + 3 / np.sqrt(levels)) ** 2
     widened = wider * covariance + (wider - 1) * target.noise[0] * np.eye(width)[..., None]

@@ -21,7 +21,7 @@ from estimand.core.model.multilevel.integral import (
 from estimand.core.model.multilevel.nodes import normal_grid
 from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows, runs_of_rows
 from estimand.core.numerics import small_matrices as small
-from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.arrays import Array, Index, Mask, blocks
 
 # Runs of levels hold about this many rows, over the square of a level's effects: with their nodes,
 # what fits the processor's cache.
@@ -31,9 +31,12 @@ _HELD_VALUES = 2**17
 _CENTRED = 0.1**2
 # A Hessian is a difference of gradients, in which nodes that had not come to rest would show.
 _AT_REST = 1e-3**2
-_MOST_STEPS = 60
+# Steps in all, and steps that go down. More of those mean a spike at the edge of the support.
+_MOST_STEPS, _MOST_SETBACKS = 60, 15
+# In log density. A node that is so far above the centre is on the flank of a higher mode.
+_HIGHER = 1.0
 # In sds of the effect. A level that needs more than the last is as good as impossible.
-_SEARCH = (0, 1, -1, 2, -2, 4, -4, 8, -8)
+_SEARCH = np.array([0.0, 1, -1, 2, -2, 4, -4, 8, -8])
 
 
 @dataclass
@@ -69,46 +72,67 @@ class Levels:
         """Zᵀ values, for each level: (q, …, levels)."""
         return np.array([self.total(values * column) for column in self.columns])
 
-    def mode(self, rows: ShiftedRows, factor: Array, tolerance: float) -> tuple[Array, Array]:
-        """û (q, B, levels), and the inverse of the Cholesky factor of the curvature there."""
-        u: Array = np.zeros((len(factor), factor.shape[2], len(self.sizes)))
-        if self.last is not None:
-            root = _inverse_root(self.last[0], factor)
-            u = _solve(root, small.times(small.transposed(factor), self.last[1]))
+    def mode(
+        self, rows: ShiftedRows, factor: Array, tolerance: float, start: Array | None = None
+    ) -> tuple[Array, Array]:
+        """û (q, B, levels), and the inverse of the Cholesky factor of the curvature there.
+
+        Each level takes Newton's steps, and a shorter share of them after one that went down. It
+        ends on a step whose squared length, in its own sds, is within the `tolerance`.
+        """
+        u = best = self._start(factor) if start is None else start
         modes, roots, live = np.empty_like(u), np.empty((len(u), *u.shape)), np.arange(u.shape[1])
-        best, height = np.zeros_like(u), np.full(u.shape[1:], -np.inf)
+        height, share, step, decrement = np.full(u.shape[1:], -np.inf), 1.0, 0 * u, 0.0
+        setbacks = 0
         for count in range(_MOST_STEPS):
             effects = small.times(factor, u)
-            found = rows.evaluate(self.shift(effects), 2)
-            reached = self.total(found.value()) - (u * u).sum(axis=0) / 2
-            score, information = self.project(found.score()), found.information()
+            value, score, information = rows.in_shift(self.shift(effects))
+            reached, score = self.total(value) - (u * u).sum(axis=0) / 2, self.project(score)
             precision = np.array([self.project(information * column) for column in self.columns])
             root = _inverse_root(precision, factor)
             gradient = small.times(small.transposed(factor), score) - u
-            step = _solve(root, gradient)
-            decrement = (step * gradient).sum(axis=0)
-            # Where a step went down, or off the support, go back half way.
-            rose = (reached >= height - 1e-9 * np.abs(reached)) & np.isfinite(decrement)
-            best, height = np.where(rose, u, best), np.where(rose, reached, height)
-            moved = np.where(rose, decrement, ((u - best) ** 2).sum(axis=0) * 1e6)
-            u = np.where(rose, u + step, (u + best) / 2)
-            if count < len(_SEARCH) and (lost := height == -np.inf).any():
-                # No point inside the support is known yet: try ever further along the first effect.
-                along = factor[0] / np.linalg.norm(factor[0], axis=0)
-                u, moved = np.where(lost, _SEARCH[count] * along, u), np.where(lost, np.inf, moved)
+            newton = _solve(root, gradient)
+            gain = (newton * gradient).sum(axis=0)
+            rose = (reached >= height - 1e-9 * np.abs(reached)) & np.isfinite(reached + gain)
+            if rose.all():
+                best, height, step, decrement = u, reached, newton, gain
+            else:
+                setbacks += 1
+                pairs = (u, best), (reached, height), (newton, step), (gain, decrement)
+                best, height, step, decrement = (np.where(rose, *pair) for pair in pairs)
+            share = np.where(rose, np.minimum(2 * share, 1), share / 4)
+            u, going = best + share * step, np.where(rose, 1, share**2) * decrement > tolerance
+            if not (count or rose.all()):
+                inside, is_found = self._search_support(rows, factor)
+                u, going = np.where(rose, u, inside), going | (is_found & ~rose)
             modes[:, live], roots[:, :, live] = u, root
-            if not (going := (moved > tolerance).any(axis=1)).any():
+            if not (kept := going.any(axis=1)).any() or setbacks > _MOST_SETBACKS:
                 break
-            if 2 * going.sum() <= len(going):
+            if 2 * kept.sum() <= len(kept):
                 # A sampler's few far points take many steps, which the others are spared.
-                live, rows, factor = live[going], rows.take(going), factor[:, :, going]
-                u, best, height = u[:, going], best[:, going], height[going]
-        if (
-            modes.shape[1] == 1
-            and np.isfinite(linear := small.times(precision, effects) + score).all()
-        ):
-            self.last = precision, linear
+                live, rows, factor = live[kept], rows.take(kept), factor[:, :, kept]
+                u, best, step = u[:, kept], best[:, kept], step[:, kept]
+                height, share, decrement = height[kept], share[kept], decrement[kept]
+        if modes.shape[1] == 1:
+            linear = small.times(precision, effects) + score
+            self.last = (precision, linear) if np.isfinite(linear).all() else self.last
         return modes, roots
+
+    def _start(self, factor: Array) -> Array:
+        if self.last is None:
+            return np.zeros((len(factor), factor.shape[2], len(self.sizes)))
+        precision, linear = self.last
+        root = _inverse_root(precision, factor)
+        return _solve(root, small.times(small.transposed(factor), linear))
+
+    def _search_support(self, rows: ShiftedRows, factor: Array) -> tuple[Array, Mask]:
+        """The highest of a few u along the first effect, and whether its rows are all possible."""
+        along = factor[0] / np.linalg.norm(factor[0], axis=0)
+        effects = small.times(factor, along).repeat(len(self.sizes), axis=-1)
+        distances = _SEARCH[:, None, None]
+        values = self.total(rows.evaluate(distances * self.shift(effects), 0).value())
+        heights = np.where(np.isfinite(values), values - distances**2 / 2, -np.inf)
+        return _SEARCH[heights.argmax(axis=0)] * along, heights.max(axis=0) > -np.inf
 
 
 def _inverse_root(precision: Array, factor: Array) -> Array:
@@ -146,9 +170,19 @@ class Quadrature:
     interval_nodes: int | None = None
     """As many as intervals need, where that is known."""
 
+    @property
+    def width(self) -> int:
+        """How many effects a level has."""
+        return len(self.runs[0].columns)
+
+    @property
+    def has_edge(self) -> bool:
+        """Whether the rows' support ends at a point that moves with the effects."""
+        return any(own.regular_above > -np.inf for own in self.runs[0].likelihood.family.parameters)
+
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
-        return normal_grid(self.nodes, len(self.runs[0].columns))
+        return normal_grid(self.nodes, self.width)
 
     @property
     def cost(self) -> int:
@@ -183,8 +217,8 @@ class Quadrature:
         )
 
     def crosses_edge(self, point: Array, covariance: Array) -> bool:
-        """Whether a node puts some row outside a support that moves with the effects."""
-        if all(own.regular_above == -np.inf for own in self.runs[0].likelihood.family.parameters):
+        """Whether a node puts some row outside the support."""
+        if not self.has_edge:
             return False
         factor = small.cholesky(covariance, self.least_variance)[..., None]
         nodes = (_Nodes.of(run, point, factor, self._grid, 0) for run in self.runs)
@@ -214,26 +248,34 @@ class _Nodes:
     """(q, 1 + q, B, levels): u is this @ (1, z), so work on the nodes is by matrix products."""
     rows: RowValues
     masses: Array
-    """(nodes, B, levels), relative to each level's largest."""
+    """(nodes, B, levels), relative to the highest of each level's integrand."""
     log_integrals: Array
 
     @staticmethod
     def of(
         run: Levels, points: Array, factor: Array, grid: tuple[Array, Array], order: int
     ) -> "_Nodes":
-        shifted = ShiftedRows.at(run.likelihood, run.columns.shape[1], points)
-        mode, root = run.mode(shifted, factor, _AT_REST if order > 1 else _CENTRED)
+        """Heavy-tailed rows can give a level several modes. The nodes move to any higher one."""
+        shifted, start = ShiftedRows.at(run.likelihood, run.columns.shape[1], points), None
         z, log_weights = grid
-        basis = np.vstack([np.ones(len(log_weights)), z]).T
-        placing = np.concatenate([mode[:, None], small.transposed(root)], axis=1)
-        rows = shifted.evaluate(_product(basis, run.shift(small.times(factor, placing))), order)
-        log_masses = run.total(rows.value())
-        squares = small.times(small.transposed(placing), placing)
-        log_masses -= _product(basis[:, :, None] * basis[:, None] / 2, squares)
-        log_masses += (log_weights + (z * z).sum(axis=0) / 2)[:, None, None]
-        top = np.fmax.reduce(log_masses, axis=0)
-        log_masses -= top
-        masses = np.exp(np.fmax(log_masses, -np.inf, out=log_masses), out=log_masses)
+        basis, half_squares = np.vstack([np.ones(len(log_weights)), z]).T, (z * z).sum(axis=0) / 2
+        for _ in range(2):
+            mode, root = run.mode(shifted, factor, _AT_REST if order > 1 else _CENTRED, start)
+            placing = np.concatenate([mode[:, None], small.transposed(root)], axis=1)
+            shifts = _product(basis, run.shift(small.times(factor, placing)))
+            rows = shifted.evaluate(shifts, order)
+            heights = run.total(rows.value())
+            squares = small.times(small.transposed(placing), placing)
+            heights -= _product(basis[:, :, None] * basis[:, None] / 2, squares)
+            # Far out, a truncated row's density and tail both underflow.
+            np.copyto(heights, -np.inf, where=~(heights < np.inf))
+            top = heights.max(axis=0)
+            if not (top > heights[half_squares.argmin()] + _HIGHER).any():
+                break
+            start = small.times(placing, basis.T[:, heights.argmax(axis=0)])
+        heights += (log_weights + half_squares)[:, None, None]
+        heights -= top
+        masses = np.exp(np.fmax(heights, -np.inf, out=heights), out=heights)
         log_integrals = top + np.log(masses.sum(axis=0)) + small.log_diagonal(root)
         return _Nodes(run, basis, placing, rows, masses, log_integrals)
 

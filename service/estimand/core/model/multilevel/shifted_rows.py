@@ -36,9 +36,17 @@ class ShiftedRows:
 
     def evaluate(self, shift: Array, order: int) -> "RowValues":
         """`shift` is (…, B, count); its leading axes run over nodes."""
+        return self._evaluate(shift, order, self.likelihood.arguments.varies[1:])
+
+    def in_shift(self, shift: Array) -> tuple[Array, Array, Array]:
+        """Each row's log probability, score and information, with the other arguments held."""
+        found = self._evaluate(shift, 2, [False] * len(self.likelihood.arguments.varies[1:]))
+        return found.value(), found.score(), found.information()
+
+    def _evaluate(self, shift: Array, order: int, others_vary: Sequence[bool]) -> "RowValues":
         work.SHIFTED_ROWS.charge(shift.size * (1 + order))
         likelihood, found = self.likelihood, []
-        varies, floors = [True, *likelihood.arguments.varies[1:]], likelihood.arguments.floors
+        varies, floors = [True, *others_vary], likelihood.arguments.floors
         for term, (first, *others) in zip(likelihood.terms, self.arguments, strict=True):
             arguments = [first + _own(term, shift), *others]
             found.append(term.evaluate(likelihood.family, arguments, order, varies, floors))

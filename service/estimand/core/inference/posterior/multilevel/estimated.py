@@ -239,6 +239,9 @@ def sample_estimated(
     sampler = first.standardised.sampler(first.smooth)
     if (rule := first.tuned(sampler.spread_points(TRIALS, rng), rng)) is None:
         return None
+    if rule.nodes > 2 * first.nodes:
+        # Levels that need so many nodes have cliffs, which leave false modes under a few.
+        sampler = first.standardised.sampler(replace(first, nodes=3 * rule.nodes).smooth)
     if (drawn := rule.standardised.sample(sampler, rule.values, rule.cost, goal, rng)) is None:
         return None
     found, points = drawn

@@ -110,7 +110,7 @@ def _settled(marginal: MarginalLikelihood, points: Array) -> MarginalLikelihood 
     """With the fewest nodes, from its own count up, that about twice as many agree with."""
     integral = marginal.integral
     assert isinstance(integral, Quadrature)
-    counts = [n for n in NODE_COUNTS[len(integral.runs[0].columns)] if n >= integral.nodes]
+    counts = [n for n in NODE_COUNTS[integral.width] if n >= integral.nodes]
     rules = [
         marginal,
         *(replace(marginal, integral=replace(integral, nodes=n)) for n in counts[1:]),
