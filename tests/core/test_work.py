@@ -9,6 +9,7 @@ from scipy import special
 from estimand.api import allowance
 from estimand.core import work
 from estimand.core.errors import NotConverged, Refusal
+from estimand.core.families import FAMILIES
 from estimand.core.limits import Limits
 from estimand.core.numerics.quantiles import beta_quantile
 from estimand.core.problem import Labels
@@ -121,3 +122,15 @@ def test_a_length_is_about_that_of_the_json_whatever_holds_the_columns():
     assert allowance._length(body) == pytest.approx(len(text), rel=0.02)
     columns = {"y": counts * 1.0, "x": amounts, "g": Labels(codes, names)}
     assert allowance._length(columns) == pytest.approx(len(text), rel=0.02)
+
+
+def test_a_selection_keeps_its_ranking_where_only_the_trials_with_zeros_run_out():
+    body = {"observations": [0, 0, 1, 1, 2, 2, 2, 3, 3, 4, 5, 7]}
+    families = sorted(set(FAMILIES) - {"categorical", "ordinal"})
+    allowance = int(work_of("/v1/select", body | {"families": families}))
+    status, reply = call("/v1/select", body, Limits(max_work=allowance + 5_000))
+    assert status == 200
+    assert {"poisson", "geometric"} <= {fit["family"] for fit in reply["discrete"]}
+    reasons = [entry["reason"] for entry in reply["skipped"] if "zeros" in entry]
+    assert reasons
+    assert all("ran out" in reason for reason in reasons)

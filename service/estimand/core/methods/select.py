@@ -23,10 +23,14 @@ from estimand.core.results.selection import GoodnessOfFit, ListName, RankedFit, 
 
 _NO_CHANCE_OF_ZERO = "It gives an exact 0 no probability, and the rows' zeros call for one."
 _NO_NEED_OF_ZERO = "The rows' zeros are no commoner than rounding would make them."
+# What is kept back to rank the candidates: a few log likelihoods of a small request's rows.
+_WORK_OF_RANKING = 20_000
 
 
 @dataclass(frozen=True, slots=True)
 class _Trial:
+    """A family, and what is composed with it."""
+
     family: str
     components: int
     zeros: ZerosKind | None
@@ -38,6 +42,8 @@ class _Trial:
 
 @dataclass(frozen=True)
 class _Candidate:
+    """A trial that has an estimate."""
+
     trial: _Trial
     result: MleResult
     aicc: float
@@ -61,17 +67,37 @@ class _Candidate:
 
 @dataclass
 class _Contest:
+    """The trials so far: each has a candidate, or the reason that it has none."""
+
     request: SelectProblem
     candidates: dict[_Trial, _Candidate] = field(default_factory=dict)
     refusals: dict[_Trial, Refusal] = field(default_factory=dict)
 
-    def enter(self, trials: Iterable[_Trial], if_called_for: bool = False) -> None:
+    def enter(self, trials: Iterable[_Trial]) -> None:
+        """Trials that the request asks for.
+
+        One that runs out of work is skipped, but only if it had a good part of the allowance.
+        Otherwise the request is refused: the best family might be one whose turn came too late.
+        """
+        budget = work.current()
         for trial in dict.fromkeys(trials):
-            try:
-                with _room_to_fail():
-                    self.candidates[trial] = _candidate(trial, self.request, if_called_for)
-            except (InvalidRequest, NoEstimate, NotConverged) as refusal:
-                self.refusals[trial] = refusal.with_traceback(None)
+            self._try(trial, work.share() if budget.affords(budget.spent) else nullcontext())
+
+    def add(self, trials: Iterable[_Trial], if_called_for: bool = False) -> None:
+        """Trials that the rows suggest. Running out of work on them costs none of the others."""
+        whole = work.current()
+        with work.Budget(whole.left() - _WORK_OF_RANKING, reason=whole.reason):
+            for trial in dict.fromkeys(trials):
+                self._try(trial, work.share(), if_called_for)
+
+    def _try(
+        self, trial: _Trial, budget: AbstractContextManager[object], if_called_for: bool = False
+    ) -> None:
+        try:
+            with budget:
+                self.candidates[trial] = _candidate(trial, self.request, if_called_for)
+        except (InvalidRequest, NoEstimate, NotConverged) as refusal:
+            self.refusals[trial] = refusal.with_traceback(None)
 
     def ranking(self, name: ListName) -> list[_Candidate]:
         own = (each for trial, each in self.candidates.items() if trial.list_name == name)
@@ -88,15 +114,6 @@ class _Contest:
         if len(firsts) < 2:
             return next(iter(firsts), None)
         return min(firsts, key=lambda candidate: candidate.rounded_score)
-
-
-def _room_to_fail() -> AbstractContextManager[object]:
-    """A family that runs out of work is skipped, but only if it had a good part of the allowance.
-
-    Otherwise the request is refused: the best family might be one whose turn came too late.
-    """
-    budget = work.current()
-    return work.share() if budget.affords(budget.spent) else nullcontext()
 
 
 def select(request: SelectProblem) -> Selection:
@@ -133,7 +150,7 @@ def _takes_labels(name: str) -> bool:
 
 
 def _has_zeros(problem: Problem) -> bool:
-    """The least value is an exact 0, and the rest are more than a yes to that no."""
+    """The least value is an exact 0, and the values are not all 0 or 1."""
     data = problem.data
     if not isinstance(x := data.observations, np.ndarray) or (x < 0).any():
         return False
@@ -147,9 +164,9 @@ def _try_zeros(contest: _Contest, names: Sequence[str], counts: Sequence[int]) -
     """Counts are inflated. Amounts take a hurdle, and then only one kind stays in their list."""
     trials = [_Trial(name, count, "hurdle") for name in names for count in counts]
     inflated = [replace(t, zeros="inflated") for t in trials if t.list_name == "discrete"]
-    contest.enter([*inflated, *(t for t in trials if t.list_name == "continuous")])
+    contest.add([*inflated, *(t for t in trials if t.list_name == "continuous")])
     # Where all rows have one distribution, a hurdle differs only by allowing too few zeros.
-    contest.enter(
+    contest.add(
         replace(trial, zeros="hurdle")
         for trial in inflated
         if (found := contest.candidates.get(trial)) is not None
@@ -172,12 +189,12 @@ def _has_one_distribution(problem: Problem) -> bool:
 
 
 def _try_two_components(contest: _Contest) -> None:
-    """Of each family that was fitted and has one hump and one maximum, if even the best is poor."""
+    """If even the best fit is poor, mix each fitted family that is smooth and has one maximum."""
     if (best := contest.best()) is not None and best.warns("poor_fit"):
         plain = (FAMILIES[trial.family] for trial in contest.candidates)
         simple = {family.name for family in plain if family.smooth and family.unimodal}
         trials = [replace(t, components=2) for t in contest.candidates if t.family in simple]
-        contest.enter(trials, if_called_for=True)
+        contest.add(trials, if_called_for=True)
 
 
 def _candidate(trial: _Trial, request: SelectProblem, if_called_for: bool) -> _Candidate:
