@@ -184,3 +184,13 @@ def test_a_posterior_with_a_component_to_spare_is_sampled():
     medians = {"weight[2]": 0.209, "weight[3]": 0.312, "mu[3]": 6.504, "sigma[2]": 1.055}
     assert {name: found[name]["median"] for name in medians} == pytest.approx(medians, abs=0.02)
     assert found["mu[2]"]["interval"] == pytest.approx([-0.027, 6.516], abs=0.06)
+
+
+def test_zeros_beside_enough_rows_to_bin_leave_the_mixture_as_it_is():
+    amounts = {"family": "lognormal", "components": 2, "interval_method": "wald"}
+    values = np.exp(np.tile(HUMPS, 6))
+    alone = ok("/v1/mle", amounts | {"observations": values})
+    with_zeros = {"observations": np.append(values, np.zeros(400)), "zeros": "hurdle"}
+    reply = ok("/v1/mle", amounts | with_zeros)
+    assert_allclose(estimates(reply, NAMES), estimates(alone, NAMES), atol=1e-5)
+    assert estimates(reply, ["p_zero"]) == pytest.approx([0.25])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from estimand.core.model.elemental_starts import (
     elemental_steps,
     likeliest,
 )
-from estimand.core.model.likelihood import ROUGH_ROWS, thin
+from estimand.core.model.likelihood import ROUGH_ROWS, Likelihood, thin
 from estimand.core.model.specification import Parameterised
+from estimand.core.model.terms import Term
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE
@@ -30,13 +32,7 @@ def family_guesses(model: Parameterised, rows: Rows, sample: Sample, condensed: 
     layout = model.layout
     coordinates: Array = np.zeros((1, model.n_problems, len(layout.parameters)))
     if len(rows) or model.family.ordered:
-        if rows.complete:
-            (term,) = condensed.likelihood.terms
-            sample = Sample(term.y, term.weights, term.trials, term.offset)
-        if model.family.n_components > 1:
-            sample = _showing_humps(model, rows, sample, condensed)
-        elif model.family.smooth and len(sample.y[0]) > 2 * ROUGH_ROWS:
-            sample = _take(sample, *thin(sample.y, sample.weights, ROUGH_ROWS))
+        sample = _rows_for_starts(model.family, rows, sample, condensed.likelihood)
         coordinates = _family_coordinates(model, sample, rows.complete and not model.with_prior)
     if shares := layout.free_among(layout.shares):
         # Half a row for each keeps a posterior's start off the edges of the simplex.
@@ -210,22 +206,39 @@ def with_prior_centres(model: Parameterised, guesses: Array, has_rows: bool) -> 
     return np.concatenate([guesses, centred]) if has_rows else centred
 
 
-def _showing_humps(
-    model: Parameterised, rows: Rows, sample: Sample, condensed: Condensed
-) -> Sample:
-    """Rows for a mixture's starts. Those known only to lie in a range are spread across it."""
+def _rows_for_starts(family: Family, rows: Rows, sample: Sample, likelihood: Likelihood) -> Sample:
+    """As few as will do. A mixture takes bins, since a sample could miss a small component."""
+    if family.n_components > 1:
+        if rows.complete:
+            return _as_sample(*(likelihood.thinned or likelihood).terms)
+        return _spread_over_ranges(family, rows, sample)
     if rows.complete:
-        (term,) = (condensed.likelihood.thinned or condensed.likelihood).terms
-        return Sample(term.y, term.weights, term.trials, term.offset)
-    if rows.low is None or rows.high is None or model.family.support.integer:
+        sample = _as_sample(*likelihood.terms)
+    # A family with corners needs every row, since its start is its maximum.
+    if family.smooth and len(sample.y[0]) > 2 * ROUGH_ROWS:
+        return _take(sample, *thin(sample.y, sample.weights, ROUGH_ROWS))
+    return sample
+
+
+def _as_sample(*terms: Term) -> Sample:
+    """Their rows together. There are two terms where zeros have been set apart."""
+
+    def joined(*parts: Any) -> Any:
+        return parts[0] if len(parts) == 1 or parts[0] is None else np.hstack(parts)
+
+    return Sample(*map(joined, *((t.y, t.weights, t.trials, t.offset) for t in terms)))
+
+
+def _spread_over_ranges(family: Family, rows: Rows, sample: Sample) -> Sample:
+    """A row that is known only to lie in a range becomes four across it, lest it make a hump."""
+    if rows.low is None or rows.high is None or family.support.integer:
         return sample
-    low, high = (model.family.transform.to_coordinate(end) for end in (rows.low, rows.high))
+    low, high = (family.transform.to_coordinate(end) for end in (rows.low, rows.high))
     is_range = np.isfinite(high - low) & rows.censored
     if not is_range.any():
         return sample
-    y = np.where(
-        is_range[..., None], np.linspace(low, high, 9, axis=-1)[..., 1::2], sample.y[..., None]
-    )
+    across = np.linspace(low, high, 9, axis=-1)[..., 1::2]
+    y = np.where(is_range[..., None], across, sample.y[..., None])
     return Sample(y.reshape(len(y), -1), sample.weights.repeat(4, axis=1) / 4)
 
 
