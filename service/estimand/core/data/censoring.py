@@ -12,22 +12,9 @@ from estimand.core.numerics.arrays import Array, Mask
 
 
 def with_censoring(rows: Rows, table: Table, family: Family) -> Rows:
+    """The rows with their truncation's window, and with an interval for each that is censored."""
     x, observations = rows.x[0], ("observations",)
-    right, left = _flags(table, "right_censored"), _flags(table, "left_censored")
-    upper = table.numbers("interval_upper")
-    upper = np.full(len(x), np.nan) if upper is None else upper
-    # Equal ends are an exact value, and an infinite end repeats what `right_censored` says.
-    binned = ~np.isnan(upper) & (upper != x) & ~(right & (upper == np.inf))
-    if (right & left).any():
-        table.refuse(right & left, ("left_censored",), "is set with right_censored; choose one")
-    if binned.any():
-        path = ("interval_upper",)
-        table.refuse(binned & (right | left), path, "is set on a censored row; make it null")
-        table.refuse(upper < x, path, "is below the observation; the two are an interval's ends")
-    censored = right | left | binned
-    low = np.where(left, -np.inf, x)
-    high = np.where(binned, upper, np.where(right, np.inf, x))
-
+    censored, low, high = _intervals(x, table)
     floor, ceiling = _window(table, family)
     if floor is not None and ceiling is not None:
         seen = (x > floor if family.support.integer else x >= floor) & (x <= ceiling)
@@ -49,6 +36,24 @@ def with_censoring(rows: Rows, table: Table, family: Family) -> Rows:
     return replace(rows, censored=censored[None], low=low[None], high=high[None])
 
 
+def _intervals(x: Array, table: Table) -> tuple[Mask, Array, Array]:
+    """Which rows are censored, and each row's two ends. Both of an exact row's are its value."""
+    right, left = _flags(table, "right_censored"), _flags(table, "left_censored")
+    if (right & left).any():
+        table.refuse(right & left, ("left_censored",), "is set with right_censored; choose one")
+    censored, low, high = right | left, x.copy(), x.copy()
+    # Indices are several times as fast as a mask that follows no pattern.
+    low[np.flatnonzero(left)], high[np.flatnonzero(right)] = -np.inf, np.inf
+    if (upper := table.numbers("interval_upper")) is None:
+        return censored, low, high
+    # Equal ends are an exact value, and an infinite end repeats what `right_censored` says.
+    binned = ~np.isnan(upper) & (upper != x) & ~(right & (upper == np.inf))
+    path = ("interval_upper",)
+    table.refuse(binned & censored, path, "is set on a censored row; make it null")
+    table.refuse(upper < x, path, "is below the observation; the two are an interval's ends")
+    return censored | binned, low, np.where(binned, upper, high)
+
+
 def _flags(table: Table, name: str) -> Mask:
     column = table.numbers(name)
     if column is None:
@@ -58,6 +63,7 @@ def _flags(table: Table, name: str) -> Mask:
 
 
 def _window(table: Table, family: Family) -> tuple[Array | None, Array | None]:
+    """`truncation` includes its lower end, so for counts and zeros the floor lies below that."""
     lower, upper = table.numbers("truncation", "lower"), table.numbers("truncation", "upper")
     if lower is not None and upper is not None:
         table.refuse(upper <= lower, ("truncation", "upper"), "must be above truncation's lower")
@@ -84,4 +90,5 @@ def _within_support(low: Array, high: Array, rows: Rows, family: Family) -> tupl
     if family.support.integer:
         low, high = np.floor(low), np.floor(high)
     lowest, highest = _ends(rows, family)
-    return np.where(low <= lowest, -np.inf, low), np.where(high >= highest, np.inf, high)
+    is_past = (high >= highest) & (high < np.inf)
+    return np.where(low <= lowest, -np.inf, low), np.where(is_past, np.inf, high)

@@ -152,10 +152,10 @@ class Rows:
         if self.censored is None or self.low is None or self.high is None:
             y = family.transform.to_coordinate(self.x)
             return Sample(y, self.weights, self.trials, self.offset)
-        low = self.low + 1 if family.support.integer else self.low
-        inside = np.where(np.isinf(low), self.high, np.where(np.isinf(self.high), low, np.nan))
-        inside = np.where(np.isnan(inside), (low + self.high) / 2, inside)
-        y = family.transform.to_coordinate(np.where(self.censored, inside, self.x))
-        y = np.floor(y) if family.support.integer else y
+        at, x = np.flatnonzero(self.censored), self.x.copy()
+        low, high = self.low.take(at) + family.support.integer, self.high.take(at)
+        middle = np.where(np.isinf(low), high, np.where(np.isinf(high), low, (low + high) / 2))
+        x.put(at, np.floor(middle) if family.support.integer else middle)
+        y = family.transform.to_coordinate(x)
         known = np.isfinite(y)
         return Sample(np.where(known, y, 0.0), self.weights * known, self.trials, self.offset)

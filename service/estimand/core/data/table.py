@@ -5,7 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from estimand.core.data.columns import as_labels, common_length, is_missing, refuse_rows, take
+from estimand.core.data.columns import (
+    as_labels,
+    common_length,
+    has_missing,
+    is_missing,
+    refuse_rows,
+    take,
+)
 from estimand.core.errors import InvalidRequest, Path
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.problem import Column, Data, Labels
@@ -32,7 +39,9 @@ class Table:
         unused = _without_information(data)
         dropped = None
         for path in needed:
-            missing = is_missing(self.column(path))
+            if not has_missing(column := self.column(path)):
+                continue
+            missing = is_missing(column)
             missing = missing if unused is None else missing & ~unused
             if not data.drop_missing:
                 refuse_rows(missing, path, "is null; give a value, or set drop_missing to true")

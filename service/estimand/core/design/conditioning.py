@@ -6,14 +6,16 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core import work
-from estimand.core.design.encoding import TermColumns
-from estimand.core.design.matrix import Design, Moments, StackedDesign, assemble, numeric_columns
+from estimand.core.design.columns import ROUNDING, Moments, TermColumns, assemble, numeric_columns
+from estimand.core.design.matrix import Design, StackedDesign
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
 
 # A Hessian squares the condition number, so this leaves it half of its digits.
 _WELL_CONDITIONED = 1e4
-# A column this close to the span of the others, as a share of its size, is there to rounding.
-_COLLINEAR = 3e-14
+# Mixing would make a sparse design dense, which is only worth it where few digits would be left.
+_WELL_CONDITIONED_IF_SPARSE = 1e8
+# A column with less than this part in a null vector of length 1 is there only by rounding.
+_LEAST_PART = 1e-7
 # A sample this large usually conditions a long design, and spares a pass over it.
 _TRIAL_ROWS = 2048
 # A smaller column is left unscaled, since its reciprocal would be near overflow.
@@ -67,7 +69,7 @@ def build_regression(
     numeric = numeric_columns(terms)
     moved = numeric & free & centred
     centre = np.where(moved, moments.mean, 0.0)
-    size = np.where(moved & (moments.sd > _COLLINEAR * moments.size), moments.sd, moments.size)
+    size = np.where(moved & moments.varies, moments.sd, moments.size)
     # Scaling by powers of two is exact.
     scale = np.exp2(np.round(np.log2(np.where(size > _LEAST_SIZE, size, 1.0))))
     design, offset = assemble(terms, len(weights), centre, scale), None
@@ -79,6 +81,8 @@ def build_regression(
     if centred:
         basis[0] -= terms[0].sign * centre / scale
 
+    # Ill-conditioned columns are made orthonormal by QR. Dependent ones cannot be, and are a fault
+    # only if the dependence lies among those with flat priors.
     collinear = np.empty(0, dtype=np.intp)
     for chosen in (diffuse, flat) if (diffuse != flat).any() else (flat,):
         mixed = np.flatnonzero(chosen)
@@ -97,12 +101,11 @@ def build_regression(
 
 
 def _is_well_conditioned(design: Design, mixed: Index, weights: Array) -> bool:
-    """Where some of the rows are, all are, so ordinary fits pay for only those."""
+    """Columns that are so in a sample of the rows are so in all, which spares most fits a pass."""
     trials: list[Index | slice] = [slice(None)]
     if len(weights) > 4 * _TRIAL_ROWS and not design.is_sparse:
         trials.insert(0, spread_rows(len(weights), _TRIAL_ROWS))
-    # Mixing would make a sparse design dense, which is only worth it to save digits.
-    bound = 1e8 if design.is_sparse else _WELL_CONDITIONED
+    bound = _WELL_CONDITIONED_IF_SPARSE if design.is_sparse else _WELL_CONDITIONED
     for rows in trials:
         gram = design.take(rows).gram(weights[None, rows])[0]
         values = np.linalg.eigvalsh(gram[np.ix_(mixed, mixed)])
@@ -114,8 +117,8 @@ def _is_well_conditioned(design: Design, mixed: Index, weights: Array) -> bool:
 def _dependent(triangle: Array, raw_size: Array) -> Index:
     """Columns in a combination that is 0 to within the rounding of the caller's numbers."""
     _, values, vectors = np.linalg.svd(triangle / np.where(raw_size > 0, raw_size, 1.0))
-    null = vectors[values <= _COLLINEAR]
-    return np.flatnonzero(np.abs(null).max(axis=0, initial=0) > 1e-7)
+    null = vectors[values <= ROUNDING]
+    return np.flatnonzero(np.abs(null).max(axis=0, initial=0) > _LEAST_PART)
 
 
 def _mix(design: Design, mixed: Index, mixing: Array) -> Design:

@@ -3,44 +3,26 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
-from typing import NamedTuple
+from operator import mul
 
 import numpy as np
 
 from estimand.core.data.columns import as_labels, positions, present, refuse_repeats, refuse_rows
 from estimand.core.data.rows import Rows
 from estimand.core.data.table import is_number
+from estimand.core.design.columns import TermColumns
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import Family
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.problem import Column, Labels, Problem
 
 
-class TermColumns(NamedTuple):
-    """The columns of one term. Row i has `values[i]` in column `places[i]`, and 0 in the rest."""
-
-    width: int
-    values: Array | None
-    """None for all ones."""
-    places: Index | None
-    """None for a single column; −1 for a row at a reference level."""
-    sign: float = 1.0
-    """What a single column with no `values` holds in every row."""
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.places is None and self.values is not None
-
-    def take(self, rows: slice) -> "TermColumns":
-        values = None if self.values is None else self.values[rows]
-        places = None if self.places is None else self.places[rows]
-        return TermColumns(self.width, values, places, self.sign)
-
-
 @dataclass(frozen=True)
 class Encoding:
+    """Which columns an equation has. A text predictor has an indicator for each level but one."""
+
     intercept: bool
     terms: tuple[tuple[str, ...], ...]
     """Each predictor, then each interaction."""
@@ -85,9 +67,10 @@ class Encoding:
         return math.prod(max(count, 0) for count in counts)
 
     def _skipped(self, name: str, term: tuple[str, ...]) -> int:
+        """How many of a predictor's first levels have no column in this term."""
         return 0 if term == (self.saturated,) == (name,) else 1
 
-    def blocks(
+    def columns(
         self, predictors: Mapping[str, Column], path: Path, source: Index | None = None
     ) -> list[TermColumns]:
         """The intercept's columns, then each term's. Errors point under `path`."""
@@ -101,39 +84,22 @@ class Encoding:
                 refuse_rows(unseen, (*path, name), f"{message}; use one of its `levels`", source)
         found = self.intercept_columns
         for term in self.terms:
-            values, places, width = None, None, 1
-            for name in term:
-                column = predictors[name]
-                if name in codes:
-                    skipped = self._skipped(name, term)
-                    own, count = codes[name] - skipped, len(self.levels[name]) - skipped
-                    both = own if places is None else places * count + own
-                    width *= max(count, 0)
-                    places = (
-                        both if places is None else np.where((places < 0) | (own < 0), -1, both)
-                    )
-                elif isinstance(column, Labels):
-                    raise InvalidRequest((*path, name), "has text, where numbers are needed")
-                else:
-                    values = column if values is None else values * column
-            found.append(TermColumns(width, values, places))
+            numbers = [_numbers(predictors, name, path) for name in term if name not in codes]
+            places, width = None, 1
+            for name in filter(codes.__contains__, term):
+                skipped = self._skipped(name, term)
+                own, count = codes[name] - skipped, max(len(self.levels[name]) - skipped, 0)
+                if places is not None:
+                    own = np.where((places < 0) | (own < 0), -1, places * count + own)
+                places, width = own, width * count
+            found.append(TermColumns(width, reduce(mul, numbers) if numbers else None, places))
         return found
 
 
-def dense(terms: list[TermColumns], count: int) -> Array:
-    """The terms as one matrix with a row for each column."""
-    matrix = np.empty((sum(term.width for term in terms), count))
-    start = 0
-    for term in terms:
-        if term.places is None:
-            matrix[start] = term.sign if term.values is None else term.values
-        else:
-            matrix[start : start + term.width] = 0
-            rows = np.flatnonzero(term.places >= 0)
-            values = 1.0 if term.values is None else term.values[rows]
-            matrix[start + term.places[rows], rows] = values
-        start += term.width
-    return matrix
+def _numbers(predictors: Mapping[str, Column], name: str, path: Path) -> Array:
+    if isinstance(column := predictors[name], Labels):
+        raise InvalidRequest((*path, name), "has text, where numbers are needed")
+    return column
 
 
 def read_encoding(problem: Problem, family: Family, rows: Rows) -> Encoding:

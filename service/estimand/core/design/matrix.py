@@ -1,17 +1,16 @@
-"""The design matrix: centred, scaled, and sparse where text predictors make it so."""
+"""The design matrix, and its products with coefficients and with weights on rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from estimand.core.design.encoding import TermColumns
-from estimand.core.numerics.arrays import Array, Index, Mask, blocks
+from estimand.core.numerics.arrays import Array, Index, blocks
 
-# Sparse products cost some thirty times as much for each value that they touch.
-_SPARSE_FROM = 12
+# Products over many rows are taken in runs of this many values (1 MB), which stay in the cache.
+_CACHED_VALUES = 2**17
+# With fewer values than this, choosing a cheaper product takes longer than it saves.
+_WORTH_CHOOSING = 30_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +47,7 @@ class Design:
         return self.columns.toarray() if self.is_sparse else self.columns
 
     def is_constant(self, column: int) -> bool:
+        """It has one value in every row, other than 0, and so serves as an intercept."""
         values = self.columns[..., column : column + 1, :]
         values = values.toarray() if self.is_sparse else values
         return bool(values.min() == values.max() != 0)
@@ -62,9 +62,8 @@ class Design:
 
     def quadratic_forms(self, matrices: Array) -> Array:
         """zᵀ M z for each row z, with one M (c, c) for each problem: (problems, n)."""
-        parts = (
-            self.take(rows).columns for rows in blocks(self.columns.shape[1], self.width, 2**20)
-        )
+        runs = blocks(self.columns.shape[1], self.width, 8 * _CACHED_VALUES)
+        parts = (self.take(rows).columns for rows in runs)
         return np.concatenate([(part * (matrices[0] @ part)).sum(axis=0) for part in parts])[None]
 
     def cross(self, weights: Array, other: "Design") -> Array:
@@ -100,7 +99,7 @@ class Design:
             return np.array(
                 [(self.columns.multiply(w) @ self.columns.T).toarray() for w in weights]
             )
-        if len(weights) > 1 or self.columns.size < 30_000:
+        if len(weights) > 1 or self.columns.size < _WORTH_CHOOSING:
             return (self.columns * weights[:, None, :]) @ self.columns.T
         if weights.min() == weights.max():
             return (self.columns @ self.columns.T * weights[0, 0])[None]
@@ -108,7 +107,8 @@ class Design:
         sign = -1.0 if weights[0, 0] < 0 else 1.0
         roots = np.sqrt(sign * weights[0]) if (sign * weights).min() >= 0 else None
         total = np.zeros((self.width, self.width))
-        for rows in blocks(weights.shape[1], min(self.width, 64), 2**17):
+        # A wide design keeps runs of 2,048 rows, since shorter ones would slow the product itself.
+        for rows in blocks(weights.shape[1], min(self.width, 64), _CACHED_VALUES):
             part = self.columns[:, rows]
             if roots is None:
                 total += (part * weights[0, rows]) @ part.T
@@ -146,84 +146,3 @@ class StackedDesign(Design):
 
     def gram(self, weights: Array) -> Array:
         return self.cross(weights, self)
-
-
-@dataclass(frozen=True, slots=True)
-class Moments:
-    """Weighted mean and standard deviation of each raw column."""
-
-    mean: Array
-    sd: Array
-
-    @property
-    def size(self) -> Array:
-        """The root mean square."""
-        return np.hypot(self.mean, self.sd)
-
-
-def column_moments(terms: list[TermColumns], weights: Array) -> Moments:
-    share = weights / weights.sum() if len(weights) else weights
-    equal = len(weights) > 0 and weights.min() == weights.max()
-    means: list[Any] = []
-    variances: list[Any] = []
-    for term in terms:
-        if term.places is not None:
-            values = 1.0 if term.values is None else term.values
-            places, bins = term.places + 1, term.width + 1
-            mean = np.bincount(places, share * values, bins)
-            inside = np.bincount(places, share * (values - mean[places]) ** 2, bins)
-            outside = np.maximum(1 - np.bincount(places, share, bins), 0) * mean**2
-            means.append(mean[1:])
-            variances.append((inside + outside)[1:])
-        elif term.values is None:
-            means.append(term.sign)
-            variances.append(0.0)
-        else:
-            centre = term.values @ share
-            centred = term.values - centre
-            slip = centred @ share
-            squares = centred @ centred * share[0] if equal else centred @ (centred * share)
-            means.append(centre + slip)
-            variances.append(max(squares - slip * slip, 0.0))
-    return Moments(np.hstack(means), np.sqrt(np.hstack(variances)))
-
-
-def assemble(terms: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
-    """Z = (X − centre) / scale. Only single numeric columns may have a centre."""
-    width = len(scale)
-    if width >= _SPARSE_FROM * len(terms) and width * count > 100_000:
-        return _assemble_sparse(terms, count, centre, scale)
-    columns, start = np.empty((width, count)), 0
-    for term in terms:
-        if term.places is None:
-            values = term.sign if term.values is None else term.values
-            np.subtract(values, centre[start], out=columns[start])
-            columns[start] *= 1 / scale[start]
-        else:
-            places, rows, entries = _entries(term, start, count, centre, scale)
-            columns[start : start + term.width] = 0
-            columns[places, rows] = entries
-        start += term.width
-    return Design(columns)
-
-
-def _assemble_sparse(terms: list[TermColumns], count: int, centre: Array, scale: Array) -> Design:
-    starts = np.cumsum([0, *(term.width for term in terms)])
-    found = [_entries(b, int(s), count, centre, scale) for b, s in zip(terms, starts, strict=False)]
-    places, rows, entries = (np.concatenate(part) for part in zip(*found, strict=True))
-    return Design(sparse.csc_array((entries, (places, rows)), shape=(len(scale), count)))
-
-
-def _entries(
-    term: TermColumns, start: int, count: int, centre: Array, scale: Array
-) -> tuple[Index, Index, Array]:
-    own = np.zeros(count, dtype=np.intp) if term.places is None else term.places
-    rows = np.flatnonzero(own >= 0)
-    places = start + own[rows]
-    values = term.sign if term.values is None else term.values[rows]
-    return places, rows, (values - centre[places]) / scale[places]
-
-
-def numeric_columns(terms: Sequence[TermColumns]) -> Mask:
-    """Which columns hold a predictor's own numbers, and not indicators or ones."""
-    return np.repeat([term.is_numeric for term in terms], [term.width for term in terms])

@@ -10,14 +10,18 @@ import numpy as np
 from scipy import linalg
 
 from estimand.core import work
-from estimand.core.design.encoding import TermColumns
-from estimand.core.design.matrix import Design, assemble, column_moments, numeric_columns
+from estimand.core.design.columns import (
+    ROUNDING,
+    TermColumns,
+    assemble,
+    column_moments,
+    numeric_columns,
+)
+from estimand.core.design.matrix import Design
 from estimand.core.numerics.arrays import Array, Index, blocks
 
 # An eigenvalue of a correlation matrix is good to 1e-16, so one below this has under eight digits.
 _RESOLVED = 1e-8
-# A spread this small beside the size of the values is their rounding: about a hundred units of it.
-_ROUNDING = 3e-14
 # What rounding in the resolved eigenvectors leaves of a combination that is exactly constant.
 _RESIDUE = 1e-11
 # A sum of means that cancels to this share of its terms is 0, given eigenvectors of eight digits.
@@ -41,8 +45,7 @@ def whiten(
     standardised coefficients, so that a prior on R β still holds collinear columns in.
     """
     shares, moments = weights / weights.sum(), column_moments(terms, weights)
-    varies = moments.sd > _ROUNDING * moments.size
-    scale = np.where(varies, moments.sd, np.where(moments.size > 0, moments.size, 1.0))
+    scale = np.where(moments.varies, moments.sd, np.where(moments.size > 0, moments.size, 1.0))
     # Centring a text predictor's columns would fill in their zeros, so that is done afterwards.
     numeric = numeric_columns(terms)
     centre = np.where(numeric, moments.mean, 0.0)
@@ -50,7 +53,7 @@ def whiten(
     sds, axes = _principal_axes(design, ((moments.mean - centre) / scale)[columns], shares)
 
     scale, means = scale[columns], moments.mean[columns]
-    rounding = _ROUNDING * np.linalg.norm(axes * (moments.size[columns] / scale), axis=1)
+    rounding = ROUNDING * np.linalg.norm(axes * (moments.size[columns] / scale), axis=1)
     is_constant = sds <= np.maximum(rounding, _RESIDUE)
     constant = axes[is_constant]
     if not has_intercept:

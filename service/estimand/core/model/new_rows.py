@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from estimand.core.data.columns import common_length, has_missing, is_missing, refuse_rows
-from estimand.core.design.encoding import Encoding, TermColumns, dense
+from estimand.core.design.columns import TermColumns, dense
+from estimand.core.design.encoding import Encoding
 from estimand.core.errors import InvalidRequest, Path, unknown_name
 from estimand.core.families.base.family import LOG_SD
 from estimand.core.model.multilevel.new_levels import NewLevels, read_new_levels
@@ -131,7 +132,7 @@ def read_new_rows(model: Parameterised) -> NewRows | None:
     cells = count * sum(len(block.parameters) for block in equations)
     limits.check("max_design_cells", cells, "prediction rows × coefficients")
     path = ("predict", "predictors")
-    return replace(rows, columns=[block.encoding.blocks(given, path) for block in equations])
+    return replace(rows, columns=[block.encoding.columns(given, path) for block in equations])
 
 
 def _refuse_unusable_fields(model: Parameterised, predict: Predict) -> None:

@@ -160,8 +160,10 @@ class Observed(Parameterised):
     def row_constants(self) -> Array:
         """What `likelihood` leaves out of one observation in each row."""
         rows = self.rows
-        constants = self.family.log_constant(self.sample.y, rows.trials) + np.zeros_like(rows.x)
-        return constants if rows.censored is None else np.where(rows.censored, 0.0, constants)
+        constants = self.family.log_constant(self.sample.y, rows.trials)
+        if rows.censored is not None:
+            return np.where(rows.censored, 0.0, constants)
+        return np.broadcast_to(constants, rows.x.shape)
 
     def pointwise(self, points: Array, rows: Index) -> Array:
         """The log likelihood of one observation in each of these rows: (B, rows)."""

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from estimand.core.data.rows import Rows
+from estimand.core.design.columns import Moments, TermColumns, column_moments
 from estimand.core.design.conditioning import Regression, build_regression
-from estimand.core.design.encoding import Encoding, TermColumns
-from estimand.core.design.matrix import Moments, column_moments
+from estimand.core.design.encoding import Encoding
 from estimand.core.model.specification import Specification
 from estimand.core.numerics.arrays import Mask
 from estimand.core.priors.placement import Prior
@@ -23,7 +23,7 @@ class RawColumns:
 
     @cached_property
     def terms(self) -> list[TermColumns]:
-        return self.encoding.blocks(self.rows.predictors, ("predictors",), self.rows.source)
+        return self.encoding.columns(self.rows.predictors, ("predictors",), self.rows.source)
 
     @cached_property
     def moments(self) -> Moments:

@@ -138,25 +138,29 @@ def split(
         (rows.low, rows.high, rows.censored, rows.weights),
         (rows.floor, rows.ceiling, True, -rows.weights),
     )
+    tails: list[Term] = []
     for low, high, applies, weights in intervals:
         if low is None or high is None or applies is None:
             continue
         has_low, has_high = applies & np.isfinite(low), applies & np.isfinite(high)
-        base = replace(whole, y=to_y(low), weights=weights)
-        terms += _select(replace(base, kind="above"), has_low & ~has_high)
-        terms += _select(replace(base, kind="below", y=to_y(high)), has_high & ~has_low)
-        terms += _select(replace(base, kind="between", high=to_y(high)), has_low & has_high)
+        base = replace(whole, y=low, weights=weights)
+        tails += _select(replace(base, kind="above"), has_low & ~has_high)
+        tails += _select(replace(base, kind="below", y=high), has_high & ~has_low)
+        tails += _select(replace(base, kind="between", high=high), has_low & has_high)
+    # Ends are transformed only once they are chosen, since the logarithm of an infinity is slow.
+    for own in tails:
+        terms.append(replace(own, y=to_y(own.y), high=None if own.high is None else to_y(own.high)))
     return terms
 
 
 def _select(term: Term, chosen: Mask) -> list[Term]:
     """The chosen rows as a term, if there are any. Stacked problems are padded to the longest."""
-    counts = chosen.sum(axis=1)
-    if not counts.any():
+    if not chosen.any():
         return []
     if len(chosen) == 1:
         places = np.flatnonzero(chosen[0])
         return [replace(term.take(places), places=places)]
+    counts = chosen.sum(axis=1)
     order = np.argsort(~chosen, axis=1, kind="stable")[:, : counts.max()]
     real = np.arange(order.shape[1]) < counts[:, None]
     order = np.where(real, order, order[:, :1])

@@ -30,9 +30,13 @@ class Link:
         zero = np.zeros_like(coordinate)
         return zero, zero, zero
 
+    def log_slope(self, coordinate: Array) -> Array:
+        """The first of those alone."""
+        return self.log_jacobian(coordinate)[0]
+
     def slope(self, coordinate: Array) -> Array:
         """d value / d coordinate."""
-        return self.sign * np.exp(self.log_jacobian(coordinate)[0])
+        return self.sign * np.exp(self.log_slope(coordinate))
 
     def to_values(self, low: Array, high: Array) -> tuple[Array, Array]:
         """An interval of coordinates as an interval of values."""
@@ -50,6 +54,9 @@ class Log(Link):
     def log_jacobian(self, coordinate: Array) -> tuple[Array, Array, Array]:
         zero = np.zeros_like(coordinate)
         return coordinate, zero + 1, zero
+
+    def log_slope(self, coordinate: Array) -> Array:
+        return coordinate
 
 
 class Logit(Link):

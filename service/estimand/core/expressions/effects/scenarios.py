@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimand.core.design.encoding import Encoding, TermColumns, dense
-from estimand.core.design.matrix import Design, assemble
+from estimand.core.design.columns import TermColumns, assemble, dense
+from estimand.core.design.encoding import Encoding
+from estimand.core.design.matrix import Design
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.problem import Column, Labels
@@ -115,7 +116,7 @@ class Scenarios:
             if name in term:
                 levels = {each: encoding.levels[each] for each in term if each in encoding.levels}
                 alone = replace(encoding, intercept=False, terms=(term,), levels=levels)
-                yield term, start, alone.blocks(predictors, _PATH)[0]
+                yield term, start, alone.columns(predictors, _PATH)[0]
             start += encoding.width(term)
 
     def _of_family(self) -> Iterator[Addend]:
@@ -141,7 +142,7 @@ class Scenarios:
             )
             sds = {first + i: axis[:, None] * affine_maps[i] for i, axis in enumerate(np.eye(size))}
             self._equations.append(_Equation(block.encoding, sds))
-            terms = block.encoding.blocks(self._model.rows.predictors, _PATH)
+            terms = block.encoding.columns(self._model.rows.predictors, _PATH)
             design = Design(dense(terms, len(self._model.rows)))
             self.observed += [Addend(argument, design, own) for argument, own in sds.items()]
             correlations = range(size, len(places))

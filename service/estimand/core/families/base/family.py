@@ -45,7 +45,7 @@ class Family(Traits, ABC):
 
     def log_constant(self, y: Array, trials: Array | None) -> Numeric:
         """The part of the log density of x that no parameter touches, such as −log x!."""
-        return 0.0 if self.transform is IDENTITY else -self.transform.log_jacobian(y)[0]
+        return 0.0 if self.transform is IDENTITY else -self.transform.log_slope(y)
 
     @abstractmethod
     def log_cdf(self, y: Array, *arguments: Any, **_: Any) -> Array:

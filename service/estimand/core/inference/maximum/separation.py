@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from estimand.core import work
-from estimand.core.design.matrix import assemble, numeric_columns
+from estimand.core.design.columns import assemble, numeric_columns
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask, spread_rows
 

@@ -10,8 +10,14 @@ from typing import Any
 import numpy as np
 
 from estimand.core.data.rows import Rows
-from estimand.core.design.encoding import Encoding, TermColumns, dense
-from estimand.core.design.matrix import assemble, column_moments, numeric_columns
+from estimand.core.design.columns import (
+    TermColumns,
+    assemble,
+    column_moments,
+    dense,
+    numeric_columns,
+)
+from estimand.core.design.encoding import Encoding
 from estimand.core.errors import Path
 from estimand.core.inference.stored.document import Part, packed, triangle, vector
 from estimand.core.model.regressions import RawColumns

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from estimand.core.data.columns import positions
-from estimand.core.design.encoding import dense
+from estimand.core.design.columns import dense
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.model.multilevel.random_terms import nested_labels
 from estimand.core.numerics.arrays import Array, Index
@@ -54,7 +54,7 @@ def read_new_levels(
                 raise InvalidRequest(("predict", "random", outer), message)
     path = ("predict", "predictors")
     return [
-        NewLevels(_labels(own, labels, count), dense(own.encoding.blocks(predictors, path), count))
+        NewLevels(_labels(own, labels, count), dense(own.encoding.columns(predictors, path), count))
         for own in blocks.values()
     ]
 

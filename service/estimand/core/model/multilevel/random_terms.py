@@ -7,7 +7,8 @@ from scipy import linalg
 
 from estimand.core.data.columns import refuse_repeats
 from estimand.core.data.rows import Rows
-from estimand.core.design.encoding import Encoding, dense
+from estimand.core.design.columns import dense
+from estimand.core.design.encoding import Encoding
 from estimand.core.design.factors import Factor
 from estimand.core.errors import InvalidRequest, NoEstimate, unknown_name
 from estimand.core.families.base.family import Family
@@ -107,7 +108,7 @@ def _factor(block: RandomEffects, rows: Rows) -> Factor:
     if not len(rows):
         raise NoEstimate(f"There are no rows, so {block.name} has no levels. Send some.")
     labels = nested_labels([rows.factors[name] for name in (*block.within, block.name)])
-    raw = dense(block.encoding.blocks(rows.predictors, ("predictors",), rows.source), len(rows))
+    raw = dense(block.encoding.columns(rows.predictors, ("predictors",), rows.source), len(rows))
     root = linalg.qr((raw * np.sqrt(rows.weights / rows.n)).T, mode="r")[0][: len(raw)]
     sizes = np.linalg.norm(root, axis=0)
     if len(root) < len(raw) or (np.abs(root.diagonal()) <= _COLLINEAR * sizes).any():
