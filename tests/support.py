@@ -22,6 +22,11 @@ def ok(path, body, limits=None):
     return reply
 
 
+def codes(reply):
+    """Of its warnings."""
+    return [warning["code"] for warning in reply["warnings"]]
+
+
 def _plain(value):
     return np.asarray(value).tolist()
 

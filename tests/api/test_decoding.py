@@ -250,3 +250,9 @@ def test_an_array_of_labels_is_named_in_the_order_of_its_rows(values):
     assert found.codes.tolist() == [0, 1, 0, 2, 1]
     assert found.names == labels(values, Limits()).names
     assert found.names[0] == "3"
+
+
+def test_a_file_sent_as_the_body_is_told_to_use_a_form():
+    status, reply = call("/v1/mle", b"hours,running\n105,0\n")
+    assert (status, reply["code"]) == (400, "malformed")
+    assert "`table` and `request`" in reply["detail"]

@@ -103,6 +103,8 @@ def _explain(error: orjson.JSONDecodeError) -> str:
         cause += ', and "Infinity" in quotes for an open `interval_upper`'
     elif "UTF-8" in error.msg:
         return "the body is not JSON: save it as UTF-8"
+    elif error.pos == 0 and error.doc:
+        cause = "send an object or, for a file, a form with the parts `table` and `request`"
     else:
         cause = error.msg
     return f"the body is not JSON at line {error.lineno}, column {error.colno}: {cause}"

@@ -117,7 +117,9 @@ class ReportFields(Schema):
     predict: Predict | None = _PREDICT
     random_effects: bool = optional("With `random`: add each level's own effects.", False)
     curves: bool = optional("Add the points needed to draw the result.", False)
-    seed: Seed | None = optional("Seeds any simulation. If omitted, only `draws` vary by call.")
+    seed: Seed | None = optional(
+        "Seeds any simulation. If omitted it is 0, or fresh where `draws` are asked for."
+    )
 
 
 class FamilyFields(Schema):

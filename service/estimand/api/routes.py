@@ -28,34 +28,26 @@ _REQUEST_ID = {
 
 def add_operations(router: APIRouter, route_class: type[APIRoute]) -> None:
     """A POST route for each operation; `route_class` decides where its function runs."""
-    for operation in ENDPOINTS.values():
+
+    def add(path: str, function: Any, result: Any, body: dict[str, Any], **words: Any) -> None:
         router.add_api_route(
-            operation.path,
-            operation.solve,
+            path,
+            function,
             methods=["POST"],
-            operation_id=operation.name,
-            summary=operation.summary,
             tags=["estimation"],
-            response_model=result_model(operation.result),
-            response_description="The answer.",
+            response_model=result_model(result),
             responses=failures(_POST_STATUSES),
-            openapi_extra={"parameters": [_REQUEST_ID], "requestBody": _bodies(operation)},
+            openapi_extra={"parameters": [_REQUEST_ID], "requestBody": body},
             route_class_override=route_class,
+            **words,
         )
+
+    for each in ENDPOINTS.values():
+        words = {"summary": each.summary, "response_description": "The answer."}
+        add(each.path, each.solve, each.result, _bodies(each), operation_id=each.name, **words)
     form = {"required": True, "content": {_FORM: {"schema": reference("TableToDescribe")}}}
-    router.add_api_route(
-        COLUMNS,
-        _describe_columns,
-        methods=["POST"],
-        operation_id="columns",
-        summary="Describe a table's columns",
-        tags=["estimation"],
-        response_model=result_model(TableDescription),
-        response_description="The columns.",
-        responses=failures(_POST_STATUSES),
-        openapi_extra={"parameters": [_REQUEST_ID], "requestBody": form},
-        route_class_override=route_class,
-    )
+    words = {"summary": "Describe a table's columns", "response_description": "The columns."}
+    add(COLUMNS, _describe_columns, TableDescription, form, operation_id="columns", **words)
 
 
 def _describe_columns() -> None:

@@ -137,6 +137,7 @@ def _unknown_field(path: Path, schema: type[Schema]) -> str:
     if homes and len(path) == 1:
         return f"this endpoint cannot use {name!r}; leave it out, or call {' or '.join(homes[:3])}"
     known = list(schema.model_fields)
-    if close := get_close_matches(name.lower(), known, 1):
-        return f"unknown field {name!r}; did you mean {close[0]!r}?"
+    # With one alone, "censored" would be sent to `left_censored`, and get a wrong answer there.
+    if close := get_close_matches(name.lower(), known, 2):
+        return f"unknown field {name!r}; did you mean {' or '.join(map(repr, close))}?"
     return f"unknown field {name!r}; the fields are {', '.join(known)}"

@@ -13,13 +13,7 @@ from estimand.core.errors import InvalidRequest, Path
 from estimand.core.limits import Limits
 from estimand.library.answers import Answer
 from estimand.library.frames import MemorySource, columns_of, is_frame, is_series
-from estimand.library.values import (
-    JSON_SCALARS,
-    is_from,
-    json_cells,
-    json_scalar,
-    read_only,
-)
+from estimand.library.values import JSON_SCALARS, is_from, json_cells, json_scalar, read_only
 
 
 def read_request(

@@ -241,3 +241,17 @@ def test_coordinates_that_stand_for_an_edge(name, y, arguments, value, slope):
         assert_allclose(ours + constant, value, rtol=1e-10)
     assert_allclose(found.first[0], slope, rtol=1e-10)
     assert found.second[0][0] < 0
+
+
+@pytest.mark.parametrize("x", [0.5, 5.0])
+@pytest.mark.parametrize("log_shape", [-10.0, -22.0, -26.0, -80.0])
+def test_an_inverse_gaussians_upper_tail_keeps_its_digits_as_the_shape_vanishes(x, log_shape):
+    """A truncated sample divides by this tail, so too small a value would make a false mode."""
+    with mp.workdps(80):
+        shape = mp.exp(log_shape)
+        a, b = (mp.sqrt(shape / x) * (x / 2 + sign) for sign in (-1, 1))
+        expected = float(mp.log(mp.ncdf(-a) - mp.exp(shape) * mp.ncdf(-b)))
+    arguments = np.log([x]), np.log([2.0]), np.array([log_shape])
+    with np.errstate(all="ignore"):
+        found = FAMILIES["inverse_gaussian"].log_sf(*arguments)
+    assert found == pytest.approx(expected, abs=1e-9)

@@ -99,7 +99,12 @@ def seconds(text: str) -> float | None:
 
 
 def are_quantities(distinct: list[str], n_rows: int) -> bool:
-    """Whether cells are meant as numbers, readable or not, and so must not become levels."""
+    """Whether cells are meant as numbers, readable or not, and so must not become levels.
+
+    They are if all are plain numbers or money. Otherwise at least half must look like quantities.
+    Then times and percentages are, and the rest are unless they behave like the levels of a
+    factor: few values that recur, or consecutive whole numbers beside a band such as 3+.
+    """
     if _count_from_one(distinct):
         return False
     with_digits = list(filter(_ANY_DIGIT.search, distinct))

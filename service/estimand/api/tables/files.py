@@ -40,10 +40,8 @@ def open_table(file: bytes | memoryview, options: TableOptions, limits: Limits) 
     text, encoding = _decode(content, options.encoding)
     if options.delimiter is None and (column := as_column(text)):
         delimiter = "tab" if "\t" in text else "none"  # which bears on the decimal mark
-        text, options = (
-            column,
-            options.model_copy(update={"delimiter": delimiter, "totals": "keep"}),
-        )
+        text = column
+        options = options.model_copy(update={"delimiter": delimiter, "totals": "keep"})
     return GridSource(DelimitedText(text, encoding, options), options, limits)
 
 

@@ -7,18 +7,8 @@ from typing import Any
 from estimand.api.fields import Context
 from estimand.api.tables.named_column import read_column
 from estimand.api.tables.readings import ColumnReading, TableReading
-from estimand.api.tables.references import (
-    ColumnReference,
-    copy_objects,
-    find_references,
-    holder,
-)
-from estimand.api.tables.source import (
-    BadCell,
-    ColumnSource,
-    MarkInDoubt,
-    SourceTable,
-)
+from estimand.api.tables.references import ColumnReference, copy_objects, find_references, holder
+from estimand.api.tables.source import BadCell, ColumnSource, MarkInDoubt, SourceTable
 from estimand.core.errors import Fault, InvalidRequest, Path, Refusal
 from estimand.core.limits import Limits
 

@@ -9,14 +9,8 @@ from estimand.api import columns
 from estimand.api.fields import Context
 from estimand.api.tables import spelling
 from estimand.api.tables.readings import ColumnKind, ColumnReading
-from estimand.api.tables.references import (
-    ColumnReference,
-    ColumnRole,
-)
-from estimand.api.tables.source import (
-    NumberHints,
-    SourceColumn,
-)
+from estimand.api.tables.references import ColumnReference, ColumnRole
+from estimand.api.tables.source import NumberHints, SourceColumn
 from estimand.api.tables.summaries import reading_of_labels, reading_of_numbers
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.limits import Limits

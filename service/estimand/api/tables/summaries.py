@@ -6,9 +6,7 @@ import numpy as np
 
 from estimand.api.tables import spelling
 from estimand.api.tables.readings import ColumnKind, ColumnReading
-from estimand.api.tables.source import (
-    ReadNumbers,
-)
+from estimand.api.tables.source import ReadNumbers
 from estimand.core.problem import Labels
 
 # Enough to find a misspelt label among, without listing a column of identifiers.

@@ -72,7 +72,7 @@ class PriorEntry:
     parameters: list[str]
     """The fields that it needs."""
     applies_to: Literal["parameter", "categorical", "slopes", "effects", "joint"]
-    """Any one parameter, `p` of a categorical, the key `coef`, or the key `joint`."""
+    """One parameter; shares; the key `coef`; a factor of `random`; or the key `joint`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

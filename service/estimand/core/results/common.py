@@ -48,7 +48,7 @@ class MarginalEffect(Generic[Summarised]):
     """The change in the mean outcome that goes with a predictor, averaged over the rows."""
 
     difference: Summarised
-    """With every row at this level, less with every row at the first; or for a unit of a number."""
+    """The mean at this level minus the mean at the first level; for a number, the mean's slope."""
     ratio: Summarised | None = None
     """For a level, the first of those two means over the second."""
 
@@ -74,7 +74,7 @@ class Prediction:
     quantile_intervals: list[Interval] | None = None
     """Interval for each quantile of the underlying distribution."""
     probabilities: dict[str, float] | None = None
-    """Probability of each label, for `categorical`."""
+    """Probability of each label, for `categorical` and `ordinal`."""
     probability_intervals: dict[str, Interval] | None = None
     """Interval for each label's probability."""
 
@@ -94,7 +94,7 @@ class Result:
     levels: dict[str, list[str]] | None = None
     """The levels of each categorical predictor, as used."""
     categories: list[str] | None = None
-    """The labels of a `categorical` outcome, as used."""
+    """The labels of a `categorical` or `ordinal` outcome, as used."""
     warnings: list[ModelWarning]
     """Criticisms of the model."""
     covariance: Covariance | None = None

@@ -42,7 +42,7 @@ class OptimiserDiagnostics:
     integration: Literal["exact", "quadrature", "laplace"] | None = None
     """How random effects were integrated out."""
     laplace_error: float | None = None
-    """The most that Laplace's method moves a parameter, in errors. Past 0.2 it is corrected."""
+    """The most that Laplace's method moves a parameter, in standard errors; corrected past 0.2."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import ok
+from tests.support import codes, ok
 
 PATH = "/v1/groups/bayes"
 ASKED = [{"compare": {}}, {"pooling": "partial"}]
@@ -15,10 +15,6 @@ def counts(groups, rows, shape, **more):
     observations = rng.poisson(rng.gamma(shape, 20 / shape, groups * rows))
     body = {"family": "poisson", "observations": observations, "include": []}
     return ok(PATH, body | {"groups": np.repeat(np.arange(groups), rows)} | more)
-
-
-def codes(result):
-    return [warning["code"] for warning in result["warnings"]]
 
 
 @pytest.mark.parametrize("asked", ASKED)

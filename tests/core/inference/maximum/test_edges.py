@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.support import call, ok
+from tests.support import call, codes, ok
 
 TIME = np.arange(10.0)
-
-
-def codes(reply):
-    return [warning["code"] for warning in reply["warnings"]]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +90,7 @@ def test_weights_that_add_up_to_one_are_named():
     reply = ok("/v1/mle", request)
     low, high = reply["parameters"]["sigma"]["interval"]
     assert low < 0.7 < 10 < (high or np.inf)
-    assert [warning["code"] for warning in reply["warnings"]] == ["small_weights"]
+    assert codes(reply) == ["small_weights"]
 
 
 def test_a_shape_beside_a_free_edge_has_a_regular_interval():

@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import linalg, stats
 
-from tests.support import call, ok
+from tests.support import call, codes, ok
 
 
 @pytest.fixture
@@ -21,10 +21,6 @@ def fit(family, y, x=None, **fields):
 def column(reply, field):
     named = reply["parameters"].items()
     return [p[field] for name, p in named if name.startswith(("intercept", "coef"))]
-
-
-def codes(reply):
-    return [warning["code"] for warning in reply["warnings"]]
 
 
 def jackknife_errors(design, y, labels):

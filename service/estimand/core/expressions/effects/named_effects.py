@@ -111,29 +111,34 @@ def _changes(model: Model, name: str) -> Iterator[Effect]:
 
 
 def _quantities(model: Model, scenarios: Scenarios, effect: Effect) -> Iterator[Quantity]:
-    contrast, (difference, *ratio) = _contrast(model, scenarios, effect), effect.names
+    """The difference and, if the effect has one, the ratio."""
+    contrast, size = _contrast(model, scenarios, effect), model.layout.size
     changed = {each.argument for own in contrast.changes for each in own} - contrast.outcome.unused
     if _is_shifted(model.family) and changed <= {0}:
-        # A linear function keeps least squares' exact intervals, and a ratio of two has Fieller's.
-        before, after = (
-            algebra.Formula(IDENTITY, affine_map) for affine_map in contrast.affine_maps()
-        )
-        changes = replace(
-            contrast, common=[each.times(0) for each in contrast.common]
-        ).affine_maps()
-        affine_map = (changes[1] - changes[0]) / contrast.distance
-        yield algebra.Formula(IDENTITY, affine_map).quantity(difference)
-        yield from (algebra.OPERATORS["/"](after, before).quantity(name) for name in ratio)
+        for name, formula in zip(effect.names, _linear_formulas(contrast), strict=False):
+            yield formula.quantity(name)
         return
     for name, is_ratio in zip(effect.names, (False, True), strict=False):
-        own, size = replace(contrast, is_ratio=is_ratio), model.layout.size
+        own = replace(contrast, is_ratio=is_ratio)
         if changed and own.involves.any():
             yield ContrastQuantity.of(name, own)
-        else:
-            (coordinate,) = own.expand(np.zeros((1, size))).value if changed else (0.0,)
-            yield algebra.constant(np.exp(coordinate) if is_ratio else coordinate, size).quantity(
-                name
-            )
+            continue
+        # No free parameter reaches it, so its value at any point is its value at all.
+        (coordinate,) = own.expand(np.zeros((1, size))).value if changed else (0.0,)
+        value = np.exp(coordinate) if is_ratio else coordinate
+        yield algebra.constant(value, size).quantity(name)
+
+
+def _linear_formulas(contrast: Contrast) -> Iterator[algebra.Formula]:
+    """The difference, then the ratio, where each scenario's mean is linear in the point.
+
+    A linear function keeps least squares' exact intervals, and a ratio of two has Fieller's.
+    """
+    # What the scenarios share is left out of the difference, where it would only cost digits.
+    changes = replace(contrast, common=[each.times(0) for each in contrast.common]).affine_maps()
+    yield algebra.Formula(IDENTITY, (changes[1] - changes[0]) / contrast.distance)
+    before, after = (algebra.Formula(IDENTITY, own) for own in contrast.affine_maps())
+    yield algebra.divide(after, before)
 
 
 def _contrast(model: Model, scenarios: Scenarios, effect: Effect) -> Contrast:

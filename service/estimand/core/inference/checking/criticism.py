@@ -1,5 +1,7 @@
 """Warnings about a model at its maximum."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from estimand.core.errors import listed
@@ -25,23 +27,22 @@ _FRACTIONAL_COUNTS = ModelWarning(
 
 def criticise(fit: Fit) -> dict[int, list[ModelWarning]]:
     """By problem, for those that have any."""
-    found: dict[int, list[ModelWarning]] = {}
-    for warnings in (
-        spare_component(fit) | _boundary(fit),
-        _no_residuals(fit),
-        _small_weights(fit),
-        _fractions(fit),
-    ):
-        for problem, warning in warnings.items():
-            found.setdefault(problem, []).append(warning)
-    for problem, own in prior_influence.of_mode(fit).items():
-        found.setdefault(problem, []).extend(own)
-    # A sandwich assumes neither the family nor independent rows, and the tests of misfit need both.
-    if not fit.robust:
-        misfits = misfit_warnings(fit.model, fit.optimum.point, at_maximum=not fit.model.with_prior)
-        for problem, own in misfits.items():
-            found.setdefault(problem, []).extend(own)
-    return found
+    found: defaultdict[int, list[ModelWarning]] = defaultdict(list)
+    at_edge = spare_component(fit) | _boundary(fit)
+    for kind in (at_edge, _no_residuals(fit), _small_weights(fit), _fractions(fit)):
+        for problem, warning in kind.items():
+            found[problem].append(warning)
+    for kinds in (prior_influence.of_mode(fit), _misfits(fit)):
+        for problem, warnings in kinds.items():
+            found[problem] += warnings
+    return dict(found)
+
+
+def _misfits(fit: Fit) -> dict[int, list[ModelWarning]]:
+    """A sandwich assumes neither the family nor independent rows, and these tests need both."""
+    if fit.robust:
+        return {}
+    return misfit_warnings(fit.model, fit.optimum.point, at_maximum=not fit.model.with_prior)
 
 
 def boundary_warning(names: list[str]) -> ModelWarning:

@@ -109,7 +109,7 @@ def improper(cause: str, way_out: str) -> NoEstimate:
 
 
 def finite(log_evidence: Array) -> Array:
-    """An improper prior has an infinite normaliser, and so no evidence."""
+    """NaN for ±∞: an improper prior has an infinite normaliser, and so no evidence."""
     return log_evidence + 0 * log_evidence
 
 

@@ -15,13 +15,19 @@ from estimand.core.numerics.polynomials import GradientFit, Polynomial, count_mo
 
 # A cubic is the first to show skew. The terms, and so the size of a fit, grow fast with the degree.
 LEAST_DEGREE, MOST_DEGREE = 3, 8
-# Of each gradient. This keeps ten parameters at degree 4, in 20 KB and hundredths of a second.
+# Terms in the gradient at the first degree tried. This keeps ten parameters at degree 4, which
+# takes 20 KB and hundredths of a second.
 _MOST_TERMS = 330
-# A fit that leaves more than this many sds unexplained tries higher degrees, as far as 45 KB.
+# While more than this many sds are left unexplained, a higher degree is tried, up to 45 KB.
 _ROUGH, _MOST_COEFFICIENTS = 0.04, 3_003
-# One that leaves less than this has no false peak. Otherwise so many points, in the ball's outer
-# sds, are searched for any that could hold mass and that are too high by this much in log density.
-_SMOOTH, _PROBES, _MOST_SHRINKAGE, _NEGLIGIBLE_FALL, _FALSE_RISE = 0.005, 8_000, 1.5, 8.0, 5.0
+# A polynomial that leaves fewer sds than this unexplained has no false peak.
+_SMOOTH = 0.005
+# Any other is probed at this many points, in the outermost 1.5 sds of the ball that it covers.
+_PROBES, _MOST_SHRINKAGE = 8_000, 1.5
+# In log density: a probe this far below the top holds no mass, and so does not matter.
+_NEGLIGIBLE_FALL = 8.0
+# In log density: a probe this far above the true likelihood is on a false peak.
+_FALSE_RISE = 5.0
 # In sds: the slope of a false peak begins about this far inside the nearest point found on it.
 _CLEARANCE = 0.3
 # Enough that least squares is well determined, and that points it has not seen can judge it.

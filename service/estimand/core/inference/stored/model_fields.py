@@ -33,6 +33,7 @@ RowColumn = Literal["trials", "exposure", "offset", "std_errors"]
 
 _OF_DATA = frozenset(field.name for field in fields(Data))
 _NO_LABELS = Labels(np.empty(0, dtype=np.intp), ())
+_BLANK = Problem(family="", data=Data())
 
 
 def write_model(model: Model) -> dict[str, Any]:
@@ -98,9 +99,6 @@ def _given(problem: Problem, name: str) -> Any:
     holder, blank = (problem.data, Data()) if name in _OF_DATA else (problem, _BLANK)
     value = getattr(holder, name)
     return None if value == getattr(blank, name) else value
-
-
-_BLANK = Problem(family="", data=Data())
 
 
 def _without_labels(entry: Random) -> dict[str, Any]:
