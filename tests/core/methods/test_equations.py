@@ -108,3 +108,13 @@ def test_refusals(body, words):
     status, reply = call("/v1/mle", body)
     assert status == 422
     assert words in reply["detail"]
+
+
+@pytest.mark.parametrize("family", ["gumbel", "laplace"])
+def test_a_scale_that_shrinks_onto_a_few_rows_is_named(family):
+    """The location can pass through five of these rows, whose densities then have no bound."""
+    x, *columns = np.random.default_rng(5).normal(size=(5, 10))
+    body = {"family": family, "observations": x, "equations": {"scale": ["a"]}}
+    status, reply = call("/v1/mle", body | {"predictors": dict(zip("abcd", columns, strict=True))})
+    assert (status, reply["code"]) == (422, "no_estimate")
+    assert "scale goes to 0" in reply["detail"]

@@ -1,5 +1,6 @@
 """Newton's method with an active set, for a batch of problems at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import IntEnum
 
@@ -24,6 +25,9 @@ _LEVEL_STRIDES = 4
 # Steps in a row that were cut short, and gained less log density than this. By then the gradient
 # is rounding error, and each further step would cost a whole line search.
 _FUTILE_STEPS, _FUTILE_GAIN = 6, 1e-7
+# The steps at which a climb is checked for a spike. Most regular ones have ended by the first, and
+# a poor start has had time to recover.
+_FIRST_CHECK, _BETWEEN_CHECKS = 9, 3
 # Relative: what a sum over many rows loses.
 _ROUNDING_OF_SUM = 1e-13
 # In the region's units. On a log scale it is a factor of three million from the start.
@@ -40,8 +44,10 @@ class Status(IntEnum):
     """A strict local maximum: the Newton decrement is negligible and the curvature negative."""
     RUNAWAY = 1
     """The function rises, or stays level, along a path that leaves every bounded set."""
-    STALLED = 2
-    """Neither could be shown."""
+    SPIKE = 2
+    """The caller knew that the climb was running up a spike, where no maximum is regular."""
+    STALLED = 3
+    """None of those could be shown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,12 +92,14 @@ def maximise(
     precision: float = PRECISION,
     max_iterations: int = MAX_ITERATIONS,
     slack: float = 0.0,
+    is_on_spike: Callable[[Array, Index], Mask] | None = None,
 ) -> Optimum:
     """Climb from each start; `region` has one row for each start, or one for all.
 
     The last step, which is taken, is at most about `precision` units. The point is then good to
     its square, and the covariance to `precision`. A step may lose `slack`, for a value that is
-    known no better than that, as a numerical integral is.
+    known no better than that, as a numerical integral is. `is_on_spike`(points, problems) ends
+    long climbs that are of no use.
     """
     count, size = starts.shape
     points = origin = region.clip(starts)
@@ -122,13 +130,16 @@ def maximise(
             converged &= (strides <= _LEVEL_STRIDES) | step.held.any(axis=1)
         idle = (idle + 1) * (step.decrement < _NO_GAIN + noise)
         strides = np.where(length > 0.1, idle, strides * (length < precision))
-        ended = converged | stuck | (idle > patience) | (iteration == max_iterations)
+        is_due = iteration >= _FIRST_CHECK and not iteration % _BETWEEN_CHECKS
+        spiked = is_on_spike(points, owners) if is_on_spike and is_due else False
+        ended = converged | stuck | (idle > patience) | (spiked | (iteration == max_iterations))
         if ended.any():
             done, places = np.flatnonzero(ended), live[ended]
             travelled = points - origin[live]
             far = (np.abs(travelled) / region.unit).max(axis=1, initial=0) > FAR
             level = (idle > 0) & ((length > 1e-2) | ~step.concave) & (here.value > -np.inf)
             failure = np.where(far | level, Status.RUNAWAY, Status.STALLED)
+            failure[spiked] = Status.SPIKE
             result.status[places] = np.where(converged, Status.CONVERGED, failure)[done]
             result.point[places] = np.where(converged[:, None], step.goal, points)[done]
             result.value[places] = (here.value + np.where(converged, step.decrement / 2, 0))[done]

@@ -1,5 +1,7 @@
 """Climbs from several starts at once, and what to make of where they end."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 from estimand.core.engines.optimise.derivative_free import maximise_pinned
@@ -10,6 +12,8 @@ from estimand.core.engines.optimise.newton import (
     maximise,
 )
 from estimand.core.engines.target import Region, Target, of
+from estimand.core.families.base.parameter import Parameter
+from estimand.core.model.arguments import LinearPredictor
 from estimand.core.model.model import Model
 from estimand.core.model.regions import data_bounds
 from estimand.core.numerics.arrays import Array, Index, Mask
@@ -32,16 +36,52 @@ def climb(
     owners: Index,
     precision: float,
     steps: int = MAX_ITERATIONS,
+    is_on_spike: Callable[[Array, Index], Mask] | None = None,
 ) -> Optimum:
-    """From each start, on the rows of its problem in `owners`."""
-    region = region.take(owners)
-    found = maximise(target, starts, region, owners, precision=precision, max_iterations=steps)
-    for j, place in enumerate(model.frame.owners):
-        if (least := model.layout.parameters[place].regular_above) > -np.inf:
-            found.status[found.point[:, j] <= least + NEAR_IRREGULAR] = Status.RUNAWAY
+    """From each start, on the rows of its problem in `owners`. The caller may know more spikes."""
+
+    def is_of_no_use(points: Array, own: Index) -> Mask:
+        found = _is_below_regular(model, points)
+        for parameter, _, values in equation_values(model, points, own):
+            found |= values.min(axis=1, initial=np.inf) < parameter.regular_above
+        return found | is_on_spike(points, own) if is_on_spike else found
+
+    found = maximise(
+        target,
+        starts,
+        region.take(owners),
+        owners,
+        precision=precision,
+        max_iterations=steps,
+        is_on_spike=is_of_no_use,
+    )
+    found.status[_is_below_regular(model, found.point)] = Status.SPIKE
     if model.layout.with_role("shift"):
-        found.status[is_on_spike(model, found.point, owners)] = Status.RUNAWAY
+        found.status[shift_is_at_least_row(model, found.point, owners)] = Status.SPIKE
     return found
+
+
+def _is_below_regular(model: Model, points: Array) -> Mask:
+    least = [parameter.regular_above + NEAR_IRREGULAR for parameter in model.owners]
+    return (points <= least).any(axis=1)
+
+
+def equation_values(
+    model: Model, points: Array, owners: Index
+) -> Iterator[tuple[Parameter, LinearPredictor, Array]]:
+    """Each parameter that has one of `equations`, with its argument's values (points, rows)."""
+    for predictor in model.arguments.regressions:
+        assert predictor.design is not None
+        block, regression = (
+            model.layout.coefficient_blocks[predictor.design][0],
+            model.regressions[predictor.design],
+        )
+        if block.replaces is not None:
+            values = regression.design.for_problems(owners).predict(points[:, predictor.inputs])
+            values += model.arguments.scalars(points).get(predictor.argument, 0.0)
+            if regression.offset is not None:
+                values += of(regression.offset, owners)
+            yield block.replaces, predictor, values
 
 
 def starts_of(model: Model, target: Target, region: Region) -> Array:
@@ -51,7 +91,7 @@ def starts_of(model: Model, target: Target, region: Region) -> Array:
     return model.guesses[:1]
 
 
-def is_on_spike(model: Model, points: Array, owners: Index) -> Mask:
+def shift_is_at_least_row(model: Model, points: Array, owners: Index) -> Mask:
     """Ends at which the shift has come as near to the least row as it may."""
     (place,) = model.layout.with_role("shift")
     bounds = data_bounds(model.family, model.rows)

@@ -6,10 +6,14 @@ import numpy as np
 
 from estimand.core.data.columns import as_labels, positions
 from estimand.core.design.encoding import Encoding
-from estimand.core.engines.optimise.newton import Optimum, Status
+from estimand.core.engines.optimise.newton import FAR, Optimum, Status
 from estimand.core.errors import NoEstimate, NotConverged, Refusal, listed
-from estimand.core.families.base.parameter import Parameter
-from estimand.core.inference.maximum.climbs import NEAR_IRREGULAR, is_on_spike, leading_ways
+from estimand.core.inference.maximum.climbs import (
+    NEAR_IRREGULAR,
+    equation_values,
+    leading_ways,
+    shift_is_at_least_row,
+)
 from estimand.core.inference.maximum.mixtures import too_many_components
 from estimand.core.inference.maximum.separation import separating_columns
 from estimand.core.model.model import Model
@@ -18,6 +22,7 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 _PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
 # Of the rows' range. Sums of squares keep half of the digits, and a search stalls a little sooner.
 _NO_RESIDUAL = 1e-5
+_ONE_PROBLEM = np.zeros(1, dtype=np.intp)
 
 
 def refuse_if_collinear(model: Model) -> None:
@@ -122,37 +127,33 @@ def explain(model: Model, optimum: Optimum) -> Refusal:
             "The predictors and the random effects fit every row exactly, so the density has no "
             "bound as sigma shrinks. Fit one row a level without `random`, or fix sigma."
         )
-    if (spiked := _irregular_equation(model, optimum.point)) is not None:
-        return NoEstimate(
-            f"The {what} has no regular maximum: its equation takes {spiked.name} down past "
-            f"{spiked.regular_above:g} in some rows, where the density has a spike. Remove that "
-            f"equation or some of its predictors, add rows, or {_PRIOR_WAY_OUT}."
-        )
-    if optimum.status[0] != Status.RUNAWAY:
+    heading, has_stalled = optimum.heading[0], optimum.status[0] == Status.STALLED
+    for parameter, predictor, values in equation_values(model, optimum.point, _ONE_PROBLEM):
+        if values.min(initial=np.inf) <= parameter.regular_above + NEAR_IRREGULAR:
+            return NoEstimate(
+                f"The {what} has no regular maximum: its equation takes {parameter.name} down past "
+                f"{parameter.regular_above:g} in some rows, where the density has a spike. Remove "
+                f"that equation or some of its predictors, add rows, or {_PRIOR_WAY_OUT}."
+            )
+        if has_stalled and values.size and np.ptp(values) > FAR:
+            # As where a scale shrinks onto a few rows: that ridge is too narrow to follow further.
+            heading, has_stalled = np.zeros_like(heading), False
+            heading[predictor.inputs] = (optimum.point - model.guesses[0])[0, predictor.inputs]
+    if has_stalled:
         return NotConverged(
             f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
             f"Check for extreme values, fix a parameter, or {_PRIOR_WAY_OUT}."
         )
-    if (cause := _vanishing_parameter(model, optimum.heading[0])) is not None:
+    if (cause := _vanishing_parameter(model, heading)) is not None:
         return NoEstimate(
             f"The {what} has no regular maximum: {cause}, where an equation cannot follow it. "
             f"Remove that equation or some of its predictors, or {_PRIOR_WAY_OUT}."
         )
-    path = _describe_path(model, optimum.point[0], optimum.heading[0])
+    path = _describe_path(model, optimum.point[0], heading)
     return NoEstimate(
         f"The {what} has no regular maximum: it does not fall {path}. "
         f"Fix a parameter, choose another family, add rows, or {_PRIOR_WAY_OUT}."
     )
-
-
-def _irregular_equation(model: Model, point: Array) -> Parameter | None:
-    """The parameter that one of `equations` has taken below its `regular_above`, if any."""
-    for block, _ in model.layout.coefficient_blocks:
-        if block.replaces is not None and block.replaces.regular_above > -np.inf:
-            values = model.row_distributions(point).whole.arguments[block.arguments[0]]
-            if values.min() <= block.replaces.regular_above + NEAR_IRREGULAR:
-                return block.replaces
-    return None
 
 
 def _effects_fit_exactly(model: Model, point: Array) -> bool:
@@ -164,7 +165,7 @@ def _effects_fit_exactly(model: Model, point: Array) -> bool:
 
 
 def _no_regular_shift(model: Model, point: Array, what: str) -> NoEstimate:
-    if is_on_spike(model, point, np.zeros(1, dtype=np.intp))[0]:
+    if shift_is_at_least_row(model, point, _ONE_PROBLEM)[0]:
         return NoEstimate(
             f"The {what} has no regular maximum: it rises as the shift nears the least row, as "
             "when a shape is below 1. Fix the shift, shift an exponential, or use /v1/bayes."

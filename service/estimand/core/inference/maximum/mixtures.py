@@ -4,10 +4,13 @@ The likelihood has no bound where a component closes in on one value, and it has
 at any few rows that happen to lie close together. Neither says anything of the population.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from estimand.core.engines.optimise.newton import PRECISION, Optimum, Status
-from estimand.core.engines.target import Region, Sum, Target
+from estimand.core.engines.target import Region, Sum, Target, of
 from estimand.core.errors import NoEstimate
 from estimand.core.inference.maximum.climbs import best_first, climb, settle_on_edges
 from estimand.core.model.labelling import Labelling
@@ -25,6 +28,8 @@ _PRECISION_WITH_MANY_ROWS = 1e-3
 _NARROW = 0.1
 # One this much narrower than the whole sits on values that differ only by their rounding.
 _POINT = 1e-8
+# Of the least gap between two values. A component this narrow covers only one of them.
+_WITHIN_A_GAP = 0.05
 # Any two rows fit a component exactly, so it takes a third to speak for one. It takes six to speak
 # for one that is ten times narrower still, since fewer are more likely one value, measured again.
 _FEWEST_ROWS, _FEWEST_IF_NARROWER = 2.5, 5.5
@@ -47,9 +52,7 @@ def best_mixture(model: Model, target: Target, region: Region) -> Optimum:
     def finish(places: Index) -> Optimum:
         points, own = Labelling(model).ordered(ends.point[places]), owners[places]
         precision = PRECISION if rough is kernel else _PRECISION_WITH_MANY_ROWS
-        found = climb(model, target, region, points, own, precision, _FINAL_STEPS)
-        found = settle_on_edges(target, region, found, own)
-        _mark_irregular(model, rough, found, own)
+        found = _climb(model, target, region, points, own, precision, _FINAL_STEPS)
         found.status[~Labelling(model).is_ordered(found.point)] = Status.RUNAWAY
         return found
 
@@ -86,10 +89,28 @@ def _rough_ends(model: Model, height: Target, region: Region) -> tuple[Optimum, 
     starts = model.starts_for(height, region)
     owners = np.tile(np.arange(model.n_problems), len(starts))
     points = starts.reshape(len(owners), -1)
-    ends = climb(model, height, region, points, owners, _ROUGH_PRECISION, _ROUGH_STEPS)
-    ends = settle_on_edges(height, region, ends, owners)
-    _mark_irregular(model, _rough_kernel(model), ends, owners)
-    return ends, owners
+    return _climb(model, height, region, points, owners, _ROUGH_PRECISION, _ROUGH_STEPS), owners
+
+
+def _climb(
+    model: Model,
+    target: Target,
+    region: Region,
+    starts: Array,
+    owners: Index,
+    precision: float,
+    steps: int,
+) -> Optimum:
+    """Only those that end at a regular maximum have converged."""
+    spikes = _Spikes(model) if _has_densities(model) and len(model.rows) else None
+    is_on_spike = spikes.is_collapsing if spikes else None
+    found = climb(model, target, region, starts, owners, precision, steps, is_on_spike)
+    found = settle_on_edges(target, region, found, owners)
+    if len(model.rows):
+        found.status[found.converged & _is_on_ridge(model, found, owners)] = Status.RUNAWAY
+    if spikes and model.layout.size:
+        found.status[spikes.is_spike(found.point, owners)] = Status.SPIKE
+    return found
 
 
 def too_many_components(model: Model) -> NoEstimate:
@@ -108,17 +129,12 @@ def too_many_components(model: Model) -> NoEstimate:
     )
 
 
-def _mark_irregular(model: Model, likelihood: Target, found: Optimum, owners: Index) -> None:
-    """Call a runaway each end that is a ridge or a spike, or that has an empty component."""
-    if not len(model.rows):
-        return
-    labelling, shares = Labelling(model), model.frame.basis[model.layout.shares]
-    irregular = ~(np.vecdot(shares @ found.covariance, shares) < _UNKNOWN_WEIGHT).all(axis=1)
-    weights = labelling.coordinates(found.point)[:, model.layout.shares]
-    irregular |= weights.min(axis=1) * model.rows.n[owners] < _EMPTY
-    if _has_densities(model) and model.layout.size:
-        irregular |= _is_spike(labelling, likelihood, found, owners, model.rows.n[owners])
-    found.status[irregular] = Status.RUNAWAY
+def _is_on_ridge(model: Model, found: Optimum, owners: Index) -> Mask:
+    """Ends at which the rows do not settle a weight, or leave a component empty."""
+    shares = model.frame.basis[model.layout.shares]
+    is_settled = (np.vecdot(shares @ found.covariance, shares) < _UNKNOWN_WEIGHT).all(axis=1)
+    weights = Labelling(model).coordinates(found.point)[:, model.layout.shares]
+    return ~is_settled | (weights.min(axis=1) * model.rows.n[owners] < _EMPTY)
 
 
 def _has_densities(model: Model) -> bool:
@@ -127,31 +143,57 @@ def _has_densities(model: Model) -> bool:
     return not model.family.support.integer and (censored is None or not censored.all())
 
 
-def _is_spike(
-    labelling: Labelling, likelihood: Target, found: Optimum, owners: Index, n: Array
-) -> Mask:
-    widths, medians = labelling.widths(found.point), labelling.keys(found.point)
-    ratios = widths / widths.max(axis=0)
-    # All components may collapse at once, each onto a value of its own.
-    spiked = ~(widths > _POINT * np.fmax(np.ptp(medians, axis=0), widths.max(axis=0))).all(axis=0)
-    components, ends = np.nonzero((ratios < _NARROW) & ~spiked)
-    if not len(ends):
+@dataclass(frozen=True)
+class _Spikes:
+    """Components that rest on a few values. Arrays of them are (components, points)."""
+
+    model: Model
+
+    def is_collapsing(self, points: Array, owners: Index) -> Mask:
+        """Some component is so narrow that a climb would only make it narrower."""
+        widths, ratios, rows = self._measures(points, owners)
+        is_on_one_value = widths < _WITHIN_A_GAP * of(self._least_gaps, owners)
+        is_on_few_rows = (ratios < _NARROW**2) & (rows < _FEWEST_IF_NARROWER)
+        return (is_on_one_value | is_on_few_rows | ~(ratios > _POINT)).any(axis=0)
+
+    def is_spike(self, points: Array, owners: Index) -> Mask:
+        """Some component of a maximum is narrow, and has too little in its favour."""
+        widths, ratios, rows = self._measures(points, owners)
+        # All components may collapse at once, each onto a value of its own.
+        whole = np.fmax(np.ptp(Labelling(self.model).keys(points), axis=0), widths.max(axis=0))
+        fewest = np.where(ratios < _NARROW**2, _FEWEST_IF_NARROWER, _FEWEST_ROWS)
+        spiked = (~(widths > _POINT * whole) | (ratios < _NARROW) & (rows < fewest)).any(axis=0)
+        components, ends = np.nonzero((ratios < _NARROW) & ~spiked)
+        if len(ends) and self.model.layout.free_among(self.model.layout.shares):
+            gains = self._gains(points[ends], owners[ends], components)
+            spiked[ends[gains < _CHANCE_GAIN * np.log(self.model.rows.n[owners[ends]])]] = True
         return spiked
-    layout, frame = labelling.model.layout, labelling.model.frame
-    coordinates = labelling.coordinates(found.point[ends])
-    own = np.arange(len(ends)), layout.shares.start + components
-    weights = coordinates[own]
-    # Without the component, and with its weight spread over the rest. The trace keeps a weight that
-    # takes what the others leave from rounding to below 0.
-    coordinates[own] = 1e-14
-    coordinates[:, layout.shares] /= coordinates[:, layout.shares].sum(axis=1, keepdims=True)
-    with_it, without = (
-        likelihood.expand(points, 0, owners[ends]).value
-        for points in (found.point[ends], frame.points(coordinates))
-    )
-    rows = n[ends]
-    by_chance = with_it - without < _CHANCE_GAIN * np.log(rows)
-    by_chance &= bool(layout.free_among(layout.shares))
-    fewest = np.where(ratios[components, ends] < _NARROW**2, _FEWEST_IF_NARROWER, _FEWEST_ROWS)
-    spiked[ends[by_chance | (weights * rows < fewest)]] = True
-    return spiked
+
+    def _measures(self, points: Array, owners: Index) -> tuple[Array, Array, Array]:
+        """Each component's width, that as a share of the widest, and its weight in rows."""
+        labelling = Labelling(self.model)
+        widths = labelling.widths(points)
+        weights = labelling.coordinates(points)[:, self.model.layout.shares].T
+        return widths, widths / widths.max(axis=0), weights * self.model.rows.n[owners]
+
+    def _gains(self, points: Array, owners: Index, components: Index) -> Array:
+        """The log likelihood that each point would lose, were one component's weight shared out."""
+        model, shares = self.model, self.model.layout.shares
+        coordinates = Labelling(model).coordinates(points)
+        # The trace keeps a weight that takes what the others leave from rounding to below 0.
+        coordinates[np.arange(len(points)), shares.start + components] = 1e-14
+        coordinates[:, shares] /= coordinates[:, shares].sum(axis=1, keepdims=True)
+        likelihood, without = _rough_kernel(model), model.frame.points(coordinates)
+        return (
+            likelihood.expand(points, 0, owners).value - likelihood.expand(without, 0, owners).value
+        )
+
+    @cached_property
+    def _least_gaps(self) -> Array:
+        """Between each problem's distinct values; 0 unless a component can shrink onto any."""
+        model = self.model
+        # A component's own parameters are then its weight, a location and a spread at least.
+        if model.encoding or model.layout.fixed or Labelling(model).places.shape[1] < 3:
+            return np.zeros(1)
+        gaps = np.diff(np.sort(model.family.for_first_argument(model.sample).y))
+        return gaps.min(axis=1, where=gaps > 0, initial=np.inf)
