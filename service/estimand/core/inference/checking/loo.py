@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.diagnostics.tails import fit_pareto, tail_length
 from estimand.core.errors import InvalidRequest
 from estimand.core.inference.checking.held_out import NODES, row_densities
@@ -73,6 +74,7 @@ def leave_one_out(model: Model, points: Array, weights: Array, latent: Sequence[
         rows = influential[part]
         given = model.pointwise(points, rows).T if integrated is None else integrated[1][rows]
         log_density = np.array(given, dtype=float, order="C")
+        work.LEAVE_OUT.charge(log_density.size)
         top = log_density.max(axis=1)
         log_density -= top[:, None]
         density = np.exp(log_density)

@@ -30,7 +30,14 @@ from estimand.core.inference.groups.pooling.measurements import (
     GroupMeans,
     shrunk,
 )
-from estimand.core.inference.groups.pooling.pool import BARELY, Pool, PopulationDraws, spread_prior
+from estimand.core.inference.groups.pooling.pool import (
+    BARELY,
+    MEAN,
+    SPREAD,
+    Pool,
+    PopulationDraws,
+    spread_prior,
+)
 from estimand.core.inference.groups.pooling.precision import LogPrecision
 from estimand.core.inference.groups.pooling.thinning import Thinned, until_precise
 from estimand.core.model.model import Model
@@ -43,6 +50,7 @@ from estimand.core.problem import Problem
 _SIGMA = Parameter("population_sigma", LOG, RECIPROCAL_PRIOR)
 # The sd of log sigma is about 1 / √(2 df), so a group with twice another's sigma is ordinary.
 _SIGMA_DF = Parameter("population_sigma_df", LOG, spread_prior(1.0))
+_AT_SIGMA, _AT_SIGMA_DF = 2, 3  # their places, after the mean and the spread
 _MAX_DF = 1e9  # sigmas then agree to four digits, and a larger df would only lose digits
 # How far the model could put a group's mean: this many of the population's sds, and as many errors
 # as Student's t passes with probability exp(−depth), about 1 in 10,000.
@@ -66,7 +74,7 @@ class _GroupGivenPopulation:
 class OwnSpreadsPool(Pool):
     names = ("mu", "sigma", "variance")
     # The sigmas' funnel depends less on the means' than that does on it.
-    funnels = ((3, 2), (1, 0))
+    funnels = ((_AT_SIGMA_DF, _AT_SIGMA), (SPREAD, MEAN))
     regular_powers = (0, 2, 0, -1)
     cost = work.POOL_OF_SPREADS
     scaled_defaults = frozenset({"population_sd"})
@@ -180,7 +188,8 @@ class OwnSpreadsPool(Pool):
             typical - u.centre / 2, u.width / 2, typical - u.high / 2, typical - u.low / 2
         )
         grid = Grid.of(LOG, log_density, extent, weights, problem)
-        # Given the population, sigma has a Pareto tail of this index.
+        # Given the population, sigma has a Pareto tail of this index. The least df sets it, among
+        # the draws with over a hundredth of the mean weight.
         index = self._df[kinds] + 1 + sigma_df[weights > 0.01 / len(weights)].min()
         for name, power in (("sigma", 1), ("variance", 2)):
             raised = grid.raised(power)
