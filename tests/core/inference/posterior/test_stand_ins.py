@@ -49,9 +49,9 @@ def test_nodes_stand_in_for_rows_only_where_the_likelihood_is_smooth_between_the
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_a_sample_of_rows_is_used_only_if_all_of_them_confirm_it(is_broken, verdicts, monkeypatch):
     if is_broken:
-        expand = fewer_rows._Corrected.expand
+        expand = fewer_rows.Corrected.expand
         monkeypatch.setattr(
-            fewer_rows._Corrected, "expand", lambda own, x, *rest: expand(own, x + 0.002, *rest)
+            fewer_rows.Corrected, "expand", lambda own, x, *rest: expand(own, x + 0.002, *rest)
         )
     rng = np.random.default_rng(1)
     x = rng.lognormal(0, 1, 20_000)
@@ -82,3 +82,14 @@ def test_hmc_gives_the_exact_lasso_though_it_steers_by_rounded_corners():
     assert np.mean([each["sd"] for each in found] / sds) == pytest.approx(1, abs=0.006)
     log_evidence = (special.logsumexp(joint, axis=1) + np.log(0.002)).sum()
     assert reply["log_evidence"] == pytest.approx(log_evidence, abs=4 * reply["log_evidence_error"])
+
+
+def test_a_long_batch_updates_a_fit_through_a_stand_in(verdicts):
+    y = np.random.default_rng(2).logistic(0.3, 1, 1200)
+    model = {"family": "logistic", "fixed": {"scale": 1}, "prior": {"loc": WIDE}}
+    fit = ok("/v1/bayes", model | {"observations": y[:200], "store": True})["fit"]
+    found = ok("/v1/bayes", {"fit": fit, "observations": y[200:]})["parameters"]["loc"]
+    grid = np.linspace(0, 0.7, 701)
+    weights = special.softmax(stats.logistic.logpdf(y, grid[:, None]).sum(axis=1) - grid**2 / 50)
+    assert found["mean"] == pytest.approx(weights @ grid, abs=4 * found["mcse"] + 1e-4)
+    assert verdicts == [True]

@@ -1,14 +1,15 @@
-"""A stand-in for a likelihood of very many rows, for searches that take thousands of its values."""
+"""Stand-ins for a likelihood of very many rows, for searches that take many of its values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from estimand.core.engines.target import Expansion, Sum, Target
+from estimand.core.engines.target import Sum, Target
+from estimand.core.model.corrected import Corrected
 from estimand.core.model.likelihood import ROUGH_ROWS, Likelihood, thin
 from estimand.core.model.model import Model
 from estimand.core.model.terms import Term
-from estimand.core.numerics.arrays import Array, Index, blocks
+from estimand.core.numerics.arrays import Array, blocks
 from estimand.core.numerics.binning import bin_values
 
 # Rows within this many scales of a corner stay as they are: a few bins' worth, and at least this
@@ -16,22 +17,6 @@ from estimand.core.numerics.binning import bin_values
 _REACH, _ERRORS = 0.04, 12.0
 # On each side of those.
 _BINS = 128
-
-
-@dataclass(frozen=True, slots=True)
-class _Plane:
-    """value + gradient · (point − centre)."""
-
-    centre: Array
-    at_centre: Expansion
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        found = Expansion.zeros(len(points), points.shape[1], order)
-        (gradient,) = self.at_centre.gradient
-        found.value[:] = self.at_centre.value + (points - self.centre) @ gradient
-        if order:
-            found.gradient[:] = gradient
-        return found
 
 
 def from_few_rows(model: Model, target: Target, point: Array) -> Target:
@@ -50,16 +35,8 @@ def from_few_rows(model: Model, target: Target, point: Array) -> Target:
         centre, reach = corner_window(model, point)
         terms = [part for term in kernel.terms for part in _beside(kernel, term, centre, reach)]
         few = replace(kernel, terms=terms)
-    near = corrected(few, kernel, point)
-    return target if near is None else Sum([near, *others])
-
-
-def corrected(few: Likelihood, whole: Likelihood, point: Array) -> Target | None:
-    """`few`, plus the plane that gives it the whole's value and gradient at `point`, if finite."""
-    exact, rough = whole.expand(point, 1), few.expand(point, 1)
-    missed = Expansion(exact.value - rough.value, exact.gradient - rough.gradient)
-    is_finite = np.isfinite(missed.value + missed.gradient.sum())
-    return Sum([few, _Plane(point, missed)]) if is_finite else None
+    near = Corrected.at(point, kernel, few)
+    return Sum([near, *others]) if near.is_finite else target
 
 
 def with_sharpest_rows(kernel: Likelihood, point: Array) -> Likelihood:

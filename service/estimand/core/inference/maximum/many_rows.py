@@ -12,8 +12,9 @@ from estimand.core.engines.optimise.derivative_free import make_feasible
 from estimand.core.engines.optimise.newton import MAX_ITERATIONS, Optimum, Status, maximise
 from estimand.core.engines.target import Expansion, Region, Sum, Target
 from estimand.core.inference.maximum.climbs import climb, settle_on_edges, starts_of
-from estimand.core.inference.maximum.few_rows import corrected, with_sharpest_rows
+from estimand.core.inference.maximum.few_rows import with_sharpest_rows
 from estimand.core.inference.maximum.modes import best_from
+from estimand.core.model.corrected import Corrected
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index
@@ -97,7 +98,8 @@ def _within_support(model: Model, kernel: Likelihood, region: Region, rough: Opt
     """
     for _ in range(_ROUNDS_AT_SUPPORT):
         few = with_sharpest_rows(kernel, rough.point)
-        near = Sum([corrected(few, kernel, rough.point) or few, model.log_prior])
+        corrected = Corrected.at(rough.point, kernel, few)
+        near = Sum([corrected if corrected.is_finite else few, model.log_prior])
         start = make_feasible(near, rough.point[None], region)[0]
         found = maximise(near, start, region, precision=_PRECISION)
         if not found.converged[0]:

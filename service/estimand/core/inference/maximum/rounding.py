@@ -8,7 +8,8 @@ import numpy as np
 from estimand.core.engines.optimise.newton import Optimum, maximise
 from estimand.core.engines.optimise.step import invert
 from estimand.core.engines.target import Region, Sum, Target
-from estimand.core.inference.maximum.few_rows import corrected, with_sharpest_rows
+from estimand.core.inference.maximum.few_rows import with_sharpest_rows
+from estimand.core.model.corrected import Corrected
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
@@ -33,7 +34,7 @@ def maximise_by_rounding(model: Model, target: Target, region: Region) -> Optimu
         if is_sharp and len(points) == 1 and isinstance(kernel, Likelihood) and kernel.is_long:
             # By now only the rows near their corners bend the likelihood, so they lead the way.
             few = replace(few or with_sharpest_rows(kernel, points), family=kernel.family)
-            near = Sum([corrected(few, kernel, points) or kernel, *priors])
+            near = Sum([Corrected.at(points, kernel, few), *priors])
             points = maximise(near, points, region, precision=precision).point
         return maximise(Sum([kernel, *priors]), points, region, precision=precision)
 

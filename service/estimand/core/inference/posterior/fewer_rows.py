@@ -12,11 +12,12 @@ import numpy as np
 
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.optimise.newton import Optimum, maximise
-from estimand.core.engines.target import Expansion, Sum, Target
+from estimand.core.engines.target import Sum, Target
+from estimand.core.model.corrected import Corrected
 from estimand.core.model.likelihood import ROUGH_ROWS, Likelihood
 from estimand.core.model.model import Model
 from estimand.core.model.terms import Term
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.binning import gauss_rule
 
 # Rows from which a quadrature repays its building and its checks. Tails cost more than densities.
@@ -24,6 +25,9 @@ _WORTH_NODES, _TAILS_WORTH_NODES = 300, 150
 # Bins for each doubling of the rows past 40, so that they follow a long tail: 24 bins at the least,
 # and 116 for a million rows. Each is exact to degree 9.
 _BINS_A_DOUBLING, _LEAST_BINS, _NODES_A_BIN = 8, 24, 5
+# Multiples of those bins to try in turn, since a narrow component needs more. The later ones must
+# still leave no more than this share of the rows.
+_FINER, _MOST_FINER = (1, 8, 40), 0.1
 # In log density, at a start. A likelihood that is rougher there may have modes that nodes lack.
 _ROUGH_AT_A_START = 0.05
 # The sd of the stand-in's error in log density, over √coordinates, at an ESS of 2,000. Spread over
@@ -67,8 +71,9 @@ class StandIn:
 
 def stand_ins(model: Model, whole: Target, starts: Array, min_ess: float) -> Iterator[StandIn]:
     """The cheapest first. None if the rows are few already, or their likelihood has corners."""
-    kernel = model.kernel
-    if not (isinstance(kernel, Likelihood) and isinstance(whole, Sum) and kernel.family.smooth):
+    parts = whole.parts if isinstance(whole, Sum) else ()
+    kernel = next((part for part in parts if isinstance(part, Likelihood)), None)
+    if not (kernel and isinstance(whole, Sum) and kernel.family.smooth):
         return
     if any(_takes_nodes(kernel, term) for term in kernel.terms):
         yield from _by_quadrature(kernel, whole, starts)
@@ -91,7 +96,7 @@ def _by_sampling(
     for share in shares:
         few = replace(kernel, terms=[_sampled(kernel, t, covariance, share) for t in kernel.terms])
         for _ in range(_MOST_CENTRES):
-            target = _with_kernel(whole, kernel, _Corrected.at(centre, _REACH * sds, kernel, few))
+            target = _with_kernel(whole, kernel, Corrected.at(centre, kernel, few, _REACH * sds))
             mode = maximise(target, centre, model.region, precision=1e-3)
             if not mode.converged[0] or mode.held.any():
                 return
@@ -120,15 +125,18 @@ def _takes_nodes(kernel: Likelihood, term: Term) -> bool:
 
 
 def _by_quadrature(kernel: Likelihood, whole: Sum, starts: Array) -> Iterator[StandIn]:
-    terms = [_at_nodes(term) if _takes_nodes(kernel, term) else term for term in kernel.terms]
-    few = Likelihood(kernel.family, terms, kernel.arguments)
     exact = kernel.expand(starts).value
-    if np.allclose(few.expand(starts).value, exact, rtol=1e-6, atol=_ROUGH_AT_A_START):
-        yield StandIn(_with_kernel(whole, kernel, few), starts, few.rows / kernel.rows)
+    for fineness in _FINER:
+        terms = [_at_nodes(t, fineness) if _takes_nodes(kernel, t) else t for t in kernel.terms]
+        few = replace(kernel, terms=terms)
+        if fineness > 1 and few.rows > _MOST_FINER * kernel.rows:
+            return
+        if np.allclose(few.expand(starts).value, exact, rtol=1e-6, atol=_ROUGH_AT_A_START):
+            yield StandIn(_with_kernel(whole, kernel, few), starts, few.rows / kernel.rows)
 
 
-def _at_nodes(term: Term) -> Term:
-    bins = max(int(_BINS_A_DOUBLING * np.log2(len(term) / 40)), _LEAST_BINS)
+def _at_nodes(term: Term, fineness: int) -> Term:
+    bins = fineness * max(int(_BINS_A_DOUBLING * np.log2(len(term) / 40)), _LEAST_BINS)
     return Term(term.kind, *gauss_rule(term.y[0], term.weights[0], bins, _NODES_A_BIN))
 
 
@@ -149,35 +157,3 @@ def _sampled(kernel: Likelihood, term: Term, covariance: Array, share: float) ->
     order = np.random.default_rng(0).permutation(len(term))
     rows = np.sort(order[np.diff(np.floor(chances[order].cumsum()), prepend=0) > 0])
     return replace(term.take(rows), weights=term.weights[:, rows] / chances[rows], places=None)
-
-
-@dataclass(frozen=True, slots=True)
-class _Corrected:
-    """`few`, plus the second-order Taylor polynomial at `centre` of what it lacks."""
-
-    few: Likelihood
-    centre: Array
-    reach: Array
-    """In each coordinate. Beyond it the polynomial keeps the value that it has there."""
-    lack: Expansion
-
-    @staticmethod
-    def at(centre: Array, reach: Array, whole: Likelihood, few: Likelihood) -> "_Corrected":
-        exact, rough = whole.expand(centre, 2), few.expand(centre, 2)
-        gradient, hessian = exact.gradient - rough.gradient, exact.hessian - rough.hessian
-        return _Corrected(
-            few, centre, reach, Expansion(exact.value - rough.value, gradient, hessian)
-        )
-
-    def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        # Weighted up to so many rows, a sum in single precision would lose what matters.
-        points = points.astype(float, copy=False)
-        found, lack = self.few.expand(points, order), self.lack
-        steps = (points - self.centre).clip(-self.reach, self.reach)
-        change = steps @ lack.hessian[0]
-        found.value[:] += lack.value + np.vecdot(steps, lack.gradient + change / 2)
-        if order > 0:
-            found.gradient[:] += lack.gradient + change
-        if order > 1:
-            found.hessian[:] += lack.hessian
-        return found

@@ -1,17 +1,19 @@
 """A posterior from a stored likelihood and new rows, and the checks that it must pass."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
 
-from estimand.core.engines.draws import Posterior
+from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.errors import NotConverged
+from estimand.core.inference.posterior.fewer_rows import stand_ins
 from estimand.core.inference.posterior.monte_carlo import cost_of, goal_of
 from estimand.core.inference.stored.approximating import carried_error
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
@@ -110,33 +112,43 @@ def sample_continued(
     model: Continued, derived: Sequence[Quantity], rng: np.random.Generator
 ) -> Posterior:
     """As `sample_model`; it refuses where the stored likelihood cannot be vouched for."""
-    density, stored = Sum([model.kernel, model.log_prior_of_points]), model.stored
-    start = model.region.clip(model.guesses[0])
-    target, to_points = _without_funnel(model, density, start[0])
-    if len(model.rows):
-        # A sampler would spend its whole budget against the edge of the ball.
-        top = maximise(target, start, model.region, precision=0.05, max_iterations=40)
-        start = top.point
-        if not _distances(stored, to_points(start))[0] < stored.radius - _RIM:
-            raise _needs_all_rows(_TOO_FAR)
-    asked = goal_of(model, derived)
-    goal = replace(asked, values=lambda images: asked.values(to_points(images)), evidence=False)
-    cost = cost_of(model) + _ROWS_A_TERM * len(stored.polynomial.gradient)
-    try:
-        found = sample(
-            _Rationed(target, _EVALUATIONS_A_DRAW * max(goal.min_ess, 2_000)),
-            start,
-            model.region,
-            goal,
-            rng,
-            cost,
-        )
-    except NotConverged:
-        raise _needs_all_rows("the posterior that it gives could not be sampled") from None
-    found = replace(found, points=to_points(found.points))
+    density = Sum([model.stored, model.new_kernel, model.log_prior_of_points])
+    goal = replace(goal_of(model, derived), evidence=False)
+    start, found = model.region.clip(model.guesses[0]), None
+    for few in stand_ins(model, density, start, goal.min_ess):
+        with suppress(NotConverged):
+            drawn = _sampled(model, few.target, few.starts, goal, rng, few.share)
+            if found := few.confirmed(drawn, density, goal):
+                break
+    found = found or _sampled(model, density, start, goal, rng)
     if len(model.rows):
         _vouch_for(model, found)
     return replace(found, log_evidence=np.nan, log_evidence_error=np.nan)
+
+
+def _sampled(
+    model: Continued,
+    density: Target,
+    start: Array,
+    goal: Goal,
+    rng: np.random.Generator,
+    share_of_rows: float = 1.0,
+) -> Posterior:
+    stored, region = model.stored, model.region
+    target, to_points = _without_funnel(model, density, start[0])
+    if len(model.rows):
+        # A sampler would spend its whole budget against the edge of the ball.
+        start = maximise(target, start, region, precision=0.05, max_iterations=40).point
+        if not _distances(stored, to_points(start))[0] < stored.radius - _RIM:
+            raise _needs_all_rows(_TOO_FAR)
+    within = replace(goal, values=lambda images: goal.values(to_points(images)))
+    cost = share_of_rows * cost_of(model) + _ROWS_A_TERM * len(stored.polynomial.gradient)
+    rationed = _Rationed(target, _EVALUATIONS_A_DRAW * max(goal.min_ess, 2_000))
+    try:
+        found = sample(rationed, start, region, within, rng, cost)
+    except NotConverged:
+        raise _needs_all_rows("the posterior that it gives could not be sampled") from None
+    return replace(found, points=to_points(found.points))
 
 
 def _without_funnel(
