@@ -92,6 +92,10 @@ def read_joint(spec: PriorSpec, layout: Layout) -> JointPrior:
     places = layout.with_role("mean", "intercept", "slope")
     if not places:
         raise InvalidRequest(_PATH, "needs free coefficients, or the free mu of a normal family")
+    if len(layout.coefficient_blocks) > 1 and isinstance(spec["mu"], list):
+        # Beside `equations`, it may cover the main equation alone.
+        main = [place for place in places if place in layout.coefficient_blocks[0][1]]
+        places = main if len(spec["mu"]) == len(main) > 0 else places
     names = [layout.parameters[place].name for place in places]
     if layout.encoding is not None and layout.encoding.levels:
         _check_levels(spec, layout.encoding)

@@ -49,3 +49,31 @@ def test_only_a_test_stopped_at_a_fixed_time_changes_the_shapes_default(stop, po
         assert used == ok("/v1/map", body | {"family": "weibull"})["prior"]["shape"]
     else:
         assert (used["family"], used["shape"]) == ("gamma", pytest.approx(power))
+
+
+def test_censoring_leaves_the_default_on_a_regressions_tail_shape():
+    x = stats.genpareto.rvs(0.3, size=300, random_state=0)
+    body = {
+        "family": "generalized_pareto",
+        "observations": np.minimum(x, 3),
+        "right_censored": x > 3,
+    }
+    found = ok("/v1/bayes", body | {"predictors": {"z": np.arange(300) % 2}})
+    assert found["prior"]["shape"] == {"family": "cauchy", "loc": 0, "scale": 1, "lower": -1}
+    low, high = found["parameters"]["shape"]["interval"]
+    assert low < 0.3 < high < 1
+
+
+@pytest.mark.parametrize(("family", "spread"), [("normal", "sigma"), ("weibull", "shape")])
+def test_truncated_rows_with_equations_have_proper_defaults_that_can_be_sent_back(family, spread):
+    rng = np.random.default_rng(0)
+    z, x = rng.normal(50, 10, 80), rng.normal(10, 2, 80)
+    body = {"family": family, "observations": x[x > 8], "truncation": {"lower": 8}}
+    body |= {"predictors": {"z": z[x > 8]}, "equations": {spread: ["z"]}, "min_ess": 500}
+    first = ok("/v1/bayes", body)
+    assert first["prior"].keys() == {"joint", spread, f"{spread}.coef"}
+    again = ok("/v1/bayes", body | {"prior": first["prior"]})
+    for name in ("coef[z]", f"{spread}.coef[z]"):
+        low, high = first["parameters"][name]["interval"]
+        assert low < 0 < high
+        assert again["parameters"][name]["interval"] == pytest.approx([low, high], rel=0.3)

@@ -68,7 +68,7 @@ class Rearranged(RegressionForm):
 
     def __init__(self, base: Family, matrix: Sequence[Sequence[float]]) -> None:
         super().__init__(base)
-        self._matrix = matrix
+        self._matrix, self.scale_sign = matrix, 0.0
         self.argument_matrix = (np.transpose(matrix) @ base.loadings).tolist()
 
     def base_arguments(self, arguments: Sequence[Array]) -> list[Array]:

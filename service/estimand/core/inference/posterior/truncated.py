@@ -36,9 +36,11 @@ def has_flat_location(model: Model) -> bool:
     """Truncated rows and a location that is flat by default, which is never proper.
 
     Other improper defaults may be: a Weibull's is, under late entry. They are tried first, but not
-    beside random effects, whose integral is too rough far along a ridge to show that it falls.
+    beside random effects, whose integral is too rough far along a ridge to show that it falls, nor
+    beside further equations, which give the ridge more ways to go.
     """
-    if model.rows.floor is not None and model.layout.effect_blocks:
+    layout = model.layout
+    if model.rows.floor is not None and (layout.effect_blocks or layout.coefficient_blocks[1:]):
         return True
     if model.rows.floor is None or not any(
         p.default_prior == FLAT for p in model.family.parameters
@@ -61,22 +63,31 @@ def with_proper_defaults(model: Model) -> Model | None:
     guess = model.guesses[0, 0]
     centres = model.frame.basis @ guess + model.frame.shift
     arguments = model.arguments.matrix @ guess + model.arguments.shift
+    for equation, (block, places) in enumerate(layout.coefficient_blocks[1:], 1):
+        arguments[block.arguments[0]] += model.columns[equation].moments.mean @ centres[places]
     unit = float(np.asarray(model.family.units(*arguments)[0]))
 
     improper = {p: own for p, own in model.prior.scalars.items() if not own.prior.proper}
-    found = _coefficient_priors(model, centres, unit)
+    found = _coefficient_priors(model, centres, unit) | _level_priors(model, centres)
     for place, placed in improper.items():
         if placed.is_default and (spec := _scalar_prior(model, place, centres[place], unit)):
             found[layout.parameters[place].name] = spec
     if not found:
         return None
     prior = model.read_prior({**model.problem.prior, **found})
-    slopes = () if "joint" in found else model.prior.slopes
+    slopes = [part for part in model.prior.slopes if part.equation or "joint" not in found]
+    levels = [
+        replace(part, is_default=part.is_default or part.parameter.name in found)
+        for part in prior.levels
+    ]
     scalars = {
         p: replace(own, is_default=own.is_default or own.name in found)
         for p, own in prior.scalars.items()
     }
-    return model.reweighted(replace(prior, scalars=scalars, slopes=slopes, data_scaled=True))
+    spec = prior.spec | {part.key: part.spec for part in slopes}
+    return model.reweighted(
+        replace(prior, spec=spec, scalars=scalars, slopes=slopes, levels=levels, data_scaled=True)
+    )
 
 
 def _scalar_prior(model: Model, place: int, centre: float, unit: float) -> PriorSpec | None:
@@ -101,13 +112,26 @@ def _scalar_prior(model: Model, place: int, centre: float, unit: float) -> Prior
     return {"family": "lognormal", "mu": float(centre), "sigma": sd, "over": "log"}
 
 
+def _level_priors(model: Model, centres: Array) -> dict[str, PriorSpec]:
+    """For each further equation whose intercept is flat by default: a scale's or a tail's shape."""
+    found: dict[str, PriorSpec] = {}
+    for equation, (block, places) in enumerate(model.layout.coefficient_blocks):
+        placed = model.prior.scalars.get(places[0])
+        if block.replaces is None or placed is None or placed.prior.proper or not placed.is_default:
+            continue
+        level = float(model.columns[equation].moments.mean @ centres[places])
+        family = "lognormal" if block.replaces.link is LOG else "normal"
+        found[block.replaces.name] = {"family": family, "mu": level, "sigma": _LOG_SCALE_SD}
+    return found
+
+
 def _coefficient_priors(model: Model, centres: Array, unit: float) -> dict[str, PriorSpec]:
-    """Zellner's prior on the slopes with a normal one on the mean linear predictor, as one."""
+    """Zellner's prior on the main slopes with a normal one on their linear predictor, as one."""
     layout, prior = model.layout, model.prior
-    places = layout.with_role("intercept", "slope")
-    if len(layout.coefficient_blocks) != 1 or len(prior.slopes) != 1:
+    if not prior.slopes or (slopes := prior.slopes[0]).equation:
         return {}
-    (slopes,), ((_, block),) = prior.slopes, layout.coefficient_blocks
+    _, block = layout.coefficient_blocks[0]
+    places = [place for place in layout.with_role("intercept", "slope") if place in block]
     all_default = all(prior.scalars[p].is_default for p in places if p not in slopes.places)
     if not (slopes.is_default and all_default and len(slopes.root) == len(places) - 1):
         return {}
