@@ -23,7 +23,11 @@ from tests.core.families.cases import CASES
 from tests.support import call, ok
 
 SIZES = (8, 25, 100, 500)
-CALLERS = ("estimand.core.methods.bayes", "estimand.core.inference.checking.criticism")
+CALLERS = (
+    "estimand.core.inference.posterior_results.exact",
+    "estimand.core.inference.posterior_results.sampled",
+    "estimand.core.inference.checking.criticism",
+)
 
 
 def is_accused(result):

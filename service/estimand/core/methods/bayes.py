@@ -1,48 +1,25 @@
 """The whole posterior: exact where the prior is conjugate, and sampled otherwise."""
 
 import secrets
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from estimand.core import work
-from estimand.core.engines.diagnostics.summaries import summarise, within_tails
-from estimand.core.engines.draws import Draws, Posterior
-from estimand.core.engines.quantity import Quantity
-from estimand.core.errors import InvalidRequest, NoEstimate, Refusal
-from estimand.core.expressions.derived import implied_correlations
+from estimand.core.errors import InvalidRequest, Refusal
 from estimand.core.inference import conjugate
-from estimand.core.inference.checking import prior_influence
-from estimand.core.inference.checking.loo import MOST_DRAWS
-from estimand.core.inference.checking.misfit import misfit_warnings
 from estimand.core.inference.conjugate import ExactPosterior
-from estimand.core.inference.posterior import monte_carlo
-from estimand.core.inference.posterior.marginals import named_marginals
-from estimand.core.inference.posterior.moments import FarTails
-from estimand.core.inference.posterior.multilevel.known import sample_effects_alone
 from estimand.core.inference.posterior.multilevel.sampling import check_room
-from estimand.core.inference.posterior_extras import (
-    as_reported,
-    names_of,
+from estimand.core.inference.posterior_results.exact import exact_results, settled_result
+from estimand.core.inference.posterior_results.extras import (
     read_extras,
-    with_extras,
 )
-from estimand.core.inference.prediction.predictions import check_predictions, exact_predictions
-from estimand.core.inference.stored.continued import Continued, sample_continued
+from estimand.core.inference.posterior_results.sampled import (
+    sampled_result,
+)
 from estimand.core.inference.stored.opening import model_to_update
-from estimand.core.inference.stored.writing import store_exact, store_sampled
 from estimand.core.model.model import Model, build_model
 from estimand.core.model.pilot_priors import widened
-from estimand.core.numerics.arrays import Array
 from estimand.core.problem import Problem
-from estimand.core.results.common import Covariance, ModelWarning
-from estimand.core.results.posterior import BayesResult, Marginal, Sampler, SamplerDiagnostics
-
-# Exact draws are cheap, and these give a mean to under 2% of an sd.
-_LEAST_EXACT_DRAWS = 4000
-# A quantile costs as much as thirty draws, which only a few groups can afford.
-_MOST_STRATIFIED = 50
+from estimand.core.results.posterior import BayesResult
 
 
 def bayes(problem: Problem) -> BayesResult:
@@ -79,235 +56,3 @@ def exact_posterior(model: Model) -> ExactPosterior | None:
         way_out = f"use auto, or a conjugate prior ({known})" if known else "use auto"
         raise InvalidRequest(("method",), f"this model is not conjugate; {way_out}")
     return exact
-
-
-def exact_results(
-    exact: ExactPosterior,
-    derived: Sequence[Quantity],
-    seed: int,
-    stream: Callable[[int], np.random.Generator],
-    include: Collection[str] | None = None,
-) -> list[BayesResult | Refusal]:
-    """One for each stacked problem. `curves` and `loo` take one problem at a time.
-
-    `stream` gives a problem's random numbers, and is called only if the request needs draws.
-    """
-    model, problem, whole = exact.model, exact.model.problem, include is None
-    work.EXACT_RESULT.charge()
-    if include is not None and problem.max_sd:
-        include = {*include, "sd"}
-    marginals = exact.marginals(problem.level, problem.quantiles, include)
-    covariances, specs = exact.covariances() if whole else None, exact.specs()
-    dominated, log_evidences = prior_influence.of_exact(exact), exact.log_evidence.tolist()
-    count, diagnostics = (
-        _draws_needed(model, derived, isinstance(exact, conjugate.WithPredictive)),
-        SamplerDiagnostics(sampler="exact", seed=seed),
-    )
-    misfits = misfit_warnings(model) if exact.proper.any() else {}
-    predictions = None
-    if isinstance(exact, conjugate.WithPredictive) and exact.proper.any():
-        predictions = exact_predictions(exact, stream)
-    results: list[BayesResult | Refusal] = []
-    for g, proper in enumerate(exact.proper.tolist()):
-        if not proper:
-            results.append(exact.refusal(g))
-            continue
-        result = BayesResult(
-            **model.describe(g),
-            method="conjugate",
-            parameters=marginals[g],
-            covariance=covariances[g] if covariances else None,
-            prior=model.prior.spec if whole else None,
-            posterior=specs[g],
-            fit=store_exact(model, specs[g]) if problem.store else None,
-            log_evidence=log_evidences[g],
-            log_evidence_error=abs(0 * log_evidences[g]),
-            diagnostics=diagnostics,
-            predictions=predictions[g] if predictions else None,
-            warnings=dominated.get(g, []) + misfits.get(g, []),
-        )
-        if count or problem.curves:
-            rng = stream(g)
-            points = _stratified(exact, count, rng, g) if derived else None
-            points = exact.points(rng, max(count, 1), g) if points is None else points
-            result = _with_exact_draws(result, model, derived, points, rng, exact, g)
-        results.append(as_reported(result, model))
-    return results
-
-
-def settled_result(
-    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
-) -> BayesResult:
-    """For a model with nothing free, whose evidence is its likelihood."""
-    if model.layout.effect_blocks:
-        return _effects_result(model, derived, seed, rng)
-    log_evidence = model.log_likelihood(np.empty((1, 0))).item()
-    if log_evidence == -np.inf:
-        raise NoEstimate("The data is impossible under the fixed values. Correct or free them.")
-    points = np.empty((max(_draws_needed(model, derived), _LEAST_EXACT_DRAWS), 0))
-    result = BayesResult(
-        **model.describe(),
-        method="conjugate",
-        parameters=_summarised(model, [model.parameters], points) if model.layout.free else {},
-        prior=model.prior.spec,
-        log_evidence=log_evidence,
-        log_evidence_error=0.0,
-        fit=store_exact(model, {}) if model.problem.store else None,
-        diagnostics=SamplerDiagnostics(sampler="exact", seed=seed),
-        warnings=misfit_warnings(model, points[:1], at_maximum=True).get(0, []),
-    )
-    return as_reported(_with_exact_draws(result, model, derived, points, rng), model)
-
-
-def _effects_result(
-    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
-) -> BayesResult:
-    """For a model in which nothing is unknown but its random effects."""
-    points = np.empty((max(4 * model.problem.min_ess, _LEAST_EXACT_DRAWS), 0))
-    found = sample_effects_alone(model, len(points), rng)
-    sampler: Sampler = "importance" if found.log_evidence_error else "exact"
-    result = BayesResult(
-        **model.describe(),
-        method="monte_carlo",
-        parameters={},
-        derived=marginals_of(model, derived, points, found.draws, None) if derived else None,
-        prior=model.prior.spec,
-        log_evidence=found.log_evidence,
-        log_evidence_error=found.log_evidence_error,
-        diagnostics=SamplerDiagnostics(sampler=sampler, seed=seed, n_draws=len(points)),
-        warnings=misfit_warnings(model, points[:1]).get(0, []),
-    )
-    result = with_extras(result, model, derived, points, found.draws, rng, latent=found.latent)
-    return as_reported(result, model)
-
-
-def sampled_result(
-    model: Model, derived: Sequence[Quantity], seed: int, rng: np.random.Generator
-) -> tuple[BayesResult, Posterior]:
-    """The result by Monte Carlo, and the draws behind it."""
-    check_predictions(model, model.problem.min_ess)
-    if isinstance(model, Continued):
-        found = sample_continued(model, derived, rng)
-    else:
-        model, found = monte_carlo.sample_model(model, derived, rng)
-    (warnings,) = warnings_of_draws(model, [found])
-    return result_of_draws(model, derived, found, warnings, seed, rng), found
-
-
-def warnings_of_draws(model: Model, posteriors: Sequence[Posterior]) -> list[list[ModelWarning]]:
-    """For each stacked problem."""
-    work.SAMPLED_RESULT.charge(len(posteriors))
-    means = np.array([found.weights @ found.points for found in posteriors])
-    spreads = np.array([monte_carlo.covariance_of(own.points, own.weights) for own in posteriors])
-    dominated, misfits = (
-        prior_influence.of_draws(model, means, spreads),
-        misfit_warnings(model, means),
-    )
-    return [dominated.get(g, []) + misfits.get(g, []) for g in range(len(posteriors))]
-
-
-def result_of_draws(
-    model: Model,
-    derived: Sequence[Quantity],
-    found: Posterior,
-    warnings: list[ModelWarning],
-    seed: int,
-    rng: np.random.Generator,
-) -> BayesResult:
-    layout, summary = model.layout, found.summary
-    if derived:
-        shapes = _far_shapes(FarTails.of(model, found.points, found.weights), derived)
-        summary = within_tails(summary, np.append(np.zeros(len(layout.reported)), shapes))
-    names = names_of([model.parameters, *derived])
-    marginals = named_marginals(names, summary)
-    main = [column for column, name in enumerate(layout.reported.values()) if name.power == 1]
-    matrix = monte_carlo.covariance_of(found.values[:, main], found.weights)
-    no_variance = np.isnan(found.summary.sd[main])
-    matrix[no_variance] = matrix[:, no_variance] = np.nan
-    correlations = implied_correlations(model)
-    implied = (
-        marginals_of(model, correlations, found.points, found.draws, None) if correlations else {}
-    )
-    has_evidence = monte_carlo.has_evidence(model)
-    result = BayesResult(
-        **model.describe(),
-        method="monte_carlo",
-        parameters={name: marginals[name] for name in layout.reported} | implied,
-        derived={name: marginals[name] for name in names_of(derived)} or None,
-        covariance=Covariance([layout.parameters[p].name for p in layout.free], matrix.tolist()),
-        prior=model.prior.spec,
-        log_evidence=found.log_evidence if has_evidence else np.nan,
-        log_evidence_error=found.log_evidence_error if has_evidence else np.nan,
-        diagnostics=monte_carlo.diagnostics_of(found, seed),
-        warnings=warnings,
-    )
-    result = with_extras(
-        result, model, derived, found.points, found.draws, rng, latent=found.latent
-    )
-    if model.problem.store:
-        result = replace(result, fit=store_sampled(model, found, rng))
-    return as_reported(result, model)
-
-
-def _draws_needed(model: Model, derived: Sequence[Quantity], has_predictive: bool = True) -> int:
-    """How many draws from an exact posterior the request takes."""
-    problem = model.problem
-    count = max(problem.draws, MOST_DRAWS * problem.loo)
-    if derived or (not has_predictive and (problem.predict or problem.curves)):
-        monte_carlo.room_for_draws(model, [model.parameters, *derived])
-        count = max(count, 2 * problem.min_ess, _LEAST_EXACT_DRAWS)
-    return count
-
-
-def _stratified(
-    exact: ExactPosterior, count: int, rng: np.random.Generator, problem: int
-) -> Array | None:
-    """One draw from each of `count` equal strata of a lone parameter, in random order."""
-    if exact.model.layout.size != 1 or len(exact.proper) > _MOST_STRATIFIED:
-        return None
-    return exact.quantile_points((rng.permutation(count) + rng.random(count)) / count, problem)
-
-
-def _summarised(
-    model: Model, quantities: Sequence[Quantity], points: Array, problem: int = 0
-) -> dict[str, Marginal]:
-    draws = Draws.independent(len(points))
-    tails = FarTails.of(model, points, draws.weights, problem)
-    return marginals_of(model, quantities, points, draws, tails)
-
-
-def marginals_of(
-    model: Model,
-    quantities: Sequence[Quantity],
-    points: Array,
-    draws: Draws,
-    tails: FarTails | None,
-) -> dict[str, Marginal]:
-    values, bounded = monte_carlo.values_of(quantities, points), monte_carlo.bounded(quantities)
-    summary = summarise(values, draws, model.problem.level, model.problem.quantiles, bounded)
-    if tails is not None:
-        summary = within_tails(summary, _far_shapes(tails, quantities))
-    return named_marginals(names_of(quantities), summary)
-
-
-def _far_shapes(tails: FarTails, quantities: Sequence[Quantity]) -> Array:
-    """Of each one's heavier tail."""
-    return np.concatenate([[], *(tails.shapes_of(each).max(axis=0)[0] for each in quantities)])
-
-
-def _with_exact_draws(
-    result: BayesResult,
-    model: Model,
-    derived: Sequence[Quantity],
-    points: Array,
-    rng: np.random.Generator,
-    exact: ExactPosterior | None = None,
-    problem: int = 0,
-) -> BayesResult:
-    if derived:
-        result = replace(
-            result,
-            derived=_summarised(model, derived, points, problem),
-            diagnostics=replace(result.diagnostics, n_draws=len(points)),
-        )
-    return with_extras(result, model, derived, points, Draws.independent(len(points)), rng, exact)

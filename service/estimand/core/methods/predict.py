@@ -10,14 +10,15 @@ from estimand.core.expressions.derived import derived_quantities
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.point_results import derived_estimates
+from estimand.core.inference.posterior.marginals import marginals_of
 from estimand.core.inference.posterior.moments import FarTails
 from estimand.core.inference.posterior.multilevel.effects import factor_draws
-from estimand.core.inference.posterior_extras import read_extras
+from estimand.core.inference.posterior_results.exact import exact_results
+from estimand.core.inference.posterior_results.extras import read_extras
 from estimand.core.inference.prediction.predictions import point_predictions, posterior_predictions
 from estimand.core.inference.stored.opening import DrawnPosterior
 from estimand.core.inference.stored.recent import recall
 from estimand.core.inference.stored.scoring import quick_predictions
-from estimand.core.methods.bayes import exact_results, marginals_of
 from estimand.core.problem import Predict, Problem
 from estimand.core.results.posterior import BayesResult
 from estimand.core.results.scores import PredictResult

@@ -16,7 +16,7 @@ from estimand.core.errors import Refusal, listed
 from estimand.core.inference import conjugate
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit, fit_model
-from estimand.core.inference.posterior.monte_carlo import prior_curvature
+from estimand.core.inference.posterior.corners import prior_curvature
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.climbing import climb_unbounded
 from estimand.core.model.multilevel.recharting import free_matrices, under_prior

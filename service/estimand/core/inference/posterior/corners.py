@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimand.core.engines.sampling.modes import kink_curvature
 from estimand.core.engines.target import Expansion, Kinks, Sum, Target
+from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index
 
 # In the prior's scales. Rounded this widely it has the curvature of a normal of its own variance.
@@ -26,6 +28,12 @@ def with_rounded_forces(target: Target, kinks: Kinks) -> Sum:
     """The same values. A gradient only steers HMC, and one without jumps allows longer steps."""
     width = _FOR_FORCES * max(int(np.count_nonzero(kinks.slope)), 1) ** (-1 / 3)
     return Sum([target, _Rounding(kinks, width, moves_value=False)])
+
+
+def prior_curvature(model: Model, log_prior: Target, points: Array) -> Array:
+    """−Hessian of the log prior. A kink counts as the normal prior of the same variance."""
+    curvature, kinks = -log_prior.expand(points, 2).hessian, model.region.kinks
+    return curvature if kinks is None else curvature + kink_curvature(kinks)
 
 
 @dataclass(frozen=True, slots=True)

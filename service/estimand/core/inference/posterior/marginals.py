@@ -1,10 +1,18 @@
-"""Summaries of draws, as the `Marginal`s of a result."""
+"""Summaries of draws, in the form that a result gives them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from estimand.core.engines.draws import DrawSummary
-from estimand.core.results.posterior import Marginal
+import numpy as np
+
+from estimand.core.engines.diagnostics.summaries import summarise, within_tails
+from estimand.core.engines.draws import Draws, DrawSummary, Posterior
+from estimand.core.engines.quantity import Quantity
+from estimand.core.inference.posterior.goal import bounded, values_of
+from estimand.core.inference.posterior.moments import FarTails
+from estimand.core.model.model import Model
+from estimand.core.numerics.arrays import Array
+from estimand.core.results.posterior import Marginal, SamplerDiagnostics
 
 
 def marginals(summary: DrawSummary) -> list[Marginal]:
@@ -51,3 +59,43 @@ def with_precision(found: dict[str, Marginal], max_sd: Mapping[str, float]) -> d
         for name, bound in max_sd.items()
         if (marginal := found.get(name))
     }
+
+
+def names_of(quantities: Sequence[Quantity]) -> list[str]:
+    return [name for quantity in quantities for name in quantity.names]
+
+
+def marginals_of(
+    model: Model,
+    quantities: Sequence[Quantity],
+    points: Array,
+    draws: Draws,
+    tails: FarTails | None,
+) -> dict[str, Marginal]:
+    values, problem = values_of(quantities, points), model.problem
+    summary = summarise(values, draws, problem.level, problem.quantiles, bounded(quantities))
+    if tails is not None:
+        summary = within_tails(summary, far_shapes(tails, quantities))
+    return named_marginals(names_of(quantities), summary)
+
+
+def far_shapes(tails: FarTails, quantities: Sequence[Quantity]) -> Array:
+    """The Pareto shape of each quantity's heavier tail."""
+    return np.concatenate([[], *(tails.shapes_of(each).max(axis=0)[0] for each in quantities)])
+
+
+def covariance_of(values: Array, weights: Array) -> Array:
+    centred = values.T - values[weights.argmax()][:, None]
+    centred -= (centred @ weights)[:, None]
+    centred *= np.sqrt(weights)
+    return centred @ centred.T
+
+
+def diagnostics_of(found: Posterior, seed: int) -> SamplerDiagnostics:
+    return SamplerDiagnostics(
+        sampler=found.sampler,
+        seed=seed,
+        n_draws=len(found.points),
+        pareto_k=found.pareto_k,
+        divergences=found.divergences,
+    )

@@ -1,4 +1,4 @@
-"""A model's posterior by sampling: what the samplers need to know, and what their draws show."""
+"""A model's posterior by sampling: which prior, which rows and which coordinates it takes."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,30 +7,30 @@ from dataclasses import replace
 import numpy as np
 
 from estimand.core import work
-from estimand.core.engines.draws import Goal, Posterior, capacity
+from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.quantity import Quantity
 from estimand.core.engines.sampling.ladder import climb_together, sampling
 from estimand.core.engines.sampling.lockstep import Sampling, run_alone, run_together
-from estimand.core.engines.sampling.modes import kink_curvature
 from estimand.core.engines.target import Target
-from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Refusal
-from estimand.core.inference.posterior.corners import rounded_for_modes, with_rounded_forces
+from estimand.core.errors import NoEstimate, NotConverged, Refusal
+from estimand.core.inference.posterior.corners import (
+    prior_curvature,
+    rounded_for_modes,
+    with_rounded_forces,
+)
 from estimand.core.inference.posterior.fewer_rows import stand_ins
 from estimand.core.inference.posterior.funnel import Standardised, has_funnel
+from estimand.core.inference.posterior.goal import cost_of, goal_of
 from estimand.core.inference.posterior.heavy_tails import Uncentred, uncentred
 from estimand.core.inference.posterior.matching import with_matching_defaults
 from estimand.core.inference.posterior.multilevel.sampling import sample_multilevel
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.inference.posterior.propriety import improper_problems
 from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults
-from estimand.core.model.labelling import Labelling
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Mask
-from estimand.core.results.posterior import SamplerDiagnostics
+from estimand.core.numerics.arrays import Array
 
-# One row's density costs about as much as this many columns of its linear predictor.
-_COLUMNS_A_ROW = 40
 # The work that a mixture's stand-in may take for each effective draw, which is what an easy one
 # takes on all the rows. A hard one may be its own fault: a spare component collapses onto a node.
 _TRIAL_A_ROW, _LEAST_TRIAL = 0.02, 20.0
@@ -109,21 +109,6 @@ def _explained(model: Model, steps: Sampling[Posterior]) -> Sampling[Sampled]:
         raise NotConverged(f"The posterior could not be sampled: {failure}.{doubt}") from None
 
 
-def goal_of(model: Model, derived: Sequence[Quantity]) -> Goal:
-    problem, quantities = model.problem, [model.parameters, *derived]
-    room = room_for_draws(model, quantities)
-    return Goal(
-        values=lambda points: values_of(quantities, points),
-        # Resampling from too few weighted draws would return the same ones many times.
-        min_ess=max(problem.min_ess, min(2 * problem.draws, room // 4)),
-        level=problem.level,
-        quantiles=problem.quantiles,
-        bounded=np.concatenate((_bounded_parameters(model), bounded(derived))),
-        evidence=has_evidence(model),
-        has_wall=model.family.n_components > 1,
-    )
-
-
 def _sampling(
     model: Model,
     target: Target,
@@ -178,75 +163,3 @@ def _straightened(
     smooth, view = smooth and replace(view, target=smooth), replace(view, target=target)
     found = yield from sampling(view, view.starts, view.region, within, rng, cost, tails, smooth)
     return replace(found, points=to_points(found.points))
-
-
-def room_for_draws(model: Model, quantities: Sequence[Quantity]) -> int:
-    """How many draws fit in memory. Refuses a `min_ess` that so many could not reach."""
-    room = capacity(model.layout.size + sum(map(len, quantities)))
-    if 2 * model.problem.min_ess > room:
-        message = f"needs more draws than fit in memory for this model; use at most {room // 2}"
-        raise InvalidRequest(("min_ess",), message)
-    return room
-
-
-def diagnostics_of(found: Posterior, seed: int) -> SamplerDiagnostics:
-    return SamplerDiagnostics(
-        sampler=found.sampler,
-        seed=seed,
-        n_draws=len(found.points),
-        pareto_k=found.pareto_k,
-        divergences=found.divergences,
-    )
-
-
-def has_evidence(model: Model) -> bool:
-    """Priors that differ by component have an unknown share of their mass in the right order."""
-    is_normalised = model.family.n_components == 1 or Labelling(model).is_exchangeable
-    return model.prior.proper and not model.prior.data_scaled and is_normalised
-
-
-def values_of(quantities: Sequence[Quantity], points: Array) -> Array:
-    """(N, m), with each quantity's draws adjacent in memory."""
-    return np.concatenate([quantity.values(points).T for quantity in quantities]).T
-
-
-def bounded(derived: Sequence[Quantity]) -> Mask:
-    """Which quantities have a finite range."""
-    ranges = (link.range for quantity in derived for link in quantity.links)
-    return np.array([high - low < np.inf for low, high in ranges], dtype=bool)
-
-
-def _bounded_parameters(model: Model) -> Mask:
-    """Which reported parameters have a finite range, or a prior that does."""
-    layout, scalars = model.layout, model.prior.scalars
-    marks = []
-    for name in layout.reported.values():
-        low, high = layout.parameters[name.place].link.range
-        if name.place in scalars:
-            low, high = scalars[name.place].prior.bounds
-            if name.power * scalars[name.place].power < 0:
-                high = 1 / low if low > 0 else np.inf
-        marks.append(high - low < np.inf)
-    return np.array(marks, dtype=bool)
-
-
-def covariance_of(values: Array, weights: Array) -> Array:
-    centred = values.T - values[weights.argmax()][:, None]
-    centred -= (centred @ weights)[:, None]
-    centred *= np.sqrt(weights)
-    return centred @ centred.T
-
-
-def prior_curvature(model: Model, log_prior: Target, points: Array) -> Array:
-    """−Hessian of the log prior. A kink counts as the normal prior of the same variance."""
-    curvature, kinks = -log_prior.expand(points, 2).hessian, model.region.kinks
-    return curvature if kinks is None else curvature + kink_curvature(kinks)
-
-
-def cost_of(model: Model) -> float:
-    """The work of one evaluation, in rows."""
-    if model.family.multinomial:
-        return 1.0
-    arguments = model.arguments
-    work = max(len(arguments.regressions), 1) + arguments.n_coefficients / _COLUMNS_A_ROW
-    return model.condensed.likelihood.rows * work * model.family.n_components

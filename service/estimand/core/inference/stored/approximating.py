@@ -6,7 +6,7 @@ import numpy as np
 
 from estimand.core.engines.draws import Posterior
 from estimand.core.engines.target import Expansion, Target
-from estimand.core.inference.posterior.monte_carlo import cost_of
+from estimand.core.inference.posterior.goal import cost_of
 from estimand.core.inference.stored.chart import NamedChart
 from estimand.core.inference.stored.likelihood import StoredLikelihood
 from estimand.core.model.model import Model

@@ -14,7 +14,7 @@ from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.target import Expansion, Sum, Target
 from estimand.core.errors import NotConverged
 from estimand.core.inference.posterior.fewer_rows import stand_ins
-from estimand.core.inference.posterior.monte_carlo import cost_of, goal_of
+from estimand.core.inference.posterior.goal import cost_of, goal_of
 from estimand.core.inference.stored.approximating import carried_error
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
 from estimand.core.inference.stored.document import Part, damaged, vector

@@ -24,8 +24,11 @@ from estimand.core.inference.groups.pooling.pool import group_totals
 from estimand.core.inference.groups.pooling.population import Population
 from estimand.core.inference.groups.pooling.registry import partition_of_rows, pool_of
 from estimand.core.inference.groups.workload import work_of_comparing, work_of_pooling
-from estimand.core.inference.posterior.marginals import named_marginals, with_precision
-from estimand.core.inference.posterior.monte_carlo import diagnostics_of
+from estimand.core.inference.posterior.marginals import (
+    diagnostics_of,
+    named_marginals,
+    with_precision,
+)
 from estimand.core.inference.prediction.predictions import posterior_predictions
 from estimand.core.methods.bayes import seed_of
 from estimand.core.model.new_rows import read_new_rows

@@ -20,17 +20,15 @@ from estimand.core.inference.groups.include import trimmed_result
 from estimand.core.inference.groups.partition import Partition
 from estimand.core.inference.groups.workload import work_of_comparing
 from estimand.core.inference.posterior.monte_carlo import sample_stack
-from estimand.core.inference.posterior_extras import read_extras
-from estimand.core.inference.prediction.predictions import check_predictions
-from estimand.core.methods.bayes import (
-    exact_posterior,
-    exact_results,
+from estimand.core.inference.posterior_results.exact import exact_results, settled_result
+from estimand.core.inference.posterior_results.extras import read_extras
+from estimand.core.inference.posterior_results.sampled import (
     result_of_draws,
     sampled_result,
-    seed_of,
-    settled_result,
     warnings_of_draws,
 )
+from estimand.core.inference.prediction.predictions import check_predictions
+from estimand.core.methods.bayes import exact_posterior, seed_of
 from estimand.core.methods.groups.pooled import Pooled
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Index, Mask, blocks

@@ -16,7 +16,7 @@ from estimand.core.inference.groups.pooling.neighbourhoods import Axis
 from estimand.core.inference.groups.pooling.pool import MEAN, SPREAD, Pool, PopulationDraws
 from estimand.core.inference.groups.pooling.population_likelihood import PopulationLikelihood
 from estimand.core.inference.groups.pooling.propriety import refuse_if_improper
-from estimand.core.inference.posterior.monte_carlo import goal_of, has_evidence
+from estimand.core.inference.posterior.goal import goal_of, has_evidence
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.model.model import Model
 from estimand.core.model.regions import build_region

@@ -14,9 +14,9 @@ from estimand.core.expressions.effects.named_effects import effect_quantities, s
 from estimand.core.inference.checking.loo import check_loo, leave_one_out
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.curves.assembly import posterior_curves
-from estimand.core.inference.posterior.marginals import with_precision
+from estimand.core.inference.posterior.goal import values_of
+from estimand.core.inference.posterior.marginals import names_of, with_precision
 from estimand.core.inference.posterior.moments import FarTails
-from estimand.core.inference.posterior.monte_carlo import values_of
 from estimand.core.inference.posterior.multilevel.effects import (
     effect_summaries,
     factor_draws,
@@ -54,10 +54,6 @@ def read_extras(model: Model) -> list[Quantity]:
     if problem.predict:
         read_new_rows(model)
     return derived
-
-
-def names_of(quantities: Sequence[Quantity]) -> list[str]:
-    return [name for quantity in quantities for name in quantity.names]
 
 
 def as_reported(result: BayesResult, model: Model) -> BayesResult:

@@ -1,0 +1,1 @@
+"""From a posterior, exact or sampled, to the `BayesResult` that reports it."""
