@@ -283,3 +283,13 @@ def test_amounts_with_zeros_are_not_taken_for_normal(method):
     found = predicted(method, "lognormal", [0, 0, *LIVES], {"quantiles": [0.5]}, **fields)
     amounts = stats.lognorm(0.5 * np.sqrt(1 + 1 / len(LIVES)), scale=stats.gmean(LIVES))
     assert found["interval"][0] == pytest.approx([0, amounts.isf(0.025 / 0.7)], rel=1e-4)
+
+
+def test_one_vast_draw_of_a_dispersion_does_not_decide_where_a_search_starts():
+    dispersions = np.append(np.full(999, 0.2), 1e9)
+    arguments = [np.full((1, 1000), np.log(8)), dispersions[None]]
+    mixture = PredictiveMixture(FAMILIES["negative_binomial"], arguments, np.full(1000, 1e-3))
+    assert mixture.typical()[1] == pytest.approx([0.2], rel=0.2)
+    counts = np.arange(100)
+    cdf = stats.nbinom.cdf(counts[:, None], 1 / dispersions, 1 / (1 + 8 * dispersions)).mean(axis=1)
+    assert mixture.quantile(np.array([0.9])).item() == counts[cdf >= 0.9][0]

@@ -11,6 +11,7 @@ from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.composed.truncation import Truncated
 from estimand.core.inference.checking.buckets import LEAST_EXPECTED, goodness_on_buckets
 from estimand.core.inference.checking.simulation import plan_simulation
+from estimand.core.inference.checking.ties import distinct_rows
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.refits import refit_tables
 from estimand.core.model.model import Model
@@ -131,11 +132,7 @@ class _Test:
         if self.fit.model.encoding is not None:
             return np.arange(len(rows)), rows.weights[0]
         columns = (rows.trials, rows.offset, rows.std_errors, rows.floor, rows.ceiling)
-        first, codes = np.zeros(1, dtype=np.intp), np.zeros(len(rows), dtype=np.intp)
-        for column in columns:
-            if column is not None and column.min() < column.max():
-                pairs = codes * len(rows) + np.unique(column[0], return_inverse=True)[1]
-                _, first, codes = np.unique(pairs, return_index=True, return_inverse=True)
+        first, codes = distinct_rows(columns, np.arange(len(rows)))
         return first, np.bincount(codes, rows.weights[0]).astype(float)
 
     def _expected_up_to(self, values: Array, points: Array) -> Array:

@@ -12,8 +12,9 @@ from estimand.core import work
 from estimand.core.engines.diagnostics.tails import fit_pareto, tail_length
 from estimand.core.errors import InvalidRequest
 from estimand.core.inference.checking.held_out import NODES, row_densities
+from estimand.core.inference.checking.ties import distinct_rows
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, blocks
+from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.roots import scaled_root
 from estimand.core.numerics.special import log_sum_exp
 from estimand.core.results.posterior import Loo
@@ -58,33 +59,17 @@ def leave_one_out(model: Model, points: Array, weights: Array, latent: Sequence[
     # The more rows, the less any one of them moves the posterior, and the fewer draws show it.
     wanted = min(max(_CELLS // _cells_a_draw(model), _AMPLE_DRAWS), MOST_DRAWS)
     wanted = min(wanted, model.problem.limits.max_prediction_cells // _cells_a_draw(model))
-    held_out, fitted, worst = np.empty(count), np.empty(count), np.nan
-    influential = np.arange(count)
+    held_out, fitted, influential = np.empty(count), np.empty(count), np.arange(count)
     if not latent and count >= _MANY_ROWS and 0 < _WORTH_SCREENING * 2 * points.shape[1] < wanted:
         means, variances = _moments(model, points, weights)
         held_out = means + variances * (0.5 - np.minimum(frequencies, 1))
         fitted = means + variances / 2
         influential = np.flatnonzero(~(variances < min(_SLIGHT, variances.max())))
     kept = np.flatnonzero(weights[:wanted] > 1e-15 * weights.max())
-    points, weights = points[kept], weights[kept] / weights[kept].sum()
-    integrated = (
-        row_densities(model, points, [each[:, kept] for each in latent]) if latent else None
-    )
-    for part in blocks(len(influential), len(points), 2**17):
-        rows = influential[part]
-        given = model.pointwise(points, rows).T if integrated is None else integrated[1][rows]
-        log_density = np.array(given, dtype=float, order="C")
-        work.LEAVE_OUT.charge(log_density.size)
-        top = log_density.max(axis=1)
-        log_density -= top[:, None]
-        density = np.exp(log_density)
-        log_density *= -np.minimum(frequencies[rows, None], 1)
-        ratios = weights * np.exp(np.minimum(log_density, 300.0, out=log_density))
-        worst = np.fmax(worst, _smooth(ratios, _HARMLESS / (weights @ weights)))
-        fitted[rows] = top + np.log(density @ weights)
-        if integrated is not None:
-            fitted[rows] = log_sum_exp(integrated[0][rows] + np.log(weights), axis=1)
-        held_out[rows] = top + np.log(np.vecdot(ratios, density) / ratios.sum(axis=1))
+    draws = points[kept], weights[kept] / weights[kept].sum(), [each[:, kept] for each in latent]
+    distinct, places = _without_ties(model, influential)
+    found, worst = _reweighted(model, distinct, *draws)
+    fitted[influential], held_out[influential] = found[:, places]
     n, elpd = frequencies.sum(), frequencies @ held_out
     spread = frequencies @ (held_out - elpd / n) ** 2
     return Loo(
@@ -93,6 +78,42 @@ def leave_one_out(model: Model, points: Array, weights: Array, latent: Sequence[
         p_loo=float(frequencies @ fitted - elpd),
         max_pareto_k=float(worst),
     )
+
+
+def _without_ties(model: Model, chosen: Index) -> tuple[Index, Index]:
+    """One of each set of identical rows, as counts and bins have many, and each row's set."""
+    if model.encoding is not None:
+        return chosen, np.arange(len(chosen))
+    rows = model.rows
+    known = (rows.x, rows.censored, rows.low, rows.high, rows.floor, rows.ceiling)
+    given = (rows.trials, rows.offset, rows.std_errors, np.minimum(rows.weights, 1))
+    return distinct_rows((*known, *given), chosen)
+
+
+def _reweighted(
+    model: Model, chosen: Index, points: Array, weights: Array, latent: Sequence[Array]
+) -> tuple[Array, float]:
+    """Log predictive densities (2, chosen), given all rows and given the others; the largest k."""
+    fitted, held_out = found = np.empty((2, len(chosen)))
+    left_out, worst = np.minimum(model.rows.weights[0], 1), np.nan
+    integrated = row_densities(model, points, latent) if latent else None
+    for part in blocks(len(chosen), len(points), 2**17):
+        rows = chosen[part]
+        given = model.pointwise(points, rows).T if integrated is None else integrated[1][rows]
+        log_density = np.array(given, dtype=float, order="C")
+        work.LEAVE_OUT.charge(log_density.size)
+        top = log_density.max(axis=1)
+        log_density -= top[:, None]
+        density = np.exp(log_density)
+        log_density *= -left_out[rows, None]
+        ratios = weights * np.exp(np.minimum(log_density, 300.0, out=log_density))
+        worst = np.fmax(worst, _smooth(ratios, _HARMLESS / float(weights @ weights)))
+        held_out[part] = top + np.log(np.vecdot(ratios, density) / ratios.sum(axis=1))
+        if integrated is None:
+            fitted[part] = top + np.log(density @ weights)
+        else:
+            fitted[part] = log_sum_exp(integrated[0][rows] + np.log(weights), axis=1)
+    return found, worst
 
 
 def _moments(model: Model, points: Array, weights: Array) -> tuple[Array, Array]:

@@ -75,8 +75,18 @@ class PredictiveMixture:
         return found.reshape(self._rows, len(values))
 
     def typical(self) -> list[Array]:
-        """Each row's average arguments."""
-        return [a[:, 0] if a.shape[1] == 1 else self._average(a) for a in self.arguments]
+        """Each row's average arguments, from which to start a search.
+
+        All but the first are averaged as asinh, or a few vast draws of a dispersion would decide.
+        """
+        first, *others = self.arguments
+        return [
+            first[:, 0] if first.shape[1] == 1 else self._average(first),
+            *(
+                a[:, 0] if a.shape[1] == 1 else np.sinh(self._average(np.arcsinh(a)))
+                for a in others
+            ),
+        ]
 
     def tail_and_density(self, y: Array, upper: bool) -> tuple[Array, Array]:
         """Of the family's own variable, at one y for each row."""
