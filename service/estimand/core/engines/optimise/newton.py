@@ -1,12 +1,12 @@
 """Newton's method with an active set, for a batch of problems at once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
 
-from estimand.core.engines.optimise.step import newton_step
+from estimand.core.engines.optimise.step import Step, newton_step
 from estimand.core.engines.target import Expansion, Region, Target
 from estimand.core.numerics.arrays import Array, Index, Mask
 
@@ -22,6 +22,12 @@ _NO_GAIN = 1e-9
 _IDLE_ITERATIONS = 12
 # Long idle steps in a row. A climb that stops dead after more has a gradient that rounded to 0.
 _LEVEL_STRIDES = 4
+# In the region's units: a step that counts as long, and one that shows an idle climb to be level.
+_STRIDE, _LEVEL_LENGTH = 0.1, 0.01
+# In the region's units. A step with nothing to gain may be this long from rounding alone.
+_LONGEST_LAST_STEP = 1e-4
+# In the region's units. A trust region any smaller would take many steps to grow back.
+_LEAST_RADIUS = 0.25
 # Steps in a row that were cut short, and gained less log density than this. By then the gradient
 # is rounding error, and each further step would cost a whole line search.
 _FUTILE_STEPS, _FUTILE_GAIN = 6, 1e-7
@@ -73,14 +79,14 @@ class Optimum:
 
     @property
     def converged(self) -> Mask:
-        return self.status == Status.CONVERGED
+        return self.status == Status.CONVERGED.value
 
     def take(self, kept: Index) -> "Optimum":
-        return Optimum(*(getattr(self, part.name)[kept] for part in fields(self)))
+        return Optimum(*(getattr(self, name)[kept] for name in self.__slots__))
 
     def put(self, places: Index, other: "Optimum") -> None:
-        for part in fields(self):
-            getattr(self, part.name)[places] = getattr(other, part.name)
+        for name in self.__slots__:
+            getattr(self, name)[places] = getattr(other, name)
 
 
 def maximise(
@@ -101,75 +107,119 @@ def maximise(
     known no better than that, as a numerical integral is. `is_on_spike`(points, problems) ends
     long climbs that are of no use.
     """
-    count, size = starts.shape
-    points = origin = region.clip(starts)
-    result = Optimum(
-        point=points.copy(),
-        value=np.full(count, -np.inf),
-        covariance=np.zeros((count, size, size)),
-        held=np.zeros((count, size), dtype=bool),
-        heading=np.zeros((count, size)),
-        status=np.full(count, Status.STALLED),
-        iterations=np.zeros(count, dtype=np.intp),
-    )
-    live = np.arange(count)
-    owners = live if problems is None else problems
+    points = region.clip(starts)
+    places = np.arange(len(points))
+    owners = places if problems is None else problems
     here = target.expand(points, 2, owners)
-    radius, idle, stuck = np.full(count, FIRST_RADIUS), np.zeros(count), ~_is_finite(here)
-    (futile, strides), patience = np.zeros((2, count)), min(_IDLE_ITERATIONS, max_iterations // 6)
+    climbs = _Climbs.starting(places, owners, points, stuck=~_is_finite(here))
+    patience, result = min(_IDLE_ITERATIONS, max_iterations // 6), None
     for iteration in range(max_iterations + 1):
         step = newton_step(points, here, region)
-        move = step.goal - points
+        move, noise = step.goal - points, _ROUNDING * np.abs(here.value)
         length = ((np.abs(move) - _ROUNDING * np.abs(points)) / region.unit).max(axis=1, initial=0)
-        noise = _ROUNDING * np.abs(here.value)
-        # Either measure alone would mislead: a runaway has no decrement, a sharp peak no length.
-        settled = (length < precision) & (step.decrement < 100 * precision + noise) | (length <= 0)
-        settled |= (length < 1e-4) & (step.decrement < precision**2)
-        converged = settled & step.concave & (here.value > -np.inf)
+        converged = _is_last(step, length, noise, precision) & (here.value > -np.inf)
         if iteration > _LEVEL_STRIDES:
-            converged &= (strides <= _LEVEL_STRIDES) | step.held.any(axis=1)
-        idle = (idle + 1) * (step.decrement < _NO_GAIN + noise)
-        strides = np.where(length > 0.1, idle, strides * (length < precision))
-        is_due = iteration >= _FIRST_CHECK and not iteration % _BETWEEN_CHECKS
-        spiked = is_on_spike(points, owners) if is_on_spike and is_due else False
-        ended = converged | stuck | (idle > patience) | (spiked | (iteration == max_iterations))
-        if ended.any():
-            done, places = np.flatnonzero(ended), live[ended]
-            travelled = points - origin[live]
-            far = (np.abs(travelled) / region.unit).max(axis=1, initial=0) > FAR
-            level = (idle > 0) & ((length > 1e-2) | ~step.concave) & (here.value > -np.inf)
-            failure = np.where(far | level, Status.RUNAWAY, Status.STALLED)
-            failure[spiked] = Status.SPIKE
-            result.status[places] = np.where(converged, Status.CONVERGED, failure)[done]
-            result.point[places] = np.where(converged[:, None], step.goal, points)[done]
-            result.value[places] = (here.value + np.where(converged, step.decrement / 2, 0))[done]
-            result.covariance[places] = step.covariance[done]
-            result.held[places] = step.held[done]
-            result.heading[places] = (np.where(np.isnan(move), travelled, move) / region.unit)[done]
-            result.iterations[places] = iteration
-            if len(done) == len(live):
-                break
-        share = np.minimum(1.0, radius / length)
+            converged &= (climbs.level_strides <= _LEVEL_STRIDES) | step.held.any(axis=1)
+        climbs.idle_steps = (climbs.idle_steps + 1) * (step.decrement < _NO_GAIN + noise)
+        ended = converged | climbs.stuck | (climbs.idle_steps > patience)
+        ended |= iteration == max_iterations
         goal, decrement = step.goal, step.decrement
-        if ended.any():
-            kept = np.flatnonzero(~ended)
-            live, owners, radius, idle = live[kept], owners[kept], radius[kept], idle[kept]
-            points, goal, share, decrement = points[kept], goal[kept], share[kept], decrement[kept]
-            here, region, length = here.take(kept), region.take(kept), length[kept]
-            futile, strides = futile[kept], strides[kept]
-        level_up_to = here.value + _ROUNDING_OF_SUM * np.abs(here.value) + _FUTILE_GAIN
-        points, here, taken = _climb(target, points, goal, share, decrement, here, owners, slack)
-        radius = np.maximum(np.where(taken < share, 0.25, radius), 2 * taken * length)
-        futile = (futile + 1) * ((taken < share) & (here.value <= level_up_to))
-        stuck = (taken == 0) | (futile >= _FUTILE_STEPS)
+        if ended.any() or not len(ended):
+            found = _at_goals(here, step, move / region.unit, iteration)
+            if (failed := ended & ~converged).any():
+                is_level = (climbs.idle_steps > 0) & ((length > _LEVEL_LENGTH) | ~step.concave)
+                travelled = (points - climbs.starts) / region.unit
+                found = _with_failures(found, failed, points, here.value, travelled, is_level)
+            if result is None and ended.all():
+                return found
+            result = result or found.take(places)
+            done, kept = np.flatnonzero(ended), np.flatnonzero(~ended)
+            result.put(climbs.places[done], found.take(done))
+            if not kept.size:
+                break
+            climbs, here, region = climbs.take(kept), here.take(kept), region.take(kept)
+            points, goal, decrement, length = (a[kept] for a in (points, goal, decrement, length))
+        share, before = np.minimum(1.0, climbs.radius / length), here.value
+        points, here, taken = _line_search(
+            target, points, goal, share, decrement, here, climbs.owners, slack
+        )
+        gained = here.value > before + _ROUNDING_OF_SUM * np.abs(before) + _FUTILE_GAIN
+        climbs.record(length, share, taken, gained, precision)
+    assert result is not None
     return result
+
+
+@dataclass(slots=True)
+class _Climbs:
+    """What each climb that is still going has learnt from its steps."""
+
+    places: Index
+    """Among the starts."""
+    owners: Index
+    starts: Array
+    stuck: Mask
+    radius: Array
+    """Of its trust region, in units."""
+    idle_steps: Array
+    level_strides: Array
+    futile_steps: Array
+
+    @staticmethod
+    def starting(places: Index, owners: Index, starts: Array, stuck: Mask) -> "_Climbs":
+        zeros = np.zeros(len(places))
+        return _Climbs(places, owners, starts, stuck, zeros + FIRST_RADIUS, zeros, zeros, zeros)
+
+    def take(self, kept: Index) -> "_Climbs":
+        return _Climbs(*(getattr(self, name)[kept] for name in self.__slots__))
+
+    def record(
+        self, length: Array, tried: Array, taken: Array, gained: Mask, precision: float
+    ) -> None:
+        """A step of this `length`, of which one share was `tried` first and one was `taken`."""
+        was_cut = taken < tried
+        self.radius = np.maximum(np.where(was_cut, _LEAST_RADIUS, self.radius), 2 * taken * length)
+        self.level_strides = np.where(
+            length > _STRIDE, self.idle_steps, self.level_strides * (length < precision)
+        )
+        self.futile_steps = (self.futile_steps + 1) * (was_cut & ~gained)
+        self.stuck = (taken == 0) | (self.futile_steps >= _FUTILE_STEPS)
+
+
+def _is_last(step: Step, length: Array, noise: Array, precision: float) -> Mask:
+    """Either measure alone would mislead: a runaway has no decrement, a sharp peak no length."""
+    is_short = (length < precision) & (step.decrement < 100 * precision + noise) | (length <= 0)
+    has_no_gain = (length < _LONGEST_LAST_STEP) & (step.decrement < precision**2)
+    return (is_short | has_no_gain) & step.concave
+
+
+def _at_goals(here: Expansion, step: Step, heading: Array, iteration: int) -> Optimum:
+    """As if every climb had converged, with this step as its last."""
+    status = np.zeros(len(heading), dtype=np.intp)
+    value = here.value + step.decrement / 2
+    return Optimum(
+        step.goal, value, step.covariance, step.held, heading, status, status + iteration
+    )
+
+
+def _with_failures(
+    found: Optimum, failed: Mask, points: Array, value: Array, travelled: Array, is_level: Mask
+) -> Optimum:
+    """The climbs that `failed` stay where they are. One that is far out or level has run away."""
+    ran_away = (np.abs(travelled).max(axis=1, initial=0) > FAR) | (is_level & (value > -np.inf))
+    return replace(
+        found,
+        point=np.where(failed[:, None], points, found.point),
+        value=np.where(failed, value, found.value),
+        heading=np.where(np.isnan(found.heading), travelled, found.heading),
+        status=np.where(failed, np.where(ran_away, Status.RUNAWAY, Status.STALLED), found.status),
+    )
 
 
 def _is_finite(here: Expansion) -> Mask:
     return np.isfinite(here.value + here.gradient.sum(axis=1) + here.hessian.sum(axis=(1, 2)))
 
 
-def _climb(
+def _line_search(
     target: Target,
     points: Array,
     goal: Array,

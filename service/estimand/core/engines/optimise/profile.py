@@ -6,7 +6,7 @@ There ∇ℓ + λ∇g = 0, for a Lagrange *multiplier* λ that is the profile's 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,8 +40,8 @@ class Profiles:
         return len(self.problems)
 
     def take(self, kept: Index | slice) -> "Profiles":
-        names = ("problems", "which", "side", "spreads")
-        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+        own = self.problems[kept], self.which[kept], self.side[kept], self.spreads[kept]
+        return Profiles(self.target, self.region, self.optimum, self.quantity, *own)
 
     @property
     def tops(self) -> Array:
@@ -86,10 +86,8 @@ class LocalModel:
     @staticmethod
     def at(profiles: Profiles, points: Array, multipliers: Array, order: int) -> "LocalModel":
         problems, region = profiles.problems, profiles.region.take(profiles.problems)
-        here, goal = (
-            profiles.target.expand(points, order, problems),
-            profiles.outward(points, order),
-        )
+        here = profiles.target.expand(points, order, problems)
+        goal = profiles.outward(points, order)
         held = region.holds(points, here.gradient + multipliers[:, None] * goal.gradient)
         curvature = None
         if order == 2:
@@ -103,10 +101,8 @@ class LocalModel:
             # A problem at a time, or each of its ends would hold a copy of its covariance.
             for problem in np.unique(problems):
                 own, inverse = problems == problem, profiles.optimum.covariance[problem]
-                uphill[own], outward[own] = (
-                    here.gradient[own] @ inverse,
-                    goal.gradient[own] @ inverse,
-                )
+                uphill[own] = here.gradient[own] @ inverse
+                outward[own] = goal.gradient[own] @ inverse
         deviance = 2 * (profiles.optimum.value[problems] - here.value)
         return LocalModel(
             points, here.gradient, goal.gradient, deviance, held, curvature, uphill, outward

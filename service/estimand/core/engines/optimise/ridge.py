@@ -47,11 +47,8 @@ class Ascents:
         corrects = is_finite & ~rose & (here.value + _HOPED_SHARE * step.decrement > best)
         corrects &= self._corrections[live] < _MOST_CORRECTIONS
         fell, up = ~(rose | corrects), live[rose]
-        self.points[up], self.value[up], self._moves[up] = (
-            trials[rose],
-            here.value[rose],
-            moves[rose],
-        )
+        self.points[up], self.value[up] = trials[rose], here.value[rose]
+        self._moves[up] = moves[rose]
         self.decrement[up], self.concave[up] = step.decrement[rose], step.concave[rose]
 
         trials[fell], moves[fell] = self.points[live[fell]], self._moves[live[fell]]

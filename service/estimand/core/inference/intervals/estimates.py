@@ -58,12 +58,12 @@ def estimate(
         _find_posterior_intervals(linearised, Linearised.of(fit.over_points, quantity), found)
     elif with_intervals:
         find = _find_intervals if fit.restricted is None else _find_restricted_intervals
-        find(linearised, found, np.broadcast_to(tested, len(quantity))[linearised.which])
+        find(linearised, found, (np.zeros(len(quantity), bool) | tested)[linearised.which])
     value, low, high = (linearised.shaped(a).copy() for a in (linearised.centre, *found.ends.T))
     for link, places in quantity.by_link():
         if link is not IDENTITY:
             value[:, places] = link.to_value(value[:, places])
-            ends = (np.clip(end[:, places], *link.bounds) for end in (low, high))
+            ends = (end[:, places].clip(*link.bounds) for end in (low, high))
             low[:, places], high[:, places] = link.to_values(*ends)
     value[linearised.shaped(linearised.undetermined)] = np.nan
     method, p_value = found.method.reshape(value.shape), linearised.shaped(found.p_value)
@@ -126,12 +126,14 @@ def _find_intervals(linearised: Linearised, found: _Intervals, tested: Mask) -> 
 def _apply_rules(linearised: Linearised, found: _Intervals, tested: Mask) -> None:
     tail = np.array([(1 - linearised.fit.model.problem.level) / 2])
     for rule, applies in rules_for(linearised):
-        if not (cases := np.flatnonzero(found.pending & applies)).size:
+        if not (cases := (found.pending & applies).nonzero()[0]).size:
             continue
         ends = rule.ends(linearised, cases, tail)
         if rule.may_decline:
             taken = ~np.isnan(ends).any(axis=1)
-            cases, ends = cases[taken], ends[taken]
+            if not (cases := cases[taken]).size:
+                continue
+            ends = ends[taken]
         found.ends[cases], found.method[cases], found.pending[cases] = ends, rule.name, False
         if (chosen := tested[cases]).any():
             found.p_value[cases[chosen]] = p_values(rule, linearised, cases[chosen], ends[chosen])

@@ -141,11 +141,8 @@ def _log_bordered(matrix: Array, column: Array, row: Array) -> Array:
     """log(−|M c; rᵀ 0|), which is log(r·M⁻¹c × |M|); NaN where that is not real."""
     count, size = row.shape
     bordered = np.zeros((count, size + 1, size + 1))
-    bordered[:, :size, :size], bordered[:, :size, size], bordered[:, size, :size] = (
-        matrix,
-        column,
-        row,
-    )
+    bordered[:, :size, :size] = matrix
+    bordered[:, :size, size], bordered[:, size, :size] = column, row
     sign, log_size = np.linalg.slogdet(bordered)
     return np.where(sign < 0, log_size, np.nan)
 

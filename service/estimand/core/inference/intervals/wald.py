@@ -24,7 +24,7 @@ def wald_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
 def ends_at(linearised: Linearised, reach: Array) -> Array:
     """Every case's ends (cases, 2), for a half width that is given in its own coordinate."""
     centre, reach = linearised.shaped(linearised.centre), linearised.shaped(reach)
-    ends = np.stack([centre - reach, centre + reach])
+    ends = np.array([centre - reach, centre + reach])
     for link, places in linearised.quantity.by_link():
         if (whole := unbounded(link)) is not link:
             # Here coordinates have the range of values, so the same link frees them.
