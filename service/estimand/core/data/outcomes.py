@@ -4,12 +4,7 @@ import re
 
 import numpy as np
 
-from estimand.core.data.columns import (
-    as_labels,
-    positions,
-    present,
-    refuse_repeats,
-)
+from estimand.core.data.columns import as_labels, positions, present, refuse_repeats
 from estimand.core.data.table import Table, is_number
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.families.base.family import Family

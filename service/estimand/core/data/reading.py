@@ -5,9 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimand.core.data.censoring import with_censoring
-from estimand.core.data.columns import (
-    as_labels,
-)
+from estimand.core.data.columns import as_labels
 from estimand.core.data.histogram import as_censored_rows, faults_in_buckets
 from estimand.core.data.outcomes import read_observations, read_successes
 from estimand.core.data.rows import Rows

@@ -18,8 +18,9 @@ from estimand.core.model.multilevel.pilot import Pilot, run_pilot
 from estimand.core.model.multilevel.working import WorkingModel
 from estimand.core.model.observed import Observed
 from estimand.core.model.regions import build_region, close_region, coordinate_units, data_bounds
+from estimand.core.model.regression_starts import regression_guesses
 from estimand.core.model.specification import Specification
-from estimand.core.model.starts import family_guesses, regression_guesses, with_prior_centres
+from estimand.core.model.starts import family_guesses, with_prior_centres
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.blocks import blocks_of
 from estimand.core.parameters.layout import lay_out
@@ -49,7 +50,7 @@ class Model(Observed):
         vars(model).update({name: part for name, part in vars(self).items() if name in kept})
         return model
 
-    def reweighted(self, prior: Prior, **known: Any) -> "Model":
+    def under_same_bounds(self, prior: Prior, **known: Any) -> "Model":
         """Under a prior with the same bounds and kinks, so that points keep their meaning.
 
         `known` are parts that the caller has worked out already, such as `guesses`.
@@ -227,11 +228,8 @@ class Model(Observed):
         if self.family.n_components == 1 or not len(self.rows):
             guesses = with_prior_centres(self, guesses, len(self.rows) > 0)
         if self.family.n_components > 1:
-            guesses = (
-                Labelling(self)
-                .ordered(guesses.reshape(-1, self.layout.size))
-                .reshape(guesses.shape)
-            )
+            points = guesses.reshape(-1, self.layout.size)
+            guesses = Labelling(self).ordered(points).reshape(guesses.shape)
         return make_feasible(target, guesses, region)
 
     def starts(self) -> Array:

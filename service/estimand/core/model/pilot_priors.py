@@ -47,7 +47,7 @@ def widened(model: Model, measures: RowMeasures = OWN_ROWS) -> Model:
         return model
     guesses = model.guesses.copy()
     guesses[0, pilot.converged] = pilot.point[pilot.converged]
-    return model.reweighted(widening.prior_at(pilot.point, pilot.converged), guesses=guesses)
+    return model.under_same_bounds(widening.prior_at(pilot.point, pilot.converged), guesses=guesses)
 
 
 def takes_jeffreys(model: Model) -> bool:
@@ -70,7 +70,7 @@ def tilted(model: Model, start: Array, measures: RowMeasures = OWN_ROWS) -> Mode
     tilts = model.frame.in_coordinates(gradient)
     slopes = [replace(part, tilt=tilts[0] if len(tilts) == 1 else tilts)]
     prior = replace(model.prior, slopes=slopes, data_scaled=True)
-    return model.reweighted(prior, guesses=start[None])
+    return model.under_same_bounds(prior, guesses=start[None])
 
 
 def _widened_beside(model: Model, hierarchy: Hierarchy, measures: RowMeasures) -> Model:
@@ -82,7 +82,7 @@ def _widened_beside(model: Model, hierarchy: Hierarchy, measures: RowMeasures) -
     pooled = replace(region, lower=lower, upper=upper)
     widening = _widening(model, measures, likelihood.thinned or likelihood, start, pooled)
     pilot = run_pilot(hierarchy, region, widening.log_prior, model.is_sampled)
-    return model.reweighted(widening.prior_at(pilot.start), hierarchy=hierarchy, pilot=pilot)
+    return model.under_same_bounds(widening.prior_at(pilot.start), hierarchy=hierarchy, pilot=pilot)
 
 
 def _widening(

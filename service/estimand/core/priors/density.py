@@ -1,19 +1,21 @@
 """The log prior as a `Target`."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import special
 
 from estimand.core.engines.target import Sum, Target
 from estimand.core.errors import InvalidRequest
+from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import IDENTITY, LOG, Link
 from estimand.core.parameters.frame import Frame
 from estimand.core.parameters.layout import Layout
 from estimand.core.parameters.multinomial import Multinomial
 from estimand.core.priors.cuts import CentredCuts, log_chance_of_order
+from estimand.core.priors.intercepts import CentredIntercept
 from estimand.core.priors.joint import JointPrior
-from estimand.core.priors.levels import LevelPrior
 from estimand.core.priors.placement import Placed, Prior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 from estimand.core.priors.slopes import SlopePrior
@@ -24,26 +26,17 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
     """A density over the quantities that the prior names or, with `jacobian`, over points."""
     parts: list[Target] = [_slope_density(part, frame) for part in prior.slopes]
     parts += [Tilt(part.tilt @ frame.basis) for part in prior.slopes if part.tilt is not None]
-    parts += [_level_density(part, frame) for part in prior.levels]
+    parts += [_centred_intercept_density(part, frame) for part in prior.intercepts]
     parts += [part.density(frame, jacobian) for part in prior.effects]
     scalars, constant = dict(prior.scalars), 0.0
-    if prior.joint is not None:
-        parts.append(gaussian_density(prior.joint, frame))
-        if prior.joint.variance_place is not None:
-            spec = {
-                "family": "inverse_gamma",
-                "shape": prior.joint.shape,
-                "scale": prior.joint.scale,
-            }
-            variance = read_scalar_prior(spec, ("prior", "joint"), LOG.range)
-            scalars[prior.joint.variance_place] = Placed(variance, "variance", 2, False)
+    if (joint := prior.joint) is not None:
+        parts.append(gaussian_density(joint, frame))
+        if joint.variance_place is not None:
+            scalars[joint.variance_place] = _on_variance(joint)
     if prior.dirichlet is not None and len(prior.dirichlet.places) > 1:
         alpha, free = prior.dirichlet.alpha, list(prior.dirichlet.places)
         parts.append(Multinomial(alpha[None] - 1, frame.basis[free], frame.shift[free]))
-        if prior.dirichlet.proper:
-            room = math.log(layout.room)
-            constant += special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
-            constant -= (alpha.sum() - 1) * room
+        constant -= _log_dirichlet_integral(alpha, layout.room) if prior.dirichlet.proper else 0.0
     on_cuts = {place: scalars[place].prior for place in layout.cuts if place in scalars}
     if prior.cuts is not None:
         parts.append(_centred_cuts_density(prior.cuts, frame))
@@ -53,7 +46,27 @@ def log_prior(prior: Prior, layout: Layout, frame: Frame, jacobian: bool) -> Sum
     if jacobian and layout.size:
         constant += np.linalg.slogdet(frame.square)[1]
         constant += sum(math.log(abs(placed.power)) for placed in scalars.values())
+    of_scalars = _scalar_densities(scalars, layout, frame, jacobian)
+    return Sum([*parts, *of_scalars.parts], float(constant + of_scalars.constant))
 
+
+def _on_variance(joint: JointPrior) -> Placed:
+    spec = {"family": "inverse_gamma", "shape": joint.shape, "scale": joint.scale}
+    return Placed(read_scalar_prior(spec, ("prior", "joint"), LOG.range), "variance", 2, False)
+
+
+def _log_dirichlet_integral(alpha: Array, room: float) -> float:
+    """Of Π pⱼ^(αⱼ − 1), over shares that add up to `room`."""
+    log_beta = special.gammaln(alpha).sum() - special.gammaln(alpha.sum())
+    return log_beta + (alpha.sum() - 1) * math.log(room)
+
+
+def _scalar_densities(
+    scalars: Mapping[int, Placed], layout: Layout, frame: Frame, jacobian: bool
+) -> Sum:
+    """Priors that can be evaluated together are one part, and flat ones only a constant."""
+    parts: list[Target] = []
+    constant = 0.0
     normals: dict[int, Placed] = {}
     alike: dict[object, list[int]] = {}
     for place, placed in scalars.items():
@@ -99,15 +112,15 @@ def _slope_density(slopes: SlopePrior, frame: Frame) -> Target:
     return normal if slopes.widenings is None else Widened(normal, slopes.widenings)
 
 
-def _level_density(level: LevelPrior, frame: Frame) -> IndependentPriors:
+def _centred_intercept_density(intercept: CentredIntercept, frame: Frame) -> IndependentPriors:
     """It stands for a prior on the intercept, so it is a density over that under MAP too."""
-    places, prior = list(level.places), level.prior
+    places, prior = list(intercept.places), intercept.prior
     return IndependentPriors(
         first=prior,
         arguments=[] if prior.is_limit else prior.arguments,
-        link=level.parameter.link,
-        matrix=level.means[None] @ frame.basis[places],
-        shift=level.means[None] @ frame.shift[places],
+        link=intercept.parameter.link,
+        matrix=intercept.means[None] @ frame.basis[places],
+        shift=intercept.means[None] @ frame.shift[places],
         jacobian=True,
         constant=-prior.log_normaliser,
     )

@@ -6,14 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimand.core.numerics.arrays import Index
-from estimand.core.priors.cuts import (
-    CentredCuts,
-)
-from estimand.core.priors.effects import (
-    EffectPrior,
-)
+from estimand.core.priors.cuts import CentredCuts
+from estimand.core.priors.effects import EffectPrior
+from estimand.core.priors.intercepts import CentredIntercept
 from estimand.core.priors.joint import DirichletPrior, JointPrior
-from estimand.core.priors.levels import LevelPrior
 from estimand.core.priors.scalar import ScalarPrior
 from estimand.core.priors.slopes import SlopePrior
 from estimand.core.problem import PriorSpec
@@ -44,7 +40,7 @@ class Prior:
     """Some default took its scale from the data, so the evidence means nothing."""
     effects: Sequence[EffectPrior] = ()
     """On several parameters of a factor at once. All are proper."""
-    levels: Sequence[LevelPrior] = ()
+    intercepts: Sequence[CentredIntercept] = ()
     """At most one for each of `equations`, in place of a prior on its intercept."""
     cuts: CentredCuts | None = None
 
@@ -62,18 +58,16 @@ class Prior:
             return not len(self.joint.root)
         if self.cuts is not None and place in self.cuts.places:
             return False
-        if any(place == part.places[0] for part in self.levels):
+        if any(place == part.places[0] for part in self.intercepts):
             return False
         return not any(len(part.root) and place in part.places for part in self.slopes)
 
     @property
     def has_given(self) -> bool:
         """Some part is the caller's."""
-        parts: list[Placed | SlopePrior | DirichletPrior] = [*self.scalars.values(), *self.slopes]
-        parts += [self.dirichlet] if self.dirichlet else []
-        defaults = (part.is_default for each in (parts, self.levels, self.effects) for part in each)
-        has_cuts = self.cuts is not None and not self.cuts.is_default
-        return self.joint is not None or has_cuts or not all(defaults)
+        several = (*self.slopes, *self.intercepts, *self.effects, self.dirichlet, self.cuts)
+        parts = (part for part in (*self.scalars.values(), *several) if part is not None)
+        return self.joint is not None or not all(part.is_default for part in parts)
 
     def for_problems(self, problems: Index) -> "Prior":
         """Of some problems of a stack, whose priors on slopes may differ."""
@@ -93,10 +87,12 @@ class Prior:
     def without_defaults(self) -> "Prior":
         """With those parameters left flat. Zellner's prior counts as a default when sent back."""
         scalars = {place: own for place, own in self.scalars.items() if not own.is_default}
-        levels = [part for part in self.levels if not part.is_default]
+        intercepts = [part for part in self.intercepts if not part.is_default]
         effects = [part for part in self.effects if not part.is_default]
         cuts = None if self.cuts is None or self.cuts.is_default else self.cuts
-        return replace(self, scalars=scalars, cuts=cuts, slopes=(), levels=levels, effects=effects)
+        return replace(
+            self, scalars=scalars, cuts=cuts, slopes=(), intercepts=intercepts, effects=effects
+        )
 
 
 NO_PRIOR = Prior({}, {})

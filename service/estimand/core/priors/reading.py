@@ -10,19 +10,15 @@ from estimand.core.errors import InvalidRequest
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.parameters.layout import Layout
 from estimand.core.priors.catalogue import ZELLNER
-from estimand.core.priors.cuts import (
-    CENTRED_CUT,
-    read_centred_cuts,
-    refuse_unless_smooth,
-)
+from estimand.core.priors.cuts import CENTRED_CUT, read_centred_cuts, refuse_unless_smooth
 from estimand.core.priors.effects import (
     EffectScales,
     WhitenedHalfT,
     default_sd_priors,
     read_effect_priors,
 )
+from estimand.core.priors.intercepts import CentredIntercept, read_centred_intercept
 from estimand.core.priors.joint import DirichletPrior, JointPrior, read_dirichlet, read_joint
-from estimand.core.priors.levels import LevelPrior, read_level_prior
 from estimand.core.priors.placement import Placed, Prior
 from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 from estimand.core.priors.slopes import Scaling, SlopePrior, read_slope_prior
@@ -41,28 +37,26 @@ def read_prior(
     A parameter takes the prior under its own name, else that under its `prior_key`, else a default:
     one of `scaled_defaults`, by either, if it is there.
     """
+    # Each step takes some parameters, and leaves the rest to the steps after it.
     effects = read_effect_priors(given, layout, effect_scales) if effect_scales else []
     given = {key: own for key, own in given.items() if all(key != part.key for part in effects)}
     joint = read_joint(given["joint"], layout) if "joint" in given else None
     in_joint = set() if joint is None else {*joint.places, joint.variance_place}
     shared = _shared_priors(given, layout, joint)
-    taken = {*shared, *(b.replaces.name for b, _ in layout.coefficient_blocks if b.replaces)}
-    taken |= {CENTRED_CUT} if layout.cuts else set()
-    scalars = _named_priors({k: v for k, v in given.items() if k not in taken}, layout, in_joint)
+    scalars = _named_priors(_under_own_names(given, shared, layout), layout, in_joint)
     covered = {*scalars, *in_joint, *layout.shares, *(p for part in effects for p in part.places)}
-    levels = _level_priors(given, layout, covered, scaling)
-    covered |= {part.places[0] for part in levels}
+    intercepts = _centred_intercepts(given, layout, covered, scaling)
+    covered |= {part.places[0] for part in intercepts}
     cuts = read_centred_cuts(given, layout, covered, scaling)
     covered |= set(cuts.places if cuts else ())
-    left = [place for place in layout.free if place not in covered]
+    slopes = _slope_priors(shared, layout, [p for p in layout.free if p not in covered], scaling)
+    covered |= {place for part in slopes for place in part.places}
 
-    slopes = _slope_priors(shared, layout, left, scaling)
     spec = {**given, **{part.key: part.spec for part in slopes}}
-    spec |= {part.parameter.name: part.prior.spec for part in levels}
+    spec |= {part.parameter.name: part.prior.spec for part in intercepts}
     spec |= {} if cuts is None else {CENTRED_CUT: cuts.prior.spec}
     spec |= {} if joint is None else {"joint": joint.spec}
     spec |= {part.key: part.spec for part in effects}
-    whitened = {place for part in slopes for place in part.places}
     dirichlet = None
     if layout.shares:
         key, dirichlet = _prior_on_shares(shared, layout)
@@ -70,7 +64,7 @@ def read_prior(
     data_scaled = any(part.is_default for part in slopes)
     data_scaled |= any(part.is_default and isinstance(part, WhitenedHalfT) for part in effects)
 
-    left = [place for place in left if place not in whitened]
+    left = [place for place in layout.free if place not in covered]
     scaled: Priors = {}
     if any(shared.keys().isdisjoint(_prior_keys(layout.parameters[place])) for place in left):
         sds = default_sd_priors(layout, effect_scales) if effect_scales else {}
@@ -82,7 +76,14 @@ def read_prior(
     for place in scalars.keys() & set(layout.cuts):
         own_name, shared_key = scalars[place].name, layout.parameters[place].prior_key or ""
         refuse_unless_smooth(scalars[place].prior, own_name if own_name in given else shared_key)
-    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, effects, levels, cuts)
+    return Prior(spec, scalars, joint, dirichlet, slopes, data_scaled, effects, intercepts, cuts)
+
+
+def _under_own_names(given: Priors, shared: Priors, layout: Layout) -> Priors:
+    """Those whose key should name one parameter, since it has no other meaning."""
+    replaced = (block.replaces.name for block, _ in layout.coefficient_blocks if block.replaces)
+    others = {"joint", *shared, *replaced, *([CENTRED_CUT] if layout.cuts else [])}
+    return {key: spec for key, spec in given.items() if key not in others}
 
 
 def _remaining_priors(
@@ -140,8 +141,6 @@ def _shared_priors(given: Priors, layout: Layout, joint: JointPrior | None) -> P
 def _named_priors(given: Priors, layout: Layout, in_joint: set[int | None]) -> dict[int, Placed]:
     scalars: dict[int, Placed] = {}
     for key, spec in given.items():
-        if key == "joint":
-            continue
         path = ("prior", key)
         at = layout.find(key, path)
         parameter = layout.parameters[at.place]
@@ -170,12 +169,12 @@ def _slope_priors(
     return [part for part in found if part is not None]
 
 
-def _level_priors(
+def _centred_intercepts(
     given: Priors,
     layout: Layout,
     covered: Collection[int | None],
     scaling: Callable[[int], Scaling | None],
-) -> list[LevelPrior]:
+) -> list[CentredIntercept]:
     """For each of `equations` whose intercept is free, and not `covered` by another prior."""
     found = []
     for equation, (block, places) in enumerate(layout.coefficient_blocks):
@@ -184,7 +183,9 @@ def _level_priors(
         spec = given.get(parameter.name)
         if places[0] in layout.free and places[0] not in covered:
             own = scaling(equation)
-            found.append(read_level_prior(spec, parameter, places, own.means() if own else None))
+            found.append(
+                read_centred_intercept(spec, parameter, places, own.means() if own else None)
+            )
         elif spec is not None:
             message = f"{block.parameters[0].name} is fixed, or has a prior already; remove one"
             raise InvalidRequest(("prior", parameter.name), message)

@@ -1,9 +1,9 @@
 """Widen the default prior on slopes as far as the rows need.
 
 No fixed scale is weak for all data: a skewed predictor or a sharp threshold makes the linear
-predictor vary by tens of units. A multivariate t prior would give way, but its pull on one large
-slope grows with the number of the others, and its tails are slow to sample. So a pilot fit is made
-under a prior with a power-law tail in r = ‖R β‖, the sd of the linear predictor:
+predictor vary by tens of units. A multivariate t prior would give way, but its shrinkage of one
+large slope grows with the number of the others, and its tails are slow to sample. So a pilot fit
+is made under a prior with a power-law tail in r = ‖R β‖, the sd of the linear predictor:
 
     (1 + r² / (P scale²))^(−P / 2).
 

@@ -44,7 +44,7 @@ def with_jeffreys(model: Model, measures: RowMeasures = OWN_ROWS) -> Model:
         return model
     part = replace(prior.slopes[0], scale=_WIDER * prior.slopes[0].scale, jeffreys=_JEFFREYS_POWER)
     wider = replace(prior, slopes=[part], spec=prior.spec | {part.key: part.spec})
-    return tilted(model.reweighted(wider), model.guesses[0], measures)
+    return tilted(model.under_same_bounds(wider), model.guesses[0], measures)
 
 
 def censored_powers(model: Model) -> Array:
@@ -87,4 +87,6 @@ def _with_censored_scale(model: Model) -> Model:
         spec = {"family": "inverse_gamma", "shape": power, "scale": 0.0, "over": "log"}
     scalar = read_scalar_prior(spec, ("prior", placed.name), layout.parameters[place].link.range)
     scalars = {**prior.scalars, place: Placed(scalar, placed.name, placed.power, True)}
-    return model.reweighted(replace(prior, scalars=scalars, spec=prior.spec | {placed.name: spec}))
+    return model.under_same_bounds(
+        replace(prior, scalars=scalars, spec=prior.spec | {placed.name: spec})
+    )

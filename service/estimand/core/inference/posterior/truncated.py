@@ -76,17 +76,24 @@ def with_proper_defaults(model: Model) -> Model | None:
         return None
     prior = model.read_prior({**model.problem.prior, **found})
     slopes = [part for part in model.prior.slopes if part.equation or "joint" not in found]
-    levels = [
+    intercepts = [
         replace(part, is_default=part.is_default or part.parameter.name in found)
-        for part in prior.levels
+        for part in prior.intercepts
     ]
     scalars = {
         p: replace(own, is_default=own.is_default or own.name in found)
         for p, own in prior.scalars.items()
     }
     spec = prior.spec | {part.key: part.spec for part in slopes}
-    return model.reweighted(
-        replace(prior, spec=spec, scalars=scalars, slopes=slopes, levels=levels, data_scaled=True)
+    return model.under_same_bounds(
+        replace(
+            prior,
+            spec=spec,
+            scalars=scalars,
+            slopes=slopes,
+            intercepts=intercepts,
+            data_scaled=True,
+        )
     )
 
 
