@@ -15,6 +15,7 @@ from estimand.core.engines.optimise.newton import FAR, Optimum
 from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.optimise.walk import walk_to_ends
 from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.target import Expansion
 from estimand.core.inference.intervals.calibration import cut_on_root
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.maximum.fit import Fit
@@ -216,13 +217,31 @@ def _profiles(
     region = replace(region, lower=np.maximum(region.lower, floors[each]))
     covariance = damped_inverse(-at_tops.hessian, np.zeros(tops.shape, dtype=bool), region)
     optimum = replace(Optimum.at(tops, fit.optimum.value[0 * each]), covariance=covariance)
-    quantity = Quantity(
-        [""] * count, [IDENTITY] * count, affine_maps[..., :-1], affine_maps[..., -1], _goal
+    quantity = _LinesAndAngles(
+        [""] * count,
+        [IDENTITY] * count,
+        affine_maps[..., :-1],
+        affine_maps[..., -1],
+        _line_or_angle,
     )
     ends, sides = np.arange(len(each)), np.tile([-1.0, 1.0], count)
     spreads = np.sqrt(np.vecdot(quantity.matrix[each] @ covariance, quantity.matrix[each]))
     return Profiles(charted, region, optimum, quantity, ends, each, sides, spreads), steered
 
 
-def _goal(x: Array, y: Array, is_angle: Array) -> Array:
+def _line_or_angle(x: Array, y: Array, is_angle: Array) -> Array:
     return np.where(is_angle > 0, np.arctan2(x, y), x)
+
+
+class _LinesAndAngles(Quantity):
+    """With exact derivatives, since differences cannot follow an angle near its pole."""
+
+    def expand(
+        self, points: Array, which: Index, spreads: Array, order: int, off_zero: bool = False
+    ) -> Expansion:
+        matrix = self.matrix[which, :2]
+        x, y, is_angle = (np.matvec(self.matrix[which], points) + self.shift[which]).T
+        a, b = np.where(is_angle > 0, np.array([y, -x]) / (x * x + y * y), [[1.0], [0.0]])
+        second = is_angle * np.array([[2 * a * b, b * b - a * a], [b * b - a * a, -2 * a * b]])
+        gradient = np.vecmat(np.column_stack([a, b]), matrix)
+        return Expansion(_line_or_angle(x, y, is_angle), gradient, matrix.mT @ second.T @ matrix)

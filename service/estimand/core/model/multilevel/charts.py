@@ -38,10 +38,10 @@ class CovarianceJet:
         )
         return CovarianceJet(value, gradient, curvature)
 
-    def gradient_in_point(self, which: int, chart: "CovarianceChart", size: int) -> Array:
-        """(q, q, k), at one of the B points."""
-        found = np.zeros((*self.value.shape[:2], size))
-        found[..., chart.coordinates] = self.gradient[:, :, which]
+    def gradient_in_point(self, chart: "CovarianceChart", size: int) -> Array:
+        """(q, q, B, k)."""
+        found = np.zeros((*self.value.shape, size))
+        found[..., chart.coordinates] = self.gradient
         return found
 
 

@@ -78,6 +78,15 @@ class EffectsDesign:
         pairs = zip(self.spans, (self.largest, *self.others), strict=True)
         return [as_blocks(effects[..., span], factor) for span, factor in pairs]
 
+    def block_products(self, matrices: Sequence[Array], effects: Array) -> Array:
+        """Each level's effects (B, columns, size) times each of its factor's m matrices.
+
+        Those are (q, q, B, m), in the order of `factors`. The result is (B, m × columns, size).
+        """
+        pairs = zip((matrices[f] for f in self.order), self.split(effects), strict=True)
+        found = as_vector([as_vector(np.einsum("ijbm,jbcl->ibmcl", *pair)) for pair in pairs])
+        return found.reshape(len(found), -1, found.shape[-1])
+
     @cached_property
     def to_own(self) -> Any:
         z, width = self.largest.columns, self.largest.width

@@ -21,7 +21,8 @@ class Integrated:
     by_covariance: Covariances
     """The symmetric Γ for which the value changes by tr(Γ dΣ); from order 1."""
     hessian: Array
-    """(B, c, c), over the integral's `analytic` coordinates; from order 2."""
+    """(B, c, c), from order 2: over the whole point with each Σ linear in it, or if the integral
+    cannot give that, over its `analytic` coordinates."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class Integral(Protocol):
 
     @property
     def analytic(self) -> int:
-        """For how many leading coordinates it has second derivatives."""
+        """For how many leading coordinates it always has second derivatives."""
 
     @property
     def cost(self) -> int:
@@ -49,6 +50,9 @@ class Integral(Protocol):
     def for_intervals(self) -> "Integral":
         """To the fewer digits that intervals need, but as far out as they go."""
 
-    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated: ...
+    def evaluate(
+        self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()
+    ) -> Integrated:
+        """At order 2, `changes` are the gradients (q, q, B, k) of each Σ in the point."""
 
     def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]: ...

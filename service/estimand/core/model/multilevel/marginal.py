@@ -15,7 +15,6 @@ from estimand.core import work
 from estimand.core.engines.target import Expansion, Target
 from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet, Reported
 from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
-from estimand.core.model.multilevel.normal_rows import GaussianIntegral
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
 
@@ -84,12 +83,12 @@ class MarginalLikelihood:
     ) -> None:
         work.INTEGRAL.charge(len(points) * self.integral.cost * (1 + order))
         jets = [chart.covariance(points, order, problems) for chart in self.charts]
-        integral, covariances = self.integral, [jet.value for jet in jets]
-        averaged = isinstance(integral, GaussianIntegral) and integral.is_large
-        here = integral.evaluate(points, covariances, min(order, 1) if averaged else order)
+        pairs, size = zip(self.charts, jets, strict=True), points.shape[1]
+        changes = [jet.gradient_in_point(chart, size) for chart, jet in pairs if order > 1]
+        here = self.integral.evaluate(points, [jet.value for jet in jets], order, changes)
         if order > 1:
-            found = self._averaged(points, jets) if averaged else self._hessian(points, jets, here)
-            total.hessian[block] += found
+            is_whole = here.hessian.shape[-1] == size
+            total.hessian[block] += here.hessian if is_whole else self._hessian(points, jets, here)
         total.value[block] += here.value
         if not order:
             return
@@ -100,16 +99,6 @@ class MarginalLikelihood:
             total.gradient[block, own] += np.einsum("ijb,ijbm->bm", slope, jet.gradient)
             if order > 1:
                 total.hessian[block, own, own] += jet.curvature(slope)
-
-    def _averaged(self, points: Array, jets: Sequence[CovarianceJet]) -> Array:
-        assert isinstance(self.integral, GaussianIntegral)
-        found = []
-        for b in range(len(points)):
-            pairs = zip(self.charts, jets, strict=True)
-            slopes = [jet.gradient_in_point(b, chart, points.shape[1]) for chart, jet in pairs]
-            covariances = [jet.value[:, :, b, None] for jet in jets]
-            found.append(self.integral.average_hessian(points[b, None], covariances, slopes))
-        return np.array(found)
 
     def _hessian(self, points: Array, jets: Sequence[CovarianceJet], here: Integrated) -> Array:
         """As if each Σ were linear in its chart: Jᵀ H J, for H in local coordinates."""
@@ -134,18 +123,12 @@ class MarginalLikelihood:
             own = found.gradient[:, :plain].reshape(len(found.value) // count, count, plain)
             return np.concatenate([own, *slopes], 2)
 
-        rough, base = self.integral.for_intervals(), here
-        if rough.cost >= self.integral.cost:
-            rough = self.integral
-        else:
-            base = rough.evaluate(points, [jet.value for jet in jets], 1)
-        runs = blocks(len(moves), count * rough.cost, _HELD_VALUES)
         changes = np.empty((len(moves), count, ends[-1]))
-        for run in runs:
+        for run in blocks(len(moves), count * self.integral.cost, _HELD_VALUES):
             own = slice(run.start * count, run.stop * count)
-            found = rough.evaluate(moved[own], [each[..., own] for each in covariances], 1)
+            found = self.integral.evaluate(moved[own], [each[..., own] for each in covariances], 1)
             changes[run] = local_gradient(found)
-        rows = ((changes - local_gradient(base)) / steps[known:, None, None]).swapaxes(0, 1)
+        rows = ((changes - local_gradient(here)) / steps[known:, None, None]).swapaxes(0, 1)
         local = np.empty((count, ends[-1], ends[-1]))
         local[:, :known, :known], local[:, known:] = here.hessian, rows
         local[:, :known, known:] = rows[:, :, :known].mT

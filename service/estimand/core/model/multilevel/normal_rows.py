@@ -4,7 +4,6 @@ With V = W⁻¹ + Z Σ Zᵀ / σ², the log likelihood is −½ [n log 2πσ² +
 restricted likelihood (Patterson and Thompson, 1971) adds −½ log |XᵀV⁻¹X / 2πσ²|.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,7 +17,6 @@ from estimand.core.model.multilevel.cross_products import (
     CrossProducts,
     EffectsDesign,
     apply,
-    as_vector,
 )
 from estimand.core.model.multilevel.elimination import Elimination
 from estimand.core.model.multilevel.integral import (
@@ -139,15 +137,17 @@ class GaussianIntegral:
         return products.own.size + products.coupling.size + products.rest.size
 
     @property
-    def is_large(self) -> bool:
-        """Whether `average_hessian` is to stand in for differences of the gradient."""
+    def _is_large(self) -> bool:
+        """Whether `_average_hessian` is to stand in for differences of the gradient."""
         factors = self.columns.products.design.factors
         return self.cost > _COSTLY and min(factor.levels for factor in factors) >= _MANY_LEVELS
 
     def for_intervals(self) -> "GaussianIntegral":
         return self
 
-    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
+    def evaluate(
+        self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()
+    ) -> Integrated:
         columns, design = self.columns, self.columns.products.design
         log_sd, relative, system = self._eliminated(points, covariances)
         precision, gaps = np.exp(-2 * log_sd), points[:, : self.analytic] - self.centre
@@ -158,8 +158,8 @@ class GaussianIntegral:
         )
         dof = self.n - self.analytic * self.restricted
         value = self.constant - dof * log_sd - (system.log_determinant + precision * squares) / 2
-        hessian = ABSENT
-        if self.restricted or order > 1:
+        hessian, is_averaged = ABSENT, order > 1 and self._is_large
+        if self.restricted or (order > 1 and not is_averaged):
             information, explained = columns.information(system)
             hessian = -precision[:, None, None] * information
         if self.prior_precision is not None:
@@ -183,25 +183,33 @@ class GaussianIntegral:
         gradient = np.outer(by_log_sd, self.log_sd[:-1])
         unexplained = explained_by_gaps + modes[:, 0] @ columns.with_effects[0].T
         gradient[:, : self.analytic] -= precision[:, None] * unexplained
+        if is_averaged:
+            each = range(len(points))
+            hessian = np.array(
+                [self._average_hessian(b, points, covariances, changes) for b in each]
+            )
         return Integrated(value, gradient, [precision * each for each in by_relative], hessian)
 
-    def average_hessian(
-        self, point: Array, covariances: Covariances, gradients: Sequence[Array]
+    def _average_hessian(
+        self, which: int, points: Array, covariances: Covariances, gradients: Covariances
     ) -> Array:
-        """At one point, with each Σ linear in it by these `gradients` (q, q, k).
+        """At one of the points, with each Σ linear in it by these `gradients`.
 
         The variances' part is the average of the observed and the expected information, which is
         fᵀV⁻¹f / 2σ² for f = dV V⁻¹r, and so needs no traces (Gilmour, Thompson and Cullis, 1995).
         """
         columns, products, size = self.columns, self.columns.products, self.analytic
+        point, covariances = points[[which]], [each[:, :, [which]] for each in covariances]
         log_sd, relative, system = self._eliminated(point, covariances)
         design, crossed, by_log_sd = products.design, self.crossed(point), self.log_sd[:-1]
         precision, gaps = np.exp(-2 * log_sd[0]), point[0, :size] - self.centre
         modes = system.solve(crossed)
         scores = crossed - products.times(modes)
-        changes = [precision * gradients[f] - 2 * relative[f] * by_log_sd for f in design.order]
-        pairs = zip(changes, design.split(scores), strict=True)
-        moved = as_vector([as_vector(np.einsum("ijk,jbcl->ibkl", *pair)) for pair in pairs])
+        pairs = zip(gradients, relative, strict=True)
+        changes = [
+            precision * own[:, :, [which]] - 2 * now[..., None] * by_log_sd for own, now in pairs
+        ]
+        moved = design.block_products(changes, scores)
         weighted = products.times(moved[:, size:])
         solved = system.solve(weighted)
         moved, unexplained = moved[0, size:], (moved[:, size:] - solved)[0]

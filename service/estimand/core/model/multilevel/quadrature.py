@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from estimand.core.design.factors import Factor
+from estimand.core.engines.target import ABSENT
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.integral import (
     Conditional,
@@ -29,8 +30,6 @@ _RUN_ROWS = 20_000
 _HELD_VALUES = 2**17
 # A step of a tenth of a standard deviation leaves the mode a hundredth off, which nodes absorb.
 _CENTRED = 0.1**2
-# A Hessian is a difference of gradients, in which nodes that had not come to rest would show.
-_AT_REST = 1e-3**2
 # Steps in all, and steps that go down. More of those mean a spike at the edge of the support.
 _MOST_STEPS, _MOST_SETBACKS = 60, 15
 # In log density. A node that is so far above the centre is on the flank of a higher mode.
@@ -71,6 +70,15 @@ class Levels:
     def project(self, values: Array) -> Array:
         """Zᵀ values, for each level: (q, …, levels)."""
         return np.array([self.total(values * column) for column in self.columns])
+
+    def design(self, equation: int) -> Array:
+        """Its columns over the whole run, from the terms that share out the rows."""
+        terms = self.likelihood.terms
+        columns = np.zeros((terms[0].designs[equation].width, self.columns.shape[1]))
+        for term in terms:
+            own = slice(None) if term.places is None else term.places
+            columns[:, own] = term.designs[equation].dense()
+        return columns
 
     def mode(
         self, rows: ShiftedRows, factor: Array, tolerance: float, start: Array | None = None
@@ -193,10 +201,14 @@ class Quadrature:
             return self
         return replace(self, nodes=self.interval_nodes, interval_nodes=None)
 
-    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
+    def evaluate(
+        self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()
+    ) -> Integrated:
         # Dividing by F magnifies the rule's error, unless a vanishing direction has its own axis.
-        count, size = points.shape
+        (count, size), first = points.shape, self.analytic
         factor = small.pivoted_cholesky(covariances[0], self.least_variance)
+        inverse = np.linalg.inv(factor.T).T
+        moves = _factor_changes(factor, inverse, changes[0][..., first:]) if order > 1 else ABSENT
         value, gradient = np.zeros(count), np.zeros((count, size))
         by_factor, hessian = np.zeros(factor.shape), np.zeros((count, size, size * (order > 1)))
         for run in self.runs:
@@ -207,14 +219,15 @@ class Quadrature:
                     gradient[block] += nodes.rows.mean_gradient(nodes.row_weights)
                     by_factor[:, :, block] += nodes.gradient_in_factor()
                 if order > 1:
-                    hessian[block] += nodes.rows.mean_hessian(nodes.row_weights)
-                    hessian[block] += nodes.score_covariance()
+                    hessian[block] += nodes.hessian(moves[:, :, block])
         # dΣ = dF Fᵀ + F dFᵀ, so the gradient in F is 2 Γ F.
-        twice = small.times(by_factor, np.linalg.inv(factor.T).T)
+        twice = small.times(by_factor, inverse)
         by_covariance = (twice + small.transposed(twice)) / 4
-        return Integrated(
-            value, gradient, [by_covariance], hessian[:, : self.analytic, : self.analytic]
-        )
+        if order > 1:
+            # Along a straight line in F, Σ curves by 2 dF dFᵀ.
+            curved = small.times(by_covariance[..., None], moves)
+            hessian[:, first:, first:] -= 2 * np.einsum("ijbm,ijbn->bmn", moves, curved)
+        return Integrated(value, gradient, [by_covariance], hessian)
 
     def crosses_edge(self, point: Array, covariance: Array) -> bool:
         """Whether a node puts some row outside the support."""
@@ -235,6 +248,13 @@ class Quadrature:
         spread = np.concatenate(spreads, axis=-1)
         covariance = small.times(spread, small.transposed(spread))
         return [Conditional(np.concatenate(modes, axis=-1), covariance)]
+
+
+def _factor_changes(factor: Array, inverse: Array, changes: Array) -> Array:
+    """dF = F Φ(F⁻¹ dΣ F⁻ᵀ), where Φ keeps the lower triangle and halves the diagonal."""
+    inverse, mask = inverse[..., None], np.tri(len(factor)) - np.eye(len(factor)) / 2
+    whitened = small.times(inverse, small.times(changes, small.transposed(inverse)))
+    return small.times(factor[..., None], whitened * mask[..., None, None])
 
 
 @dataclass(frozen=True)
@@ -260,7 +280,7 @@ class _Nodes:
         z, log_weights = grid
         basis, half_squares = np.vstack([np.ones(len(log_weights)), z]).T, (z * z).sum(axis=0) / 2
         for _ in range(2):
-            mode, root = run.mode(shifted, factor, _AT_REST if order > 1 else _CENTRED, start)
+            mode, root = run.mode(shifted, factor, _CENTRED, start)
             placing = np.concatenate([mode[:, None], small.transposed(root)], axis=1)
             shifts = _product(basis, run.shift(small.times(factor, placing)))
             rows = shifted.evaluate(shifts, order)
@@ -294,40 +314,68 @@ class _Nodes:
 
     def gradient_in_factor(self) -> Array:
         """Σ over levels of E[Zᵀ score uᵀ]: (q, q, B)."""
-        weighted = self.row_weights * self._scores
-        if not np.isfinite(moments := _product(self.basis.T, weighted)).all():
-            # A node of no weight may hold anything.
-            moments = _product(self.basis.T, np.where(self.row_weights == 0, 0.0, weighted))
-        return np.einsum("iabl,kabl->ikb", self.run.project(moments), self.placing)
+        moments = self.run.project(self._means(self.basis, self._scores))
+        return np.einsum("iabl,kabl->ikb", moments, self.placing)
 
-    def score_covariance(self) -> Array:
-        """Σ over levels of the covariance, over nodes, of the level's score: (B, k, k)."""
-        run, arguments = self.run, self.run.likelihood.arguments
-        scores = np.empty((len(arguments.jacobian), *self.weights.shape))
+    def hessian(self, moves: Array) -> Array:
+        """(B, k, k), where the last m coordinates change F by these `moves` (q, q, B, m).
+
+        Each of those is as a coefficient, whose column zᵀ dF u is affine in the node.
+        """
+        run, basis, count = self.run, self.basis, moves.shape[-1]
+        arguments, effects = (
+            run.likelihood.arguments,
+            np.einsum("ikbm,kabl->imabl", moves, self.placing),
+        )
+        slopes, inputs = run.shift(effects), len(arguments.jacobian)
+        scores = np.empty((inputs + count, *self.weights.shape))
+        by_node = np.einsum("na,imabl->imnbl", basis, effects)
+        scores[inputs:] = np.einsum("imnbl,inbl->mnbl", by_node, run.project(self._scores))
+
+        # The mean of the second derivatives, in the rows of those m coordinates.
+        mean = np.empty((moves.shape[2], count, len(scores)))
+        pairs = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+        squares = self._means(pairs, self.rows.mixed(0)).reshape(-1, *slopes.shape[1:])
+        mean[..., inputs:] = np.einsum(
+            "mabr,nabr->bmn", slopes, np.einsum("acbr,ncbr->nabr", squares, slopes)
+        )
         for own in arguments.predictors:
+            columns = (
+                np.ones((1, slopes.shape[-1])) if own.design is None else run.design(own.design)
+            )
             rows = self.rows.score(own.argument) if own.argument else self._scores
-            columns = [1.0] if own.design is None else _columns(run, own.design)
             scores[own.inputs] = [run.total(rows * column) for column in columns]
+            mixed = (
+                self._means(basis, self.rows.mixed(own.argument)) if own.argument else squares[0]
+            )
+            mean[..., own.inputs] = np.einsum("mabr,abr->bmr", slopes, mixed) @ columns.T
+
+        total = self._covariance(scores)
+        total[:, inputs:] += mean
+        total[:, :inputs, inputs:] += mean[..., :inputs].mT
+        size = arguments.jacobian.shape[1]
+        jacobian = np.vstack([arguments.jacobian, np.eye(count, size, size - count)])
+        return self.rows.mean_hessian(self.row_weights) + jacobian.T @ total @ jacobian
+
+    def _means(self, functions: Array, values: Array) -> Array:
+        """Of the rows' values times each of some functions (nodes, f) of z: (f, B, rows)."""
+        weighted = self.row_weights * values
+        if np.isfinite(means := _product(functions.T, weighted)).all():
+            return means
+        # A node of no weight may hold anything.
+        return _product(functions.T, np.where(self.row_weights == 0, 0.0, weighted))
+
+    def _covariance(self, scores: Array) -> Array:
+        """Of these (k, nodes, B, levels) over the nodes, summed over the levels: (B, k, k)."""
         scores = np.where(self.weights > 0, scores, 0.0)
         scores -= (scores * self.weights).sum(axis=1, keepdims=True)
         scores *= np.sqrt(self.weights)
-        flat = scores.transpose(2, 0, 1, 3).reshape(
-            scores.shape[2], len(scores), self.weights[:, 0].size
-        )
-        return arguments.jacobian.T @ (flat @ flat.mT) @ arguments.jacobian
+        size, nodes, count, levels = scores.shape
+        flat = scores.transpose(2, 0, 1, 3).reshape(count, size, nodes * levels)
+        return flat @ flat.mT
 
 
 def _product(left: Array, right: Array) -> Array:
     """Summed over all but the first axis of `left`, and all but the last two of `right`."""
     flat = left.reshape(len(left), -1)
     return (flat @ right.reshape(flat.shape[1], -1)).reshape(len(left), *right.shape[-2:])
-
-
-def _columns(run: Levels, design: int) -> Array:
-    """A design over the whole run, from the terms that share out its rows."""
-    terms = run.likelihood.terms
-    columns = np.zeros((terms[0].designs[design].width, run.columns.shape[1]))
-    for term in terms:
-        own = slice(None) if term.places is None else term.places
-        columns[:, own] = term.designs[design].dense()
-    return columns

@@ -81,7 +81,11 @@ class RowValues:
 
     def information(self) -> Array:
         """Minus the second derivative in the shift."""
-        return -self.total(lambda found: found.second[0][0])
+        return -self.mixed(0)
+
+    def mixed(self, argument: int) -> Array:
+        """The second derivative in the shift and this argument."""
+        return self.total(lambda found: found.second[argument][0])
 
     def mean_gradient(self, weights: Array) -> Array:
         """(B, k), after averaging each row over the nodes with `weights` (nodes, B, count)."""

@@ -83,7 +83,9 @@ class LaplaceIntegral:
     def for_intervals(self) -> "LaplaceIntegral":
         return self
 
-    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
+    def evaluate(
+        self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()
+    ) -> Integrated:
         rows = ShiftedRows.at(self.likelihood, self.effects.transposed.shape[1], points)
         posterior, value, found = self._settle(rows, self._start(points, covariances), covariances)
         if len(points) == 1 and np.isfinite(value).all():

@@ -118,16 +118,14 @@ class WorkingFit:
     def covariance_gradients(self) -> list[Array]:
         """Of each Σ, in the point: (q, q, k)."""
         charts, size = self.model.target.charts, self.point.shape[1]
-        return [own.covariance(self.point, 1).gradient_in_point(0, own, size) for own in charts]
+        jets = ((chart, chart.covariance(self.point, 1)) for chart in charts)
+        return [jet.gradient_in_point(chart, size)[:, :, 0] for chart, jet in jets]
 
     @cached_property
     def _relative_gradients(self) -> list[Array]:
-        """Of each Σ / σ², the largest factor first."""
-        gradients, by_log_variance = self.covariance_gradients, 2 * self.model.log_sd[:-1]
-        return [
-            (gradients[f] - self.covariances[f] * by_log_variance) / self.variance
-            for f in self.model.effects.order
-        ]
+        """Of each Σ / σ²."""
+        pairs = zip(self.covariance_gradients, self.covariances, strict=True)
+        return [(own - 2 * now * self.model.log_sd[:-1]) / self.variance for own, now in pairs]
 
     @property
     def information(self) -> Array:
@@ -138,7 +136,7 @@ class WorkingFit:
         """Its derivatives (m, p, p) along the columns of `directions` (k, m)."""
         changes = [gradient @ directions for gradient in self._relative_gradients]
         by_log_variance = 2 * self.model.log_sd[:-1] @ directions
-        return self.information_changes(self.model.effects.in_given_order(changes), by_log_variance)
+        return self.information_changes(changes, by_log_variance)
 
     def information_changes(self, changes: Sequence[Array], by_log_variance: Array) -> Array:
         """Likewise, for these changes (q, q, m) of each Σ / σ², and (m,) of log σ²."""
@@ -172,8 +170,8 @@ class WorkingFit:
         """
         products, explained = self.model.columns.products, self._information[1][0]
         scores = self.model.response - products.times(self.system.solve(self.model.response))
-        pairs = zip(self._relative_gradients, self.model.effects.split(scores), strict=True)
-        moved = as_vector([as_vector(np.einsum("ijk,jbcl->ibkl", *pair)) for pair in pairs])
+        changes = [gradient[:, :, None] for gradient in self._relative_gradients]
+        moved = self.model.effects.block_products(changes, scores)
         found = (moved - self.system.solve(products.times(moved)))[0]
         found[: len(explained)] -= explained
         return found
@@ -202,11 +200,15 @@ class _Restricted:
     def for_intervals(self) -> "_Restricted":
         return self
 
-    def evaluate(self, points: Array, covariances: Covariances, order: int) -> Integrated:
-        found, columns = self.whole.evaluate(points, covariances, order), self.working.columns
-        information, explained = columns.information(
-            columns.eliminated(covariances, self.working.least_variance)
+    def evaluate(
+        self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()
+    ) -> Integrated:
+        found, columns = (
+            self.whole.evaluate(points, covariances, order, changes),
+            self.working.columns,
         )
+        system = columns.eliminated(covariances, self.working.least_variance)
+        information, explained = columns.information(system)
         information = information + self.prior_precision
         found = replace(found, value=found.value - np.linalg.slogdet(information)[1] / 2)
         if not order:
@@ -214,7 +216,19 @@ class _Restricted:
         scores = restriction_scores(columns, information, explained)
         outer = outer_totals(self.working.effects, scores, scores)
         pairs = zip(found.by_covariance, outer, strict=True)
+        if order > 1 and found.hessian.shape[-1] > (first := self.analytic):
+            own = [change[..., first:] for change in changes]
+            found.hessian[:, first:, first:] += _restriction_hessian(system, scores, own)
         return replace(found, by_covariance=[own + added / 2 for own, added in pairs])
 
     def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
         return self.whole.conditionals(points, covariances)
+
+
+def _restriction_hessian(system: Elimination, scores: Array, changes: Covariances) -> Array:
+    """½ tr(Aᵀ Δ A Aᵀ Δ′ A) − tr(Aᵀ Δ ZᵀV⁻¹Z Δ′ A), for the `scores` A and two `changes` of Σ."""
+    products, shape = system.products, (len(scores), changes[0].shape[-1], -1)
+    moved = products.design.block_products(changes, scores)
+    crossed = (moved @ scores.mT).reshape(shape)
+    weighted = products.times(moved - system.solve(products.times(moved)))
+    return crossed @ crossed.mT / 2 - moved.reshape(shape) @ weighted.reshape(shape).mT
