@@ -1,7 +1,7 @@
 """What samplers are asked for, and what they return."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -93,6 +93,10 @@ class Goal:
     """What the target may be off by already, as a numerical integral is."""
     has_wall: bool = False
     """The density may drop to 0 where it is high, as where a mixture's components change order."""
+
+    def through(self, to_points: Callable[[Array], Array]) -> "Goal":
+        """For a sampler that moves in other coordinates."""
+        return replace(self, values=lambda drawn: self.values(to_points(drawn)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,7 +68,7 @@ class SamplerByValues:
         density = Density(self._free, 1.0)
         modes = at_modes(density)
         if len(modes) > 1:
-            self._warp, self._guess = Warp(np.zeros(size), np.eye(size), np.empty((0, 0))), modes
+            self._warp, self._guess = Warp(np.zeros(size), np.eye(size)), modes
         else:
             self._warp = Warp.of(density, modes.centres[0], modes.factors[0], standard)
             self._guess = Proposal.of(
@@ -96,6 +96,6 @@ class SamplerByValues:
             return free.expand(points).value + log_jacobian
 
         target = Unconstrained(_Differenced(warped, free.region), free.region, self._guess.centres)
-        within = replace(goal, values=lambda scores: goal.values(self.to_points(scores)))
-        found = ImportanceSampler(_AsGiven(target, cost), within, rng).run(self._guess)
+        sampler = ImportanceSampler(_AsGiven(target, cost), goal.through(self.to_points), rng)
+        found = sampler.run(self._guess)
         return found and replace(found, points=self.to_points(found.points))

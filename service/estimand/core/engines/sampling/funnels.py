@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.sampling.coordinates import Unconstrained
 from estimand.core.engines.sampling.density import Density
+from estimand.core.engines.sampling.histogram import Histogram, QuantileMap
 from estimand.core.engines.sampling.importance import ImportanceSampler
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.target import Expansion, Region, Target
@@ -29,8 +29,8 @@ _MAX_PASSES = 12  # each can narrow the grid thirty times; a ridge that needs mo
 _DIFFERENCE_STEP = 0.1  # in conditional sds
 _MAX_LOG_STEP = 3.0  # a log or logit likelihood is far from quadratic over a longer step
 _SETTLED_GAIN = 2.0  # a Newton step that gains less started within two sds, and lands on the mode
-_MAX_SCORE, _KNOTS = 3.6, 145  # the table ends at a mass of 1 in 6,000, where draws run out
-_KNOT_STEP = 2 * _MAX_SCORE / (_KNOTS - 1)
+_KNOTS = np.linspace(-3.6, 3.6, 145)  # the table ends at a mass of 1 in 6,000, where draws run out
+_LEAST_LOG_DENSITY = -200.0  # stands for −inf, which cannot be interpolated
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,35 +62,37 @@ def sample_funnels(
         table = _traced(guide or target, funnel, middle, target.region.unit[0], max_step)
         if table is None:
             return None
-        middle[table.places] = table.centres[:, _KNOTS // 2]
+        middle[table.places] = table.centres[:, len(_KNOTS) // 2]
         tables.append(table)
     scores, origin = _NormalScores(target, tables), np.zeros((1, size))
     everywhere = Region(origin - np.inf, origin + np.inf, origin + 1)
     density = Density(Unconstrained(scores, everywhere, origin), cost=1.0)
-    on_scores = replace(goal, values=lambda drawn: goal.values(scores.to_points(drawn)))
     proposal = Proposal.of(np.ones(1), origin, np.eye(size)[None], heavy)
-    found = ImportanceSampler(density, on_scores, rng).run(proposal)
+    found = ImportanceSampler(density, goal.through(scores.to_points), rng).run(proposal)
     return found and replace(found, points=scores.to_points(found.points))
 
 
 @dataclass(frozen=True, slots=True)
 class _Table:
-    """One funnel, whose spread comes first: y = centre(u₀) + scale(u₀) × u, for scores u."""
+    """One funnel, as a map from scores u.
+
+    The spread comes first, and is a quantile of its marginal. Each other coordinate is
+    centre(u₀) + sd(u₀) × u.
+    """
 
     places: list[int]
+    spread: QuantileMap
     centres: Array
-    """(places, knots), at evenly spaced scores. The spread goes on straight past the ends."""
-    scales: Array
-    """(places, knots); for the spread, the slope of its centre after each knot."""
+    """(places, knots), as are the `sds`."""
+    sds: Array
 
     def at(self, scores: Array) -> tuple[Array, Array]:
         """For scores (places, N): the coordinates, and the logarithm of the map's Jacobian."""
-        from_first_knot = scores[0] + _MAX_SCORE
-        knot = (from_first_knot / _KNOT_STEP).clip(0, _KNOTS - 2).astype(np.intp)
-        centres, scales = self.centres.take(knot, axis=1), self.scales.take(knot, axis=1)
-        free = centres + scales * scores
-        free[0] = centres[0] + scales[0] * (from_first_knot - knot * _KNOT_STEP)
-        return free, np.log(self.scales[:, :-1]).sum(axis=0).take(knot)
+        spreads, cells = self.spread.at(scores[0])
+        free = self.centres.take(cells, axis=1) + self.sds.take(cells, axis=1) * scores
+        free[0] = spreads
+        log_jacobians = np.log(self.spread.slopes) + np.log(self.sds[1:, :-1]).sum(axis=0)
+        return free, log_jacobians.take(cells)
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,30 +143,11 @@ class _Ridge:
     def moved(self, centre: float, width: float) -> "_Ridge":
         return _Ridge(centre, width, *self.at(centre + width * _NODES))
 
-
-@dataclass(frozen=True, slots=True)
-class _SpreadMarginal:
-    """The Laplace approximation to the spread's posterior, as a histogram."""
-
-    edges: Array
-    middles: Array
-    masses: Array
-
-    @staticmethod
-    def of(ridge: _Ridge, log_density: Array) -> "_SpreadMarginal":
-        edges = ridge.centre + ridge.width * _FINE_NODES
-        finite = np.maximum(log_density - log_density.max(), -200.0)
-        density = np.exp(np.interp(edges, ridge.nodes, finite))
-        masses = (density[1:] + density[:-1]) * np.diff(edges)
-        return _SpreadMarginal(edges, (edges[1:] + edges[:-1]) / 2, masses / masses.sum())
-
-    def moments(self) -> tuple[float, float]:
-        mean = float(self.masses @ self.middles)
-        return mean, float(np.sqrt(self.masses @ (self.middles - mean) ** 2))
-
-    def at_scores(self, scores: Array) -> Array:
-        reached = special.ndtri(self.masses.cumsum()[:-1].clip(1e-15, 1 - 1e-15))
-        return np.interp(scores, reached, self.edges[1:-1])
+    def marginal(self, log_masses: Array) -> Histogram:
+        """The spread's posterior, from Laplace's approximation to it at each node."""
+        edges = self.centre + self.width * _FINE_NODES
+        finite = np.maximum(log_masses - log_masses.max(), _LEAST_LOG_DENSITY)
+        return Histogram.of(edges, np.interp(edges, self.nodes, finite))
 
 
 def _traced(
@@ -177,8 +160,8 @@ def _traced(
         ridge, log_density, gains = _newton_step(target, ridge, funnel, max_step)
         if not np.isfinite(log_density.max()):
             return None
-        marginal, nodes = _SpreadMarginal.of(ridge, log_density), ridge.nodes
-        mean, sd = marginal.moments()
+        marginal, nodes = ridge.marginal(log_density), ridge.nodes
+        mean, sd = marginal.mean_and_sd()
         gap = float(np.interp(mean, nodes[1:], np.diff(nodes)))
         # The nodes are closer than the peak is wide, and reach several sds past it on both sides.
         resolved = gap < 0.8 * sd < 2.2 * ridge.width and abs(mean - ridge.centre) < 4 * ridge.width
@@ -189,12 +172,10 @@ def _traced(
     return None
 
 
-def _tabulated(funnel: Funnel, ridge: _Ridge, marginal: _SpreadMarginal) -> _Table | None:
-    places = [funnel.spread, *funnel.others]
-    spreads = marginal.at_scores(np.linspace(-_MAX_SCORE, _MAX_SCORE, _KNOTS))
-    centres, scales = (part.T[places] for part in ridge.at(spreads))
-    centres[0], scales[0, :-1] = spreads, np.diff(spreads) / _KNOT_STEP
-    return _Table(places, centres, scales) if scales[0, :-1].min() > 0 else None
+def _tabulated(funnel: Funnel, ridge: _Ridge, marginal: Histogram) -> _Table | None:
+    places, spread = [funnel.spread, *funnel.others], marginal.quantile_map(_KNOTS)
+    centres, sds = (part.T[places] for part in ridge.at(spread.quantiles))
+    return _Table(places, spread, centres, sds) if spread.slopes.min() > 0 else None
 
 
 def _newton_step(

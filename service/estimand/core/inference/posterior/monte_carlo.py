@@ -158,8 +158,7 @@ def _straightened(
         climbs = None if smooth else climbs
         steps = sampling(target, starts, model.region, goal, rng, cost, None, smooth, climbs)
         return (yield from steps)
-    to_points = view.to_points
-    within = replace(goal, values=lambda points: goal.values(to_points(points)))
     smooth, view = smooth and replace(view, target=smooth), replace(view, target=target)
-    found = yield from sampling(view, view.starts, view.region, within, rng, cost, tails, smooth)
-    return replace(found, points=to_points(found.points))
+    goal = goal.through(view.to_points)
+    found = yield from sampling(view, view.starts, view.region, goal, rng, cost, tails, smooth)
+    return replace(found, points=view.to_points(found.points))
