@@ -194,3 +194,22 @@ def test_zeros_beside_enough_rows_to_bin_leave_the_mixture_as_it_is():
     reply = ok("/v1/mle", amounts | with_zeros)
     assert_allclose(estimates(reply, NAMES), estimates(alone, NAMES), atol=1e-5)
     assert estimates(reply, ["p_zero"]) == pytest.approx([0.25])
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "low", "high"),
+    [
+        ("negative_binomial", "mu", stats.poisson(4), stats.poisson(40)),
+        ("student_t", "loc", stats.norm(0, 1), stats.norm(12, 1)),
+    ],
+)
+def test_a_posterior_whose_prior_is_infinite_at_a_bound(family, name, low, high):
+    """The components do not overlap, so each one's centre is its own rows' mean."""
+    rng = np.random.default_rng(7)
+    parts = [law.rvs(80, random_state=rng) for law in (low, high)]
+    body = {"family": family, "components": 2, "observations": np.concatenate(parts)}
+    reply = ok("/v1/bayes", body)
+    for number, part in enumerate(parts, 1):
+        found = reply["parameters"][f"{name}[{number}]"]
+        assert found["mean"] == pytest.approx(part.mean(), abs=0.4 * stats.sem(part))
+        assert found["sd"] == pytest.approx(stats.sem(part), rel=0.3)

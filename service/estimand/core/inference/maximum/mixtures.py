@@ -4,7 +4,7 @@ The likelihood has no bound where a component closes in on one value, and it has
 at any few rows that happen to lie close together. Neither says anything of the population.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,8 @@ _UNKNOWN_WEIGHT = 100.0
 _EMPTY = 1e-6
 # In log likelihood. A ridge that is no higher than this is the same maximum, not yet reached.
 _HIGHER = 0.01
+# In units. A climb that stops this far from a bound is still a good start for a sampler.
+_INSET = 1e-3
 
 
 def best_mixture(model: Model, target: Target, region: Region) -> Optimum:
@@ -72,11 +74,19 @@ def best_mixture(model: Model, target: Target, region: Region) -> Optimum:
 def regular_modes(model: Model) -> Array:
     """Of one problem's posterior, highest first. No sampler is then led to a spike on tied rows."""
     height = Sum([_rough_kernel(model), model.log_prior_of_points])
-    ends, _ = _rough_ends(model, height, model.region)
+    ends, _ = _rough_ends(model, height, _off_bounds(model))
     if not (regular := np.flatnonzero(ends.converged)).size:
         raise too_many_components(model)
     distinct = np.unique(np.round(-ends.value[regular] / _HIGHER), return_index=True)[1]
     return Labelling(model).ordered(ends.point[regular[distinct]])
+
+
+def _off_bounds(model: Model) -> Region:
+    """A prior's density may be infinite at a bound, as at a dispersion of 0, with no mass there."""
+    region, inset = model.region, _INSET * model.region.unit
+    inset = np.minimum(inset, (region.upper - region.lower) / 4)
+    inset[:, [owner.role == "share" for owner in model.owners]] = 0
+    return replace(region, lower=region.lower + inset, upper=region.upper - inset)
 
 
 def _rough_kernel(model: Model) -> Target:
