@@ -46,3 +46,20 @@ def test_unseen_labels_share_one_limit():
 def test_the_textbook_profile_is_left_alone():
     found = predicted("poisson", "hurdle", interval_method="profile")
     assert found["cdf_intervals"][0][1] == pytest.approx(1 - np.exp(-1.9207 / 30), rel=1e-3)
+
+
+def test_a_stored_fit_keeps_the_exact_limit_of_an_unseen_category():
+    request = {"family": "ordinal", "observations": [*"acd"] * 10, "categories": [*"abcd"]}
+    fit = ok("/v1/mle", request | {"store": True})["fit"]
+    (found,) = ok("/v1/predict", {"fit": fit})["predictions"]
+    assert found["probability_intervals"]["b"] == pytest.approx([0, LIMIT], rel=0.1)
+
+
+def test_an_unseen_category_of_a_regression_has_a_limit_without_a_profile():
+    """Each row's share is about the same, so its limit is near that of the whole table."""
+    request = {"family": "ordinal", "observations": [*"acd"] * 10, "categories": [*"abcd"]}
+    request |= {"predictors": {"load": LOAD}, "predict": {"predictors": {"load": [-0.3, 0, 0.4]}}}
+    robust, stored = (ok("/v1/mle", request | {field: True}) for field in ("robust", "store"))
+    scored = ok("/v1/predict", {"fit": stored["fit"], "predict": request["predict"]})
+    for found in robust["predictions"] + scored["predictions"]:
+        assert found["probability_intervals"]["b"] == pytest.approx([0, LIMIT], rel=0.25)

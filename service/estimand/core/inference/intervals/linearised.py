@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from estimand.core.engines.optimise.profile import Profiles
 from estimand.core.engines.quantity import Quantity
+from estimand.core.engines.target import of
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask
 
@@ -54,6 +55,9 @@ class Linearised:
         centre = found.value
         if fit.on_edge.any():
             centre = _at_limit(fit, quantity, points, which)
+            # What only a held coordinate moves has no error, but rounding can leave it a trace.
+            changes = np.abs(found.gradient * of(fit.region.unit, problems))
+            error[error < _NO_ERROR * changes.sum(axis=1, where=fit.on_bound[problems])] = 0.0
         return Linearised(
             fit, quantity, problems, which, centre, spreads, found.gradient, direction, error
         )

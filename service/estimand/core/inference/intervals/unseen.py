@@ -22,7 +22,7 @@ def involves_unseen(linearised: Linearised) -> Mask:
     """For each case."""
     if is_textbook(linearised.fit) or not linearised.fit.on_edge.any():
         return np.zeros(len(linearised.which), dtype=bool)
-    unseen = _unseen_coordinates(linearised.fit)[linearised.problems]
+    unseen = unseen_coordinates(linearised.fit)[linearised.problems]
     return (unseen & linearised.involves[linearised.which]).max(axis=1, initial=False)
 
 
@@ -31,9 +31,9 @@ def holding_unseen(find_ends: Ends) -> Ends:
 
     def widened(linearised: Linearised, cases: Index, tail: Array) -> Array:
         fit, problems = linearised.fit, linearised.problems[cases]
-        unseen = _unseen_coordinates(fit)[problems]
+        unseen = unseen_coordinates(fit)[problems]
         coordinates = np.flatnonzero(unseen.any(axis=0))
-        points = coordinate_ends(fit, problems, np.sqrt(-2 * np.log(tail)), None, coordinates)
+        points = coordinate_ends(fit, problems, exact_cut(tail), None, coordinates)
         is_own = unseen[:, coordinates].repeat(2, axis=1)
         values = np.where(is_own, linearised.values_at(cases, points), np.nan)
         ends = find_ends(linearised, cases, tail)
@@ -42,14 +42,18 @@ def holding_unseen(find_ends: Ends) -> Ends:
     return widened
 
 
-def _unseen_coordinates(fit: Fit) -> Mask:
+def exact_cut(tail: Array) -> Array:
+    """The root r at which the likelihood has fallen to `tail` times its greatest value."""
+    return np.sqrt(-2 * np.log(tail))
+
+
+def unseen_coordinates(fit: Fit) -> Mask:
     """(problems, k): `p_zero` where no row is 0, a label's share, or the gap between two cuts."""
     model = fit.model
     roles = np.array([parameter.role for parameter in model.owners])
     is_of_label = np.isin(roles, ("share", "cut")) & bool(model.family.labels)
     is_of_zeros = np.isin(roles, ("atom", "inflation"))
     if is_of_zeros.any():
-        is_of_zeros = (
-            is_of_zeros & (np.vecdot(model.rows.weights, model.rows.at_zero) == 0)[:, None]
-        )
+        has_none = np.vecdot(model.rows.weights, model.rows.at_zero) == 0
+        is_of_zeros = is_of_zeros & has_none[:, None]
     return fit.on_bound & (is_of_label | is_of_zeros)

@@ -88,5 +88,7 @@ def _limits_of_held(fit: Fit, problems: Index) -> tuple[Index, Array]:
         return problems.repeat(2), np.nan_to_num(ends, posinf=EDGE, neginf=-EDGE)
     tail = np.array([(1 - fit.model.problem.level) / 2])
     cut = np.ones(1) if fit.model.family.smooth else cut_on_root(fit, tail)
-    held = fit.on_bound[problems].repeat(2, axis=1)
-    return problems[held.nonzero()[0]], coordinate_ends(fit, problems, cut)[held]
+    coordinates = np.flatnonzero(fit.on_bound[problems].any(axis=0))
+    held = fit.on_bound[problems][:, coordinates].repeat(2, axis=1)
+    points = coordinate_ends(fit, problems, cut, coordinates=coordinates)
+    return problems[held.nonzero()[0]], points[held]

@@ -12,6 +12,7 @@ from estimand.core.engines.target import Expansion, Region
 from estimand.core.errors import InvalidRequest, unknown_name
 from estimand.core.inference.intervals.calibration import cut_on_root
 from estimand.core.inference.intervals.end_points import coordinate_ends
+from estimand.core.inference.intervals.unseen import exact_cut, unseen_coordinates
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.maximum.sandwich import Sandwich
 from estimand.core.inference.stored.chart import BELIEF, NamedChart
@@ -42,20 +43,24 @@ def write_normal(fit: Fit) -> dict[str, Any]:
         reason = f"{names[j]} is estimated at the edge of its range, where it has no error to keep"
         raise InvalidRequest(("store",), f"{reason}; store the fit of /v1/bayes")
     belief = NamedChart.at(model, point, scaled_root(fit.optimum.covariance[0])).written()
-    held = np.flatnonzero(fit.on_bound[0])
-    if held.size:
-        plain = replace(fit, sandwich=None)
-        end_points = (
-            coordinate_ends(plain, np.zeros(1, np.intp), cut_on_root(plain, _TAIL))[0] - point
-        )
-        for j in held:
-            way = max(end_points[2 * j : 2 * j + 2], key=lambda move: abs(move[j]))
-            belief.setdefault("held", {})[names[j]] = (model.frame.square @ way).tolist()
+    belief["held"] = {
+        names[j]: (model.frame.square @ _way_to_limit(fit, j)).tolist()
+        for j in np.flatnonzero(fit.on_bound[0]).tolist()
+    }
     if fit.sandwich is not None and names:
         belief["dof"] = _dof_of_parameters(fit.sandwich, model.frame.square, names)
     if model.layout.effect_blocks:
         belief |= {"effects": write_modes(model, fit.effects), "dof": parameter_dof(fit)}
     return {"kind": "normal", **without_blanks(belief)}
+
+
+def _way_to_limit(fit: Fit, j: int) -> Array:
+    """The move from the maximum to the far end of coordinate j's interval."""
+    plain = replace(fit, sandwich=None)
+    cut = exact_cut(_TAIL) if unseen_coordinates(fit)[0, j] else cut_on_root(plain, _TAIL)
+    (ends,) = coordinate_ends(plain, np.zeros(1, np.intp), cut, coordinates=np.array([j]))
+    moves = ends - fit.optimum.point
+    return moves[np.abs(moves[:, j]).argmax()]
 
 
 def _dof_of_parameters(sandwich: Sandwich, gradients: Array, names: list[str]) -> list[float]:
