@@ -306,6 +306,7 @@ def test_what_was_asked_for_is_printed():
     [
         ({"family": "gaussian"}, "use one such as normal "),
         ({"censored": [0, 0, 1]}, "'left_censored' or 'right_censored'"),
+        ({"predictors": {"day": pd.date_range("2025", periods=3)}}, "/day/0: holds dates"),
         ({"truncation": 0}, "must be an object, not a number; its fields are lower, upper"),
         ({"family": "gamma", "observations": [0] * 9}, "\nThere are more"),
     ],

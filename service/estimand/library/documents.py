@@ -1,7 +1,7 @@
 """From keyword arguments and a table to the document that an `Operation` takes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,8 @@ def read_request(
     if table is None and not converter.series:
         return document, None
     source = MemorySource(columns_of({} if table is None else table), converter.series, limits)
-    filled = fill(document, source, limits)
-    named = {path: name for path, name in filled.sources.items() if name not in converter.series}
-    return filled.document, replace(filled, sources=named)
+    filled = fill(document, source, limits, made_up=converter.series)
+    return filled.document, filled
 
 
 def _with_needed_columns(request: Mapping[str, Any]) -> Mapping[str, Any]:

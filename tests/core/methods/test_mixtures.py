@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from tests.support import call, ok
+from tests.support import call, codes, ok
 
 RNG = np.random.default_rng(6)
 FIRST = RNG.random(200) < 0.35
@@ -18,10 +18,6 @@ TRUTH = [0.35, 0, 6, 1, 1.5]
 
 def estimates(reply, names, summary="estimate"):
     return [reply["parameters"][name][summary] for name in names]
-
-
-def codes(reply):
-    return [warning["code"] for warning in reply["warnings"]]
 
 
 def mixed(method, x, w, m1, m2, s1, s2):

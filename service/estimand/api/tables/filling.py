@@ -1,6 +1,6 @@
 """A request that names a table's columns, filled in with them."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -28,8 +28,13 @@ class FilledRequest:
         return InvalidRequest.of(_located(f, self.sources, self.table) for f in refusal.faults)
 
 
-def fill(request: Any, source: ColumnSource, limits: Limits) -> FilledRequest:
-    """The request with each column in place of its name. `request` is left as it was."""
+def fill(
+    request: Any, source: ColumnSource, limits: Limits, made_up: Container[str] = ()
+) -> FilledRequest:
+    """The request with each column in place of its name. `request` is left as it was.
+
+    Names that were `made_up` mean nothing to the caller, so no fault quotes them.
+    """
     document = copy_objects(request)
     optional = _name_columns_of_fit(document, limits)
     while True:
@@ -44,7 +49,7 @@ def fill(request: Any, source: ColumnSource, limits: Limits) -> FilledRequest:
                 raise
             del holder(document, absent)[absent[-1]]
     limits.check("max_design_cells", table.layout.rows * len(references), "rows × columns in use")
-    sources = {each.path: each.column for each in references}
+    sources = {each.path: each.column for each in references if each.column not in made_up}
     context = Context(document, limits)
     readings: dict[Path, ColumnReading] = {}
 
@@ -66,7 +71,8 @@ def fill(request: Any, source: ColumnSource, limits: Limits) -> FilledRequest:
     for reference in references:
         if reference.path not in readings:
             put(reference, marks)
-    reading = TableReading(**asdict(table.layout), columns=[readings[path] for path in sources])
+    in_order = [readings[each.path] for each in references]
+    reading = TableReading(**asdict(table.layout), columns=in_order)
     return FilledRequest(document, reading, sources, SourceTable({}, table.layout, table.lines))
 
 
