@@ -14,6 +14,8 @@ from estimand.core.priors.scalar import ScalarPrior, read_scalar_prior
 _LEVELS = (np.arange(1000) + 0.5) / 1000
 _NORMAL_QUARTER = 0.637
 """The width of a standard normal's densest quarter."""
+# In sds, times n^(−1/9). 1.08 has the least error for normal draws; a little more looks smoother.
+_BANDWIDTH = 1.3
 
 
 def prior_density(model: Model, place: int, x: Array, power: float) -> Array | None:
@@ -95,9 +97,8 @@ def kernel_density(draws: Array, size: float, link: Link, x: Array) -> Array:
     link = unbounded(link)
     centres, at = np.clip(link.to_coordinate(draws), -700, 700), link.to_coordinate(x)
     quarter = len(centres) // 4
-    width = (
-        1.3 * (centres[quarter:] - centres[:-quarter]).min() / _NORMAL_QUARTER * size ** (-1 / 9)
-    )
+    sd = (centres[quarter:] - centres[:-quarter]).min() / _NORMAL_QUARTER
+    width = _BANDWIDTH * sd * size ** (-1 / 9)
     low, high = 1.5 * centres[0] - 0.5 * centres[1], 1.5 * centres[-1] - 0.5 * centres[-2]
     squares = ((np.stack([at, 2 * low - at, 2 * high - at])[:, :, None] - centres) / width) ** 2
     kernels = (3 - squares) * np.exp(-squares / 2) / (2 * np.sqrt(2 * np.pi) * width)

@@ -51,16 +51,15 @@ def _turnbull(low: Array, high: Array, exact: Mask, weights: Array, x: Array) ->
     first = np.where(exact, ends.searchsorted(low), ends.searchsorted(low, "right"))
     kinds, places = np.unique(first * len(ends) + ends.searchsorted(high), return_inverse=True)
     (first, last), shares = np.divmod(kinds, len(ends)), np.bincount(places, weights)
-    total = weights.sum()
+    total, size = weights.sum(), len(ends) + 1
     opened = np.bincount(first, minlength=len(ends)) > 0
     reached = np.append(0.0, opened.cumsum() / opened.sum())
     for _ in range(min(_TURNBULL_STEPS, _TURNBULL_CELLS // len(kinds))):
         ratios = shares / total / (reached[last + 1] - reached[first])
-        size = len(ends) + 1
-        gain = (np.bincount(first, ratios, size) - np.bincount(last + 1, ratios, size)).cumsum()[
-            :-1
-        ]
-        previous, reached = reached, np.append(0.0, (np.diff(reached) * gain).cumsum())
+        # For each interval, the sum of those ratios over the rows that could lie in it.
+        changes = np.bincount(first, ratios, size) - np.bincount(last + 1, ratios, size)
+        masses = np.diff(reached) * changes.cumsum()[:-1]
+        previous, reached = reached, np.append(0.0, masses.cumsum())
         if np.abs(reached - previous).max() < _TURNBULL_CHANGE:
             return np.clip(reached[ends.searchsorted(x, "right")], 0, 1)
     return None

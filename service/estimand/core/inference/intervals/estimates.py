@@ -35,9 +35,8 @@ class _Intervals:
         self.ends = np.full((len(linearised.which), 2), np.nan)
         self.method = np.full(len(linearised.which), "wald", dtype=object)
         self.p_value = np.full(len(linearised.which), np.nan)
-        self.pending = linearised.fit.optimum.converged[linearised.problems] & ~np.isnan(
-            linearised.centre
-        )
+        has_top = linearised.fit.optimum.converged[linearised.problems]
+        self.pending = has_top & ~np.isnan(linearised.centre)
 
     def stretch_to(self, centre: Array) -> None:
         low, high = self.ends.T
@@ -87,17 +86,14 @@ def _find_posterior_intervals(
 def _find_restricted_intervals(linearised: Linearised, found: _Intervals, tested: Mask) -> None:
     """Student's t for what is linear in the coefficients; the restricted profile for the rest."""
     assert linearised.fit.restricted is not None
-    is_linear = ~linearised.involves_shape[linearised.which] & (
-        linearised.quantity.function is None
-    )
-    is_linear &= ~linearised.irregular
+    is_linear = ~(linearised.involves_shape[linearised.which] | linearised.irregular)
+    is_linear &= linearised.quantity.function is None
     others, found.pending = found.pending & ~is_linear, found.pending & is_linear
     _find_intervals(linearised, found, tested)
     if others.any():
         found.pending = others
-        _find_intervals(
-            Linearised.of(linearised.fit.restricted, linearised.quantity), found, tested
-        )
+        restricted = Linearised.of(linearised.fit.restricted, linearised.quantity)
+        _find_intervals(restricted, found, tested)
         found.stretch_to(linearised.centre)
         found.p_value[tested & (linearised.centre == null_coordinates(linearised))] = 1.0
 
@@ -115,9 +111,8 @@ def _find_intervals(linearised: Linearised, found: _Intervals, tested: Mask) -> 
     whole_range = reached.all(axis=1)
     found.method[whole_range], found.pending[whole_range] = "profile", False
     if (cases := np.flatnonzero(whole_range & tested)).size:
-        found.p_value[cases] = profile_p_values(
-            linearised, cases, null_coordinates(linearised)[cases]
-        )
+        nulls = null_coordinates(linearised)[cases]
+        found.p_value[cases] = profile_p_values(linearised, cases, nulls)
     _apply_rules(linearised, found, tested)
     found.ends = np.where(reached, linearised.quantity.links[0].bounds, found.ends)
     found.p_value = np.fmax(found.p_value, p_of_pivots)
@@ -144,12 +139,9 @@ def _apply_rules(linearised: Linearised, found: _Intervals, tested: Mask) -> Non
 def _bounds_reached(linearised: Linearised, tested: bool) -> tuple[Mask, Array]:
     """The ends (cases, 2) that a pivot opens, and the largest α at which one opens towards 0."""
     fit, bounds = linearised.fit, linearised.quantity.links[0].bounds
-    reached, p_value = (
-        np.zeros((len(linearised.which), 2), dtype=bool),
-        np.full(len(linearised.which), np.nan),
-    )
-    nulls = null_coordinates(linearised)
-    zero_is_above = nulls > linearised.centre
+    reached = np.zeros((len(linearised.which), 2), dtype=bool)
+    p_value = np.full(len(linearised.which), np.nan)
+    zero_is_above = null_coordinates(linearised) > linearised.centre
     for pivot in linearised.quantity.pivots:
         part = estimate(fit, pivot.part, tested=tested)
         limits = np.hstack([limit.coordinates(fit.optimum.point) for limit in pivot.limits])

@@ -24,11 +24,8 @@ def exact_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     for place, limits in (_exact_limits(fit, level) | _zero_limits(fit, level)).items():
         # Weights that add up to too little leave no degrees of freedom.
         known = ~np.isnan(np.add(*limits))[linearised.problems[cases]]
-        chosen = (
-            _depends_only_on(linearised, place)[linearised.which[cases]]
-            & known
-            & np.isnan(ends[:, 0])
-        )
+        is_own = _depends_only_on(linearised, place)[linearised.which[cases]]
+        chosen = is_own & known & np.isnan(ends[:, 0])
         if chosen.any():
             ends[chosen] = range_over(linearised, cases[chosen], place, limits)
     return ends

@@ -24,11 +24,8 @@ _THINNED_CURVATURE = 0.3
 def is_quadratic(linearised: Linearised, cases: Index, tail: Array) -> Mask:
     """At both Wald ends, the likelihood has dropped as it should and the quantity is linear."""
     tail = np.minimum(tail, _WIDEST_TAIL)
-    fit, z, profiles = (
-        linearised.fit,
-        -float(special.ndtri(tail.item())),
-        linearised.both_sides(cases),
-    )
+    fit, profiles = linearised.fit, linearised.both_sides(cases)
+    z = -float(special.ndtri(tail.item()))
     # The ends of a bounded coordinate, such as an sd, are not z errors away on each side.
     ends, twice = ends_at(linearised, z * linearised.error)[cases].ravel(), cases.repeat(2)
     errors = np.abs(ends - linearised.centre[twice]) / linearised.error[twice]
@@ -38,11 +35,8 @@ def is_quadratic(linearised: Linearised, cases: Index, tail: Array) -> Mask:
     close &= (points == fit.region.take(profiles.problems).clip(points)).all(axis=1)
     if linearised.quantity.function is not None:
         close &= _is_linear(linearised, twice, profiles, points, errors)
-    return (
-        close.reshape(-1, 2).all(axis=1)
-        & ~linearised.irregular[cases]
-        & ~_is_biased(linearised, cases, z)
-    )
+    is_regular = ~linearised.irregular[cases] & ~_is_biased(linearised, cases, z)
+    return close.reshape(-1, 2).all(axis=1) & is_regular
 
 
 def _is_biased(linearised: Linearised, cases: Index, z: float) -> Mask:

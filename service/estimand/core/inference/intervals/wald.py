@@ -12,12 +12,8 @@ from estimand.core.numerics.quantiles import t_quantile
 
 def wald_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """Estimate ± t × error, on each case's degrees of freedom."""
-    tails = of(tail, linearised.problems)
-    t = (
-        special.ndtri(tails)
-        if np.isinf(linearised.dof).all()
-        else t_quantile(linearised.dof, tails)
-    )
+    tails, dof = of(tail, linearised.problems), linearised.dof
+    t = special.ndtri(tails) if np.isinf(dof).all() else t_quantile(dof, tails)
     return ends_at(linearised, np.where(linearised.pinned, np.nan, -t * linearised.error))[cases]
 
 
@@ -36,9 +32,7 @@ def ends_at(linearised: Linearised, reach: Array) -> Array:
 
 def wald_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Array:
     """A range that starts at 0 has no Wald interval that reaches it."""
-    links = linearised.quantity.links
-    reaches_zero = np.array([unbounded(link) is IDENTITY for link in links])[
-        linearised.which[cases]
-    ]
+    is_signed = np.array([unbounded(link) is IDENTITY for link in linearised.quantity.links])
+    reaches_zero = is_signed[linearised.which[cases]]
     errors = np.abs(linearised.centre[cases] - nulls) / linearised.error[cases]
     return np.where(reaches_zero, 2 * special.stdtr(linearised.dof[cases], -errors), 0.0)
