@@ -100,6 +100,12 @@ CASES = [
     Case("max_crossed_effects", "/v1/mle", lambda n: multilevel(50_000, 5_000, n)),
     Case("max_components", "/v1/mle", humps),
     Case(
+        "max_selection_cells",
+        "/v1/select",
+        lambda n: traffic.lifetimes(n) | {"family": None, "components": [1, 2]},
+        start=300_000,
+    ),
+    Case(
         "max_categories",
         "/v1/bayes",
         lambda n: {"family": "categorical", "observations": list(range(n))},

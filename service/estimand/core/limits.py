@@ -31,6 +31,8 @@ class Limits:
     """Labels of a categorical outcome."""
     max_components: int = 10
     """Components of a mixture."""
+    max_selection_cells: int = 10_000_000
+    """Rows × families × components, over the mixtures that a selection asks for."""
     max_groups: int = 100_000
     """Groups in a request."""
     max_group_work: int = 50_000_000

@@ -5,6 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
+from estimand.core.model.labelling import Labelling
+from estimand.core.model.model import build_model
+from estimand.core.problem import Data, Problem
 from tests.support import call, codes, ok
 
 RNG = np.random.default_rng(6)
@@ -209,3 +212,21 @@ def test_a_posterior_whose_prior_is_infinite_at_a_bound(family, name, low, high)
         found = reply["parameters"][f"{name}[{number}]"]
         assert found["mean"] == pytest.approx(part.mean(), abs=0.4 * stats.sem(part))
         assert found["sd"] == pytest.approx(stats.sem(part), rel=0.3)
+
+
+def test_many_mixtures_of_counts_are_in_order_where_their_medians_are():
+    data = Data(observations=np.arange(30.0))
+    problem = Problem(family="negative_binomial", data=data, components=2)
+    model = build_model(problem, with_prior=False)
+    rng, names = np.random.default_rng(0), [each.name for each in model.layout.parameters]
+    values = {"weight[1]": 0.5, "weight[2]": 0.5}
+    medians = []
+    for k, typical in ((1, 8), (2, 14)):
+        mean, dispersion = typical * rng.lognormal(0, 0.4, 500), rng.uniform(0.1, 2, 500)
+        values |= {f"mu[{k}]": np.log(mean), f"dispersion[{k}]": dispersion}
+        medians.append(stats.nbinom.median(1 / dispersion, 1 / (1 + dispersion * mean)))
+    coordinates = np.column_stack(np.broadcast_arrays(*(values[name] for name in names)))
+    with np.errstate(all="ignore"):
+        found = Labelling(model).is_ordered(model.frame.points(coordinates))
+    differ = medians[0] != medians[1]
+    assert (found == (medians[0] < medians[1]))[differ].all()

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from estimand.core.families import FAMILIES
+from estimand.core.limits import Limits
 from tests.core.families.cases import CASES
 from tests.support import call, ok
 
@@ -239,3 +240,11 @@ def test_many_rows_of_a_regression_each_expect_their_own_counts():
     expected = stats.binom.pmf(np.arange(3)[:, None], 2, special.expit(a + b * x)).sum(axis=1)
     statistic = stats.chisquare(np.bincount(y), expected).statistic
     assert fit["goodness_of_fit"]["chi_square"] == pytest.approx(statistic, rel=1e-6)
+
+
+def test_mixtures_of_every_family_are_refused_past_their_limit_and_those_of_a_few_are_not():
+    body = {"observations": LIFETIMES, "components": [1, 2]}
+    limits = Limits(max_selection_cells=2 * len(LIFETIMES))
+    status, reply = call("/v1/select", body, limits)
+    assert (status, reply["code"]) == (413, "too_large")
+    assert call("/v1/select", body | {"families": ["normal"]}, limits)[0] == 200

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from estimand.core import work
+from estimand.core.data.table import given_columns, length_of
 from estimand.core.errors import InvalidRequest, NoEstimate, NotConverged, Refusal
 from estimand.core.families import FAMILIES
 from estimand.core.inference.checking.goodness import goodness_of_fit
@@ -119,6 +120,9 @@ class _Contest:
 def select(request: SelectProblem) -> Selection:
     contest, problem = _Contest(request), request.problem
     names, counts = request.families or _suited(problem), request.components or (1,)
+    if components := sum(set(counts) - {1}):
+        cells = length_of(given_columns(problem.data)) * len(set(names)) * components
+        problem.limits.check("max_selection_cells", cells, "rows × `families` × `components`")
     contest.enter(_Trial(name, count, problem.zeros) for name in names for count in counts)
     if request.families is None and problem.zeros is None and _has_zeros(problem):
         _try_zeros(contest, [name for name in names if FAMILIES[name].takes_zeros], counts)

@@ -13,6 +13,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 
 # Components that take `trials` are compared at this many, so that no row decides their order.
 _TRIALS = 100.0
+# Screening many points takes the medians of one, and a tail of each.
+_WORTH_SCREENING = 100
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,30 @@ class Labelling:
         return found
 
     def is_ordered(self, points: Array) -> Mask:
-        return np.diff(self.keys(points), axis=0).min(axis=0) >= 0
+        is_many = self._searches_for_medians and len(points) > _WORTH_SCREENING
+        found = self._are_apart(points) if is_many else np.zeros(len(points), dtype=bool)
+        if not found.all():
+            found[~found] = np.diff(self.keys(points[~found]), axis=0).min(axis=0) >= 0
+        return found
+
+    @cached_property
+    def _searches_for_medians(self) -> bool:
+        """Counts whose means could be in another order. A median takes some ten tails to find."""
+        is_count = self.model.family.support.integer and self.model.encoding is None
+        return (
+            is_count and len(self._stacked(np.zeros((1, self.model.layout.size)))[0].parameters) > 1
+        )
+
+    def _are_apart(self, points: Array) -> Mask:
+        """Each two neighbours' medians lie either side of a count between their typical ones."""
+        medians = np.floor(self.keys(np.median(points, axis=0, keepdims=True)))
+        between = np.nan_to_num((medians[:-1] + medians[1:]) // 2, posinf=0.0)
+        family, arguments = self._stacked(points)
+        lower, upper = (
+            family.log_cdf(between, *(argument[side] for argument in arguments))
+            for side in (slice(-1), slice(1, None))
+        )
+        return ((lower > math.log(0.5)) & (upper < math.log(0.5))).min(axis=0)
 
     def ordered(self, points: Array) -> Array:
         """The same mixtures, with their components renumbered."""
@@ -79,7 +104,7 @@ class Labelling:
         if not family.support.integer:
             return family.quantile(np.array(0.5), *arguments)
         mean = family.mean(*arguments)
-        if len(family.parameters) == 1 or self.model.encoding is not None:
+        if not self._searches_for_medians:
             return mean
         return family.quantile(np.array(0.5), *arguments) + mean / (1 + mean)
 

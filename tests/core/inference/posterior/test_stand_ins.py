@@ -5,6 +5,8 @@ import pytest
 from scipy import special, stats
 
 from estimand.core.inference.posterior import fewer_rows
+from estimand.core.model.model import build_model
+from estimand.core.problem import Data, Problem
 from tests.support import ok
 
 WIDE = {"family": "normal", "mu": 0, "sigma": 5}
@@ -93,3 +95,15 @@ def test_a_long_batch_updates_a_fit_through_a_stand_in(verdicts):
     weights = special.softmax(stats.logistic.logpdf(y, grid[:, None]).sum(axis=1) - grid**2 / 50)
     assert found["mean"] == pytest.approx(weights @ grid, abs=4 * found["mcse"] + 1e-4)
     assert verdicts == [True]
+
+
+@pytest.mark.parametrize(("scale", "is_smooth"), [(1.0, True), (1e-4, False)])
+def test_a_fit_is_stored_from_nodes_only_where_they_give_the_likelihood(scale, is_smooth):
+    y = np.random.default_rng(3).standard_cauchy(40_000)
+    problem = Problem(family="cauchy", data=Data(observations=y), fixed={"scale": scale})
+    kernel, points = build_model(problem, with_prior=False).kernel, np.array([[-0.01], [0.02]])
+    with np.errstate(all="ignore"):
+        found = fewer_rows.on_nodes(kernel, points)
+    assert (found.rows < 4_000) == is_smooth
+    expected = stats.cauchy.logpdf(y, points, scale).sum(axis=1)
+    assert found.expand(points).value == pytest.approx(expected, abs=1e-6)

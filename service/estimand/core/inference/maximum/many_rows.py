@@ -47,6 +47,11 @@ def maximise_through_few_rows(model: Model, target: Target, region: Region) -> O
     rough = best_from(model, thinned, region, starts_of(model, thinned, region), precision)
     if not rough.converged.all():
         return _at_edge(target, region, rough, least=-np.inf)
+    if model.with_prior and model.encoding:
+        # The pilot fit behind a default prior leaves a guess that is all but the mode itself.
+        guess = region.clip(model.guesses[0])
+        is_nearer = target.expand(guess).value > target.expand(rough.point).value
+        rough.point[is_nearer] = guess[is_nearer]
     if model.n_problems == 1 and model.encoding and _has_moving_support(model):
         rough = _within_support(model, kernel, region, rough)
     elif model.n_problems == 1 and model.layout.size >= _WIDE:

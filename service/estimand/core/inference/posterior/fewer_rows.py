@@ -45,6 +45,9 @@ _MOST_CENTRES, _NEAR_THE_MODE = 3, 0.3
 _REACH = 100.0
 # Draws that all rows confirm: those of greatest weight, and twice as many typical ones.
 _HEAVIEST = 6
+# A stored likelihood is fitted up to this many times as far out as the draws. There nodes must be
+# within what a sum over a million rows loses, in log density.
+_STRETCH, _ROUNDING = 4.0, 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +76,7 @@ def stand_ins(model: Model, whole: Target, starts: Array, min_ess: float) -> Ite
     """The cheapest first. None if the rows are few already, or their likelihood has corners."""
     parts = whole.parts if isinstance(whole, Sum) else ()
     kernel = next((part for part in parts if isinstance(part, Likelihood)), None)
-    if not (kernel and isinstance(whole, Sum) and kernel.family.smooth):
+    if not (kernel and isinstance(whole, Sum) and kernel.family.rounded(1.0) is None):
         return
     if any(_takes_nodes(kernel, term) for term in kernel.terms):
         yield from _by_quadrature(kernel, whole, starts)
@@ -81,6 +84,19 @@ def stand_ins(model: Model, whole: Target, starts: Array, min_ess: float) -> Ite
         kept = max(_KEPT * starts.shape[1] ** 2 / kernel.rows * min_ess / _AT_ESS, ROUGH_ROWS)
         shares = [share for share in _MORE * (kept / kernel.rows) if share <= _MOST_KEPT]
         yield from _by_sampling(model, kernel, whole, starts, shares) if shares else ()
+
+
+def on_nodes(kernel: Target, points: Array) -> Target:
+    """A long likelihood's fine quadrature, if that equals it to rounding around these draws."""
+    if not (isinstance(kernel, Likelihood) and kernel.is_long):
+        return kernel
+    few = _quadrature(kernel, _FINER[1])
+    if few.rows > _MOST_FINER * kernel.rows:
+        return kernel
+    centre = points.mean(axis=0)
+    far = centre + _STRETCH * (points[: 2 * _HEAVIEST] - centre)
+    exact, rough = kernel.expand(far).value, few.expand(far).value
+    return few if np.allclose(rough, exact, rtol=0, atol=_ROUNDING) else kernel
 
 
 def _by_sampling(
@@ -127,12 +143,16 @@ def _takes_nodes(kernel: Likelihood, term: Term) -> bool:
 def _by_quadrature(kernel: Likelihood, whole: Sum, starts: Array) -> Iterator[StandIn]:
     exact = kernel.expand(starts).value
     for fineness in _FINER:
-        terms = [_at_nodes(t, fineness) if _takes_nodes(kernel, t) else t for t in kernel.terms]
-        few = replace(kernel, terms=terms)
+        few = _quadrature(kernel, fineness)
         if fineness > 1 and few.rows > _MOST_FINER * kernel.rows:
             return
         if np.allclose(few.expand(starts).value, exact, rtol=1e-6, atol=_ROUGH_AT_A_START):
             yield StandIn(_with_kernel(whole, kernel, few), starts, few.rows / kernel.rows)
+
+
+def _quadrature(kernel: Likelihood, fineness: int) -> Likelihood:
+    terms = [_at_nodes(t, fineness) if _takes_nodes(kernel, t) else t for t in kernel.terms]
+    return replace(kernel, terms=terms)
 
 
 def _at_nodes(term: Term, fineness: int) -> Term:

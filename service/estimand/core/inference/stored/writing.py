@@ -10,6 +10,7 @@ from estimand.core.engines.diagnostics.ranking import RankedDraws
 from estimand.core.engines.draws import Posterior
 from estimand.core.errors import NotConverged
 from estimand.core.inference.maximum.fit import Fit
+from estimand.core.inference.posterior.fewer_rows import on_nodes
 from estimand.core.inference.stored.approximating import approximate
 from estimand.core.inference.stored.chart import NamedChart
 from estimand.core.inference.stored.continued import MOST_ERROR, Continued, StoredMeasures
@@ -97,7 +98,7 @@ def _checked_polynomial(
     rows, earlier = model.kernel, None
     if isinstance(model, Continued):
         rows, earlier = model.new_kernel, model.stored
-    extras = _evenness(model, found)
+    rows, extras = on_nodes(rows, found.points), _evenness(model, found)
     for tilt in (part.tilt for part in model.prior.slopes if part.tilt is not None):
         extras["tilt"] = tilt.tolist()
     for caution in _CAUTIONS:
