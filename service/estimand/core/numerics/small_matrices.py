@@ -46,6 +46,12 @@ def cholesky(matrix: Array, least_pivot: float) -> Array:
     return factor
 
 
+def lower_half(matrix: Array) -> Array:
+    """Φ, the lower triangle with its diagonal halved: a factor L changes by L Φ(L⁻¹ dΣ L⁻ᵀ)."""
+    mask = np.tri(len(matrix)) - np.eye(len(matrix)) / 2
+    return matrix * mask.reshape(*mask.shape, *[1] * (matrix.ndim - 2))
+
+
 def pivoted_cholesky(matrix: Array, least_pivot: float) -> Array:
     """F with F Fᵀ = matrix (q, q, B), widest column first: a singular one's last is then slight."""
     left, factor, each = matrix.copy(), np.zeros(matrix.shape), np.arange(matrix.shape[2])

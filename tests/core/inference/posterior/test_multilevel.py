@@ -7,10 +7,10 @@ import pytest
 from scipy import special, stats
 
 from estimand.core.inference.posterior.multilevel import integrated, sampling
-from estimand.core.inference.posterior.multilevel.estimated import sample_estimated
-from estimand.core.inference.posterior.multilevel.joint import sample_joint
+from estimand.core.inference.posterior.multilevel.hmc import sample_joint
+from estimand.core.inference.posterior.multilevel.joint_density import JointDensity
+from estimand.core.inference.posterior.multilevel.pseudo_marginal import sample_pseudo_marginal
 from estimand.core.model.multilevel.hierarchy import Hierarchy
-from estimand.core.model.multilevel.joint_density import JointDensity
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 from tests.support import call, ok
 
@@ -80,7 +80,7 @@ ROUTES = {
     "standardised": integrated.sample_standardised,
     "exact": integrated.sample_exact,
     "quadrature": integrated.sample_by_quadrature,
-    "estimated": partial(sample_estimated, with_effects=True),
+    "estimated": partial(sample_pseudo_marginal, with_effects=True),
     "joint": partial(sample_joint, with_effects=True),
 }
 
@@ -163,7 +163,7 @@ def test_sampled_effects_give_what_the_exact_integral_gives(route, monkeypatch):
 def test_the_joint_densitys_gradient_is_that_of_its_values(factors):
     model = simulate("weibull", FACTORS[factors])
     joint = JointDensity.near(
-        inner_point(model, 2), model.hierarchy.laplace(), model.hierarchy.charts
+        inner_point(model, 2), model.hierarchy.laplace(), model.hierarchy.forms
     )
     point = np.hstack([inner_point(model), np.random.default_rng(0).normal(size=(1, joint.size))])
     steps = 1e-6 * np.eye(point.size)

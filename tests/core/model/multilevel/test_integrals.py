@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 from estimand.core.model.model import build_model
-from estimand.core.model.multilevel.sites import Propagation
+from estimand.core.model.multilevel.integrals.expectation_propagation import ExpectationPropagation
 from estimand.core.problem import Data, Labels, Problem, Random, Truncation
 from tests.core.model.multilevel.designs import FACTORS, inner_point, simulate
 
@@ -140,7 +140,9 @@ def test_propagation_removes_the_error_of_laplaces_approximation(factors):
     point, target = inner_point(model), model.hierarchy.first_target()
     laplace, exact = logistic_by_sampling(model, point)
     assert target.expand(point).value.item() == pytest.approx(laplace, abs=1e-6)
-    corrected = replace(target, integral=Propagation.after(target.integral)).expand(point).value
+    corrected = (
+        replace(target, integral=ExpectationPropagation.after(target.integral)).expand(point).value
+    )
     assert abs(corrected.item() - exact) < abs(laplace - exact) / 4
 
 
@@ -166,5 +168,5 @@ def test_derivatives_match_differences(family, factors):
     is_laplace = target.integral.integration == "laplace"
     assert_derivatives(target, inner_point(model), 3 * is_laplace)
     if is_laplace:
-        corrected = replace(target, integral=Propagation.after(target.integral))
+        corrected = replace(target, integral=ExpectationPropagation.after(target.integral))
         assert_derivatives(corrected, inner_point(model), 3)

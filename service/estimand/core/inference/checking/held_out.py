@@ -55,12 +55,12 @@ class _Integrand:
         model, codes, share = self._model, self._factor.codes, self._share
         pairs = zip(model.factors, latent, strict=True)
         shift = sum((b[..., own.codes] * own.columns[:, None]).sum(axis=0) for own, b in pairs)
-        covariance = self._hierarchy.charts[self._chosen].covariance(points, 0).value
+        covariance = self._hierarchy.forms[self._chosen].covariance(points, 0).value
         first = small.cholesky(covariance, np.finfo(float).tiny)[:, 0]
         direction, sd = first.T @ self._factor.columns, first[0, :, None]
         u = np.where(covariance[0, 0, :, None] > 0, latent[self._chosen][0] / sd, 0.0)
 
-        rows = ShiftedRows.at(model.likelihood, len(codes), points)
+        rows = ShiftedRows.at(model.likelihood, points)
         found = rows.evaluate(np.asarray(shift), 2)
         score, information = direction * found.score(), direction**2 * found.information()
         slope = apply(self._to_levels, score) - u

@@ -18,8 +18,8 @@ from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit, fit_model
 from estimand.core.inference.posterior.corners import prior_curvature
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import climb_unbounded
-from estimand.core.model.multilevel.recharting import free_matrices, under_prior
+from estimand.core.model.multilevel.cholesky_coordinates import free_matrices, under_prior
+from estimand.core.model.multilevel.climbing import climb_in_cholesky
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.priors.density import log_prior
 from estimand.core.priors.effects import WhitenedHalfT
@@ -153,7 +153,9 @@ def _moved_by_defaults(model: Model, mode: Optimum, covariances: Array, problems
 def _maximum(model: Model, log_density: Sum, starts: Array, problems: Index) -> Optimum:
     target, region = Sum([model.kernel, log_density]), model.regular_region.take(problems)
     if model.pilot is not None and free_matrices(model.pilot.target):
-        return climb_unbounded(under_prior(model.pilot.target, log_density, starts), starts, region)
+        return climb_in_cholesky(
+            under_prior(model.pilot.target, log_density, starts), starts, region
+        )
     return maximise(
         target, starts, region, problems, precision=_PRECISION, max_iterations=_MAX_ITERATIONS
     )

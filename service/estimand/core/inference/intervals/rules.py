@@ -20,7 +20,8 @@ from estimand.core.inference.intervals.variance_functions import (
     function_p_values,
     involves_variances,
 )
-from estimand.core.inference.intervals.variance_profiles import suits_factors, variance_ends
+from estimand.core.inference.intervals.variance_parameters import variance_ends
+from estimand.core.inference.intervals.variance_profiles import suits_factors
 from estimand.core.inference.intervals.wald import wald_ends, wald_p_values
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.numerics.arrays import Array, Index, Mask

@@ -12,23 +12,22 @@ from estimand.core.inference.intervals.calibration import cut_on_root, tail_of_r
 from estimand.core.inference.intervals.likelihood_ratio import MOST_Z
 from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.inference.intervals.pivotal import range_over
-from estimand.core.inference.intervals.variance_charts import has_role, recharted
+from estimand.core.inference.intervals.variance_coordinates import has_role, reparametrised
+from estimand.core.inference.intervals.variance_parameters import variance_ends
 from estimand.core.inference.intervals.variance_profiles import (
     marginal_of,
     may_vanish,
     solve_variance_ends,
-    variance_ends,
 )
 from estimand.core.inference.maximum.fit import Fit
-from estimand.core.model.multilevel.charts import Reported
-from estimand.core.model.multilevel.climbing import climb
-from estimand.core.model.multilevel.recharting import (
+from estimand.core.model.multilevel.cholesky_coordinates import (
     as_reported,
     at_least,
-    factored,
+    cholesky_forms,
     free_matrices,
 )
-from estimand.core.model.multilevel.steering import is_dear
+from estimand.core.model.multilevel.climbing import climb
+from estimand.core.model.multilevel.parametrisations import SdsAndCorrelations
 from estimand.core.numerics.arrays import Array, Index, Mask, extremes
 
 # Of an sd: far above rounding, and too slight to show in a result.
@@ -65,9 +64,9 @@ def _ends(linearised: Linearised, case: int, tail: Array) -> Array:
     reached = sides * extremes(np.concatenate(values)[None])[0]
     if (is_open := reached == np.inf).all():
         return sides * reached
-    own, steered = recharted(fit, quantity, 2)
+    own, quasi_newton = reparametrised(fit, quantity, 2)
     profiles = replace(own.both_sides(_FIRST), problems=np.arange(2))
-    found = solve_variance_ends(fit, profiles, cut, steered, lambda *_: is_open)[0]
+    found = solve_variance_ends(fit, profiles, cut, quasi_newton, lambda *_: is_open)[0]
     return sides * np.maximum(found, reached)
 
 
@@ -92,9 +91,8 @@ def _singularities(fit: Fit, quantity: Quantity, cut: float) -> Iterator[tuple[f
     """For each sd that is 0 within the cut, at a pole or a jump: r there, and values it takes."""
     correlations = quantity.matrix[0].any(axis=0) & has_role(fit, "effect_correlation")
     is_sd = has_role(fit, "effect_sd")
-    for chart in marginal_of(fit).charts:
-        assert isinstance(chart, Reported)
-        span, jumps = chart.coordinates, correlations[chart.coordinates].any()
+    for form in marginal_of(fit).reported:
+        span, jumps = form.coordinates, correlations[form.coordinates].any()
         for axis in (a for a in range(span.start, span.stop) if is_sd[a] and may_vanish(fit, a)):
             without = np.where(np.arange(len(is_sd)) == axis, 0.0, fit.optimum.point)
             if not jumps and np.isfinite(quantity.coordinates(without)).all():
@@ -103,14 +101,14 @@ def _singularities(fit: Fit, quantity: Quantity, cut: float) -> Iterator[tuple[f
                 continue
             root, points = found
             if jumps:
-                effect = int(chart.basis[:, axis - span.start].argmax())
-                points = np.vstack([points, _with_any_correlation(chart, effect, points[:1])])
+                effect = int(form.basis[:, axis - span.start].argmax())
+                points = np.vstack([points, _with_any_correlation(form, effect, points[:1])])
             yield root, quantity.coordinates(points)[:, 0]
 
 
 def _where_zero(fit: Fit, axis: int, cut: float) -> tuple[float, Array] | None:
     """With this sd at 0: r; the best point, and each coordinate's ends. None past the cut."""
-    own = recharted(fit, _parameter(fit, axis), 1)[0]
+    own = reparametrised(fit, _parameter(fit, axis), 1)[0]
     top = _top_at_zero(own, 0.0)
     if top is None or not (root := _root_of(fit, top)) <= cut:
         return None
@@ -121,27 +119,28 @@ def _where_zero(fit: Fit, axis: int, cut: float) -> tuple[float, Array] | None:
     return root, fit.region.clip(found)
 
 
-def _with_any_correlation(chart: Reported, effect: int, point: Array) -> Array:
+def _with_any_correlation(form: SdsAndCorrelations, effect: int, point: Array) -> Array:
     """From a point where this effect's sd is 0: it as a slight ± copy of each other effect."""
-    inverse, covariance = np.linalg.inv(chart.root), chart.covariance(point, 0).value
+    inverse, covariance = np.linalg.inv(form.root), form.covariance(point, 0).value
     covariance = at_least(covariance, _SLIGHT**2 * (1 + covariance.max()))[..., 0]
     sizes, eye = np.linalg.norm(inverse, axis=1), np.eye(len(inverse))
     copying = np.tile(eye, (2 * len(eye), 1, 1))
     copying[:, effect] = np.vstack([eye, -eye]) * _SLIGHT * sizes[effect] / sizes
     copied = copying @ inverse @ covariance @ inverse.T @ copying.mT
     found = point.repeat(len(copied), axis=0)
-    found[:, chart.coordinates] = chart.block.values_of(np.moveaxis(copied, 0, -1)) @ chart.basis
+    found[:, form.coordinates] = form.block.values_of(np.moveaxis(copied, 0, -1)) @ form.basis
     return found
 
 
 def _p_value(linearised: Linearised, case: int, null: float) -> float:
     fit, quantity = linearised.fit, linearised.quantity.take(linearised.which[[case]])
-    own, steered = recharted(fit, quantity, 1)
+    own, quasi_newton = reparametrised(fit, quantity, 1)
     if (top := _top_at_zero(own, null)) is not None:
         root = _root_of(fit, top) if top.converged[0] else np.nan
         return 2 * tail_of_root(fit, np.array([root]), _FIRST).item()
-    side, updated = np.sign(null - own.centre), steered if is_dear(steered.target) else None
-    root = root_at(own.profiles(_FIRST, side), side.item() * null, MOST_Z, updated)
+    side = np.sign(null - own.centre)
+    profile, aim = own.profiles(_FIRST, side), side.item() * null
+    root = root_at(profile, aim, MOST_Z, quasi_newton.if_worthwhile())
     for nearer, values in _singularities(fit, quantity, np.fmin(root, MOST_Z)):
         root = np.fmin(root, nearer) if (side * (values - null) >= 0).any() else root
     return 0.0 if root == MOST_Z else 2 * tail_of_root(fit, np.array([root]), _FIRST).item()
@@ -152,7 +151,7 @@ def _root_of(fit: Fit, top: Optimum) -> float:
 
 
 def _top_at_zero(own: Linearised, null: float) -> Optimum | None:
-    """Where a `recharted` function reaches `null` just when one sd is 0: the maximum there."""
+    """Where a `reparametrised` function reaches `null` just when one sd is 0: the maximum there."""
     region, sds = own.fit.region, _sd_coordinates(own.fit)
     trials = np.where(sds, 0.0, own.fit.optimum.point)
     gaps = np.abs(own.quantity.coordinates(trials)[:, 0] - null)
@@ -163,11 +162,14 @@ def _top_at_zero(own: Linearised, null: float) -> Optimum | None:
     return climb(own.fit.target, trials[zeros], replace(region, lower=lower, upper=upper))
 
 
-def _sd_coordinates(charted: Fit) -> Mask:
+def _sd_coordinates(in_factors: Fit) -> Mask:
     """For each sd (sds, k), the coordinates that are 0 with it: of a factor, its first column."""
-    is_sd, axes = has_role(charted, "effect_sd"), np.eye(charted.model.layout.size, dtype=bool)
+    is_sd, axes = (
+        has_role(in_factors, "effect_sd"),
+        np.eye(in_factors.model.layout.size, dtype=bool),
+    )
     columns = []
-    for chart in factored(marginal_of(charted)):
-        is_sd[chart.coordinates] = False
-        columns.append(axes[chart.places[:, 0]].any(axis=0))
+    for form in cholesky_forms(marginal_of(in_factors)):
+        is_sd[form.coordinates] = False
+        columns.append(axes[form.places[:, 0]].any(axis=0))
     return np.vstack([axes[is_sd], *columns])

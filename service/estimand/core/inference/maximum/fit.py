@@ -20,14 +20,14 @@ from estimand.core.inference.maximum.existence import (
 from estimand.core.inference.maximum.sandwich import Sandwich, sandwich, sandwich_field
 from estimand.core.inference.maximum.search import find_maximum
 from estimand.core.inference.multilevel.effects import EffectsBelief
-from estimand.core.inference.multilevel.given_effects import refuse_if_far_from_normal
-from estimand.core.inference.multilevel.restriction import (
+from estimand.core.inference.multilevel.refusals import refuse_if_far_from_normal
+from estimand.core.inference.multilevel.reml import (
     Restriction,
     restrict,
     with_coefficients_of,
 )
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.recharting import under_prior
+from estimand.core.model.multilevel.cholesky_coordinates import under_prior
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.parameters.layout import EDGE

@@ -10,11 +10,11 @@ from estimand.core.inference.maximum.many_rows import maximise_through_few_rows
 from estimand.core.inference.maximum.mixtures import best_mixture
 from estimand.core.inference.maximum.modes import best_from
 from estimand.core.inference.maximum.rounding import maximise_by_rounding
-from estimand.core.inference.multilevel.given_effects import refuse_if_short_tailed
+from estimand.core.inference.multilevel.refusals import refuse_if_short_tailed
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import polish, summit
+from estimand.core.model.multilevel.cholesky_coordinates import free_matrices
+from estimand.core.model.multilevel.climbing import maximise_from_afar, maximise_from_nearby
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.recharting import free_matrices
 from estimand.core.parameters.multinomial import Multinomial
 
 
@@ -44,10 +44,11 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
 def _marginal_maximum(model: Model, target: MarginalLikelihood, region: Region) -> Optimum:
     """The pilot has come near it already, but for any prior on a free matrix."""
     if target.prior is None:
-        top = polish(target, model.guesses[0], region)
+        top = maximise_from_nearby(target, model.guesses[0], region)
     else:
         start = model.starts_for(target, region)[0]
-        top = (summit if free_matrices(target) else polish)(target, start, region)
+        climb = maximise_from_afar if free_matrices(target) else maximise_from_nearby
+        top = climb(target, start, region)
     refuse_if_short_tailed(model, top)
     return top
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from estimand.core.inference.multilevel.restriction import Restriction, Satterthwaite
+from estimand.core.inference.multilevel.reml import Restriction, Satterthwaite
 from estimand.core.model.model import Model
+from estimand.core.model.multilevel.cholesky_coordinates import at_least
 from estimand.core.model.multilevel.cross_products import by_rows
 from estimand.core.model.multilevel.new_levels import NewLevels
-from estimand.core.model.multilevel.recharting import at_least
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.quantiles import t_quantile
 from estimand.core.numerics.roots import upper_root
@@ -95,20 +95,20 @@ class EffectsBelief:
         ]
         given_rest, on_rest, rest = fit.system.conditioned()
         fewest = min(factor.levels for factor in design.factors)
-        left = max(model.rows.n[0] - working.modes.size - len(restriction.satterthwaite.root), 0)
+        satterthwaite = restriction.satterthwaite
+        left = max(model.rows.n[0] - working.modes.size - len(satterthwaite.root), 0)
+        residual_dof = min(satterthwaite.most, left + max(fewest - 1, 1))
         return EffectsBelief(
             populations,
             point[0],
             errors,
-            restriction.satterthwaite,
+            satterthwaite,
             working.modes[0, 0],
             fit.mode_gradients().T @ errors,
             fit.variance * given_rest,
             on_rest,
             fit.variance * rest,
-            float(min(restriction.satterthwaite.most, left + max(fewest - 1, 1)))
-            if np.isfinite(restriction.satterthwaite.most)
-            else np.inf,
+            float(residual_dof) if np.isfinite(satterthwaite.most) else np.inf,
         )
 
     def contrasts(self, places: Index, weights: Array) -> Contrasts:
@@ -152,8 +152,8 @@ def effect_summaries(
             widened = own.errors * belief.multipliers(own.errors, tail)
             error = np.sqrt(own.variance + np.vecdot(own.errors, own.errors))
             conditional = own.variance * belief.residual_multiplier(tail) ** 2
-            reach = np.sqrt(conditional + np.vecdot(widened, widened))
-            ends = np.column_stack([own.mode - reach, own.mode + reach])
+            half_width = np.sqrt(conditional + np.vecdot(widened, widened))
+            ends = np.column_stack([own.mode - half_width, own.mode + half_width])
             rows = zip(own.mode.tolist(), error.tolist(), ends.tolist(), strict=True)
             columns.append([Estimate(estimate=b, std_error=s, interval=i) for b, s, i in rows])
         found[block.name] = {

@@ -7,8 +7,7 @@ Kenward and Roger (1997), the information between two variances is ½ tr(P dV P 
 import numpy as np
 
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.charts import Reported
-from estimand.core.model.multilevel.recharting import free_matrices
+from estimand.core.model.multilevel.cholesky_coordinates import free_matrices
 from estimand.core.model.multilevel.working import WorkingFit
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.roots import upper_root
@@ -48,15 +47,14 @@ def _moves(fit: WorkingFit) -> list[Array]:
     """For each factor, (q, q, m): a change v vᵀ of Σ for each free sd and correlation of all."""
     target, found = fit.model.target, list[Array]()
     plain, free = len(target.units), dict(free_matrices(target))
-    for i, (chart, covariance) in enumerate(zip(target.charts, fit.covariances, strict=True)):
-        assert isinstance(chart, Reported)
-        axes = chart.principal_axes(fit.point) if i in free else chart.root
-        felt = covariance[..., 0] + target.noise[i] * np.eye(len(axes))
-        axes = (axes / np.sqrt((axes * np.linalg.solve(felt, axes)).sum(axis=0))).T
-        vectors = np.array([*axes, *(axes[a] + axes[b] for a, b in chart.block.pairs)])
-        vectors = vectors[chart.basis.any(axis=1)].T
+    for i, (form, covariance) in enumerate(zip(target.reported, fit.covariances, strict=True)):
+        axes = form.principal_axes(fit.point) if i in free else form.root
+        total = covariance[..., 0] + target.noise[i] * np.eye(len(axes))
+        axes = (axes / np.sqrt((axes * np.linalg.solve(total, axes)).sum(axis=0))).T
+        vectors = np.array([*axes, *(axes[a] + axes[b] for a, b in form.block.pairs)])
+        vectors = vectors[form.is_free].T
         moves = np.zeros((len(axes), len(axes), fit.point.shape[1]))
-        moves[..., chart.coordinates] = vectors[:, None] * vectors
+        moves[..., form.coordinates] = vectors[:, None] * vectors
         found.append(moves[..., plain:])
     return found
 
@@ -64,8 +62,7 @@ def _moves(fit: WorkingFit) -> list[Array]:
 def _prior_information(model: Model, fit: WorkingFit, moves: list[Array], fisher: Array) -> Array:
     """A prior whose log falls at some rate from the bound is as an exponential: it adds rate²."""
     points, errors = fit.point.repeat(1 + len(fisher), axis=0), fisher**-0.5
-    for chart, start, own in zip(fit.model.target.charts, fit.covariances, moves, strict=True):
-        assert isinstance(chart, Reported)
-        points[1:, chart.coordinates] = chart.coordinates_of(start + errors * own)
+    for form, start, own in zip(fit.model.target.reported, fit.covariances, moves, strict=True):
+        points[1:, form.coordinates] = form.coordinates_of(start + errors * own)
     here, *there = model.log_prior.expand(model.region.clip(points)).value
     return np.nan_to_num(((here - np.array(there)) / errors) ** 2, posinf=0.0)

@@ -58,11 +58,9 @@ def _steps_off_edges(fit: Fit, point: Array) -> Array:
     model = fit.model
     is_own = [own.role not in ("effect_sd", "effect_correlation") for own in model.owners]
     axes = np.eye(len(point))[fit.on_bound[0] & is_own]
-    if not (count := len(axes)):
+    if not len(axes):
         return axes
-    found = estimate(
-        fit, Quantity([""] * count, [IDENTITY] * count, axes[:, None], 0 * axes[:, :1])
-    )
+    found = estimate(fit, Quantity.linear(axes))
     (low, high), at = np.clip([found.low[0], found.high[0]], -EDGE, EDGE), axes @ point
     return axes * np.nan_to_num(np.where(high - at > at - low, high, low) - at)[:, None]
 
@@ -154,7 +152,7 @@ class WithEffects(Forecaster):
         axes = self._axes
         scale = IDENTITY if self.family.support.integer and link is self.family.transform else link
         value = function(self._inputs)
-        probes = np.array([[function(self._moved(way * a)) for a in axes] for way in (1, -1)])
+        probes = np.array([[function(self._moved(sign * a)) for a in axes] for sign in (1, -1)])
         changes = scale.to_coordinate(probes) - scale.to_coordinate(value)
         changes = np.nan_to_num(changes, posinf=_LEAP, neginf=-_LEAP)
         reached = [value, *probes.reshape(-1, *value.shape)]
@@ -162,10 +160,11 @@ class WithEffects(Forecaster):
             moves = np.pad(self.rows.affine_maps[..., :-1] @ step, ((0, 0), (0, 1)))
             reached.append(function(self._inputs + moves))
         for gains in (changes, -changes):
-            # Each end has its own way, since an inner category's chance falls on both sides.
-            way = np.maximum(gains.max(axis=0), 0) * np.where(gains[0] >= gains[1], 1, -1)
-            way = np.nan_to_num(way / np.linalg.norm(way, axis=0))
-            steps = np.einsum("anm,ans->mns", way, axes)
+            # Each end has its own direction, since an inner category's chance falls on both sides.
+            signs = np.where(gains[0] >= gains[1], 1, -1)
+            gradient = signs * np.maximum(gains.max(axis=0), 0)
+            direction = np.nan_to_num(gradient / np.linalg.norm(gradient, axis=0))
+            steps = np.einsum("anm,ans->mns", direction, axes)
             ends = [function(self._moved(step))[:, m] for m, step in enumerate(steps)]
             reached.append(np.column_stack(ends))
         interval = np.stack([np.fmin.reduce(reached), np.fmax.reduce(reached)], axis=-1)
@@ -188,13 +187,13 @@ class WithEffects(Forecaster):
 
         An input that moved alone would leave the ellipsoid, and could carry one cut past the next.
         """
-        reaches = np.sqrt(self._widened.diagonal(axis1=1, axis2=2))
-        correlations = np.nan_to_num(self._widened / (reaches[:, None] * reaches[..., None]))
+        errors = np.sqrt(self._widened.diagonal(axis1=1, axis2=2))
+        correlations = np.nan_to_num(self._widened / (errors[:, None] * errors[..., None]))
         sizes, vectors = np.linalg.eigh(correlations)
         root = (vectors * np.sqrt(np.maximum(sizes, 0))[:, None]) @ vectors.mT
-        is_used = (reaches != 0).max(axis=0)
+        is_used = (errors != 0).max(axis=0)
         is_used[0] = True
-        return (root * reaches[:, None]).swapaxes(0, 1)[is_used]
+        return (root * errors[:, None]).swapaxes(0, 1)[is_used]
 
     def _mixture(self, inputs: Array, count: int | None = None) -> PredictiveMixture:
         """Over a new level's effects."""

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from estimand.core.inference.maximum.fit import Fit
 from estimand.core.inference.multilevel.effects import EffectsBelief, FactorBelief
-from estimand.core.inference.multilevel.restriction import Satterthwaite
+from estimand.core.inference.multilevel.reml import Satterthwaite
 from estimand.core.inference.stored.chart import BELIEF
 from estimand.core.inference.stored.document import Part, damaged, vector, without_blanks
 from estimand.core.model.model import Model

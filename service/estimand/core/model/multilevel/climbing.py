@@ -7,17 +7,20 @@ import numpy as np
 
 from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.target import Region, Sum, Target
-from estimand.core.model.multilevel.charts import Reported
+from estimand.core.model.multilevel.cholesky_coordinates import (
+    as_reported,
+    free_matrices,
+    in_cholesky,
+)
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.recharting import as_reported, free_matrices, in_cholesky
-from estimand.core.model.multilevel.steering import Steered, is_dear
+from estimand.core.model.multilevel.quasi_newton import QuasiNewton, is_costly
 from estimand.core.numerics.arrays import Array, Mask
 from estimand.core.parameters.layout import EDGE
 
 # Newton steps in all, and before a covariance's principal axes are taken afresh.
 _MOST_ITERATIONS, _ON_SAME_AXES = 60, 12
 # Where updated Hessians have not reached the top on so many sets of axes, fresh ones take over.
-_STEERED_ATTEMPTS = 2
+_QUASI_NEWTON_ATTEMPTS = 2
 # Of a level's noise: the least variance that a climb starts from, since 0 is a stationary point.
 _OFF_THE_SADDLE = 0.01
 # Last steps, in units. Differenced Hessians have three or four digits, so the errors gain nothing
@@ -53,7 +56,7 @@ def climb(
     return on_edge if (on_edge.value >= found.value - _SLACK).all() else found
 
 
-def climb_unbounded(
+def climb_in_cholesky(
     target: MarginalLikelihood, start: Array, region: Region, *added: Target
 ) -> Optimum:
     """Correlated effects climb in their Cholesky factor. What is `added` must not depend on them.
@@ -63,34 +66,37 @@ def climb_unbounded(
     """
     point, steps = start, 0
     for attempt in range(_MOST_ITERATIONS // _ON_SAME_AXES):
-        axes = {i: chart.principal_axes(point)[None] for i, chart in free_matrices(target)}
-        charted, point, within = in_cholesky(target, point, region, axes, _OFF_THE_SADDLE)
-        is_steered = axes and is_dear(target) and attempt < _STEERED_ATTEMPTS
-        climbed = Steered.of(charted, point)[0] if is_steered else charted
+        axes = {i: form.principal_axes(point)[None] for i, form in free_matrices(target)}
+        in_factors, point, within = in_cholesky(target, point, region, axes, _OFF_THE_SADDLE)
+        is_updated = axes and is_costly(target) and attempt < _QUASI_NEWTON_ATTEMPTS
+        climbed = QuasiNewton.of(in_factors, point)[0] if is_updated else in_factors
         top = climb(Sum([climbed, *added]), point, within, _ROUGH, _ON_SAME_AXES)
-        point, steps = region.clip(as_reported(charted, top.point)), steps + int(top.iterations[0])
+        point, steps = (
+            region.clip(as_reported(in_factors, top.point)),
+            steps + int(top.iterations[0]),
+        )
         may_go_on = top.status[0] == Status.STALLED and (axes or top.iterations[0] == _ON_SAME_AXES)
-        if top.converged[0] or not (is_steered or may_go_on):
+        if top.converged[0] or not (is_updated or may_go_on):
             break
     return replace(top, point=point, iterations=np.array([steps]))
 
 
-def summit(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
+def maximise_from_afar(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
     """The maximum, from a start that is not yet near it."""
-    rough = climb_unbounded(target, start, region)
-    found = polish(target, rough.point, region)
+    rough = climb_in_cholesky(target, start, region)
+    found = maximise_from_nearby(target, rough.point, region)
     found.iterations[:] += rough.iterations
     return found
 
 
-def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
-    """The maximum near where `climb_unbounded` ended. A matrix that is singular there stays so."""
+def maximise_from_nearby(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
+    """From where `climb_in_cholesky` ended. A matrix that is singular there stays so."""
     point, pinned = start.copy(), np.zeros(start.shape, dtype=bool)
-    for i, chart in free_matrices(target):
-        variances = np.linalg.eigvalsh(chart.covariance(start, 0).value[..., 0])
+    for i, form in free_matrices(target):
+        variances = np.linalg.eigvalsh(form.covariance(start, 0).value[..., 0])
         rank = int((variances > _VANISHED * target.noise[i]).sum())
-        own = chart.coordinates
-        point[0, own], pinned[0, own] = chart.block.of_rank(point[0, own], rank)
+        own = form.coordinates
+        point[0, own], pinned[0, own] = form.block.of_rank(point[0, own], rank)
     lower, upper = np.where(pinned, point, region.lower), np.where(pinned, point, region.upper)
     within = replace(region, lower=lower, upper=upper)
     found = climb_to_zeros(target, point, within)
@@ -103,10 +109,9 @@ def polish(target: MarginalLikelihood, start: Array, region: Region) -> Optimum:
 def _idle(target: MarginalLikelihood, point: Array) -> Mask:
     """Correlations that change nothing, as beside an sd fixed at 0, and so have no maximum."""
     found = np.zeros(point.shape, dtype=bool)
-    for chart in target.charts:
-        assert isinstance(chart, Reported)
-        values = chart.basis @ point[0, chart.coordinates] + chart.shift
-        found[0, chart.coordinates] = chart.block.idle(values)[chart.basis.any(axis=1)]
+    for form in target.reported:
+        values = form.basis @ point[0, form.coordinates] + form.shift
+        found[0, form.coordinates] = form.block.idle(values)[form.is_free]
     return found
 
 

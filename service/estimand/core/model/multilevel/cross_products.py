@@ -87,6 +87,11 @@ class EffectsDesign:
         found = as_vector([as_vector(np.einsum("ijbm,jbcl->ibmcl", *pair)) for pair in pairs])
         return found.reshape(len(found), -1, found.shape[-1])
 
+    def outer_totals(self, left: Array, right: Array) -> list[Array]:
+        """For each factor, Σ a bᵀ over its levels and the columns of two vectors of effects."""
+        pairs = zip(self.split(left), self.split(right), strict=True)
+        return self.in_given_order([np.einsum("ibcj,kbcj->ikb", a, b) for a, b in pairs])
+
     @cached_property
     def to_own(self) -> Any:
         z, width = self.largest.columns, self.largest.width
@@ -157,6 +162,11 @@ class Pattern:
         return by_rows(self.columns, np.ones(len(self.columns)), self.shape[1])
 
     @property
+    def _is_full(self) -> bool:
+        """Every level meets every other effect, as where all subjects take all items."""
+        return len(self.levels) == self.shape[0] * self.shape[1]
+
+    @property
     def _is_dense(self) -> bool:
         return self.shape[0] * self.shape[1] <= max(_ALWAYS_DENSE, len(self.levels) / _SPARSE_SHARE)
 
@@ -166,12 +176,16 @@ class Pattern:
 
     def times(self, values: Array, rest: Array) -> Array:
         """C x, for x (B, columns, r): (q, B, columns, levels)."""
+        if self._is_full:
+            return rest @ values.reshape(*values.shape[:2], *self.shape).mT
         if self._is_worth_a_matrix(values, rest):
             return np.array([apply(self.as_sparse(own[0]), rest) for own in values])
         return self.total(values[:, :, None] * rest.take(self.columns, axis=-1))
 
     def transposed_times(self, values: Array, own: Array) -> Array:
         """Cᵀ x, for x (q, B, columns, levels): (B, columns, r)."""
+        if self._is_full:
+            return (own @ values.reshape(*values.shape[:2], *self.shape)).sum(axis=0)
         if self._is_worth_a_matrix(values, own[0]):
             pairs = zip(values, own, strict=True)
             return np.sum([apply(self.as_sparse(cells[0]).T, x) for cells, x in pairs], axis=0)
@@ -207,6 +221,8 @@ class Pattern:
         return found
 
     def _dense(self, values: Array) -> Array:
+        if self._is_full:
+            return values.reshape(*values.shape[:-1], *self.shape)
         matrix = np.zeros((*values.shape[:-1], *self.shape))
         matrix[..., self.levels, self.columns] = values
         return matrix

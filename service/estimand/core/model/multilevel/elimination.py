@@ -21,13 +21,23 @@ from estimand.core.model.multilevel.cross_products import (
     as_vector,
     stacked,
 )
-from estimand.core.model.multilevel.integral import Covariances
+from estimand.core.model.multilevel.parametrisations import Covariances
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, blocks
 
 # Past this many effects, LAPACK's routines for one Cholesky factor beat NumPy's for a stack.
 _LARGE = 48
+# Rows that are transposed at a time, within the cache.
 _STRIP = 32
+
+
+def inverse_level_root(precision: Array, factor: Array) -> Array:
+    """L⁻¹ for L Lᵀ = I + Fᵀ A F, the precision of each level's u = F⁻¹ b given its rows' A.
+
+    Where A is not positive, that is taken to be no flatter than the effects' own distribution.
+    """
+    whitened = small.times(small.transposed(factor), small.times(precision, factor))
+    return small.lower_inverse(small.cholesky(small.plus_identity(whitened), 1.0))
 
 
 def _cholesky(matrices: Array) -> Array:
@@ -43,7 +53,7 @@ def _cholesky(matrices: Array) -> Array:
 
 
 def _mirrored(lower: Array) -> Array:
-    """The symmetric matrix, in place. Strips of rows are transposed within the cache."""
+    """The symmetric matrix that has this lower triangle, in place."""
     for strip in blocks(len(lower), values=_STRIP):
         lower[strip, strip] += np.tril(lower[strip, strip], -1).T
         lower[: strip.start, strip] = lower[strip, : strip.start].T
@@ -56,13 +66,11 @@ class Elimination:
         self.products, self._design = products, products.design
         factor, *self._factors = (small.cholesky(covariances[f], least) for f in self._design.order)
         factor = factor[..., None]
-        whitened = small.times(small.transposed(factor), small.times(products.own, factor))
-        root = small.cholesky(small.plus_identity(whitened), 1.0)
-        half = small.times(small.lower_inverse(root), small.transposed(factor))
-        self._half = half
+        inverse_root = inverse_level_root(products.own, factor)
+        self._half = half = small.times(inverse_root, small.transposed(factor))
         self._given_rest = small.times(small.transposed(half), half)
         """G: (q, q, B, levels)."""
-        self.log_determinant = 2 * small.log_diagonal(root).sum(axis=-1)
+        self.log_determinant = -2 * small.log_diagonal(inverse_root).sum(axis=-1)
         """log |I + Σ ZᵀWZ|."""
         if self._design.rest:
             pattern = self._design.pattern
@@ -141,12 +149,12 @@ class Elimination:
 
     def conditioned(self) -> tuple[Any, Any, Array]:
         """At one point: G, every effect's regression [−G C; I] on the other factors', and K."""
-        design, pattern = self._design, self._design.pattern if self._design.rest else None
+        design = self._design
         parts = [[sparse.diags_array(own[0]) for own in row] for row in self._given_rest]
         given_rest = sparse.block_array(parts, format="csr")
-        if pattern is None:
+        if not design.rest:
             return given_rest, sparse.csr_array((design.largest.size, 0)), np.empty((0, 0))
-        coupling = sparse.vstack([pattern.as_sparse(own[0]) for own in self.products.coupling])
+        coupling = sparse.vstack([design.pattern.as_sparse(c[0]) for c in self.products.coupling])
         on_rest = sparse.vstack([-given_rest @ coupling, sparse.eye_array(design.rest)], "csr")
         return given_rest, on_rest, self._rest_covariance[0]
 

@@ -12,15 +12,16 @@ from estimand.core.engines.optimise.newton import maximise
 from estimand.core.engines.target import Region
 from estimand.core.families.base.family import LOG_SD
 from estimand.core.model.likelihood import Likelihood
-from estimand.core.model.multilevel.charts import Reported
 from estimand.core.model.multilevel.cross_products import EffectsDesign
-from estimand.core.model.multilevel.integral import Integral
+from estimand.core.model.multilevel.integrals.base import Integral
+from estimand.core.model.multilevel.integrals.gaussian import GaussianIntegral
+from estimand.core.model.multilevel.integrals.laplace import LaplaceIntegral
+from estimand.core.model.multilevel.integrals.levels import split_levels
+from estimand.core.model.multilevel.integrals.quadrature import Quadrature
+from estimand.core.model.multilevel.integrals.rules import NODE_COUNTS
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.nodes import NODE_COUNTS
-from estimand.core.model.multilevel.normal_rows import GaussianIntegral
-from estimand.core.model.multilevel.quadrature import Quadrature, split_levels
+from estimand.core.model.multilevel.parametrisations import SdsAndCorrelations
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
-from estimand.core.model.multilevel.sites import LaplaceIntegral
 from estimand.core.model.regions import coordinate_units
 from estimand.core.model.specification import Parameterised
 from estimand.core.numerics.arrays import Array, Mask
@@ -69,10 +70,8 @@ class Hierarchy:
     def _moments(self) -> tuple[list[float], list[Array]]:
         """For each factor, a level's noise, and DerSimonian and Laird's variance of each effect."""
         count = len(self.factors[0].codes)
-        found = ShiftedRows.at(self.likelihood, count, self._pooled).evaluate(
-            np.zeros((1, count)), 2
-        )
-        score, information = (np.nan_to_num(a[0]) for a in (found.score(), found.information()))
+        rows = ShiftedRows.at(self.likelihood, self._pooled)
+        score, information = np.nan_to_num(rows.in_shift(np.zeros((1, count)))[1:])[:, 0]
         information = np.maximum(information, 0)
         if not information.any():
             information = np.full(count, np.mean(score**2) or 1.0)
@@ -94,8 +93,8 @@ class Hierarchy:
     def guess(self) -> Array:
         """(1, k)."""
         point, variances = self._pooled.copy(), self._moments[1]
-        for chart, own in zip(self.charts, variances, strict=True):
-            point[:, chart.coordinates] = chart.coordinates_of(np.diag(own)[..., None])
+        for form, own in zip(self.forms, variances, strict=True):
+            point[:, form.coordinates] = form.coordinates_of(np.diag(own)[..., None])
         by_log_sd = self.model.arguments.matrix[LOG_SD] if self.is_gaussian else np.zeros(1)
         if by_log_sd.any():
             # The residuals of least squares hold the effects' variance too.
@@ -106,14 +105,13 @@ class Hierarchy:
     @cached_property
     def units(self) -> Array:
         units = coordinate_units(self.model, self._pooled).copy()
-        for chart, noise, own in zip(self.charts, *self._moments, strict=True):
-            sizes = chart.coordinates_of(np.diag(own + noise)[..., None])
-            is_sd = chart.basis[: len(own)].any(axis=0)
-            units[:, chart.coordinates] = np.where(is_sd, sizes, 1.0)
+        for form, noise, own in zip(self.forms, *self._moments, strict=True):
+            sizes = form.coordinates_of(np.diag(own + noise)[..., None])
+            units[:, form.coordinates] = np.where(form.is_sd, sizes, 1.0)
         return units
 
     @cached_property
-    def charts(self) -> list[Reported]:
+    def forms(self) -> list[SdsAndCorrelations]:
         layout, frame, found, start = self.model.layout, self.model.frame, [], self._plain
         parts = zip(layout.effect_blocks, self.factors, *self._moments, strict=True)
         for (block, places), factor, noise, variances in parts:
@@ -122,7 +120,7 @@ class Hierarchy:
             sizes = np.sqrt(variances + noise) / np.linalg.norm(factor.root, axis=0)
             floors[: factor.width] = _SD_FLOOR * sizes
             basis, shift = frame.basis[places, own], frame.shift[places]
-            found.append(Reported(block, factor.root, own, basis, shift, floors))
+            found.append(SdsAndCorrelations(block, factor.root, own, basis, shift, floors))
         return found
 
     @property
@@ -138,22 +136,19 @@ class Hierarchy:
 
     def first_target(self) -> MarginalLikelihood:
         """By the best method in reach, at its roughest."""
-        noise = self._moments[0]
-        return MarginalLikelihood(
-            self._integral(), self.charts, noise, self.units[0, : self._plain]
-        )
+        noise, units = self._moments[0], self.units[0, : self._plain]
+        return MarginalLikelihood(self._integral(), self.forms, noise, units)
 
     def _integral(self) -> Integral:
         if self.is_gaussian:
-            share = (
-                _AS_GOOD_AS_ZERO * min(f.levels for f in self.factors) / len(self.factors[0].codes)
-            )
+            fewest = min(factor.levels for factor in self.factors)
+            share = _AS_GOOD_AS_ZERO * fewest / len(self.factors[0].codes)
             integral = GaussianIntegral.of(self.likelihood, self.effects, share)
             if not self.model.problem.reml:
                 return integral
             # The restriction's determinant is over the caller's own coefficients.
             constant = integral.constant + np.linalg.slogdet(self.regression.basis)[1]
-            return replace(integral.with_restriction(np.zeros(1)), constant=constant)
+            return replace(integral, prior_precision=np.zeros(1), constant=constant)
         if len(self.factors) == 1 and (counts := NODE_COUNTS.get(self.factors[0].width)):
             runs = split_levels(self.likelihood, self.factors[0])
             return Quadrature(runs, counts[0], self._plain, self.least_variance)

@@ -1,4 +1,4 @@
-"""The marginal likelihood as a `Target`: an integral, carried through each factor's chart.
+"""The marginal likelihood as a `Target`: an integral, carried through each factor's form.
 
 Integrals give exact gradients. The second derivatives that they lack are forward differences of
 those, all in one batch, along directions in which Σ stays a covariance.
@@ -8,13 +8,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from estimand.core import work
 from estimand.core.engines.target import Expansion, Target
-from estimand.core.model.multilevel.charts import CovarianceChart, CovarianceJet, Reported
-from estimand.core.model.multilevel.integral import Conditional, Covariances, Integral, Integrated
+from estimand.core.model.multilevel.integrals.base import Conditional, Integral, Integrated
+from estimand.core.model.multilevel.parametrisations import (
+    CovarianceJet,
+    Covariances,
+    Parametrisation,
+    SdsAndCorrelations,
+)
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
 
@@ -26,24 +32,30 @@ _HELD_VALUES = 2**20
 @dataclass(frozen=True)
 class MarginalLikelihood:
     integral: Integral
-    charts: Sequence[CovarianceChart]
+    forms: Sequence[Parametrisation]
     """Their coordinates come last in a point, in order."""
     noise: Sequence[float]
     """For each factor, about the variance with which a level's own rows measure its effects."""
     units: Array
-    """Of the coordinates before the charts'."""
+    """Of the coordinates before the forms'."""
     prior: Target | None = None
     """A log density over the same points, which is added."""
 
+    @property
+    def reported(self) -> list[SdsAndCorrelations]:
+        """Its `forms`, where none has been replaced by a Cholesky factor."""
+        assert all(isinstance(form, SdsAndCorrelations) for form in self.forms)
+        return cast("list[SdsAndCorrelations]", self.forms)
+
     def log_prior(self, points: Array, order: int, problems: Index | None) -> Expansion:
-        """Differentiated where the charts are, so that both agree on whether an sd leaves 0."""
+        """Differentiated where the forms are, so that both agree on whether an sd leaves 0."""
         if self.prior is None:
             return Expansion.zeros(len(points), points.shape[1], order)
         raised = points.copy()
-        for chart in self.charts if order else ():
-            if isinstance(chart, Reported):
-                own = chart.coordinates
-                raised[:, own] = np.maximum(points[:, own], chart.floors[chart.basis.any(axis=1)])
+        for form in self.forms if order else ():
+            if isinstance(form, SdsAndCorrelations):
+                own = form.coordinates
+                raised[:, own] = np.maximum(points[:, own], form.floors[form.is_free])
         found = self.prior.expand(raised, order, problems)
         if (raised == points).all():
             return found
@@ -58,7 +70,7 @@ class MarginalLikelihood:
         return total
 
     def covariances(self, points: Array) -> Covariances:
-        return [chart.covariance(points, 0).value for chart in self.charts]
+        return [form.covariance(points, 0).value for form in self.forms]
 
     def conditionals(self, points: Array) -> list[Conditional]:
         return self.integral.conditionals(points, self.covariances(points))
@@ -82,26 +94,30 @@ class MarginalLikelihood:
         self, total: Expansion, block: slice, points: Array, order: int, problems: Index | None
     ) -> None:
         work.INTEGRAL.charge(len(points) * self.integral.cost * (1 + order))
-        jets = [chart.covariance(points, order, problems) for chart in self.charts]
-        pairs, size = zip(self.charts, jets, strict=True), points.shape[1]
-        changes = [jet.gradient_in_point(chart, size) for chart, jet in pairs if order > 1]
+        jets = [form.covariance(points, order, problems) for form in self.forms]
+        pairs, size = zip(self.forms, jets, strict=True), points.shape[1]
+        changes = [jet.gradient_in_point(form, size) for form, jet in pairs if order > 1]
         here = self.integral.evaluate(points, [jet.value for jet in jets], order, changes)
         if order > 1:
             is_whole = here.hessian.shape[-1] == size
-            total.hessian[block] += here.hessian if is_whole else self._hessian(points, jets, here)
+            total.hessian[block] += (
+                here.hessian if is_whole else self._differenced_hessian(points, jets, here)
+            )
         total.value[block] += here.value
         if not order:
             return
         plain = len(self.units)
         total.gradient[block, :plain] += here.gradient[:, :plain]
-        for chart, jet, slope in zip(self.charts, jets, here.by_covariance, strict=True):
-            own = chart.coordinates
+        for form, jet, slope in zip(self.forms, jets, here.by_covariance, strict=True):
+            own = form.coordinates
             total.gradient[block, own] += np.einsum("ijb,ijbm->bm", slope, jet.gradient)
             if order > 1:
                 total.hessian[block, own, own] += jet.curvature(slope)
 
-    def _hessian(self, points: Array, jets: Sequence[CovarianceJet], here: Integrated) -> Array:
-        """As if each Σ were linear in its chart: Jᵀ H J, for H in local coordinates."""
+    def _differenced_hessian(
+        self, points: Array, jets: Sequence[CovarianceJet], here: Integrated
+    ) -> Array:
+        """As if each Σ were linear in its form: Jᵀ H J, for H in local coordinates."""
         (count, size), known, plain = points.shape, self.integral.analytic, len(self.units)
         bases = [_LocalBasis.at(j.value, noise) for j, noise in zip(jets, self.noise, strict=True)]
         ends = plain + np.cumsum([0, *(basis.size for basis in bases)])
@@ -135,14 +151,14 @@ class MarginalLikelihood:
 
         jacobian = np.zeros((count, ends[-1], size))
         jacobian[:, :plain, :plain] = np.eye(plain)
-        for chart, jet, basis, span in zip(self.charts, jets, bases, spans, strict=True):
-            jacobian[:, span, chart.coordinates] = basis.coordinates(jet.gradient)
+        for form, jet, basis, span in zip(self.forms, jets, bases, spans, strict=True):
+            jacobian[:, span, form.coordinates] = basis.coordinates(jet.gradient)
         return jacobian.mT @ (local + local.mT) @ jacobian / 2
 
 
 @dataclass(frozen=True, slots=True)
 class _LocalBasis:
-    """Changes of Σ by G Uᵢ Gᵀ, where G Gᵀ = Σ + noise is the scale that the likelihood feels."""
+    """Changes of Σ by G Uᵢ Gᵀ, where G Gᵀ = Σ + noise is the likelihood's own scale."""
 
     root: Array
     directions: Array

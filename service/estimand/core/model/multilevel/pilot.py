@@ -11,14 +11,15 @@ from estimand.core import work
 from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.target import Expansion, Region, Sum, Target
 from estimand.core.errors import NotConverged
-from estimand.core.model.multilevel.climbing import climb, climb_unbounded
+from estimand.core.model.multilevel.cholesky_coordinates import free_matrices
+from estimand.core.model.multilevel.climbing import climb, climb_in_cholesky
 from estimand.core.model.multilevel.hierarchy import Hierarchy
+from estimand.core.model.multilevel.integrals.expectation_propagation import ExpectationPropagation
+from estimand.core.model.multilevel.integrals.gaussian import GaussianIntegral
+from estimand.core.model.multilevel.integrals.laplace import LaplaceIntegral
+from estimand.core.model.multilevel.integrals.quadrature import Quadrature
+from estimand.core.model.multilevel.integrals.rules import NODE_COUNTS
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.nodes import NODE_COUNTS
-from estimand.core.model.multilevel.normal_rows import GaussianIntegral
-from estimand.core.model.multilevel.quadrature import Quadrature
-from estimand.core.model.multilevel.recharting import free_matrices
-from estimand.core.model.multilevel.sites import LaplaceIntegral, Propagation
 from estimand.core.numerics.arrays import Array, Index, Mask
 
 # Errors in the log likelihood, over √levels. A maximum moves by about seven times as many standard
@@ -93,9 +94,9 @@ def _rough_top(target: MarginalLikelihood, start: Array, region: Region, prior: 
 def _climb(target: MarginalLikelihood, start: Array, region: Region, prior: Target) -> Optimum:
     """Free matrices climb without their own prior, which may have a spike where one is singular."""
     held = np.zeros(start.shape[1], dtype=bool)
-    for _, chart in free_matrices(target):
-        held[chart.coordinates] = True
-    return climb_unbounded(target, start, region, _Held(prior, start, held))
+    for _, form in free_matrices(target):
+        held[form.coordinates] = True
+    return climb_in_cholesky(target, start, region, _WithHeld(prior, start, held))
 
 
 def _by_quadrature(
@@ -114,7 +115,7 @@ def _by_quadrature(
             continue
         _refuse_if_short_tailed(start, shapes)
         refined = _refined(integral, target, start)
-        enough = min(refined.nodes, refined.for_intervals().nodes)
+        enough = min(refined.nodes, refined.interval_nodes or refined.nodes)
         if enough <= 2 * integral.nodes:
             return Pilot(replace(target, integral=refined), start, iterations=steps)
         integral = replace(integral, nodes=enough)
@@ -165,20 +166,20 @@ def _corrected(target: MarginalLikelihood, top: Optimum, region: Region, prior: 
     assert isinstance(laplace, LaplaceIntegral)
     if free_matrices(target):
         top = climb(Sum([target, prior]), top.point, region, precision=0.01, steps=8)
-    rough = replace(target, integral=replace(Propagation.after(laplace), tolerance=1e-2))
+    rough = replace(target, integral=replace(ExpectationPropagation.after(laplace), tolerance=1e-2))
     step = Sum([rough, prior]).expand(top.point, 1).gradient @ top.covariance[0]
     errors = np.sqrt(top.covariance[0].diagonal())
     error = float(np.fmax.reduce(np.abs(step[0]) / errors, initial=0.0))
     if error <= _TOLERABLE_BIAS:
         return Pilot(target, top.point, error)
-    exact, start = replace(target, integral=Propagation.after(laplace)), top.point
+    exact, start = replace(target, integral=ExpectationPropagation.after(laplace)), top.point
     if free_matrices(target):
         return Pilot(exact, _climb(exact, start, region, prior).point, error)
     return Pilot(exact, region.clip(start + step), error)
 
 
 @dataclass(frozen=True, slots=True)
-class _Held:
+class _WithHeld:
     """A target in which the `held` coordinates stay as they are `at` a point."""
 
     target: Target

@@ -17,17 +17,16 @@ from estimand.core.numerics.differences import Derivatives
 
 @dataclass(frozen=True)
 class ShiftedRows:
-    """`count` rows, which the likelihood's terms share out, at B points."""
+    """The rows, which the likelihood's terms share out, at B points."""
 
     likelihood: Likelihood
-    count: int
     arguments: Sequence[list[Array]]
     """Of each term, with no effects."""
 
     @staticmethod
-    def at(likelihood: Likelihood, count: int, points: Array) -> "ShiftedRows":
+    def at(likelihood: Likelihood, points: Array) -> "ShiftedRows":
         own = (replace(likelihood, terms=[term]) for term in likelihood.terms)
-        return ShiftedRows(likelihood, count, [each.row_arguments(points) for each in own])
+        return ShiftedRows(likelihood, [each.row_arguments(points) for each in own])
 
     def take(self, kept: Mask) -> "ShiftedRows":
         """At some of the points."""
@@ -35,7 +34,7 @@ class ShiftedRows:
         return replace(self, arguments=taken)
 
     def evaluate(self, shift: Array, order: int) -> "RowValues":
-        """`shift` is (…, B, count); its leading axes run over nodes."""
+        """`shift` is (…, B, rows); its leading axes run over nodes."""
         return self._evaluate(shift, order, self.likelihood.arguments.varies[1:])
 
     def in_shift(self, shift: Array) -> tuple[Array, Array, Array]:
@@ -55,7 +54,7 @@ class ShiftedRows:
 
 @dataclass(frozen=True)
 class RowValues:
-    """Arrays are (…, B, count), and are weighted."""
+    """Arrays are (…, B, rows), and are weighted."""
 
     likelihood: Likelihood
     shape: tuple[int, ...]
@@ -88,7 +87,7 @@ class RowValues:
         return self.total(lambda found: found.second[argument][0])
 
     def mean_gradient(self, weights: Array) -> Array:
-        """(B, k), after averaging each row over the nodes with `weights` (nodes, B, count)."""
+        """(B, k), after averaging each row over the nodes with `weights` (nodes, B, rows)."""
         arguments = self.likelihood.arguments
         total = np.zeros((self.shape[-2], len(arguments.jacobian)))
         for term, found, average in self._averaging(weights):
@@ -110,10 +109,10 @@ class RowValues:
         self, weights: Array
     ) -> Iterator[tuple[Term, Derivatives, Callable[[Numeric], Array]]]:
         for term, found in zip(self.likelihood.terms, self.by_term, strict=True):
-            yield term, found, partial(node_mean, _own(term, weights))
+            yield term, found, partial(_node_mean, _own(term, weights))
 
 
-def node_mean(weights: Array, values: Numeric) -> Array:
+def _node_mean(weights: Array, values: Numeric) -> Array:
     """Σ weight × value over the first axis. A node of no weight may hold anything."""
     mean = np.einsum("k...,k...->...", weights, np.broadcast_to(values, weights.shape))
     if np.isfinite(mean).all():

@@ -13,21 +13,14 @@ import numpy as np
 from estimand.core.model.multilevel.cross_products import EffectsDesign, apply, as_vector
 from estimand.core.model.multilevel.elimination import Elimination
 from estimand.core.model.multilevel.hierarchy import Hierarchy
-from estimand.core.model.multilevel.integral import (
-    Conditional,
-    Covariances,
-    Integral,
-    Integrated,
-    Integration,
-)
+from estimand.core.model.multilevel.integrals.base import Integral
+from estimand.core.model.multilevel.integrals.gaussian import GaussianIntegral
+from estimand.core.model.multilevel.integrals.quadrature import Quadrature
+from estimand.core.model.multilevel.integrals.restricted import RestrictedIntegral
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.normal_rows import (
-    GaussianIntegral,
-    WeightedColumns,
-    outer_totals,
-    restriction_scores,
-)
+from estimand.core.model.multilevel.parametrisations import Covariances
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
+from estimand.core.model.multilevel.weighted_columns import WeightedColumns
 from estimand.core.numerics.arrays import Array
 
 
@@ -57,14 +50,14 @@ class WorkingModel:
         conditionals = target.conditionals(point)
         modes = as_vector([as_vector(conditionals[f].mode[:, :, None]) for f in effects.order])
         shift = apply(effects.matrix, modes[:, 0])
-        found = ShiftedRows.at(hierarchy.likelihood, shift.shape[1], point).evaluate(shift, 2)
+        _, score, information = ShiftedRows.at(hierarchy.likelihood, point).in_shift(shift)
         # An outlier under heavy tails has a negative curvature, and counts for nothing.
-        weights = np.maximum(information := found.information(), 0)
+        weights = np.maximum(information, 0)
         discarded = float(1 - information.sum() / weights.sum())
         columns = WeightedColumns.of(
             effects.weighted(weights), hierarchy.regression.design, weights
         )
-        response = apply(effects.transposed, found.score() + weights * shift)[:, None]
+        response = apply(effects.transposed, score + weights * shift)[:, None]
         no_sd = np.zeros(point.shape[1] + 1)
         return WorkingModel(
             target, columns, response, modes, no_sd, hierarchy.least_variance, discarded
@@ -78,14 +71,14 @@ class WorkingModel:
         """What effects (1, 1, size) add to each row: (1, n)."""
         return apply(self.effects.matrix, effects[:, 0])
 
-    def restricted(self, prior_precision: Array) -> MarginalLikelihood:
-        """The likelihood with the coefficients integrated out, as Laplace's method has it."""
+    def restricted(self, prior_precision: Array) -> Integral:
+        """With the coefficients integrated out too, on the nodes that intervals need."""
         integral = self.target.integral
         if isinstance(integral, GaussianIntegral):
-            return replace(self.target, integral=integral.with_restriction(prior_precision))
-        return replace(
-            self.target, integral=_Restricted(integral.for_intervals(), self, prior_precision)
-        )
+            return replace(integral, prior_precision=prior_precision)
+        if isinstance(integral, Quadrature):
+            integral = replace(integral, nodes=integral.interval_nodes or integral.nodes)
+        return RestrictedIntegral(integral, self.columns, prior_precision, self.least_variance)
 
     def at(self, point: Array, covariances: Covariances | None = None) -> "WorkingFit":
         """`covariances` take the place of the point's own."""
@@ -117,9 +110,9 @@ class WorkingFit:
     @cached_property
     def covariance_gradients(self) -> list[Array]:
         """Of each Σ, in the point: (q, q, k)."""
-        charts, size = self.model.target.charts, self.point.shape[1]
-        jets = ((chart, chart.covariance(self.point, 1)) for chart in charts)
-        return [jet.gradient_in_point(chart, size)[:, :, 0] for chart, jet in jets]
+        forms, size = self.model.target.forms, self.point.shape[1]
+        jets = ((form, form.covariance(self.point, 1)) for form in forms)
+        return [jet.gradient_in_point(form, size)[:, :, 0] for form, jet in jets]
 
     @cached_property
     def _relative_gradients(self) -> list[Array]:
@@ -149,7 +142,7 @@ class WorkingFit:
     def _crossed_with_effects(self) -> list[Array]:
         """For each factor, Σ a aᵀ over its levels, for a = XᵀV⁻¹Z: (q, q, p, p)."""
         columns, design = self.model.columns, self.model.effects
-        left = design.split(columns.with_effects - columns.products.times(self._information[1]))
+        left = design.split(columns.left_by(self._information[1]))
         return design.in_given_order([own[:, 0, None] @ own[:, 0].mT for own in left])
 
     def traces(self, prior_precision: Array) -> list[Array]:
@@ -159,8 +152,8 @@ class WorkingFit:
         """
         (information, explained), model = self._information, self.model
         information = information + self.variance * prior_precision
-        scores = restriction_scores(model.columns, information, explained)
-        outer = outer_totals(model.effects, scores, scores)
+        scores = model.columns.restriction_scores(information, explained)
+        outer = model.effects.outer_totals(scores, scores)
         return [(a - b)[..., 0] for a, b in zip(self.system.precision_totals(), outer, strict=True)]
 
     def mode_gradients(self) -> Array:
@@ -175,60 +168,3 @@ class WorkingFit:
         found = (moved - self.system.solve(products.times(moved)))[0]
         found[: len(explained)] -= explained
         return found
-
-
-@dataclass(frozen=True)
-class _Restricted:
-    """An integral with −½ log |XᵀV⁻¹X + P| added, for a prior's precision P and frozen weights."""
-
-    whole: Integral
-    working: WorkingModel
-    prior_precision: Array
-
-    @property
-    def integration(self) -> Integration:
-        return self.whole.integration
-
-    @property
-    def analytic(self) -> int:
-        return self.whole.analytic
-
-    @property
-    def cost(self) -> int:
-        return self.whole.cost + self.working.columns.with_effects.size
-
-    def for_intervals(self) -> "_Restricted":
-        return self
-
-    def evaluate(
-        self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()
-    ) -> Integrated:
-        found, columns = (
-            self.whole.evaluate(points, covariances, order, changes),
-            self.working.columns,
-        )
-        system = columns.eliminated(covariances, self.working.least_variance)
-        information, explained = columns.information(system)
-        information = information + self.prior_precision
-        found = replace(found, value=found.value - np.linalg.slogdet(information)[1] / 2)
-        if not order:
-            return found
-        scores = restriction_scores(columns, information, explained)
-        outer = outer_totals(self.working.effects, scores, scores)
-        pairs = zip(found.by_covariance, outer, strict=True)
-        if order > 1 and found.hessian.shape[-1] > (first := self.analytic):
-            own = [change[..., first:] for change in changes]
-            found.hessian[:, first:, first:] += _restriction_hessian(system, scores, own)
-        return replace(found, by_covariance=[own + added / 2 for own, added in pairs])
-
-    def conditionals(self, points: Array, covariances: Covariances) -> list[Conditional]:
-        return self.whole.conditionals(points, covariances)
-
-
-def _restriction_hessian(system: Elimination, scores: Array, changes: Covariances) -> Array:
-    """½ tr(Aᵀ Δ A Aᵀ Δ′ A) − tr(Aᵀ Δ ZᵀV⁻¹Z Δ′ A), for the `scores` A and two `changes` of Σ."""
-    products, shape = system.products, (len(scores), changes[0].shape[-1], -1)
-    moved = products.design.block_products(changes, scores)
-    crossed = (moved @ scores.mT).reshape(shape)
-    weighted = products.times(moved - system.solve(products.times(moved)))
-    return crossed @ crossed.mT / 2 - moved.reshape(shape) @ weighted.reshape(shape).mT

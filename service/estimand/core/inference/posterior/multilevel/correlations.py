@@ -32,18 +32,18 @@ class StandardisedCorrelations:
     @staticmethod
     def of(view: Whitened) -> "StandardisedCorrelations":
         places, sds, noise, levels = [], [], [], []
-        parts = zip(view.charts, view.hierarchy.factors, view.marginal.noise, strict=True)
-        for chart, factor, variance in parts:
-            first, is_free = chart.coordinates.start, len(chart.basis) == len(chart.basis.T)
-            if is_free and np.allclose(chart.root.T @ chart.root, np.eye(factor.width)):
-                for place, (i, j) in enumerate(chart.block.pairs, first + factor.width):
+        parts = zip(view.forms, view.hierarchy.factors, view.marginal.noise, strict=True)
+        for form, factor, variance in parts:
+            first = form.coordinates.start
+            if form.is_free.all() and np.allclose(form.root.T @ form.root, np.eye(factor.width)):
+                for place, (i, j) in enumerate(form.block.pairs, first + factor.width):
                     places.append(place)
                     sds.append((first + i, first + j))
                     noise.append(variance)
                     levels.append(factor.levels)
         at, pairs = np.array(places, dtype=np.intp), np.array(sds, dtype=np.intp).reshape(-1, 2).T
         found = StandardisedCorrelations(at, pairs, np.array(noise), np.array(levels), 0.0 * at)
-        return replace(found, observed=(found._seen(view.top) * view.top[:, at])[0])
+        return replace(found, observed=(found._attenuation(view.top) * view.top[:, at])[0])
 
     def region(self, region: Region) -> Region:
         lower, upper = region.lower.copy(), region.upper.copy()
@@ -65,12 +65,12 @@ class StandardisedCorrelations:
         found[:, self.places] = (np.arctanh(points[:, self.places].clip(-0.99, 0.99)) - mean) / sd
         return found
 
-    def _seen(self, points: Array) -> Array:
+    def _attenuation(self, points: Array) -> Array:
         """ρᵢ ρⱼ."""
         sds = points[:, self.sds]
         return (sds / np.sqrt(sds**2 + self.noise)).prod(axis=1)
 
     def _moments(self, points: Array) -> tuple[Array, Array]:
-        seen = self._seen(points)
-        variance = 1 / (_PRIOR_PRECISION + self.levels * seen**2)
-        return variance * self.levels * seen * self.observed, np.sqrt(variance)
+        share = self._attenuation(points)
+        variance = 1 / (_PRIOR_PRECISION + self.levels * share**2)
+        return variance * self.levels * share * self.observed, np.sqrt(variance)

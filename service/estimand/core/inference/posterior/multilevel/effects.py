@@ -12,7 +12,7 @@ from estimand.core.engines.draws import Draws, capacity
 from estimand.core.errors import InvalidRequest
 from estimand.core.inference.posterior.marginals import marginals
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.charts import CovarianceJet
+from estimand.core.model.multilevel.parametrisations import CovarianceJet
 from estimand.core.model.new_rows import NewRows, read_new_rows
 from estimand.core.model.specification import Parameterised
 from estimand.core.numerics import small_matrices as small

@@ -8,13 +8,13 @@ from scipy import special
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.sampling.ladder import sample
 from estimand.core.engines.target import Expansion, Sum, Target
+from estimand.core.inference.posterior.multilevel.level_draws import draw_effects
 from estimand.core.inference.posterior.multilevel.standardised import Standardised
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
-from estimand.core.model.multilevel.level_draws import draw_effects
+from estimand.core.model.multilevel.integrals.gaussian import GaussianIntegral
+from estimand.core.model.multilevel.integrals.quadrature import Quadrature
+from estimand.core.model.multilevel.integrals.rules import NODE_COUNTS
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.nodes import NODE_COUNTS
-from estimand.core.model.multilevel.normal_rows import GaussianIntegral
-from estimand.core.model.multilevel.quadrature import Quadrature
 from estimand.core.numerics.arrays import Array, Index, blocks
 
 # Normal scores of the posterior of an sd, at which its integral is checked.
@@ -90,11 +90,10 @@ class _WithinReach:
 
 def sample_by_quadrature(view: Whitened, goal: Goal, rng: np.random.Generator) -> Posterior | None:
     """With more nodes until they settle over the draws themselves; None if they never do."""
-    (chart,), levels = view.charts, view.hierarchy.factors[0].levels
+    (form,), levels = view.forms, view.hierarchy.factors[0].levels
     checked = view.starts[:1].repeat(len(_CHECKED_SCORES), axis=0)
     # Before there are draws: an sd's relative error is commonly 1 / √levels.
-    is_sd = chart.basis[: len(chart.root)].any(axis=0)
-    checked[:, chart.coordinates] *= np.exp(np.outer(_CHECKED_SCORES, is_sd) / np.sqrt(levels))
+    checked[:, form.coordinates] *= np.exp(np.outer(_CHECKED_SCORES, form.is_sd) / np.sqrt(levels))
     used, found, goal = None, None, replace(goal, log_density_error=_TOLERANCE)
     while (settled := _settled(used or view.marginal, view.region.clip(checked))) is not used:
         if settled is None:

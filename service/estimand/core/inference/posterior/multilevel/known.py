@@ -13,9 +13,13 @@ from estimand.core.inference.posterior.multilevel.effects import (
     check_effects,
     field_needing_effects,
 )
-from estimand.core.inference.posterior.multilevel.estimated import TRIALS, Estimator, random_words
 from estimand.core.inference.posterior.multilevel.integrated import effects_given
-from estimand.core.inference.posterior.multilevel.sampling import has_stand_in
+from estimand.core.inference.posterior.multilevel.pseudo_marginal import (
+    TRIALS,
+    Estimator,
+    random_words,
+)
+from estimand.core.inference.posterior.multilevel.sampling import can_approximate
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
@@ -43,7 +47,7 @@ def sample_effects_alone(model: Model, count: int, rng: np.random.Generator) -> 
         log_evidence = model.log_likelihood(points[:1]).item()
         return KnownPopulation(Draws.independent(count), latent, log_evidence, 0.0)
 
-    if has_stand_in(view.hierarchy) and (
+    if can_approximate(view.hierarchy) and (
         rule := Estimator.of(view, rng).tuned(np.empty((TRIALS, 0)), rng)
     ):
         seeds = random_words(count, rng)

@@ -18,12 +18,12 @@ from estimand.core.inference.posterior.multilevel.effects import (
     check_effects,
     field_needing_effects,
 )
-from estimand.core.inference.posterior.multilevel.estimated import sample_estimated
-from estimand.core.inference.posterior.multilevel.joint import sample_joint
+from estimand.core.inference.posterior.multilevel.hmc import sample_joint
+from estimand.core.inference.posterior.multilevel.pseudo_marginal import sample_pseudo_marginal
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.model import Model
 from estimand.core.model.multilevel.hierarchy import Hierarchy
-from estimand.core.model.multilevel.nodes import NODE_COUNTS
+from estimand.core.model.multilevel.integrals.rules import NODE_COUNTS
 from estimand.core.numerics.arrays import Array
 
 Route = Callable[[Whitened, Goal, np.random.Generator], Posterior | None]
@@ -36,7 +36,7 @@ _DENSE_CELLS_A_ROW = 8
 _SMALL_DENSE = 50
 # From so many, times the square of the parameters, a polynomial stands in for a quadrature.
 _MANY_LEVELS = 100
-# Of the stand-in: with more effects outside the largest factor, one draw of them all is too noisy.
+# With more coefficients and effects outside the largest factor, one draw of them all is too noisy.
 _MOST_DENSE = 120
 # Its largest arrays, which take 160 MB each at this size. Rows are held with 32 levels at a time.
 _MOST_HELD, _HELD_FOR_A_ROW = 20_000_000, 64
@@ -99,7 +99,7 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
     if hierarchy.is_gaussian:
         is_cheap = effects.rest <= _SMALL_DENSE or effects.rest**2 <= _DENSE_CELLS_A_ROW * rows
         suited = [
-            (integrated.sample_standardised, is_cheap and has_stand_in(hierarchy)),
+            (integrated.sample_standardised, is_cheap and can_approximate(hierarchy)),
             (integrated.sample_exact, is_cheap or not can_join),
             joint,
         ]
@@ -108,18 +108,21 @@ def _routes(hierarchy: Hierarchy, min_ess: float, with_effects: bool) -> list[Ro
         has_nodes = not effects.rest and largest.width in NODE_COUNTS
         is_first = has_nodes and largest.width == 1 and largest.levels >= many
         # An effect's draw comes free with random nodes, and takes nine steps after a quadrature.
-        is_first &= not (with_effects and has_stand_in(hierarchy))
+        is_first &= not (with_effects and can_approximate(hierarchy))
         suited = [
             (integrated.sample_by_quadrature, is_first),
-            (partial(sample_estimated, with_effects=with_effects), has_stand_in(hierarchy)),
+            (
+                partial(sample_pseudo_marginal, with_effects=with_effects),
+                can_approximate(hierarchy),
+            ),
             (integrated.sample_by_quadrature, has_nodes and not is_first and not can_join),
             joint,
         ]
     return [route for route, suits in suited if suits]
 
 
-def has_stand_in(hierarchy: Hierarchy) -> bool:
-    """Whether its dense arrays are small enough."""
+def can_approximate(hierarchy: Hierarchy) -> bool:
+    """Whether the dense arrays of a `NormalApproximation` are small enough."""
     largest = hierarchy.effects.largest
     dense = hierarchy.effects.rest + hierarchy.regression.design.width
     by_row = len(largest.codes) * max(dense, _HELD_FOR_A_ROW * (not hierarchy.is_gaussian))

@@ -11,11 +11,15 @@ import numpy as np
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.sampling.by_values import SamplerByValues, Values
 from estimand.core.inference.posterior.multilevel.correlations import StandardisedCorrelations
+from estimand.core.inference.posterior.multilevel.normal_approximation import (
+    ConditionalNormal,
+    NormalApproximation,
+)
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
-from estimand.core.model.multilevel.integral import Covariances
+from estimand.core.model.multilevel.cholesky_coordinates import at_least
+from estimand.core.model.multilevel.integrals.expectation_propagation import ExpectationPropagation
+from estimand.core.model.multilevel.parametrisations import Covariances
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
-from estimand.core.model.multilevel.sites import Propagation
-from estimand.core.model.multilevel.stand_in import GivenCovariances, StandIn
 from estimand.core.numerics.arrays import Array, blocks
 
 HELD_VALUES = 2**17
@@ -25,10 +29,10 @@ _SITE_TOLERANCE = 0.1
 
 @dataclass(frozen=True)
 class Standardised:
-    """A point's first `size` coordinates are standard normal under the stand-in."""
+    """A point's first `size` coordinates are standard normal under the `approximation`."""
 
     view: Whitened
-    stand_in: StandIn
+    approximation: NormalApproximation
     correlations: StandardisedCorrelations
     shift: Array
     """(1, n): what the effects add to each row, where the sites were made."""
@@ -42,34 +46,34 @@ class Standardised:
         hierarchy, start = view.hierarchy, view.starts[:1]
         laplace = replace(hierarchy.laplace(), tolerance=_SITE_TOLERANCE)
         size, covariances = laplace.design.width, view.covariances(start)
-        rows = ShiftedRows.at(hierarchy.likelihood, len(hierarchy.factors[0].codes), start)
+        rows = ShiftedRows.at(hierarchy.likelihood, start)
         drift = np.zeros((size, start.shape[1]))
         if hierarchy.is_gaussian:
             posterior = laplace.posterior(start, covariances)
         else:
-            posterior = Propagation.after(laplace).matched(start, covariances)
+            posterior = ExpectationPropagation.after(laplace).posterior(start, covariances)
             shift = posterior.shift[None]
             hessian = rows.evaluate(shift, 2).mean_hessian(np.ones(shift.shape))
             hessian = np.nan_to_num(hessian[0, :size])
             drift[:, size:] = -np.linalg.lstsq(hessian[:, :size], hessian[:, size:])[0]
 
         prior = view.log_prior.expand(start, 2)
-        curvatures, axes = np.linalg.eigh(np.nan_to_num(-prior.hessian[0, :size, :size]))
-        normal = (axes * np.maximum(curvatures, 0)) @ axes.T, prior.gradient[:, :size]
-        stand_in = StandIn.of(
+        precision = at_least(np.nan_to_num(-prior.hessian[0, :size, :size]), 0.0)
+        normal = precision, prior.gradient[:, :size]
+        approximation = NormalApproximation.of(
             hierarchy.effects, laplace.design, posterior.sites, normal, laplace.least_variance
         )
         typical_row = [np.mean(each).reshape(1) for each in rows.arguments[0]]
         correlations = StandardisedCorrelations.of(view)
-        return Standardised(view, stand_in, correlations, posterior.shift, drift, typical_row)
+        return Standardised(view, approximation, correlations, posterior.shift, drift, typical_row)
 
     @property
     def size(self) -> int:
         return len(self.drift)
 
-    def given(self, points: Array, covariances: Covariances) -> GivenCovariances:
+    def given(self, points: Array, covariances: Covariances) -> ConditionalNormal:
         """The sites' precision is ∝ 1 / spread², so those of normal rows are exact everywhere."""
-        return self.stand_in.given(covariances, self._relative_spreads(points) ** -2)
+        return self.approximation.given(covariances, self._relative_spreads(points) ** -2)
 
     def _relative_spreads(self, points: Array) -> Array | float:
         """Of a typical row, as the family's other parameters leave their values at the start."""
@@ -84,7 +88,7 @@ class Standardised:
         return np.where((ratios > 0) & (ratios < np.inf), ratios, 1.0)
 
     def with_coefficients(self, points: Array, x: Array) -> Array:
-        """Whitened points, whose coefficients are those of the stand-in's `x`."""
+        """Whitened points, whose coefficients are those of the approximation's `x`."""
         start, found = self.view.starts[0], points.copy(order="F")
         moves = x[len(x) - self.size :] + self.drift @ (points - start).T
         found[:, : self.size] = start[: self.size] + moves.T
@@ -94,7 +98,7 @@ class Standardised:
         """And the log Jacobian."""
         found, log_jacobians = np.empty(points.shape, order="F"), np.empty(len(points))
         points, of_correlations = self.correlations.placed(points)
-        for at in blocks(len(points), self.stand_in.width, HELD_VALUES):
+        for at in blocks(len(points), self.approximation.width, HELD_VALUES):
             given = self.given(points[at], self.view.covariances(points[at]))
             x, log_jacobians[at] = given.placed(points[at, : self.size].T)
             found[at] = self.with_coefficients(points[at], x)

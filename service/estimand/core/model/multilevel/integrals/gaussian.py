@@ -4,78 +4,27 @@ With V = W⁻¹ + Z Σ Zᵀ / σ², the log likelihood is −½ [n log 2πσ² +
 restricted likelihood (Patterson and Thompson, 1971) adds −½ log |XᵀV⁻¹X / 2πσ²|.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from estimand.core.design.least_squares import least_squares
-from estimand.core.design.matrix import Design
 from estimand.core.engines.target import ABSENT
 from estimand.core.families.base.family import LOG_SD
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.cross_products import (
-    CrossProducts,
     EffectsDesign,
-    apply,
 )
 from estimand.core.model.multilevel.elimination import Elimination
-from estimand.core.model.multilevel.integral import (
-    Conditional,
-    Covariances,
-    Integrated,
-    Integration,
-)
+from estimand.core.model.multilevel.integrals.base import Conditional, Integrated, Integration
+from estimand.core.model.multilevel.parametrisations import Covariances
+from estimand.core.model.multilevel.weighted_columns import WeightedColumns
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
 
 # Past this cost each difference takes milliseconds. The average information departs from the
 # observed by a share of about 1 / √levels, which with fewer would slow Newton's method.
 _COSTLY, _MANY_LEVELS = 15_000, 10
-
-
-@dataclass(frozen=True)
-class WeightedColumns:
-    """The cross-products of some columns X with the effects' design and with each other."""
-
-    products: CrossProducts
-    with_effects: Array
-    """XᵀWZ: (B, columns, size)."""
-    gram: Array
-    """XᵀWX: (B, columns, columns)."""
-    _last: dict[bytes, Elimination] = field(default_factory=dict, init=False)
-    _explained: dict[Elimination, Array] = field(default_factory=dict, init=False)
-
-    @staticmethod
-    def of(products: CrossProducts, design: Design, weights: Array) -> "WeightedColumns":
-        transposed = products.design.transposed
-        if design.is_sparse:
-            crossed = [(design.columns.multiply(w) @ transposed.T).toarray() for w in weights]
-            return WeightedColumns(products, np.array(crossed), design.gram(weights))
-        with_effects = apply(transposed, design.columns * weights[:, None])
-        return WeightedColumns(products, with_effects, design.gram(weights))
-
-    def eliminated(self, covariances: Covariances, least: float) -> Elimination:
-        """The last one of a single point is kept, since a fit comes back to its maximum often."""
-        if covariances[0].shape[2] > 1:
-            return Elimination(self.products, covariances, least)
-        if (key := b"".join(each.tobytes() for each in covariances)) not in self._last:
-            self._last.clear()
-            self._last[key] = Elimination(self.products, covariances, least)
-        return self._last[key]
-
-    def information(self, system: Elimination) -> tuple[Array, Array]:
-        """XᵀV⁻¹X, and the effects (B, columns, size) that best explain each column."""
-        if system not in self._explained:
-            self._explained.clear()
-            self._explained[system] = system.solve(self.with_effects)
-        explained = self._explained[system]
-        return self.gram - self.with_effects @ explained.mT, explained
-
-
-def outer_totals(design: EffectsDesign, left: Array, right: Array) -> list[Array]:
-    """For each factor, Σ a bᵀ over its levels and over the columns of two vectors of effects."""
-    pairs = zip(design.split(left), design.split(right), strict=True)
-    return design.in_given_order([np.einsum("ibcj,kbcj->ikb", a, b) for a, b in pairs])
 
 
 @dataclass(frozen=True)
@@ -120,9 +69,6 @@ class GaussianIntegral:
             least_variance * n / weights.sum(),
         )
 
-    def with_restriction(self, prior_precision: Array) -> "GaussianIntegral":
-        return replace(self, prior_precision=prior_precision)
-
     @property
     def restricted(self) -> bool:
         return self.prior_precision is not None
@@ -141,9 +87,6 @@ class GaussianIntegral:
         """Whether `_average_hessian` is to stand in for differences of the gradient."""
         factors = self.columns.products.design.factors
         return self.cost > _COSTLY and min(factor.levels for factor in factors) >= _MANY_LEVELS
-
-    def for_intervals(self) -> "GaussianIntegral":
-        return self
 
     def evaluate(
         self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()
@@ -173,9 +116,9 @@ class GaussianIntegral:
         scores = (crossed - columns.products.times(modes)) * np.sqrt(precision)[:, None, None]
         by_log_sd = precision * squares - dof
         if self.restricted:
-            scores = np.hstack([scores, restriction_scores(columns, information, explained)])
+            scores = np.hstack([scores, columns.restriction_scores(information, explained)])
             by_log_sd -= (np.linalg.inv(information) * prior).sum(axis=(1, 2))
-        pairs = zip(outer_totals(design, scores, scores), system.precision_totals(), strict=True)
+        pairs = zip(design.outer_totals(scores, scores), system.precision_totals(), strict=True)
         by_relative = [(outer - total) / 2 for outer, total in pairs]
         by_log_sd -= 2 * sum(
             (a * b).sum(axis=(0, 1)) for a, b in zip(by_relative, relative, strict=True)
@@ -261,9 +204,3 @@ class GaussianIntegral:
         """ZᵀW (y − X β): (B, 1, size)."""
         gaps = points[:, : self.analytic] - self.centre
         return (self.crossed_residuals - gaps @ self.columns.with_effects[0])[:, None]
-
-
-def restriction_scores(columns: WeightedColumns, information: Array, explained: Array) -> Array:
-    """Vectors a for which the gradient of −½ log |XᵀV⁻¹X| in Σ is ½ Σ a aᵀ."""
-    left = columns.with_effects - columns.products.times(explained)
-    return np.linalg.inv(np.linalg.cholesky(information)) @ left

@@ -16,8 +16,8 @@ from scipy import special
 from estimand.core.engines.draws import Goal, Posterior
 from estimand.core.engines.sampling.ladder import sample_with_latents
 from estimand.core.engines.target import Expansion, Region, Target
+from estimand.core.inference.posterior.multilevel.joint_density import JointDensity
 from estimand.core.inference.posterior.multilevel.whitened import Whitened
-from estimand.core.model.multilevel.joint_density import JointDensity
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
 
@@ -37,11 +37,11 @@ class _Ramps:
     def of(view: Whitened) -> "_Ramps":
         region, size = view.region, view.starts.shape[1]
         noise, levels, is_sd = np.ones(size), np.ones(size), np.zeros(size, dtype=bool)
-        parts = zip(view.charts, view.hierarchy.factors, view.marginal.noise, strict=True)
-        for chart, factor, variance in parts:
-            own, at = chart.basis[: factor.width], chart.coordinates
-            is_sd[at], levels[at] = own.any(axis=0), factor.levels
-            noise[at] = np.sqrt(variance) / np.linalg.norm(chart.root, axis=0) @ own
+        parts = zip(view.forms, view.hierarchy.factors, view.marginal.noise, strict=True)
+        for form, factor, variance in parts:
+            own, at = form.basis[: factor.width], form.coordinates
+            is_sd[at], levels[at] = form.is_sd, factor.levels
+            noise[at] = np.sqrt(variance) / np.linalg.norm(form.root, axis=0) @ own
         places = np.flatnonzero(is_sd & (region.lower[0] == 0) & (region.upper[0] == np.inf))
         sds, noise, levels = view.starts[0, places], noise[places], levels[places]
         # At an sd of 0 the information is 0, and the likelihood falls as its fourth power.
@@ -89,7 +89,7 @@ def sample_joint(
     view: Whitened, goal: Goal, rng: np.random.Generator, with_effects: bool
 ) -> Posterior:
     design, ramps = view.hierarchy.effects, _Ramps.of(view)
-    joint = JointDensity.near(view.starts[:1], view.hierarchy.laplace(), view.charts)
+    joint = JointDensity.near(view.starts[:1], view.hierarchy.laplace(), view.forms)
     found = sample_with_latents(
         _OverRamps(joint, ramps, with_jacobian=False),
         _OverRamps(view.log_prior, ramps, with_jacobian=True),

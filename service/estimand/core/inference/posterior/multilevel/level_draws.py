@@ -6,7 +6,8 @@ than the effects' own, so the weights are bounded and the error falls geometrica
 
 import numpy as np
 
-from estimand.core.model.multilevel.quadrature import Levels, Quadrature
+from estimand.core.model.multilevel.integrals.levels import Levels
+from estimand.core.model.multilevel.integrals.quadrature import Quadrature
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, blocks
@@ -33,7 +34,7 @@ def draw_effects(
 
 
 def _draw(run: Levels, points: Array, factor: Array, rng: np.random.Generator) -> Array:
-    rows = ShiftedRows.at(run.likelihood, run.columns.shape[1], points)
+    rows = ShiftedRows.at(run.likelihood, points)
     mode, root = run.mode(rows, factor, _CENTRED)
     kept, kept_weight = mode, np.full(mode.shape[1:], -np.inf)
     for _ in range(1 + _STEPS):

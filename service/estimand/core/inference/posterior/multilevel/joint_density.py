@@ -16,13 +16,13 @@ from scipy import sparse
 from estimand.core import work
 from estimand.core.design.matrix import Design
 from estimand.core.engines.target import Expansion
+from estimand.core.inference.posterior.multilevel.partial_centring import PartiallyCentred
 from estimand.core.model.chain_rule import add_gradient
 from estimand.core.model.likelihood import Likelihood
-from estimand.core.model.multilevel.charts import CovarianceChart
 from estimand.core.model.multilevel.cross_products import EffectsDesign, apply, as_blocks, as_vector
+from estimand.core.model.multilevel.integrals.laplace import LaplaceIntegral, SitePosterior
+from estimand.core.model.multilevel.parametrisations import Parametrisation
 from estimand.core.model.multilevel.shifted_rows import RowValues, ShiftedRows
-from estimand.core.model.multilevel.sites import LaplaceIntegral, SitePosterior
-from estimand.core.model.multilevel.standardising import StandardisedEffects
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index, blocks
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
@@ -54,7 +54,7 @@ def _factor_sites(
     precisions, couplings = [products.own], [gram[:size]]
 
     first, zero = factors[0][..., None], np.zeros((len(factors[0]), 1, effects.largest.levels))
-    root = StandardisedEffects.of(first, products.own, zero, zero).inverse_root
+    root = PartiallyCentred.of(first, products.own, zero, zero).inverse_root
     half = small.times(root, small.transposed(first))
     explained = as_vector(small.times(half, as_blocks(gram[:size].T, effects.largest)))
     schur = gram[size:] - explained @ explained.T
@@ -90,7 +90,7 @@ class JointDensity:
 
     likelihood: Likelihood
     effects: EffectsDesign
-    charts: Sequence[CovarianceChart]
+    forms: Sequence[Parametrisation]
     """The largest factor's first."""
     sites: Sequence[_FactorSites]
     coefficients: int
@@ -100,14 +100,14 @@ class JointDensity:
 
     @staticmethod
     def near(
-        point: Array, laplace: LaplaceIntegral, charts: Sequence[CovarianceChart]
+        point: Array, laplace: LaplaceIntegral, forms: Sequence[Parametrisation]
     ) -> "JointDensity":
         effects, least = laplace.effects, laplace.least_variance
-        covariances = [chart.covariance(point, 0).value for chart in charts]
+        covariances = [form.covariance(point, 0).value for form in forms]
         factors = [small.cholesky(covariances[f], least) for f in effects.order]
         posterior, width = laplace.posterior(point, covariances), laplace.design.width
         sites = _factor_sites(posterior, laplace.design, point[:, :width], factors)
-        ordered = [charts[f] for f in effects.order]
+        ordered = [forms[f] for f in effects.order]
         return JointDensity(laplace.likelihood, effects, ordered, sites, width, least)
 
     @property
@@ -117,7 +117,7 @@ class JointDensity:
 
     def effects_at(self, points: Array) -> list[Array]:
         """For each factor, (q, B, levels) on its orthonormal columns."""
-        covariances = [chart.covariance(points[:, : -self.size], 0).value for chart in self.charts]
+        covariances = [form.covariance(points[:, : -self.size], 0).value for form in self.forms]
         parts = self._standardised(points, covariances)
         return self.effects.in_given_order([part.effects for part in parts])
 
@@ -131,11 +131,11 @@ class JointDensity:
     def _expand(self, points: Array, order: int) -> Expansion:
         work.EFFECTS.charge(points.size)
         parameters = points[:, : -self.size]
-        jets = [chart.covariance(parameters, order) for chart in self.charts]
+        jets = [form.covariance(parameters, order) for form in self.forms]
         parts = self._standardised(points, [jet.value for jet in jets])
         likelihood, design, transposed = self._in_type(points.dtype)
         effects = np.hstack([as_vector(part.effects) for part in parts], dtype=points.dtype)
-        rows = ShiftedRows.at(likelihood, transposed.shape[1], parameters)
+        rows = ShiftedRows.at(likelihood, parameters)
         found = rows.evaluate(apply(design, effects), order)
         value = found.value().sum(axis=1, dtype=float) - self.size * LOG_ROOT_TWO_PI
         value += sum(part.log_density() for part in parts)
@@ -148,21 +148,19 @@ class JointDensity:
         for f, (part, span, jet) in enumerate(zip(parts, self.effects.spans, jets, strict=True)):
             own, by_linear, by_covariance = part.gradients(as_blocks(by_given[:, span], factors[f]))
             by_z.append(as_vector(own))
-            by_chart = np.einsum("ijb,ijbm->bm", by_covariance, jet.gradient)
-            gradient[:, self.charts[f].coordinates] += by_chart
+            by_form = np.einsum("ijb,ijbm->bm", by_covariance, jet.gradient)
+            gradient[:, self.forms[f].coordinates] += by_form
             by_given[:, span.stop :] -= as_vector(by_linear) @ self.sites[f].coupling
         gradient[:, : self.coefficients] = by_given[:, self.size :]
         return Expansion(value, np.hstack([gradient, *by_z[1:], by_z[0]]))
 
-    def _standardised(
-        self, points: Array, covariances: Sequence[Array]
-    ) -> list[StandardisedEffects]:
+    def _standardised(self, points: Array, covariances: Sequence[Array]) -> list[PartiallyCentred]:
         design, given, found = self.effects, points[:, : self.coefficients], []
         z = design.split(np.roll(points[:, -self.size :], design.largest.size, axis=1))
         for f, factor in reversed(list(enumerate((design.largest, *design.others)))):
             sites, root = self.sites[f], small.cholesky(covariances[f], self.least_variance)
             linear = sites.linear - as_blocks(given @ sites.coupling.T, factor)
-            found.append(StandardisedEffects.of(root[..., None], sites.precision, linear, z[f]))
+            found.append(PartiallyCentred.of(root[..., None], sites.precision, linear, z[f]))
             given = np.hstack([as_vector(found[-1].effects), given]) if f else given
         return found[::-1]
 

@@ -1,4 +1,4 @@
-"""A marginal likelihood whose Hessians cost one gradient each, where fresh ones cost several.
+"""A marginal likelihood whose Hessians are updated from its gradients, where fresh ones cost more.
 
 They are updated along each path in the entries of Σ, where the likelihood is smooth even at a
 singular matrix. A Cholesky factor's own curvature is added exactly, so all axes share one Hessian.
@@ -10,39 +10,46 @@ import numpy as np
 
 from estimand.core.engines.optimise.secant import Secant
 from estimand.core.engines.target import Expansion
-from estimand.core.model.multilevel.charts import Cholesky, CovarianceJet, Entries
+from estimand.core.model.multilevel.cholesky_coordinates import cholesky_forms
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.recharting import factored
+from estimand.core.model.multilevel.parametrisations import (
+    CholeskyFactor,
+    CovarianceEntries,
+    CovarianceJet,
+)
 from estimand.core.numerics.arrays import Array, Index
 
-_Jets = list[tuple[Entries, CovarianceJet]]
-"""Of each Cholesky factor: the chart that is linear in its place, and its Σ."""
+_Jets = list[tuple[CovarianceEntries, CovarianceJet]]
+"""Of each Cholesky factor: the form that is linear in its place, and its Σ."""
 
 # Past this cost of an integral, updating a Hessian saves more than its extra steps take.
-_DEAR = 5_000
+_COSTLY = 5_000
 
 
-def is_dear(target: MarginalLikelihood) -> bool:
-    return target.integral.cost > _DEAR
+def is_costly(target: MarginalLikelihood) -> bool:
+    return target.integral.cost > _COSTLY
 
 
 @dataclass(frozen=True, slots=True)
-class Steered:
+class QuasiNewton:
     """Each problem follows one path."""
 
     target: MarginalLikelihood
     in_entries: Secant
 
     @staticmethod
-    def of(target: MarginalLikelihood, starts: Array) -> tuple["Steered", Expansion]:
+    def of(target: MarginalLikelihood, starts: Array) -> tuple["QuasiNewton", Expansion]:
         """From `starts`, one a problem, that all give the same Σ. Also the derivatives there."""
         problems = np.arange(len(starts))
         jets = _jets(target, starts, problems)
-        charts = [_linear(c) if isinstance(c, Cholesky) else c for c in target.charts]
-        linear, entries = replace(target, charts=charts, prior=None), _entries(starts, jets)
+        forms = [_linear(c) if isinstance(c, CholeskyFactor) else c for c in target.forms]
+        linear, entries = replace(target, forms=forms, prior=None), _entries(starts, jets)
         first = linear.expand(entries[:1], 2).take(0 * problems)
-        steered = Steered(target, Secant(linear, entries, first))
-        return steered, steered._carried(first, starts, jets, problems)
+        quasi_newton = QuasiNewton(target, Secant(linear, entries, first))
+        return quasi_newton, quasi_newton._carried(first, starts, jets, problems)
+
+    def if_worthwhile(self) -> "QuasiNewton | None":
+        return self if is_costly(self.target) else None
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
         if order < 2:
@@ -69,12 +76,14 @@ class Steered:
         )
 
 
-def _linear(chart: Cholesky) -> Entries:
-    return Entries(chart.axes.shape[1], chart.coordinates)
+def _linear(form: CholeskyFactor) -> CovarianceEntries:
+    return CovarianceEntries(form.axes.shape[1], form.coordinates)
 
 
 def _jets(target: MarginalLikelihood, points: Array, problems: Index | None) -> _Jets:
-    return [(_linear(chart), chart.covariance(points, 2, problems)) for chart in factored(target)]
+    return [
+        (_linear(form), form.covariance(points, 2, problems)) for form in cholesky_forms(target)
+    ]
 
 
 def _entries(points: Array, jets: _Jets) -> Array:

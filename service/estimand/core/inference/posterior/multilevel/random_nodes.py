@@ -23,7 +23,7 @@ from estimand.core.numerics.arrays import Array, Mask, blocks
 Bits = NDArray[np.uint32]
 """Uniform numbers, as fractions of 2³²."""
 
-# Of the map, in the stand-in's sds: the best from 2 nodes to 50, on normal and on skewed levels.
+# Of the map, in a level's own sds: the best from 2 nodes to 50, on normal and on skewed levels.
 _SCALE = 1.3
 # A lone node does best from a density as wide as the level's own.
 _LONE_SCALE = 0.65

@@ -1,14 +1,12 @@
 """What each way of integrating over the random effects provides."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from estimand.core.model.multilevel.parametrisations import Covariances
 from estimand.core.numerics.arrays import Array
 
 Integration = Literal["exact", "quadrature", "laplace"]
-Covariances = Sequence[Array]
-"""For each factor, the covariance Σ (q, q, B) of a level's effects on its orthonormal columns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +44,6 @@ class Integral(Protocol):
     @property
     def cost(self) -> int:
         """About how many numbers one point's value passes through."""
-
-    def for_intervals(self) -> "Integral":
-        """To the fewer digits that intervals need, but as far out as they go."""
 
     def evaluate(
         self, points: Array, covariances: Covariances, order: int, changes: Covariances = ()

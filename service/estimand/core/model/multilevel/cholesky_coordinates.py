@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 
 from estimand.core.engines.target import Expansion, Region, Target
-from estimand.core.model.multilevel.charts import Cholesky, Reported
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
+from estimand.core.model.multilevel.parametrisations import CholeskyFactor, SdsAndCorrelations
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.differences import differentiate
@@ -23,24 +23,25 @@ _STEP = 3e-4
 _STEEP = 20.0
 
 
-def free_matrices(target: MarginalLikelihood) -> list[tuple[int, Reported]]:
-    """By their factor's place, the charts of correlated effects that nothing fixes or confines."""
-    charts = ((i, chart) for i, chart in enumerate(target.charts) if isinstance(chart, Reported))
-    whole = ((i, c) for i, c in charts if c.block.pairs and c.basis.shape[0] == c.basis.shape[1])
-    return [(i, chart) for i, chart in whole if not chart.is_confined]
+def free_matrices(target: MarginalLikelihood) -> list[tuple[int, SdsAndCorrelations]]:
+    """By their factor's place, the forms of correlated effects that nothing fixes or confines."""
+    return [
+        (i, form)
+        for i, form in enumerate(target.forms)
+        if isinstance(form, SdsAndCorrelations)
+        and (form.block.pairs and form.is_free.all() and not form.is_confined)
+    ]
 
 
 def under_prior(target: MarginalLikelihood, prior: Target, point: Array) -> MarginalLikelihood:
-    """It confines a matrix if it falls steeply before Σ is large enough to be measured."""
-    charts = list(target.charts)
-    for i, chart in free_matrices(target):
+    """With this prior, which confines a matrix if it falls steeply before Σ can be measured."""
+    forms = list(target.forms)
+    for i, form in free_matrices(target):
         points, sizes = point.repeat(2, axis=0), target.noise[i] * np.array([0.01, 1.0])
-        points[:, chart.coordinates] = chart.coordinates_of(
-            np.eye(len(chart.root))[..., None] * sizes
-        )
+        points[:, form.coordinates] = form.coordinates_of(np.eye(form.width)[..., None] * sizes)
         slight, measurable = prior.expand(points).value
-        charts[i] = replace(chart, is_confined=bool(slight > measurable + _STEEP))
-    return replace(target, charts=charts, prior=prior)
+        forms[i] = replace(form, is_confined=bool(slight > measurable + _STEEP))
+    return replace(target, forms=forms, prior=prior)
 
 
 def in_cholesky(
@@ -54,44 +55,46 @@ def in_cholesky(
 
     No direction is left with a variance of less than `least` of the factor's noise.
     """
-    charts, points = list(target.charts), point.repeat(max(map(len, axes.values()), default=1), 0)
+    forms, points = list(target.forms), point.repeat(max(map(len, axes.values()), default=1), 0)
     lower, upper, unit = region.lower.copy(), region.upper.copy(), region.unit.copy()
     for i, reported in free_matrices(target):
         span, floor = reported.coordinates, least * target.noise[i]
         covariance = at_least(reported.covariance(point, 0).value, floor)[..., 0]
         factor = small.cholesky(np.moveaxis(axes[i].mT @ covariance @ axes[i], 0, -1), 0.0)
-        charts[i] = Cholesky(axes[i], reported)
+        forms[i] = CholeskyFactor(axes[i], reported)
         points[:, span] = factor[np.tril_indices(len(factor))].T
         lower[:, span], upper[:, span] = -np.inf, np.inf
         unit[:, span] = np.sqrt(target.noise[i] + covariance.diagonal().mean())
-    charted = replace(target, charts=charts)
+    in_factors = replace(target, forms=forms)
     if target.prior is not None and axes:
-        prior = _PulledBack(target.prior, factored(charted), region, _STEP * unit[0])
-        charted = replace(charted, prior=prior)
-    return charted, points, replace(region, lower=lower, upper=upper, unit=unit)
+        prior = _PulledBack(target.prior, cholesky_forms(in_factors), region, _STEP * unit[0])
+        in_factors = replace(in_factors, prior=prior)
+    return in_factors, points, replace(region, lower=lower, upper=upper, unit=unit)
 
 
-def as_reported(charted: MarginalLikelihood, points: Array, problems: Index | None = None) -> Array:
+def as_reported(
+    in_factors: MarginalLikelihood, points: Array, problems: Index | None = None
+) -> Array:
     """The way back from `in_cholesky`."""
-    return _reported(factored(charted), points, problems)
+    return _reported(cholesky_forms(in_factors), points, problems)
 
 
-def at_least(covariance: Array, floor: float) -> Array:
-    """One Σ (q, q, 1), with its principal variances raised to `floor`."""
-    variances, axes = np.linalg.eigh(covariance[..., 0])
-    if variances[0] >= floor:
-        return covariance
-    return ((axes * np.maximum(variances, floor)) @ axes.T)[..., None]
+def at_least(matrix: Array, floor: float) -> Array:
+    """One symmetric matrix (q, q) or (q, q, 1), with its eigenvalues raised to `floor`."""
+    values, axes = np.linalg.eigh(matrix.reshape(matrix.shape[:2]))
+    if (values >= floor).all():
+        return matrix
+    return ((axes * np.maximum(values, floor)) @ axes.T).reshape(matrix.shape)
 
 
-def factored(charted: MarginalLikelihood) -> list[Cholesky]:
-    return [chart for chart in charted.charts if isinstance(chart, Cholesky)]
+def cholesky_forms(in_factors: MarginalLikelihood) -> list[CholeskyFactor]:
+    return [form for form in in_factors.forms if isinstance(form, CholeskyFactor)]
 
 
-def _reported(charts: Sequence[Cholesky], points: Array, problems: Index | None) -> Array:
+def _reported(forms: Sequence[CholeskyFactor], points: Array, problems: Index | None) -> Array:
     found = points.copy()
-    for chart in charts:
-        found[:, chart.coordinates] = chart.as_reported(points[:, chart.coordinates], problems)
+    for form in forms:
+        found[:, form.coordinates] = form.as_reported(points[:, form.coordinates], problems)
     return found
 
 
@@ -103,16 +106,16 @@ class _PulledBack:
     """
 
     prior: Target
-    charts: Sequence[Cholesky]
+    forms: Sequence[CholeskyFactor]
     region: Region
     """Of the prior's own coordinates. Past its bounds the density is taken to stay level."""
     steps: Array
 
     def expand(self, points: Array, order: int = 0, problems: Index | None = None) -> Expansion:
-        reported = self.region.clip(_reported(self.charts, points, problems))
+        reported = self.region.clip(_reported(self.forms, points, problems))
         found = self.prior.expand(reported, order)
-        for chart in self.charts if order else ():
-            span, of_factor = chart.coordinates, partial(self._moved, chart, reported, problems)
+        for form in self.forms if order else ():
+            span, of_factor = form.coordinates, partial(self._moved, form, reported, problems)
             own = differentiate(of_factor, list(points[:, span].T), list(self.steps[span]), order)
             found.gradient[:, span] = np.array(own.first).T
             for i, row in enumerate(own.second if order > 1 else (), span.start):
@@ -121,11 +124,11 @@ class _PulledBack:
         return found
 
     def _moved(
-        self, chart: Cholesky, reported: Array, problems: Index | None, *entries: Array
+        self, form: CholeskyFactor, reported: Array, problems: Index | None, *entries: Array
     ) -> Array:
         """The log density with one factor's entries changed to these, which are (steps, B)."""
         copies = len(entries[0])
         points, own = np.tile(reported, (copies, 1)), np.reshape(entries, (len(entries), -1)).T
         owners = None if problems is None else np.tile(problems, copies)
-        points[:, chart.coordinates] = chart.as_reported(own, owners)
+        points[:, form.coordinates] = form.as_reported(own, owners)
         return self.prior.expand(self.region.clip(points)).value.reshape(copies, -1)

@@ -1,4 +1,8 @@
-"""The ways in which a point gives each factor's covariance Σ, with exact derivatives."""
+"""The forms in which a point holds a factor's covariance Σ (Pinheiro and Bates, 1996).
+
+Results report sds and correlations, climbs use a Cholesky factor, and Hessians are updated in the
+entries of Σ. Each form gives Σ with exact derivatives.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +12,12 @@ from typing import Protocol
 import numpy as np
 
 from estimand.core.engines.target import of
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.jets import Jet
 from estimand.core.parameters.covariance import RandomEffects
+
+Covariances = Sequence[Array]
+"""For each factor, the covariance Σ (q, q, B) of a level's effects on its orthonormal columns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +25,7 @@ class CovarianceJet:
     value: Array
     """(q, q, B)."""
     gradient: Array
-    """(q, q, B, m), in the chart's own m coordinates."""
+    """(q, q, B, m), in the form's own m coordinates."""
     curvature: Callable[[Array], Array]
     """From a symmetric Γ (q, q, B), the Hessian (B, m, m) of tr(Γ Σ)."""
 
@@ -38,14 +45,14 @@ class CovarianceJet:
         )
         return CovarianceJet(value, gradient, curvature)
 
-    def gradient_in_point(self, chart: "CovarianceChart", size: int) -> Array:
+    def gradient_in_point(self, form: "Parametrisation", size: int) -> Array:
         """(q, q, B, k)."""
         found = np.zeros((*self.value.shape, size))
-        found[..., chart.coordinates] = self.gradient
+        found[..., form.coordinates] = self.gradient
         return found
 
 
-class CovarianceChart(Protocol):
+class Parametrisation(Protocol):
     @property
     def coordinates(self) -> slice:
         """Its own, in a point."""
@@ -55,7 +62,7 @@ class CovarianceChart(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Reported:
+class SdsAndCorrelations:
     """The caller's own standard deviations and correlations: `basis` @ coordinates + `shift`."""
 
     block: RandomEffects
@@ -69,11 +76,26 @@ class Reported:
     is_confined: bool = False
     """A prior holds these parameters far more tightly than the rows do, so they suit it best."""
 
+    @property
+    def width(self) -> int:
+        """How many effects a level has."""
+        return len(self.root)
+
+    @property
+    def is_free(self) -> Mask:
+        """For each sd and then each correlation, whether it is a coordinate."""
+        return np.count_nonzero(self.basis, axis=1) > 0
+
+    @property
+    def is_sd(self) -> Mask:
+        """For each of its coordinates."""
+        return np.count_nonzero(self.basis[: self.width], axis=0) > 0
+
     def covariance(self, points: Array, order: int, problems: Index | None = None) -> CovarianceJet:
         values = points[:, self.coordinates] @ self.basis.T + self.shift
         if not order:
             return self._at(values, self.basis[:, :0])
-        raised = np.where(self.basis.any(axis=1), np.maximum(values, self.floors), values)
+        raised = np.where(self.is_free, np.maximum(values, self.floors), values)
         found = self._at(raised, self.basis)
         if (raised == values).all():
             return found
@@ -81,7 +103,7 @@ class Reported:
 
     def coordinates_of(self, covariance: Array) -> Array:
         """(B, m) that give a Σ (q, q, B) or, where correlations are not free, its like."""
-        if self.basis[len(self.root) :].any():
+        if not self.is_sd.all():
             inverse = np.linalg.inv(self.root)
             raw = np.einsum("ik,klb,jl->ijb", inverse, covariance, inverse)
         else:
@@ -95,7 +117,7 @@ class Reported:
 
     def axes_from(self, effects: Sequence[int]) -> tuple[Array, Array]:
         """Orthonormal axes Q, and an upper triangular R whose columns are these effects on them."""
-        order = [*effects, *(i for i in range(len(self.root)) if i not in effects)]
+        order = [*effects, *(i for i in range(self.width) if i not in effects)]
         axes, loadings = np.linalg.qr(np.linalg.inv(self.root)[order].T)
         signs = np.sign(loadings.diagonal())
         return axes * signs, loadings * signs[:, None]
@@ -105,7 +127,7 @@ class Reported:
 
 
 @dataclass(frozen=True, slots=True)
-class Cholesky:
+class CholeskyFactor:
     """The lower triangle of L, row by row, for Σ = Q L Lᵀ Qᵀ on the orthonormal columns.
 
     Nothing bounds it and a singular Σ is an ordinary point, so a climb here cannot be trapped.
@@ -113,8 +135,8 @@ class Cholesky:
 
     axes: Array
     """Q, for each problem: (problems, q, q)."""
-    reported: Reported
-    """The chart that it stands in for."""
+    reported: SdsAndCorrelations
+    """The form whose coordinates it takes over."""
 
     @property
     def coordinates(self) -> slice:
@@ -154,7 +176,7 @@ class Cholesky:
 
 
 @dataclass(frozen=True, slots=True)
-class Entries:
+class CovarianceEntries:
     """The lower triangle of Σ itself, row by row."""
 
     width: int

@@ -18,8 +18,9 @@ import numpy as np
 from estimand.core import work
 from estimand.core.design.matrix import Design
 from estimand.core.model.multilevel.cross_products import EffectsDesign
-from estimand.core.model.multilevel.integral import Covariances
-from estimand.core.model.multilevel.sites import Sites
+from estimand.core.model.multilevel.elimination import inverse_level_root
+from estimand.core.model.multilevel.integrals.laplace import Sites
+from estimand.core.model.multilevel.parametrisations import Covariances
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI
@@ -41,7 +42,7 @@ def dense_columns(effects: EffectsDesign, design: Design) -> Array:
 
 
 @dataclass(frozen=True)
-class StandIn:
+class NormalApproximation:
     """Matrices over x are held as in `_triangle`, where the last row is the linear term."""
 
     effects: EffectsDesign
@@ -64,7 +65,7 @@ class StandIn:
         sites: Sites,
         prior: tuple[Array, Array],
         least_variance: float,
-    ) -> "StandIn":
+    ) -> "NormalApproximation":
         """`prior` is the coefficients' precision, and the gradient of their log density."""
         largest, columns = effects.largest, dense_columns(effects, design)
         size, (below, beside) = len(columns), _triangle(len(columns))
@@ -77,7 +78,7 @@ class StandIn:
         padded[effects.rest :, effects.rest :] = np.vstack(prior)
         gram, packed = (each[below, beside, None] for each in (weighted @ columns.T, padded))
         products = products.reshape(own.size, len(below)).T
-        return StandIn(effects, own, coupling, products, gram, packed, least_variance)
+        return NormalApproximation(effects, own, coupling, products, gram, packed, least_variance)
 
     @property
     def size(self) -> int:
@@ -89,7 +90,7 @@ class StandIn:
         """About how many numbers it holds for one point."""
         return self.own.size + len(self.gram)
 
-    def given(self, covariances: Covariances, scale: Array | float = 1.0) -> "GivenCovariances":
+    def given(self, covariances: Covariances, scale: Array | float = 1.0) -> "ConditionalNormal":
         """`scale` (B,) multiplies every site."""
         effects, size = self.effects, self.size
         factor, *others = (
@@ -97,8 +98,7 @@ class StandIn:
         )
         factor = factor[:, :, None]
         work.EFFECTS.charge(factor.shape[-1] * (self.width + (self.products.size + size**3) / 100))
-        whitened = small.times(small.transposed(factor), small.times(self.own, factor * scale))
-        inverse_root = small.lower_inverse(small.cholesky(small.plus_identity(whitened), 1.0))
+        inverse_root = inverse_level_root(self.own, factor * np.sqrt(scale))
         half = small.times(inverse_root, small.transposed(factor))
         given_x = small.times(small.transposed(half), half * scale)
         matrix = self.gram - self.products @ given_x.reshape(-1, given_x.shape[-1])
@@ -106,7 +106,7 @@ class StandIn:
         matrix += self.prior
 
         inverses = [small.lower_inverse(each) for each in others]
-        return GivenCovariances(
+        return ConditionalNormal(
             self, self._root(matrix, inverses, scale), inverses, inverse_root, half, scale
         )
 
@@ -132,10 +132,10 @@ class StandIn:
 
 
 @dataclass(frozen=True, slots=True)
-class GivenCovariances:
-    """The stand-in's posterior at B values of each Σ."""
+class ConditionalNormal:
+    """The approximation at B values of each Σ."""
 
-    stand_in: StandIn
+    approximation: NormalApproximation
     root: Array
     """(x + 1, x, B). Its lower triangle is L, for L Lᵀ = S, and its last row is Lᵀ × the mean."""
     inverse_factors: Sequence[Array]
@@ -165,7 +165,7 @@ class GivenCovariances:
 
     def smaller_effects(self, x: Array) -> list[Array]:
         """For each smaller factor, (q, levels, B)."""
-        effects = self.stand_in.effects
+        effects = self.approximation.effects
         pairs = zip(effects.others, effects.spans[1:], strict=True)
         start = effects.largest.size
         return [
@@ -174,7 +174,7 @@ class GivenCovariances:
 
     def log_density_of_smaller(self, x: Array) -> Array:
         """Of those effects under their own distributions: (B,)."""
-        total = np.full(x.shape[1], -self.stand_in.effects.rest * LOG_ROOT_TWO_PI)
+        total = np.full(x.shape[1], -self.approximation.effects.rest * LOG_ROOT_TWO_PI)
         for inverse, own in zip(self.inverse_factors, self.smaller_effects(x), strict=True):
             squares = small.times(inverse[:, :, None], own) ** 2
             total += own.shape[1] * small.log_diagonal(inverse) - squares.sum(axis=(0, 1)) / 2
@@ -182,7 +182,7 @@ class GivenCovariances:
 
     def log_widths(self) -> list[Array]:
         """For each factor, (levels, B): a level's spread over that of the effects' distribution."""
-        effects = self.stand_in.effects
+        effects = self.approximation.effects
         log_pivots = self.smaller_effects(np.log(np.diagonal(self.root).T))
         return [small.log_diagonal(self.inverse_root) / effects.largest.width] + [
             (small.log_diagonal(inverse) - own.sum(axis=0)) / len(own)
@@ -191,5 +191,5 @@ class GivenCovariances:
 
     def level_centres(self, x: Array) -> Array:
         """c (q, levels, B), for which the largest factor's effects are `half`ᵀ (c + normals)."""
-        coupling = self.stand_in.coupling
+        coupling = self.approximation.coupling
         return small.times(self.half, coupling[..., -1:] - coupling[..., :-1] @ x) * self.scale

@@ -12,16 +12,16 @@ from estimand.core.engines.optimise.newton import Optimum
 from estimand.core.engines.target import Region
 from estimand.core.inference.multilevel.expected_errors import expected_changes
 from estimand.core.model.model import Model
-from estimand.core.model.multilevel.climbing import climb_to_zeros, summit
+from estimand.core.model.multilevel.cholesky_coordinates import at_least, free_matrices, under_prior
+from estimand.core.model.multilevel.climbing import climb_to_zeros, maximise_from_afar
 from estimand.core.model.multilevel.marginal import MarginalLikelihood
-from estimand.core.model.multilevel.recharting import free_matrices, under_prior
 from estimand.core.model.multilevel.working import WorkingFit
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.roots import upper_root
 
-# A last step of this many units leaves the errors good to the same share. The rougher is for an
-# integral that is dear, which has so many rows that the first step is commonly the last.
-_PRECISION, _ROUGH, _DEAR = 5e-4, 1e-2, 50_000
+# A last step of this many units leaves the errors good to the same share. The rougher is for a
+# costly integral, which has so many rows that the first step is commonly the last.
+_PRECISION, _ROUGH, _COSTLY = 5e-4, 1e-2, 50_000
 # As with two levels. Fewer would come only from a curvature that is all but flat.
 _LEAST_DOF = 1.0
 
@@ -60,19 +60,17 @@ def restrict(model: Model, top: Optimum, region: Region) -> Restriction:
     """Where the restricted likelihood has no maximum, the likelihood's own stands in for it."""
     working = model.working_at(top.point)
     size = working.columns.gram.shape[-1]
-    precision = -model.log_prior.expand(top.point, 2).hessian[:, :size, :size]
-    values, vectors = np.linalg.eigh(precision)
-    precision = (vectors * np.maximum(values, 0)) @ vectors.mT
+    precision = at_least(-model.log_prior.expand(top.point, 2).hessian[0, :size, :size], 0.0)
     target, optimum = working.target, top
     if model.with_prior:
         target = under_prior(target, model.log_prior, top.point)
     if size and not model.problem.reml:
-        restricted = replace(target, integral=working.restricted(precision).integral)
-        found = _one_step(restricted, working.at(top.point), precision[0], top, region)
+        restricted = replace(target, integral=working.restricted(precision))
+        found = _one_step(restricted, working.at(top.point), precision, top, region)
         if (found := found or _maximum(restricted, top, region)).converged[0]:
             target, optimum = restricted, found
     fit = working.at(optimum.point if optimum.iterations[0] else top.point)
-    return Restriction(target, optimum, fit, _satterthwaite(model, fit, optimum, precision[0]))
+    return Restriction(target, optimum, fit, _satterthwaite(model, fit, optimum, precision))
 
 
 def _one_step(
@@ -82,7 +80,7 @@ def _one_step(
 
     It needs only the gradient of the restriction, −½ log |XᵀV⁻¹X|.
     """
-    if restricted.integral.cost <= _DEAR or top.held.any() or free_matrices(restricted):
+    if restricted.integral.cost <= _COSTLY or top.held.any() or free_matrices(restricted):
         return None
     changes = fit.information_along(np.eye(top.point.shape[1]))
     gradient = -np.tensordot(changes, np.linalg.pinv(fit.information + precision)) / 2
@@ -96,13 +94,13 @@ def _one_step(
 
 def _maximum(restricted: MarginalLikelihood, top: Optimum, region: Region) -> Optimum:
     if free_matrices(restricted):
-        found = summit(restricted, top.point, region)
+        found = maximise_from_afar(restricted, top.point, region)
         found.iterations[:] += 1
         return found
     # At 0 the likelihood is level in an sd, so a climb that starts there is slow to leave.
     start = np.where(top.held & (top.point == 0), region.clip(0.1 * region.unit), top.point)
     start[:, : restricted.integral.analytic] = top.point[:, : restricted.integral.analytic]
-    precision = _ROUGH if restricted.integral.cost > _DEAR else _PRECISION
+    precision = _ROUGH if restricted.integral.cost > _COSTLY else _PRECISION
     return climb_to_zeros(restricted, start, region, precision)
 
 

@@ -1,6 +1,6 @@
-"""A level's effects b as a function of standard normal z, given a normal stand-in for its rows.
+"""A level's effects b as a function of standard normal z, given normal sites for its rows.
 
-With the stand-in exp(hᵀb − bᵀA b / 2), F Fᵀ = Σ and C Cᵀ = I + FᵀA F,
+With the sites' product exp(hᵀb − bᵀA b / 2), F Fᵀ = Σ and C Cᵀ = I + FᵀA F,
 
     b = F u,    u = C⁻ᵀ (C⁻¹ Fᵀ h + z).
 
@@ -10,15 +10,14 @@ neither has its funnel (Papaspiliopoulos, Roberts and Sköld, 2007). Arrays are 
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from estimand.core.model.multilevel.elimination import inverse_level_root
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.small_matrices import times, transposed
 
 
 @dataclass(frozen=True, slots=True)
-class StandardisedEffects:
+class PartiallyCentred:
     factor: Array
     """F: (q, q, B, 1)."""
     scaled_precision: Array
@@ -33,13 +32,11 @@ class StandardisedEffects:
     u: Array
 
     @staticmethod
-    def of(factor: Array, precision: Array, linear: Array, z: Array) -> "StandardisedEffects":
-        scaled = times(precision, factor)
-        root = small.cholesky(small.plus_identity(times(transposed(factor), scaled)), 1.0)
-        inverse = small.lower_inverse(root)
+    def of(factor: Array, precision: Array, linear: Array, z: Array) -> "PartiallyCentred":
+        scaled, inverse = times(precision, factor), inverse_level_root(precision, factor)
         centre = times(transposed(inverse), times(inverse, times(transposed(factor), linear)))
         u = centre + times(transposed(inverse), z)
-        return StandardisedEffects(factor, scaled, inverse, linear, z, centre, u)
+        return PartiallyCentred(factor, scaled, inverse, linear, z, centre, u)
 
     @property
     def effects(self) -> Array:
@@ -68,10 +65,5 @@ def _outer(left: Array, right: Array) -> Array:
 
 
 def _through_cholesky(whitened: Array, inverse: Array) -> Array:
-    """The gradient in L Lᵀ, from Lᵀ × that in L: L⁻ᵀ Φ(…) L⁻¹ (Murray, 2016).
-
-    Φ keeps the lower triangle, and halves the diagonal.
-    """
-    width = len(inverse)
-    mask = (np.tri(width) - np.eye(width) / 2).reshape(width, width, *[1] * (whitened.ndim - 2))
-    return times(transposed(inverse), times(whitened * mask, inverse))
+    """The gradient in L Lᵀ, from Lᵀ × that in L: L⁻ᵀ Φ(…) L⁻¹ (Murray, 2016)."""
+    return times(transposed(inverse), times(small.lower_half(whitened), inverse))

@@ -1,8 +1,8 @@
 """Importance sampling of the parameters, under an unbiased estimate of their marginal likelihood.
 
-At each point the smaller factors' effects are drawn once from the stand-in, and each level of the
-largest is integrated on random nodes. Those random numbers are a hash of the point, so that the
-effects which gave a draw its weight can be had again without being kept.
+At each point the smaller factors' effects are drawn once from their normal approximation, and each
+level of the largest is integrated on random nodes. Those random numbers are a hash of the point, so
+that the effects which gave a draw its weight can be had again without being kept.
 """
 
 from collections.abc import Iterator
@@ -15,15 +15,15 @@ from scipy import special
 
 from estimand.core import work
 from estimand.core.engines.draws import Goal, Posterior, capacity
-from estimand.core.inference.posterior.multilevel.standardised import HELD_VALUES, Standardised
-from estimand.core.inference.posterior.multilevel.whitened import Whitened
-from estimand.core.model.multilevel.random_nodes import (
+from estimand.core.inference.posterior.multilevel.random_nodes import (
     Bits,
     RowsByLevel,
     open_levels,
     random_nodes,
     uniforms,
 )
+from estimand.core.inference.posterior.multilevel.standardised import HELD_VALUES, Standardised
+from estimand.core.inference.posterior.multilevel.whitened import Whitened
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows
 from estimand.core.numerics import small_matrices as small
 from estimand.core.numerics.arrays import Array, blocks
@@ -109,7 +109,7 @@ class Estimator:
     @property
     def cost(self) -> int:
         """Of one point, in rows."""
-        return self.nodes * len(self.standardised.stand_in.effects.largest.codes)
+        return self.nodes * len(self.standardised.approximation.effects.largest.codes)
 
     def values(self, points: Array, seeds: Words | None = None) -> Array:
         return _log_estimates(self._by_block(points, seeds))
@@ -124,13 +124,13 @@ class Estimator:
         """For each factor, (q, B, levels). They go with the weights that `values` gave."""
         found = zip(*(nodes.effects(rng) for nodes in self._by_block(points, seeds)), strict=True)
         parts = [np.concatenate(each, axis=-1, dtype=float).mT for each in found]
-        return self.standardised.stand_in.effects.in_given_order(parts)
+        return self.standardised.approximation.effects.in_given_order(parts)
 
     def tuned(self, points: Array, rng: np.random.Generator) -> "Estimator | None":
         """The cheapest for each effective draw, judged at these points; None if all are noisy."""
         points = points.repeat(2, axis=0)
         seeds, tried = random_words(len(points), rng), []
-        width = self.standardised.stand_in.effects.largest.width
+        width = self.standardised.approximation.effects.largest.width
         # Nodes that cost less than all else that is done with a draw are as good as free.
         least = max(2 * width, _DRAW_COST / 4 / (self.cost / self.nodes))
         for nodes in [n for n in _NODE_COUNTS[:-1] if n >= min(least, 13)] + [_NODE_COUNTS[-1]]:
@@ -154,18 +154,21 @@ class Estimator:
     def _by_block(
         self, points: Array, seeds: Words | None, is_smooth: bool = False
     ) -> Iterator[_Nodes]:
-        stand_in, count = self.standardised.stand_in, len(self.keys) - points.shape[1]
+        approximation, count = self.standardised.approximation, len(self.keys) - points.shape[1]
         if seeds is None:
             # Without the last bits, in which two workings of one point may differ.
             seeds = (np.ascontiguousarray(points).view(np.uint64) >> 16) @ self.keys[count:]
-        width = stand_in.width + self.nodes * stand_in.effects.largest.size // 2
+        width = approximation.width + self.nodes * approximation.effects.largest.size // 2
         for at in blocks(len(points), min(width, HELD_VALUES // _FEWEST_POINTS), HELD_VALUES):
             yield self._nodes(points[at], self.keys[:count, None] * seeds[at], is_smooth)
 
     def _nodes(self, points: Array, words: Words, is_smooth: bool) -> _Nodes:
         standardised, dtype, bits = self.standardised, self.dtype, (words >> 32).astype(np.uint32)
         points, of_correlations = standardised.correlations.placed(points)
-        effects, covariances = standardised.stand_in.effects, standardised.view.covariances(points)
+        effects, covariances = (
+            standardised.approximation.effects,
+            standardised.view.covariances(points),
+        )
         largest, given = effects.largest, standardised.given(points, covariances)
         work.EFFECTS.charge(len(points) * self.nodes * largest.size)
 
@@ -200,7 +203,7 @@ class Estimator:
         bits = np.full_like(bits, 2**31) if is_smooth else bits
         z = special.ndtri(uniforms(bits, np.float64))
         log_weights, start = z * z / 2 + LOG_ROOT_TWO_PI, 0
-        others = self.standardised.stand_in.effects.others
+        others = self.standardised.approximation.effects.others
         for factor, least, stretch in zip(others, self.log_widths[1:], stretches, strict=True):
             levels = np.flatnonzero(least > -np.inf)
             for own in start + levels + factor.levels * np.arange(factor.width)[:, None]:
@@ -213,7 +216,7 @@ class Estimator:
 def _least_log_widths(standardised: Standardised) -> list[Array]:
     view, start, found = standardised.view, standardised.view.starts[:1], []
     effects, covariances = view.hierarchy.effects, view.covariances(start)
-    rows = ShiftedRows.at(view.hierarchy.likelihood, standardised.shift.size, start)
+    rows = ShiftedRows.at(view.hierarchy.likelihood, start)
     log_widths = standardised.given(start, covariances).log_widths()
     for f, own in zip(effects.order, log_widths, strict=True):
         reach = _OPEN_REACH * np.sqrt(np.trace(covariances[f]).item() + view.marginal.noise[f])
@@ -231,7 +234,7 @@ def random_words(count: int, rng: np.random.Generator) -> Words:
     return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
-def sample_estimated(
+def sample_pseudo_marginal(
     view: Whitened, goal: Goal, rng: np.random.Generator, with_effects: bool
 ) -> Posterior | None:
     """None where the estimate is too noisy, or no proposal covers the posterior."""
