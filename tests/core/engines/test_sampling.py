@@ -8,7 +8,9 @@ from scipy import stats
 
 from estimand.core.engines.sampling import bridge
 from estimand.core.engines.sampling.coordinates import Unconstrained
+from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.lattice import shifted_lattices
+from estimand.core.engines.sampling.modes import at_modes, climb_to_modes
 from estimand.core.engines.sampling.trajectory import State, standard_normals, transition
 from estimand.core.engines.sampling.whitening import Whitened, Whitening
 from estimand.core.errors import NotConverged
@@ -40,6 +42,19 @@ def test_moments_and_evidence_are_right_to_their_stated_errors(name):
 )
 def test_the_cheapest_sampler_that_works_is_chosen(name, sampler):
     assert KNOWN[name].sample(seed=2).sampler == sampler
+
+
+def test_a_spike_with_no_mass_gives_way_to_the_best_start():
+    def spiked(x):
+        """Infinite at 0, where it is as narrow as a power of the distance makes it."""
+        return normal(x).sum(axis=1) - 2 * np.log(np.vecdot(x, x))
+
+    known = Known(spiked, [[20.0] * 8, [0.7] * 8], [0] * 8, [1] * 8)
+    target = Unconstrained(known, known.region, np.array(known.starts))
+    climbs = climb_to_modes(target, np.zeros(2, dtype=np.intp))
+    assert np.abs(climbs.point).max() < 1e-4
+    after_long_climbs = replace(climbs, iterations=np.full(2, 60))
+    assert at_modes(Density(target, 1.0), after_long_climbs).centres.tolist() == [[0.7] * 8]
 
 
 def test_reported_errors_match_the_spread_over_seeds():

@@ -244,14 +244,17 @@ def test_coordinates_that_stand_for_an_edge(name, y, arguments, value, slope):
 
 
 @pytest.mark.parametrize("x", [0.5, 5.0])
-@pytest.mark.parametrize("log_shape", [-10.0, -22.0, -26.0, -80.0])
-def test_an_inverse_gaussians_upper_tail_keeps_its_digits_as_the_shape_vanishes(x, log_shape):
+@pytest.mark.parametrize(
+    ("mu", "log_shape"),
+    [(2, -10), (2, -22), (2, -26), (2, -80), (2, -1600), (1e-20, -145), (1e-20, -90), (1e-20, -76)],
+)
+def test_an_inverse_gaussians_upper_tail_keeps_its_digits_as_the_shape_vanishes(x, mu, log_shape):
     """A truncated sample divides by this tail, so too small a value would make a false mode."""
-    with mp.workdps(80):
+    with mp.workdps(400):
         shape = mp.exp(log_shape)
-        a, b = (mp.sqrt(shape / x) * (x / 2 + sign) for sign in (-1, 1))
-        expected = float(mp.log(mp.ncdf(-a) - mp.exp(shape) * mp.ncdf(-b)))
-    arguments = np.log([x]), np.log([2.0]), np.array([log_shape])
+        a, b = (mp.sqrt(shape / x) * (mp.mpf(x) / mu + sign) for sign in (-1, 1))
+        expected = float(mp.log(mp.ncdf(-a) - mp.exp(2 * shape / mu) * mp.ncdf(-b)))
+    arguments = np.log([x]), np.log([mu]), np.array([log_shape], dtype=float)
     with np.errstate(all="ignore"):
         found = FAMILIES["inverse_gaussian"].log_sf(*arguments)
-    assert found == pytest.approx(expected, abs=1e-9)
+    assert found == pytest.approx(expected, rel=1e-13, abs=1e-9)

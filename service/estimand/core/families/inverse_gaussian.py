@@ -19,8 +19,11 @@ from estimand.core.numerics.arrays import Array
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.special import LOG_ROOT_TWO_PI, log1mexp, patch
 
-# Below this score the upper tail's two terms leave only ten digits, and a slope gives as many.
+# Where the scores differ by less than this share, the upper tail's two terms leave only ten digits,
+# and a slope gives as many.
 _CANCELS = 1e-5
+# Past this, the slope of erfcx cancels too, and two terms of its series give those ten digits.
+_FAR_SCORE = 1e3
 
 
 class InverseGaussian(Family):
@@ -71,24 +74,29 @@ class InverseGaussian(Family):
 
 
 def _scores(y: Array, log_mu: Array, log_shape: Array) -> tuple[Array, Array]:
-    """a and b = √(shape / x) (x / mu ∓ 1)."""
-    root, excess = np.exp((log_shape - y) / 2), np.expm1(y - log_mu)
-    return root * excess, root * (excess + 2)
+    """a, and log(b − a), where a and b = √(shape / x) (x / mu ∓ 1)."""
+    log_root = (log_shape - y) / 2
+    return np.exp(log_root) * np.expm1(y - log_mu), log_root + math.log(2)
 
 
-def _log_tail(a: Array, b: Array, upper: bool) -> Array:
+def _log_tail(a: Array, log_gap: Array, upper: bool) -> Array:
     """F = Φ(a) + exp(2 shape / mu) Φ(−b).
 
     As b² − a² = 4 shape / mu, both terms share a factor exp(−a² / 2), which is taken out of the
     tail that lies away from the mean so that nothing overflows.
     """
-    first, second = (special.erfcx(np.abs(score) / math.sqrt(2)) for score in (a, b))
+    gap = np.exp(log_gap)
+    first, second = (special.erfcx(np.abs(score) / math.sqrt(2)) for score in (a, a + gap))
     away = np.log(np.where(a > 0, np.maximum(first - second, 0), first + second) / 2) - a * a / 2
     found = np.where((a > 0) == upper, away, log1mexp(away))
-    return patch(found, b < _CANCELS, partial(_tail_of_small_scores, upper), a, b)
+    are_close = gap < _CANCELS * np.maximum(a, 1)
+    return patch(found, are_close, partial(_tail_of_close_scores, upper), a, log_gap)
 
 
-def _tail_of_small_scores(upper: bool, a: Array, b: Array) -> Array:
+def _tail_of_close_scores(upper: bool, a: Array, log_gap: Array) -> Array:
     """The difference of the two terms, by the slope of erfcx midway between the scores."""
-    log_sf = np.log(b - a) - LOG_ROOT_TWO_PI - (a + b) * math.sqrt(math.pi / 8)
+    z = (a + np.exp(log_gap) / 2) / math.sqrt(2)
+    near = 2 - 2 * math.sqrt(math.pi) * z * special.erfcx(z)
+    slope = np.where(z < _FAR_SCORE, near, (1 - 1.5 / z**2) / z**2)
+    log_sf = log_gap + np.log(slope / 2) - LOG_ROOT_TWO_PI - a * a / 2
     return log_sf if upper else log1mexp(log_sf)

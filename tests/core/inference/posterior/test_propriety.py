@@ -146,3 +146,16 @@ def test_rows_that_differ_only_by_rounding_count_as_tied():
     status, reply = call("/v1/bayes", {"family": "student_t", "observations": rows})
     assert status == 422
     assert "rows that are tied" in reply["detail"]
+
+
+@pytest.mark.parametrize(("family", "edge"), [("uniform", "lower"), ("pareto", "scale")])
+def test_an_edge_that_truncation_hides_is_refused_until_it_is_fixed(family, edge):
+    request = {
+        "family": family,
+        "observations": np.linspace(2.1, 5, 30),
+        "truncation": {"lower": 2},
+    }
+    status, reply = call("/v1/bayes", request)
+    assert (status, reply["code"]) == (422, "no_estimate")
+    assert f"{edge} is improper: the truncation hides" in reply["detail"]
+    assert call("/v1/bayes", request | {"fixed": {edge: 2}})[0] == 200

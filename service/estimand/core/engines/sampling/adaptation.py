@@ -9,6 +9,8 @@ from estimand.core.numerics.arrays import Array
 
 # EM's cost grows with the draws. Those with less than this share of the weight are thinned.
 _LIGHT = 1 / 1500
+# In sds. Draws beyond it are past any quantile that is checked, and gain no more weight.
+_FARTHEST_SCORE = 3.0
 # Added to each share, so that a component keeps enough draws to be refitted.
 _LEAST_SHARE = 0.02
 # Components added at a time, each with enough draws to find its place without starving the others.
@@ -28,7 +30,8 @@ def refitted(
     If it may have `most` > 0 components, it gains some where the weights are greatest, for which
     the lightest make room.
     """
-    points, weights = _thinned(*_tempered(points, log_ratios), rng)
+    points, weights = _tempered(points, log_ratios)
+    points, weights = _thinned(points, _towards_tails(points, weights) if most else weights, rng)
     if most:
         kept = proposal.shares.argsort()[-(most - _NEW) :]
         shares, heavy = proposal.shares[kept], max(proposal.heavy, _HEAVY)
@@ -52,6 +55,17 @@ def _tempered(points: Array, log_ratios: Array) -> tuple[Array, Array]:
         if weights.sum() ** 2 >= wanted * (weights @ weights):
             break
     return points, weights / weights.sum()
+
+
+def _towards_tails(points: Array, weights: Array) -> Array:
+    """The weights times 1 + z², for each draw's greatest standard score z in any coordinate.
+
+    The tails' ESS is what ends the sampling, and so a mixture does best to give them extra draws.
+    """
+    squares = (points.T - (weights @ points)[:, None]) ** 2
+    scores = (squares / (squares @ weights)[:, None]).max(axis=0)
+    weights = weights * (1 + np.fmin(scores, _FARTHEST_SCORE**2))
+    return weights / weights.sum()
 
 
 def _thinned(points: Array, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -27,15 +27,12 @@ _LEAST_ESS = 500
 # From a wider proposal, to judge whether a suspect tail has moments.
 _FAR_DRAWS = 6000
 
-# With a smaller share of effective draws, the weights are too uneven to fit a proposal to.
+# With a smaller share of effective draws, the weights are too uneven to fit one Gaussian to.
 _HOPELESS = 0.04
+# A curvature that is wrong by this factor along some axis would take many refits to correct.
+_WRONG_SCALE = 4.0
 # Even weights can hide a thin tail. Past this shortfall in ESS a refit beats more draws.
 _WORTH_REFITTING = 2.5
-# A little too wide costs a few draws; a little too narrow costs the tails many.
-_MARGIN = 0.4
-# More margin for a mixture, and far more while few of its draws count: the mode is often the narrow
-# head of a posterior whose mass it has yet to find.
-_MIXTURE_MARGIN, _SEARCHING_MARGIN, _SEARCHING = 0.1, 0.4, 0.1
 # In units, or in a mode's sds if they are larger. On a log scale it is a factor of 1e13.
 _ADRIFT = 30.0
 
@@ -81,43 +78,49 @@ class ImportanceSampler:
         return run_alone(self.sampling(first))
 
     def sampling(self, first: Proposal) -> Sampling[Posterior | None]:
-        density, proposal = self._density, first
-        plan = SamplingPlan.of(first, density, self._goal)
-        grows, most_draws = plan.components > 0, plan.draws_each * self._least_ess
-        runs = _RUNS if grows and density.is_cheap else _PILOT_RUNS
-        stretch, further = 1 + _MARGIN / (1 if density.is_cheap else 2) / first.size**0.75, 0.0
+        plan, proposal = SamplingPlan.of(first, self._density, self._goal), first
+        runs = _RUNS if plan.components and self._density.is_cheap else _PILOT_RUNS
+        stretch = plan.stretch
         for attempt, bar in enumerate(plan.bars):
-            wide = proposal.widened(stretch + further)
+            wide = proposal.widened(stretch)
             sample = self._extended(None, wide, runs)
             if sample.efficiency >= bar:
-                is_early = grows and attempt < 2
-                sample, posterior = yield from self._complete(
-                    sample, wide, 0.7 * bar, is_early, most_draws
-                )
+                sample, posterior = yield from self._complete(sample, wide, plan, attempt)
                 if posterior is not None:
                     return posterior
             if attempt == len(plan.bars) - 1:
                 break
-            if grows:
-                is_searching = not sample.efficiency > _SEARCHING
-                further = _SEARCHING_MARGIN if is_searching else _MIXTURE_MARGIN * (attempt > 0)
-            hopeless = not sample.efficiency > _HOPELESS
-            if np.isnan(sample.efficiency) or (attempt == 0 and grows and hopeless):
-                proposal = rescaled(density, proposal)
-            elif grows or not hopeless:
-                room = plan.components if attempt else 0
-                proposal = refitted(proposal, sample.points, sample.log_ratios, room, self._rng)
-                _refuse_if_adrift(proposal, first, density.target.region.unit)
-                runs = max(runs, _RUNS, math.ceil(plan.draws_after(attempt) / self._lattice))
-            else:
+            if (better := self._improved(proposal, sample, plan, attempt)) is None:
                 break
+            proposal, stretch = better, plan.stretch_after(attempt, sample.efficiency)
+            _refuse_if_adrift(proposal, first, self._density.target.region.unit)
+            runs = max(runs, _RUNS, math.ceil(plan.draws_after(attempt) / self._lattice))
         return None
 
+    def _improved(
+        self, proposal: Proposal, sample: _Weighted, plan: SamplingPlan, attempt: int
+    ) -> Proposal | None:
+        """The next proposal, after one that failed. None where the draws show no way to it."""
+        if np.isnan(sample.efficiency):
+            return rescaled(self._density, proposal)
+        is_hopeless = sample.efficiency <= _HOPELESS
+        if is_hopeless and not plan.components:
+            return None
+        if is_hopeless and not attempt:
+            probed = rescaled(self._density, proposal)
+            ratios = (proposal.inverses @ probed.factors).diagonal(axis1=1, axis2=2)
+            if ((ratios > _WRONG_SCALE) | (ratios < 1 / _WRONG_SCALE)).any():
+                return probed
+        # A first proposal that is nearly right needs only to be moved.
+        most = plan.components if attempt or is_hopeless else 0
+        return refitted(proposal, sample.points, sample.log_ratios, most, self._rng)
+
     def _complete(
-        self, sample: _Weighted, proposal: Proposal, bar: float, is_early: bool, most_draws: float
+        self, sample: _Weighted, proposal: Proposal, plan: SamplingPlan, attempt: int
     ) -> Sampling[tuple[_Weighted, Posterior | None]]:
         """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
-        goal = self._goal
+        # The share of effective draws falls as more of the rare large weights are met.
+        goal, bar = self._goal, 0.7 * plan.bars[attempt]
         shortfall, width = self._least_ess / sample.draws.effective_size, 2 * proposal.size
         far_draws = cache(partial(self._far_draws, proposal))
         while True:
@@ -125,7 +128,7 @@ class ImportanceSampler:
             if shortfall > 1 or runs < _RUNS:
                 wanted = max(math.ceil(1.04 * runs * min(shortfall, 8)), _RUNS)
                 extra = (wanted - runs) * self._lattice
-                room = min(capacity(width), most_draws)
+                room = min(capacity(width), plan.draws_each * self._least_ess)
                 if wanted * self._lattice > room or not self._density.affords(extra):
                     return sample, None
                 sample = self._extended(sample, proposal, wanted - runs)
@@ -139,7 +142,7 @@ class ImportanceSampler:
                 return sample, None
             values, summary = findings.values, findings.summary
             shortfall, width = goal.min_ess / summary.least_ess, proposal.size + values.shape[1]
-            if is_early and shortfall > _WORTH_REFITTING:
+            if plan.prefers_refits(attempt) and shortfall > _WORTH_REFITTING:
                 return sample, None
             if shortfall > 1:
                 shortfall *= 1.15

@@ -75,10 +75,10 @@ def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
     modes = Proposal.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
     masses = modes.log_volumes + heights
     if found.iterations.min() > _LONG_CLIMB or not found.converged.any():
-        # A long climb may end on a spike, which is high and yet holds less mass than its start.
-        start, height = target.starts[:1], density.values(target.starts[:1])[0]
-        factor = _measured(density, start[0], height)
-        plain = Proposal.of(np.ones(1), start, factor[None], heavy)
+        # A long climb may end on a spike, which is high and yet holds less mass than a start.
+        at_starts = density.values(target.starts)
+        start, height = target.starts[at_starts.argmax()], at_starts.max()
+        plain = Proposal.of(np.ones(1), start[None], _measured(density, start, height)[None], heavy)
         if plain.log_volumes[0] + height > masses.max() - _NEGLIGIBLE:
             return plain
     if len(modes) == 1:

@@ -6,6 +6,7 @@ import numpy as np
 
 from estimand.core.engines.optimise.newton import Status
 from estimand.core.engines.target import Target, of
+from estimand.core.errors import NoEstimate
 from estimand.core.inference.maximum.existence import known_cause, refuse_if_collinear
 from estimand.core.inference.posterior.propriety.verdict import (
     FAR_OUT,
@@ -24,8 +25,6 @@ from estimand.core.inference.posterior.propriety.verdict import (
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array, Index, Mask
 from estimand.core.numerics.links import IDENTITY, LOG, LOGIT
-
-_TOO_FEW_ROWS = "too few rows, or too few uncensored ones, limit it"
 
 
 def flat_coefficients(model: Model, target: Target, problems: Index) -> Refusals:
@@ -67,8 +66,19 @@ def lone_parameters(model: Model, target: Target, problems: Index) -> Refusals:
             is_open = is_open & is_allowed(model, points, problems) & ~np.isin(problems, [*found])
             own = problems[is_open]
             own = own[~_is_negligible_shelf(model, target, place, points[is_open, :1], own)]
-            found |= dict.fromkeys(own.tolist(), improper(model, place, _TOO_FEW_ROWS))
+            found |= dict.fromkeys(own.tolist(), _refusal(model, place))
     return found
+
+
+def _refusal(model: Model, place: int) -> NoEstimate:
+    parameter = model.layout.parameters[place]
+    if parameter.edge_of_support and model.rows.floor is not None:
+        return NoEstimate(
+            f"The posterior of {parameter.name} is improper: the truncation hides that end of the "
+            "distribution, so every value beyond the limit fits the rows equally well. Fix "
+            f"{parameter.name} at the limit, or give it a proper prior."
+        )
+    return improper(model, place, "too few rows, or too few uncensored ones, limit it")
 
 
 def _is_negligible_shelf(
