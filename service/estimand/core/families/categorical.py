@@ -16,7 +16,7 @@ from estimand.core.families.base.labelled import Labelled
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array, Index, Numeric
-from estimand.core.numerics.differences import Derivatives, DiagonalPlusRankOne
+from estimand.core.numerics.differences import Derivatives, SparsePlusRankOne
 from estimand.core.numerics.links import LOGIT, SHARE
 from estimand.core.numerics.special import log_sum_exp
 
@@ -50,8 +50,10 @@ class Categorical(Labelled):
         value, terms, total = _softmax(y, arguments)
         chances = [term / total for term in terms]
         first = [(y == label) - chance for label, chance in enumerate(chances, 1)]
-        second = DiagonalPlusRankOne([-p for p in chances], chances) if order > 1 else ()
-        return Derivatives(value, first, second)
+        if order < 2:
+            return Derivatives(value, first)
+        diagonal = {(k, k): -chance for k, chance in enumerate(chances)}
+        return Derivatives(value, first, SparsePlusRankOne(len(first), diagonal, chances))
 
     def probabilities(self, *log_odds: Array) -> Array:
         return special.softmax(_stacked(log_odds), axis=-1)
@@ -111,7 +113,8 @@ class Shares(Categorical):
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives:
         first = [np.where(y == label, 1 / p, 0.0) for label, p in enumerate(arguments)]
-        second = DiagonalPlusRankOne([-score * score for score in first]) if order > 1 else ()
+        diagonal = {(k, k): -score * score for k, score in enumerate(first) if order > 1}
+        second = SparsePlusRankOne(len(diagonal), diagonal)
         return Derivatives(self.log_density(y, *arguments), first, second)
 
     def probabilities(self, *shares: Array) -> Array:

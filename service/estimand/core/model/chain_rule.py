@@ -4,7 +4,10 @@ With Jₐ the design of predictor a (or a column of ones), the gradient is Jₐ�
 Hessian's blocks are Jₐᵀ diag(w ℓₐ,ᵦ) Jᵦ.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from estimand.core import work
 from estimand.core.model.arguments import LinearPredictor
 from estimand.core.model.terms import Term
 from estimand.core.numerics.arrays import Array, Numeric, blocks
-from estimand.core.numerics.differences import DiagonalPlusRankOne
+from estimand.core.numerics.differences import SparsePlusRankOne
 from estimand.core.numerics.neighbours import AmongNeighbours
 
 # The rank-one part is summed over runs of rows that hold this many values (8 MB) at a time.
@@ -38,11 +41,10 @@ def add_hessian(
     predictors: Sequence[LinearPredictor],
     second: Sequence[Sequence[Numeric]],
 ) -> None:
-    if isinstance(second, DiagonalPlusRankOne):
-        for own in predictors:
-            _add_block(hessian, term, own, own, second.diagonal[own.argument])
+    if isinstance(second, SparsePlusRankOne):
+        _add_entries(hessian, term, predictors, second.entries)
         if second.vector:
-            _add_rank_one(hessian, term, predictors, second.vector)
+            hessian += second.sign * _rank_one(hessian.shape, term, predictors, second.vector)
         return
     if isinstance(second, AmongNeighbours):
         predictors = [own for own in predictors if not own.argument]
@@ -127,17 +129,40 @@ def _add_neighbours(
         hessian[:, own.inputs, later:] += border.mT
 
 
-def _add_rank_one(
-    hessian: Array, term: Term, predictors: Sequence[LinearPredictor], vector: Sequence[Array]
+def _add_entries(
+    hessian: Array,
+    term: Term,
+    predictors: Sequence[LinearPredictor],
+    entries: Mapping[tuple[int, int], Numeric],
 ) -> None:
+    places = defaultdict(list)
+    for place, own in enumerate(predictors):
+        places[own.argument].append(place)
+    for (i, j), entry in entries.items():
+        for a, b in product(places[i], places[j]):
+            if i != j or a >= b:
+                _add_block(hessian, term, predictors[max(a, b)], predictors[min(a, b)], entry)
+
+
+def _rank_one(
+    shape: tuple[int, ...], term: Term, predictors: Sequence[LinearPredictor], vector: Sequence[Any]
+) -> Array:
     """Σ w v vᵀ over rows, where v stacks each predictor's row of J times its entry of `vector`."""
-    count, size, _ = hessian.shape
+    (count, size, _), total = shape, np.zeros(shape)
+    work.HESSIAN_BLOCK.charge(count * size * len(term))
     for rows in blocks(len(term), count * size, _HELD_VALUES):
-        part = term.take(rows)
-        columns, roots = [design.dense() for design in part.designs], np.sqrt(part.weights)
-        stacked = np.empty((count, size, len(part)))
+        weights = term.weights[:, None, rows]
+        stacked = np.empty((count, size, weights.shape[2]))
         for own in predictors:
-            entry = np.broadcast_to(vector[own.argument], (count, len(term)))[:, rows] * roots
-            jacobian = 1.0 if own.design is None else columns[own.design]
-            np.multiply(entry[:, None], jacobian, out=stacked[:, own.inputs])
-        hessian += stacked @ stacked.mT
+            entry = np.atleast_2d(vector[own.argument])
+            entry = entry[:, None, rows if entry.shape[1] > 1 else slice(None)]
+            if own.design is None:
+                stacked[:, own.inputs] = entry
+            else:
+                columns = term.designs[own.design].take(rows).dense()
+                np.multiply(entry, columns, out=stacked[:, own.inputs])
+        if not weights.all():
+            # What padding holds does not count, even if it is not finite.
+            np.copyto(stacked, 0, where=weights == 0)
+        total += (stacked if term.is_unweighted else stacked * weights) @ stacked.mT
+    return total

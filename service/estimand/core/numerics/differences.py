@@ -1,8 +1,8 @@
 """Derivatives of a row-by-row function in its few arguments, and the one differencer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
@@ -39,20 +39,64 @@ class Derivatives:
         return found
 
 
-@dataclass(frozen=True, slots=True)
-class DiagonalPlusRankOne(Sequence[Sequence[Numeric]]):
-    """Second derivatives diag(`diagonal`) + v vᵀ, held in S entries where a triangle has S² / 2."""
+def entrywise(function: Callable[..., Any], *parts: Derivatives) -> Derivatives:
+    """`function` of the parts' values, and of each of their derivatives in turn."""
+    first = list(map(function, *(part.first for part in parts)))
+    triangles = zip(*(part.second for part in parts), strict=False)
+    second = [list(map(function, *rows)) for rows in triangles]
+    return Derivatives(function(*(part.value for part in parts)), first, second)
 
-    diagonal: Sequence[Numeric]
-    vector: Sequence[Array] = ()
-    """v; empty for 0."""
+
+def unstack(found: Derivatives) -> list[Derivatives]:
+    """Along the value's leading axis. Derivatives that lack that axis are common to all."""
+    axes = found.value.ndim
+
+    def layer(index: int, entry: Any) -> Any:
+        return entry[index % len(entry)] if getattr(entry, "ndim", 0) == axes else entry
+
+    return [entrywise(partial(layer, index), found) for index in range(len(found.value))]
+
+
+class OnDemand(Sequence[Any]):
+    """Entries that are worked out when read: callers need only those of arguments that vary."""
+
+    def __init__(self, length: int, entry: Callable[[int], Any]) -> None:
+        self._length, self._entry = length, entry
 
     def __len__(self) -> int:
-        return len(self.diagonal)
+        return self._length
 
-    def __getitem__(self, i: Any) -> Any:
-        row = [self.vector[i] * v for v in self.vector[: i + 1]] or [0.0] * (i + 1)
-        return [*row[:-1], row[-1] + self.diagonal[i]]
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self._length)[index]
+        return list(map(self._entry, chosen)) if isinstance(chosen, range) else self._entry(chosen)
+
+    @staticmethod
+    def triangle(size: int, entry: Callable[[int, int], Numeric]) -> "OnDemand":
+        """`entry`(i, j) at [i][j], for j ≤ i."""
+        return OnDemand(size, lambda i: OnDemand(i + 1, partial(entry, i)))
+
+
+class SparsePlusRankOne(OnDemand):
+    """Second derivatives that are a few `entries` of the lower triangle, plus `sign` × v vᵀ.
+
+    Their sum over rows then takes one matrix product, and not a pass for each pair of arguments.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        entries: Mapping[tuple[int, int], Numeric],
+        vector: Sequence[Numeric] = (),
+        sign: float = 1.0,
+    ) -> None:
+        """An empty `vector` stands for 0."""
+
+        def entry(i: int, j: int) -> Numeric:
+            outer = sign * vector[i] * vector[j] if vector else 0.0
+            return outer + entries[i, j] if (i, j) in entries else outer
+
+        super().__init__(size, lambda i: OnDemand(i + 1, partial(entry, i)))
+        self.entries, self.vector, self.sign = entries, vector, sign
 
 
 @cache

@@ -6,16 +6,16 @@ With the ratios rₖ = exp(tₖ − L), and cₖ either a constant or one of the
     ∂ᵢ∂ⱼL = Σ rₖ (cₖ (∂ᵢ∂ⱼtₖ + ∂ᵢtₖ ∂ⱼtₖ) + ∂ᵢcₖ ∂ⱼtₖ + ∂ⱼcₖ ∂ᵢtₖ) − ∂ᵢL ∂ⱼL
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from estimand.core import work
 from estimand.core.numerics.arrays import Array, Numeric
-from estimand.core.numerics.differences import Derivatives
+from estimand.core.numerics.differences import Derivatives, SparsePlusRankOne
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,25 +30,6 @@ class Summand:
     """c. It may be 0, or be negative as in a difference of two tails."""
     factor_place: int | None = None
     """Where c is itself an argument, its place."""
-
-
-class OnDemand(Sequence[Any]):
-    """Entries that are worked out when read: callers need only those of arguments that vary."""
-
-    def __init__(self, length: int, entry: Callable[[int], Any]) -> None:
-        self._length, self._entry = length, entry
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: Any) -> Any:
-        chosen = range(self._length)[index]
-        return list(map(self._entry, chosen)) if isinstance(chosen, range) else self._entry(chosen)
-
-    @staticmethod
-    def triangle(size: int, entry: Callable[[int, int], Numeric]) -> "OnDemand":
-        """`entry`(i, j) at [i][j], for j ≤ i."""
-        return OnDemand(size, lambda i: OnDemand(i + 1, partial(entry, i)))
 
 
 def log_sum(summands: Sequence[Summand], size: int, order: int) -> Derivatives:
@@ -74,14 +55,10 @@ def log_sum(summands: Sequence[Summand], size: int, order: int) -> Derivatives:
         if order > 1:
             part.add_second(curvature)
 
-    def second(i: int, j: int) -> Numeric:
-        if i not in gradient or j not in gradient:
-            return 0.0
-        product = gradient[i] * gradient[j]
-        return curvature[i, j] - product if (i, j) in curvature else -product
-
     first = [gradient.get(i, 0.0) for i in range(size)]
-    return Derivatives(value, first, OnDemand.triangle(size, second) if order > 1 else ())
+    return Derivatives(
+        value, first, SparsePlusRankOne(size, curvature, first, -1) if order > 1 else ()
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,11 +80,8 @@ class _Part:
             _accumulate(gradient, self.summand.factor_place, self.ratio)
 
     def add_second(self, curvature: dict[tuple[int, int], Array]) -> None:
-        exponent, places, factor = (
-            self.summand.exponent,
-            self.summand.places,
-            self.summand.factor_place,
-        )
+        exponent, places = self.summand.exponent, self.summand.places
+        factor = self.summand.factor_place
         for a, (i, slope) in enumerate(zip(places, exponent.first, strict=False)):
             for b, j in enumerate(places[: a + 1]):
                 entry = self._times(self.share, exponent.second[a][b] + slope * exponent.first[b])

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from estimand.core.numerics.arrays import Array, Index, Mask, Numeric
-from estimand.core.numerics.log_sums import OnDemand
+from estimand.core.numerics.differences import OnDemand
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,11 @@ Those that take an `order` return a list: the value, then that many derivatives.
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyder
+from numpy.typing import NDArray
 from scipy import special
 
 from estimand.core import work
@@ -34,9 +36,15 @@ def patch(
         return value
     value = np.asarray(value)
     work.PATCH.charge(value.size * len(inputs))
-    where = np.broadcast_to(where, value.shape)
-    value[where] = function(*(np.broadcast_to(part, value.shape)[where] for part in inputs))
+    mask = _spread(where, value.shape)
+    value[mask] = function(*(_spread(part, value.shape)[mask] for part in inputs))
     return value
+
+
+def _spread(part: Mask | Numeric, shape: tuple[int, ...]) -> NDArray[Any]:
+    """`np.broadcast_to` costs more than a small patch itself."""
+    is_whole = isinstance(part, np.ndarray) and part.shape == shape
+    return np.asarray(part) if is_whole else np.broadcast_to(part, shape)
 
 
 def off_zero(x: Array) -> Array:

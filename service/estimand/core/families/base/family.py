@@ -12,7 +12,7 @@ pass float32. Outside the support a log density is −inf or NaN.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.base.tails import log_difference
 from estimand.core.families.base.traits import Traits
 from estimand.core.numerics.arrays import Array, Numeric
-from estimand.core.numerics.differences import STEP, Derivatives, differentiate
+from estimand.core.numerics.differences import STEP, Derivatives, differentiate, entrywise, unstack
 from estimand.core.numerics.incomplete import UNDERFLOW
 from estimand.core.numerics.links import IDENTITY
 from estimand.core.numerics.quantiles import solve_quantile
@@ -120,12 +120,21 @@ class Family(Traits, ABC):
     def mass_derivatives(
         self, low: Array, high: Array, arguments: Sequence[Array], order: int
     ) -> Derivatives | None:
-        """The same for `log_mass`: from `log_cdf`, unless that has rounded to 0."""
-        rest = self.tail_derivatives(low, arguments, order, upper=False)
-        if rest is None or (rest.value > -UNDERFLOW).any():
+        """The same for `log_mass`: from `log_cdf`, or from `log_sf` where that has rounded to 0."""
+        # Both ends go in one call, along a new leading axis.
+        arguments = [np.asarray(argument)[None] for argument in arguments]
+        ends = np.array(np.broadcast_arrays(low, high))
+        ends = ends.reshape(2, *[1] * (arguments[0].ndim - ends.ndim), *ends.shape[1:])
+        if (below := self.tail_derivatives(ends, arguments, order, upper=False)) is None:
             return None
-        whole = self.tail_derivatives(high, arguments, order, upper=False)
-        return None if whole is None else log_difference(whole, rest, order)
+        rest, whole = unstack(below)
+        found = log_difference(whole, rest, order)
+        if not (has_rounded := rest.value > -UNDERFLOW).any():
+            return found
+        if (above := self.tail_derivatives(ends, arguments, order, upper=True)) is None:
+            return None
+        whole, rest = unstack(above)
+        return entrywise(partial(np.where, has_rounded), log_difference(whole, rest, order), found)
 
     def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
         """The smallest y with P(Y ≤ y) ≥ q: by Newton's method, for a continuous family."""

@@ -7,7 +7,6 @@ arguments, then the weights, and last `trials` where the family has them.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -20,9 +19,15 @@ from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.mixture_priors import component_priors
 from estimand.core.families.composed.mixture_starts import mixture_starts
 from estimand.core.numerics.arrays import Array, Numeric
-from estimand.core.numerics.differences import STEP, Derivatives, differentiate
+from estimand.core.numerics.differences import (
+    STEP,
+    Derivatives,
+    SparsePlusRankOne,
+    differentiate,
+    unstack,
+)
 from estimand.core.numerics.links import IDENTITY, SHARE
-from estimand.core.numerics.log_sums import OnDemand, Summand, log_sum
+from estimand.core.numerics.log_sums import Summand, log_sum
 from estimand.core.problem import Priors
 
 # One row's worth for each component: enough to make the density vanish where a component is empty,
@@ -226,16 +231,14 @@ class Mixture(Family):
         arguments: Sequence[Array],
         order: int,
     ) -> Derivatives:
-        """Each component is differenced, if it must be, in its own few arguments."""
-        parts = []
-        for base, own in self.components(*arguments):
-            if (found := shortcut(own)) is None:
-                steps = [STEP * size for size in base.resolutions(*own)[: self._width]]
-                found = differentiate(function, own, steps, order, self.base.floors)
-            parts.append(found)
-        return _with_shift(
-            self._summed(parts, arguments, order), [a[0] for a in self._own_arguments]
-        )
+        """The base takes all components at once, and is differenced only in its own arguments."""
+        each = zip(*(own for _, own in self.components(*arguments)), strict=True)
+        stacked = [np.array(np.broadcast_arrays(*values)) for values in each]
+        if (found := shortcut(stacked)) is None:
+            steps = [STEP * size for size in self.base.resolutions(*stacked)[: self._width]]
+            found = differentiate(function, stacked, steps, order, self.base.floors)
+        summed = self._summed(unstack(found), arguments, order)
+        return _with_shift(summed, [own[0] for own in self._own_arguments]) if order else summed
 
     def _by_argument(
         self, sizes: Callable[..., Sequence[Numeric]], arguments: Sequence[Array]
@@ -278,14 +281,13 @@ def _zero_outside(part: Derivatives) -> Derivatives:
 
 def _with_shift(found: Derivatives, moved: Sequence[int]) -> Derivatives:
     """Derivatives in argument 0, which adds to each of the arguments `moved`."""
-
-    def first(i: int) -> Any:
-        return found.first[i] if i else sum(found.first[k] for k in moved)
-
-    def second(i: int, j: int) -> Any:
-        if j:
-            return found.second[i][j]
-        return sum(second(max(i, k), min(i, k)) for k in moved)
-
-    size = len(found.first)
-    return Derivatives(found.value, OnDemand(size, first), OnDemand.triangle(size, second))
+    first = [sum(found.first[k] for k in moved), *found.first[1:]]
+    if not isinstance(second := found.second, SparsePlusRankOne):
+        return Derivatives(found.value, first)
+    # No entry joins two components, so each that has a moved argument is one of argument 0 too.
+    entries = dict(second.entries)
+    for (i, j), entry in second.entries.items():
+        if j in moved:
+            entries[i, 0] = entry
+    entries[0, 0] = sum(entries[k, k] for k in moved)
+    return Derivatives(found.value, first, SparsePlusRankOne(len(first), entries, first, -1))

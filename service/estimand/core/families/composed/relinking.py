@@ -15,9 +15,8 @@ from estimand.core.families.base.family import Family
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.composed.reparameterised import Reparameterised
 from estimand.core.numerics.arrays import Array, Numeric
-from estimand.core.numerics.differences import Derivatives
+from estimand.core.numerics.differences import Derivatives, OnDemand
 from estimand.core.numerics.links import unbounded
-from estimand.core.numerics.log_sums import OnDemand
 
 _Route = list[tuple[int, float]]
 """The base's arguments that one of this family's moves, each with its loading."""

@@ -24,9 +24,9 @@ from estimand.core.families.base.tails import log_difference
 from estimand.core.families.binomial import UNIFORM_CHANCE
 from estimand.core.families.composed.extension import Extension
 from estimand.core.numerics.arrays import Array, Numeric
-from estimand.core.numerics.differences import Derivatives
+from estimand.core.numerics.differences import Derivatives, OnDemand
 from estimand.core.numerics.links import IDENTITY, LOGIT
-from estimand.core.numerics.log_sums import OnDemand, Summand, log_sum
+from estimand.core.numerics.log_sums import Summand, log_sum
 from estimand.core.numerics.special import log1mexp, softplus, softplus_derivatives
 from estimand.core.problem import Priors, ZerosKind
 

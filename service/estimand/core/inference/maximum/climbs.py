@@ -63,7 +63,7 @@ def climb(
 
 def _is_below_regular(model: Model, points: Array) -> Mask:
     least = [parameter.regular_above + NEAR_IRREGULAR for parameter in model.owners]
-    return (points <= least).any(axis=1)
+    return (points <= least).max(axis=1, initial=False)
 
 
 def equation_values(

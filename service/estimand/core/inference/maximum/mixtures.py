@@ -164,7 +164,7 @@ class _Spikes:
         widths, ratios, rows = self._measures(points, owners)
         is_on_one_value = widths < _WITHIN_A_GAP * of(self._least_gaps, owners)
         is_on_few_rows = (ratios < _NARROW**2) & (rows < _FEWEST_IF_NARROWER)
-        return (is_on_one_value | is_on_few_rows | ~(ratios > _POINT)).any(axis=0)
+        return (is_on_one_value | is_on_few_rows | ~(ratios > _POINT)).max(axis=0)
 
     def is_spike(self, points: Array, owners: Index) -> Mask:
         """Some component of a maximum is narrow, and has too little in its favour."""
