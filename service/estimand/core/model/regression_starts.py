@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimand.core.design.conditioning import Regression
-from estimand.core.design.least_squares import least_squares
+from estimand.core.design.least_squares import LeastSquares, least_squares
 from estimand.core.design.matrix import Design
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.sample import Sample
@@ -22,6 +22,11 @@ from estimand.core.model.specification import Parameterised
 from estimand.core.model.starts import family_coordinates, thin_sample
 from estimand.core.numerics.arrays import Array
 from estimand.core.parameters.layout import Layout
+
+# A residual this far out is all but impossible under a tail that has a variance.
+_FAR_IN_SDS = 10.0
+# The first weights come from y itself, and so flatten strong slopes. The later ones restore them.
+_REWEIGHTINGS = 4
 
 
 def regression_guesses(
@@ -79,7 +84,10 @@ def _rough_slopes(
     assert offset is not None
     if _fits_y(family) and design.width:
         own = family.for_first_argument(sample)
-        slopes = least_squares(design, own.y - offset, own.weights).coefficients
+        fit = least_squares(design, own.y - offset, own.weights)
+        if not (family.unimodal or family.tolerates_far_rows) and _has_far_rows(fit, own):
+            fit = _resistant_fit(design, own.y - offset, own.weights)
+        slopes = fit.coefficients
     elif family.column != "exposure":
         # The start of such a family takes no offset, so the intercept cancels its mean.
         return -sample.mean(offset)[:, None] * constant, replace(sample, offset=None)
@@ -89,6 +97,22 @@ def _rough_slopes(
     else:
         return np.zeros((len(sample.weights), design.width)), sample
     return slopes, replace(sample, offset=offset + design.predict(slopes))
+
+
+def _has_far_rows(fit: LeastSquares, sample: Sample) -> bool:
+    squares = np.where(sample.weights > 0, fit.residuals**2, 0.0)
+    return bool((squares.max(axis=1) > _FAR_IN_SDS**2 * sample.mean(squares)).any())
+
+
+def _resistant_fit(design: Design, y: Array, weights: Array) -> LeastSquares:
+    """Least squares under Cauchy weights, where one row would otherwise decide the slopes."""
+    residuals = y
+    for _ in range(_REWEIGHTINGS):
+        low, middle, high = Sample(residuals, weights).quantiles(0.25, 0.5, 0.75)[..., None]
+        z = (residuals - middle) / np.where(high > low, high - low, np.inf)
+        fit = least_squares(design, y, weights / (1 + z * z))
+        residuals = fit.residuals
+    return fit
 
 
 def _as_residuals(family: Family, sample: Sample) -> Sample:

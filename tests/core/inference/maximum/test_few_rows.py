@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 from estimand.core.model.likelihood import Likelihood
-from tests.support import ok
+from tests.support import call, ok
 
 ROWS = 20_000
 X = np.random.default_rng(0).normal(size=(ROWS, 2))
@@ -94,3 +94,19 @@ def test_zeros_are_inflated_exactly_where_their_score_is_positive(seed, hessians
         assert scores.sum() == pytest.approx(0, abs=1e-3)
         assert reply["log_likelihood"] > plain.llf
     assert len(hessians) < 25
+
+
+def test_a_shape_below_minus_one_is_refused_without_a_crawl_over_all_rows(hessians):
+    y = np.random.default_rng(1).beta(2, 1, ROWS)
+    body = {"family": "generalized_pareto", "observations": y, "predictors": X[:, :1]}
+    status, reply = call("/v1/mle", body)
+    assert (status, reply["code"]) == (422, "no_estimate")
+    assert "as shape goes down to -1" in reply["detail"]
+    assert not hessians
+
+
+def test_a_tail_with_no_mean_does_not_decide_the_starting_slopes():
+    noise = stats.genextreme(-2).rvs(ROWS, random_state=1)
+    coefficients, found, reply = fitted("gev", DESIGN @ [1, 0.3, -20] + noise)
+    assert reply["log_likelihood"] > stats.genextreme(-2).logpdf(noise).sum()
+    assert [*coefficients, found["shape"]] == pytest.approx([1, 0.3, -20, 2], abs=0.05)

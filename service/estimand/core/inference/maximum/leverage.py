@@ -56,7 +56,10 @@ class Clusters:
 
 
 class Leverage:
-    """`curvatures` are minus the second derivatives of one observation in each row."""
+    """Each H_g has a trace, which is its cluster's leverage. Some are also decomposed.
+
+    `curvatures` are minus the second derivatives of one observation in each row.
+    """
 
     def __init__(self, design: Design, curvatures: Array, clusters: Clusters) -> None:
         self._design, self._clusters = design, clusters
@@ -72,6 +75,7 @@ class Leverage:
         self._decompose()
 
     def _whitened(self, rows: Index | slice) -> Array:
+        """These rows of the whitened design: (rows, coefficients)."""
         return self._design.take(rows).columns.T @ self._whitening
 
     def _batches(self, chosen: Mask) -> Iterator[tuple[Index, Index, Array]]:
@@ -85,6 +89,7 @@ class Leverage:
         wanted, chances = max(_EXACT_ROWS / rank, _SAMPLED_PER_COEFFICIENT * width), np.ones(count)
         if count > wanted:
             chances = np.minimum(wanted / width * self._traces * clusters.copies, 1)
+        # A systematic sample, in which each cluster stands for 1 / chance of them.
         self._sampled = (np.diff(np.floor(chances.cumsum()), prepend=0) > 0) | (chances == 1)
         self._copies = (clusters.copies / chances)[self._sampled]
 
@@ -94,6 +99,7 @@ class Leverage:
             real = np.vecdot(axes, axes) > _ROUNDING * self._traces[members, None]
             found.append(axes[real])
             owners.append(members.repeat(real.sum(axis=1)))
+        # The axes of all sampled clusters are stacked, each with its cluster's place among those.
         self._axes = np.concatenate(found)
         self._owners = (self._sampled.cumsum() - 1)[np.concatenate(owners)]
         self._eigenvalues = np.vecdot(self._axes, self._axes)
@@ -106,17 +112,10 @@ class Leverage:
         scores = scores * clusters.weights
         if len(traces) == len(scores):
             return scores * np.where(traces > 1 - _SINGULAR, 0.0, 1 / (1 - traces))[clusters.codes]
-        found, count = scores.copy(), len(self._copies)
-        totals = np.empty((count, self._design.width))
-        places = self._sampled.cumsum() - 1
-        for members, rows, z in self._batches(self._sampled):
-            totals[places[members]] = np.vecmat(scores[rows], z)
-        along = np.vecdot(self._axes, totals[self._owners]) * self._inflations
-        cells = self._owners, np.arange(len(along))
-        steps = totals + sparse.csr_array((along, cells), (count, len(along))) @ self._axes
+        found = scores.copy()
+        steps, places = self._steps(scores), self._sampled.cumsum() - 1
         for members, rows, z in self._batches(self._sampled):
             found[rows] += self._curvatures[rows] * np.matvec(z, steps[places[members]])
-
         # The others have little leverage, and one Rayleigh quotient stands for their eigenvalues.
         for _, rows, z in self._batches(~self._sampled):
             moves = np.matvec(z, np.vecmat(scores[rows], z))
@@ -125,6 +124,16 @@ class Leverage:
             quotient = np.nan_to_num(np.vecdot(twice, twice) / np.vecdot(change, moves))
             found[rows] += change / (1 - quotient[:, None])
         return found
+
+    def _steps(self, scores: Array) -> Array:
+        """(I − H_g)⁻¹ s_g = s_g + Σ q (qᵀs_g) / (1 − |q|²), for each sampled cluster."""
+        count, places = len(self._copies), self._sampled.cumsum() - 1
+        totals = np.empty((count, self._design.width))
+        for members, rows, z in self._batches(self._sampled):
+            totals[places[members]] = np.vecmat(scores[rows], z)
+        along = np.vecdot(self._axes, totals[self._owners]) * self._inflations
+        cells = self._owners, np.arange(len(along))
+        return totals + sparse.csr_array((along, cells), (count, len(along))) @ self._axes
 
     def unshared_variance(self, gradients: Array) -> Array:
         """Of some functions (m, coefficients), the part that lone clusters account for."""
@@ -142,6 +151,7 @@ class Leverage:
         return np.hstack([self._moments(directions[run] @ self._colouring) for run in runs])
 
     def _moments(self, contrasts: Array) -> Array:
+        """For whitened `contrasts`. `own` is each a_gᵀa_g, and `shared` each b_gᵀb_g."""
         spreads = np.sqrt(self._clusters.variances[self._sampled])[self._owners]
         weights = contrasts @ self._axes.T * (self._inflations * spreads)
         count, copies = len(self._copies), self._copies

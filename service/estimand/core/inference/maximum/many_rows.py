@@ -1,7 +1,7 @@
 """The maximum of a likelihood of very many rows, in a handful of passes over them.
 
-A few rows find the maximum roughly, and Newton's method on all of them finishes from there. So the
-answer never rests on the few: they only choose where the last climb starts.
+A few rows find the maximum roughly, and Newton's method on all of them finishes from there. So an
+estimate never rests on the few: they only choose where the last climb starts.
 """
 
 from dataclasses import dataclass, replace
@@ -45,6 +45,11 @@ def maximise_through_few_rows(model: Model, target: Target, region: Region) -> O
     thinned = Sum([kernel.thinned, model.log_prior])
     precision = _PRECISION_WITH_BINS if model.encoding is None else _PRECISION_WITH_SAMPLE
     rough = best_from(model, thinned, region, starts_of(model, thinned, region), precision)
+    has_wall = model.n_problems == 1 and model.encoding is not None and _has_moving_support(model)
+    if has_wall and rough.status[0] == Status.SPIKE:
+        rough = _within_support(model, kernel, region, rough)
+        if rough.status[0] == Status.SPIKE and target.expand(rough.point).value[0] > -np.inf:
+            return rough
     if not rough.converged.all():
         return _at_edge(target, region, rough, least=-np.inf)
     if model.with_prior and model.encoding:
@@ -52,7 +57,7 @@ def maximise_through_few_rows(model: Model, target: Target, region: Region) -> O
         guess = region.clip(model.guesses[0])
         is_nearer = target.expand(guess).value > target.expand(rough.point).value
         rough.point[is_nearer] = guess[is_nearer]
-    if model.n_problems == 1 and model.encoding and _has_moving_support(model):
+    if has_wall:
         rough = _within_support(model, kernel, region, rough)
     elif model.n_problems == 1 and model.layout.size >= _WIDE:
         sketched = _Sketched(Sum([kernel, model.log_prior]), thinned)
@@ -105,12 +110,13 @@ def _within_support(model: Model, kernel: Likelihood, region: Region, rough: Opt
         few = with_sharpest_rows(kernel, rough.point)
         corrected = Corrected.at(rough.point, kernel, few)
         near = Sum([corrected if corrected.is_finite else few, model.log_prior])
-        start = make_feasible(near, rough.point[None], region)[0]
-        found = maximise(near, start, region, precision=_PRECISION)
-        if not found.converged[0]:
-            break
-        moved, rough = np.abs(found.point - rough.point) / region.unit, _after(rough, found)
-        if moved.max() < _PRECISION_WITH_BINS:
+        # The sample may have hidden a regular maximum, so a spike is sought afresh from each start.
+        starts = rough.point[None] if rough.converged[0] else model.guesses
+        found = best_from(model, near, region, make_feasible(near, starts, region), _PRECISION)
+        moved = (np.abs(found.point - rough.point) / region.unit).max()
+        is_settled = moved < _PRECISION_WITH_BINS if found.converged[0] else corrected.is_finite
+        rough = _after(rough, found)
+        if is_settled:
             break
     return rough
 
