@@ -1,6 +1,7 @@
 """How far the data is from a fit, and how far data drawn from that fit would be."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,6 +30,8 @@ _WORTH_BINNING = 4096
 # As a share of the range over which a row's probabilities are smooth. Expected counts are then good
 # to nine digits.
 _BIN_WIDTH = 0.02
+# A tail costs at least as much as this many probabilities, so small counts are added up instead.
+_MASSES_A_TAIL = 4
 # Quantiles are dear, and those of a few kinds of row cover the range of all.
 _KINDS_FOR_CUTS = 16
 # Past this logit, a level is within 2e-9 of 1, and no cell of any real table lies beyond it.
@@ -139,10 +142,17 @@ class _Test:
         """The weight expected at or below each value: (G, values)."""
         places, totals = self._kinds
         fitted, totals = _binned(self.fit.model.row_distributions(points, places[None]), totals)
-        reached = np.empty((len(points), len(values)))
-        for run in blocks(len(values), len(points) * totals.shape[-1]):
-            reached[:, run] = np.vecdot(np.exp(fitted.log_cdf(values[run, None, None])), totals).T
-        return reached
+
+        def total(log_chance: Callable[[Array], Array], at: Array) -> Array:
+            found = np.empty((len(points), len(at)))
+            for run in blocks(len(at), len(points) * totals.shape[-1]):
+                found[:, run] = np.vecdot(np.exp(log_chance(at[run, None, None])), totals).T
+            return found
+
+        if (highest := values.max(initial=0)) >= _MASSES_A_TAIL * len(values):
+            return total(fitted.log_cdf, values)
+        masses = total(fitted.log_density, np.arange(highest + 1))
+        return masses.cumsum(axis=1)[:, values.astype(np.intp)]
 
     @cached_property
     def _cuts(self) -> Array:
