@@ -230,3 +230,19 @@ def test_many_mixtures_of_counts_are_in_order_where_their_medians_are():
         found = Labelling(model).is_ordered(model.frame.points(coordinates))
     differ = medians[0] != medians[1]
     assert (found == (medians[0] < medians[1]))[differ].all()
+
+
+def test_a_regression_reaches_the_mode_that_made_its_rows():
+    """Most counts are 0, so least squares on their logarithms gives slopes that are far too low."""
+    rng = np.random.default_rng(17)
+    columns, truth = rng.lognormal(0, 0.7, (80, 2)), [0.4, 0, 2, 0.8, -1.2]
+    counts = rng.poisson(np.exp(columns @ truth[3:] + 2 * (rng.random(80) < 0.6)))
+
+    def loss(at):
+        first, second = stats.poisson.logpmf(counts, np.exp(at[1:3, None] + columns @ at[3:]))
+        return -np.logaddexp(first + np.log(at[0]), second + np.log1p(-at[0])).sum()
+
+    bounds = [(0.01, 0.99), *[(-5, 5)] * 4]
+    body = {"family": "poisson", "components": 2, "observations": counts, "predictors": columns}
+    reply = ok("/v1/mle", body | {"interval_method": "wald"})
+    assert reply["log_likelihood"] >= -optimize.minimize(loss, truth, bounds=bounds).fun - 1e-4

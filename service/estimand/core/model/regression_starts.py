@@ -21,6 +21,7 @@ from estimand.core.model.likelihood import ROUGH_ROWS
 from estimand.core.model.specification import Parameterised
 from estimand.core.model.starts import family_coordinates, thin_sample
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.links import LOG
 from estimand.core.parameters.layout import Layout
 
 # A residual this far out is all but impossible under a tail that has a variance.
@@ -73,7 +74,7 @@ def _main_equation(model: Parameterised, design: Design, sample: Sample) -> tupl
 
 def _fits_y(family: Family) -> bool:
     """The linear predictor is a location of y, so least squares estimates its slopes."""
-    return family.additive or family.tolerates_far_rows
+    return family.additive or family.tolerates_far_rows or family.transform is LOG
 
 
 def _rough_slopes(

@@ -14,6 +14,7 @@ from estimand.core.families.base.family import Family
 from estimand.core.families.base.sample import Sample
 from estimand.core.numerics.arrays import Array, Index, Mask, blocks, spread_rows
 from estimand.core.numerics.binning import bin_values
+from estimand.core.numerics.links import LOG
 
 # Twice as many rows as this show every hump that holds a hundredth of the weight or of the range.
 _BINS = 128
@@ -220,7 +221,8 @@ def _heights(base: Family, sample: Sample) -> Array:
     """What orders rows that differ in their trials, their exposure or their predictors."""
     offset = 0.0 if sample.offset is None else sample.offset
     if not base.support.integer:
-        return sample.y - offset if base.additive else sample.y * np.exp(-offset)
+        is_moved = base.additive or base.transform is LOG
+        return sample.y - offset if is_moved else sample.y * np.exp(-offset)
     others = 1.0 if sample.trials is None else sample.trials - sample.y + 0.5
     return np.log((sample.y + 0.5) / others) - offset
 

@@ -24,6 +24,10 @@ _ROUGH_PRECISION, _ROUGH_STEPS = 1e-3, 36
 _FINAL_STEPS = 50
 # Binned rows leave a last step about this long, and errors taken from there are good to 3 digits.
 _PRECISION_WITH_MANY_ROWS = 1e-3
+# Further starts of a regression: so many, but no more than so many climbs × rows.
+_MOST_OTHER_SLOPES, _CLIMBED_VALUES = 24, 10_000
+# The sds of their steps, in units: from a slight tilt to one that reorders most rows.
+_LEAST_STEP, _GREATEST_STEP = 0.2, 2.0
 # A component that is narrower than this share of the widest must show that it is no accident.
 _NARROW = 0.1
 # One this much narrower than the whole sits on values that differ only by their rounding.
@@ -97,9 +101,20 @@ def _rough_kernel(model: Model) -> Target:
 def _rough_ends(model: Model, height: Target, region: Region) -> tuple[Optimum, Index]:
     """Where each start ends, and the problem that it belongs to."""
     starts = model.starts_for(height, region)
+    if model.arguments.n_coefficients > 1 and len(model.rows):
+        starts = np.concatenate([starts, _with_other_slopes(model, starts, region)])
     owners = np.tile(np.arange(model.n_problems), len(starts))
     points = starts.reshape(len(owners), -1)
     return _climb(model, height, region, points, owners, _ROUGH_PRECISION, _ROUGH_STEPS), owners
+
+
+def _with_other_slopes(model: Model, starts: Array, region: Region) -> Array:
+    """Every split of the rows was made under one guess at the slopes. These vary it at random."""
+    count = int(np.clip(_CLIMBED_VALUES // len(model.rows), 0, _MOST_OTHER_SLOPES))
+    steps = np.random.default_rng(0).standard_normal((count, 1, starts.shape[2]))
+    steps *= np.geomspace(_LEAST_STEP, _GREATEST_STEP, count)[:, None, None]
+    steps[..., model.arguments.n_coefficients :] = 0
+    return starts[np.arange(count) % len(starts)] + steps * region.unit
 
 
 def _climb(
