@@ -107,3 +107,13 @@ def test_a_fit_is_stored_from_nodes_only_where_they_give_the_likelihood(scale, i
     assert (found.rows < 4_000) == is_smooth
     expected = stats.cauchy.logpdf(y, points, scale).sum(axis=1)
     assert found.expand(points).value == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_mixtures_stand_in_is_allowed_the_work_of_its_costly_tails(verdicts):
+    rng = np.random.default_rng(0)
+    x = rng.gamma(20, np.where(rng.random(1000) < 0.5, 0.1, 0.25))
+    ends = rng.uniform(0, 8, 1000)
+    body = {"observations": np.minimum(x, ends), "right_censored": x > ends, "components": 2}
+    found = ok("/v1/bayes", body | {"family": "gamma"})["parameters"]
+    assert verdicts == [True]
+    assert found["weight[1]"]["mean"] == pytest.approx(0.5, abs=0.05)

@@ -23,9 +23,13 @@ _DOUBTFUL = (0.3, 1.5)  # shapes that noise could carry across either limit
 # Moments leave out this much of each tail. Defensive draws reach so far that a weight of 1e-200 can
 # meet a value of 1e300, as the mean of a Weibull does when its shape nears 0.
 CLIPPED = 1e-6
-_SCREEN = np.array([0.0005, 0.05, 0.95, 0.9995, CLIPPED, 1 - CLIPPED])
+# Pairs of probabilities: the ends of the bulk, of the tails, and of what moments take in.
+_SCREEN = np.array([0.05, 0.95, 0.0005, 0.9995, CLIPPED, 1 - CLIPPED])
 # The 0.05% quantile lies 2 times as far out as the 5% one if normal, and 3.0 if exponential.
 _LIGHT_REACH = 3.5
+# In widths of the bulk: how far out a draw must lie to be examined, and the most that one may move
+# the mean. Nor may one make up half of the variance.
+_FAR_DRAW, _MOST_INFLUENCE = 20.0, 0.1
 
 # Summarised at a time: more would leave the cache, and fewer would repeat some 200 calls.
 _BLOCK_VALUES = 2**16
@@ -96,13 +100,22 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         values, undefined = without_strays(values, weights)
     ranking = RankedDraws.of(values, weights)
     found = ranking.quantiles(probabilities)
-    central, marks, candidates, asked = np.split(found, _SECTIONS, axis=1)
-    median = central[:, 0]
-    centred = values.clip(marks[:, 4:5], marks[:, 5:])
-    centred -= median[:, None]
+    central, screen, candidates, asked = np.split(found, _SECTIONS, axis=1)
+    median, bulk, tails, limits = central[:, :1], screen[:, :2], screen[:, 2:4], screen[:, 4:]
+    centred = values.clip(limits[:, :1], limits[:, 1:])
+    centred -= median
     excess = np.vecdot(centred, weights)
     centred -= excess[:, None]
-    sd = np.sqrt(np.vecdot(centred * weights, centred))
+    mean, sd = median[:, 0] + excess, np.sqrt(np.vecdot(centred * weights, centred))
+    width, farthest = bulk[:, 1] - bulk[:, 0], np.abs(limits - median).max(axis=1)
+    for row in np.flatnonzero((farthest > _FAR_DRAW * width) & (width > 0) & ~bounded):
+        own = np.broadcast_to(weights, values.shape)[row]
+        mean[row], sd[row] = _unless_one_draw_decides(
+            mean[row], sd[row], centred[row], own, width[row]
+        )
+    mean[undefined > NEGLIGIBLE_MASS] = sd[undefined > NEGLIGIBLE_MASS] = np.nan
+    may_be_heavy = np.abs(tails - median) > _LIGHT_REACH * np.abs(bulk - median)
+
     if draws.kind == "chains":
         accuracy = chain_accuracy(values, centred, ranking, draws)
     else:
@@ -111,17 +124,6 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         reported = np.delete(probabilities, np.s_[_SECTIONS[0] : _SECTIONS[2]])
         rough, ess = np.hstack((central, asked)), np.minimum(accuracy.ess_bulk, accuracy.ess_tail)
         central, asked = np.split(smoothed(ranking, reported, rough, ess), _SECTIONS[:1], axis=1)
-    reach, mean = np.abs(marks - median[:, None]), median + excess
-    suspect = (reach[:, [0, 3]] > _LIGHT_REACH * reach[:, 1:3]) & ~bounded[:, None]
-    width = marks[:, 2] - marks[:, 1]
-    # A moment that rests on one far draw is not known, whatever the shape of the tail before it.
-    for row in np.flatnonzero((reach[:, 4:].max(axis=1) > 20 * width) & (width > 0) & ~bounded):
-        influence = np.abs(centred[row]) * np.broadcast_to(weights, values.shape)[row]
-        if (influence * np.abs(centred[row])).max() > sd[row] ** 2 / 2:
-            sd[row] = np.nan
-        if influence.max() > 0.1 * width[row]:
-            mean[row] = sd[row] = np.nan
-    mean[undefined > NEGLIGIBLE_MASS] = sd[undefined > NEGLIGIBLE_MASS] = np.nan
     # An event that no draw met may still have the probability of one draw.
     one_draw = np.vecdot(weights, weights)
     summary = DrawSummary(
@@ -135,12 +137,22 @@ def _summarise(values: Array, draws: Draws, probabilities: Array, bounded: Mask)
         ess_bulk=accuracy.ess_bulk,
         ess_tail=accuracy.ess_tail,
         r_hat=accuracy.r_hat,
-        tail_shape=tail_shape(ranking, median, suspect),
+        tail_shape=tail_shape(ranking, median[:, 0], may_be_heavy & ~bounded[:, None]),
     )
     if (void := undefined > _UNSEEN_BY_QUANTILES).any():
         for field in fields(DrawSummary):
             getattr(summary, field.name)[void] = np.nan
     return summary
+
+
+def _unless_one_draw_decides(
+    mean: float, sd: float, centred: Array, weights: Array, width: float
+) -> tuple[float, float]:
+    """A moment that rests on one far draw is unknown, whatever the shape of the tail before it."""
+    influence = np.abs(centred) * weights
+    if influence.max() > _MOST_INFLUENCE * width:
+        return np.nan, np.nan
+    return mean, np.nan if (influence * np.abs(centred)).max() > sd**2 / 2 else sd
 
 
 def without_strays(values: Array, weights: Array) -> tuple[Array, Array]:

@@ -18,9 +18,32 @@ from estimand.core.numerics.arrays import Array
 
 # Most posteriors pass at the first, so the costly ones are tried only after a failure.
 _EFFORTS = (
-    Effort((3, 3, 3), (0.98, 0.7), 1.9, 0.1, max_leaps=12, divergent_share=0.002, patience=20),
-    Effort((15, 25, 10), (0.9, 0.9), 2.5, 0.25, max_leaps=48, divergent_share=0.005, patience=60),
-    Effort((40, 80, 30), (0.96, 0.96), 4.0, 0.25, max_leaps=128, divergent_share=0.02),
+    Effort(
+        windows=(3, 3, 3),
+        acceptance=(0.98, 0.7),
+        duration=1.9,
+        jitter=0.1,
+        max_leaps=12,
+        divergent_share=0.002,
+        patience=20,
+    ),
+    Effort(
+        windows=(15, 25, 10),
+        acceptance=(0.9, 0.9),
+        duration=2.5,
+        jitter=0.25,
+        max_leaps=48,
+        divergent_share=0.005,
+        patience=60,
+    ),
+    Effort(
+        windows=(40, 80, 30),
+        acceptance=(0.96, 0.96),
+        duration=4.0,
+        jitter=0.25,
+        max_leaps=128,
+        divergent_share=0.02,
+    ),
 )
 # In log density for each coordinate. Chains that have found the posterior differ by about 1, even
 # in a funnel. All start near a mode, so a warm-up that leaves them this far apart had a false one.
@@ -30,7 +53,7 @@ _FIRST_DRAWS = 2.6
 # A shorter chain says little of its own autocorrelation.
 _LEAST_LENGTH = 32
 # Dimensions in which a mixture proposal fits nearly any posterior that can be sampled.
-_FEW = 4
+_FITTED_BY_MIXTURES = 4
 # The overhead of one NumPy evaluation, in rows.
 _WORK_A_CALL = 20_000
 # Chains from one start: enough to compare within a nest, and few enough to warm up cheaply.
@@ -61,7 +84,7 @@ def hamiltonian(
     nest = int(np.clip(call_cost / (density.cost + 2 * guess.size), *_NEST_SIZES))
     tuning = first_tuning(density, guess, nest, rng)
     # In few dimensions mixtures have failed already, and the last effort only delays the refusal.
-    efforts = _EFFORTS[:-1] if tuning.state.points.shape[1] <= _FEW else _EFFORTS
+    efforts = _EFFORTS[:-1] if tuning.state.points.shape[1] <= _FITTED_BY_MIXTURES else _EFFORTS
     for effort in efforts:
         tuning = warmed_up(density, tuning, effort, rng)
         if not np.ptp(tuning.state.values) < _ASTRAY * tuning.state.points.shape[1]:

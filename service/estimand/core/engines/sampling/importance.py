@@ -27,6 +27,12 @@ _LEAST_ESS = 500
 # From a wider proposal, to judge whether a suspect tail has moments.
 _FAR_DRAWS = 6000
 
+# A sample grows a little past its shortfall, to spare another round; by more where that is in the
+# tails' ESS, which is noisier than the weights'. A great shortfall is too rough to meet at once.
+_SPARE, _SPARE_FOR_TAILS, _MOST_GROWTH = 1.04, 1.15, 8
+# The share of effective draws falls as a sample grows, and meets more of the rare large weights.
+_KEPT_OF_BAR = 0.7
+
 # With a smaller share of effective draws, the weights are too uneven to fit one Gaussian to.
 _HOPELESS = 0.04
 # A curvature that is wrong by this factor along some axis would take many refits to correct.
@@ -119,14 +125,13 @@ class ImportanceSampler:
         self, sample: _Weighted, proposal: Proposal, plan: SamplingPlan, attempt: int
     ) -> Sampling[tuple[_Weighted, Posterior | None]]:
         """Add lattices until the goal is met, or until the weights show the proposal to be poor."""
-        # The share of effective draws falls as more of the rare large weights are met.
-        goal, bar = self._goal, 0.7 * plan.bars[attempt]
+        goal, bar = self._goal, _KEPT_OF_BAR * plan.bars[attempt]
         shortfall, width = self._least_ess / sample.draws.effective_size, 2 * proposal.size
         far_draws = cache(partial(self._far_draws, proposal))
         while True:
             runs = sample.draws.runs
             if shortfall > 1 or runs < _RUNS:
-                wanted = max(math.ceil(1.04 * runs * min(shortfall, 8)), _RUNS)
+                wanted = max(math.ceil(_SPARE * runs * min(shortfall, _MOST_GROWTH)), _RUNS)
                 extra = (wanted - runs) * self._lattice
                 room = min(capacity(width), plan.draws_each * self._least_ess)
                 if wanted * self._lattice > room or not self._density.affords(extra):
@@ -145,7 +150,7 @@ class ImportanceSampler:
             if plan.prefers_refits(attempt) and shortfall > _WORTH_REFITTING:
                 return sample, None
             if shortfall > 1:
-                shortfall *= 1.15
+                shortfall *= _SPARE_FOR_TAILS
             elif summary.greatest_r_hat > MAX_R_HAT + 1 / (self._lattice * sample.efficiency):
                 return sample, None
             else:

@@ -50,6 +50,24 @@ def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
     target = density.target
     found = found or climb_to_modes(target, np.zeros(len(target.starts), dtype=np.intp))
     _leave_empty_spikes(density, found)
+    modes, log_masses = _distinct_modes(density, found)
+    if found.iterations.min() > _LONG_CLIMB or not found.converged.any():
+        # A long climb may end on a spike, which is high and yet holds less mass than a start.
+        at_starts = density.values(target.starts)
+        start, height = target.starts[at_starts.argmax()], at_starts.max()
+        at_start = _equal_mixture(density, [start], [_measured(density, start, height)])
+        if log_masses.max() - (at_start.log_volumes[0] + height) < _NEGLIGIBLE:
+            return at_start
+    if len(modes) == 1:
+        return modes
+    log_shares = special.log_softmax(log_masses)
+    kept = log_shares > _NEGLIGIBLE
+    shares = np.exp(log_shares[kept]) + _LEAST_SHARE
+    return Proposal.of(shares, modes.centres[kept], modes.factors[kept], modes.heavy)
+
+
+def _distinct_modes(density: Density, found: Optimum) -> tuple[Proposal, Array]:
+    """The ends of the climbs that lie over an sd from every higher one, and their log masses."""
     centres: list[Array] = []
     factors: list[Array] = []
     heights = []
@@ -69,24 +87,15 @@ def at_modes(density: Density, found: Optimum | None = None) -> Proposal:
             "no parameter values were found at which both the prior and the likelihood are "
             "positive; widen the prior"
         )
+    modes = _equal_mixture(density, centres, factors)
+    return modes, modes.log_volumes + heights
+
+
+def _equal_mixture(density: Density, centres: list[Array], factors: list[Array]) -> Proposal:
     size = len(centres[0])
     # Many rows make a posterior nearly Gaussian, and many dimensions make wide draws miss it.
     heavy = (0.3 if size <= 4 else 0.15 if size <= 8 else 0.08) * (1 if density.is_cheap else 0.5)
-    modes = Proposal.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
-    masses = modes.log_volumes + heights
-    if found.iterations.min() > _LONG_CLIMB or not found.converged.any():
-        # A long climb may end on a spike, which is high and yet holds less mass than a start.
-        at_starts = density.values(target.starts)
-        start, height = target.starts[at_starts.argmax()], at_starts.max()
-        plain = Proposal.of(np.ones(1), start[None], _measured(density, start, height)[None], heavy)
-        if plain.log_volumes[0] + height > masses.max() - _NEGLIGIBLE:
-            return plain
-    if len(modes) == 1:
-        return modes
-    masses = special.log_softmax(masses)
-    kept = masses > _NEGLIGIBLE
-    shares = np.exp(masses[kept]) + _LEAST_SHARE
-    return Proposal.of(shares, modes.centres[kept], modes.factors[kept], heavy)
+    return Proposal.of(np.ones(len(centres)), np.array(centres), np.array(factors), heavy)
 
 
 def _leave_empty_spikes(density: Density, found: Optimum) -> None:

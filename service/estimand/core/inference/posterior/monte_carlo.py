@@ -1,5 +1,6 @@
 """A model's posterior by sampling: which prior, which rows and which coordinates it takes."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -27,13 +28,15 @@ from estimand.core.inference.posterior.matching import with_matching_defaults
 from estimand.core.inference.posterior.multilevel.sampling import sample_multilevel
 from estimand.core.inference.posterior.other_modes import mode_starts
 from estimand.core.inference.posterior.propriety import improper_problems
-from estimand.core.inference.posterior.truncated import has_flat_location, with_proper_defaults
+from estimand.core.inference.posterior.truncated import needs_proper_defaults, with_proper_defaults
 from estimand.core.model.model import Model
 from estimand.core.numerics.arrays import Array
 
-# The work that a mixture's stand-in may take for each effective draw, which is what an easy one
-# takes on all the rows. A hard one may be its own fault: a spare component collapses onto a node.
-_TRIAL_A_ROW, _LEAST_TRIAL = 0.02, 20.0
+# A mixture's stand-in may take the work of so many draws on all the rows for each effective draw,
+# as an easy mixture does. A hard one may be its own fault: a spare component collapses onto a node.
+_TRIAL_DRAWS, _LEAST_TRIAL_WORK = 2.0, 20.0
+# In rows. Over so many, the work of a draw is not lost in that of the call.
+_MEASURED_COST = 20_000
 
 Sampled = tuple[Model, Posterior]
 """One problem's model under the prior that was used, and draws from its posterior."""
@@ -71,7 +74,7 @@ def _priors_to_try(model: Model) -> list[Model]:
     """The defaults that cover best come first, and those that are most surely proper last."""
     matching = with_matching_defaults(model)
     proper = with_proper_defaults(matching)
-    if proper is not None and has_flat_location(model):
+    if proper is not None and needs_proper_defaults(model):
         return [proper]
     fallback = proper or model
     return [matching] if fallback is matching else [matching, fallback]
@@ -123,15 +126,26 @@ def _sampling(
     for few in stand_ins(model, target, starts, goal.min_ess):
         steps = _straightened(model, few.target, few.starts, goal, rng, cost * few.share)
         with suppress(NotConverged):
-            found = _on_trial(steps, goal, cost) if goal.has_wall else (yield from steps)
+            if goal.has_wall:
+                found = _on_trial(steps, goal, _work_of_a_draw(target, starts[0], cost))
+            else:
+                found = yield from steps
             if confirmed := few.confirmed(found, target, goal):
                 return confirmed
     return (yield from _straightened(model, target, starts, goal, rng, cost, climbs))
 
 
-def _on_trial(steps: Sampling[Posterior], goal: Goal, cost: float) -> Posterior:
-    with work.Budget(goal.min_ess * max(_TRIAL_A_ROW * cost, _LEAST_TRIAL)):
+def _on_trial(steps: Sampling[Posterior], goal: Goal, work_of_a_draw: float) -> Posterior:
+    with work.Budget(goal.min_ess * max(_TRIAL_DRAWS * work_of_a_draw, _LEAST_TRIAL_WORK)):
         return run_alone(steps)
+
+
+def _work_of_a_draw(target: Target, point: Array, cost: float) -> float:
+    """It is measured, since a censored row can take a hundred times the work of another."""
+    points, budget = np.tile(point, (math.ceil(_MEASURED_COST / cost), 1)), work.current()
+    before = budget.spent
+    target.expand(points)
+    return (budget.spent - before) / len(points)
 
 
 def _straightened(

@@ -32,7 +32,7 @@ _LOG_SCALE_SD = 1.0
 _LOG_SD = 2.0
 
 
-def has_flat_location(model: Model) -> bool:
+def needs_proper_defaults(model: Model) -> bool:
     """Truncated rows and a location that is flat by default, which is never proper.
 
     Other improper defaults may be: a Weibull's is, under late entry. They are tried first, but not
