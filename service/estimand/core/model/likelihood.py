@@ -76,9 +76,12 @@ class Likelihood:
                 columns = np.flatnonzero(term.places.take(own, mode="clip") == rows)
                 own = own[columns]
             part = term.take(own)
+            signs = np.sign(part.weights)
+            if _has_one_value(part):
+                part = part.take(slice(1))
             for block in blocks(len(points), len(part)) if len(part) else ():
                 found = self._evaluate(part, points, scalars, 0, block)
-                values[block, columns] += found.value * np.sign(part.weights)
+                values[block, columns] += found.value * signs
         return values
 
     def by_row(self, term: Term, points: Array, order: int) -> Derivatives:
@@ -194,3 +197,9 @@ def _cut(term: Term, length: int) -> Iterator[Term]:
     if pieces <= 1 or any(design.is_sparse for design in term.designs):
         return iter([term] if len(term) else [])
     return map(term.take, blocks(len(term), values=-(-len(term) // pieces)))
+
+
+def _has_one_value(term: Term) -> bool:
+    """Its rows all have the same probability, as those of a truncation at one limit do."""
+    columns = (term.y, term.high, term.trials, *term.offsets.values())
+    return not term.designs and all(c is None or (c == c[:, :1]).all() for c in columns)

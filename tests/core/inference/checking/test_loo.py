@@ -26,3 +26,12 @@ def test_equal_lifetimes_differ_by_their_censoring():
     lomax = stats.lomax(2 + (~running).sum() - ~running, scale=1 + hours.sum() - hours)
     exact = np.where(running, lomax.logsf(hours), lomax.logpdf(hours)).sum()
     assert elpd("exponential", hours, right_censored=running) == pytest.approx(exact, abs=0.1)
+
+
+@pytest.mark.parametrize("lower", [0.5, np.linspace(0, 0.9, 30)])
+def test_each_row_is_divided_by_the_chance_of_its_own_window(lower):
+    """An exponential forgets, so a row that was truncated below is its excess over the limit."""
+    hours = np.linspace(1, 4, 30)
+    excess = hours - lower
+    exact = stats.lomax.logpdf(excess, 2 + 29, scale=1 + excess.sum() - excess).sum()
+    assert elpd("exponential", hours, truncation={"lower": lower}) == pytest.approx(exact, abs=0.1)

@@ -13,6 +13,8 @@ from scipy import special
 
 from estimand.api.endpoints import answer
 from estimand.api.operations import OPERATIONS
+from estimand.core.errors import NotConverged
+from estimand.core.inference.stored import opening
 from estimand.core.limits import Limits
 from tests.core.inference.stored.models import (
     APPROXIMATE,
@@ -170,3 +172,17 @@ def test_an_ordinal_posterior_with_random_effects_is_scored():
     scored = ok("/v1/predict", {"fit": fitted["fit"]} | asked)
     for own, theirs in zip(scored["predictions"], fitted["predictions"], strict=True):
         assert own["probabilities"] == pytest.approx(theirs["probabilities"], abs=0.02)
+
+
+def test_a_fit_that_passed_its_trial_scores_even_if_more_draws_fail(monkeypatch):
+    request = {"family": "weibull", "observations": np.geomspace(1, 9, 31), "predict": {}}
+    fitted, sample = ok("/v1/bayes", request | {"store": True}), opening.sample_continued
+
+    def only_the_trial(model, *rest):
+        if model.problem.min_ess > opening.TRIAL_ESS:
+            raise NotConverged("too many evaluations")
+        return sample(model, *rest)
+
+    monkeypatch.setattr(opening, "sample_continued", only_the_trial)
+    (found,) = ok("/v1/predict", {"fit": fitted["fit"]})["predictions"]
+    assert found["interval"] == pytest.approx(fitted["predictions"][0]["interval"], rel=0.03)

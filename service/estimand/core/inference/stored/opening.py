@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimand.core.engines.draws import Draws, Posterior
-from estimand.core.errors import InvalidRequest
+from estimand.core.errors import InvalidRequest, NotConverged
 from estimand.core.inference import conjugate
 from estimand.core.inference.conjugate import ExactPosterior
 from estimand.core.inference.maximum.fit import Fit
@@ -33,6 +33,8 @@ _KINDS = {
 }
 # Twice the default of a fit, so that the stored one adds less error than the fit itself had.
 _MIN_ESS = 4_000
+TRIAL_ESS = 2_000
+"""A polynomial is stored only once it has been sampled to this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,11 @@ def open_fit(fit: Part, asked: Problem) -> Opened:
         return open_sufficient(model)
     if kind == "polynomial":
         _check_polynomial(fit, empty)
-        model, sampled = sample_stored(fit, replace(asked, min_ess=_MIN_ESS))
+        try:
+            model, sampled = sample_stored(fit, replace(asked, min_ess=_MIN_ESS))
+        except NotConverged:
+            # More draws may fail where those of its trial passed, and these repeat those.
+            model, sampled = sample_stored(fit, replace(asked, min_ess=TRIAL_ESS))
         return DrawnPosterior(model, sampled.points, sampled.draws)
     model = stored_prior(empty, fit.get("prior", {}))
     if kind == "draws":

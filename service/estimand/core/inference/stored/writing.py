@@ -19,7 +19,7 @@ from estimand.core.inference.stored.kept_draws import write_draws
 from estimand.core.inference.stored.likelihood import MOST_PARAMETERS
 from estimand.core.inference.stored.model_fields import write_model
 from estimand.core.inference.stored.normal import write_normal
-from estimand.core.inference.stored.opening import sample_stored
+from estimand.core.inference.stored.opening import TRIAL_ESS, sample_stored
 from estimand.core.inference.stored.resumed import equation_names, write_moments
 from estimand.core.inference.stored.sufficient import write_sufficient
 from estimand.core.model.model import Model
@@ -40,7 +40,7 @@ _PLAIN: dict[str, Any] = {
     "marginal_effects": (),
     "draws": 0,
     "quantiles": (),
-    "min_ess": 2_000,
+    "min_ess": TRIAL_ESS,
 }
 
 
