@@ -7,11 +7,11 @@ import numpy as np
 
 from estimand.core.families.base.extremes import (
     TAIL_SHAPE,
-    Deformed,
-    deform,
+    Generalised,
+    from_reduced,
     held_inside,
     shapes_to_try,
-    straighten,
+    to_reduced,
 )
 from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.location_scale import SCALE, LocationScale
@@ -26,7 +26,7 @@ _SPACING = 1.2
 _LEVELS = [-math.expm1(-_SPACING), -math.expm1(-2 * _SPACING)]
 
 
-class StandardExcess(Deformed):
+class StandardExcess(Generalised):
     base = StandardExponential()
 
     def moments(self, shape: Array) -> tuple[Array, Array]:
@@ -34,7 +34,7 @@ class StandardExcess(Deformed):
         return mean, mean / np.sqrt(np.maximum(1 - 2 * shape, 0))
 
     def limited_mean(self, z: Array, shape: Array) -> Array:
-        return deform(straighten(z, shape), shape - 1)
+        return from_reduced(to_reduced(z, shape), shape - 1)
 
 
 class GeneralizedPareto(LocationScale):
@@ -62,7 +62,7 @@ class GeneralizedPareto(LocationScale):
         shapes = shapes_to_try(np.log(high / middle - 1) / _SPACING, sample, 1.0)
         if "shape" in fixed:
             shapes = np.full_like(shapes[:1], fixed["shape"])
-        scale = np.where(middle > 0, middle, greatest) / deform(_SPACING, shapes)
+        scale = np.where(middle > 0, middle, greatest) / from_reduced(_SPACING, shapes)
         if "scale" in fixed:
             shapes = np.maximum(shapes, -0.9 * fixed["scale"] / greatest)
         scale = greatest / held_inside(greatest / scale, shapes, rarest)

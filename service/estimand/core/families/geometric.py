@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import special
 
-from estimand.core.families.base.discrete import Discrete
+from estimand.core.families.base.discrete import QUANTILE_SLACK, Discrete
 from estimand.core.families.base.family import Family, Start
 from estimand.core.families.base.parameter import Parameter
 from estimand.core.families.base.pivots import chance_limits
@@ -47,7 +47,7 @@ class Geometric(Discrete):
         return log_sf if upper else log1mexp(log_sf)
 
     def quantile(self, q: Array, log_odds: Array) -> Array:
-        return np.maximum(np.ceil(-np.log1p(-q) / softplus(log_odds) * (1 - 1e-13)) - 1, 0)
+        return np.maximum(np.ceil(-np.log1p(-q) / softplus(log_odds) * (1 - QUANTILE_SLACK)) - 1, 0)
 
     def mean(self, log_odds: Array) -> Array:
         return np.exp(-log_odds)

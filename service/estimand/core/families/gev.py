@@ -11,8 +11,8 @@ from scipy import special
 
 from estimand.core.families.base.extremes import (
     TAIL_SHAPE,
-    Deformed,
-    deform,
+    Generalised,
+    from_reduced,
     held_inside,
     shapes_to_try,
 )
@@ -29,7 +29,7 @@ _GUMBEL_POINTS = (-0.9, -0.9 + _SPACING, -0.9 + 2 * _SPACING)
 _LEVELS = [math.exp(-math.exp(-t)) for t in _GUMBEL_POINTS]
 
 
-class StandardGev(Deformed):
+class StandardGev(Generalised):
     base = LargestExtreme()
 
     def moments(self, shape: Array) -> tuple[Array, Array]:
@@ -40,7 +40,9 @@ class StandardGev(Deformed):
             4 * log_gamma_remainder(-2 * shape) - 2 * curve,
         )
         sd = np.exp(shape * slope) * np.sqrt(excess * special.exprel(shape**2 * excess))
-        return np.where(shape < 1, deform(slope, shape), np.inf), np.where(shape < 0.5, sd, np.inf)
+        return np.where(shape < 1, from_reduced(slope, shape), np.inf), np.where(
+            shape < 0.5, sd, np.inf
+        )
 
 
 class Gev(LocationScale):
@@ -60,7 +62,7 @@ class Gev(LocationScale):
         shapes = shapes_to_try(np.log((high - middle) / (middle - low)) / _SPACING, sample, 0.4)
         if "shape" in fixed:
             shapes = np.full_like(shapes[:2], fixed["shape"])
-        first, second, last = (deform(t, shapes) for t in _GUMBEL_POINTS)
+        first, second, last = (from_reduced(t, shapes) for t in _GUMBEL_POINTS)
         scale = np.where(high > low, high - low, greatest - least) / (last - first)
         if "shape" in fixed:
             scale[1] *= 3

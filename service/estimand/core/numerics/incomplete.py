@@ -19,6 +19,8 @@ _SADDLEPOINT_SHAPE, _SADDLEPOINT_REACH = 1e7, 35.0
 # Within this of the mean, in log odds, its series is exact to rounding however many sd that is,
 # while the continued fraction's first term cancels.
 _EXACT_SERIES = 1e-4
+# Down to this x, rounding 1 − x costs about as much as taking x from its log odds already has.
+_LEAST_MIRRORED = 0.05
 
 
 def beta_effort(a: Numeric, b: Numeric, at: Numeric) -> float:
@@ -106,7 +108,7 @@ def _log_beta_tail(a: Numeric, b: Numeric, log_odds: Array) -> Array:
     below = patch(
         below, vanished, lambda *at: np.exp(far_beta_tail(*at)), first, second, -np.abs(log_odds)
     )
-    # SciPy's complement is a second call, so it is only asked where 1 − I has lost two digits.
+    # The complement is a second call, so it is only made where 1 − I has lost two digits.
     above = patch(1 - below, (below > 0.99) & ~vanished, _beta_complement, first, second, x)
     own, other = np.where(mirrored, above, below), np.where(mirrored, below, above)
     value = np.where(own < 0.5, np.log(own), np.log1p(-other))
@@ -114,6 +116,12 @@ def _log_beta_tail(a: Numeric, b: Numeric, log_odds: Array) -> Array:
 
 
 def _beta_complement(a: Array, b: Array, x: Array) -> Array:
+    """1 − Iₓ(a, b) = I₁₋ₓ(b, a). SciPy's own complement takes twenty times as long."""
+    work.BETA_TAIL.charge(x.size)
+    return patch(special.betainc(b, a, 1 - x), x < _LEAST_MIRRORED, _exact_complement, a, b, x)
+
+
+def _exact_complement(a: Array, b: Array, x: Array) -> Array:
     work.BETA_COMPLEMENT.charge(x.size)
     return special.betaincc(a, b, x)
 

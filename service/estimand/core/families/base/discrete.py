@@ -13,8 +13,8 @@ from estimand.core.families.base.support import COUNT
 from estimand.core.numerics.arrays import Array, Index, Numeric, as_indices
 from estimand.core.numerics.special import gamma_peak, patch
 
-# A probability that equals q in exact arithmetic must count as reaching it.
-_SLACK = 1e-13
+QUANTILE_SLACK = 1e-13
+"""Relative. A probability that equals q in exact arithmetic must count as reaching it."""
 # Bisection takes a step for each bit of the sd. Past this, secants are worth their own overhead.
 _WIDE_SD = 200.0
 # Secants only improve a guess: where so many have not settled it, strides and bisection do.
@@ -56,7 +56,7 @@ class Discrete(Family):
         """Stride out from a normal approximation until the answer is bracketed, then bisect."""
         shape = np.broadcast_shapes(np.shape(q), *map(np.shape, arguments))
         q, *parts = (np.broadcast_to(part, shape).ravel() for part in (q, *arguments))
-        goal = np.log(q) * (1 + _SLACK)
+        goal = np.log(q) * (1 + QUANTILE_SLACK)
 
         def log_cdf(y: Array, cells: Index) -> Array:
             return self.log_cdf(y, *(part[cells] for part in parts))

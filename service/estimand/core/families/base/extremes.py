@@ -1,6 +1,6 @@
-"""What the two families of extreme values share: a shape ξ that deforms a standard distribution.
+"""What the two families of extreme values share: a shape ξ that generalises a standard one.
 
-t = log(1 + ξ z) / ξ has the `base` distribution, and is z itself at ξ = 0.
+The reduced variate t = log(1 + ξ z) / ξ has the `base` distribution, and is z itself at ξ = 0.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ TAIL_SHAPE = Parameter(
 )
 
 
-class Deformed(Standard):
+class Generalised(Standard):
     base: Standard
     # A longer stride can jump a shallow maximum, onto the slope that leads to shape −1.
     shape_unit = 0.1
@@ -44,13 +44,13 @@ class Deformed(Standard):
         if not order:
             return Derivatives(value)
         outer = Derivatives(value, [base.first[0] - shape], base.second)
-        return _through_deformation(outer, z, shape, ratio, is_density=True)
+        return _through_reduced(outer, z, shape, ratio, is_density=True)
 
     def log_cdf(self, z: Array, shape: Array) -> Array:
-        return self.base.log_cdf(straighten(z, shape))
+        return self.base.log_cdf(to_reduced(z, shape))
 
     def log_sf(self, z: Array, shape: Array) -> Array:
-        return self.base.log_sf(straighten(z, shape))
+        return self.base.log_sf(to_reduced(z, shape))
 
     def tail_derivatives(self, z: Array, order: int, upper: bool, shape: Array) -> Derivatives:
         value = self.log_sf(z, shape) if upper else self.log_cdf(z, shape)
@@ -61,19 +61,19 @@ class Deformed(Standard):
         assert base is not None
         second = [[row[0] * inside] for row in base.second]
         outer = Derivatives(value, [base.first[0] * inside], second)
-        return _through_deformation(outer, z, shape, ratio, is_density=False)
+        return _through_reduced(outer, z, shape, ratio, is_density=False)
 
     def quantile(self, q: Array, shape: Array) -> Array:
-        return deform(self.base.quantile(q), shape)
+        return from_reduced(self.base.quantile(q), shape)
 
 
-def straighten(z: Array, shape: Array) -> Array:
+def to_reduced(z: Array, shape: Array) -> Array:
     """t, which is infinite past the end of the support."""
     shape = off_zero(shape)
     return np.log1p(np.maximum(shape * z, -1)) / shape
 
 
-def deform(t: Numeric, shape: Numeric) -> Array:
+def from_reduced(t: Numeric, shape: Numeric) -> Array:
     """z = (exp(ξ t) − 1) / ξ."""
     return np.where(shape == 0, t, np.expm1(shape * t) / shape)
 
@@ -90,10 +90,10 @@ def shapes_to_try(guess: Array, sample: Sample, heavier: float) -> Array:
 def held_inside(z: Array, shape: Array, rarest: Array) -> Array:
     """The extreme row's z, moved in to t = `rarest` if it is near or past the support's end."""
     crowded = (1 + shape * z < 0.5 * np.exp(shape * rarest)) & (shape * rarest < 0)
-    return np.where(crowded, deform(rarest, shape), z)
+    return np.where(crowded, from_reduced(rarest, shape), z)
 
 
-def _through_deformation(
+def _through_reduced(
     outer: Derivatives, z: Array, shape: Array, ratio: list[Array], is_density: bool
 ) -> Derivatives:
     """From derivatives in t = z L(ξ z) to those in (z, ξ); a density's −ξ t adds its own."""

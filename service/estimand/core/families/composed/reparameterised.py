@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.sample import Sample
 from estimand.core.families.composed.extension import Extension
 from estimand.core.numerics.arrays import Array, Numeric
-from estimand.core.numerics.differences import Derivatives
+from estimand.core.numerics.differences import Derivatives, OnDemand
 from estimand.core.problem import Priors
+
+Partials = Sequence[Mapping[int, Numeric]]
+"""For each argument, the base's that it moves, each with a derivative. The others are 0."""
 
 
 class Reparameterised(Extension):
@@ -18,10 +22,30 @@ class Reparameterised(Extension):
     def base_arguments(self, arguments: Sequence[Array]) -> list[Array]: ...
 
     @abstractmethod
+    def _jacobian(self, arguments: Sequence[Array]) -> tuple[Partials, Partials]:
+        """∂bₐ/∂θᵢ and ∂²bₐ/∂θᵢ², for the base's arguments b and these, θ."""
+
     def _chain(
         self, arguments: Sequence[Array], of_base: Callable[[list[Array]], Derivatives | None]
     ) -> Derivatives | None:
-        """Derivatives in these arguments, from those that `of_base` gives in the base's."""
+        """Derivatives in these arguments, from those that `of_base` gives in the base's.
+
+        Each of the base's is a sum of functions of one of these, so it has no cross derivative.
+        """
+        if (found := of_base(self.base_arguments(arguments))) is None:
+            return None
+        slopes, curvatures = self._jacobian(arguments)
+
+        def second(i: int, j: int) -> Numeric:
+            pairs = product(slopes[i].items(), slopes[j].items())
+            terms = [found.second[max(a, b)][min(a, b)] * (u * v) for (a, u), (b, v) in pairs]
+            if i == j:
+                terms += [found.first[a] * curvature for a, curvature in curvatures[i].items()]
+            return sum(terms)
+
+        first = [sum(found.first[a] * slope for a, slope in own.items()) for own in slopes]
+        triangle = OnDemand.triangle(len(slopes), second) if len(found.second) else ()
+        return Derivatives(found.value, first, triangle)
 
     def derivatives(self, y: Array, arguments: Sequence[Array], order: int) -> Derivatives | None:
         return self._chain(arguments, lambda inner: self.base.derivatives(y, inner, order))

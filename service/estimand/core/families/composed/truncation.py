@@ -8,12 +8,11 @@ import numpy as np
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Shape
 from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.incomplete import UNDERFLOW
 from estimand.core.numerics.special import log1mexp
 
 # Past this, 1 − F(floor) has too few digits for inversion to draw above the floor.
 _LEAST_INVERTIBLE = 1e-10
-# log F nearer to 0 than this has underflowed, and no longer gives log(1 − F).
-_UNDERFLOW = -1e-250
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,8 @@ class Truncated:
         if self.window is not None:
             return self._log_between(self.window[0], x) - self._log_between(x, self.window[1])
         below = self.log_cdf(x)
-        above = log1mexp(below) if below.max() < _UNDERFLOW else self.whole.log_tail(x, upper=True)
+        # Nearer to 0, log F has underflowed and no longer gives log(1 − F).
+        above = log1mexp(below) if below.max() < -UNDERFLOW else self.whole.log_tail(x, upper=True)
         return below - above
 
     def quantile(self, q: Array) -> Array:

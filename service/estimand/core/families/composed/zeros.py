@@ -15,6 +15,7 @@ import numpy as np
 from scipy import linalg, special
 
 from estimand.core.errors import InvalidRequest
+from estimand.core.families.base.discrete import QUANTILE_SLACK
 from estimand.core.families.base.distribution import Distribution
 from estimand.core.families.base.family import Family, Shape, Start
 from estimand.core.families.base.parameter import Parameter
@@ -185,8 +186,7 @@ class WithZeros(Extension):
     def quantile(self, q: Array, *arguments: Array) -> Array:
         own, (log_odds,) = self.split(arguments)
         p_zero, base = special.expit(log_odds), Distribution(self.base, own)
-        # The slack lets a p_zero that equals q in exact arithmetic reach it.
-        at_zero = q <= p_zero * (1 + 1e-13)
+        at_zero = q <= p_zero * (1 + QUANTILE_SLACK)
         level = np.where(at_zero, 0.5, np.minimum((q - p_zero) / special.expit(-log_odds), 1))
         if not self._is_cut:
             return np.where(at_zero, 0.0, base.quantile(np.where(q == 1, 1, level)))

@@ -115,7 +115,7 @@ def settle_on_edges(
     if best.converged.all():
         return best
     owners = np.arange(len(best.value)) if owners is None else owners
-    _move_to_edge(target, region, best, owners, leading_ways(best.heading), -np.inf)
+    _move_to_edge(target, region, best, owners, leading_signs(best.heading), -np.inf)
     # Where the function is level to its rounding, the last step may point anywhere.
     bounds = region.take(owners)
     closed = 1.0 * (bounds.upper == EDGE) - (bounds.lower == -EDGE) + 0 * best.point
@@ -123,27 +123,27 @@ def settle_on_edges(
     return best
 
 
-def leading_ways(heading: Array) -> Array:
+def leading_signs(heading: Array) -> Array:
     """±1 for each coordinate that takes a real part in a step, and 0 for the rest."""
     size = np.abs(heading)
     return np.sign(heading) * (size > _REAL_PART * size.max(axis=-1, keepdims=True))
 
 
 def _move_to_edge(
-    target: Target, region: Region, best: Optimum, owners: Index, ways: Array, least: Array | float
+    target: Target, region: Region, best: Optimum, owners: Index, signs: Array, least: Array | float
 ) -> None:
-    """Carry runaways along `ways` to the first edge, and keep those that reach `least` there."""
+    """Carry runaways along `signs` to the first edge, and keep those that reach `least` there."""
     bounds = region.take(owners)
-    wall = np.where(ways > 0, bounds.upper, bounds.lower)
-    closed = ((ways == 0) | (np.abs(wall) == EDGE)).all(axis=1) & ways.any(axis=1)
+    wall = np.where(signs > 0, bounds.upper, bounds.lower)
+    closed = ((signs == 0) | (np.abs(wall) == EDGE)).all(axis=1) & signs.any(axis=1)
     lost = np.flatnonzero((best.status == Status.RUNAWAY) & closed)
     if not lost.size:
         return
-    room = np.where(ways == 0, np.inf, (wall - best.point) * ways)[lost]
+    room = np.where(signs == 0, np.inf, (wall - best.point) * signs)[lost]
     first = room == room.min(axis=1, keepdims=True)
-    points = best.point[lost] + room.min(axis=1, keepdims=True) * ways[lost]
+    points = best.point[lost] + room.min(axis=1, keepdims=True) * signs[lost]
     found = maximise_pinned(
         target, np.where(first, wall[lost], points), region, first, owners[lost]
     )
-    kept = np.flatnonzero(found.value >= np.broadcast_to(least, len(ways))[lost])
+    kept = np.flatnonzero(found.value >= np.broadcast_to(least, len(signs))[lost])
     best.put(lost[kept], found.take(kept))

@@ -1,4 +1,4 @@
-"""Why an estimate does not exist, in words that name the cause and the way out."""
+"""What the rows alone show of why no estimate exists, in words that name the way out."""
 
 from collections.abc import Sequence
 
@@ -6,23 +6,12 @@ import numpy as np
 
 from estimand.core.data.columns import as_labels, positions
 from estimand.core.design.encoding import Encoding
-from estimand.core.engines.optimise.newton import FAR, Optimum, Status
-from estimand.core.errors import NoEstimate, NotConverged, Refusal, listed
-from estimand.core.inference.maximum.climbs import (
-    NEAR_IRREGULAR,
-    equation_values,
-    leading_ways,
-    shift_is_at_least_row,
-)
-from estimand.core.inference.maximum.mixtures import too_many_components
+from estimand.core.errors import NoEstimate, listed
 from estimand.core.inference.maximum.separation import separating_columns
 from estimand.core.model.model import Model
-from estimand.core.numerics.arrays import Array, Index, Mask
+from estimand.core.numerics.arrays import Index, Mask
 
-_PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
-# Of the rows' range. Sums of squares keep half of the digits, and a search stalls a little sooner.
-_NO_RESIDUAL = 1e-5
-_ONE_PROBLEM = np.zeros(1, dtype=np.intp)
+PRIOR_WAY_OUT = "give proper priors to /v1/map or /v1/bayes"
 
 
 def refuse_if_collinear(model: Model) -> None:
@@ -38,17 +27,17 @@ def _refuse_collinear(model: Model, encoding: Encoding, free: list[int], colline
     if flat > len(model.rows):
         raise NoEstimate(
             f"There are more coefficients ({flat}) than rows ({len(model.rows)}). "
-            f"Remove predictors, or {_PRIOR_WAY_OUT}."
+            f"Remove predictors, or {PRIOR_WAY_OUT}."
         )
     if (cell := _empty_cell(model, encoding)) is not None:
         raise NoEstimate(
             f"There is no row with {cell}, so the data cannot give that cell an effect of its own. "
-            f"Merge or remove levels, remove an interaction, add rows, or {_PRIOR_WAY_OUT}."
+            f"Merge or remove levels, remove an interaction, add rows, or {PRIOR_WAY_OUT}."
         )
-    columns = _listed(model, [free[j] for j in collinear])
+    columns = names_of(model, [free[j] for j in collinear])
     raise NoEstimate(
         f"These columns are collinear, so the data cannot tell their effects apart: {columns}. "
-        f"Remove one of them, or {_PRIOR_WAY_OUT}."
+        f"Remove one of them, or {PRIOR_WAY_OUT}."
     )
 
 
@@ -111,90 +100,24 @@ def is_unidentified(model: Model) -> Mask:
     return found if support.integer else found & ~exact.any(axis=1)
 
 
-def explain(model: Model, optimum: Optimum) -> Refusal:
-    """The reason that one problem has no maximum to report."""
-    if (known := known_cause(model)) is not None:
-        return known
-    if model.family.n_components > 1 and model.layout.size:
-        return too_many_components(model)
-    what = "posterior" if model.with_prior else "likelihood"
-    if not model.layout.size:
-        return NoEstimate("The data is impossible under the fixed values. Correct or free them.")
-    if model.layout.with_role("shift") and optimum.value[0] > -np.inf:
-        return _no_regular_shift(model, optimum.point, what)
-    if _effects_fit_exactly(model, optimum.point[0]):
-        return NoEstimate(
-            "The predictors and the random effects fit every row exactly, so the density has no "
-            "bound as sigma shrinks. Fit one row a level without `random`, or fix sigma."
-        )
-    heading, has_stalled = optimum.heading[0], optimum.status[0] == Status.STALLED
-    for parameter, predictor, values in equation_values(model, optimum.point, _ONE_PROBLEM):
-        if values.min(initial=np.inf) <= parameter.regular_above + NEAR_IRREGULAR:
-            return NoEstimate(
-                f"The {what} has no regular maximum: its equation takes {parameter.name} down past "
-                f"{parameter.regular_above:g} in some rows, where the density has a spike. Remove "
-                f"that equation or some of its predictors, add rows, or {_PRIOR_WAY_OUT}."
-            )
-        if has_stalled and values.size and np.ptp(values) > FAR:
-            # As where a scale shrinks onto a few rows: that ridge is too narrow to follow further.
-            heading, has_stalled = np.zeros_like(heading), False
-            heading[predictor.inputs] = (optimum.point - model.guesses[0])[0, predictor.inputs]
-    if has_stalled:
-        return NotConverged(
-            f"The search for the {what}'s maximum stalled, so no estimate can be vouched for. "
-            f"Check for extreme values, fix a parameter, or {_PRIOR_WAY_OUT}."
-        )
-    if (cause := _vanishing_parameter(model, heading)) is not None:
-        return NoEstimate(
-            f"The {what} has no regular maximum: {cause}, where an equation cannot follow it. "
-            f"Remove that equation or some of its predictors, or {_PRIOR_WAY_OUT}."
-        )
-    path = _describe_path(model, optimum.point[0], heading)
-    return NoEstimate(
-        f"The {what} has no regular maximum: it does not fall {path}. "
-        f"Fix a parameter, choose another family, add rows, or {_PRIOR_WAY_OUT}."
-    )
-
-
-def _effects_fit_exactly(model: Model, point: Array) -> bool:
-    """A search that failed had taken sigma to where rounding hides any residual."""
-    if not (model.layout.effect_blocks and (sds := model.layout.with_role("sd"))):
-        return False
-    spread = np.ptp(model.sample.y)
-    return bool(spread == 0 or np.exp(model.frame.basis[sds[0]] @ point) < _NO_RESIDUAL * spread)
-
-
-def _no_regular_shift(model: Model, point: Array, what: str) -> NoEstimate:
-    if shift_is_at_least_row(model, point, _ONE_PROBLEM)[0]:
-        return NoEstimate(
-            f"The {what} has no regular maximum: it rises as the shift nears the least row, as "
-            "when a shape is below 1. Fix the shift, shift an exponential, or use /v1/bayes."
-        )
-    return NoEstimate(
-        f"The {what} has no regular maximum: it does not fall as the shift moves away from the "
-        f"rows, which are less skewed to the right than any {model.family.name}. Remove or fix "
-        "the shift, choose a family such as normal, or use /v1/bayes."
-    )
-
-
 def known_cause(model: Model) -> NoEstimate | None:
     """Why one problem has no maximum. It may solve a linear program: call it on failure."""
     rows = model.rows
     used = rows.weights[0] > 0
     if not used.any():
-        return NoEstimate(f"There are no rows to estimate from. Send some, or {_PRIOR_WAY_OUT}.")
+        return NoEstimate(f"There are no rows to estimate from. Send some, or {PRIOR_WAY_OUT}.")
     has_atom = model.family.support.atom
     if has_atom and rows.at_zero[0, used].all():
         return NoEstimate(
             "Every observation is 0, so nothing tells of the values above 0. Add rows, or "
-            f"{_PRIOR_WAY_OUT}."
+            f"{PRIOR_WAY_OUT}."
         )
     if model.family.ordered and (refusal := _unseen_end(model)) is not None:
         return refusal
     if has_no_spread(model)[0]:
         return NoEstimate(
             f"Every observation{' above 0' * has_atom} is the same, or is censored so that it may "
-            f"be, so the spread cannot be estimated. Fix a parameter, or {_PRIOR_WAY_OUT}."
+            f"be, so the spread cannot be estimated. Fix a parameter, or {PRIOR_WAY_OUT}."
         )
     if model.encoding and model.layout.with_role("sd") and model.condensed.fits_exactly:
         return NoEstimate(
@@ -206,29 +129,29 @@ def known_cause(model: Model) -> NoEstimate | None:
             if np.isinf(end[0, used]).all():
                 return NoEstimate(
                     f"Every row is {side}-censored, so the data bounds the distribution on one "
-                    f"side only. Add rows that are not, or {_PRIOR_WAY_OUT}."
+                    f"side only. Add rows that are not, or {PRIOR_WAY_OUT}."
                 )
     at_most, at_least = (end[0, used] for end in rows.extents())
     if rows.censored is not None and model.encoding is None and at_least.max() < at_most.min():
         return NoEstimate(
             f"Every row may lie between {at_least.max():g} and {at_most.min():g}, so the spread "
-            f"cannot be estimated. Send finer ranges, fix a parameter, or {_PRIOR_WAY_OUT}."
+            f"cannot be estimated. Send finer ranges, fix a parameter, or {PRIOR_WAY_OUT}."
         )
     if is_unidentified(model)[0]:
         return NoEstimate(
             "The rows tell only how many lie on each side of one or two values, which cannot "
-            f"settle this many parameters. Fix one, or {_PRIOR_WAY_OUT}."
+            f"settle this many parameters. Fix one, or {PRIOR_WAY_OUT}."
         )
     if model.encoding is not None and (places := separating_columns(model)):
         slopes = [p for p in places if model.layout.parameters[p].role == "slope"]
         if not slopes:
             return NoEstimate(
-                f"Some outcome never occurs, so {_listed(model, places)} would be infinite "
-                f"(separation). Add rows that have it, or {_PRIOR_WAY_OUT}."
+                f"Some outcome never occurs, so {names_of(model, places)} would be infinite "
+                f"(separation). Add rows that have it, or {PRIOR_WAY_OUT}."
             )
         return NoEstimate(
-            f"The outcomes are separated by {_listed(model, slopes)}: the likelihood "
-            f"keeps rising as these grow without bound. Remove or merge them, or {_PRIOR_WAY_OUT}."
+            f"The outcomes are separated by {names_of(model, slopes)}: the likelihood "
+            f"keeps rising as these grow without bound. Remove or merge them, or {PRIOR_WAY_OUT}."
         )
     return None
 
@@ -240,47 +163,11 @@ def _unseen_end(model: Model) -> NoEstimate | None:
         if not model.counts[0, end] and model.prior.is_flat(place):
             return NoEstimate(
                 f"The {which} category, {model.family.labels[end]!r}, never occurs, so "
-                f"{_listed(model, [place])} would be infinite (separation). Remove it from "
-                f"`categories`, add rows that have it, or {_PRIOR_WAY_OUT}."
+                f"{names_of(model, [place])} would be infinite (separation). Remove it from "
+                f"`categories`, add rows that have it, or {PRIOR_WAY_OUT}."
             )
     return None
 
 
-def _listed(model: Model, places: Sequence[int]) -> str:
+def names_of(model: Model, places: Sequence[int]) -> str:
     return listed([model.layout.parameters[place].name for place in places])
-
-
-def _vanishing_parameter(model: Model, heading: Array) -> str | None:
-    """Where a search runs off in one of `equations` alone, what it was doing to the parameter."""
-    moves = leading_ways(heading) != 0
-    for predictor in model.arguments.regressions:
-        assert predictor.design is not None
-        block, places = model.layout.coefficient_blocks[predictor.design]
-        if block.replaces is None or not 0 < moves[predictor.inputs].sum() == moves.sum():
-            continue
-        own = np.zeros_like(heading)
-        own[predictor.inputs] = heading[predictor.inputs]
-        change = model.regressions[predictor.design].design.predict(own[None, predictor.inputs])[0]
-        ways = leading_ways(change)
-        ends = zip(block.replaces.link.range, (-1, 1), strict=True)
-        reached = " or ".join(f"{end:g}" for end, way in ends if way in ways).replace("inf", "∞")
-        sizes = np.abs(model.frame.basis[places.start : places.stop] @ own)
-        sizes *= model.columns[predictor.design].moments.size
-        names = _listed(model, [places[j] for j in np.flatnonzero(leading_ways(sizes))])
-        where = "every row" if ways.all() else "some rows"
-        return f"through {names}, {block.replaces.name} goes to {reached} in {where}"
-    return None
-
-
-def _describe_path(model: Model, point: Array, heading: Array) -> str:
-    parameters = model.owners
-    for parameter, coordinate in zip(parameters, point, strict=True):
-        if coordinate <= parameter.regular_above + NEAR_IRREGULAR:
-            return f"as {parameter.name} goes down to {parameter.regular_above:g}"
-    ways = leading_ways(heading)
-    moves = [
-        f"{parameters[j].name} {'grows' if ways[j] == parameters[j].link.sign else 'shrinks'}"
-        for j in np.argsort(-np.abs(heading))[:2]
-        if abs(ways[j]) == 1
-    ]
-    return f"as {' and '.join(moves)}" if moves else "along a ridge of equally good values"

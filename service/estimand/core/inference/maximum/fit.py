@@ -12,11 +12,11 @@ from estimand.core.errors import Refusal
 from estimand.core.inference.maximum.bootstrap import refit
 from estimand.core.inference.maximum.corners import corner_coordinates
 from estimand.core.inference.maximum.existence import (
-    explain,
     has_no_spread,
     is_unidentified,
     refuse_if_collinear,
 )
+from estimand.core.inference.maximum.failures import explain
 from estimand.core.inference.maximum.sandwich import Sandwich, sandwich, sandwich_field
 from estimand.core.inference.maximum.search import find_maximum
 from estimand.core.inference.multilevel.effects import EffectsBelief

@@ -32,7 +32,7 @@ _MOST_ROUNDS = 8
 # A round that finds nothing higher ends the search, unless it ends at more modes than this.
 _FEW_MODES, _PATIENCE_WITH_MANY = 8, 2
 # Enough to rank the modes that those steps lead to.
-_ROUGH, _ROUGH_STEPS = 1e-2, 30
+_ROUGH_PRECISION, _ROUGH_STEPS = 1e-2, 30
 
 
 def best_from(
@@ -56,7 +56,7 @@ def best_from(
         # The search among modes depends on the frame, so a stack leaves it to a fit of its own.
         best.status[has_modes] = Status.STALLED
         return best
-    return _hop(model, target, region, best, precision) if has_modes[0] else best
+    return _hop_basins(model, target, region, best, precision) if has_modes[0] else best
 
 
 def _move_to_hull(
@@ -73,13 +73,15 @@ def _move_to_hull(
     return best.value > before
 
 
-def _hop(model: Model, target: Target, region: Region, best: Optimum, precision: float) -> Optimum:
+def _hop_basins(
+    model: Model, target: Target, region: Region, best: Optimum, precision: float
+) -> Optimum:
     """Where starts found two modes there may be dozens: climb from all around the best so far."""
     count = int(np.clip(_CLIMBED_VALUES // len(model.rows), _FEWEST_CLIMBS, _MOST_CLIMBS))
     rng, owners, idle = np.random.default_rng(0), np.zeros(count, dtype=np.intp), 0
     for _ in range(_MOST_ROUNDS):
         starts = _starts_around(model, target, region, best.point, count, rng)
-        ends = climb(model, target, region, starts, owners, _ROUGH, _ROUGH_STEPS)
+        ends = climb(model, target, region, starts, owners, _ROUGH_PRECISION, _ROUGH_STEPS)
         highest = ends.point[best_first(ends, 1)[0]]
         found = climb(model, target, region, highest, owners[:1], precision)
         if found.converged[0] and found.value[0] > best.value[0] + _OTHER_MODE:

@@ -23,7 +23,7 @@ def find_maximum(model: Model, target: Target, region: Region) -> Optimum:
         nothing = np.zeros((model.n_problems, 0))
         return Optimum.at(nothing, target.expand(nothing).value)
     if isinstance(target, Multinomial):
-        return _commonest_shares(model, target)
+        return _multinomial_maximum(model, target)
     if model.has_corners_at_rows:
         return maximise_by_rounding(model, target, region)
     if (corners := corner_coordinates(model)).any():
@@ -53,7 +53,7 @@ def _marginal_maximum(model: Model, target: MarginalLikelihood, region: Region) 
     return top
 
 
-def _commonest_shares(model: Model, target: Multinomial) -> Optimum:
+def _multinomial_maximum(model: Model, target: Multinomial) -> Optimum:
     """pⱼ ∝ countⱼ, with covariance (diag p − p pᵀ) / n, within what fixed labels leave."""
     free, room = list(model.layout.free), model.layout.room
     total = target.counts[:, free].sum(axis=1)

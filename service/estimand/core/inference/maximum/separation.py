@@ -77,7 +77,7 @@ def _margins(model: Model, design: sparse.csr_array, equation: int) -> sparse.cs
             ],
             format="csr",
         )
-    may_rise, may_fall = _free_ways_of_zeros(model) if equation else _free_ways(model)
+    may_rise, may_fall = _free_directions_of_zeros(model) if equation else _free_directions(model)
     return sparse.vstack([design[~may_fall], -design[~may_rise]], format="csr")
 
 
@@ -97,7 +97,7 @@ def _ordered_margins(model: Model, design: sparse.csr_array) -> sparse.csr_array
     return sparse.block_array(parts, format="csr")
 
 
-def _free_ways_of_zeros(model: Model) -> tuple[Mask, Mask]:
+def _free_directions_of_zeros(model: Model) -> tuple[Mask, Mask]:
     """A row that may be 0 gains as the chance of a zero rises, and any other as it falls."""
     rows = model.rows
     may_be_zero = rows.extents()[1] < 0 if rows.censored is not None else False
@@ -105,7 +105,7 @@ def _free_ways_of_zeros(model: Model) -> tuple[Mask, Mask]:
     return is_zero, ~is_zero
 
 
-def _free_ways(model: Model) -> tuple[Mask, Mask]:
+def _free_directions(model: Model) -> tuple[Mask, Mask]:
     """Rows whose likelihood never falls as the linear predictor rises; and as it falls."""
     rows, support = model.rows, model.family.support
     at_most, at_least = rows.extents()
