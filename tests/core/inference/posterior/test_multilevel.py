@@ -306,6 +306,25 @@ def test_truncated_rows_with_a_free_sigma_are_sampled_along_their_ridge():
     assert found["mean"] == pytest.approx(sigmas @ mass / mass.sum(), abs=0.05)
 
 
+def test_truncated_rows_keep_the_mass_of_the_plateau_where_they_are_exponential():
+    y = np.array([[0.4, 1.1, 1.5, 2.6], [0.9, 1.3, 1.9, 3.0], [0.2, 0.8, 1.2, 1.7]])
+    means, sds = np.arange(-60, 12, 0.1), np.arange(0.05, 4, 0.1)
+    rows = stats.logistic(means)
+    levels = np.exp(rows.logpdf(y[..., None]).sum(axis=1) - 4 * rows.logsf(0))
+    intercepts = means[100:-40:2]
+    spreads = stats.norm.pdf(intercepts[:, None], means, sds[:, None, None])
+    likelihood = (spreads @ levels.T / spreads.sum(axis=2, keepdims=True)).prod(axis=2)
+    mass = stats.halfnorm.pdf(sds) @ likelihood * stats.norm.pdf(intercepts, 0, 12)
+    body = {"family": "logistic", "observations": y.ravel(), "truncation": {"lower": 0}}
+    body |= {"random": {"g": {"labels": np.arange(12) // 4}}, "fixed": {"scale": 1}}
+    body["prior"] = {
+        "intercept": {"family": "normal", "mu": 0, "sigma": 12},
+        "g.sd": {"family": "half_normal", "scale": 1},
+    }
+    found = ok("/v1/bayes", body)["parameters"]["intercept"]
+    assert found["mean"] == pytest.approx(intercepts @ mass / mass.sum(), abs=0.5)
+
+
 def test_too_many_effects_are_refused_before_any_fitting(monkeypatch):
     monkeypatch.setattr(Hierarchy, "first_target", None)
     rows = np.arange(600)

@@ -5,6 +5,7 @@ level of the largest is integrated on random nodes. Those random numbers are a h
 that the effects which gave a draw its weight can be had again without being kept.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,8 @@ from estimand.core.engines.draws import Goal, Posterior, capacity
 from estimand.core.inference.posterior.multilevel.random_nodes import (
     Bits,
     RowsByLevel,
-    open_levels,
+    falls_far_out,
+    log_node_density,
     random_nodes,
     uniforms,
 )
@@ -42,10 +44,16 @@ _QUIET, _TOO_NOISY = 0.05, 0.8
 _DRAW_COST = 600
 # In log density. It is half the Monte Carlo error at the default `min_ess`, even if systematic.
 _SINGLE_PRECISION_SLIP = 0.01
-# In sds of the effects: how far a level's likelihood must stay high for it to count as open.
-_OPEN_REACH = 10.0
+# In sds of the effects: where the levels' likelihoods are looked at, far out.
+_FAR_OUT = 10.0
+# Falls in log likelihood there. A level within the first, of all zeros say, is *open*: it is as
+# wide as the effects' own distribution, whatever its sites. Within the second, all levels together
+# may be on a *plateau*, as truncated rows are, and a wide prior can put much of the mass there.
+_OPEN_FALL, _PLATEAU_FALL = 4.0, 40.0
 # Of the effects' own sd: that of a normal which is cut in half.
 _OPEN_WIDTH = 0.6
+# It makes the nodes' density about a standard normal's, but for its heavier tails.
+_DEFENSIVE_STRETCH = 0.6
 # At a time, however many the levels, or NumPy's cost for each call would be most of the work.
 _FEWEST_POINTS = 32
 # Exponentials of less are slow, and vanish beside 1.
@@ -90,6 +98,9 @@ class Estimator:
     """Odd multipliers: one for each effect, and then one for each coordinate."""
     log_widths: list[Array]
     """For each factor, (levels, 1): the least `log_widths` of the nodes. −inf unless it is open."""
+    is_defensive: bool
+    """As many nodes again come from the effects' own distribution (Hesterberg, 1995). They bound
+    the weights where a level's likelihood has a plateau, which its sites know nothing of."""
     dtype: Any = np.float64
 
     @staticmethod
@@ -98,18 +109,20 @@ class Estimator:
         largest, count = effects.largest, effects.spans[-1].stop + view.starts.shape[1]
         others = effects.transposed[largest.size :].toarray()
         standardised = Standardised.of(view)
+        falls = _falls(standardised)
         return Estimator(
             standardised,
             RowsByLevel.of(view.hierarchy.likelihood, largest, others),
             3 if largest.width == 1 else 8,
             random_words(count, rng) | np.uint64(1),
-            _least_log_widths(standardised),
+            _least_log_widths(standardised, falls),
+            is_defensive=bool(falls[0].sum(axis=1).min() < _PLATEAU_FALL),
         )
 
     @property
     def cost(self) -> int:
         """Of one point, in rows."""
-        return self.nodes * len(self.standardised.approximation.effects.largest.codes)
+        return self.nodes * (1 + self.is_defensive) * self.standardised.shift.size
 
     def values(self, points: Array, seeds: Words | None = None) -> Array:
         return _log_estimates(self._by_block(points, seeds))
@@ -186,8 +199,11 @@ class Estimator:
         log_factor += of_correlations - largest.size * LOG_ROOT_TWO_PI
 
         shifts = bits[: largest.size].reshape(largest.width, largest.levels, -1)
-        t, log_masses = random_nodes(self.nodes, shifts, stretches[0].astype(dtype))
-        t += given.level_centres(x).astype(dtype)[:, None]
+        stretch, centres = stretches[0].astype(dtype), given.level_centres(x).astype(dtype)[:, None]
+        t, log_masses = random_nodes(self.nodes, shifts, stretch)
+        t += centres
+        if self.is_defensive:
+            t, log_masses = _with_defensive_nodes(t, centres, stretch, shifts, given.inverse_root)
         u, b = (
             small.times(small.transposed(matrix).astype(dtype)[:, :, None], t)
             for matrix in (given.inverse_root, given.half)
@@ -213,16 +229,39 @@ class Estimator:
         return z, log_weights.sum(axis=0)
 
 
-def _least_log_widths(standardised: Standardised) -> list[Array]:
+def _with_defensive_nodes(
+    t: Array, centres: Array, stretch: Array, shifts: Bits, inverse_root: Array
+) -> tuple[Array, Array]:
+    """More nodes t, for u = Rᵀ t about standard normal; and the weights of all, as one mixture."""
+    count, root = t.shape[1], small.transposed(inverse_root).astype(t.dtype)[:, :, None]
+    narrow = np.full_like(stretch, _DEFENSIVE_STRETCH)
+    added = random_nodes(count, shifts, narrow)[0]
+    to_t = small.transposed(small.lower_inverse(inverse_root)).astype(t.dtype)[:, :, None]
+    t = np.hstack([t, small.times(to_t, added)])
+    defensive = log_node_density(small.times(root, t), narrow) + small.log_diagonal(root)
+    return t, -np.logaddexp(log_node_density(t - centres, stretch), defensive) - math.log(count)
+
+
+def _falls(standardised: Standardised) -> list[Array]:
+    """For each factor, the largest first."""
     view, start, found = standardised.view, standardised.view.starts[:1], []
     effects, covariances = view.hierarchy.effects, view.covariances(start)
     rows = ShiftedRows.at(view.hierarchy.likelihood, start)
-    log_widths = standardised.given(start, covariances).log_widths()
-    for f, own in zip(effects.order, log_widths, strict=True):
-        reach = _OPEN_REACH * np.sqrt(np.trace(covariances[f]).item() + view.marginal.noise[f])
-        is_open = open_levels(rows, standardised.shift, effects.factors[f], reach)[:, None]
-        found.append(np.where(is_open, np.minimum(own, np.log(_OPEN_WIDTH)), -np.inf))
+    for f in effects.order:
+        reach = _FAR_OUT * np.sqrt(np.trace(covariances[f]).item() + view.marginal.noise[f])
+        found.append(falls_far_out(rows, standardised.shift, effects.factors[f], reach))
     return found
+
+
+def _least_log_widths(standardised: Standardised, falls: list[Array]) -> list[Array]:
+    start = standardised.view.starts[:1]
+    log_widths = standardised.given(start, standardised.view.covariances(start)).log_widths()
+    return [
+        np.where(
+            own.min(axis=0)[:, None] < _OPEN_FALL, width.clip(max=np.log(_OPEN_WIDTH)), -np.inf
+        )
+        for own, width in zip(falls, log_widths, strict=True)
+    ]
 
 
 def _log_estimates(parts: Iterator[_Nodes]) -> Array:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from estimand.core.design.factors import Factor
 from estimand.core.model.likelihood import Likelihood
 from estimand.core.model.multilevel.shifted_rows import ShiftedRows, runs_of_rows
-from estimand.core.numerics.arrays import Array, Mask, blocks
+from estimand.core.numerics.arrays import Array, blocks
 
 Bits = NDArray[np.uint32]
 """Uniform numbers, as fractions of 2³²."""
@@ -31,8 +31,6 @@ _LONE_SCALE = 0.65
 _TAIL = 4.0
 # For two effects or more. A level that is open only between these has little mass there.
 _DIRECTIONS = 13
-# A fall in the log likelihood that still leaves a level mass far away.
-_LEVEL_ENOUGH = 4.0
 # Effects in a run. Dense products with so few cost less than indexing the rows would.
 _RUN_EFFECTS = 32
 _HELD_VALUES = 2**17
@@ -72,18 +70,23 @@ def random_nodes(count: int, shifts: Bits, stretch: Array) -> tuple[Array, Array
     return growth, slopes + (len(shifts) * np.log(scale / 2) - np.log(count).item())
 
 
-def open_levels(rows: ShiftedRows, shift: Array, factor: Factor, reach: float) -> Mask:
-    """Levels whose likelihood stays high as their effects go `reach` in some direction.
+def log_node_density(nodes: Array, stretch: Array) -> Array:
+    """That which each of several `random_nodes` (q, count, levels, B) is drawn from."""
+    scale = _SCALE * stretch
+    ratio = nodes / (_TAIL * scale)
+    logit = np.abs(_TAIL * np.arcsinh(ratio))
+    return -(logit + 2 * np.log1p(np.exp(-logit)) + np.log(scale * np.hypot(1, ratio))).sum(axis=0)
 
-    Such a level, of all zeros say, is as wide as the effects' own distribution, whatever its sites.
-    """
+
+def falls_far_out(rows: ShiftedRows, shift: Array, factor: Factor, reach: float) -> Array:
+    """Of each level's log likelihood, as its effects go `reach`: (directions, levels)."""
     count = _DIRECTIONS if factor.width > 1 else 2
     shifts = np.full((factor.width, 1, 1), 2**31 // count, dtype=np.uint32)
     directions = random_nodes(count, shifts, np.ones((1, 1)))[0][..., 0, 0]
     moves = reach * (directions / np.linalg.norm(directions, axis=0)).T @ factor.columns
     values = rows.evaluate(shift + np.vstack([0 * moves[0], moves])[:, None], 0).value()
     here, *far = (np.bincount(factor.codes, each[0]) for each in values)
-    return np.fmax.reduce(far) > here - _LEVEL_ENOUGH
+    return np.fmin(here - np.array(far), np.inf)
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,8 @@ from estimand.core.numerics.arrays import Array, blocks
 HELD_VALUES = 2**17
 # In posterior sds of a row's shift. Sites only propose, so one digit will do.
 _SITE_TOLERANCE = 0.1
+# A coefficient's own unit is some ten of its errors. Mass that is many units away counts as adrift.
+_UNIT_OF_SCORES = 10.0
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class Standardised:
         starts[:, : self.size] = given.standardised(moves[: self.size] - self.drift @ moves).T
         own = np.arange(starts.shape[1]) < self.size
         lower, upper = np.where(own, -np.inf, region.lower), np.where(own, np.inf, region.upper)
-        unit = np.where(own, 1.0, region.unit)
+        unit = np.where(own, _UNIT_OF_SCORES, region.unit)
         free = replace(region, lower=lower, upper=upper, unit=unit, kinks=None)
         starts, free = self.correlations.standardised(starts), self.correlations.region(free)
         return SamplerByValues(smooth, starts, free, self.size)

@@ -76,7 +76,7 @@ class Levels:
         """
         u = best = self._start(factor) if start is None else start
         modes, roots, live = np.empty_like(u), np.empty((len(u), *u.shape)), np.arange(u.shape[1])
-        height, step, setbacks = np.full(u.shape[1:], -np.inf), np.zeros(u.shape), 0
+        height, step, setbacks = np.full_like(u[0], -np.inf), np.zeros_like(u), 0
         share, decrement = np.ones_like(u[0]), np.zeros_like(u[0])
         for count in range(_MOST_STEPS):
             effects = small.times(factor, u)
