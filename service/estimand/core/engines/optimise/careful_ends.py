@@ -64,9 +64,11 @@ def solve_with_care(
         cuts[live] = cut = cuts[live] if recut is None else recut(own, local)
         step, multipliers[live], done = step_to_cut(local, cut, multipliers[live], _TOLERANCE)
         gain = np.vecdot(step, local.normal)
-        # A bound that stops g within the cut is its end. Beyond the cut, half the step is undone.
+        # A bound that stops g within the cut is its end. Beyond the cut, or outside the support,
+        # half of what is left of the last step is undone.
         stopped = (local.variance == 0) & (local.deviance <= cut**2)
         overshot = (local.variance == 0) & (local.deviance - local.decrement > cut**2)
+        overshot |= ~np.isfinite(local.deviance)
         step = np.where(overshot[:, None], -last[live] / 2, np.nan_to_num(step) / within.unit)
         step[stopped] = 0
         length, before = np.linalg.norm(step, axis=1), np.linalg.norm(last[live], axis=1)
@@ -77,6 +79,7 @@ def solve_with_care(
         step *= np.fmin(1, radius[live] / length)[:, None]
         moved = within.clip(points[live] + step * within.unit)
         points[live], last[live] = moved, (moved - points[live]) / within.unit
+        last[live[overshot]] *= -1
         # The function's own error can keep the steps from ever getting as short as they should.
         if count >= _PATIENT_STEPS:
             reach = own.outward(local.points).value - own.outward(own.tops).value
