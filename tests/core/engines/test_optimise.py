@@ -173,3 +173,12 @@ def test_a_climb_stops_when_its_gradient_leads_nowhere():
     top = maximise(FalseSlope(), np.zeros((1, 2)), target(gaussian).region)
     assert top.status[0] == Status.STALLED
     assert top.iterations[0] < 10
+
+
+def test_a_climb_ends_once_the_caller_sees_it_on_a_spike():
+    """−x⁴ takes dozens of steps, each a third of the way to 0. Only problem 7 is said to spike."""
+    known = target(lambda points: -(points[:, 0] ** 4) - points[:, 1] ** 2)
+    starts, problems = np.array([[1.0, 0.0], [1.0, 0.0]]), np.array([3, 7])
+    found = maximise(known, starts, known.region, problems, is_on_spike=lambda _, own: own == 7)
+    assert (found.status == Status.SPIKE).tolist() == [False, True]
+    assert abs(found.point[0, 0]) < 1e-3 < found.point[1, 0]

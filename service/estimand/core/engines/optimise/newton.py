@@ -121,8 +121,10 @@ def maximise(
         if iteration > _LEVEL_STRIDES:
             converged &= (climbs.level_strides <= _LEVEL_STRIDES) | step.held.any(axis=1)
         climbs.idle_steps = (climbs.idle_steps + 1) * (step.decrement < _NO_GAIN + noise)
+        is_due = iteration >= _FIRST_CHECK and not iteration % _BETWEEN_CHECKS
+        spiked = is_on_spike(points, climbs.owners) if is_on_spike and is_due else False
         ended = converged | climbs.stuck | (climbs.idle_steps > patience)
-        ended |= iteration == max_iterations
+        ended |= spiked | (iteration == max_iterations)
         goal, decrement = step.goal, step.decrement
         if ended.any() or not len(ended):
             found = _at_goals(here, step, move / region.unit, iteration)
@@ -130,6 +132,7 @@ def maximise(
                 is_level = (climbs.idle_steps > 0) & ((length > _LEVEL_LENGTH) | ~step.concave)
                 travelled = (points - climbs.starts) / region.unit
                 found = _with_failures(found, failed, points, here.value, travelled, is_level)
+                found.status[failed & spiked] = Status.SPIKE
             if result is None and ended.all():
                 return found
             result = result or found.take(places)
