@@ -20,7 +20,7 @@ from estimand.core.numerics.arrays import Array
 _EFFORTS = (
     Effort(
         windows=(3, 3, 3),
-        acceptance=(0.98, 0.7),
+        acceptance=(0.97, 0.78),
         duration=1.9,
         jitter=0.1,
         max_leaps=12,
