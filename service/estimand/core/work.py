@@ -161,7 +161,7 @@ MOMENT = Price(14, 0.0028)
 SHIFTED_ROWS = Price(37, 0.0069)
 COUNT_TAIL = Price(56, 0.0029)
 EXPRESSION = Price(4.3, 0.002)
-INTEGRAL = Price(980, 0.011)
+INTEGRAL = Price(620, 0.006)
 EFFECTS = Price(450, 0.007)
 POOL = Price(30, 0.02)
 # Engines
