@@ -103,9 +103,11 @@ def test_slopes(case):
     family, y = case.family, case.y[:, 1:-1]
     unit = min(y[0, 2] - y[0, 1], 1.0 if case.family.transform.range[0] == 0 else np.inf)
     expected = differentiate(lambda y: family.log_density(y, *case.columns), [y], [1e-3 * unit], 2)
-    slope, bend = family.slopes(y, case.columns)
+    slope, curvature = family.derivatives_in_y(y, case.columns)
     assert_allclose((slope + 0 * y) * unit, expected.first[0] * unit, rtol=1e-6, atol=1e-6)
-    assert_allclose((bend + 0 * y) * unit**2, expected.second[0][0] * unit**2, rtol=1e-4, atol=1e-5)
+    assert_allclose(
+        (curvature + 0 * y) * unit**2, expected.second[0][0] * unit**2, rtol=1e-4, atol=1e-5
+    )
 
 
 @every_case

@@ -54,7 +54,7 @@ class Beta(Family):
         in_a, in_b = score_a + (a[2] - p * both[2] - cross), score_b + (b[2] - q * both[2] - cross)
         return Derivatives(value, first, [[in_a], [cross, in_b]])
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
+    def derivatives_in_y(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         (a, b), x, rest = map(np.exp, arguments), special.expit(y), special.expit(-y)
         return a * rest - b * x, -(a + b) * x * rest
 
@@ -95,18 +95,18 @@ class Beta(Family):
         if not free.all():
             size = (np.maximum(known - 0.5, known / 2) / shares).sum(axis=0)
         mean_logs = np.log(shares) - gap
-        both = np.where(free, size * shares + 1 / (2 - mean_logs), known)
+        shapes = np.where(free, size * shares + 1 / (2 - mean_logs), known)
         for _ in range(3):
-            total = both.sum(axis=0)
-            slope = mean_logs + special.digamma(total) - special.digamma(both)
-            inverse = free / special.zeta(2, both)
-            shared = (slope * inverse).sum(axis=0) / (
-                1 / special.zeta(2, total) - inverse.sum(axis=0)
-            )
-            moved = both * np.clip(1 + (slope + shared) * inverse / both, 0.3, 3)
+            # The Hessian is a diagonal plus a constant, so it has an inverse in closed form.
+            total = shapes.sum(axis=0)
+            gradient = mean_logs + special.digamma(total) - special.digamma(shapes)
+            inverse = free / special.zeta(2, shapes)
+            denominator = 1 / special.zeta(2, total) - inverse.sum(axis=0)
+            step = (gradient + (gradient * inverse).sum(axis=0) / denominator) * inverse
+            moved = shapes * np.clip(1 + step / shapes, 0.3, 3)
             # Past this the approximation is already good, and the digammas cancel.
-            both = np.where(total < 1e6, moved, both)
-        return [tuple(both)]
+            shapes = np.where(total < 1e6, moved, shapes)
+        return [tuple(shapes)]
 
     def condense(self, sample: Sample) -> Sample:
         """Two rows at centre ± h, with sinh(h / 2) = √(exp(2 gap) − 1) cosh(centre / 2)."""

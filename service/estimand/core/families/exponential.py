@@ -68,7 +68,7 @@ class Exponential(Family):
         z = y * np.exp(-arguments[0])
         return Derivatives(_STANDARD.log_density(z) - arguments[0], [z - 1], [[-z]])
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
+    def derivatives_in_y(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         return -np.exp(-arguments[0]), 0.0
 
     def log_cdf(self, y: Array, log_scale: Array) -> Array:

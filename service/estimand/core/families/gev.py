@@ -33,16 +33,14 @@ class StandardGev(Generalised):
     base = LargestExtreme()
 
     def moments(self, shape: Array) -> tuple[Array, Array]:
-        """From E (1 + ξ Z)ᵏ = Γ(1 − k ξ)."""
-        curve = log_gamma_remainder(-shape)
-        slope, excess = (
-            np.euler_gamma + shape * curve,
-            4 * log_gamma_remainder(-2 * shape) - 2 * curve,
-        )
-        sd = np.exp(shape * slope) * np.sqrt(excess * special.exprel(shape**2 * excess))
-        return np.where(shape < 1, from_reduced(slope, shape), np.inf), np.where(
-            shape < 0.5, sd, np.inf
-        )
+        """From E (1 + ξ Z)ᵏ = Γ(1 − k ξ), in forms that are smooth through ξ = 0."""
+        remainder = log_gamma_remainder(-shape)
+        # log Γ(1 − ξ) / ξ, and log(Γ(1 − 2ξ) / Γ(1 − ξ)²) / ξ².
+        reduced_mean = np.euler_gamma + shape * remainder
+        excess = 4 * log_gamma_remainder(-2 * shape) - 2 * remainder
+        mean = from_reduced(reduced_mean, shape)
+        sd = np.exp(shape * reduced_mean) * np.sqrt(excess * special.exprel(shape**2 * excess))
+        return np.where(shape < 1, mean, np.inf), np.where(shape < 0.5, sd, np.inf)
 
 
 class Gev(LocationScale):

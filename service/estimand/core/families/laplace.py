@@ -73,7 +73,7 @@ class Laplace(LocationScale):
     def rounded(self, width: float) -> Family | None:
         return RoundedLaplace(width) if not self.smooth else None
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
+    def derivatives_in_y(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         return np.sign(arguments[0] - y) * np.exp(-arguments[1]), 0.0
 
     def starts(self, sample: Sample, fixed: Mapping[str, float]) -> Sequence[Start]:

@@ -48,20 +48,20 @@ class StandardT(Standard):
         return value
 
     def derivatives(self, z: Array, order: int, v: Array) -> Derivatives:
-        square, half = z * z, (1 + v) / 2
+        """The log density is c(v) − (1 + v) / 2 × A, with A = log(1 + v z²) / v."""
+        square, power = z * z, (1 + v) / 2
         u = v * square
-        peak, ratio, shrink = log_rising(0.5, 2 * v, order), log1p_ratio(u, order), 1 / (1 + u)
-        # A = log(1 + v z²) / v and its derivatives in v; the log density is peak − half × A.
-        level = square * ratio[0]
-        value = (peak[0] - LOG_ROOT_TWO_PI) - half * level
+        constant, ratio = log_rising(0.5, 2 * v, order), log1p_ratio(u, order)
+        kernel = square * ratio[0]
+        value = (constant[0] - LOG_ROOT_TWO_PI) - power * kernel
         if not order:
             return Derivatives(value)
-        fourth, weight = square * square, -2 * half * shrink
-        slope = fourth * ratio[1]
-        first = [weight * z, 2 * peak[1] - 0.5 * level - half * slope]
+        fourth, shrink = square * square, 1 / (1 + u)
+        weight, kernel_in_v = -2 * power * shrink, fourth * ratio[1]
+        first = [weight * z, 2 * constant[1] - 0.5 * kernel - power * kernel_in_v]
         if order < 2:
             return Derivatives(value, first)
-        in_v = 4 * peak[2] - slope - half * (fourth * ratio[2]) * square
+        in_v = 4 * constant[2] - kernel_in_v - power * (fourth * ratio[2]) * square
         second = [[weight * (2 * shrink - 1)], [z * shrink * shrink * (square - 1), in_v]]
         return Derivatives(value, first, second)
 

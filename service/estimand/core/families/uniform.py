@@ -52,7 +52,7 @@ class Uniform(Family):
             [[curvature], [-curvature, curvature]],
         )
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
+    def derivatives_in_y(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         return 0.0, 0.0
 
     def log_cdf(self, y: Array, lower: Array, upper: Array) -> Array:

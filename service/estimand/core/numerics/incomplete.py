@@ -95,6 +95,7 @@ def _saddlepoint_score(a: Array, b: Array, t: Array) -> Array:
     third, fourth, fifth = q - p, 1 - 6 * p * q, (q - p) * (1 - 12 * p * q)
     root = t * sd * np.sqrt(1 + t * (third / 3 + t * (fourth / 12 + t * fifth / 60)))
     modification = (third / 3 + t * (fourth / 8 - 11 * third**2 / 72)) / sd
+    # Further out, the terms that the series leaves out would show.
     return np.where(np.abs(t) < 0.02, root + modification, np.nan)
 
 

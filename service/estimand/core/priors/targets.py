@@ -89,7 +89,7 @@ class IndependentPriors:
         value = family.log_density(y, *arguments)
         if not order:
             return value, 0.0, 0.0
-        first, second = family.slopes(y, arguments)
+        first, second = family.derivatives_in_y(y, arguments)
         return value, first, second if family.smooth else 0.0
 
 

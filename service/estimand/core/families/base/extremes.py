@@ -81,6 +81,7 @@ def from_reduced(t: Numeric, shape: Numeric) -> Array:
 def shapes_to_try(guess: Array, sample: Sample, heavier: float) -> Array:
     """(3, G): a rough estimate, then a lighter and a heavier tail. Few rows leave more doubt."""
     rows = (sample.weights > 0).sum(axis=1)
+    # Shrunk towards 0 as if by ten more rows, and kept well above the spike at −1.
     guess = np.clip(np.nan_to_num(guess) * rows / (rows + 10), -0.7, 4)
     doubt = np.minimum(1, np.sqrt(100 / rows))
     others = np.stack([np.clip(guess - 0.5, -0.8, 0), np.maximum(guess, 0) + heavier])

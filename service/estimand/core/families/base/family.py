@@ -10,7 +10,7 @@ pass float32. Outside the support a log density is −inf or NaN.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
 from typing import Any
@@ -136,6 +136,13 @@ class Family(Traits, ABC):
         whole, rest = unstack(above)
         return entrywise(partial(np.where, has_rounded), log_difference(whole, rest, order), found)
 
+    def differenced(
+        self, function: Callable[..., Array], arguments: Sequence[Array], order: int
+    ) -> Derivatives:
+        """Of a `function` of the arguments, for a composition whose base has no such shortcut."""
+        steps = [STEP * size for size in self.resolutions(*arguments)[: len(self.loadings)]]
+        return differentiate(function, arguments, steps, order, self.floors)
+
     def quantile(self, q: Array, *arguments: Any, **_: Any) -> Array:
         """The smallest y with P(Y ≤ y) ≥ q: by Newton's method, for a continuous family."""
 
@@ -148,7 +155,7 @@ class Family(Traits, ABC):
         low, high = self._ends
         return np.where(q == 0, low, np.where(q == 1, high, found))
 
-    def slopes(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
+    def derivatives_in_y(self, y: Array, arguments: Sequence[Array]) -> tuple[Numeric, Numeric]:
         """First and second derivatives of the log density of y, for use as a prior."""
         if self.additive and (found := self.derivatives(y, arguments, 2)) is not None:
             return -found.first[0], found.second[0][0]

@@ -8,7 +8,7 @@ import numpy as np
 from estimand.core.families.base.family import Family
 from estimand.core.families.base.traits import Traits
 from estimand.core.numerics.arrays import Array, Mask, Numeric
-from estimand.core.numerics.differences import STEP, Derivatives, differentiate
+from estimand.core.numerics.differences import Derivatives
 
 
 class Extension(Family):
@@ -36,8 +36,7 @@ class Extension(Family):
         """At the base's own y. Where they do not apply, a row lies below all of its values."""
         if (found := self.base.tail_derivatives(y, own, order, upper)) is None:
             tail = partial(self.base.log_sf if upper else self.base.log_cdf, y)
-            steps = [STEP * size for size in self.base.resolutions(*own)[: self.base_size]]
-            found = differentiate(tail, own, steps, order, self.base.floors)
+            found = self.base.differenced(tail, own, order)
         return Derivatives(
             np.where(applies, found.value, 0.0 if upper else -np.inf),
             [np.where(applies, entry, 0.0) for entry in found.first],

@@ -20,10 +20,8 @@ from estimand.core.families.composed.mixture_priors import component_priors
 from estimand.core.families.composed.mixture_starts import mixture_starts
 from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import (
-    STEP,
     Derivatives,
     SparsePlusRankOne,
-    differentiate,
     unstack,
 )
 from estimand.core.numerics.links import IDENTITY, SHARE
@@ -234,9 +232,7 @@ class Mixture(Family):
         """The base takes all components at once, and is differenced only in its own arguments."""
         each = zip(*(own for _, own in self.components(*arguments)), strict=True)
         stacked = [np.array(np.broadcast_arrays(*values)) for values in each]
-        if (found := shortcut(stacked)) is None:
-            steps = [STEP * size for size in self.base.resolutions(*stacked)[: self._width]]
-            found = differentiate(function, stacked, steps, order, self.base.floors)
+        found = shortcut(stacked) or self.base.differenced(function, stacked, order)
         summed = self._summed(unstack(found), arguments, order)
         return _with_shift(summed, [own[0] for own in self._own_arguments]) if order else summed
 

@@ -51,7 +51,7 @@ def maximise_with_corners(model: Model, target: Target, region: Region, corners:
     at_rows = corners & ~edges & (not model.family.smooth)
     start = points = region.clip(model.guesses[0])
     if model.with_prior or not rows.complete:
-        start, points = _approach(model, target, region, corners, at_rows)
+        start, points = _search_in_windows(model, target, region, corners, at_rows)
 
     if corners.all():
         found = Optimum.at(points, target.expand(points).value)
@@ -70,25 +70,26 @@ def maximise_with_corners(model: Model, target: Target, region: Region, corners:
     return replace(found, held=held, covariance=np.nan_to_num(covariance))
 
 
-def _approach(
+def _search_in_windows(
     model: Model, target: Target, region: Region, corners: Mask, at_rows: Mask
 ) -> tuple[Array, Array]:
-    """Of many rows, only those near the location need their own corners.
+    """The best start and its end, as `_search_from_starts` gives them, but cheaply on many rows.
 
-    So a search bins the rest, and is done again around its end until that is well within them.
+    Only the rows in a window around the location need their own corners. So a search bins the rest,
+    and is done again around its end until that is well within the window.
     """
     near = region.clip(model.guesses[0])
     for _ in range(_MOST_WINDOWS if at_rows.any() else 0):
         if (few := from_few_rows(model, target, near)) is target:
             break
         centre, reach = corner_window(model, near)
-        start, near = _find(model, few, region, corners, at_rows)
+        start, near = _search_from_starts(model, few, region, corners, at_rows)
         if abs(corner_window(model, near)[0] - centre) < reach / 2:
             return start, near
-    return _find(model, target, region, corners, at_rows)
+    return _search_from_starts(model, target, region, corners, at_rows)
 
 
-def _find(
+def _search_from_starts(
     model: Model, target: Target, region: Region, corners: Mask, at_rows: Mask
 ) -> tuple[Array, Array]:
     """The start that led to the highest point, and that point."""
@@ -98,10 +99,10 @@ def _find(
         if not model.with_prior and model.rows.censored is None:
             return best, best
     starts = np.array([*scanned, *model.starts_for(target, region)])
-    return _search(target, starts, region, corners, may_be_smooth=not at_rows.any())
+    return _highest_end(target, starts, region, corners, may_be_smooth=not at_rows.any())
 
 
-def _search(
+def _highest_end(
     target: Target, starts: Array, region: Region, corners: Mask, may_be_smooth: bool
 ) -> tuple[Array, Array]:
     """The highest end from (starts, problems, k), and where it began.

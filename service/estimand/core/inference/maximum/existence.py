@@ -92,8 +92,10 @@ def is_unidentified(model: Model) -> Mask:
     inside &= cuts < (support.upper if rows.trials is None else rows.trials)
     least = cuts.min(axis=(0, 2), where=inside, initial=np.inf)[:, None]
     most = cuts.max(axis=(0, 2), where=inside, initial=-np.inf)[:, None]
-    third = (inside & (cuts > least) & (cuts < most)).any(axis=(0, 2))
-    found = ~third & ((least >= most)[:, 0] | (size > 2))
+    has_third = (inside & (cuts > least) & (cuts < most)).any(axis=(0, 2))
+    # One cut point settles one parameter, and two settle two.
+    found = ~has_third & ((least >= most)[:, 0] | (size > 2))
+    # Rows that differ in one of these see the same cut point under different distributions.
     for column in (rows.trials, rows.offset, rows.std_errors, rows.floor, rows.ceiling):
         if column is not None:
             found &= (column == column[:, :1]).all(axis=1)
