@@ -23,6 +23,8 @@ from estimand.core.parameters.layout import EDGE
 _REAL_PART = 0.2
 # A loss of log likelihood that rounding explains, with counts in the millions.
 _NO_LOSS = 1e-6
+# It moves the end of the support in by a thousandth. A regular maximum keeps its rows further off.
+_STRETCH = 1.001
 
 NEAR_IRREGULAR = 1e-3
 """A search that ends this close to a parameter's `regular_above` was sliding down to it."""
@@ -41,9 +43,7 @@ def climb(
     """From each start, on the rows of its problem in `owners`. The caller may know more spikes."""
 
     def is_of_no_use(points: Array, own: Index) -> Mask:
-        found = _is_below_regular(model, points)
-        for parameter, _, values in equation_values(model, points, own):
-            found |= values.min(axis=1, initial=np.inf) < parameter.regular_above
+        found = _is_below_regular(model, points) | _equation_spikes(model, target, points, own)
         return found | is_on_spike(points, own) if is_on_spike else found
 
     found = maximise(
@@ -64,6 +64,22 @@ def climb(
 def _is_below_regular(model: Model, points: Array) -> Mask:
     least = [parameter.regular_above + NEAR_IRREGULAR for parameter in model.owners]
     return (points <= least).max(axis=1, initial=False)
+
+
+def _equation_spikes(model: Model, target: Target, points: Array, owners: Index) -> Mask:
+    """An equation is below `regular_above` in some row, and a row is at the end of the support.
+
+    The first alone can be true of a regular maximum. The second is shown by a slight stretch of
+    the equation, which then makes the rows impossible.
+    """
+    is_below, stretched = np.zeros(len(points), dtype=bool), points.copy()
+    for parameter, predictor, values in equation_values(model, points, owners):
+        if parameter.regular_above > -np.inf:
+            is_below |= values.min(axis=1, initial=np.inf) < parameter.regular_above
+            stretched[:, predictor.inputs] *= _STRETCH
+    if is_below.any():
+        is_below &= target.expand(stretched, 0, owners).value == -np.inf
+    return is_below
 
 
 def equation_values(
