@@ -16,6 +16,8 @@ Numeric = Array | float
 
 # 256 kB of doubles: a few such temporaries fit in a second-level cache.
 BLOCK_VALUES = 32_768
+# 1 / the golden ratio. Any run of its multiples, modulo 1, is more even than random numbers are.
+GOLDEN = (5**0.5 - 1) / 2
 
 
 def anywhere(mask: Mask | bool) -> bool:
@@ -45,7 +47,7 @@ def as_indices(values: Array, below: float) -> Index | None:
 def spread_rows(count: int, wanted: int) -> Index:
     """`wanted` of `count` rows, evenly spread but out of step with any period in the data."""
     order = np.arange(wanted)
-    return ((order + (order * 0.6180339887498949) % 1) * (count / wanted)).astype(np.intp)
+    return ((order + order * GOLDEN % 1) * (count / wanted)).astype(np.intp)
 
 
 def extremes(values: Array) -> Array:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from estimand.core.numerics.arrays import Array
+from estimand.core.numerics.arrays import GOLDEN, Array
 from estimand.core.numerics.polynomials import monomials
 
 _FIRST_NODES = 12  # along each axis; enough for a log density that is nearly quadratic
@@ -18,7 +18,6 @@ _LEFT_OUT = 0.01  # on each side of a box, so that a few far points do not stret
 # The cheaper degree is tried first; points that the fit does not see must confirm it.
 _DEGREES, _HELD_OUT = (3, 4, 5, 6), 24
 _OUTSIDE = 0.003  # on each side of its box. In four dimensions these cost as much as a cubic's fit
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever their number
 _WORST_RESIDUAL = 0.02  # at the edge of the box; where the mass is, errors are ten times less
 
 
@@ -69,7 +68,7 @@ def regressed(function: Callable[[Array], Array], points: Array, smooth_in: Arra
     # Outer points come sooner, since a polynomial strays there first. Each degree adds to the last.
     ranks = np.argsort(-(scaled[:, inside] ** 2).sum(axis=0))
     turns = np.arange(1, len(inside) + 1)
-    inside = inside[ranks[np.argsort((turns * _GOLDEN % 1) * turns ** (2 / 3))]]
+    inside = inside[ranks[np.argsort((turns * GOLDEN % 1) * turns ** (2 / 3))]]
     values, known = np.empty(len(is_inside)), 0
     for degree in _DEGREES:
         count = 2 * math.comb(len(points) + degree, degree) + _HELD_OUT

@@ -66,8 +66,7 @@ class ScalarPrior:
         low_field, high_field = self.kind.traits.edges
         low = self.values[low_field] if low_field else self.family.support.lower
         high = self.values[high_field] if high_field else self.family.support.upper
-        if any(p.regular_above > -np.inf for p in self.family.parameters):
-            # An extreme-value family has an end that moves with its shape.
+        if self.family.has_moving_edge:
             low, high = self._quantiles(np.array([0.0, 1.0])).tolist()
         return max(low, self.lower), min(high, self.upper)
 

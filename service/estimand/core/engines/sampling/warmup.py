@@ -9,6 +9,7 @@ from estimand.core.engines.sampling.density import Density
 from estimand.core.engines.sampling.proposal import Proposal
 from estimand.core.engines.sampling.trajectory import State, transition
 from estimand.core.engines.sampling.whitening import Whitened, Whitening, times_leading
+from estimand.core.numerics.arrays import GOLDEN
 
 # R-hat compares nests, so it needs several; each needs several chains.
 _NESTS = 8
@@ -18,7 +19,6 @@ _AMPLE_CHAINS, _SHORT_WINDOW = 128, 3
 _STRETCH = 1.08
 # A quarter turn, in one step, already leaves nothing of where a Gaussian's chain stood.
 _LONGEST_STEP = 1.6
-_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +50,8 @@ class Tuning:
     jitter: float = 0.0
 
     def step_at(self, iteration: int) -> float:
-        """Multiples of the golden ratio spread any run of iterations evenly over the range."""
-        return self.step * (1 + self.jitter * (2 * (iteration * _GOLDEN_RATIO % 1) - 1))
+        """Any run of iterations covers the range of the jitter evenly."""
+        return self.step * (1 + self.jitter * (2 * (iteration * GOLDEN % 1) - 1))
 
 
 def first_tuning(density: Density, guess: Proposal, nest: int, rng: np.random.Generator) -> Tuning:

@@ -104,6 +104,11 @@ class Traits:
         return False
 
     @property
+    def has_moving_edge(self) -> bool:
+        """Its support ends at a point that moves with its shape, as for extreme values."""
+        return any(parameter.regular_above > -np.inf for parameter in self.parameters)
+
+    @property
     def takes_zeros(self) -> bool:
         """It describes counts or positive amounts, with room for a parameter that only 0 has."""
         support = self.support

@@ -45,7 +45,7 @@ def maximise_through_few_rows(model: Model, target: Target, region: Region) -> O
     thinned = Sum([kernel.thinned, model.log_prior])
     precision = _PRECISION_WITH_BINS if model.encoding is None else _PRECISION_WITH_SAMPLE
     rough = best_from(model, thinned, region, starts_of(model, thinned, region), precision)
-    has_wall = model.n_problems == 1 and model.encoding is not None and _has_moving_support(model)
+    has_wall = model.n_problems == 1 and model.encoding is not None and model.family.has_moving_edge
     if has_wall and rough.status[0] == Status.SPIKE:
         rough = _within_support(model, kernel, region, rough)
         if rough.status[0] == Status.SPIKE and target.expand(rough.point).value[0] > -np.inf:
@@ -94,11 +94,6 @@ def _at_edge(target: Target, region: Region, last: Optimum, least: Array | float
         return None
     inside = np.where(np.abs(found.point) == EDGE, _BESIDE_EDGE * np.sign(found.point), found.point)
     return _after(last, found) if (target.expand(inside).value < found.value).all() else None
-
-
-def _has_moving_support(model: Model) -> bool:
-    """Its shape moves an end of the support, as that of an extreme-value family does."""
-    return any(parameter.regular_above > -np.inf for parameter in model.family.parameters)
 
 
 def _within_support(model: Model, kernel: Likelihood, region: Region, rough: Optimum) -> Optimum:

@@ -9,10 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from estimand.core.numerics.arrays import Array, Index
+from estimand.core.numerics.arrays import GOLDEN, Array, Index
 
-# Its multiples, modulo 1, spread more evenly than random numbers do.
-_GOLDEN = 0.6180339887498949
 _NO_CHANCE = -36.0  # the log of a probability that is lost beside 1
 
 
@@ -104,7 +102,7 @@ class IndependentMaximum:
 
     def add(self, groups: Index, values: Array) -> None:
         ordered, length = np.sort(values, axis=2), values.shape[2]
-        tie_breakers = (np.arange(length) * _GOLDEN + self._rng.random((*values.shape[:2], 1))) % 1
+        tie_breakers = (np.arange(length) * GOLDEN + self._rng.random((*values.shape[:2], 1))) % 1
         if (ordered[..., 1:] == ordered[..., :-1]).any():
             tie_breakers = np.take_along_axis(
                 tie_breakers, np.lexsort((-tie_breakers, ordered)), axis=2

@@ -46,7 +46,7 @@ class Quadrature:
     @property
     def has_edge(self) -> bool:
         """Whether the rows' support ends at a point that moves with the effects."""
-        return any(own.regular_above > -np.inf for own in self.runs[0].likelihood.family.parameters)
+        return self.runs[0].likelihood.family.has_moving_edge
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
