@@ -94,12 +94,12 @@ def _rough_ends(model: Model, height: Target, region: Region) -> tuple[Optimum, 
 
 
 def _with_other_slopes(model: Model, starts: Array, region: Region) -> Array:
-    """Every split of the rows was made under one guess at the slopes. These vary it at random."""
+    """Every split of the rows was made under one guess at the slopes, so these stray at random."""
     count = int(np.clip(_CLIMBED_VALUES // len(model.rows), 0, _MOST_OTHER_SLOPES))
     steps = np.random.default_rng(0).standard_normal((count, 1, starts.shape[2]))
     steps *= np.geomspace(_LEAST_STEP, _GREATEST_STEP, count)[:, None, None]
-    steps[..., model.arguments.n_coefficients :] = 0
-    return starts[np.arange(count) % len(starts)] + steps * region.unit
+    is_unbounded = np.isinf(region.lower) & np.isinf(region.upper)
+    return starts[np.arange(count) % len(starts)] + steps * (region.unit * is_unbounded)
 
 
 def _climb(
