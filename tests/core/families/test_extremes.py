@@ -258,3 +258,18 @@ def test_an_inverse_gaussians_upper_tail_keeps_its_digits_as_the_shape_vanishes(
     with np.errstate(all="ignore"):
         found = FAMILIES["inverse_gaussian"].log_sf(*arguments)
     assert found == pytest.approx(expected, rel=1e-13, abs=1e-9)
+
+
+@pytest.mark.parametrize("dispersion", [1e-12, 0.3, 50.0])
+@pytest.mark.parametrize("mean", [1e-9, 0.7, 12.0, 1e40])
+def test_a_negative_binomials_tails_keep_their_digits_at_small_counts(mean, dispersion):
+    y = np.array([0.0, 1.0, 5.0, 16.0])
+    with mp.workdps(250):
+        size, odds = 1 / mp.mpf(dispersion), mp.mpf(mean) * dispersion
+        masses = [mp.rf(size, x) / mp.factorial(x) * (odds / (1 + odds)) ** x for x in range(17)]
+        lower = [mp.log(mp.fsum(masses[: int(x) + 1])) - size * mp.log1p(odds) for x in y]
+        expected = np.array([(each, mp.log1p(-mp.exp(each))) for each in lower], dtype=float).T
+    family, arguments = FAMILIES["negative_binomial"], (np.log([mean]), np.array([dispersion]))
+    with np.errstate(all="ignore"):
+        found = family.log_cdf(y, *arguments), family.log_sf(y, *arguments)
+    assert np.array(found) == pytest.approx(expected, rel=1e-9, abs=1e-300)

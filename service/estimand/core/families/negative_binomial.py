@@ -6,9 +6,11 @@ Its arguments are log m and the dispersion d. At d = 0 it is the Poisson.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.families.base.discrete import (
     are_large,
     log_or_zero,
@@ -35,6 +37,8 @@ from estimand.core.numerics.special import (
 )
 
 _POISSON = Poisson()
+# Up to this count, a sum of probabilities costs less than an incomplete beta function.
+_MOST_SUMMED = 16
 
 
 class NegativeBinomial(MixedPoisson):
@@ -84,13 +88,13 @@ class NegativeBinomial(MixedPoisson):
         return Derivatives(in_d[0], [score, in_d[1]], second)
 
     def log_tail(self, y: Array, upper: bool, log_mean: Array, d: Array) -> Array:
-        # The first correction to a Poisson tail is then below rounding.
-        is_poisson = d * (1 + y + np.exp(log_mean)) ** 2 < 1e-17
-        d = np.where(is_poisson, 1, d)
-        log_odds = log_mean + np.log(d)
-        at = (y + 1, 1 / d, log_odds) if upper else (1 / d, y + 1, -log_odds)
-        tail = log_beta_tail(*at) if np.any(y) else y + _log_tail_at_zero(upper, log_odds, d)
-        return patch(tail, is_poisson, lambda y, m: _POISSON.log_tail(y, upper, m), y, log_mean)
+        if not 0 < (greatest := np.max(y, initial=0)) <= _MOST_SUMMED:
+            return _log_tail_by_beta(upper, y, log_mean, d)
+        lower = _log_summed_masses(y, log_mean, d, int(greatest))
+        tail = (log1mexp(lower) if upper else lower).astype(np.result_type(y, log_mean, d))
+        # Near 1 the sum has lost the digits of the upper tail.
+        is_rough = ~(lower < np.log(0.99))
+        return patch(tail, is_rough, partial(_log_tail_by_beta, upper), y, log_mean, d)
 
     def mean(self, log_mean: Array, d: Array) -> Array:
         return np.exp(log_mean)
@@ -158,6 +162,29 @@ def _large_counts(y: Array, log_mean: Array, mean: Array, d: Array, order: int) 
             curvature = np.where(low, ((level - 1 / grown) / u - slope) / u, ratio[2] - grown**-2)
             found[2] = found[2] + w * w * shrink * (w * curvature - 2 * mean * slope)
     return found
+
+
+def _log_summed_masses(y: Array, log_mean: Array, d: Array, greatest: int) -> Array:
+    """log P(X ≤ y) by Horner's rule, from P(x) / P(x − 1) = (1 + (x − 1) d) m / (x (1 + d m))."""
+    d, mean = off_zero(np.asarray(d, float)), np.exp(log_mean, dtype=float)
+    share, total = mean / (1 + d * mean), np.ones(np.broadcast(y, mean, d).shape)
+    work.SERIES.charge(greatest * total.size)
+    for x in range(greatest, 0, -1):
+        total *= share
+        total *= (1 + (x - 1) * d) * ((x <= y) / x)
+        total += 1
+    found = np.log(total) - np.log1p(d * mean) / d
+    return np.where(found > -np.inf, found, np.nan)
+
+
+def _log_tail_by_beta(upper: bool, y: Array, log_mean: Array, d: Array) -> Array:
+    # The first correction to a Poisson tail is then below rounding.
+    is_poisson = d * (1 + y + np.exp(log_mean)) ** 2 < 1e-17
+    d = np.where(is_poisson, 1, d)
+    log_odds = log_mean + np.log(d)
+    at = (y + 1, 1 / d, log_odds) if upper else (1 / d, y + 1, -log_odds)
+    tail = log_beta_tail(*at) if np.any(y) else y + _log_tail_at_zero(upper, log_odds, d)
+    return patch(tail, is_poisson, lambda y, m: _POISSON.log_tail(y, upper, m), y, log_mean)
 
 
 def _log_tail_at_zero(upper: bool, log_odds: Array, d: Array) -> Array:
