@@ -130,7 +130,9 @@ def too_many_components(model: Model) -> NoEstimate:
     cause = "two of them merge, or one is left with no rows"
     if _has_densities(model):
         cause += ", or one collapses onto a few values"
-    elif not model.family.support.integer:
+    elif model.family.support.integer:
+        cause += ", or one piles up on the least or the greatest possible count"
+    else:
         cause += ", or one fits inside a range or two, which cannot show its shape"
     if not Labelling(model).is_exchangeable:
         cause += ", or their medians leave the order that `fixed` or the priors number them in"
