@@ -67,7 +67,13 @@ def restrict(model: Model, top: Optimum, region: Region) -> Restriction:
     if size and not model.problem.reml:
         restricted = replace(target, integral=working.restricted(precision))
         found = _one_step(restricted, working.at(top.point), precision, top, region)
-        if (found := found or _maximum(restricted, top, region)).converged[0]:
+        if found is None:
+            # The few nodes that place an interval's ends would leave a Hessian only two digits.
+            finer = replace(target, integral=working.restricted(precision, for_intervals=False))
+            found = _maximum(finer, top, region)
+            if finer.integral.cost > restricted.integral.cost:
+                found = replace(found, value=restricted.expand(found.point).value)
+        if found.converged[0]:
             target, optimum = restricted, found
     fit = working.at(optimum.point if optimum.iterations[0] else top.point)
     return Restriction(target, optimum, fit, _satterthwaite(model, fit, optimum, precision))

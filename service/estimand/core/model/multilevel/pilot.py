@@ -26,6 +26,8 @@ from estimand.core.numerics.arrays import Array, Index, Mask
 # errors. Nodes multiply with each effect of a level, so more effects settle for less.
 _SETTLED = {1: 1e-4, 2: 4e-4, 3: 1e-3}
 _ROUGHLY_SETTLED, _UNSETTLED = 4e-3, 1e-2
+# Fewer can give the value, but leave the sds' standard errors off by up to 1%.
+_LEAST_NODES = 7
 # Rows × nodes that take less time than the calls around them, and enough for any smooth level.
 _FREE_COST, _AMPLE_NODES = 5_000, 61
 # In standard errors. A smaller bias takes under half a point from an interval's coverage.
@@ -115,7 +117,7 @@ def _by_quadrature(
             continue
         _refuse_if_short_tailed(start, shapes)
         refined = _refined(integral, target, start)
-        enough = min(refined.nodes, refined.interval_nodes or refined.nodes)
+        enough = min(refined.nodes, refined.interval_nodes)
         if enough <= 2 * integral.nodes:
             return Pilot(replace(target, integral=refined), start, iterations=steps)
         integral = replace(integral, nodes=enough)
@@ -149,6 +151,7 @@ def _refined(integral: Quadrature, target: MarginalLikelihood, point: Array) -> 
         gap = abs(last - (last := value(more, widened)))
         rough = rough if gap > _ROUGHLY_SETTLED else min(rough, count)
         if not gap > _SETTLED[width]:
+            count = max(count, _LEAST_NODES)
             return replace(integral, nodes=count, interval_nodes=max(rough, free))
     if abs(value(every[-1], covariance) - value(every[-2], covariance)) > _UNSETTLED:
         if _crosses_edge(integral, target, point):

@@ -71,13 +71,15 @@ class WorkingModel:
         """What effects (1, 1, size) add to each row: (1, n)."""
         return apply(self.effects.matrix, effects[:, 0])
 
-    def restricted(self, prior_precision: Array) -> Integral:
-        """With the coefficients integrated out too, on the nodes that intervals need."""
+    def restricted(self, prior_precision: Array, for_intervals: bool = True) -> Integral:
+        """With the coefficients integrated out too. Intervals may do with fewer nodes."""
         integral = self.target.integral
         if isinstance(integral, GaussianIntegral):
             return replace(integral, prior_precision=prior_precision)
         if isinstance(integral, Quadrature):
-            integral = replace(integral, nodes=integral.interval_nodes or integral.nodes)
+            nodes = integral.interval_nodes or integral.nodes
+            nodes = nodes if for_intervals else max(nodes, integral.nodes)
+            integral = replace(integral, nodes=nodes)
         return RestrictedIntegral(integral, self.columns, prior_precision, self.least_variance)
 
     def at(self, point: Array, covariances: Covariances | None = None) -> "WorkingFit":

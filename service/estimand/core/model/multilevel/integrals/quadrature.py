@@ -35,8 +35,8 @@ class Quadrature:
     least_variance: float
     """Stands for 0, so that F has an inverse."""
     integration: Integration = "quadrature"
-    interval_nodes: int | None = None
-    """As many as intervals need, where that is known."""
+    interval_nodes: int = 0
+    """As many as intervals need, once a pilot has found that out."""
 
     @property
     def width(self) -> int:
