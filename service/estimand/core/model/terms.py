@@ -17,6 +17,9 @@ from estimand.core.numerics.differences import STEP, Derivatives, differentiate
 
 Kind = Literal["exact", "above", "below", "between"]
 
+# In a row's log probability. Rounding of this size is still far from making a mode of its own.
+_MOST_ROUNDING = 0.01
+
 
 @dataclass(frozen=True)
 class Term:
@@ -92,6 +95,26 @@ class Term:
         """Each row's log probability. Differencing is only in the arguments that `varies` marks."""
         price = work.ROWS if self.kind == "exact" else work.CENSORED_ROWS
         price.charge(_count(arguments[0], len(self)) * len(arguments) * (1 + order))
+        found = self._derivatives(family, arguments, order, varies, floors)
+        if not self._has_windows:
+            return found
+        # A truncated row is the difference of two logarithms, which far out leave only rounding.
+        # Its window then counts as having underflowed, and that rules the point out.
+        is_lost = found.value < -_MOST_ROUNDING / np.finfo(found.value.dtype).eps
+        return replace(found, value=np.where(is_lost, -np.inf, found.value))
+
+    @cached_property
+    def _has_windows(self) -> bool:
+        return self.kind != "exact" and bool(self.weights.min(initial=0) < 0)
+
+    def _derivatives(
+        self,
+        family: Family,
+        arguments: list[Array],
+        order: int,
+        varies: Sequence[bool],
+        floors: Sequence[float],
+    ) -> Derivatives:
         if not order:
             return Derivatives(self._log_probability(family, *arguments))
         if self.kind == "exact":

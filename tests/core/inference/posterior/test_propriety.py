@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
 from tests.support import call
 
@@ -159,3 +160,17 @@ def test_an_edge_that_truncation_hides_is_refused_until_it_is_fixed(family, edge
     assert (status, reply["code"]) == (422, "no_estimate")
     assert f"{edge} is improper: the truncation hides" in reply["detail"]
     assert call("/v1/bayes", request | {"fixed": {edge: 2}})[0] == 200
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rounding_of_a_far_window_is_not_taken_for_mass(seed):
+    """At a rate of 1e30, a count and its window both have a log probability of about −1e30."""
+    counts = np.array([3, 0, 5, 2, 1, 4, 2, 0, 3, 5, 1, 2, 4, 3, 2])
+    prior = {"rate": {"family": "gamma", "shape": 0.5, "rate": 0}}
+    request = body("poisson", counts, prior, truncation={"upper": 6}, seed=seed)
+    status, reply = call("/v1/bayes", request)
+    assert status == 200, reply
+    rates = np.linspace(0.01, 12, 1200)
+    rows = stats.poisson.logpmf(counts[:, None], rates) - stats.poisson.logcdf(6, rates)
+    mean = special.softmax(rows.sum(axis=0) - np.log(rates) / 2) @ rates
+    assert reply["parameters"]["rate"]["mean"] == pytest.approx(mean, abs=0.02)
