@@ -38,6 +38,19 @@ def test_a_bootstraps_ends_are_those_of_separate_fits(family, law, fields):
             assert np.abs(refits - end).min() < 2e-3 * summary["std_error"]
 
 
+def test_refits_that_equal_the_estimate_count_as_half_below_it():
+    """A negative binomial's mean is that of its rows, so a resample often has just the same one."""
+    x, refits = np.repeat([0, 1, 2, 3, 4], [170, 16, 7, 4, 3]), 999
+    resampled = {"interval_method": "bootstrap", "bootstrap": refits, "seed": 5}
+    found = ok("/v1/mle", {"family": "negative_binomial", "observations": x} | resampled)
+    totals = np.sort(x[np.random.default_rng(5).integers(ROWS, size=(refits, ROWS))].sum(axis=1))
+    below = (totals < x.sum()).sum() + (totals == x.sum()).sum() / 2
+    bias = stats.norm.ppf((below + 0.5) / (refits + 1))
+    shares = stats.norm.cdf(2 * bias + stats.norm.ppf([0.025, 0.975]))
+    expected = totals[np.round(shares * (refits + 1)).astype(int) - 1] / ROWS
+    assert found["parameters"]["mu"]["interval"] == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_bootstrap_is_refused_as_soon_as_too_many_resamples_have_no_estimate():
     """Most resamples of these rows have no regular shift, so the first 250 settle it."""
     x = stats.weibull_min(1.6).ppf(np.arange(1, 13) / 13)

@@ -7,6 +7,10 @@ from estimand.core.inference.intervals.linearised import Linearised
 from estimand.core.numerics.arrays import Array, Index
 from estimand.core.parameters.layout import EDGE
 
+# In standard errors. Counts and rounded rows give many refits the estimate's own value, but only to
+# the precision of their climbs, which must not decide on which side they fall.
+_TIED = 0.01
+
 
 def bootstrap_ends(linearised: Linearised, cases: Index, tail: Array) -> Array:
     """The refits' quantiles at Φ(2z₀ ∓ z).
@@ -31,10 +35,12 @@ def bootstrap_p_values(linearised: Linearised, cases: Index, nulls: Array) -> Ar
 
 
 def _refitted(linearised: Linearised, cases: Index) -> tuple[Array, Array]:
-    """The values (refits, cases), and z₀: the normal score of the share below the estimate."""
-    values, centre = (
-        linearised.quantity.coordinates(linearised.fit.refits)[:, cases],
-        linearised.centre[cases],
-    )
-    below = ((values < centre).sum(axis=0) + (values <= centre).sum(axis=0) + 1) / 2
+    """The values (refits, cases), and z₀: the normal score of the share below the estimate.
+
+    Those that equal it count as half.
+    """
+    values = linearised.quantity.coordinates(linearised.fit.refits)[:, cases]
+    centre = linearised.centre[cases]
+    tied = _TIED * np.nan_to_num(linearised.error[cases], posinf=0)
+    below = ((values < centre - tied).sum(axis=0) + (values <= centre + tied).sum(axis=0) + 1) / 2
     return values, special.ndtri(below / (len(values) + 1))
