@@ -285,6 +285,13 @@ def test_new_rows_may_be_a_frame_with_other_columns():
     assert found.predictions[0].mean == pytest.approx(6.5) == scored.predictions[0].mean
 
 
+def test_a_frame_of_new_rows_keeps_a_predictor_that_is_named_with_options():
+    frame = pd.DataFrame({"y": [1, 2, 13, 14], "x": [0, 1, 2, 3], "zip": [7, 7, 9, 9]})
+    model = {"family": "poisson", "observations": "y", "predictors": ["x", {"column": "zip"}]}
+    found = estimand.mle(frame, **model, predict={"predictors": frame})
+    assert sum(row.mean for row in found.predictions) == pytest.approx(frame["y"].sum())
+
+
 def test_a_ranking_prints_the_list_to_read_first_and_tells_zeros_apart():
     printed = str(estimand.select(observations=range(6), weights=[368, 368, 184, 61, 15, 3]))
     assert "read the discrete one" in printed

@@ -39,6 +39,8 @@ def _with_needed_columns(request: Mapping[str, Any]) -> Mapping[str, Any]:
     names = columns_of(names).names if is_frame(names) else [names] if type(names) is str else names
     if not isinstance(names, list | tuple | Mapping):
         return request
+    named = (each.get("column") if isinstance(each, Mapping) else each for each in names)
+    names = {name for name in named if isinstance(name, str)}
     new = columns_of(predict["predictors"])
     needed = {name: new.at(place) for place, name in enumerate(new.names) if name in names}
     return {**request, "predict": {**predict, "predictors": needed}} if needed else request
