@@ -49,8 +49,8 @@ def _range_over_coordinate_ends(
     """Over the ends of every coordinate, or of a regression's shapes; NaN where none is tried."""
     fit, size = linearised.fit, linearised.fit.optimum.point.shape[1]
     first = 0 if size <= FEW_COORDINATES else linearised.n_main_coefficients
-    is_dear = size > FEW_COORDINATES and bool(fit.model.layout.effect_blocks)
-    if size == 1 or is_dear or not 0 < size - first <= MOST_HESSIANS:
+    is_costly = size > FEW_COORDINATES and bool(fit.model.layout.effect_blocks)
+    if size == 1 or is_costly or not 0 < size - first <= MOST_HESSIANS:
         return np.full((len(cases), 2), np.nan)
     points = coordinate_ends(fit, linearised.problems[cases], cut, recut, np.arange(first, size))
     values = linearised.values_at(cases, points).copy()

@@ -21,7 +21,7 @@ _FINAL_STEPS = 50
 # Binned rows leave a last step about this long, and errors taken from there are good to 3 digits.
 _PRECISION_WITH_MANY_ROWS = 1e-3
 # Further starts of a regression: so many, but no more than so many climbs × rows.
-_MOST_OTHER_SLOPES, _CLIMBED_VALUES = 24, 10_000
+_MOST_SCATTERED, _CLIMBED_VALUES = 24, 10_000
 # The sds of their steps, in units: from a slight tilt to one that reorders most rows.
 _LEAST_STEP, _GREATEST_STEP = 0.2, 2.0
 # A weight with a larger variance is on a ridge, where only rounding has given it any curvature.
@@ -87,15 +87,15 @@ def _rough_ends(model: Model, height: Target, region: Region) -> tuple[Optimum, 
     """Where each start ends, and the problem that it belongs to."""
     starts = model.starts_for(height, region)
     if model.arguments.n_coefficients > 1 and len(model.rows):
-        starts = np.concatenate([starts, _with_other_slopes(model, starts, region)])
+        starts = np.concatenate([starts, _scattered(model, starts, region)])
     owners = np.tile(np.arange(model.n_problems), len(starts))
     points = starts.reshape(len(owners), -1)
     return _climb(model, height, region, points, owners, _ROUGH_PRECISION, _ROUGH_STEPS), owners
 
 
-def _with_other_slopes(model: Model, starts: Array, region: Region) -> Array:
+def _scattered(model: Model, starts: Array, region: Region) -> Array:
     """Every split of the rows was made under one guess at the slopes, so these stray at random."""
-    count = int(np.clip(_CLIMBED_VALUES // len(model.rows), 0, _MOST_OTHER_SLOPES))
+    count = int(np.clip(_CLIMBED_VALUES // len(model.rows), 0, _MOST_SCATTERED))
     steps = np.random.default_rng(0).standard_normal((count, 1, starts.shape[2]))
     steps *= np.geomspace(_LEAST_STEP, _GREATEST_STEP, count)[:, None, None]
     is_unbounded = np.isinf(region.lower) & np.isinf(region.upper)

@@ -73,10 +73,11 @@ class StandIn:
 
 
 def stand_ins(model: Model, whole: Target, starts: Array, min_ess: float) -> Iterator[StandIn]:
-    """The cheapest first. None if the rows are few already, or their likelihood has corners."""
-    parts = whole.parts if isinstance(whole, Sum) else ()
-    kernel = next((part for part in parts if isinstance(part, Likelihood)), None)
-    if not (kernel and isinstance(whole, Sum) and kernel.family.rounded(1.0) is None):
+    """The cheapest first. None if the rows are few already, or each one makes a corner."""
+    if not isinstance(whole, Sum):
+        return
+    kernel = next((part for part in whole.parts if isinstance(part, Likelihood)), None)
+    if kernel is None or kernel.family.rounded(1.0) is not None:
         return
     if any(_takes_nodes(kernel, term) for term in kernel.terms):
         yield from _by_quadrature(kernel, whole, starts)

@@ -68,7 +68,7 @@ def with_proper_defaults(model: Model) -> Model | None:
     unit = float(np.asarray(model.family.units(*arguments)[0]))
 
     improper = {p: own for p, own in model.prior.scalars.items() if not own.prior.proper}
-    found = _coefficient_priors(model, centres, unit) | _level_priors(model, centres)
+    found = _coefficient_priors(model, centres, unit) | _centred_intercept_priors(model, centres)
     for place, placed in improper.items():
         if placed.is_default and (spec := _scalar_prior(model, place, centres[place], unit)):
             found[layout.parameters[place].name] = spec
@@ -119,16 +119,16 @@ def _scalar_prior(model: Model, place: int, centre: float, unit: float) -> Prior
     return {"family": "lognormal", "mu": float(centre), "sigma": sd, "over": "log"}
 
 
-def _level_priors(model: Model, centres: Array) -> dict[str, PriorSpec]:
+def _centred_intercept_priors(model: Model, centres: Array) -> dict[str, PriorSpec]:
     """For each further equation whose intercept is flat by default: a scale's or a tail's shape."""
     found: dict[str, PriorSpec] = {}
     for equation, (block, places) in enumerate(model.layout.coefficient_blocks):
         placed = model.prior.scalars.get(places[0])
         if block.replaces is None or placed is None or placed.prior.proper or not placed.is_default:
             continue
-        level = float(model.columns[equation].moments.mean @ centres[places])
+        centre = float(model.columns[equation].moments.mean @ centres[places])
         family = "lognormal" if block.replaces.link is LOG else "normal"
-        found[block.replaces.name] = {"family": family, "mu": level, "sigma": _LOG_SCALE_SD}
+        found[block.replaces.name] = {"family": family, "mu": centre, "sigma": _LOG_SCALE_SD}
     return found
 
 

@@ -141,11 +141,10 @@ def _sampled(
         start = maximise(target, start, region, precision=0.05, max_iterations=40).point
         if not _distances(stored, to_points(start))[0] < stored.radius - _RIM:
             raise _needs_all_rows(_TOO_FAR)
-    within = replace(goal, values=lambda images: goal.values(to_points(images)))
     cost = share_of_rows * cost_of(model) + _ROWS_A_TERM * len(stored.polynomial.gradient)
     rationed = _Rationed(target, _EVALUATIONS_A_DRAW * max(goal.min_ess, 2_000))
     try:
-        found = sample(rationed, start, region, within, rng, cost)
+        found = sample(rationed, start, region, goal.through(to_points), rng, cost)
     except NotConverged:
         raise _needs_all_rows("the posterior that it gives could not be sampled") from None
     return replace(found, points=to_points(found.points))

@@ -96,7 +96,7 @@ def sample_joint(
         ramps.near(view.starts),
         ramps.region(view.region),
         (design.rest, design.largest.size),
-        replace(goal, values=lambda points: goal.values(ramps.at(points[:, : -joint.size])[0])),
+        goal.through(lambda points: ramps.at(points[:, : -joint.size])[0]),
         rng,
         cost=design.transposed.shape[1] + 2 * joint.size,
     )

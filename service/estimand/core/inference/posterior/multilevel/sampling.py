@@ -66,8 +66,7 @@ def sample_multilevel(
     """Its `latent` holds each factor's effects, if the request needs them."""
     check_room(model)
     view, with_effects = Whitened.of(model, starts), field_needing_effects(model) is not None
-    values = goal.values
-    goal = replace(goal, values=lambda whitened: values(view.to_points(whitened)))
+    goal = goal.through(view.to_points)
     found = _first_to_pass(_routes(view.hierarchy, goal.min_ess, with_effects), view, goal, rng)
     if with_effects and not found.latent:
         check_effects(model, len(found.points))

@@ -140,8 +140,7 @@ class Standardised:
                 mapped[key] = self.to_whitened(points)[0]
             return mapped[key]
 
-        within = replace(goal, values=lambda points: goal.values(whitened(points)))
-        found = sampler.run(values, cost, within, rng)
+        found = sampler.run(values, cost, goal.through(whitened), rng)
         if found is None:
             return None
         return replace(found, points=whitened(found.points)), found.points
