@@ -93,3 +93,36 @@ def test_a_difference_of_means_is_unbounded_where_their_shape_may_pass_1():
     low, high = reply["marginal_effects"]["dose"]["difference"]["interval"]
     assert low > 0
     assert high is None
+
+
+def truncated_rows(law, share, seed):
+    return law.isf(np.random.default_rng(seed).random(40) * (1 - share)), law.ppf(share)
+
+
+def test_a_quantiles_interval_takes_the_further_of_two_branches():
+    """Near a shape of 0 the quantile falls far below the end that Newton's method reaches."""
+    x, lower = truncated_rows(stats.gamma(2, scale=2), 0.2, seed=4)
+    request = {"family": "gamma", "observations": x, "truncation": {"lower": lower}}
+    asked = {"interval_method": "profile", "derived": {"high": "quantile(0.99)"}}
+    reply = ok("/v1/mle", request | asked)
+    low = reply["derived"]["high"]["interval"][0]
+
+    def deviance(shape):
+        law = stats.gamma(shape, scale=low / stats.gamma.ppf(0.99, shape))
+        return 2 * (reply["log_likelihood"] - (law.logpdf(x) - law.logsf(lower)).sum())
+
+    least = optimize.minimize_scalar(deviance, bounds=(0.002, 0.02), options={"xatol": 1e-9})
+    assert low < 1
+    assert least.fun == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
+def test_a_quantile_is_unbounded_along_the_ridge_that_opens_its_location():
+    """Far below its truncation a Gumbel is an exponential, whatever its quantiles."""
+    x, lower = truncated_rows(stats.gumbel_r(10, 2), 0.2, seed=6)
+    request = {"family": "gumbel", "observations": x, "truncation": {"lower": lower}}
+    asked = {"interval_method": "profile", "derived": {"high": "quantile(0.99)"}}
+    reply = ok("/v1/mle", request | asked)
+    plateau = stats.expon.logpdf(x, lower, x.mean() - lower).sum()
+    p_value = stats.chi2.sf(2 * (reply["log_likelihood"] - plateau), 1)
+    assert reply["derived"]["high"]["interval"][0] is None
+    assert reply["derived"]["high"]["p_value"] == pytest.approx(p_value, rel=0.02)

@@ -22,8 +22,8 @@ MOST_HESSIANS = 16
 # Squared last steps, in standard errors: for the profile that is named, and for one that is itself
 # an approximation. The error that is left is about this size.
 _TEXTBOOK_TOLERANCE, _TOLERANCE = 1e-9, 1e-4
-# Cuts this close differ by the rounding in a round trip through their level.
-_SAME_CUT = 1e-9
+# Of an end's distance, or of its drop: several times what either method leaves of an error.
+_SAME_END = 1e-3
 
 
 def coordinate_ends(
@@ -55,11 +55,7 @@ def affords_hessians(ends: int, size: int) -> bool:
 
 
 class EndPoints:
-    """Where each case's low and high end is; which needed no search; and which are unbounded.
-
-    A search for a linear function's end is dear, and parameters, curves, predictions and p-values
-    follow the same profiles. So the fit keeps what was found, and a later search goes on from it.
-    """
+    """Where each case's low and high end is; which needed no search; and which are unbounded."""
 
     def __init__(
         self, linearised: Linearised, cases: Index, cut: Array, recut: Recut | None
@@ -71,18 +67,10 @@ class EndPoints:
         self.solved, self.unbounded, self._known, self._resumed = np.zeros(
             (4, len(self.cases)), dtype=bool
         )
-        if linearised.fit.searched_ends:
-            self._recall()
-
-    def _recall(self) -> None:
-        """Start from the furthest known end within each cut. If it is open, so is this one."""
-        kept = self.linearised.fit.searched_ends
-        for place, key in enumerate(self._keys(np.arange(len(self.cases)))):
-            cut, earlier = self.cuts[place], kept.get(key, {})
-            if nearest := max((own for own in earlier if own <= cut + _SAME_CUT), default=None):
-                self.points[place], self.unbounded[place] = earlier[nearest]
-                self._known[place] = self.unbounded[place] or nearest >= cut - _SAME_CUT
-                self._resumed[place] = True
+        earlier = linearised.fit.known_ends.searches(self.profiles, recut is not None, self.cuts)
+        for place, point, unbounded, is_at_cut in earlier:
+            self.points[place], self.unbounded[place] = point, unbounded
+            self._known[place], self._resumed[place] = unbounded or is_at_cut, True
 
     def solve(self) -> None:
         """By Newton's method, from Wald's ends or, for want of a standard error, from a scan."""
@@ -117,8 +105,20 @@ class EndPoints:
             solved &= ~(profiles.outward(points).value < profiles.side * linearised.centre[cases])
 
     def search(self) -> None:
-        """For the rest: along rays where there are corners, and otherwise by a walk."""
-        if not (left := np.flatnonzero(~(self.solved | self.unbounded | self._known))).size:
+        """For the rest, and then for those that a known end shows to be on the wrong branch."""
+        fit, profiles = self.linearised.fit, self.profiles
+        self._search(np.flatnonzero(~(self.solved | self.unbounded | self._known)))
+        if has_corners(fit):
+            return
+        is_linear = profiles.quantity.function is None
+        if is_linear and np.bincount(profiles.problems).max() <= 2 * MOST_HESSIANS:
+            fit.known_ends.add(profiles, self.points, self.unbounded)
+        if fit.known_ends.has_searched or not is_linear:
+            self._search(self._move_to_witnesses())
+
+    def _search(self, left: Index) -> None:
+        """Along rays where there are corners, and otherwise by a walk."""
+        if not left.size:
             return
         fit, profiles, cuts = self.linearised.fit, self.profiles.take(left), self.cuts[left]
         if has_corners(fit):
@@ -131,20 +131,23 @@ class EndPoints:
             starts = np.where(self._resumed[left, None], self.points[left], profiles.tops)
             found = walk_to_ends(profiles, cuts, stride, starts)
         self.points[left], self.unbounded[left] = found
-        for key, cut, point, unbounded in zip(self._keys(left), cuts, *found, strict=False):
-            fit.searched_ends.setdefault(key, {})[cut] = point, unbounded
+        fit.known_ends.add_search(profiles, self.recut is not None, cuts, *found)
 
-    def _keys(self, places: Index) -> list[bytes]:
-        """A profile depends on the problem and on g's direction. A curved g has no keys."""
-        profiles = self.profiles.take(places)
-        if profiles.quantity.function is not None:
-            return []
-        ways = profiles.side[:, None] * profiles.quantity.matrix[profiles.which, 0]
-        ways /= np.abs(ways).max(axis=1, keepdims=True)
-        is_recut = np.full(len(places), self.recut is not None)
-        # Adding 0 makes −0 the same as 0.
-        keys = np.column_stack([profiles.problems, is_recut, ways]) + 0.0
-        return [key.tobytes() for key in keys]
+    def _move_to_witnesses(self) -> Index:
+        """The ends that resume from the furthest known point beyond them and within their cut."""
+        reach = self.profiles.outward(self.points).value
+        origin = self.profiles.side * self.linearised.centre[self.cases]
+        passed = np.where(self.unbounded, np.inf, reach + _SAME_END * np.abs(reach - origin))
+        if not (found := self.linearised.fit.known_ends.beyond(self.profiles, passed)):
+            return np.zeros(0, dtype=np.intp)
+        order = found.outward.argsort()
+        places, points = found.places[order], found.points[order]
+        profiles, most = self.profiles.take(places), self.cuts[places] ** 2 / 2
+        if self.recut is not None:
+            most = np.minimum(most, profiles.drop(self.points[places]))
+        within = profiles.drop(points) <= most * (1 + _SAME_END)
+        self.points[places[within]], self._resumed[places[within]] = points[within], True
+        return np.unique(places[within])
 
 
 def _first_stride(linearised: Linearised, cases: Index, cuts: Array) -> Array:

@@ -56,6 +56,32 @@ def profile_p_values(
             own = left[run]
             found[own] = _by_newton(linearised, cases[own], nulls[own], modified, in_stages)
         left = left[np.isnan(found[left])]
+    own = np.flatnonzero(linearised.has_error[cases])
+    found[own] = _over_branches(linearised, cases[own], nulls[own], modified, found[own])
+    return found
+
+
+def _over_branches(
+    linearised: Linearised, cases: Index, nulls: Array, modified: bool, found: Array
+) -> Array:
+    """The greater of p and that of the branch from the highest known point beyond the null.
+
+    If that point is on a plateau, no climb from it converges, and its own height serves.
+    """
+    fit = linearised.fit
+    profiles = linearised.profiles(cases, np.sign(nulls - linearised.centre[cases]))
+    if not (known := fit.known_ends.beyond(profiles, profiles.side * nulls)):
+        return found
+    root = np.sqrt(2 * np.fmax(profiles.take(known.places).drop(known.points), 0))
+    reached = 2 * tail_of_root(fit, root, profiles.problems[known.places])
+    order = np.argsort(-reached)
+    places, first = np.unique(known.places[order], return_index=True)
+    highest = order[first]
+    if (higher := ~(reached[highest] <= found[places])).any():
+        places, highest = places[higher], highest[higher]
+        starts, level = known.points[highest], reached[highest] * known.is_open[highest]
+        climbed = _by_newton(linearised, cases[places], nulls[places], modified, False, starts)
+        found[places] = np.maximum(np.fmax(found[places], climbed), level)
     return found
 
 
@@ -66,7 +92,12 @@ def _towards(linearised: Linearised, cases: Index, nulls: Array) -> tuple[Profil
 
 
 def _by_newton(
-    linearised: Linearised, cases: Index, nulls: Array, modified: bool, in_stages: bool
+    linearised: Linearised,
+    cases: Index,
+    nulls: Array,
+    modified: bool,
+    in_stages: bool,
+    starts: Array | None = None,
 ) -> Array:
     is_linear, error = linearised.quantity.function is None, linearised.error[cases]
     reach = error * (1.0 if in_stages else np.inf)
@@ -74,7 +105,9 @@ def _by_newton(
     first = np.clip(nulls, linearised.centre[cases] - reach, linearised.centre[cases] + reach)
     profiles, guesses = _towards(linearised, cases, first)
     origin, goal = profiles.side * linearised.centre[cases], profiles.side * nulls
-    points = _better_start(Tethered(profiles, profiles.side * first, slack), guesses)
+    points = starts
+    if points is None:
+        points = _better_start(Tethered(profiles, profiles.side * first, slack), guesses)
     found, live, shortfall = np.full(len(cases), np.nan), np.arange(len(cases)), 0 * goal
     for stage in range(_MOST_STAGES):
         aims = np.minimum(goal, origin + reach * _STAGE_GROWTH**stage) + shortfall

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from estimand.core.engines.optimise.known_ends import KnownEnds
 from estimand.core.engines.optimise.newton import Optimum, Status, maximise
 from estimand.core.engines.target import Region, Sum, Target
 from estimand.core.errors import Refusal
@@ -168,9 +169,8 @@ class Fit:
         return fit_model(model.rounded()) if model.has_corners_at_rows and len(model.rows) else None
 
     @cached_property
-    def searched_ends(self) -> dict[bytes, dict[float, tuple[Array, bool]]]:
-        """By profile and cut, each end that was searched for: its point, and if it is unbounded."""
-        return {}
+    def known_ends(self) -> KnownEnds:
+        return KnownEnds()
 
     @cached_property
     def refits(self) -> Array:
