@@ -20,7 +20,7 @@ from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOG, LOGIT
 from estimand.core.numerics.quantiles import logit_beta_quantile
-from estimand.core.numerics.special import gamma_peak, log_beta_kernel, softplus
+from estimand.core.numerics.special import expit, gamma_peak, log_beta_kernel, softplus
 
 
 class Beta(Family):
@@ -71,7 +71,7 @@ class Beta(Family):
         return draw_log_gamma(rng, size, np.exp(log_a)) - draw_log_gamma(rng, size, np.exp(log_b))
 
     def mean(self, log_a: Array, log_b: Array) -> Array:
-        return special.expit(log_a - log_b)
+        return expit(log_a - log_b)
 
     def sd(self, log_a: Array, log_b: Array) -> Array:
         spread = self.mean(log_a, log_b) * self.mean(log_b, log_a)

@@ -23,6 +23,7 @@ from estimand.core.numerics.beta_binomial_tail import log_beta_binomial_cdf
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.links import LOG
 from estimand.core.numerics.special import (
+    expit,
     log_rising,
     softplus,
 )
@@ -94,7 +95,7 @@ class BetaBinomial(Discrete):
         return self.log_density(zero, log_a, log_b, trials) + self.log_constant(zero, trials)
 
     def mean(self, log_a: Array, log_b: Array, trials: Array) -> Array:
-        return trials * special.expit(log_a - log_b)
+        return trials * expit(log_a - log_b)
 
     def sd(self, log_a: Array, log_b: Array, trials: Array) -> Array:
         inflation = 1 + (trials - 1) / (1 + np.exp(log_a) + np.exp(log_b))

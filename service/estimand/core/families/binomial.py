@@ -25,7 +25,7 @@ from estimand.core.numerics.arrays import Array, Numeric
 from estimand.core.numerics.differences import Derivatives
 from estimand.core.numerics.incomplete import log_beta_tail
 from estimand.core.numerics.links import LOGIT
-from estimand.core.numerics.special import patch, softplus, softplus_derivatives
+from estimand.core.numerics.special import expit, patch, softplus, softplus_derivatives
 from estimand.core.problem import PriorSpec
 
 # NumPy draws counts as 64-bit integers.
@@ -90,7 +90,7 @@ class Binomial(Discrete):
         return log_beta_tail(trials - y, y + 1, -self._log_odds(z))
 
     def mean(self, z: Array, trials: Numeric = 1.0) -> Array:
-        return trials * special.expit(self._log_odds(z))
+        return trials * expit(self._log_odds(z))
 
     def sd(self, z: Array, trials: Numeric = 1.0) -> Array:
         return np.sqrt(self.mean(z, trials) * special.expit(-self._log_odds(z)))

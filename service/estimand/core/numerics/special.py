@@ -68,6 +68,12 @@ def log1p(u: Array, divisor: Array | None = None) -> Array:
     return u
 
 
+def expit(x: Array) -> Array:
+    """1 / (1 + e⁻ˣ), for many values: SciPy's does not use the processor's vector instructions."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-x))
+
+
 def softplus(x: Array) -> Array:
     """log(1 + eˣ), as a new array."""
     if not np.asarray(x).max(initial=0) < _EXP_IS_FINITE:
