@@ -24,8 +24,9 @@ _LONGEST_MEASURED, _SAMPLED_VALUES = _SMALL_BYTES // 2, 200
 
 _REASON = (
     "The request ran out of the work that its size allows. If it samples, send a higher "
-    "`min_ess`, which buys more work, or more informative priors. Otherwise send it in parts, "
-    "remove extreme values, or have the operator raise ESTIMAND_MAX_WORK."
+    "`min_ess`, which buys more work, or more informative priors. If it ranks `families`, list "
+    "fewer. Otherwise send it in parts, remove extreme values, or have the operator raise "
+    "ESTIMAND_MAX_WORK."
 )
 
 

@@ -15,6 +15,8 @@ PAST_ARITHMETIC = (
     "The numbers span more than arithmetic can hold. Rescale or remove extreme values."
 )
 """Why a matrix could not be factorised."""
+IMPOSSIBLE_AS_FIXED = "The data is impossible under the fixed values. Correct or free them."
+"""Why a model with nothing free has no answer."""
 
 
 class Refusal(Exception):

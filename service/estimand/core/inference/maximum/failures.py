@@ -3,7 +3,7 @@
 import numpy as np
 
 from estimand.core.engines.optimise.newton import FAR, Optimum, Status
-from estimand.core.errors import NoEstimate, NotConverged, Refusal
+from estimand.core.errors import IMPOSSIBLE_AS_FIXED, NoEstimate, NotConverged, Refusal
 from estimand.core.inference.maximum.climbs import (
     NEAR_IRREGULAR,
     equation_values,
@@ -28,7 +28,7 @@ def explain(model: Model, optimum: Optimum) -> Refusal:
         return too_many_components(model)
     what = "posterior" if model.with_prior else "likelihood"
     if not model.layout.size:
-        return NoEstimate("The data is impossible under the fixed values. Correct or free them.")
+        return NoEstimate(IMPOSSIBLE_AS_FIXED)
     if model.layout.with_role("shift") and optimum.value[0] > -np.inf:
         return _no_regular_shift(model, optimum.point, what)
     if _effects_fit_exactly(model, optimum.point[0]):

@@ -8,7 +8,7 @@ import numpy as np
 from estimand.core import work
 from estimand.core.engines.draws import Draws
 from estimand.core.engines.quantity import Quantity
-from estimand.core.errors import NoEstimate, Refusal
+from estimand.core.errors import IMPOSSIBLE_AS_FIXED, NoEstimate, Refusal
 from estimand.core.inference import conjugate
 from estimand.core.inference.checking import prior_influence
 from estimand.core.inference.checking.loo import MOST_DRAWS
@@ -98,7 +98,7 @@ def settled_result(
         return _effects_result(model, derived, seed, rng)
     log_evidence = model.log_likelihood(np.empty((1, 0))).item()
     if log_evidence == -np.inf:
-        raise NoEstimate("The data is impossible under the fixed values. Correct or free them.")
+        raise NoEstimate(IMPOSSIBLE_AS_FIXED)
     points = np.empty((max(_draws_needed(model, derived), _LEAST_EXACT_DRAWS), 0))
     result = BayesResult(
         **model.describe(),
