@@ -44,8 +44,8 @@ def explain(model: Model, optimum: Optimum) -> Refusal:
                 f"{parameter.regular_above:g} in some rows, where the density has a spike. Remove "
                 f"that equation or some of its predictors, add rows, or {PRIOR_WAY_OUT}."
             )
-        if has_stalled and values.size and np.ptp(values) > FAR:
-            # As where a scale shrinks onto a few rows: that ridge is too narrow to follow further.
+        if values.size and np.ptp(values) > FAR:
+            # As where a scale shrinks onto a few rows. On so narrow a ridge the last step is noise.
             heading, has_stalled = np.zeros_like(heading), False
             heading[predictor.inputs] = (optimum.point - model.guesses[0])[0, predictor.inputs]
     if has_stalled:
