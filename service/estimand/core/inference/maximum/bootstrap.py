@@ -21,8 +21,9 @@ _MOST_DRAWS = 2**62
 # Where the family has several starts, so many resamples are tried first. A fit that cannot be
 # bootstrapped is then refused after a fraction of the work.
 _FIRST_REFITS = 250
-# Resamples are refitted 8 MB of weights at a time.
-_VALUES_AT_ONCE = 2**20
+# Resamples are refitted 8 to 32 MB of weights at a time: more than the least only to reach a count
+# that repays the interpolation of their rows.
+_LEAST_VALUES, _MOST_VALUES, _REFITS_AT_ONCE = 2**20, 2**22, 32
 
 
 def check_bootstrap(model: Model) -> None:
@@ -47,7 +48,8 @@ def refit(model: Model, optimum: Optimum) -> Array:
     problem, rows = model.problem, model.rows
     count, rng = problem.bootstrap or DEFAULT_REFITS, np.random.default_rng(problem.seed or 0)
     allowed, found = int(_MOST_FAILURES * count), []
-    longest = max(_VALUES_AT_ONCE // (len(rows) + model.layout.size**2), 1)
+    each = len(rows) + model.layout.size**2
+    longest = max(min(max(_REFITS_AT_ONCE * each, _LEAST_VALUES), _MOST_VALUES) // each, 1)
     size, tried, failed = count if model.family.unimodal else _FIRST_REFITS, 0, 0
     while size := min(size, longest, count - tried):
         weights = _resample(rows.weights[0], size, rng)

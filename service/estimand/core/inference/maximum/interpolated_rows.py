@@ -20,6 +20,8 @@ _NODES = 12
 # In log likelihood, if every row erred the same way. It could move a maximum by about this many
 # standard errors; but the errors alternate in sign, and add up to far less.
 _TOLERANCE = 1e-3
+# So many of a run's rows are tried first, which shows most misfits at little cost.
+_FIRST_ROWS = 64
 
 
 def interpolate_rows(likelihood: Likelihood, probes: Array) -> Likelihood:
@@ -41,25 +43,33 @@ def _at_nodes(likelihood: Likelihood, term: Term, probes: Array) -> Term:
     def log_probabilities(y: Array) -> Array:
         return likelihood.by_row(Term(term.kind, y[None], np.ones((1, len(y)))), probes, 0).value
 
-    (y,), (nodes, to_series) = term.y, chebyshev_nodes(_NODES)
-    exact, tolerance = log_probabilities(y), _TOLERANCE / np.abs(term.weights[0]).sum()
+    def polynomials_if_matching(scaled: Array, exact: Array, series: Array) -> Array | None:
+        for rows in np.linspace(0, len(scaled) - 1, _FIRST_ROWS, dtype=np.intp), slice(None):
+            polynomials = chebvander(scaled[rows], _NODES - 1)
+            if not np.abs(series @ polynomials.T - exact[:, rows]).max() < tolerance:
+                return None
+        return polynomials
+
+    order, (nodes, to_series) = term.y[0].argsort(), chebyshev_nodes(_NODES)
+    y, weights = term.y[0, order], term.weights.take(order, axis=1)
+    exact, tolerance = log_probabilities(y), _TOLERANCE / np.abs(weights[0]).sum()
     # A corner may lie anywhere between the probes' locations, and no polynomial follows one.
     corners = likelihood.arguments.scalars(probes)[0]
-    runs, values, weights = [y.argsort()], [], []
+    runs, kept = [slice(0, len(y))], []
     while runs:
-        rows = runs.pop()
-        low, high = y[rows[[0, -1]]]
+        own = y[run := runs.pop()]
+        low, high = own[0], own[-1]
         centre, reach = (high + low) / 2, (high - low) / 2
-        if len(rows) <= _NODES or centre >= high:
-            values.append(y[rows])
-            weights.append(term.weights[:, rows])
+        if len(own) <= _NODES or centre >= high:
+            kept.append((own, weights[:, run]))
             continue
         if likelihood.family.smooth or high < corners.min() or low > corners.max():
-            basis = chebvander((y[rows] - centre) / reach, _NODES - 1) @ to_series
-            fitted = log_probabilities(centre + reach * nodes) @ basis.T
-            if np.abs(fitted - exact[:, rows]).max() < tolerance:
-                values.append(centre + reach * nodes)
-                weights.append(term.weights[:, rows] @ basis)
+            series = log_probabilities(centre + reach * nodes) @ to_series.T
+            polynomials = polynomials_if_matching((own - centre) / reach, exact[:, run], series)
+            if polynomials is not None:
+                kept.append((centre + reach * nodes, weights[:, run] @ polynomials @ to_series))
                 continue
-        runs += [rows[y[rows] <= centre], rows[y[rows] > centre]]
-    return Term(term.kind, np.concatenate(values)[None], np.hstack(weights))
+        middle = run.start + own.searchsorted(centre, "right")
+        runs += [slice(run.start, middle), slice(middle, run.stop)]
+    values, totals = zip(*kept, strict=True)
+    return Term(term.kind, np.concatenate(values)[None], np.hstack(totals))
