@@ -85,6 +85,21 @@ def test_aliases_carry_their_jacobians():
     )
 
 
+def test_a_joint_prior_on_the_main_equation_alone():
+    x = np.linspace(-1, 1, 40)
+    joint = {"family": "multivariate_normal", "names": ["intercept", "coef[x]"], "mu": [9, 0]}
+    prior = {
+        "joint": joint | {"covariance": [[4, 0], [0, 1]]},
+        "sigma": {"family": "lognormal", "mu": 1, "sigma": 1},
+    }
+    body = {"family": "normal", "observations": LIVES, "predictors": {"x": x}, "prior": prior}
+    found = curves("bayes", **body, equations={"sigma": ["x"]})
+    assert found["intercept"]["prior"] == pytest.approx(
+        stats.norm.pdf(found["intercept"]["x"], 9, 2)
+    )
+    assert set(found["sigma.intercept"]) >= {"x", "posterior"}
+
+
 def test_sampled_densities_follow_the_exact_ones():
     body = {"family": "normal", "observations": LIVES, "predictors": RNG.normal(size=(40, 3))}
     exact, sampled = curves("bayes", **body), curves("bayes", **body, method="monte_carlo")

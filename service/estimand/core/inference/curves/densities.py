@@ -55,7 +55,7 @@ def _marginal_prior(model: Model, place: int) -> tuple[ScalarPrior, float, float
         spec = {"family": "beta", "alpha": own, "beta": float(alpha.sum()) - own}
     elif (joint := prior.joint) is not None and place == joint.variance_place:
         spec, power = {"family": "inverse_gamma", "shape": joint.shape, "scale": joint.scale}, 2.0
-    elif joint is not None:
+    elif joint is not None and place in joint.places:
         spec = _coefficient_prior(joint, list(joint.places).index(place))
     if spec is None:
         return None
