@@ -13,6 +13,7 @@ from scipy import special
 
 from estimand.api.endpoints import answer
 from estimand.api.operations import OPERATIONS
+from estimand.core import work
 from estimand.core.errors import NotConverged
 from estimand.core.inference.stored import opening
 from estimand.core.limits import Limits
@@ -174,13 +175,25 @@ def test_an_ordinal_posterior_with_random_effects_is_scored():
         assert own["probabilities"] == pytest.approx(theirs["probabilities"], abs=0.02)
 
 
-def test_a_fit_that_passed_its_trial_scores_even_if_more_draws_fail(monkeypatch):
+def refuse():
+    raise NotConverged("too many evaluations")
+
+
+def work_for_seconds():
+    work.Price(3_000_000).charge()
+    pytest.fail("nothing bounds this work")
+
+
+# Each has a seed of its own, since a fit that was opened is remembered.
+@pytest.mark.parametrize(("fail", "seed"), [(refuse, 0), (work_for_seconds, 1)])
+def test_a_fit_that_passed_its_trial_scores_even_if_more_draws_fail(monkeypatch, fail, seed):
     request = {"family": "weibull", "observations": np.geomspace(1, 9, 31), "predict": {}}
+    request["seed"] = seed
     fitted, sample = ok("/v1/bayes", request | {"store": True}), opening.sample_continued
 
     def only_the_trial(model, *rest):
         if model.problem.min_ess > opening.TRIAL_ESS:
-            raise NotConverged("too many evaluations")
+            fail()
         return sample(model, *rest)
 
     monkeypatch.setattr(opening, "sample_continued", only_the_trial)

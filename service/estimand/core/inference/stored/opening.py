@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from estimand.core import work
 from estimand.core.engines.draws import Draws, Posterior
 from estimand.core.errors import InvalidRequest, NotConverged
 from estimand.core.inference import conjugate
@@ -33,6 +34,8 @@ _KINDS = {
 }
 # Twice the default of a fit, so that the stored one adds less error than the fit itself had.
 _MIN_ESS = 4_000
+# Most need a twentieth of this. Past it a sampler has turned to HMC, which may take long to fail.
+_WORK_FOR_MIN_ESS = 500_000
 TRIAL_ESS = 2_000
 """A polynomial is stored only once it has been sampled to this."""
 
@@ -63,7 +66,8 @@ def open_fit(fit: Part, asked: Problem) -> Opened:
     if kind == "polynomial":
         _check_polynomial(fit, empty)
         try:
-            model, sampled = sample_stored(fit, replace(asked, min_ess=_MIN_ESS))
+            with work.Budget(_WORK_FOR_MIN_ESS):
+                model, sampled = sample_stored(fit, replace(asked, min_ess=_MIN_ESS))
         except NotConverged:
             # More draws may fail where those of its trial passed, and these repeat those.
             model, sampled = sample_stored(fit, replace(asked, min_ess=TRIAL_ESS))
