@@ -14,6 +14,7 @@ from estimand.core.engines.diagnostics.smoothing import smoothed
 from estimand.core.engines.diagnostics.tails import NO_MEAN, NO_VARIANCE, tail_shape
 from estimand.core.engines.draws import Draws, DrawSummary
 from estimand.core.numerics.arrays import Array, Mask, blocks
+from estimand.core.numerics.special import expit
 
 # Mass that a few thousand independent draws would not meet.
 NEGLIGIBLE_MASS = 1e-5
@@ -36,7 +37,7 @@ _BLOCK_VALUES = 2**16
 
 # How the mass outside an HDI may be split between its tails.
 _LOGITS = np.linspace(-8, 8, 129)
-_SPLITS = 1 / (1 + np.exp(-_LOGITS))
+_SPLITS = expit(_LOGITS)
 _SECTIONS = np.cumsum([3, len(_SCREEN), 2 * len(_SPLITS)]).tolist()
 
 

@@ -49,7 +49,8 @@ def refit(model: Model, optimum: Optimum) -> Array:
     count, rng = problem.bootstrap or DEFAULT_REFITS, np.random.default_rng(problem.seed or 0)
     allowed, found = int(_MOST_FAILURES * count), []
     each = len(rows) + model.layout.size**2
-    longest = max(min(max(_REFITS_AT_ONCE * each, _LEAST_VALUES), _MOST_VALUES) // each, 1)
+    values = int(np.clip(_REFITS_AT_ONCE * each, _LEAST_VALUES, _MOST_VALUES))
+    longest = max(values // each, 1)
     size, tried, failed = count if model.family.unimodal else _FIRST_REFITS, 0, 0
     while size := min(size, longest, count - tried):
         weights = _resample(rows.weights[0], size, rng)
